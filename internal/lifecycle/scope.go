@@ -1,0 +1,39 @@
+package lifecycle
+
+import "slices"
+
+// Scope is the tenants that a caller may see. The zero Scope sees nothing.
+type Scope struct {
+	All     bool
+	Tenants []Tenant
+}
+
+// AllTenants also sees what belongs to no tenant, such as foreign sandboxes.
+func AllTenants() Scope { return Scope{All: true} }
+
+// Has reports whether the scope covers a tenant.
+func (s Scope) Has(tenant Tenant) bool { return s.All || slices.Contains(s.Tenants, tenant) }
+
+// HasPlan reports whether the scope covers all that a plan touches.
+func (s Scope) HasPlan(plan Plan) bool {
+	outside := func(tenant Tenant) bool { return !s.Has(tenant) }
+	return s.All || len(plan.Tenants) > 0 && !slices.ContainsFunc(plan.Tenants, outside)
+}
+
+// SessionFilter narrows a list of sessions. Zero fields match everything.
+type SessionFilter struct {
+	// Text is part of a user, session id, sandbox id, title or label, in any case.
+	Text     string
+	Tenant   Tenant
+	Provider ProviderName
+	State    SessionState
+}
+
+// SandboxFilter narrows a list of sandboxes. Zero fields match everything but
+// the sandboxes that are gone.
+type SandboxFilter struct {
+	Tenant   Tenant
+	Provider ProviderName
+	Class    Class
+	ID       SandboxID
+}
