@@ -96,6 +96,8 @@ const (
 	LossVanished  Loss = "vanished"
 	LossIdle      Loss = "idle"
 	LossReclaimed Loss = "reclaimed"
+	// LossDeparted is a watched sandbox that its own program removed.
+	LossDeparted Loss = "departed"
 )
 
 // Hold stops all cleanup of a session until it expires.

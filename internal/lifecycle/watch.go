@@ -1,0 +1,53 @@
+package lifecycle
+
+// watchedSession returns the session that another program's labels name, or zero.
+func (b *backend) watchedSession(labels Labels) SessionKey {
+	if b.Watch == nil {
+		return SessionKey{}
+	}
+	tenant := labels[b.Watch.TenantLabel]
+	if b.Watch.TenantLabel == "" {
+		tenant = string(b.Name)
+	}
+	key, err := ParseSessionKey(tenant, labels[b.Watch.SessionLabel])
+	if err != nil {
+		return SessionKey{}
+	}
+	return key
+}
+
+// watch gives a foreign sandbox to the change's session, opening that as a
+// watched one. It declines a session of our own: labels must not let another
+// program's files appear in it.
+func (c *change) watch(row *Sandbox, watch *Watch, labels Labels) bool {
+	if watch == nil || row.Class != ClassForeign || c.session.Key.IsZero() || c.known && !c.session.Watched {
+		return false
+	}
+	row.Session, row.User = c.session.Key, labelText(labels[watch.UserLabel], MaxUserLength)
+	if !c.known {
+		c.open(row.Ref.Provider)
+		c.session.Watched = true
+		c.emit(Event{Type: EventSessionWatched, Sandbox: row.Ref})
+	}
+	if row.User != "" {
+		c.session.User = row.User
+	}
+	c.touch(ActivityScan)
+	return true
+}
+
+// followWatched points a watched session that shows no sandbox at its newest.
+func (c *change) followWatched() {
+	if c.session.IsBound() {
+		return
+	}
+	var newest Sandbox
+	for _, row := range c.sandboxes() {
+		if row.Watched() && row.State.Usable() && !row.Unfinished() && row.FirstSeen.After(newest.FirstSeen) {
+			newest = row
+		}
+	}
+	if !newest.Ref.IsZero() {
+		c.bind(newest, newest.State)
+	}
+}
