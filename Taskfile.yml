@@ -1,0 +1,68 @@
+version: "3"
+
+vars:
+  VERSION:
+    sh: git describe --tags --always --dirty 2>/dev/null || echo unknown
+
+tasks:
+  default:
+    cmd: task --list
+    silent: true
+
+  run:
+    desc: Serve the dashboard; flags go after --
+    cmd: go run ./cmd/dashboard {{.CLI_ARGS}}
+
+  demo:
+    desc: Serve the dashboard on sample data
+    cmd: go run ./cmd/dashboard demo {{.CLI_ARGS}}
+
+  generate:
+    desc: Compile the templ templates to Go
+    cmd: go tool templ generate -path web/templates
+
+  tools:
+    desc: Install the npm packages that tests use
+    cmd: for lock in tools/*/package-lock.json; do npm ci --prefix "$(dirname "$lock")" --ignore-scripts --no-audit --no-fund || exit 1; done
+
+  lint:
+    desc: Check generated code and formatting, then run go vet and golangci-lint
+    cmds:
+      - |
+        sums() { git ls-files -co --exclude-standard '*_templ.go' | sort | xargs git hash-object; }
+        before=$(sums)
+        go tool templ generate -path web/templates
+        test "$before" = "$(sums)" || { echo "The *_templ.go files were stale, and have been regenerated. Commit them."; exit 1; }
+      - |
+        unformatted=$(gofmt -l cmd internal web)
+        test -z "$unformatted" || { echo "Run gofmt -w on: $unformatted"; exit 1; }
+      - go vet ./...
+      - golangci-lint run ./...
+
+  test:
+    desc: Run every test; flags go after --
+    cmd: go test ./... {{.CLI_ARGS}}
+
+  simulate:
+    desc: Run 10,000 random histories against the core and the store
+    cmd: go test ./internal/simulation -run Simulation -timeout 0 -histories={{.HISTORIES | default 10000}}
+
+  bench:
+    desc: Measure each speed target beside its baseline; `-- -short` uses small sizes
+    # One package at a time, or they would be measuring each other.
+    cmd: go test ./... -p 1 -run '^$' -bench '{{.BENCH | default "."}}' -timeout 0 {{.CLI_ARGS}}
+
+  build:
+    desc: Build ./dashboard
+    env: {CGO_ENABLED: "0"}
+    cmd: go build -trimpath -ldflags "-X main.version={{.VERSION}}" -o dashboard ./cmd/dashboard
+
+  cross:
+    desc: Check that the binary compiles for macOS and arm64 without cgo
+    cmds:
+      - for: [darwin, linux]
+        cmd: CGO_ENABLED=0 GOOS={{.ITEM}} GOARCH=arm64 go build -trimpath -o /dev/null ./cmd/dashboard
+
+  release:
+    desc: Build packages for Linux and macOS in dist/, with checksums and licences
+    cmd: bash tools/release.sh {{.VERSION}}
