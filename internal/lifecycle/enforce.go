@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -60,7 +62,8 @@ func (s *Service) pauseIdle(ctx context.Context, answering map[ProviderName]bool
 		cause := byPolicy("idle for " + shortDuration(after) + " (pause_after)")
 		started.add(s.startJob("pause/"+session.Key.String(), func(ctx context.Context) error {
 			return s.withTurn(ctx, s.store.TryLease, session.Key, cause, func(t *turn) error {
-				return t.pause(func(c *change) bool { return due(c.session, c.now) })
+				// Each try may write an archive, so a failure is waited out in full.
+				return t.pause(func(c *change) bool { return due(c.session, c.now) && !c.now.Before(c.bound().Problem.RetryAt) })
 			})
 		}))
 	}
@@ -96,6 +99,12 @@ func (s *Service) reapDue(ctx context.Context, answering map[ProviderName]bool, 
 		}
 		return nil, err
 	}
+	if waiting.ID != "" && allAnswer(answering) {
+		_, err := s.CancelPlan(ctx, AllTenants(), waiting.ID, byPolicy("what is due is no longer an unusual share of the fleet"))
+		if err != nil {
+			return nil, err
+		}
+	}
 	if len(d.items) == 0 {
 		return nil, nil
 	}
@@ -113,6 +122,10 @@ func (s *Service) reapDue(ctx context.Context, answering map[ProviderName]bool, 
 		reaping[item.Session] = reaping[item.Session] || item.Class == ClassBound
 	}
 	return reaping, nil
+}
+
+func allAnswer(answering map[ProviderName]bool) bool {
+	return !slices.Contains(slices.Collect(maps.Values(answering)), false)
 }
 
 // automaticPlan returns policy's plan in a state, or a zero plan.

@@ -94,6 +94,13 @@ func RemedyOf(err error) string {
 	}
 }
 
+func unless(excused bool, err error) error {
+	if excused {
+		return nil
+	}
+	return err
+}
+
 // Invalid reports bad input. The message names the field or the limit.
 func Invalid(format string, args ...any) *Error { return Errorf(CodeInvalid, format, args...) }
 

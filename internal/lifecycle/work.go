@@ -99,7 +99,8 @@ func (s *Service) heartbeat(ctx context.Context) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	return s.store.Update(ctx, func(tx Tx) error {
+	var sessions []Session
+	err := s.store.Update(ctx, func(tx Tx) error {
 		for _, key := range keys {
 			session, err := s.changeIn(tx, key, Cause{}, func(c *change) error {
 				// Read here, after any finish that has committed, so that a command
@@ -113,16 +114,23 @@ func (s *Service) heartbeat(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			s.work.interrupt(key, session.Epoch)
-			if s.busy(key) {
-				s.spawn(func(ctx context.Context) error {
-					s.renew(ctx, session, 0)
-					return nil
-				})
-			}
+			sessions = append(sessions, session)
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	for _, session := range sessions {
+		s.work.interrupt(session.Key, session.Epoch)
+		if s.busy(session.Key) {
+			s.startJob("renew/"+session.Key.String(), func(ctx context.Context) error {
+				s.renew(ctx, session, 0)
+				return nil
+			})
+		}
+	}
+	return nil
 }
 
 // renew moves a provider's own deadline past ours. A failure is only logged:
