@@ -6,6 +6,8 @@ import "slices"
 type Scope struct {
 	All     bool
 	Tenants []Tenant
+	// NoForeign narrows All: it hides the foreign sandboxes that have no tenant.
+	NoForeign bool
 }
 
 // AllTenants also sees what belongs to no tenant, such as foreign sandboxes.
@@ -13,6 +15,12 @@ func AllTenants() Scope { return Scope{All: true} }
 
 // Has reports whether the scope covers a tenant.
 func (s Scope) Has(tenant Tenant) bool { return s.All || slices.Contains(s.Tenants, tenant) }
+
+// HasEvent reports whether the scope covers an event.
+func (s Scope) HasEvent(event Event) bool {
+	foreign := event.Session.Tenant == "" && !event.Sandbox.IsZero()
+	return s.Has(event.Session.Tenant) && (!foreign || !s.NoForeign)
+}
 
 // HasPlan reports whether the scope covers all that a plan touches.
 func (s Scope) HasPlan(plan Plan) bool {
