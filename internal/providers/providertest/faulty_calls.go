@@ -1,0 +1,141 @@
+package providertest
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+type faultyProvider struct{ f *Faulty }
+
+func (p faultyProvider) Capabilities() lifecycle.Capabilities { return p.f.inner.Capabilities() }
+
+func (p faultyProvider) Create(ctx context.Context, req lifecycle.CreateRequest) (lifecycle.Remote, error) {
+	call := &Call{Op: OpCreate, Labels: req.Labels, Digest: lifecycle.Digest(req.Labels[lifecycle.LabelDigest])}
+	return ask(ctx, p.f, call, func() (lifecycle.Remote, error) {
+		remote, err := p.f.inner.Create(ctx, req)
+		if err == nil {
+			call.ID = remote.ID
+			p.f.noteChange(remote, false)
+		}
+		return remote, err
+	})
+}
+
+func (p faultyProvider) Get(ctx context.Context, id lifecycle.SandboxID) (lifecycle.Remote, error) {
+	return ask(ctx, p.f, &Call{Op: OpGet, ID: id}, func() (lifecycle.Remote, error) { return p.f.inner.Get(ctx, id) })
+}
+
+func (p faultyProvider) Delete(ctx context.Context, id lifecycle.SandboxID) error {
+	return p.f.do(ctx, &Call{Op: OpDelete, ID: id}, func() error {
+		var last lifecycle.Remote
+		if p.f.lagging() {
+			last, _ = p.f.inner.Get(ctx, id) // One that cannot be read leaves no ghost in lists.
+		}
+		err := p.f.inner.Delete(ctx, id)
+		if err == nil && last.ID != "" {
+			p.f.noteChange(last, true)
+		}
+		return err
+	})
+}
+
+func (p faultyProvider) Workspace(id lifecycle.SandboxID) lifecycle.Workspace {
+	return faultyWorkspace{p.f, id, p.f.inner.Workspace(id)}
+}
+
+type faultyLister struct {
+	f     *Faulty
+	inner lifecycle.Lister
+}
+
+func (l faultyLister) List(ctx context.Context, digest lifecycle.Digest, visit func(lifecycle.Remote)) error {
+	return l.f.do(ctx, &Call{Op: OpList, Digest: digest}, func() error { return l.f.list(ctx, l.inner, digest, visit) })
+}
+
+type faultyPauser struct {
+	f     *Faulty
+	inner lifecycle.Pauser
+}
+
+func (p faultyPauser) Pause(ctx context.Context, id lifecycle.SandboxID) error {
+	return p.f.do(ctx, &Call{Op: OpPause, ID: id}, func() error { return p.inner.Pause(ctx, id) })
+}
+
+func (p faultyPauser) Resume(ctx context.Context, id lifecycle.SandboxID) error {
+	return p.f.do(ctx, &Call{Op: OpResume, ID: id}, func() error { return p.inner.Resume(ctx, id) })
+}
+
+type faultyRenewer struct {
+	f     *Faulty
+	inner lifecycle.Renewer
+}
+
+func (r faultyRenewer) Renew(ctx context.Context, id lifecycle.SandboxID, d time.Duration) error {
+	return r.f.do(ctx, &Call{Op: OpRenew, ID: id}, func() error { return r.inner.Renew(ctx, id, d) })
+}
+
+type faultyNotifier struct {
+	f     *Faulty
+	inner lifecycle.Notifier
+}
+
+func (n faultyNotifier) Changes(ctx context.Context, changed func(lifecycle.SandboxID)) error {
+	return n.f.do(ctx, &Call{Op: OpChanges}, func() error { return n.inner.Changes(ctx, changed) })
+}
+
+type faultyWorkspace struct {
+	f     *Faulty
+	id    lifecycle.SandboxID
+	inner lifecycle.Workspace
+}
+
+func (w faultyWorkspace) call(op Op, path lifecycle.Path) *Call {
+	return &Call{Op: op, ID: w.id, Path: path}
+}
+
+func (w faultyWorkspace) Stat(ctx context.Context, path lifecycle.Path) (lifecycle.Entry, error) {
+	return ask(ctx, w.f, w.call(OpStat, path), func() (lifecycle.Entry, error) { return w.inner.Stat(ctx, path) })
+}
+
+func (w faultyWorkspace) List(ctx context.Context, dir lifecycle.Path, visit func(lifecycle.Entry) error) error {
+	return w.f.do(ctx, w.call(OpReadDir, dir), func() error { return w.inner.List(ctx, dir, visit) })
+}
+
+func (w faultyWorkspace) Open(ctx context.Context, path lifecycle.Path) (lifecycle.File, error) {
+	var file lifecycle.File
+	err := w.f.do(ctx, w.call(OpOpen, path), func() (err error) {
+		file, err = w.inner.Open(ctx, path)
+		return err
+	})
+	if err != nil && file != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, err
+}
+
+func (w faultyWorkspace) Write(ctx context.Context, path lifecycle.Path, content io.Reader) (lifecycle.Entry, error) {
+	return ask(ctx, w.f, w.call(OpWrite, path), func() (lifecycle.Entry, error) { return w.inner.Write(ctx, path, content) })
+}
+
+func (w faultyWorkspace) Remove(ctx context.Context, path lifecycle.Path) error {
+	return w.f.do(ctx, w.call(OpRemove, path), func() error { return w.inner.Remove(ctx, path) })
+}
+
+func (w faultyWorkspace) Exec(ctx context.Context, cmd lifecycle.Command) (lifecycle.ExecResult, error) {
+	return ask(ctx, w.f, w.call(OpExec, cmd.Dir), func() (lifecycle.ExecResult, error) { return w.inner.Exec(ctx, cmd) })
+}
+
+// Export counts as a call when the tree is walked, which is when it does its work.
+func (w faultyWorkspace) Export(ctx context.Context) lifecycle.Tree {
+	return func(visit func(lifecycle.Entry, io.Reader) error) error {
+		return w.f.do(ctx, w.call(OpExport, ""), func() error { return w.inner.Export(ctx)(visit) })
+	}
+}
+
+func (w faultyWorkspace) Import(ctx context.Context, tree lifecycle.Tree) error {
+	return w.f.do(ctx, w.call(OpImport, ""), func() error { return w.inner.Import(ctx, tree) })
+}
