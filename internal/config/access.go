@@ -1,0 +1,58 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Access is the access block.
+type Access struct {
+	RequireReason  bool      `yaml:"require_reason"`
+	SignInFor      Duration  `yaml:"sign_in_for"`
+	TrustedProxies []Network `yaml:"trusted_proxies"`
+	OIDC           *OIDC     `yaml:"oidc"`
+}
+
+// OIDC names an OpenID Connect provider, and says who may enter through it.
+type OIDC struct {
+	Issuer       string   `yaml:"issuer"`
+	ClientID     string   `yaml:"client_id"`
+	ClientSecret string   `yaml:"client_secret"`
+	Scopes       []string `yaml:"scopes"`
+	GroupsClaim  string   `yaml:"groups_claim"`
+	Groups       []Group  `yaml:"groups"`
+}
+
+// Group gives the members of a group a role in some tenants.
+type Group struct {
+	Group   string   `yaml:"group"`
+	Role    string   `yaml:"role"`
+	Tenants []string `yaml:"tenants"`
+}
+
+// Network is a range of addresses, or a single one.
+type Network netip.Prefix
+
+// UnmarshalYAML reads an address, with or without a prefix length.
+func (n *Network) UnmarshalYAML(node *yaml.Node) error {
+	prefix, err := netip.ParsePrefix(node.Value)
+	if addr, addrErr := netip.ParseAddr(node.Value); addrErr == nil {
+		prefix, err = addr.Prefix(addr.BitLen())
+	}
+	if err != nil {
+		return fmt.Errorf("%q is not an address or a range; write it like 127.0.0.1 or 192.0.2.0/24", node.Value)
+	}
+	*n = Network(prefix)
+	return nil
+}
+
+// Proxies returns the ranges whose forwarding headers are believed.
+func (a Access) Proxies() []netip.Prefix {
+	prefixes := make([]netip.Prefix, len(a.TrustedProxies))
+	for i, network := range a.TrustedProxies {
+		prefixes[i] = netip.Prefix(network)
+	}
+	return prefixes
+}

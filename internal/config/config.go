@@ -1,0 +1,113 @@
+// Package config reads the YAML file that --config names.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// MaxSize bounds the file, at room for thousands of tenants' overrides.
+const MaxSize = 1 << 20
+
+// Config is the whole file.
+type Config struct {
+	DefaultProvider lifecycle.ProviderName `yaml:"default_provider"`
+	Providers       []Provider             `yaml:"providers"`
+	Policy          Policy                 `yaml:"policy"`
+	Archives        Archives               `yaml:"archives"`
+	Access          Access                 `yaml:"access"`
+}
+
+// Archives is the archives block.
+type Archives struct {
+	MaxSize Size     `yaml:"max_size"`
+	Exclude []string `yaml:"exclude"`
+	// S3 is nil when archives are kept in the data folder.
+	S3 *S3 `yaml:"s3"`
+}
+
+// S3 names a bucket in S3-compatible storage.
+type S3 struct {
+	Endpoint  string `yaml:"endpoint"`
+	Bucket    string `yaml:"bucket"`
+	Prefix    string `yaml:"prefix"`
+	Region    string `yaml:"region"`
+	AccessKey string `yaml:"access_key"`
+	SecretKey string `yaml:"secret_key"`
+}
+
+// Load reads and checks a file. An empty path gives the defaults.
+func Load(path string) (Config, error) {
+	if path == "" {
+		return Parse(nil)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if err != nil {
+		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	config, err := Parse(text)
+	if err != nil {
+		return Config{}, fmt.Errorf("configuration %s:\n  %s", path, strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	}
+	return config, nil
+}
+
+// Parse checks a configuration, and expands each ${VARIABLE} from the
+// environment. Its error has a line for each problem.
+func Parse(text []byte) (Config, error) {
+	if len(text) > MaxSize {
+		return Config{}, fmt.Errorf("the file is larger than the limit of %s", humanize.IBytes(MaxSize))
+	}
+	var config Config
+	if err := decode(text, &config); err != nil {
+		return Config{}, err
+	}
+	if config.Providers == nil {
+		config.Providers = []Provider{{Name: "local", Type: TypeLocal}}
+	}
+	return config, errors.Join(config.validateProviders(), config.Policy.validate())
+}
+
+func decode(text []byte, into *Config) error {
+	var document, next yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); err != nil {
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	}
+	for err := decoder.Decode(&next); !errors.Is(err, io.EOF); err = decoder.Decode(&next) {
+		if err != nil {
+			return err
+		}
+		if next.Content[0].ShortTag() != "!!null" {
+			return fmt.Errorf("line %d: a second document begins here; remove the --- line", next.Line)
+		}
+	}
+	// This finds repeated keys, and anchors that loop or multiply, before the checker follows them.
+	var untyped any
+	if err := document.Decode(&untyped); err != nil {
+		return err
+	}
+	c := checker{expanded: map[*yaml.Node]bool{}}
+	if c.check(document.Content[0], "", reflect.TypeFor[Config]()); len(c.problems) > 0 {
+		return errors.Join(c.problems...)
+	}
+	return document.Decode(into)
+}

@@ -1,0 +1,95 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Policy is the policy block. A nil field keeps its default, because zero has a
+// meaning of its own: it turns a rule off.
+type Policy struct {
+	ScanEvery  *Duration `yaml:"scan_every"`
+	Rules      `yaml:",inline"`
+	Tenants    map[lifecycle.Tenant]Rules `yaml:"tenants"`
+	Brake      Brake                      `yaml:"brake"`
+	KeepEvents *Duration                  `yaml:"keep_events"`
+	KeepAudit  *Duration                  `yaml:"keep_audit"`
+}
+
+// Rules are the settings that a tenant may override.
+type Rules struct {
+	OrphanGrace  *Duration `yaml:"orphan_grace"`
+	AutoReap     *bool     `yaml:"auto_reap"`
+	PauseAfter   *Duration `yaml:"pause_after"`
+	ReapAfter    *Duration `yaml:"reap_after"`
+	KeepArchives *Duration `yaml:"keep_archives"`
+	MaxLive      *int      `yaml:"max_live"`
+}
+
+// Brake is [lifecycle.Brake] as it is written.
+type Brake struct {
+	Floor *int     `yaml:"floor"`
+	Share *float64 `yaml:"share"`
+}
+
+// InForce lays the block over the defaults, and each tenant's rules over that.
+func (p Policy) InForce() lifecycle.Policy {
+	policy := lifecycle.DefaultPolicy()
+	override(&policy.ScanEvery, (*time.Duration)(p.ScanEvery))
+	override(&policy.KeepEvents, (*time.Duration)(p.KeepEvents))
+	override(&policy.KeepAudit, (*time.Duration)(p.KeepAudit))
+	override(&policy.Brake.Floor, p.Brake.Floor)
+	override(&policy.Brake.Share, p.Brake.Share)
+	policy.Rules = p.over(policy.Rules)
+	if len(p.Tenants) > 0 {
+		policy.Tenants = map[lifecycle.Tenant]lifecycle.Rules{}
+	}
+	for tenant, rules := range p.Tenants {
+		policy.Tenants[tenant] = rules.over(policy.Rules)
+	}
+	return policy
+}
+
+func (r Rules) over(rules lifecycle.Rules) lifecycle.Rules {
+	override(&rules.OrphanGrace, (*time.Duration)(r.OrphanGrace))
+	override(&rules.AutoReap, r.AutoReap)
+	override(&rules.PauseAfter, (*time.Duration)(r.PauseAfter))
+	override(&rules.ReapAfter, (*time.Duration)(r.ReapAfter))
+	override(&rules.KeepArchives, (*time.Duration)(r.KeepArchives))
+	override(&rules.MaxLive, r.MaxLive)
+	return rules
+}
+
+func override[T any](setting, with *T) {
+	if with != nil {
+		*setting = *with
+	}
+}
+
+func (p Policy) validate() error {
+	policy := p.InForce()
+	problems := []error{
+		require(policy.ScanEvery > 0, "policy.scan_every must be positive"),
+		require(policy.MaxLive >= 0, "policy.max_live may not be negative"),
+		require(policy.Brake.Floor >= 0, "policy.brake.floor may not be negative"),
+		require(policy.Brake.Share >= 0 && policy.Brake.Share <= 1, "policy.brake.share must be between 0 and 1, such as 0.25 for a quarter"),
+	}
+	for _, tenant := range slices.Sorted(maps.Keys(p.Tenants)) {
+		problems = append(problems,
+			lifecycle.CheckID("policy.tenants: tenant", string(tenant)),
+			require(policy.For(tenant).MaxLive >= 0, fmt.Sprintf("policy.tenants.%s.max_live may not be negative", tenant)))
+	}
+	return errors.Join(problems...)
+}
+
+func require(ok bool, problem string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(problem)
+}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Type is a kind of provider.
+type Type string
+
+// The provider types.
+const (
+	TypeLocal  Type = "local"
+	TypeDocker Type = "docker"
+	TypeE2B    Type = "e2b"
+)
+
+// Provider is one entry of the providers list. Each provider checks the values
+// of its own settings.
+type Provider struct {
+	Name        lifecycle.ProviderName `yaml:"name"`
+	Type        Type                   `yaml:"type"`
+	Concurrency int                    `yaml:"concurrency"`
+	CostPerHour float64                `yaml:"cost_per_hour"`
+	Watch       *Watch                 `yaml:"watch"`
+	Docker      `yaml:",inline"`
+	E2B         `yaml:",inline"`
+}
+
+// Docker holds the settings of a docker provider.
+type Docker struct {
+	Image   string  `yaml:"image"`
+	Host    string  `yaml:"host"`
+	User    string  `yaml:"user"`
+	Memory  Size    `yaml:"memory"`
+	CPUs    float64 `yaml:"cpus"`
+	Pids    int     `yaml:"pids"`
+	Runtime string  `yaml:"runtime"`
+	Network string  `yaml:"network"`
+}
+
+// E2B holds the settings of an e2b provider.
+type E2B struct {
+	Template   string `yaml:"template"`
+	APIKey     string `yaml:"api_key"`
+	APIURL     string `yaml:"api_url"`
+	GatewayURL string `yaml:"gateway_url"`
+	Domain     string `yaml:"domain"`
+	// Timeout is nil when it is left out, which differs from a zero that is refused.
+	Timeout *Duration `yaml:"timeout"`
+}
+
+// Watch is [lifecycle.Watch] as it is written.
+type Watch struct {
+	TenantLabel  string `yaml:"tenant_label"`
+	SessionLabel string `yaml:"session_label"`
+	UserLabel    string `yaml:"user_label"`
+	AllowReclaim bool   `yaml:"allow_reclaim"`
+}
+
+func (c Config) validateProviders() error {
+	problems := []error{require(len(c.Providers) > 0, "providers is empty; list one, or remove the key to get the local provider")}
+	var names []string
+	for i, p := range c.Providers {
+		key := fmt.Sprintf("providers[%d]", i)
+		// A local provider's name is a folder's, on disks that may ignore case.
+		taken := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, string(p.Name)) })
+		problems = append(problems, require(!taken, fmt.Sprintf("%s.name: %q is used twice", key, p.Name)), p.validate(key))
+		names = append(names, string(p.Name))
+	}
+	problems = append(problems, require(c.DefaultProvider == "" || slices.Contains(names, string(c.DefaultProvider)),
+		fmt.Sprintf("default_provider: there is no provider %q; the providers are %s", c.DefaultProvider, strings.Join(names, ", "))))
+	return errors.Join(problems...)
+}
+
+func (p Provider) validate(key string) error {
+	if !slices.Contains([]Type{TypeLocal, TypeDocker, TypeE2B}, p.Type) {
+		return fmt.Errorf("%s.type must be local, docker or e2b, not %q", key, p.Type)
+	}
+	return errors.Join(
+		lifecycle.CheckID(key+".name", string(p.Name)),
+		require(p.Concurrency >= 0, key+".concurrency may not be negative"),
+		require(p.CostPerHour >= 0 && !math.IsInf(p.CostPerHour, 0), key+".cost_per_hour must be zero or more"),
+		require(p.Watch == nil || p.Watch.SessionLabel != "", key+".watch.session_label is required"),
+		p.refuseUnless(TypeDocker, key, reflect.ValueOf(p.Docker)),
+		p.refuseUnless(TypeE2B, key, reflect.ValueOf(p.E2B)),
+	)
+}
+
+// refuseUnless refuses another type's settings: a memory limit or a network
+// that was silently ignored would be a false comfort.
+func (p Provider) refuseUnless(owner Type, key string, settings reflect.Value) error {
+	var problems []error
+	for field, value := range settings.Fields() {
+		problems = append(problems, require(p.Type == owner || value.IsZero(),
+			fmt.Sprintf("%s.%s is a setting of type %s, and this provider's type is %s", key, field.Tag.Get("yaml"), owner, p.Type)))
+	}
+	return errors.Join(problems...)
+}
