@@ -1,0 +1,186 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Action names what an audit entry records. A change to a session or a sandbox
+// has the type of its event as its action.
+type Action string
+
+// The actions that have no event.
+const (
+	FileViewed     Action = "file.viewed"
+	FileFollowed   Action = "file.followed"
+	FileDownloaded Action = "file.downloaded"
+	ReasonGiven    Action = "reason.given"
+
+	Refused        Action = "access.refused"
+	SignedInAction Action = "signin.started"
+	SignInRefused  Action = "signin.refused"
+	SignedOut      Action = "signin.ended"
+	SignInRevoked  Action = "signin.revoked"
+	LinkCreated    Action = "link.created"
+	LinkWithdrawn  Action = "link.withdrawn"
+	TokenCreated   Action = "token.created"
+	TokenRevoked   Action = "token.revoked"
+	PersonRemoved  Action = "person.removed"
+	AuditExported  Action = "audit.exported"
+)
+
+// Looks are the actions by which the contents of files reach someone.
+func Looks() []Action { return []Action{FileViewed, FileFollowed, FileDownloaded} }
+
+// CodeReasonRequired refuses a person who has not said why they open a session's files.
+const CodeReasonRequired lifecycle.Code = "reason_required"
+
+// Entry is one line of the audit. It is never changed, and only retention deletes it.
+type Entry struct {
+	// Seq is given by the store.
+	Seq    int64
+	Time   time.Time
+	Actor  lifecycle.Actor
+	Action Action
+	// Session may have a tenant and no id, or neither. An entry with no tenant is
+	// seen only by an admin of all tenants.
+	Session lifecycle.SessionKey
+	Path    lifecycle.Path
+	Reason  string
+	Detail  string
+}
+
+// Filter narrows the audit. Zero fields match everything.
+type Filter struct {
+	Actor   string
+	Tenant  lifecycle.Tenant
+	Session lifecycle.SessionID
+	Action  Action
+	// Since is included, and Until is not.
+	Since, Until time.Time
+}
+
+// Looker sums up one person's or token's looks at a session's files.
+type Looker struct {
+	Actor string
+	Last  time.Time
+	Count int
+	// Reason is that of the latest look.
+	Reason string
+}
+
+// Look is a request for the contents of a file, or of a whole folder.
+type Look struct {
+	Action  Action
+	Session lifecycle.SessionKey
+	Path    lifecycle.Path
+	// Archive is empty for the live workspace.
+	Archive lifecycle.ArchiveID
+	// Reason, if empty, is the one that the person gave earlier.
+	Reason string
+}
+
+func (s *Service) entry(by lifecycle.Actor, action Action, detail string) Entry {
+	return Entry{Time: s.now(), Actor: by, Action: action, Detail: detail}
+}
+
+// Record audits something that p did or was refused, even if p has hung up.
+func (s *Service) Record(ctx context.Context, p Principal, entry Entry) error {
+	entry.Time, entry.Actor = s.now(), p.Actor()
+	if err := s.store.Record(context.WithoutCancel(ctx), entry); err != nil {
+		return fmt.Errorf("write the audit: %w", err)
+	}
+	return nil
+}
+
+// Check refuses p unless it holds a right.
+func Check(p Principal, right Right) error {
+	switch {
+	case p.Can(right):
+		return nil
+	case p.IsZero():
+		return lifecycle.Errorf(lifecycle.CodeUnauthorized, "you are not signed in").
+			WithRemedy("Sign in, or send a token as Authorization: Bearer TOKEN.")
+	case right == Manage:
+		return lifecycle.Errorf(lifecycle.CodeForbidden, "only an admin of all tenants may %s", right).WithRemedy("Ask one to do it.")
+	default:
+		return lifecycle.Errorf(lifecycle.CodeForbidden, "the %s role may not %s", p.Role, right).
+			WithRemedy("Ask an admin to do it, or for another role.")
+	}
+}
+
+// Admit decides whether p may have a file's contents. When it returns nil the
+// audit's entry is durable, and the bytes may leave.
+func (s *Service) Admit(ctx context.Context, p Principal, look Look) error {
+	if !p.Scope.Has(look.Session.Tenant) {
+		return lifecycle.SessionNotFound(look.Session)
+	}
+	if err := Check(p, ReadFiles); err != nil || p.Role == App {
+		return err
+	}
+	reason, err := cleanReason(look.Reason)
+	if err == nil && reason == "" {
+		reason, err = s.reasonOf(ctx, p, look.Session)
+	}
+	if err != nil {
+		return err
+	}
+	entry := Entry{Action: look.Action, Session: look.Session, Path: look.Path, Reason: reason}
+	if look.Archive != "" {
+		entry.Detail = "from archive " + string(look.Archive)
+	}
+	return s.Record(ctx, p, entry)
+}
+
+// NeedsReason reports whether p must say why before opening a session's files.
+func (s *Service) NeedsReason(ctx context.Context, p Principal, key lifecycle.SessionKey) (bool, error) {
+	_, err := s.reasonOf(ctx, p, key)
+	if lifecycle.CodeOf(err) == CodeReasonRequired {
+		return p.Can(ReadFiles), nil
+	}
+	return false, err
+}
+
+func (s *Service) reasonOf(ctx context.Context, p Principal, key lifecycle.SessionKey) (string, error) {
+	if !s.requireReason || !p.IsPerson() {
+		return "", nil
+	}
+	reason, err := s.store.Reason(ctx, p.Credential, key)
+	if errors.Is(err, lifecycle.ErrNoRecord) {
+		return "", lifecycle.Errorf(CodeReasonRequired, "a reason is required before you open this session's files").
+			WithRemedy("Open the session's files page, and give one such as a ticket number.")
+	}
+	return reason, err
+}
+
+// GiveReason opens a session's files to a person for the rest of their sign-in.
+func (s *Service) GiveReason(ctx context.Context, p Principal, key lifecycle.SessionKey, reason string) error {
+	reason, err := cleanReason(reason)
+	switch {
+	case err != nil:
+		return err
+	case reason == "":
+		return lifecycle.Invalid("reason is required").WithRemedy("Give a ticket number, or a few words.")
+	case !p.IsPerson():
+		return lifecycle.Invalid("a token gives its reason with each read, in the reason parameter")
+	}
+	entry := s.entry(p.Actor(), ReasonGiven, "")
+	entry.Session, entry.Reason = key, reason
+	return s.store.PutReason(ctx, p.Credential, entry)
+}
+
+func cleanReason(reason string) (string, error) {
+	switch n := utf8.RuneCountInString(reason); {
+	case n > lifecycle.MaxReasonLength:
+		return "", lifecycle.Invalid("reason is %d characters long; the limit is %d", n, lifecycle.MaxReasonLength)
+	case !utf8.ValidString(reason) || strings.ContainsRune(reason, 0):
+		return "", lifecycle.Invalid("reason must be UTF-8 text with no NUL")
+	}
+	return strings.TrimSpace(reason), nil
+}

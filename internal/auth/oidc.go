@@ -1,0 +1,217 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// OIDC configures sign-in through an OpenID Connect provider.
+type OIDC struct {
+	Issuer   string
+	ClientID string
+	// ClientSecret is empty for a public client, which PKCE alone protects.
+	ClientSecret string
+	// Scopes are asked for beside openid. Nil means profile and email, and groups
+	// if the provider offers it.
+	Scopes []string
+	// GroupsClaim defaults to "groups".
+	GroupsClaim string
+	Groups      []GroupRule
+}
+
+type identityProvider struct {
+	OIDC
+	client     *http.Client
+	discovered atomic.Pointer[oidc.Provider]
+}
+
+func newIdentityProvider(config OIDC) (*identityProvider, error) {
+	issuer, err := url.Parse(config.Issuer)
+	if err != nil || issuer.Host == "" || issuer.Scheme != "https" && (issuer.Scheme != "http" || !isLoopback(issuer.Hostname())) {
+		return nil, fmt.Errorf("access.oidc.issuer must be an https URL, not %q", config.Issuer)
+	}
+	if config.ClientID == "" {
+		return nil, errors.New("access.oidc.client_id is required")
+	}
+	config.GroupsClaim = cmp.Or(config.GroupsClaim, "groups")
+	return &identityProvider{OIDC: config, client: &http.Client{Timeout: 15 * time.Second}}, checkGroupRules(config.Groups)
+}
+
+func isLoopback(host string) bool {
+	addr, _ := netip.ParseAddr(host)
+	return host == "localhost" || addr.IsLoopback()
+}
+
+// Flow is one browser's trip to the identity provider. The browser keeps it in a
+// cookie, so that any replica can finish what another began.
+type Flow struct {
+	State, Nonce, Verifier string
+}
+
+// Issuer returns the identity provider's address, or "" if there is none.
+func (s *Service) Issuer() string {
+	if s.idp == nil {
+		return ""
+	}
+	return s.idp.Issuer
+}
+
+// BeginOIDC returns where to send the browser.
+func (s *Service) BeginOIDC(ctx context.Context, callback string) (string, Flow, error) {
+	_, config, err := s.idp.connect(ctx, callback)
+	if err != nil {
+		return "", Flow{}, s.unreachable(err)
+	}
+	flow := Flow{State: rand.Text(), Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier()}
+	return config.AuthCodeURL(flow.State, oidc.Nonce(flow.Nonce), oauth2.S256ChallengeOption(flow.Verifier)), flow, nil
+}
+
+// FinishOIDC signs in the person whom the identity provider's answer names, if
+// one of their groups has a rule.
+func (s *Service) FinishOIDC(ctx context.Context, callback string, flow Flow, answer url.Values, from string) (SignIn, error) {
+	if flow.State == "" || subtle.ConstantTimeCompare([]byte(flow.State), []byte(answer.Get("state"))) != 1 {
+		return SignIn{}, s.countFailure(from, signInFailed("this sign-in took too long, or began in another browser"))
+	}
+	if refusal := answer.Get("error"); refusal != "" {
+		return SignIn{}, s.countFailure(from, signInFailed("the identity provider answered %.100q", refusal))
+	}
+	provider, config, err := s.idp.connect(ctx, callback)
+	if err != nil {
+		return SignIn{}, s.unreachable(err)
+	}
+	name, groups, err := s.idp.identify(ctx, provider, config, flow, answer.Get("code"))
+	if err != nil {
+		s.log.Warn("verify the identity provider's answer", "error", err)
+		return SignIn{}, s.countFailure(from, signInFailed("the identity provider's answer could not be verified"))
+	}
+	grant, ok := grantFor(s.idp.Groups, groups)
+	if !ok {
+		detail := fmt.Sprintf("no rule matches their groups: %.500s", fmt.Sprintf("%q", groups))
+		refusal := lifecycle.Errorf(lifecycle.CodeForbidden, "%s is in no group that may use Sandboard", name).
+			WithRemedy("Ask an admin to add you to one, then sign in again.")
+		return SignIn{}, cmp.Or[error](s.Record(ctx, Principal{Name: name, From: from}, Entry{Action: SignInRefused, Detail: detail}), refusal)
+	}
+	return s.signIn(ctx, Person{Name: name, Grant: grant, Source: SourceOIDC}, "", from)
+}
+
+func signInFailed(format string, args ...any) error {
+	return lifecycle.Errorf(lifecycle.CodeUnauthorized, format, args...).
+		WithRemedy("Try again. If it goes on failing, an admin will find the cause in the server's log.")
+}
+
+// unreachable keeps the cause, which may name internal hosts, from a stranger.
+func (s *Service) unreachable(err error) error {
+	if lifecycle.CodeOf(err) != lifecycle.CodeInternal {
+		return err
+	}
+	s.log.Error("reach the identity provider", "error", err)
+	return lifecycle.Errorf(lifecycle.CodeProviderUnavailable, "the identity provider does not answer").
+		WithRemedy("Try again shortly. An admin will find the cause in the server's log.")
+}
+
+func (p *identityProvider) connect(ctx context.Context, callback string) (*oidc.Provider, oauth2.Config, error) {
+	if p == nil {
+		return nil, oauth2.Config{}, lifecycle.Errorf(lifecycle.CodeNotFound, "no identity provider is configured").
+			WithRemedy("Ask an admin for a one-time link.")
+	}
+	provider := p.discovered.Load()
+	if provider == nil {
+		var err error
+		if provider, err = oidc.NewProvider(oidc.ClientContext(ctx, p.client), p.Issuer); err != nil {
+			return nil, oauth2.Config{}, err
+		}
+		p.discovered.Store(provider)
+	}
+	scopes := p.Scopes
+	if scopes == nil {
+		var offered struct {
+			Scopes []string `json:"scopes_supported"`
+		}
+		scopes = []string{"profile", "email"}
+		if provider.Claims(&offered) == nil && slices.Contains(offered.Scopes, "groups") {
+			scopes = append(scopes, "groups")
+		}
+	}
+	if !slices.Contains(scopes, oidc.ScopeOpenID) {
+		scopes = append([]string{oidc.ScopeOpenID}, scopes...)
+	}
+	return provider, oauth2.Config{
+		ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: provider.Endpoint(), RedirectURL: callback, Scopes: scopes,
+	}, nil
+}
+
+// identify redeems a code, and returns the person's name and groups.
+func (p *identityProvider) identify(ctx context.Context, provider *oidc.Provider, config oauth2.Config, flow Flow, code string) (string, []string, error) {
+	ctx = oidc.ClientContext(ctx, p.client)
+	token, err := config.Exchange(ctx, code, oauth2.VerifierOption(flow.Verifier))
+	if err != nil {
+		return "", nil, err
+	}
+	raw, _ := token.Extra("id_token").(string)
+	id, err := provider.Verifier(&oidc.Config{ClientID: p.ClientID}).Verify(ctx, raw)
+	if err != nil {
+		return "", nil, err
+	}
+	if flow.Nonce == "" || id.Nonce != flow.Nonce {
+		return "", nil, errors.New("the ID token has another sign-in's nonce")
+	}
+	var said claims
+	if err := id.Claims(&said); err != nil {
+		return "", nil, err
+	}
+	// The standard lets a provider keep these out of the ID token.
+	if (said[p.GroupsClaim] == nil || said["email"] == nil) && provider.UserInfoEndpoint() != "" {
+		info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(token))
+		if err == nil && info.Subject != id.Subject {
+			err = errors.New("the user info is another person's")
+		}
+		if err == nil {
+			err = info.Claims(&said)
+		}
+		if err != nil {
+			return "", nil, err
+		}
+	}
+	name := said.name(id.Subject)
+	return name, said.list(p.GroupsClaim), checkName(name)
+}
+
+type claims map[string]json.RawMessage
+
+// name is the email address, unless the provider says that anyone could have typed it.
+func (c claims) name(subject string) string {
+	verified := string(c["email_verified"])
+	if email := c.list("email"); len(email) == 1 && email[0] != "" && verified != "false" && verified != `"false"` {
+		return email[0]
+	}
+	return "oidc:" + subject
+}
+
+// list reads a claim that is a list of strings, or a single one.
+func (c claims) list(claim string) []string {
+	var one string
+	if json.Unmarshal(c[claim], &one) == nil {
+		return []string{one}
+	}
+	var many []string
+	if json.Unmarshal(c[claim], &many) != nil {
+		return nil
+	}
+	return many
+}

@@ -1,0 +1,138 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/subtle"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// AdminName is the name of the environment's token, and of whoever follows the
+// link that the console prints.
+const AdminName = "admin"
+
+// touchEvery spares a busy token a write for each request.
+const touchEvery = time.Minute
+
+// Options configure a [Service].
+type Options struct {
+	Store Store
+	// AdminToken, if set, is the bearer token of an admin of all tenants.
+	AdminToken string
+	// SignInFor is how long a sign-in lasts. Zero means 12 hours through an
+	// identity provider and 7 days through a link, which is harder to come by again.
+	SignInFor time.Duration
+	// RequireReason makes a person say why before opening a session's files.
+	RequireReason bool
+	OIDC          *OIDC
+	Logger        *slog.Logger
+	// Now dates records and decides what has expired. Nil means time.Now.
+	Now func() time.Time
+}
+
+// Service checks credentials, issues and revokes them, and writes the audit.
+type Service struct {
+	store         Store
+	adminToken    Digest
+	signInFor     time.Duration
+	requireReason bool
+	idp           *identityProvider
+	log           *slog.Logger
+	now           func() time.Time
+
+	attempts attempts
+	watches  watches
+}
+
+// New checks the options. It does not call the identity provider, so one that
+// is down does not stop the start.
+func New(opts Options) (*Service, error) {
+	if opts.SignInFor < 0 {
+		return nil, errors.New("access.sign_in_lifetime must be positive")
+	}
+	s := &Service{
+		store:         opts.Store,
+		signInFor:     opts.SignInFor,
+		requireReason: opts.RequireReason,
+		log:           cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		now:           opts.Now,
+	}
+	if s.now == nil {
+		s.now = time.Now
+	}
+	if opts.AdminToken != "" {
+		s.adminToken = Secret(opts.AdminToken).Digest()
+	}
+	var err error
+	if opts.OIDC != nil {
+		s.idp, err = newIdentityProvider(*opts.OIDC)
+	}
+	return s, err
+}
+
+// Bearer returns the principal behind a token.
+func (s *Service) Bearer(ctx context.Context, token Secret, from string) (Principal, error) {
+	// This token alone may be weak enough to guess, so an address that is being
+	// limited learns nothing of it, unless it has shown the token before.
+	if subtle.ConstantTimeCompare([]byte(token.Digest()), []byte(s.adminToken)) == 1 && s.attempts.pass(from, s.now()) {
+		return Principal{Name: AdminName, Grant: Owner(), Kind: KindToken, From: from}, nil
+	}
+	p, err := s.present(ctx, KindToken, token, from)
+	return p, s.countFailure(from, err)
+}
+
+// Cookie returns the person behind a sign-in. A stale cookie is no failed attempt.
+func (s *Service) Cookie(ctx context.Context, cookie Secret, from string) (Principal, error) {
+	return s.present(ctx, KindSignIn, cookie, from)
+}
+
+func (s *Service) present(ctx context.Context, kind Kind, secret Secret, from string) (Principal, error) {
+	c, err := s.find(ctx, kind, secret)
+	if err != nil {
+		return Principal{}, err
+	}
+	if now := s.now(); now.Sub(c.LastUsed) >= touchEvery {
+		if err := s.store.TouchCredential(ctx, c.ID, now, from); err != nil && ctx.Err() == nil {
+			s.log.Warn("record the use of a credential", "credential", c.ID, "error", err)
+		}
+	}
+	return c.principal(from), nil
+}
+
+func (s *Service) find(ctx context.Context, kind Kind, secret Secret) (Credential, error) {
+	c, err := s.store.Credential(ctx, secret.Digest())
+	if errors.Is(err, lifecycle.ErrNoRecord) || err == nil && (c.Kind != kind || c.Expired(s.now())) {
+		return Credential{}, notValid(kind)
+	}
+	return c, err
+}
+
+func notValid(kind Kind) error {
+	switch kind {
+	case KindToken:
+		return lifecycle.Errorf(lifecycle.CodeUnauthorized, "the token is wrong, expired or revoked").
+			WithRemedy("Ask an admin for a new one.")
+	case KindLink:
+		return lifecycle.Errorf(lifecycle.CodeUnauthorized, "this link has been used, has expired or was withdrawn").
+			WithRemedy("Ask an admin for a new one.")
+	default:
+		return lifecycle.Errorf(lifecycle.CodeUnauthorized, "your sign-in has ended").WithRemedy("Sign in again.")
+	}
+}
+
+// countFailure turns a refusal into a rate limit once an address has had too many.
+func (s *Service) countFailure(from string, err error) error {
+	if lifecycle.CodeOf(err) != lifecycle.CodeUnauthorized {
+		return err
+	}
+	if !s.attempts.fail(from, s.now()) {
+		return lifecycle.Errorf(lifecycle.CodeRateLimited, "too many failed attempts from this address").
+			WithRemedy("Check the token or the link, and try again in a minute.")
+	}
+	s.log.Warn("failed attempt to sign in", "from", from, "error", err)
+	return err
+}

@@ -1,0 +1,54 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// NewToken issues a bearer token. A zero expiry means never.
+func (s *Service) NewToken(ctx context.Context, name string, grant Grant, expires time.Time, by lifecycle.Actor) (Credential, Secret, error) {
+	name = strings.TrimSpace(name)
+	if err := checkName(name); err != nil {
+		return Credential{}, "", err
+	}
+	token, secret := Credential{Kind: KindToken, Name: name, Grant: grant, CreatedBy: by.Name, Expires: expires}.mint(s.now())
+	if token.Expired(token.Created) {
+		return Credential{}, "", lifecycle.Invalid("expires must be in the future")
+	}
+	err := s.store.Issue(ctx, Issue{Credential: token, Entry: s.entry(by, TokenCreated, token.describe())})
+	return token, secret, err
+}
+
+// Credentials lists the tokens, links or sign-ins that are in force, newest first.
+func (s *Service) Credentials(ctx context.Context, kinds ...Kind) ([]Credential, error) {
+	all, err := s.store.Credentials(ctx, s.now())
+	return slices.DeleteFunc(all, func(c Credential) bool { return !slices.Contains(kinds, c.Kind) }), err
+}
+
+// Revoke ends a token, a link or a sign-in at once, on open sockets too.
+func (s *Service) Revoke(ctx context.Context, kind Kind, id ID, by lifecycle.Actor) error {
+	action := map[Kind]Action{KindToken: TokenRevoked, KindLink: LinkWithdrawn, KindSignIn: SignInRevoked}[kind]
+	err := lifecycle.ErrNoRecord
+	if lifecycle.CheckID("id", string(id)) == nil {
+		err = s.store.Revoke(ctx, id, func(c Credential) (Entry, error) {
+			if c.Kind != kind {
+				return Entry{}, lifecycle.ErrNoRecord
+			}
+			return s.entry(by, action, c.describe()), nil
+		})
+	}
+	if errors.Is(err, lifecycle.ErrNoRecord) {
+		return lifecycle.Errorf(lifecycle.CodeNotFound, "no such %s", kind).WithRemedy("It may have been revoked already.")
+	}
+	return s.settle(ctx, err)
+}
+
+func (c Credential) describe() string {
+	return fmt.Sprintf("%s, %s (%s)", c.Name, c.Describe(), c.ID)
+}
