@@ -1,0 +1,152 @@
+// Package templates renders the dashboard's pages. It does no I/O: a handler
+// gathers what a page shows, and puts a [Frame] and the caller in the context.
+package templates
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/web/static"
+)
+
+// Frame is what every page needs to know about its request.
+type Frame struct {
+	// Base is the path that the dashboard is mounted under: "" or such as "/sandboxes".
+	Base string
+	// Path is the request's escaped path below Base, and Query its parameters.
+	Path  string
+	Query url.Values
+	Now   time.Time
+	// Seq is the latest event from before the page's data was read.
+	Seq        int64
+	Version    string
+	Deployment lifecycle.Deployment
+	// Notice confirms what the previous request did.
+	Notice string
+	Demo   *DemoBar
+}
+
+// DemoBar is the banner over sample data.
+type DemoBar struct {
+	// Tour is nil while its links would lead the viewer nowhere.
+	Tour     []DemoItem
+	Troubles []DemoItem
+}
+
+// DemoItem is a stop of the tour, whose Target is a path, or a kind of trouble,
+// whose Target is its id.
+type DemoItem struct{ Title, Text, Target string }
+
+// Section is an entry of the main navigation, by its path.
+type Section string
+
+// The sections.
+const (
+	SectionOverview  Section = "/"
+	SectionSessions  Section = "/sessions"
+	SectionSandboxes Section = "/sandboxes"
+	SectionPlans     Section = "/plans"
+	SectionEvents    Section = "/events"
+	SectionProviders Section = "/providers"
+	SectionAudit     Section = "/audit"
+	SectionAccess    Section = "/access"
+)
+
+var sections = []struct {
+	Section
+	name  string
+	right auth.Right
+}{
+	{SectionOverview, "Overview", auth.See},
+	{SectionSessions, "Sessions", auth.See},
+	{SectionSandboxes, "Sandboxes", auth.See},
+	{SectionPlans, "Plans", auth.See},
+	{SectionEvents, "Events", auth.See},
+	{SectionProviders, "Providers", auth.See},
+	{SectionAudit, "Audit", auth.ReadAudit},
+	{SectionAccess, "Access", auth.Manage},
+}
+
+// Page describes a page to [Layout].
+type Page struct {
+	Title   string
+	Section Section
+	// Live makes the page fetch its own URL again when events arrive, and morph
+	// the elements marked data-live. Session narrows those events to one session's.
+	Live    bool
+	Session lifecycle.SessionKey
+	// Fluid uses the whole width of the window.
+	Fluid bool
+	// OwnSearch leaves out the search box of the top bar.
+	OwnSearch bool
+}
+
+type frameKey struct{}
+
+// WithFrame returns the context to render a page with.
+func WithFrame(ctx context.Context, frame Frame) context.Context {
+	return context.WithValue(ctx, frameKey{}, &frame)
+}
+
+func frameOf(ctx context.Context) *Frame {
+	if frame, ok := ctx.Value(frameKey{}).(*Frame); ok {
+		return frame
+	}
+	return &Frame{Now: time.Now()}
+}
+
+func can(ctx context.Context, right auth.Right) bool { return auth.From(ctx).Can(right) }
+
+// Href returns the URL of a path, with parameters given as pairs of name and
+// value. A pair with an empty value is left out.
+func Href(ctx context.Context, path string, pairs ...string) string {
+	return frameOf(ctx).Base + withQuery(path, url.Values{}, pairs)
+}
+
+// Here returns the current URL with some parameters changed, back on the first
+// page unless they set the cursor.
+func Here(ctx context.Context, pairs ...string) string {
+	frame := frameOf(ctx)
+	query := url.Values{}
+	for name, values := range frame.Query {
+		if name != "cursor" && values[0] != "" {
+			query[name] = values
+		}
+	}
+	return frame.Base + withQuery(frame.Path, query, pairs)
+}
+
+// CurrentPath is the request's path and query without the base, for a form to return to.
+func CurrentPath(ctx context.Context) string {
+	frame := frameOf(ctx)
+	return withQuery(frame.Path, frame.Query, nil)
+}
+
+func withQuery(path string, query url.Values, pairs []string) string {
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if pairs[i+1] == "" {
+			query.Del(pairs[i])
+		} else {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	if len(query) == 0 {
+		return path
+	}
+	return path + "?" + query.Encode()
+}
+
+// SessionPath is the path of a session's page, without the base.
+func SessionPath(key lifecycle.SessionKey) string {
+	return "/sessions/" + url.PathEscape(string(key.Tenant)) + "/" + url.PathEscape(string(key.ID))
+}
+
+// PlanPath is the path of a plan's page, without the base.
+func PlanPath(id lifecycle.PlanID) string { return "/plans/" + url.PathEscape(string(id)) }
+
+func assetHref(ctx context.Context, name string) string {
+	return Href(ctx, "/static/"+name, "v", static.Version(name))
+}
