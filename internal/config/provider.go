@@ -29,20 +29,25 @@ type Provider struct {
 	Concurrency int                    `yaml:"concurrency"`
 	CostPerHour float64                `yaml:"cost_per_hour"`
 	Watch       *Watch                 `yaml:"watch"`
-	Docker      `yaml:",inline"`
-	E2B         `yaml:",inline"`
+	// User runs commands in a docker or e2b sandbox.
+	User   string `yaml:"user"`
+	Docker `yaml:",inline"`
+	E2B    `yaml:",inline"`
 }
 
 // Docker holds the settings of a docker provider.
 type Docker struct {
-	Image   string  `yaml:"image"`
-	Host    string  `yaml:"host"`
-	User    string  `yaml:"user"`
-	Memory  Size    `yaml:"memory"`
-	CPUs    float64 `yaml:"cpus"`
-	Pids    int     `yaml:"pids"`
-	Runtime string  `yaml:"runtime"`
-	Network string  `yaml:"network"`
+	Image            string   `yaml:"image"`
+	Host             string   `yaml:"host"`
+	CertDir          string   `yaml:"cert_dir"`
+	RegistryUser     string   `yaml:"registry_user"`
+	RegistryPassword string   `yaml:"registry_password"`
+	Memory           Size     `yaml:"memory"`
+	CPUs             float64  `yaml:"cpus"`
+	Pids             int      `yaml:"pids"`
+	Runtime          string   `yaml:"runtime"`
+	Network          string   `yaml:"network"`
+	CapAdd           []string `yaml:"cap_add"`
 }
 
 // E2B holds the settings of an e2b provider.
@@ -52,6 +57,8 @@ type E2B struct {
 	APIURL     string `yaml:"api_url"`
 	GatewayURL string `yaml:"gateway_url"`
 	Domain     string `yaml:"domain"`
+	Flavor     string `yaml:"flavor"`
+	Internet   *bool  `yaml:"internet"`
 	// Timeout is nil when it is left out, which differs from a zero that is refused.
 	Timeout *Duration `yaml:"timeout"`
 }
@@ -88,6 +95,8 @@ func (p Provider) validate(key string) error {
 		require(p.Concurrency >= 0, key+".concurrency may not be negative"),
 		require(p.CostPerHour >= 0 && !math.IsInf(p.CostPerHour, 0), key+".cost_per_hour must be zero or more"),
 		require(p.Watch == nil || p.Watch.SessionLabel != "", key+".watch.session_label is required"),
+		require(p.Timeout == nil || *p.Timeout > 0, key+".timeout must be positive"),
+		require(p.User == "" || p.Type != TypeLocal, key+".user is not a setting of type local, whose commands run as the server's user"),
 		p.refuseUnless(TypeDocker, key, reflect.ValueOf(p.Docker)),
 		p.refuseUnless(TypeE2B, key, reflect.ValueOf(p.E2B)),
 	)

@@ -41,7 +41,7 @@ func newBackend(named NamedProvider) (*backend, error) {
 	if !b.caps.Reconnect {
 		return nil, fmt.Errorf("remote sandbox provider %q does not support reconnect", named.Name)
 	}
-	b.caps.Concurrency = cmp.Or(b.caps.Concurrency, 8)
+	b.caps.Concurrency = cmp.Or(named.Concurrency, b.caps.Concurrency, 8)
 	b.bulk = semaphore.NewWeighted(int64(b.caps.Concurrency))
 	b.lister, _ = named.Provider.(Lister)
 	b.pauser, _ = named.Provider.(Pauser)

@@ -148,6 +148,8 @@ type Notifier interface {
 type NamedProvider struct {
 	Name     ProviderName
 	Provider Provider
+	// Concurrency, if set, replaces that of the provider's capabilities.
+	Concurrency int
 	// CostPerHour estimates one running sandbox. Zero means unknown.
 	CostPerHour float64
 	Watch       *Watch
