@@ -103,7 +103,7 @@ func (s *Service) FinishOIDC(ctx context.Context, callback string, flow Flow, an
 	grant, ok := grantFor(s.idp.Groups, groups)
 	if !ok {
 		detail := fmt.Sprintf("no rule matches their groups: %.500s", fmt.Sprintf("%q", groups))
-		refusal := lifecycle.Errorf(lifecycle.CodeForbidden, "%s is in no group that may use Sandboard", name).
+		refusal := lifecycle.Errorf(lifecycle.CodeForbidden, "the account %s is in no group that may use Sandboard", name).
 			WithRemedy("Ask an admin to add you to one, then sign in again.")
 		return SignIn{}, cmp.Or[error](s.Record(ctx, Principal{Name: name, From: from}, Entry{Action: SignInRefused, Detail: detail}), refusal)
 	}

@@ -22,8 +22,8 @@ const SignInPath = "/signin"
 
 // SignIn is what a browser keeps in its cookie.
 type SignIn struct {
-	Secret  Secret
-	Expires time.Time
+	Secret Secret
+	Lasts  time.Duration
 }
 
 // AdminLink returns a one-time link that signs in an admin of all tenants. It is
@@ -93,7 +93,7 @@ func (s *Service) signIn(ctx context.Context, person Person, spends ID, from str
 	if err := s.settle(ctx, err); err != nil {
 		return SignIn{}, err
 	}
-	return SignIn{secret, c.Expires}, nil
+	return SignIn{secret, c.Expires.Sub(c.Created)}, nil
 }
 
 // SignOut ends a person's sign-in. It does nothing to a token.

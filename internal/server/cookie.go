@@ -1,0 +1,41 @@
+package server
+
+import (
+	"net/http"
+	"time"
+)
+
+const (
+	signInCookie = "sandboard"
+	flowCookie   = "sandboard_oidc"
+)
+
+// cookieName takes the strongest prefix that the site allows. With __Host-, a
+// sibling host cannot plant a cookie of its own.
+func (s site) cookieName(name string) string {
+	switch {
+	case !s.isHTTPS():
+		return name
+	case s.base == "":
+		return "__Host-" + name
+	default:
+		return "__Secure-" + name
+	}
+}
+
+// setCookie deletes the cookie if it lasts no time. It is Lax, so that a link in
+// a ticket opens signed in. Anyone may claim https, since that only narrows where
+// their own cookie goes.
+func (c *call) setCookie(name, value string, lasts time.Duration) {
+	cookie := &http.Cookie{
+		Name: c.site.cookieName(name), Value: value, Path: "/", MaxAge: int(lasts.Seconds()),
+		HttpOnly: true, Secure: c.site.isHTTPS() || c.Scheme() == "https", SameSite: http.SameSiteLaxMode,
+	}
+	if c.site.base != "" {
+		cookie.Path = c.site.base
+	}
+	if lasts <= 0 {
+		cookie.MaxAge = -1
+	}
+	c.SetCookie(cookie)
+}
