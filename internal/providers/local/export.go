@@ -1,0 +1,107 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func (w workspace) Export(ctx context.Context) lifecycle.Tree {
+	return func(visit func(lifecycle.Entry, io.Reader) error) error {
+		err := w.attach(ctx, func(root *os.Root) error { return exporter{ctx, visit}.contents(root, lifecycle.Root) })
+		if err != nil {
+			return err
+		}
+		// Files that vanish are passed over, so a delete could cut the tree unnoticed.
+		return w.attach(ctx, func(*os.Root) error { return nil })
+	}
+}
+
+type exporter struct {
+	ctx   context.Context
+	visit func(lifecycle.Entry, io.Reader) error
+}
+
+func (e exporter) contents(dir *os.Root, path lifecycle.Path) error {
+	folder, err := openFolder(dir, ".")
+	if err != nil {
+		return unreadable(path, err)
+	}
+	names, err := folder.Readdirnames(0)
+	_ = folder.Close()
+	if err != nil {
+		return unreadable(path, err)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if err := e.ctx.Err(); err != nil {
+			return err
+		}
+		if err := e.child(dir, path.Child(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e exporter) child(dir *os.Root, path lifecycle.Path) error {
+	entry, err := describe(dir, path.Name(), path)
+	if err != nil {
+		return unreadable(path, err)
+	}
+	if len(path) > lifecycle.MaxPathLength {
+		entry.Problem = fmt.Sprintf("its path is longer than %d bytes", lifecycle.MaxPathLength)
+	}
+	if entry.Type == lifecycle.TypeFile {
+		return e.file(dir, entry)
+	}
+	switch err := e.visit(entry, nil); {
+	case errors.Is(err, fs.SkipDir):
+		return nil
+	case err != nil || entry.Type != lifecycle.TypeDir || entry.Problem != "":
+		return err
+	}
+	defer borrow(dir, entry, 0o500)()
+	// The dot makes this fail, not block, if the folder has just become a pipe.
+	inner, err := dir.OpenRoot(path.Name() + "/.")
+	if err != nil {
+		return unreadable(path, err)
+	}
+	defer inner.Close()
+	return e.contents(inner, path)
+}
+
+func (e exporter) file(dir *os.Root, entry lifecycle.Entry) error {
+	giveBack := borrow(dir, entry, 0o400)
+	opened, err := openRegular(dir, entry.Path.Name(), entry.Path)
+	giveBack()
+	if err != nil {
+		return unreadable(entry.Path, err)
+	}
+	defer opened.Close()
+	entry.Size, entry.Modified = opened.entry.Size, opened.entry.Modified
+	return e.visit(entry, &stream{e.ctx, io.LimitedReader{R: opened.opened, N: entry.Size}})
+}
+
+// borrow gives the owner rights that a command took away, so that the archive
+// made before a delete holds everything. Root needs none.
+func borrow(dir *os.Root, entry lifecycle.Entry, rights fs.FileMode) (giveBack func()) {
+	if entry.Mode&rights == rights || isRoot() || dir.Chmod(entry.Path.Name(), entry.Mode|rights) != nil {
+		return func() {}
+	}
+	return func() { _ = dir.Chmod(entry.Path.Name(), entry.Mode) }
+}
+
+// unreadable passes over what a command removed during the walk.
+func unreadable(path lifecycle.Path, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return explain(path, err)
+}

@@ -1,0 +1,166 @@
+// Package local keeps each sandbox in a folder on this machine, and runs its
+// commands under bubblewrap.
+//
+// The layout is a stored format:
+//
+//	<shard>/<id>/record.json   labels and state
+//	<shard>/<id>/workspace/    the sandbox's /workspace
+//	staging/                   sandboxes, records and uploads that are not whole yet
+//	trash/                     what is being deleted
+//
+// Every change is prepared in staging and lands with one rename, so a crash
+// never leaves half a sandbox, record or file in view.
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/sandboard/sandboard/internal/disk"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Options configure a [Provider].
+type Options struct {
+	// Dir holds the sandboxes. It is made if it is missing.
+	Dir string
+	// Bubblewrap is the program that confines commands. Empty means bwrap on PATH.
+	Bubblewrap string
+}
+
+// Provider is a [lifecycle.Provider], a [lifecycle.Lister] and a [lifecycle.Pauser].
+type Provider struct {
+	dir     string
+	jail    jail
+	tenancy tenancy
+}
+
+// New opens the folder, clears what a crash left in it, and finds out whether
+// commands can run.
+func New(opts Options) (*Provider, error) {
+	if opts.Dir == "" {
+		return nil, errors.New("the local provider needs a folder")
+	}
+	dir, err := filepath.Abs(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{dir: dir}
+	err = cmp.Or(os.MkdirAll(p.staging(), 0o700), os.MkdirAll(p.trash(), 0o700), disk.SyncDir(dir), disk.SyncDir(filepath.Dir(dir)))
+	if err != nil {
+		return nil, fmt.Errorf("prepare the folder for local sandboxes: %w", err)
+	}
+	p.sweep()
+	p.jail = newJail(cmp.Or(opts.Bubblewrap, "bwrap"), p.staging())
+	return p, nil
+}
+
+// Capabilities implements [lifecycle.Provider].
+func (p *Provider) Capabilities() lifecycle.Capabilities {
+	return lifecycle.Capabilities{Type: "local", Reconnect: true, ReadsWhilePaused: true, ExecProblem: p.jail.problem}
+}
+
+// Create implements [lifecycle.Provider].
+func (p *Provider) Create(ctx context.Context, req lifecycle.CreateRequest) (lifecycle.Remote, error) {
+	id := newID(lifecycle.Digest(req.Labels[lifecycle.LabelDigest]))
+	rec := record{Version: recordVersion, State: lifecycle.StateRunning, Labels: maps.Clone(req.Labels)}
+	if err := p.build(ctx, id, rec); err != nil {
+		return lifecycle.Remote{}, fmt.Errorf("%w: %w", lifecycle.ErrNotCreated, whenFull(err))
+	}
+	if err := disk.SyncDir(filepath.Dir(p.folder(id))); err != nil {
+		return lifecycle.Remote{}, err
+	}
+	return rec.remote(id), nil
+}
+
+func (p *Provider) build(ctx context.Context, id lifecycle.SandboxID, rec record) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	staged := filepath.Join(p.staging(), string(id))
+	if err := os.Mkdir(staged, 0o700); err != nil {
+		return err
+	}
+	defer os.RemoveAll(staged)
+	if err := makeWorkspace(filepath.Join(staged, workspaceName)); err != nil {
+		return err
+	}
+	if err := rec.write(filepath.Join(staged, recordName)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(filepath.Dir(p.folder(id)), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := cmp.Or(disk.SyncDir(staged), disk.SyncDir(p.dir)); err != nil {
+		return err
+	}
+	return os.Rename(staged, p.folder(id))
+}
+
+// Get implements [lifecycle.Provider].
+func (p *Provider) Get(ctx context.Context, id lifecycle.SandboxID) (lifecycle.Remote, error) {
+	rec, err := p.record(ctx, id)
+	if err != nil {
+		return lifecycle.Remote{}, err
+	}
+	return rec.remote(id), nil
+}
+
+// Delete implements [lifecycle.Provider].
+func (p *Provider) Delete(ctx context.Context, id lifecycle.SandboxID) error {
+	if err := ctx.Err(); err != nil || !validID(id) {
+		return err
+	}
+	trashed := filepath.Join(p.trash(), string(id))
+	return p.tenancy.evict(id, lifecycle.ErrSandboxGone, func() error {
+		err := os.Rename(p.folder(id), trashed)
+		if err == nil {
+			err = disk.SyncDir(filepath.Dir(p.folder(id)))
+		} else if errors.Is(p.absence(id, err), lifecycle.ErrSandboxGone) {
+			err = nil
+		}
+		if err != nil {
+			return err
+		}
+		return purge(trashed)
+	})
+}
+
+// Pause ends the sandbox's commands, and refuses writes until Resume.
+func (p *Provider) Pause(ctx context.Context, id lifecycle.SandboxID) error {
+	return p.tenancy.evict(id, lifecycle.ErrSandboxPaused, func() error { return p.setState(ctx, id, lifecycle.StatePaused) })
+}
+
+// Resume implements [lifecycle.Pauser].
+func (p *Provider) Resume(ctx context.Context, id lifecycle.SandboxID) error {
+	return p.tenancy.inTurn(id, func() error { return p.setState(ctx, id, lifecycle.StateRunning) })
+}
+
+// List implements [lifecycle.Lister]. A record that cannot be read fails a
+// search for its session, but only marks a listing of everything as incomplete.
+func (p *Provider) List(ctx context.Context, digest lifecycle.Digest, visit func(lifecycle.Remote)) error {
+	var unread error
+	err := p.eachID(digest, func(id lifecycle.SandboxID) error {
+		switch remote, err := p.Get(ctx, id); {
+		case errors.Is(err, lifecycle.ErrSandboxGone):
+		case err != nil:
+			unread = err
+		case digest == "" || remote.Labels[lifecycle.LabelDigest] == string(digest):
+			visit(remote)
+		}
+		return ctx.Err()
+	})
+	if err == nil && unread != nil && digest == "" {
+		return fmt.Errorf("%w: %w", lifecycle.ErrListIncomplete, unread)
+	}
+	return cmp.Or(err, unread, ctx.Err())
+}
+
+// Workspace implements [lifecycle.Provider].
+func (p *Provider) Workspace(id lifecycle.SandboxID) lifecycle.Workspace { return workspace{p, id} }

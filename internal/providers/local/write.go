@@ -1,0 +1,190 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboard/sandboard/internal/disk"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+const (
+	fileMode   fs.FileMode = 0o644
+	folderMode fs.FileMode = 0o755
+)
+
+// change runs work that needs the sandbox running, and that a pause or a delete ends.
+func (w workspace) change(ctx context.Context, work func(context.Context, *os.Root) error) error {
+	return w.p.tenancy.occupy(ctx, w.id, func(ctx context.Context) error {
+		rec, err := w.p.record(ctx, w.id)
+		if err != nil {
+			return err
+		}
+		if rec.State.Asleep() {
+			return lifecycle.ErrSandboxPaused
+		}
+		return w.attach(ctx, func(root *os.Root) error { return work(ctx, root) })
+	})
+}
+
+// Write receives the content outside the workspace, where no listing, command or
+// archive sees half of it, and where a slow sender holds up no pause or delete.
+func (w workspace) Write(ctx context.Context, path lifecycle.Path, content io.Reader) (lifecycle.Entry, error) {
+	// Refuse a bad path before a long upload, not after it.
+	err := w.change(ctx, func(ctx context.Context, root *os.Root) error {
+		_, err := destination(ctx, root, path)
+		return err
+	})
+	if err != nil {
+		return lifecycle.Entry{}, err
+	}
+	staged, err := os.CreateTemp(w.p.staging(), "upload-")
+	if err != nil {
+		return lifecycle.Entry{}, whenFull(err)
+	}
+	defer os.Remove(staged.Name())
+	defer staged.Close()
+	if err := receive(ctx, staged, path, content, make([]byte, 256<<10)); err != nil {
+		return lifecycle.Entry{}, err
+	}
+	var entry lifecycle.Entry
+	err = w.change(ctx, func(ctx context.Context, root *os.Root) error {
+		to, err := destination(ctx, root, path)
+		if err != nil {
+			return err
+		}
+		info, err := install(root, staged, to)
+		if err == nil {
+			entry = entryOf(path, info)
+		}
+		return explain(path, err)
+	})
+	return entry, err
+}
+
+// destination returns the real path and the mode of the file that a write makes.
+func destination(ctx context.Context, root *os.Root, path lifecycle.Path) (lifecycle.Entry, error) {
+	lookup := lookupIn(ctx, root)
+	at, err := lookup.Follow(path)
+	if err != nil {
+		return lifecycle.Entry{}, explain(path, err)
+	}
+	old, err := lookup(at)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return lifecycle.Entry{Path: at, Mode: fileMode}, nil
+	case err == nil && old.Type != lifecycle.TypeFile:
+		return old, lifecycle.NotFile(path, old.Type)
+	}
+	return old, explain(path, err)
+}
+
+// receive copies content into a file. The sender's errors pass through as they are.
+func receive(ctx context.Context, to *os.File, path lifecycle.Path, content io.Reader, buffer []byte) error {
+	_, err := io.CopyBuffer(sink{ctx, to, path}, struct{ io.Reader }{content}, buffer)
+	return err
+}
+
+type sink struct {
+	ctx  context.Context
+	file *os.File
+	path lifecycle.Path
+}
+
+func (s sink) Write(p []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := s.file.Write(p)
+	return n, explain(s.path, err)
+}
+
+func install(root *os.Root, staged *os.File, to lifecycle.Entry) (fs.FileInfo, error) {
+	handOver(unix.AT_FDCWD, staged.Name())
+	if err := cmp.Or(staged.Chmod(to.Mode), staged.Sync()); err != nil {
+		return nil, err
+	}
+	parent, err := makeFolder(root, to.Path.Parent())
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(unix.Renameat(unix.AT_FDCWD, staged.Name(), fd(parent), to.Path.Name()), disk.SyncClose(parent)); err != nil {
+		return nil, err
+	}
+	return staged.Stat()
+}
+
+// makeFolder opens a folder, first making it and its parents if need be.
+func makeFolder(root *os.Root, path lifecycle.Path) (*os.File, error) {
+	folder, err := openFolder(root, path.Rel())
+	if !errors.Is(err, fs.ErrNotExist) || path == lifecycle.Root {
+		return folder, err
+	}
+	parent, err := makeFolder(root, path.Parent())
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(mkdir(parent, path.Name()), disk.SyncClose(parent)); err != nil {
+		return nil, err
+	}
+	return openFolder(root, path.Rel())
+}
+
+// mkdir accepts a name that is taken: opening it shows whether it is a folder.
+func mkdir(parent *os.File, name string) error {
+	err := unix.Mkdirat(fd(parent), name, uint32(folderMode))
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	handOver(fd(parent), name)
+	return err
+}
+
+func makeWorkspace(dir string) error {
+	err := os.Mkdir(dir, folderMode)
+	handOver(unix.AT_FDCWD, dir)
+	return err
+}
+
+func fd(file *os.File) int { return int(file.Fd()) }
+
+// Remove moves the path to the trash first, so that it goes whole or not at all.
+func (w workspace) Remove(ctx context.Context, path lifecycle.Path) error {
+	if path == lifecycle.Root {
+		return lifecycle.Invalid("%s cannot itself be removed", path)
+	}
+	trashed := filepath.Join(w.p.trash(), lifecycle.NewID[string]("removed-"))
+	err := w.change(ctx, func(ctx context.Context, root *os.Root) error {
+		entry, err := reachItself(ctx, root, path)
+		if err != nil {
+			return err
+		}
+		return explain(path, moveOut(root, entry, trashed))
+	})
+	if err != nil {
+		return err
+	}
+	return explain(path, purge(trashed))
+}
+
+func moveOut(root *os.Root, entry lifecycle.Entry, to string) error {
+	parent, err := openFolder(root, entry.Path.Parent().Rel())
+	if err != nil {
+		return err
+	}
+	move := func() error { return unix.Renameat(fd(parent), entry.Path.Name(), unix.AT_FDCWD, to) }
+	// Moving a folder rewrites its "..", which takes the right to write to it.
+	if err = move(); errors.Is(err, fs.ErrPermission) && entry.Type == lifecycle.TypeDir && root.Chmod(entry.Path.Rel(), 0o700) == nil {
+		if err = move(); err != nil {
+			_ = root.Chmod(entry.Path.Rel(), entry.Mode)
+		}
+	}
+	return cmp.Or(err, disk.SyncClose(parent))
+}
