@@ -90,7 +90,7 @@ func decode(text []byte, into *Config) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		return err
+		return fmt.Errorf("%w; look for a tab or a no-break space, or a value with { or : that lacks quotes", err)
 	}
 	for err := decoder.Decode(&next); !errors.Is(err, io.EOF); err = decoder.Decode(&next) {
 		if err != nil {

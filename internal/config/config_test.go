@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -87,11 +88,11 @@ policy:
 
 func TestSizesAndNetworks(t *testing.T) {
 	cfg := parse(t, `
-providers: [{name: box, type: docker, image: x, memory: 512 MiB, user: 1000}]
+providers: [{name: box, type: docker, image: x, memory: 512 MiB, user: 1000, cpus: "0.5"}]
 archives: {max_size: 1.5gb}
 access: {trusted_proxies: [127.0.0.1, "::1", 192.0.2.0/24]}
 `)
-	if p := cfg.Providers[0]; p.Memory != 512<<20 || p.User != "1000" || cfg.Archives.MaxSize != 1_500_000_000 {
+	if p := cfg.Providers[0]; p.Memory != 512<<20 || p.User != "1000" || p.CPUs != 0.5 || cfg.Archives.MaxSize != 1_500_000_000 {
 		t.Errorf("got %+v", cfg)
 	}
 	want := []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32"), netip.MustParsePrefix("::1/128"), netip.MustParsePrefix("192.0.2.0/24")}
@@ -118,7 +119,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"policy: {brake: {share: 25}}":                                "policy.brake.share must be between 0 and 1",
 		"policy: {brake: {share: .nan}}":                              "policy.brake.share must be between 0 and 1",
 		"policy: 5":                                                   "policy: must hold lines",
-		`policy: {reap_after: "${EMPTY}"}`:                            "policy.reap_after: the environment variable EMPTY is empty",
+		`policy: {reap_after: "${EMPTY}"}`:                            "policy.reap_after: is empty",
 		`providers: [{api_key: "${NO_SUCH_KEY}"}]`:                    "providers[0].api_key: the environment variable NO_SUCH_KEY is not set",
 		`providers: [{api_key: "${KEY"}]`:                             "providers[0].api_key: a ${ is never closed",
 		"providers: []":                                               "providers is empty",
@@ -133,7 +134,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"policy: {}\npolicy: {}":                                      `"policy" already defined`,
 		"policy: {}\n---\narchives: {}":                               "a second document",
 		"policy: &a {<<: *a}":                                         "contains itself",
-		"policy:\n\tscan_every: 1s":                                   "line 2",
+		"policy:\n\tscan_every: 1s":                                   "look for a tab",
 		strings.Repeat("#", config.MaxSize+1):                         "the limit of 1.0 MiB",
 		"providers: [{name: a, type: local, memory: 1GB}]":            "providers[0].memory is a setting of type docker",
 		"providers: [{name: a, type: e2b, timeout: 0s}]":              "providers[0].timeout must be positive",
@@ -162,4 +163,38 @@ func TestLoadReportsEveryProblemAndNoSecret(t *testing.T) {
 			t.Errorf("%q lacks %q", err, want)
 		}
 	}
+}
+
+func TestTheManualNamesEveryKeyAndItsExamplesLoad(t *testing.T) {
+	for _, name := range []string{"E2B_API_KEY", "OIDC_SECRET"} {
+		t.Setenv(name, "secret")
+	}
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(manual), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	if cfg := parse(t, example); len(cfg.Providers) != 3 {
+		t.Errorf("the example has providers %+v", cfg.Providers)
+	}
+	if _, err := config.Load("../../deploy/sandboard.yaml"); err != nil {
+		t.Error(err)
+	}
+	var visit func(reflect.Type)
+	visit = func(typ reflect.Type) {
+		switch typ.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Map:
+			visit(typ.Elem())
+		case reflect.Struct:
+			for field := range typ.Fields() {
+				key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+				if !regexp.MustCompile("[`.{ ]" + key + "[`.,}]").Match(manual) {
+					t.Errorf("docs/configuration.md does not name %s", key)
+				}
+				visit(field.Type)
+			}
+		}
+	}
+	visit(reflect.TypeFor[config.Config]())
 }

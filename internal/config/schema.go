@@ -106,12 +106,21 @@ func (c *checker) checkScalar(node *yaml.Node, key string, want reflect.Type) {
 		c.refuse(node, key, "must be a single value")
 		return
 	}
-	if !c.expand(node, key, want) {
+	if !c.expand(node, key) {
+		return
+	}
+	// The key decides the type, not the quotes, which a variable often needs.
+	node.Tag, node.Style = "", 0
+	if want.Kind() == reflect.String {
+		node.Tag = "!!str"
+	}
+	if node.ShortTag() == "!!null" {
+		c.refuse(node, key, "is empty")
 		return
 	}
 	err := node.Decode(reflect.New(want).Interface())
 	// The decoder would round 1.5 down without a word.
-	if _, mistyped := errors.AsType[*yaml.TypeError](err); mistyped || want.Kind() == reflect.Int && node.ShortTag() != "!!int" {
+	if _, mistyped := errors.AsType[*yaml.TypeError](err); mistyped || want.Kind() == reflect.Int && node.ShortTag() == "!!float" {
 		c.refuse(node, key, "must be %s, not %q", expected[want.Kind()], node.Value)
 	} else if err != nil {
 		c.refuse(node, key, "%v", err)
@@ -122,7 +131,7 @@ var variable = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 
 // expand replaces ${NAME} in a value that is already parsed, so that nothing
 // in a variable is read as YAML. "$${" stands for "${".
-func (c *checker) expand(node *yaml.Node, key string, want reflect.Type) (ok bool) {
+func (c *checker) expand(node *yaml.Node, key string) (ok bool) {
 	if c.expanded[node] || !variable.MatchString(node.Value) {
 		return true
 	}
@@ -138,18 +147,11 @@ func (c *checker) expand(node *yaml.Node, key string, want reflect.Type) (ok boo
 			c.refuse(node, key, "a ${ is never closed; write $${ for the characters themselves")
 		case !set:
 			c.refuse(node, key, "the environment variable %s is not set", name)
-		case value == "" && want.Kind() != reflect.String:
-			c.refuse(node, key, "the environment variable %s is empty", name)
 		default:
 			return value
 		}
 		ok = false
 		return ""
 	})
-	// Quotes around a variable are there for YAML's sake, and do not make a number text.
-	node.Tag, node.Style = "", 0
-	if want.Kind() == reflect.String {
-		node.Tag = "!!str"
-	}
 	return ok
 }

@@ -1,0 +1,24 @@
+FROM --platform=$BUILDPLATFORM golang:1.26-bookworm AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS TARGETARCH VERSION=unknown
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /dashboard ./cmd/dashboard
+
+# There is no bubblewrap, which a container's default profile would not let run.
+# Commands need a docker or e2b provider.
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates curl \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 sandboard \
+    && install -d -o sandboard -m 0700 /data
+COPY --from=build /dashboard /usr/local/bin/dashboard
+USER 10001
+ENV SANDBOARD_DATA=/data SANDBOARD_LISTEN=0.0.0.0:8080 SANDBOARD_LOG_FORMAT=json
+VOLUME /data
+EXPOSE 8080
+HEALTHCHECK CMD curl -fsS "http://127.0.0.1:${SANDBOARD_LISTEN##*:}/healthz" || exit 1
+ENTRYPOINT ["dashboard"]

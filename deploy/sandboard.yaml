@@ -1,0 +1,10 @@
+# The configuration that compose.yaml mounts. docs/configuration.md lists every key.
+providers:
+  - name: box
+    type: docker
+    host: unix:///var/run/docker.sock
+    image: python:3.13-slim
+    memory: 1GiB
+    cpus: 1
+archives:
+  exclude: [node_modules, .venv]
