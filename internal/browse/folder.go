@@ -1,0 +1,155 @@
+package browse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Limits on listing one folder.
+const (
+	PageSize         = 200
+	MaxFolderEntries = 2_000_000
+	MaxFolderTime    = 20 * time.Second
+	MaxPatternLength = 255
+)
+
+// Query picks a page of a folder.
+type Query struct {
+	Order Order
+	// Filter keeps the names that match it, as in [Find].
+	Filter string
+	// Around asks for the page that holds this entry, or would hold it. Paging
+	// by an entry costs the same at any depth. The default is the first page.
+	Around *lifecycle.Entry
+}
+
+// Page is a part of a folder.
+type Page struct {
+	Entries []lifecycle.Entry
+	// Skipped entries come before these, of Matched in all. Total ignores the filter.
+	Skipped, Matched, Total int
+	// Earlier and Later are an entry of the page before and of the page after.
+	Earlier, Later *lifecycle.Entry
+	// Previous and Next are the files on either side of Query.Around.
+	Previous, Next *lifecycle.Entry
+	// Cut says why not every entry was looked at.
+	Cut string
+}
+
+// cut ends a bounded piece of work early, and says why in a sentence.
+type cut string
+
+func (c cut) Error() string { return string(c) }
+
+// whyCut tells a limit that was reached from a failure.
+func whyCut(ctx context.Context, err error) (string, error) {
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if why, ok := errors.AsType[cut](err); ok {
+		return string(why), nil
+	}
+	return "", err
+}
+
+// List reads a folder once, and keeps only the entries near the page.
+func List(ctx context.Context, files lifecycle.Files, dir lifecycle.Path, q Query) (Page, error) {
+	matches, err := matcher(q.Filter)
+	if err != nil {
+		return Page{}, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, MaxFolderTime,
+		cut(fmt.Sprintf("The listing stopped at its limit of %s, so entries are missing.", MaxFolderTime)))
+	defer cancel()
+
+	var page Page
+	before := least{n: PageSize + 1, compare: func(a, b lifecycle.Entry) int { return q.Order.compare(b, a) }}
+	after := least{n: PageSize + 1, compare: q.Order.compare}
+	err = files.List(ctx, dir, func(entry lifecycle.Entry) error {
+		if page.Total == MaxFolderEntries {
+			return cut("The listing stopped at its limit of " + humanize.Comma(MaxFolderEntries) + " entries.")
+		}
+		page.Total++
+		if q.Around != nil && entry.Path == q.Around.Path {
+			// A growing file may have changed its place since it was described.
+			entry = *q.Around
+		}
+		switch {
+		case !matches(entry.Path.Name()):
+		case q.Around != nil && q.Order.compare(entry, *q.Around) < 0:
+			before.add(entry)
+		default:
+			after.add(entry)
+		}
+		return ctx.Err()
+	})
+	if page.Cut, err = whyCut(ctx, err); err != nil {
+		return Page{}, err
+	}
+
+	near := before.sorted()
+	slices.Reverse(near)
+	at := len(near)
+	near = append(near, after.sorted()...)
+	page.Matched = before.seen + after.seen
+	page.Skipped = max(0, min(before.seen, page.Matched-1)) / PageSize * PageSize
+	start := at - (before.seen - page.Skipped)
+	page.Entries = near[start:min(start+PageSize, len(near))]
+	page.Earlier, page.Later = entryAt(near, start-1), entryAt(near, start+PageSize)
+	if q.Around != nil {
+		page.Previous = fileAt(near, at-1)
+		if at < len(near) && near[at].Path == q.Around.Path {
+			at++
+		}
+		page.Next = fileAt(near, at)
+	}
+	return page, nil
+}
+
+func entryAt(entries []lifecycle.Entry, i int) *lifecycle.Entry {
+	if i < 0 || i >= len(entries) {
+		return nil
+	}
+	return &entries[i]
+}
+
+func fileAt(entries []lifecycle.Entry, i int) *lifecycle.Entry {
+	if entry := entryAt(entries, i); entry != nil && entry.Type != lifecycle.TypeDir {
+		return entry
+	}
+	return nil
+}
+
+// matcher accepts a name that holds the pattern, or that matches it as a
+// wildcard such as *.csv, in any letter case.
+func matcher(pattern string) (func(name string) bool, error) {
+	if len(pattern) > MaxPatternLength {
+		return nil, lifecycle.Invalid("the name to look for is %d bytes long; the limit is %d", len(pattern), MaxPatternLength)
+	}
+	pattern = strings.ToLower(strings.TrimSpace(pattern))
+	if pattern == "" {
+		return func(string) bool { return true }, nil
+	}
+	wild := strings.ContainsAny(pattern, "*?")
+	return func(name string) bool {
+		name = strings.ToLower(name)
+		if strings.Contains(name, pattern) {
+			return true
+		}
+		if !wild {
+			return false
+		}
+		// A malformed wildcard is just text that did not match.
+		matched, _ := path.Match(pattern, name)
+		return matched
+	}, nil
+}

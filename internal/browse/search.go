@@ -1,0 +1,169 @@
+package browse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Limits on searching a workspace.
+const (
+	MaxResults       = 200
+	MaxSearchEntries = 500_000
+	MaxSearchTime    = 10 * time.Second
+	// maxQueuedBytes bounds the paths of the folders that wait to be listed.
+	maxQueuedBytes = 16 << 20
+	// listsAtOnce hides a remote provider's latency.
+	listsAtOnce = 4
+)
+
+// bulky folders are made by tools, and are searched last, so that a search that
+// is cut has seen the agent's own files.
+var bulky = []string{"node_modules", ".git", ".venv", "venv", "site-packages", "__pycache__", ".cache"}
+
+// Results are the best entries of a search.
+type Results struct {
+	Entries []lifecycle.Entry
+	// Matched entries were found among Searched.
+	Matched, Searched int
+	// Unreadable counts the folders that could not be listed.
+	Unreadable int
+	// Cut says why a part of the workspace was not searched.
+	Cut string
+}
+
+// Find looks through the workspace for names that hold the pattern, or match it
+// as a wildcard, in any letter case. A pattern with a slash is tried on whole
+// paths. Exact names come first, then the shallowest. Links are not followed.
+func Find(ctx context.Context, files lifecycle.Files, pattern string) (Results, error) {
+	matches, err := matcher(pattern)
+	if err != nil {
+		return Results{}, err
+	}
+	pattern = strings.TrimSpace(pattern)
+	keep := func(e lifecycle.Entry) bool { return matches(e.Path.Name()) }
+	if strings.Contains(pattern, "/") {
+		keep = func(e lifecycle.Entry) bool { return matches(string(e.Path)) || matches(e.Path.Rel()) }
+	}
+	rank := func(e lifecycle.Entry) int {
+		depth := strings.Count(string(e.Path), "/")
+		if strings.EqualFold(e.Path.Name(), pattern) {
+			return depth - lifecycle.MaxPathLength
+		}
+		return depth
+	}
+	return search(ctx, files, keep, func(a, b lifecycle.Entry) int {
+		if c := cmp.Compare(rank(a), rank(b)); c != 0 {
+			return c
+		}
+		return compareNames(string(a.Path), string(b.Path))
+	})
+}
+
+// Recent returns the files that changed last, newest first.
+func Recent(ctx context.Context, files lifecycle.Files) (Results, error) {
+	isFile := func(e lifecycle.Entry) bool { return e.Type == lifecycle.TypeFile }
+	return search(ctx, files, isFile, func(a, b lifecycle.Entry) int {
+		return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(a.Path, b.Path))
+	})
+}
+
+// walk goes through a workspace breadth first.
+type walk struct {
+	files lifecycle.Files
+	keep  func(lifecycle.Entry) bool
+
+	mu          sync.Mutex
+	next, last  []lifecycle.Path
+	queuedBytes int
+	best        least
+	results     Results
+}
+
+func search(ctx context.Context, files lifecycle.Files, keep func(lifecycle.Entry) bool, compare func(a, b lifecycle.Entry) int) (Results, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, MaxSearchTime,
+		cut(fmt.Sprintf("The search stopped at its limit of %s.", MaxSearchTime)))
+	defer cancel()
+	w := walk{files: files, keep: keep, next: []lifecycle.Path{lifecycle.Root}, best: least{n: MaxResults, compare: compare}}
+	var err error
+	for err == nil && len(w.next)+len(w.last) > 0 {
+		err = w.level(ctx)
+	}
+	if w.results.Cut, err = whyCut(ctx, err); err != nil {
+		return Results{}, err
+	}
+	w.results.Entries, w.results.Matched = w.best.sorted(), w.best.seen
+	return w.results, nil
+}
+
+func (w *walk) level(ctx context.Context) error {
+	dirs := w.next
+	if w.next = nil; len(dirs) == 0 {
+		dirs, w.last = w.last, nil
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(listsAtOnce)
+	for _, dir := range dirs {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error { return w.list(groupCtx, dir) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
+}
+
+func (w *walk) list(ctx context.Context, dir lifecycle.Path) error {
+	err := w.files.List(ctx, dir, func(entry lifecycle.Entry) error { return cmp.Or(ctx.Err(), w.visit(entry)) })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queuedBytes -= len(dir)
+	if dir != lifecycle.Root && onlyThisPath(err) {
+		w.results.Unreadable++
+		return nil
+	}
+	return err
+}
+
+func (w *walk) visit(entry lifecycle.Entry) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.results.Searched == MaxSearchEntries:
+		return cut("The search stopped at its limit of " + humanize.Comma(MaxSearchEntries) + " entries.")
+	case w.queuedBytes > maxQueuedBytes:
+		return cut("The search stopped because there are too many folders.")
+	}
+	w.results.Searched++
+	if w.keep(entry) {
+		w.best.add(entry)
+	}
+	switch {
+	case entry.Type != lifecycle.TypeDir:
+		return nil
+	case entry.Problem != "" || len(entry.Path) > lifecycle.MaxPathLength:
+		w.results.Unreadable++
+		return nil
+	case slices.Contains(bulky, entry.Path.Name()):
+		w.last = append(w.last, entry.Path)
+	default:
+		w.next = append(w.next, entry.Path)
+	}
+	w.queuedBytes += len(entry.Path)
+	return nil
+}
+
+// onlyThisPath reports whether err is about one path, which has gone or is
+// closed to us, and not about the workspace.
+func onlyThisPath(err error) bool {
+	code := lifecycle.CodeOf(err)
+	return code == lifecycle.CodeFileNotFound || code == lifecycle.CodeInvalid || code == lifecycle.CodeForbidden
+}

@@ -1,0 +1,239 @@
+// Package preview turns a file that may be hostile or huge into a bounded, safe
+// view of one part of it. A view that cannot be made falls back to text or hex,
+// and says why.
+package preview
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// MaxTime bounds the making of one rich view.
+const MaxTime = 10 * time.Second
+
+// View is a way to look at a file.
+type View string
+
+// The views. Every file has the last two.
+const (
+	ViewBest View = ""
+	ViewText View = "text"
+	ViewHex  View = "hex"
+)
+
+// Options say which part of a file to show, and how. The zero value is the
+// start of its best view.
+type Options struct {
+	View View
+	// Encoding is the name of one of [Encodings]. A BOM overrules it.
+	Encoding string
+	// Position picks a page of text or hex.
+	Position Position
+	// Row is the first row of a table to show, from 1.
+	Row int
+	// Separator is the name of one of [Separators].
+	Separator string
+	// Sheet is the number of a workbook's sheet, from 1.
+	Sheet int
+	// Links leads from a document to other files of its workspace.
+	Links Links
+}
+
+// Position is a place in a file. The zero value is its start.
+type Position struct {
+	Offset int64
+	// Before asks for the page that ends at Offset, not the one that starts there.
+	// An offset past the end of the file stands for its end.
+	Before bool
+}
+
+// Window is the part of a file that a page shows, in bytes.
+type Window struct{ Start, End, Size int64 }
+
+// Whole reports whether the page shows everything.
+func (w Window) Whole() bool { return w.Start == 0 && w.End >= w.Size }
+
+// Links makes the addresses of a workspace's files.
+type Links interface {
+	// Page shows a file or a folder.
+	Page(lifecycle.Path) string
+	// Image gives the bytes of an image.
+	Image(lifecycle.Path) string
+}
+
+// Preview is a view of a file.
+type Preview struct {
+	Entry lifecycle.Entry
+	// Kind is what the file is, whichever view is shown.
+	Kind Kind
+	// Body is a [*Text], [*Hex], [*Table], [*Document], [*Notebook], [Media] or
+	// [Frame], and nil for an empty file.
+	Body Body
+	// View is the view that Body holds.
+	View View
+	// Fallback says why that is not the view that was asked for.
+	Fallback string
+	// Notes say what was cut or is odd.
+	Notes []string
+	// Encoding is how bytes were read as text, if they were.
+	Encoding Encoding
+	// BOM is set if the file itself named its encoding, and Misread if some bytes
+	// are not valid in it.
+	BOM, Misread bool
+}
+
+// Body is the content of a [Preview].
+type Body interface{ body() }
+
+// Media is a file that the browser shows by itself.
+type Media struct{}
+
+// Frame is a web page, to be shown from [WriteFrame] in a sandboxed frame.
+type Frame struct{}
+
+func (*Text) body()     {}
+func (*Hex) body()      {}
+func (*Table) body()    {}
+func (*Document) body() {}
+func (*Notebook) body() {}
+func (Media) body()     {}
+func (Frame) body()     {}
+
+// subject is one file on its way to a preview.
+type subject struct {
+	*source
+	opts Options
+	out  *Preview
+}
+
+// Render makes a preview. It fails only for bad options, or if the file cannot
+// be read.
+func Render(ctx context.Context, file lifecycle.File, opts Options) (*Preview, error) {
+	s, err := open(ctx, file, opts)
+	if err != nil {
+		return nil, err
+	}
+	p := s.out
+	if s.size == 0 {
+		return p, nil
+	}
+	if opts.View == ViewBest && p.Kind.Rich() {
+		body, err := s.rich()
+		switch {
+		case err == nil:
+			p.Body = body
+			return p, nil
+		case ctx.Err() != nil || s.err != nil:
+			return nil, cmp.Or(ctx.Err(), s.err)
+		}
+		p.Notes, p.Fallback = nil, fmt.Sprintf("This cannot be shown as %s: %s.", p.Kind.noun(), err)
+	}
+	switch {
+	case opts.View == ViewHex, opts.View == ViewBest && !s.looksLikeText():
+		if opts.View == ViewBest && p.Kind.textual() {
+			p.Fallback = "This is not UTF-8 text: it holds NUL bytes."
+			p.Encoding, p.Misread = s.encoding, true
+		}
+		p.View = ViewHex
+		p.Body, err = s.hex()
+	default:
+		p.View = ViewText
+		p.Body, err = s.text(s.source, s.lexer())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func open(ctx context.Context, file lifecycle.File, opts Options) (*subject, error) {
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
+	src, err := newSource(ctx, file, opts.Encoding, opts.Position == Position{})
+	if err != nil {
+		return nil, err
+	}
+	out := &Preview{Entry: file.Entry(), Kind: src.kind(), BOM: src.start > 0}
+	return &subject{source: src, opts: opts, out: out}, nil
+}
+
+func (o Options) check() error {
+	switch _, known := separatorNamed(o.Separator); {
+	case o.View != ViewBest && o.View != ViewText && o.View != ViewHex:
+		return lifecycle.Invalid("view %q must be text or hex", o.View)
+	case o.Separator != "" && !known:
+		return lifecycle.Invalid("separator %q must be comma, semicolon, tab or pipe", o.Separator)
+	case o.Position.Offset < 0 || o.Row < 0 || o.Sheet < 0:
+		return lifecycle.Invalid("an offset, row or sheet may not be negative")
+	}
+	return nil
+}
+
+var errTooSlow = fmt.Errorf("reading it takes longer than the limit of %s", MaxTime)
+
+// rich makes the view that is special to the file's kind. Its error is a clause
+// for the reader.
+func (s *subject) rich() (body Body, err error) {
+	outer := s.ctx
+	ctx, cancel := context.WithTimeoutCause(outer, MaxTime, errTooSlow)
+	s.ctx = ctx
+	defer func() {
+		// Parsers of other people's making are being fed hostile bytes.
+		if recover() != nil {
+			err = errors.New("its parser failed")
+		}
+		if ctx.Err() != nil && outer.Err() == nil {
+			s.err = nil
+			if err != nil {
+				err = errTooSlow
+			}
+		}
+		s.ctx = outer
+		cancel()
+	}()
+	if s.out.Kind.textual() && !s.looksLikeText() {
+		return nil, errors.New("it is not text")
+	}
+	switch s.out.Kind {
+	case KindMarkdown:
+		return s.markdown()
+	case KindCSV:
+		return s.csv()
+	case KindWorkbook:
+		return s.workbook()
+	case KindJSON:
+		return s.json()
+	case KindJSONLines:
+		return s.jsonLines()
+	case KindNotebook:
+		return s.notebook()
+	case KindZip:
+		return s.zipListing()
+	case KindTar:
+		return s.tarListing()
+	case KindHTML:
+		return s.frame()
+	default:
+		return s.media()
+	}
+}
+
+func (s *subject) note(format string, args ...any) {
+	s.out.Notes = append(s.out.Notes, fmt.Sprintf(format, args...))
+}
+
+func tooBig(what string, limit int64) error {
+	return fmt.Errorf("%s larger than the limit of %s", what, humanize.IBytes(uint64(limit)))
+}
+
+func tooMany(what string, limit int64) error {
+	return fmt.Errorf("it has more than the limit of %s %s", humanize.Comma(limit), what)
+}

@@ -1,0 +1,154 @@
+package preview
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// sniffBytes is how much of a file decides what it is.
+const sniffBytes = 4096
+
+// source reads parts of a file. On a remote provider each read is a round trip,
+// so it keeps the file's head.
+type source struct {
+	ctx  context.Context
+	file lifecycle.File
+	size int64
+	head []byte
+	// Text starts at start, after any BOM.
+	encoding Encoding
+	start    int64
+	chosen   bool
+	// err is the first failure to read, which a parser may hide or reword. It
+	// must not be reported as a fault of the content.
+	err error
+}
+
+func newSource(ctx context.Context, file lifecycle.File, encoding string, firstPage bool) (*source, error) {
+	s := &source{ctx: ctx, file: file, size: file.Entry().Size, chosen: encoding != ""}
+	var err error
+	if s.encoding, err = encodingNamed(encoding); err != nil {
+		return nil, err
+	}
+	length := int64(sniffBytes)
+	if firstPage {
+		length += PageBytes
+	}
+	if s.head, err = s.read(0, length); err != nil {
+		return nil, err
+	}
+	if marked, ok := encodingByBOM(s.head); ok {
+		s.encoding, s.start = marked, int64(len(marked.bom))
+	}
+	return s, nil
+}
+
+// inMemory is a source of UTF-8 text that a view has made.
+func inMemory(text []byte) *source {
+	return &source{head: text, size: int64(len(text)), encoding: utf8Encoding}
+}
+
+func (s *source) sniff() []byte { return s.head[:min(len(s.head), sniffBytes)] }
+
+func (s *source) looksLikeText() bool {
+	return s.chosen || s.start > 0 || !bytes.Contains(s.sniff(), []byte{0})
+}
+
+// read gives fewer than length bytes only at the end of the file.
+func (s *source) read(offset, length int64) ([]byte, error) {
+	length = min(length, s.size-offset)
+	switch {
+	case length <= 0:
+		return nil, nil
+	case offset+length <= int64(len(s.head)):
+		return s.head[offset : offset+length], nil
+	}
+	r, err := s.stream(offset, length)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	data := make([]byte, length)
+	n, _ := io.ReadFull(r, data) // A file that has shrunk is no failure.
+	return data[:n], s.err
+}
+
+func (s *source) stream(offset, length int64) (io.ReadCloser, error) {
+	if length = min(length, s.size-offset); offset+length <= int64(len(s.head)) {
+		return io.NopCloser(bytes.NewReader(s.head[offset : offset+length])), nil
+	}
+	r, err := s.file.Read(s.ctx, offset, length)
+	if err != nil {
+		s.err = cmp.Or(s.err, err)
+		return nil, err
+	}
+	return watched{r, s}, nil
+}
+
+type watched struct {
+	io.ReadCloser
+	s *source
+}
+
+func (w watched) Read(p []byte) (n int, err error) {
+	if err = context.Cause(w.s.ctx); err == nil {
+		n, err = w.ReadCloser.Read(p)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.s.err = cmp.Or(w.s.err, err)
+	}
+	return n, err
+}
+
+// blocks gives a source random access, a block at a time.
+type blocks struct {
+	*source
+	offset int64
+	block  []byte
+}
+
+const blockBytes = 512 << 10
+
+func (s *source) randomAccess() *blocks { return &blocks{source: s, block: s.head} }
+
+func (b *blocks) ReadAt(p []byte, offset int64) (n int, err error) {
+	if offset < 0 {
+		return 0, errors.New("it points before its own start")
+	}
+	for n < len(p) {
+		at := offset + int64(n)
+		if at < b.offset || at >= b.offset+int64(len(b.block)) {
+			b.offset = at / blockBytes * blockBytes
+			if b.block, err = b.read(b.offset, blockBytes); err != nil {
+				return n, err
+			}
+			if at >= b.offset+int64(len(b.block)) {
+				return n, io.EOF
+			}
+		}
+		n += copy(p[n:], b.block[at-b.offset:])
+	}
+	return n, nil
+}
+
+// capped fails with its own error once left bytes have been read, where
+// [io.LimitReader] would pass for the end of the file.
+type capped struct {
+	from io.Reader
+	left int64
+	err  error
+}
+
+func (c *capped) Read(p []byte) (int, error) {
+	if c.left <= 0 {
+		return 0, c.err
+	}
+	n, err := c.from.Read(p[:min(int64(len(p)), c.left)])
+	c.left -= int64(n)
+	return n, err
+}
