@@ -1,0 +1,166 @@
+package e2b
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+type pathRequest struct {
+	Path lifecycle.Path `json:"path"`
+}
+
+// envdEntry gives a link its target's type and mode.
+type envdEntry struct {
+	Type          string      `json:"type"`
+	Size          int64       `json:"size,string"`
+	Mode          fs.FileMode `json:"mode"`
+	Modified      time.Time   `json:"modifiedTime"`
+	SymlinkTarget string      `json:"symlinkTarget"`
+}
+
+// statDirectly uses envd's own Stat, which starts no process, where no link can
+// lead it astray: at the top of the workspace. It returns the zero entry if
+// the script must be asked instead.
+func (w workspace) statDirectly(ctx context.Context, path lifecycle.Path) (lifecycle.Entry, error) {
+	if path.Parent() != lifecycle.Root || !utf8.ValidString(string(path)) {
+		return lifecycle.Entry{}, nil
+	}
+	var reply struct {
+		Entry envdEntry `json:"entry"`
+	}
+	err := w.rpc(ctx, "filesystem.Filesystem/Stat", pathRequest{path}, &reply)
+	e := reply.Entry
+	entry := lifecycle.Entry{Path: path, Type: lifecycle.TypeOther, Size: e.Size, Modified: e.Modified, Mode: e.Mode.Perm()}
+	switch code := refusalOf(err).rpcCode; {
+	case code == codeNotFound && path == lifecycle.Root:
+		// Until something is written it may not exist, and looking must not make it.
+		return lifecycle.Entry{Path: path, Type: lifecycle.TypeDir, Mode: 0o755}, nil
+	case code == codeNotFound:
+		return lifecycle.Entry{}, lifecycle.FileNotFound(path)
+	case code == codeInternal || e.SymlinkTarget != "":
+		return lifecycle.Entry{}, nil
+	case err != nil:
+		return lifecycle.Entry{}, err
+	case e.Type == "FILE_TYPE_FILE":
+		entry.Type = lifecycle.TypeFile
+	case e.Type == "FILE_TYPE_DIRECTORY":
+		entry.Type = lifecycle.TypeDir
+	default:
+		return lifecycle.Entry{}, nil
+	}
+	return entry, nil
+}
+
+// Stat implements [lifecycle.Files].
+func (w workspace) Stat(ctx context.Context, path lifecycle.Path) (lifecycle.Entry, error) {
+	if entry, err := w.statDirectly(ctx, path); err != nil || entry.Type != "" {
+		return entry, err
+	}
+	entry, target, err := w.inspect(ctx, opStat, path)
+	entry.Target = target
+	return entry, err
+}
+
+// List implements [lifecycle.Files].
+func (w workspace) List(ctx context.Context, dir lifecycle.Path, visit func(lifecycle.Entry) error) error {
+	s, err := w.stream(ctx, opList, dir)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	for records := bufio.NewReader(s); ; {
+		entry, name, err := readRecord(records)
+		switch {
+		case err == io.EOF || dir == lifecycle.Root && missing(err): //nolint:errorlint // Only a bare EOF is a good end.
+			return nil
+		case err != nil:
+			return err
+		case name == ".":
+			return errGarbled
+		}
+		entry.Path = dir.Child(name)
+		if err := visit(entry); err != nil {
+			return err
+		}
+	}
+}
+
+func missing(err error) bool { return lifecycle.CodeOf(err) == lifecycle.CodeFileNotFound }
+
+// Open implements [lifecycle.Files].
+func (w workspace) Open(ctx context.Context, path lifecycle.Path) (lifecycle.File, error) {
+	entry, err := w.statDirectly(ctx, path)
+	resolved := string(path)
+	if err == nil && entry.Type == "" {
+		entry, resolved, err = w.inspect(ctx, opOpen, path)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case entry.Type != lifecycle.TypeFile:
+		return nil, notRegular(path)
+	}
+	return file{w, entry, resolved}, nil
+}
+
+// file holds nothing open: each read is one ranged download.
+type file struct {
+	w     workspace
+	entry lifecycle.Entry
+	// resolved is the file's path with no link in it.
+	resolved string
+}
+
+func (f file) Entry() lifecycle.Entry { return f.entry }
+
+func (f file) Close() error { return nil }
+
+func (w workspace) filesPath(path string) string {
+	return "/files?" + url.Values{"path": {path}, "username": {w.p.opts.User}}.Encode()
+}
+
+func (f file) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
+	nothing := io.NopCloser(strings.NewReader(""))
+	if offset < 0 || length < 0 {
+		return nil, lifecycle.Invalid("offset and length may not be negative")
+	} else if length = min(length, math.MaxInt64-offset); length == 0 {
+		return nothing, nil
+	}
+	reply, err := f.w.send(ctx, envdCall{
+		method: http.MethodGet, path: f.w.filesPath(f.resolved), repeatable: true,
+		header: http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)}},
+	})
+	switch status := statusOf(err); {
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return nothing, nil
+	case status == http.StatusNotFound || status == http.StatusBadRequest:
+		// A gateway's 404 can look just like envd's, so the file is looked for again.
+		_, why := f.w.Open(ctx, f.entry.Path)
+		return nil, cmp.Or(why, err)
+	case err != nil:
+		return nil, err
+	}
+	if reply.status != http.StatusPartialContent {
+		// The file is empty, or the server ignores ranges.
+		if _, err := io.Copy(io.Discard, io.LimitReader(reply, offset)); err != nil {
+			reply.Close()
+			return nil, f.w.broken(ctx, err)
+		}
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(reply, length), reply}, nil
+}

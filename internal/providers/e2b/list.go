@@ -1,0 +1,55 @@
+package e2b
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+const (
+	listPath = "/v2/sandboxes"
+	// pageSize is the most that E2B allows.
+	pageSize = 100
+)
+
+// List implements [lifecycle.Lister].
+func (p *Provider) List(ctx context.Context, digest lifecycle.Digest, visit func(lifecycle.Remote)) error {
+	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
+	if digest != "" {
+		// Servers decode this one to three times. Neither half needs escaping, so all agree.
+		query.Set("metadata", lifecycle.LabelDigest+"="+string(digest))
+	}
+	used := map[string]bool{}
+	for page := 1; ; page++ {
+		var rows []description
+		header, err := p.api.call(ctx, apiCall{method: http.MethodGet, path: listPath + "?" + query.Encode(), into: &rows, again: transient})
+		if err != nil && page > 1 {
+			return fmt.Errorf("page %d: %w", page, err)
+		} else if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			if row.ID == "" {
+				return notProtocol("a row of the list names no sandbox")
+			}
+			visit(row.remote())
+		}
+		token := header.Get("X-Next-Token")
+		switch {
+		case used[token]:
+			return fmt.Errorf("%w: page %d leads back to an earlier one", lifecycle.ErrListIncomplete, page)
+		// A server that pages has shown that it would say if there were more,
+		// and one that gives more than the limit does not page at all.
+		case token == "" && page == 1 && len(rows) == pageSize:
+			return fmt.Errorf("%w: a full page of %d came with no token for the next", lifecycle.ErrListIncomplete, pageSize)
+		case token == "":
+			return nil
+		}
+		used[token] = true
+		query.Set("nextToken", token)
+	}
+}

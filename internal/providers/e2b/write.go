@@ -1,0 +1,107 @@
+package e2b
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// stagedPrefix starts the names of uploads under way, which files.sh hides.
+const stagedPrefix = ".sandboard-upload-"
+
+// Write uploads beside the workspace's files and then renames, because envd
+// writes in place.
+func (w workspace) Write(ctx context.Context, path lifecycle.Path, content io.Reader) (entry lifecycle.Entry, err error) {
+	if strings.Contains(string(path), "/"+stagedPrefix) {
+		return entry, lifecycle.Invalid("names that start with %s are reserved", stagedPrefix)
+	}
+	err = w.withUpload(ctx, content, func(name string) (err error) {
+		entry, _, err = w.inspect(ctx, opCommit, path, name)
+		return err
+	})
+	return entry, err
+}
+
+// Remove implements [lifecycle.Workspace].
+func (w workspace) Remove(ctx context.Context, path lifecycle.Path) error {
+	_, err := w.run(ctx, opRemove, path)
+	return err
+}
+
+// withUpload stores content under a new name at the top of the workspace, which
+// envd makes if need be. If it arrives whole, use must move or remove it.
+func (w workspace) withUpload(ctx context.Context, content io.Reader, use func(name string) error) error {
+	name := lifecycle.NewID[string](stagedPrefix)
+	path := lifecycle.Root.Child(name)
+	err := w.upload(ctx, path, content)
+	if err == nil {
+		err = use(name)
+	}
+	if err != nil && !absent(err) {
+		w.tidy(ctx, "filesystem.Filesystem/Remove", pathRequest{path})
+	}
+	return err
+}
+
+// upload streams a multipart form, the one kind that every envd takes.
+func (w workspace) upload(ctx context.Context, path lifecycle.Path, content io.Reader) error {
+	var framing bytes.Buffer
+	form := multipart.NewWriter(&framing)
+	_, _ = form.CreateFormFile("file", path.Name()) // A buffer cannot fail.
+	head := framing.Len()
+	_ = form.Close()
+	source := &lentReader{from: content}
+	reply, err := w.send(ctx, envdCall{
+		method: http.MethodPost, path: w.filesPath(string(path)), patient: true,
+		header: http.Header{"Content-Type": {form.FormDataContentType()}},
+		upload: io.MultiReader(bytes.NewReader(framing.Bytes()[:head]), source, bytes.NewReader(framing.Bytes()[head:])),
+	})
+	if err == nil {
+		_, _ = io.Copy(io.Discard, io.LimitReader(reply, maxUnaryReply))
+		reply.Close()
+	}
+	switch sourceErr := source.takeBack(); {
+	case statusOf(err) == http.StatusInsufficientStorage:
+		return diskFull()
+	case statusOf(err) == http.StatusRequestEntityTooLarge:
+		return lifecycle.Errorf(lifecycle.CodeTooLarge, "the upload is larger than the sandbox's gateway allows").WithRemedy(lifecycle.RemedyOf(err))
+	case sourceErr == io.EOF: //nolint:errorlint // Only a bare EOF is the end of a stream.
+		return err
+	default:
+		return cmp.Or(sourceErr, err, withRemedy(io.ErrShortWrite, routeRemedy))
+	}
+}
+
+// lentReader is a caller's reader in the hands of net/http, which may go on
+// reading after a request has failed.
+type lentReader struct {
+	mu       sync.Mutex
+	from     io.Reader
+	err      error
+	returned bool
+}
+
+func (r *lentReader) Read(p []byte) (n int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.returned {
+		return 0, io.ErrClosedPipe
+	}
+	n, r.err = r.from.Read(p)
+	return n, r.err
+}
+
+// takeBack waits for a read under way, and returns how the reader ended, if it did.
+func (r *lentReader) takeBack() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.returned = true
+	return r.err
+}
