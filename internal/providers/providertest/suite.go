@@ -1,0 +1,194 @@
+package providertest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Suite describes the provider under test.
+type Suite struct {
+	Provider lifecycle.Provider
+	// Reconnect returns a second provider on the same backend, as after a restart.
+	Reconnect func() lifecycle.Provider
+	// NoShell is for a double whose commands are not real.
+	NoShell bool
+}
+
+// patience bounds every wait, generously: it is reached only by a failing test.
+const patience = 90 * time.Second
+
+// Run checks every contract of [lifecycle.Provider], its optional interfaces and
+// [lifecycle.Workspace]. It skips only what the provider says that it cannot do.
+// Commands need no more than BusyBox, and a /tmp that they can write to.
+func Run(t *testing.T, s Suite) {
+	t.Run("Sandboxes", s.sandboxes)
+	t.Run("Reading", func(t *testing.T) {
+		RunFiles(t, func(t *testing.T, tree lifecycle.Tree) lifecycle.Files {
+			b := s.create(t, nil)
+			must(t, b.Import(t.Context(), tree))
+			return b
+		})
+	})
+	t.Run("Writing", s.writing)
+	t.Run("Trees", s.trees)
+	t.Run("Commands", s.commands)
+}
+
+// box is a sandbox that is deleted when its test ends.
+type box struct {
+	lifecycle.Workspace
+	lifecycle.Remote
+}
+
+func newLabels() lifecycle.Labels {
+	key := lifecycle.SessionKey{Tenant: "Acme:eu", ID: lifecycle.NewID[lifecycle.SessionID]("chat+a=b@")}
+	session := lifecycle.Session{Key: key, User: "ada+test@example.com", Title: `Q3 "plan", 100% & more = 报告`}
+	return lifecycle.Deployment("conformance").Labels(session, lifecycle.NewID[lifecycle.Attempt](""))
+}
+
+func (s Suite) create(t *testing.T, labels lifecycle.Labels) box {
+	t.Helper()
+	if labels == nil {
+		labels = newLabels()
+	}
+	remote, err := s.Provider.Create(t.Context(), lifecycle.CreateRequest{Labels: labels})
+	must(t, err)
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		if err := s.Provider.Delete(ctx, remote.ID); err != nil {
+			t.Errorf("delete %s: %v", remote.ID, err)
+		}
+	})
+	return box{s.Provider.Workspace(remote.ID), remote}
+}
+
+func (s Suite) needShell(t *testing.T) {
+	t.Helper()
+	if problem := s.Provider.Capabilities().ExecProblem; problem != "" {
+		t.Skip(problem)
+	}
+	if s.NoShell {
+		t.Skip("the provider has no real shell")
+	}
+}
+
+func (b box) write(t *testing.T, rel, content string) lifecycle.Entry {
+	t.Helper()
+	entry, err := b.Write(t.Context(), At(rel), strings.NewReader(content))
+	must(t, err)
+	return entry
+}
+
+func (b box) exec(t *testing.T, cmd lifecycle.Command) lifecycle.ExecResult {
+	t.Helper()
+	result, err := b.Exec(t.Context(), completed(cmd))
+	must(t, err)
+	return result
+}
+
+// completed fills in what the core always does.
+func completed(cmd lifecycle.Command) lifecycle.Command {
+	if cmd.Dir == "" {
+		cmd.Dir = lifecycle.Root
+	}
+	if cmd.Timeout == 0 {
+		cmd.Timeout = patience
+	}
+	return cmd
+}
+
+// sh runs a command that must succeed, and returns what it printed.
+func (b box) sh(t *testing.T, line string) string {
+	t.Helper()
+	result := b.exec(t, lifecycle.Command{Line: line})
+	if result.ExitCode != 0 {
+		t.Fatalf("%s: exit code %d: %s%s", line, result.ExitCode, result.Stdout, result.Stderr)
+	}
+	return string(result.Stdout)
+}
+
+// ReadFile returns all of a file.
+func ReadFile(ctx context.Context, files lifecycle.Files, path lifecycle.Path) (string, error) {
+	file, err := files.Open(ctx, path)
+	if err != nil {
+		return "", err
+	}
+	content, err := readRange(ctx, file, 0, file.Entry().Size)
+	return content, errors.Join(err, file.Close())
+}
+
+func readRange(ctx context.Context, file lifecycle.File, offset, length int64) (string, error) {
+	reader, err := file.Read(ctx, offset, length)
+	if err != nil {
+		return "", err
+	}
+	var content strings.Builder
+	_, err = io.Copy(&content, reader)
+	return content.String(), errors.Join(err, reader.Close())
+}
+
+func wantContent(t *testing.T, files lifecycle.Files, rel, want string) {
+	t.Helper()
+	if got, err := ReadFile(t.Context(), files, At(rel)); err != nil || got != want {
+		t.Errorf("read %q = %.60q (%d bytes), %v; want %.60q (%d bytes)", rel, got, len(got), err, want, len(want))
+	}
+}
+
+// list returns a folder's entries by name.
+func list(t *testing.T, files lifecycle.Files, dir lifecycle.Path) map[string]lifecycle.Entry {
+	t.Helper()
+	entries := map[string]lifecycle.Entry{}
+	must(t, files.List(t.Context(), dir, func(entry lifecycle.Entry) error {
+		name := entry.Path.Name()
+		if _, twice := entries[name]; twice && entry.Problem == "" || entry.Path != dir.Child(name) {
+			t.Errorf("listing of %s: %q is repeated, or is not its child", dir, entry.Path)
+		}
+		entries[name] = entry
+		return nil
+	}))
+	return entries
+}
+
+func ignore(lifecycle.Entry) error { return nil }
+
+func errOf[T any](_ T, err error) error { return err }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantCode(t *testing.T, what string, err error, codes ...lifecycle.Code) {
+	t.Helper()
+	for _, code := range codes {
+		if lifecycle.CodeOf(err) == code {
+			return
+		}
+	}
+	t.Errorf("%s: got %q (%v), want %v", what, lifecycle.CodeOf(err), err, codes)
+}
+
+func wantErr(t *testing.T, what string, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("%s: got %v, want %q", what, err, want)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
+		}
+	}
+}

@@ -1,0 +1,209 @@
+package providertest
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func (s Suite) sandboxes(t *testing.T) {
+	t.Run("KeepsLabelsAndFilesAcrossARestart", s.reconnects)
+	t.Run("SessionsAreListedByDigestAndKeptApart", s.lists)
+	t.Run("DeletedIsGoneForEveryCall", s.deletes)
+	t.Run("LookingNeverWakes", s.pauses)
+	t.Run("Renews", s.renews)
+	t.Run("TellsOfChanges", s.notifies)
+}
+
+func (s Suite) wantState(t *testing.T, id lifecycle.SandboxID, asleep bool) {
+	t.Helper()
+	remote, err := s.Provider.Get(t.Context(), id)
+	if err != nil || !remote.State.Usable() || remote.State.Asleep() != asleep {
+		t.Fatalf("state = %q, %v; want asleep = %v", remote.State, err, asleep)
+	}
+}
+
+func (s Suite) reconnects(t *testing.T) {
+	if caps := s.Provider.Capabilities(); caps.Type == "" || !caps.Reconnect || s.Reconnect == nil {
+		t.Fatalf("a provider must have a type and reconnect, and the suite needs Reconnect: %+v", caps)
+	}
+	labels := newLabels()
+	b := s.create(t, maps.Clone(labels))
+	if entries := list(t, b, lifecycle.Root); len(entries) != 0 {
+		t.Errorf("a new workspace holds %v", entries)
+	}
+	b.write(t, "kept.txt", "still here")
+	again := s.Reconnect()
+	got, err := again.Get(t.Context(), b.ID)
+	must(t, err)
+	for _, remote := range []lifecycle.Remote{b.Remote, got} {
+		if remote.ID != b.ID || remote.State != lifecycle.StateRunning {
+			t.Errorf("got %+v, want %s running", remote, b.ID)
+		}
+		for name, want := range labels {
+			if remote.Labels[name] != want {
+				t.Errorf("label %s = %q, want %q", name, remote.Labels[name], want)
+			}
+		}
+	}
+	wantContent(t, again.Workspace(b.ID), "kept.txt", "still here")
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := again.Get(cancelled, b.ID); err == nil || errors.Is(err, lifecycle.ErrSandboxGone) {
+		t.Errorf("a cancelled Get must fail without saying gone: %v", err)
+	}
+}
+
+func (s Suite) lists(t *testing.T) {
+	lister, ok := s.Provider.(lifecycle.Lister)
+	if !ok {
+		t.Skip("the provider cannot list")
+	}
+	id := lifecycle.NewID[string]("a_b")
+	labelsOf := func(id string) lifecycle.Labels {
+		session := lifecycle.Session{Key: lifecycle.SessionKey{Tenant: "acme", ID: lifecycle.SessionID(id)}}
+		return lifecycle.Deployment("conformance").Labels(session, lifecycle.NewID[lifecycle.Attempt](""))
+	}
+	lower, upper := s.create(t, labelsOf(id)), s.create(t, labelsOf(strings.ToUpper(id)))
+	lower.write(t, "mine.txt", "lower")
+	wantCode(t, "another session's file", errOf(upper.Stat(t.Context(), At("mine.txt"))), lifecycle.CodeFileNotFound)
+	// A restore makes a second sandbox for a session while the first still stands.
+	second := s.create(t, labelsOf(id))
+	if second.ID == lower.ID {
+		t.Fatalf("two attempts gave one sandbox, %s", second.ID)
+	}
+	shows := func(digest string, boxes ...box) bool {
+		seen := map[lifecycle.SandboxID]lifecycle.Remote{}
+		must(t, lister.List(t.Context(), lifecycle.Digest(digest), func(remote lifecycle.Remote) { seen[remote.ID] = remote }))
+		for _, b := range boxes {
+			if seen[b.ID].State != lifecycle.StateRunning || !maps.Equal(seen[b.ID].Labels, b.Labels) {
+				return false
+			}
+		}
+		return true
+	}
+	digest := lower.Labels[lifecycle.LabelDigest]
+	eventually(t, "a session's sandboxes, with their labels", func() bool { return shows(digest, lower, second) })
+	eventually(t, "all sandboxes, with their labels", func() bool { return shows("", lower, upper, second) })
+	must(t, s.Provider.Delete(t.Context(), second.ID))
+	eventually(t, "a deleted sandbox to leave the list", func() bool { return !shows(digest, second) && shows(digest, lower) })
+}
+
+// reads and changes make one call of each kind, and return the errors by name.
+func (b box) reads(ctx context.Context, path lifecycle.Path) map[string]error {
+	return map[string]error{
+		"Stat":   errOf(b.Stat(ctx, path)),
+		"List":   b.List(ctx, path.Parent(), ignore),
+		"Open":   errOf(ReadFile(ctx, b, path)),
+		"Export": errOf(Collect(b.Export(ctx))),
+	}
+}
+
+func (s Suite) changes(ctx context.Context, b box, path lifecycle.Path) map[string]error {
+	errs := map[string]error{
+		"Write":  errOf(b.Write(ctx, path, strings.NewReader("changed"))),
+		"Remove": b.Remove(ctx, path),
+	}
+	if s.Provider.Capabilities().ExecProblem == "" {
+		errs["Exec"] = errOf(b.Exec(ctx, completed(lifecycle.Command{Line: "true"})))
+	}
+	return errs
+}
+
+func (s Suite) deletes(t *testing.T) {
+	ctx, b := t.Context(), s.create(t, nil)
+	must(t, b.Import(ctx, TreeOf(Dir("sealed").WithMode(0o555), File("sealed/a.txt", "a"), Dir("shut").WithMode(0))))
+	wantContent(t, b, "sealed/a.txt", "a")
+	must(t, s.Provider.Delete(ctx, b.ID))
+	must(t, s.Provider.Delete(ctx, b.ID))
+
+	errs := b.reads(ctx, At("sealed/a.txt"))
+	maps.Copy(errs, s.changes(ctx, b, At("b.txt")))
+	errs["Get"] = errOf(s.Provider.Get(ctx, b.ID))
+	errs["Import"] = b.Import(ctx, TreeOf(File("c.txt", "c")))
+	if pauser, ok := s.Provider.(lifecycle.Pauser); ok {
+		errs["Pause"], errs["Resume"] = pauser.Pause(ctx, b.ID), pauser.Resume(ctx, b.ID)
+	}
+	for call, err := range errs {
+		if !errors.Is(err, lifecycle.ErrSandboxGone) || errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%s: got %v, want a gone sandbox and no missing file", call, err)
+		}
+	}
+}
+
+func (s Suite) pauses(t *testing.T) {
+	pauser, ok := s.Provider.(lifecycle.Pauser)
+	if !ok {
+		t.Skip("the provider cannot pause")
+	}
+	ctx, b := t.Context(), s.create(t, nil)
+	b.write(t, "a.txt", "before")
+	must(t, pauser.Resume(ctx, b.ID))
+	must(t, pauser.Pause(ctx, b.ID))
+	must(t, pauser.Pause(ctx, b.ID))
+	s.wantState(t, b.ID, true)
+
+	want := lifecycle.ErrSandboxPaused
+	if s.Provider.Capabilities().ReadsWhilePaused {
+		want = nil
+	}
+	for call, err := range b.reads(ctx, At("a.txt")) {
+		wantErr(t, call, err, want)
+	}
+	for call, err := range s.changes(ctx, b, At("a.txt")) {
+		wantErr(t, call, err, lifecycle.ErrSandboxPaused)
+	}
+	s.wantState(t, b.ID, true)
+
+	must(t, pauser.Resume(ctx, b.ID))
+	s.wantState(t, b.ID, false)
+	wantContent(t, b, "a.txt", "before")
+	b.write(t, "a.txt", "after")
+
+	must(t, pauser.Pause(ctx, b.ID))
+	must(t, s.Provider.Delete(ctx, b.ID))
+	wantErr(t, "Get after deleting a paused sandbox", errOf(s.Provider.Get(ctx, b.ID)), lifecycle.ErrSandboxGone)
+}
+
+func (s Suite) renews(t *testing.T) {
+	renewer, ok := s.Provider.(lifecycle.Renewer)
+	if !ok {
+		t.Skip("the provider's sandboxes do not expire")
+	}
+	b := s.create(t, nil)
+	must(t, renewer.Renew(t.Context(), b.ID, 30*time.Minute))
+	must(t, renewer.Renew(t.Context(), b.ID, time.Second))
+	time.Sleep(1200 * time.Millisecond)
+	s.wantState(t, b.ID, false)
+}
+
+func (s Suite) notifies(t *testing.T) {
+	notifier, ok := s.Provider.(lifecycle.Notifier)
+	if !ok {
+		t.Skip("the provider does not tell of changes")
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	var told sync.Map
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	defer cancel()
+	listening.Go(func() { _ = notifier.Changes(ctx, func(id lifecycle.SandboxID) { told.Store(id, true) }) })
+	heard := func(id lifecycle.SandboxID) bool {
+		_, ok := told.LoadAndDelete(id)
+		return ok
+	}
+	// Nothing says when the subscription has begun, so the first sandbox may be missed.
+	s.create(t, nil)
+	b := s.create(t, nil)
+	eventually(t, "news of a create", func() bool { return heard(b.ID) })
+	must(t, s.Provider.Delete(t.Context(), b.ID))
+	eventually(t, "news of a delete", func() bool { return heard(b.ID) })
+}
