@@ -1,0 +1,170 @@
+package db
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+const (
+	// everyone is the tenant under which totals are kept. It is not a valid id.
+	everyone    lifecycle.Tenant = "*"
+	sumOfTotals                  = "CAST(COALESCE(SUM(total), 0) AS BIGINT)"
+)
+
+// SessionCount is how many sessions share a provider and a state.
+type SessionCount struct {
+	Provider lifecycle.ProviderName
+	State    lifecycle.SessionState
+	N        int
+}
+
+// SandboxCount is how many sandboxes, not gone, are alike.
+type SandboxCount struct {
+	Provider lifecycle.ProviderName
+	Class    lifecycle.Class
+	State    lifecycle.State
+	// Troubled means that their latest archive, pause or delete failed.
+	Troubled bool
+	N        int
+}
+
+// Counts are exact: they commit with the rows that they count. None is zero.
+type Counts struct {
+	Sessions  []SessionCount
+	Sandboxes []SandboxCount
+}
+
+// InState counts the sessions in a state.
+func (c Counts) InState(state lifecycle.SessionState) (n int) {
+	for _, count := range c.Sessions {
+		if count.State == state {
+			n += count.N
+		}
+	}
+	return n
+}
+
+// InClass counts the sandboxes in a class.
+func (c Counts) InClass(class lifecycle.Class) int {
+	return c.SandboxesWhere(func(count SandboxCount) bool { return count.Class == class })
+}
+
+// Troubled counts the sandboxes whose latest archive, pause or delete failed.
+func (c Counts) Troubled() int {
+	return c.SandboxesWhere(func(count SandboxCount) bool { return count.Troubled })
+}
+
+// SandboxesWhere adds up the counts that keep accepts.
+func (c Counts) SandboxesWhere(keep func(SandboxCount) bool) (n int) {
+	for _, count := range c.Sandboxes {
+		if keep(count) {
+			n += count.N
+		}
+	}
+	return n
+}
+
+// countedIn matches the rows of counts, or of samples, that add up to a scope.
+func countedIn(scope lifecycle.Scope) clause {
+	if scope.All {
+		return equals("tenant", everyone)
+	}
+	return among("tenant", slices.DeleteFunc(slices.Clone(scope.Tenants), func(t lifecycle.Tenant) bool { return t == everyone }))
+}
+
+// Counts counts the sessions and sandboxes in a scope.
+func (d *DB) Counts(ctx context.Context, scope lifecycle.Scope) (counts Counts, err error) {
+	r, counted := d.reader(ctx), countedIn(scope)
+	counts.Sessions, err = scanAll(r,
+		"SELECT provider, state, "+sumOfTotals+" FROM session_counts"+counted.text()+" GROUP BY 1, 2 HAVING SUM(total) > 0 ORDER BY 1, 2",
+		counted.args, func(c *SessionCount) []any { return []any{text(&c.Provider), text(&c.State), &c.N} })
+	if err != nil {
+		return Counts{}, err
+	}
+	if scope.All && scope.NoForeign {
+		counted = among("tenant", []lifecycle.Tenant{everyone, ""})
+	}
+	const sum = "SUM(CASE WHEN tenant = '' THEN -total ELSE total END)"
+	counts.Sandboxes, err = scanAll(r,
+		"SELECT provider, class, state, troubled, CAST("+sum+" AS BIGINT) FROM sandbox_counts"+counted.text()+
+			" GROUP BY 1, 2, 3, 4 HAVING "+sum+" > 0 ORDER BY 1, 2, 3, 4",
+		counted.args, func(c *SandboxCount) []any {
+			return []any{text(&c.Provider), text(&c.Class), text(&c.State), &c.Troubled, &c.N}
+		})
+	return counts, err
+}
+
+// Tenants lists the tenants that have or had a session or a sandbox, by name.
+func (d *DB) Tenants(ctx context.Context, scope lifecycle.Scope, paging Paging) (Page[lifecycle.Tenant], error) {
+	wanted := where("tenant > ?", max(lifecycle.Tenant(paging.Cursor), everyone)).and(within(scope, "tenant"))
+	size := paging.size()
+	var first [2]clause
+	for i, counts := range []string{"session_counts", "sandbox_counts"} {
+		first[i] = clause{
+			"SELECT tenant FROM (SELECT DISTINCT tenant FROM " + counts + wanted.text() + " ORDER BY 1" + limitClause + ") " + counts,
+			slices.Concat(wanted.args, []any{size + 1}),
+		}
+	}
+	both := union(first[:])
+	tenants, err := scanAll(d.reader(ctx), "SELECT DISTINCT tenant FROM ("+both.sql+") known ORDER BY 1", both.args,
+		func(tenant *lifecycle.Tenant) []any { return []any{text(tenant)} })
+	if len(tenants) > size {
+		return Page[lifecycle.Tenant]{Items: tenants[:size], Next: string(tenants[size-1])}, nil
+	}
+	return Page[lifecycle.Tenant]{Items: tenants}, err
+}
+
+// FleetSize implements [lifecycle.Store].
+func (d *DB) FleetSize(ctx context.Context) (n int, err error) {
+	err = scanOne(d.reader(ctx), "SELECT "+sumOfTotals+" FROM sandbox_counts WHERE tenant = ? AND class <> 'foreign'", []any{everyone}, &n)
+	return n, err
+}
+
+func (t *tx) LiveSessions(tenant lifecycle.Tenant) (n int, err error) {
+	err = scanOne(t, "SELECT "+sumOfTotals+" FROM session_counts WHERE tenant = ? AND state IN (?, ?, ?)",
+		[]any{tenant, lifecycle.SessionStarting, lifecycle.SessionRunning, lifecycle.SessionPaused}, &n)
+	return n, err
+}
+
+func (t *tx) countSessions(tenant lifecycle.Tenant, c SessionCount, by int) error {
+	return t.exec(`INSERT INTO session_counts (tenant, provider, state, total) VALUES (?, ?, ?, ?), (?, ?, ?, ?)
+		ON CONFLICT (tenant, provider, state) DO UPDATE SET total = session_counts.total + excluded.total`,
+		tenant, c.Provider, c.State, by, everyone, c.Provider, c.State, by)
+}
+
+func (t *tx) countSandboxes(tenant lifecycle.Tenant, c SandboxCount, by int) error {
+	if c.State == lifecycle.StateGone {
+		return nil
+	}
+	return t.exec(`INSERT INTO sandbox_counts (tenant, provider, class, state, troubled, total) VALUES (?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?)
+		ON CONFLICT (tenant, provider, class, state, troubled) DO UPDATE SET total = sandbox_counts.total + excluded.total`,
+		tenant, c.Provider, c.Class, c.State, c.Troubled, by, everyone, c.Provider, c.Class, c.State, c.Troubled, by)
+}
+
+// countedRanges returns a range for each provider and each value of column that
+// a table of counts has seen in the scope. Counts that are back at zero are
+// included, because a row may move there before the list is read.
+func countedRanges(r runner, counts, column string, scope lifecycle.Scope, narrowed clause) ([]clause, error) {
+	type cell struct {
+		tenant          lifecycle.Tenant
+		provider, value string
+	}
+	counted := countedIn(scope).and(narrowed)
+	cells, err := scanAll(r, "SELECT DISTINCT tenant, provider, "+column+" FROM "+counts+counted.text()+" ORDER BY 2, 3", counted.args,
+		func(c *cell) []any { return []any{text(&c.tenant), text(&c.provider), text(&c.value)} })
+	tooMany := len(cells) > maxRanges
+	if tooMany {
+		cells = slices.CompactFunc(cells, func(a, b cell) bool { return a.provider == b.provider && a.value == b.value })
+	}
+	ranges := make([]clause, len(cells))
+	for i, c := range cells {
+		tenants := when(!scope.All, equals("tenant", c.tenant))
+		if tooMany {
+			tenants = within(scope, unindexed("tenant"))
+		}
+		ranges[i] = where(column+" = ? AND provider = ?", c.value, c.provider).and(tenants)
+	}
+	return ranges, err
+}

@@ -1,0 +1,29 @@
+package db
+
+import (
+	"context"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+var healths = &table[lifecycle.Health]{
+	name: "healths", key: "provider",
+	columns: "provider, checked, scanned, latency, down, incomplete, last_error, last_error_at",
+	fields: func(h *lifecycle.Health) []any {
+		return []any{
+			text(&h.Provider), stamp(&h.Checked), stamp(&h.Scanned), &h.Latency, &h.Down, &h.Incomplete,
+			text(&h.LastError), stamp(&h.LastErrorAt),
+		}
+	},
+}
+
+// Healths implements [lifecycle.Store].
+func (d *DB) Healths(ctx context.Context) ([]lifecycle.Health, error) {
+	return healths.all(d.reader(ctx), "ORDER BY provider")
+}
+
+func (t *tx) Health(provider lifecycle.ProviderName) (lifecycle.Health, error) {
+	return healths.one(t, "WHERE provider = ?", provider)
+}
+
+func (t *tx) PutHealth(health lifecycle.Health) error { return healths.put(t, health) }

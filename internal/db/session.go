@@ -1,0 +1,90 @@
+package db
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+var sessions = &table[lifecycle.Session]{
+	name: "sessions", key: "tenant, id", number: "n",
+	columns: `tenant, id, user_name, title, labels, provider, watched, created, last_active, active_by, ended, purged,
+		sandbox, sandbox_state, last_sandbox, loss, comeback, hold, wake_until, progress`,
+	fields: func(s *lifecycle.Session) []any {
+		return []any{
+			text(&s.Key.Tenant), text(&s.Key.ID), text(&s.User), text(&s.Title), asJSON(&s.Labels), text(&s.Provider), &s.Watched,
+			stamp(&s.Created), stamp(&s.LastActive), text(&s.ActiveBy), stamp(&s.Ended), &s.Purged,
+			text(&s.Sandbox), text(&s.SandboxState), text(&s.LastSandbox), text(&s.Loss), text(&s.Comeback),
+			asJSON(&s.Hold), stamp(&s.WakeUntil), asJSON(&s.Progress),
+		}
+	},
+	derived: "state, unfinished",
+	derive:  func(s lifecycle.Session) []any { return []any{s.State(), s.Unfinished()} },
+}
+
+func sessionByKey(q querier, key lifecycle.SessionKey) (lifecycle.Session, error) {
+	return sessions.one(q, "WHERE tenant = ? AND id = ?", key.Tenant, key.ID)
+}
+
+// Session implements [lifecycle.Store].
+func (d *DB) Session(ctx context.Context, key lifecycle.SessionKey) (lifecycle.Session, error) {
+	return sessionByKey(d.reader(ctx), key)
+}
+
+func (t *tx) Session(key lifecycle.SessionKey) (lifecycle.Session, error) {
+	return sessionByKey(t, key)
+}
+
+func (t *tx) PutSession(session lifecycle.Session) error {
+	var (
+		was     SessionCount
+		wasText string
+		key     = session.Key
+	)
+	existed, err := present(scanOne(t,
+		`SELECT provider, state, body FROM sessions JOIN session_text USING (n) WHERE tenant = ? AND id = ?`,
+		[]any{key.Tenant, key.ID}, text(&was.Provider), text(&was.State), text(&wasText)))
+	if err != nil {
+		return err
+	}
+	if err := sessions.put(t, session); err != nil {
+		return err
+	}
+	if body := searchText(session); body != wasText {
+		err := t.exec(`INSERT INTO session_text (n, body) VALUES ((SELECT n FROM sessions WHERE tenant = ? AND id = ?), ?)
+			ON CONFLICT (n) DO UPDATE SET body = excluded.body`, key.Tenant, key.ID, body)
+		if err != nil {
+			return err
+		}
+	}
+	now := SessionCount{Provider: session.Provider, State: session.State()}
+	if now == was {
+		return nil
+	}
+	if existed {
+		if err := t.countSessions(key.Tenant, was, -1); err != nil {
+			return err
+		}
+	}
+	return t.countSessions(key.Tenant, now, 1)
+}
+
+// IdleSessions implements [lifecycle.Store].
+func (d *DB) IdleSessions(ctx context.Context, state lifecycle.SessionState, before time.Time) iter.Seq2[lifecycle.Session, error] {
+	r := d.reader(ctx)
+	return walkPages(func(paging Paging) (Page[lifecycle.Session], error) {
+		l, err := sessionListing(r, lifecycle.AllTenants(), lifecycle.SessionFilter{State: state}, SortIdle)
+		if err != nil {
+			return Page[lifecycle.Session]{}, err
+		}
+		l.filter = where("last_active < ? AND NOT watched", before)
+		return sessions.page(r, l, paging)
+	})
+}
+
+// UnfinishedSessions implements [lifecycle.Store].
+func (d *DB) UnfinishedSessions(ctx context.Context) iter.Seq2[lifecycle.Session, error] {
+	return sessions.walk(d.reader(ctx), listing{ranges: only(where("unfinished")), order: byNumber})
+}

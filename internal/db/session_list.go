@@ -1,0 +1,84 @@
+package db
+
+import (
+	"context"
+	"iter"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Sort is an order of sessions. Paging by activity can miss a session that is
+// used meanwhile; paging by age cannot.
+type Sort string
+
+// The orders. The zero Sort is SortNewest.
+const (
+	SortNewest Sort = "newest"
+	SortOldest Sort = "oldest"
+	// SortActive puts the latest activity first, and SortIdle puts it last.
+	SortActive Sort = "active"
+	SortIdle   Sort = "idle"
+)
+
+// SessionQuery asks for a page of sessions.
+type SessionQuery struct {
+	lifecycle.SessionFilter
+	Sort Sort
+	Paging
+}
+
+// Sessions lists and searches sessions.
+func (d *DB) Sessions(ctx context.Context, scope lifecycle.Scope, query SessionQuery) (Page[lifecycle.Session], error) {
+	r := d.reader(ctx)
+	needle, err := searchNeedle(query.Text)
+	if err != nil {
+		return Page[lifecycle.Session]{}, err
+	}
+	l, err := sessionListing(r, scope, query.SessionFilter, query.Sort)
+	switch {
+	case err != nil:
+		return Page[lifecycle.Session]{}, err
+	case needle == "" || len(l.ranges) == 0:
+		return sessions.page(r, l, query.Paging)
+	}
+	return search{r, l, scope, query, needle}.page()
+}
+
+// MatchingSessions implements [lifecycle.Store]. It yields what [DB.Sessions]
+// lists, newest first.
+func (d *DB) MatchingSessions(ctx context.Context, scope lifecycle.Scope, filter lifecycle.SessionFilter) iter.Seq2[lifecycle.Session, error] {
+	return walkPages(func(paging Paging) (Page[lifecycle.Session], error) {
+		return d.Sessions(ctx, scope, SessionQuery{SessionFilter: filter, Paging: paging})
+	})
+}
+
+// CountSessions counts what [DB.Sessions] lists. A search is counted only up to
+// [MaxLimit], and more says that there are others.
+func (d *DB) CountSessions(ctx context.Context, scope lifecycle.Scope, filter lifecycle.SessionFilter) (n int, more bool, err error) {
+	if filter.Text != "" {
+		page, err := d.Sessions(ctx, scope, SessionQuery{SessionFilter: filter, Paging: Paging{Limit: MaxLimit}})
+		return len(page.Items), page.Next != "", err
+	}
+	counted := countedIn(Narrow(scope, filter.Tenant)).and(equals("provider", filter.Provider), equals("state", filter.State))
+	err = scanOne(d.reader(ctx), "SELECT "+sumOfTotals+" FROM session_counts"+counted.text(), counted.args, &n)
+	return n, false, err
+}
+
+// sessionListing applies all of a filter but its text. It has a range for each
+// provider and state that the counts know of, as the indexes do.
+func sessionListing(r runner, scope lifecycle.Scope, filter lifecycle.SessionFilter, sort Sort) (listing, error) {
+	l := listing{order: byNumber}
+	switch sort {
+	case SortNewest, "":
+		l.descending = true
+	case SortOldest:
+	case SortActive, SortIdle:
+		l.order, l.descending = []string{"last_active", "n"}, sort == SortActive
+	default:
+		return l, lifecycle.Invalid("sort must be %s, %s, %s or %s", SortNewest, SortOldest, SortActive, SortIdle)
+	}
+	var err error
+	narrowed := equals("provider", filter.Provider).and(equals("state", filter.State))
+	l.ranges, err = countedRanges(r, "session_counts", "state", Narrow(scope, filter.Tenant), narrowed)
+	return l, err
+}

@@ -1,0 +1,112 @@
+package db
+
+import (
+	"database/sql"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// table describes once how a record is written to a table and read from it.
+type table[T any] struct {
+	name string
+	// key names the unique columns by which put replaces a row. A log has none.
+	key string
+	// columns are in the order of fields.
+	columns string
+	fields  func(*T) []any
+	// derived are columns that are written for queries to use, and never read.
+	derived string
+	derive  func(T) []any
+	// number, if set, is a column that counts rows in the order of their first put.
+	number string
+
+	once   sync.Once
+	upsert string
+}
+
+func (t *table[T]) all(q querier, clauses string, args ...any) ([]T, error) {
+	return scanAll(q, "SELECT "+t.columns+" FROM "+t.name+" "+clauses, args, t.fields)
+}
+
+// one returns [lifecycle.ErrNoRecord] if no row matches.
+func (t *table[T]) one(q querier, clauses string, args ...any) (T, error) {
+	var record T
+	err := scanOne(q, "SELECT "+t.columns+" FROM "+t.name+" "+clauses, args, t.fields(&record)...)
+	return record, err
+}
+
+// put inserts or replaces.
+func (t *table[T]) put(tx *tx, record T) error {
+	t.once.Do(t.buildUpsert)
+	args := t.fields(&record)
+	if t.derive != nil {
+		args = append(args, t.derive(record)...)
+	}
+	return tx.exec(t.upsert, args...)
+}
+
+func (t *table[T]) buildUpsert() {
+	columns := columnNames(t.columns + "," + t.derived)
+	values := placeholders(len(columns))
+	var updates []string
+	for _, column := range columns {
+		if !slices.Contains(columnNames(t.key), column) {
+			updates = append(updates, column+" = excluded."+column)
+		}
+	}
+	if t.number != "" {
+		columns = append(columns, t.number)
+		values += ", (SELECT COALESCE(MAX(" + t.number + "), 0) + 1 FROM " + t.name + ")"
+	}
+	t.upsert = "INSERT INTO " + t.name + " (" + strings.Join(columns, ", ") + ") VALUES (" + values + ")"
+	if t.key != "" {
+		t.upsert += " ON CONFLICT (" + t.key + ") DO UPDATE SET " + strings.Join(updates, ", ")
+	}
+}
+
+func columnNames(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
+
+func placeholders(n int) string { return strings.TrimSuffix(strings.Repeat("?, ", n), ", ") }
+
+func scanAll[T any](q querier, query string, args []any, fields func(*T) []any) ([]T, error) {
+	var (
+		records      []T
+		record, zero T
+		into         = fields(&record)
+	)
+	err := q.each(query, args, func(rows *sql.Rows) error {
+		record = zero
+		err := rows.Scan(into...)
+		records = append(records, record)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+// scanOne returns [lifecycle.ErrNoRecord] if the query gives no row.
+func scanOne(q querier, query string, args []any, into ...any) error {
+	missing := lifecycle.ErrNoRecord
+	err := q.each(query, args, func(rows *sql.Rows) error {
+		missing = nil
+		return rows.Scan(into...)
+	})
+	if err != nil {
+		return err
+	}
+	return missing
+}
+
+// present turns [lifecycle.ErrNoRecord] into false.
+func present(err error) (bool, error) {
+	if errors.Is(err, lifecycle.ErrNoRecord) {
+		return false, nil
+	}
+	return err == nil, err
+}
