@@ -1,6 +1,10 @@
 package lifecycle
 
-import "strings"
+import (
+	"maps"
+	"slices"
+	"strings"
+)
 
 // Sentence tells what happened, for a person. It leaves out the time, the
 // actor and the reason, which pages set beside it.
@@ -23,6 +27,9 @@ func (e Event) headline() string {
 		"{path}", strings.ToValidUTF8(string(e.Path), "\uFFFD"),
 	).Replace(pattern)
 }
+
+// EventTypes lists every type, by name.
+func EventTypes() []EventType { return slices.Sorted(maps.Keys(headlines)) }
 
 var headlines = map[EventType]string{
 	EventSessionCreated:   "The session began",

@@ -29,6 +29,16 @@ func span(d time.Duration) string {
 	return "1 s"
 }
 
+// period writes a setting exactly, in the largest unit that divides it.
+func period(d time.Duration) string {
+	for _, unit := range timeUnits[1:] {
+		if d > 0 && d%unit.length == 0 {
+			return fmt.Sprintf("%d %s", d/unit.length, unit.name)
+		}
+	}
+	return d.String()
+}
+
 func relative(t, now time.Time) string {
 	switch d := now.Sub(t); {
 	case d < 0:

@@ -66,6 +66,12 @@
     for (const button of document.querySelectorAll("button[aria-busy]")) button.removeAttribute("aria-busy");
   });
 
+  // Filters that are not set stay out of the URL.
+  document.addEventListener("htmx:config:request", ({ target, detail: { ctx } }) => {
+    if (!target.matches("form.filters")) return;
+    for (const [name, value] of [...ctx.request.body]) if (value === "") ctx.request.body.delete(name);
+  });
+
   document.addEventListener("click", (event) => {
     if (!event.target.closest("[data-back]") || history.length < 2) return;
     event.preventDefault();

@@ -1,6 +1,6 @@
 // Live pages. The socket only says that something changed; the page then
 // fetches its own URL and morphs each [data-live] region, which keeps ticks,
-// focus and scroll. Fields and dialogs lie outside those regions.
+// typed text, focus and scroll. A region waits while something in it is open.
 {
   const status = () => document.getElementById("connection");
   const show = (state, text) => {
@@ -9,6 +9,7 @@
     status().textContent = text;
   };
 
+  const occupied = "details[open], dialog[open], [aria-busy]";
   const inUse = (list) => list.matches(":hover") || list.querySelector(":checked, :focus-visible");
 
   // Rows must not move while someone points at them or picks among them. Those
@@ -27,7 +28,7 @@
       const fresh = page.getElementById(region.id);
       if (!fresh) continue;
       const lists = [...region.querySelectorAll("[data-rows]")].filter(inUse);
-      const busy = region.querySelector("details.menu[open], [aria-busy]");
+      const busy = region.querySelector(occupied);
       held ||= Boolean(busy) || lists.length > 0;
       if (busy || lists.some((list) => !page.getElementById(list.id))) continue;
       for (const list of lists) keepOrder(list, page.getElementById(list.id));
@@ -73,7 +74,7 @@
   // Put held rows in order once they are let go.
   setInterval(() => {
     const lists = [...document.querySelectorAll("[data-live] [data-rows]")];
-    if (held && !document.hidden && !lists.some(inUse) && !document.querySelector("details.menu[open], [aria-busy]")) refresh();
+    if (held && !document.hidden && !lists.some(inUse) && !document.querySelector(`[data-live] :is(${occupied})`)) refresh();
   }, 1000);
 
   // A page that the browser kept for Back has lost its socket.

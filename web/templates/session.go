@@ -1,0 +1,128 @@
+package templates
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// SessionView is what the summary of a session shows.
+type SessionView struct {
+	lifecycle.Session
+	Next lifecycle.Next
+	// Host is the session's provider. It has only a name if that is no longer configured.
+	Host     lifecycle.ProviderInfo
+	HostDown bool
+	// Sandboxes are all that carry the session's labels, its own included.
+	Sandboxes []lifecycle.Sandbox
+	Archives  []lifecycle.Archive
+	History   Listing[lifecycle.Event]
+	Kind      EventKind
+	// Milestones are the latest key events, newest first, whichever history is shown.
+	Milestones []lifecycle.Event
+	Lookers    []auth.Looker
+	// URL is the page's full address.
+	URL string
+}
+
+func (v SessionView) path(action string) string { return SessionPath(v.Key) + "/" + action }
+
+// open reports whether the session can still be changed from here.
+func (v SessionView) open() bool { return !v.Watched && !v.IsEnded() }
+
+func (v SessionView) asleep() bool { return v.open() && v.State() == lifecycle.SessionPaused }
+
+func (v SessionView) pausable() bool {
+	return v.open() && v.State() == lifecycle.SessionRunning && v.Host.CanPause
+}
+
+func (v SessionView) reclaimable() bool {
+	allowed := !v.Watched || v.Host.Watch != nil && v.Host.Watch.AllowReclaim
+	return allowed && (len(v.Sandboxes) > 0 || v.State() == lifecycle.SessionStarting)
+}
+
+func (v SessionView) recoverable() bool {
+	return slices.ContainsFunc(v.Sandboxes, func(row lifecycle.Sandbox) bool { return row.Class == lifecycle.ClassRecoverable })
+}
+
+func (v SessionView) others() []lifecycle.Sandbox {
+	return slices.DeleteFunc(slices.Clone(v.Sandboxes), func(row lifecycle.Sandbox) bool { return row.Ref == v.Binding() })
+}
+
+// departure finds the event that tells how the session's last sandbox went.
+func (v SessionView) departure() (lifecycle.Event, bool) {
+	for _, event := range v.Milestones {
+		gone := event.Type == lifecycle.EventSandboxDeleted || event.Type == lifecycle.EventSandboxVanished
+		if gone && event.Sandbox.ID == v.LastSandbox {
+			return event, true
+		}
+	}
+	return lifecycle.Event{}, false
+}
+
+func (v SessionView) newestArchive() (lifecycle.Archive, bool) {
+	if i := slices.IndexFunc(v.Archives, lifecycle.Archive.Own); i >= 0 {
+		return v.Archives[i], true
+	}
+	return lifecycle.Archive{}, false
+}
+
+var lossHeadlines = map[lifecycle.Loss]string{
+	lifecycle.LossVanished:  "Its sandbox vanished at the provider",
+	lifecycle.LossIdle:      "Its sandbox was reaped for idleness",
+	lifecycle.LossReclaimed: "Its sandbox was reclaimed",
+	lifecycle.LossDeparted:  "Its own program removed its sandbox",
+}
+
+var activityNames = map[lifecycle.Activity]string{
+	lifecycle.ActivityCreate:  "The session began",
+	lifecycle.ActivityResolve: "Its sandbox was asked for",
+	lifecycle.ActivityWrite:   "A file was written",
+	lifecycle.ActivityRemove:  "A file was removed",
+	lifecycle.ActivityExec:    "A command ran",
+	lifecycle.ActivityResume:  "It was resumed",
+	lifecycle.ActivityRecover: "Its sandbox was recovered",
+	lifecycle.ActivityRestore: "An archive was restored",
+	lifecycle.ActivityScan:    "A scan saw it start",
+}
+
+// Ticket sums the session up in plain text, with exact times.
+func (v SessionView) Ticket(now time.Time) string {
+	var b strings.Builder
+	// A line break in a title or a reason must not pass for a line of ours.
+	flat := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	line := func(name, value string) {
+		if value != "" {
+			fmt.Fprintf(&b, "%s: %s\n", name, flat(value))
+		}
+	}
+	line("Session", v.Key.String())
+	line("Title", v.Title)
+	line("User", v.User)
+	line("State", fmt.Sprintf("%s, as of %s", v.State(), Exact(now)))
+	line("Sandbox", pick(v.IsBound(), fmt.Sprintf("%s on %s", v.Sandbox, v.Provider), "none"))
+	line("Last activity", Exact(v.LastActive)+". "+sentence(activityNames[v.ActiveBy]))
+	if v.Hold.Active(now) {
+		line("Hold", fmt.Sprintf("until %s, by %s: %s", Exact(v.Hold.Until), v.Hold.By, v.Hold.Reason))
+	}
+	line("Next", v.Next.What+pick(v.Next.At.IsZero(), "", ", at "+Exact(v.Next.At))+pick(v.Next.Rule == "", "", " ("+v.Next.Rule+")"))
+	if archive, ok := v.newestArchive(); ok {
+		line("Newest archive", Exact(archive.Created)+", "+archiveSize(archive))
+	}
+	line("Link", v.URL)
+	b.WriteString("\nRecent history, newest first:\n")
+	for _, event := range v.Milestones {
+		cause := cmp.Or(event.Actor.Name, lifecycle.ActorSystem) + pick(event.Reason == "", "", ": "+event.Reason)
+		fmt.Fprintf(&b, "- %s  %s (%s)\n", Exact(event.Time), flat(event.Sentence()), flat(cause))
+	}
+	return b.String()
+}
+
+func archiveSize(archive lifecycle.Archive) string {
+	return Plural(archive.Files, "file", "files") + ", " + Bytes(archive.Bytes)
+}
