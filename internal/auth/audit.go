@@ -13,7 +13,7 @@ import (
 
 // Action names what an audit entry records. A change to a session or a sandbox
 // has the type of its event as its action.
-type Action string
+type Action = lifecycle.EventType
 
 // The actions that have no event.
 const (
@@ -42,19 +42,8 @@ func Looks() []Action { return []Action{FileViewed, FileFollowed, FileDownloaded
 const CodeReasonRequired lifecycle.Code = "reason_required"
 
 // Entry is one line of the audit. It is never changed, and only retention deletes it.
-type Entry struct {
-	// Seq is given by the store.
-	Seq    int64
-	Time   time.Time
-	Actor  lifecycle.Actor
-	Action Action
-	// Session may have a tenant and no id, or neither. An entry with no tenant is
-	// seen only by an admin of all tenants.
-	Session lifecycle.SessionKey
-	Path    lifecycle.Path
-	Reason  string
-	Detail  string
-}
+// It has an event's fields, with the action as its type.
+type Entry = lifecycle.Event
 
 // Filter narrows the audit. Zero fields match everything.
 type Filter struct {
@@ -87,7 +76,7 @@ type Look struct {
 }
 
 func (s *Service) entry(by lifecycle.Actor, action Action, detail string) Entry {
-	return Entry{Time: s.now(), Actor: by, Action: action, Detail: detail}
+	return Entry{Time: s.now(), Actor: by, Type: action, Detail: detail}
 }
 
 // Record audits something that p did or was refused, even if p has hung up.
@@ -131,7 +120,7 @@ func (s *Service) Admit(ctx context.Context, p Principal, look Look) error {
 	if err != nil {
 		return err
 	}
-	entry := Entry{Action: look.Action, Session: look.Session, Path: look.Path, Reason: reason}
+	entry := Entry{Type: look.Action, Session: look.Session, Path: look.Path, Reason: reason}
 	if look.Archive != "" {
 		entry.Detail = "from archive " + string(look.Archive)
 	}

@@ -105,7 +105,7 @@ func (s *Service) FinishOIDC(ctx context.Context, callback string, flow Flow, an
 		detail := fmt.Sprintf("no rule matches their groups: %.500s", fmt.Sprintf("%q", groups))
 		refusal := lifecycle.Errorf(lifecycle.CodeForbidden, "the account %s is in no group that may use Sandboard", name).
 			WithRemedy("Ask an admin to add you to one, then sign in again.")
-		return SignIn{}, cmp.Or[error](s.Record(ctx, Principal{Name: name, From: from}, Entry{Action: SignInRefused, Detail: detail}), refusal)
+		return SignIn{}, cmp.Or[error](s.Record(ctx, Principal{Name: name, From: from}, Entry{Type: SignInRefused, Detail: detail}), refusal)
 	}
 	return s.signIn(ctx, Person{Name: name, Grant: grant, Source: SourceOIDC}, "", from)
 }

@@ -13,7 +13,8 @@ import (
 type Store interface {
 	// Credential finds one by its digest, expired or not.
 	Credential(ctx context.Context, digest Digest) (Credential, error)
-	// Credentials lists those that have not expired, newest first.
+	// Credentials lists every token, and the links and sign-ins that have not
+	// expired, newest first.
 	Credentials(ctx context.Context, now time.Time) ([]Credential, error)
 	// Standing returns those of ids that have not been deleted.
 	Standing(ctx context.Context, ids []ID) ([]ID, error)

@@ -25,7 +25,8 @@ func (s *Service) NewToken(ctx context.Context, name string, grant Grant, expire
 	return token, secret, err
 }
 
-// Credentials lists the tokens, links or sign-ins that are in force, newest first.
+// Credentials lists those of some kinds, newest first. An expired token stays
+// listed until it is revoked, to explain why its program is refused.
 func (s *Service) Credentials(ctx context.Context, kinds ...Kind) ([]Credential, error) {
 	all, err := s.store.Credentials(ctx, s.now())
 	return slices.DeleteFunc(all, func(c Credential) bool { return !slices.Contains(kinds, c.Kind) }), err

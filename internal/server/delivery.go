@@ -75,7 +75,7 @@ func (s *Server) serveFile(c *call, file lifecycle.File, how delivery) error {
 	}
 	defer content.Close()
 
-	untrusted(h, cmp.Or(how.contentType, "application/octet-stream"))
+	untrusted(h, cmp.Or(how.contentType, octetStream))
 	h.Set("Content-Disposition", disposition(placement, entry.Path.Name()))
 	h.Set("Content-Length", strconv.FormatInt(part.length, 10))
 	h.Set("Accept-Ranges", "bytes")

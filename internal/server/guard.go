@@ -33,6 +33,7 @@ func (s *Server) guarded(r rule, h handler) echo.HandlerFunc {
 			s.fail(c, err)
 		}
 		s.logRequest(c, r, time.Since(began), err)
+		s.meter.observe(r, c.Response().Status, time.Since(began))
 		if cut {
 			panic(http.ErrAbortHandler) // Half an answer must not look like a whole one.
 		}
@@ -143,7 +144,7 @@ func (s *Server) auditRefusal(c *call, err error) {
 	}
 	path, _ := lifecycle.ParsePath(c.QueryParam("path"))
 	detail := fmt.Sprintf("%s %.500s: %s", c.Request().Method, c.Request().URL.EscapedPath(), why)
-	if err := s.auth.Record(c.ctx(), c.who, auth.Entry{Action: auth.Refused, Session: c.key, Path: path, Detail: detail}); err != nil {
+	if err := s.auth.Record(c.ctx(), c.who, auth.Entry{Type: auth.Refused, Session: c.key, Path: path, Detail: detail}); err != nil {
 		s.log.Error("audit a refusal", "actor", c.who.Name, "refused", detail, "error", err)
 	}
 }

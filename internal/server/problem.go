@@ -59,13 +59,6 @@ type problem struct {
 	Remedy  string `json:"-"`
 }
 
-func (p *problem) Error() string { return p.Detail }
-
-// GetStatus and ContentType let huma write a problem.
-func (p *problem) GetStatus() int { return p.Status }
-
-func (p *problem) ContentType(string) string { return problemType }
-
 // problemOf is the one place where an error gets its status. The text of an
 // unexpected error goes to the log only.
 func problemOf(err error) *problem {
@@ -119,4 +112,12 @@ func (s *Server) fail(c *call, err error) {
 	if err != nil && !c.Response().Committed {
 		http.Error(c.Response(), p.Detail, p.Status)
 	}
+}
+
+// revokedOr names the true cause if work failed because its caller was revoked.
+func revokedOr(watched context.Context, err error) error {
+	if err != nil && errors.Is(context.Cause(watched), auth.ErrRevoked) {
+		return auth.ErrRevoked
+	}
+	return err
 }

@@ -12,6 +12,8 @@ import (
 func (s *Server) routes() {
 	s.frameRoutes()
 	s.signInRoutes()
+	s.probeRoutes()
+	s.apiRoutes()
 }
 
 // handler answers a request that the guard has let through. An error that it

@@ -18,6 +18,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
@@ -27,6 +28,7 @@ const shutdownGrace = 5 * time.Second
 // Options configure a [Server].
 type Options struct {
 	Core *lifecycle.Service
+	DB   *db.DB
 	Auth *auth.Service
 	// PublicURL is where browsers reach the server. Its path, if it has one, comes
 	// before every link. A proxy may pass that path on, or strip it.
@@ -43,6 +45,7 @@ type Options struct {
 type Server struct {
 	site
 	core    *lifecycle.Service
+	db      *db.DB
 	auth    *auth.Service
 	demo    Demo
 	log     *slog.Logger
@@ -53,6 +56,8 @@ type Server struct {
 	crossSite *http.CrossOriginProtection
 	patience  patience
 	sockets   atomic.Int64
+	hub       *hub
+	meter     *meter
 
 	// ctx ends when the server closes, and takes the sockets with it.
 	ctx     context.Context
@@ -70,6 +75,7 @@ func New(opts Options) (*Server, error) {
 	s := &Server{
 		site:      site,
 		core:      opts.Core,
+		db:        opts.DB,
 		auth:      opts.Auth,
 		demo:      opts.Demo,
 		log:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
@@ -81,7 +87,12 @@ func New(opts Options) (*Server, error) {
 	if err := s.crossSite.AddTrustedOrigin(s.origin); err != nil {
 		return nil, fmt.Errorf("--public-url: %w", err)
 	}
+	if s.hub, err = newHub(opts.DB, s.log); err != nil {
+		return nil, err
+	}
+	s.meter = newMeter(&s.sockets)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.running.Go(func() { s.hub.run(s.ctx) })
 	s.echo.IPExtractor = addressBehind(opts.TrustedProxies)
 	s.routes()
 	s.echo.RouteNotFound("/*", s.guarded(rule{Right: auth.SignedIn}, s.noRoute))

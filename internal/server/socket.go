@@ -80,7 +80,7 @@ func (s *Server) serveSocket(c *call, talk func(context.Context, *socket) error)
 	end(recovered(func() error { return talk(ctx, sock) }))
 	helpers.Wait()
 	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
-		c.failure = cause
+		s.log.Info("socket closed", "path", c.Request().URL.Path, "actor", c.who.Name, "cause", cause)
 	}
 	return nil
 }

@@ -1,0 +1,79 @@
+package server
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func (s *Server) commandAPI(a *api) {
+	a.tag = "Commands"
+	answer(a, endpoint{route: "POST " + apiSession + "/exec", right: auth.Work, id: "exec", summary: "Resolve, and run a command"}, s.apiExec)
+	answer(a, endpoint{route: "GET " + apiSession + "/commands", right: auth.SeeCommands, id: "list-commands", summary: "List the commands that ran, newest first"}, s.apiCommands)
+}
+
+type commandJSON struct {
+	Line    string            `json:"command" doc:"Run by /bin/sh -c, with no standard input."`
+	Dir     string            `json:"cwd,omitempty" doc:"Defaults to /workspace."`
+	Env     map[string]string `json:"env,omitempty" doc:"Never stored."`
+	Timeout float64           `json:"timeout_s,omitempty" minimum:"0" maximum:"21600" doc:"Defaults to 60."`
+}
+
+type execResultJSON struct {
+	ExitCode  int    `json:"exit_code"`
+	Stdout    string `json:"stdout"`
+	Stderr    string `json:"stderr"`
+	TimedOut  bool   `json:"timed_out"`
+	Truncated bool   `json:"truncated" doc:"One of the two streams passed 1 MiB."`
+	ResolutionJSON
+}
+
+func (s *Server) apiExec(c *call, in *struct {
+	SessionParams
+	Body commandJSON
+}) (execResultJSON, error) {
+	dir, err := lifecycle.ParsePath(cmp.Or(in.Body.Dir, string(lifecycle.Root)))
+	if err != nil {
+		return execResultJSON{}, lifecycle.Invalid("cwd: %w", err)
+	}
+	ctx, release := s.auth.Watch(c.ctx(), c.who)
+	defer release()
+	command := lifecycle.Command{Line: in.Body.Line, Dir: dir, Env: in.Body.Env, Timeout: seconds(in.Body.Timeout)}
+	result, res, err := s.core.Exec(ctx, c.key, command, c.who.Actor())
+	return execResultJSON{
+		ExitCode: result.ExitCode, Stdout: string(result.Stdout), Stderr: string(result.Stderr),
+		TimedOut: result.TimedOut, Truncated: result.Truncated, ResolutionJSON: resolutionJSON(res),
+	}, revokedOr(ctx, err)
+}
+
+type commandRunJSON struct {
+	ID        lifecycle.CommandID `json:"id"`
+	Line      string              `json:"command"`
+	Dir       lifecycle.Path      `json:"cwd"`
+	SandboxID lifecycle.SandboxID `json:"sandbox_id"`
+	Actor     string              `json:"actor"`
+	Started   time.Time           `json:"started"`
+	Finished  time.Time           `json:"finished,omitzero"`
+	ExitCode  *int                `json:"exit_code" doc:"Null while it runs, and if it has no result."`
+	TimedOut  bool                `json:"timed_out"`
+	Error     string              `json:"error,omitempty"`
+}
+
+func (s *Server) apiCommands(c *call, in *sessionList) (listJSON[commandRunJSON], error) {
+	if _, err := s.core.Session(c.ctx(), c.key); err != nil {
+		return listJSON[commandRunJSON]{}, err
+	}
+	page, err := s.db.Commands(c.ctx(), c.who.Scope, c.key, in.paging())
+	return listOf(page, func(run lifecycle.CommandRun) commandRunJSON {
+		out := commandRunJSON{
+			ID: run.ID, Line: run.Line, Dir: run.Dir, SandboxID: run.Sandbox.ID, Actor: run.Actor,
+			Started: run.Started, Finished: run.Finished, TimedOut: run.TimedOut, Error: run.Error,
+		}
+		if !run.Finished.IsZero() && run.Error == "" {
+			out.ExitCode = &run.ExitCode
+		}
+		return out
+	}), err
+}

@@ -1,0 +1,79 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func (s *Server) eventAPI(a *api) {
+	a.tag = "Events"
+	answer(a, endpoint{route: "GET /events", right: auth.See, id: "list-events", summary: "List events, oldest first"}, s.apiEvents)
+	perform(a, endpoint{route: "GET /events/ws", right: auth.See, id: "follow-events", summary: "Follow events over a WebSocket, one Event a message", status: http.StatusSwitchingProtocols}, s.apiFollow)
+}
+
+// ChangeJSON is what an event and an entry of the audit have in common.
+type ChangeJSON struct {
+	Seq       int64                  `json:"seq"`
+	Time      time.Time              `json:"time"`
+	Tenant    lifecycle.Tenant       `json:"tenant"`
+	Session   lifecycle.SessionID    `json:"session"`
+	SandboxID lifecycle.SandboxID    `json:"sandbox_id"`
+	Provider  lifecycle.ProviderName `json:"provider"`
+	Path      lifecycle.Path         `json:"path"`
+	Actor     string                 `json:"actor"`
+	Reason    string                 `json:"reason"`
+	Detail    string                 `json:"detail"`
+}
+
+func changeJSON(e lifecycle.Event) ChangeJSON {
+	return ChangeJSON{e.Seq, e.Time, e.Session.Tenant, e.Session.ID, e.Sandbox.ID, e.Sandbox.Provider, e.Path, e.Actor.Name, e.Reason, e.Detail}
+}
+
+type eventJSON struct {
+	Type lifecycle.EventType `json:"type" example:"sandbox.created"`
+	ChangeJSON
+	Plan    lifecycle.PlanID    `json:"plan_id,omitempty"`
+	Archive lifecycle.ArchiveID `json:"archive_id,omitempty"`
+}
+
+func eventJSONOf(e lifecycle.Event) eventJSON {
+	return eventJSON{e.Type, changeJSON(e), e.Plan, e.Archive}
+}
+
+func (s *Server) apiEvents(c *call, in *struct {
+	PageParams
+	After   int64                 `query:"after" minimum:"0" doc:"The seq of the last event seen."`
+	Tenant  lifecycle.Tenant      `query:"tenant"`
+	Session lifecycle.SessionID   `query:"session" doc:"Needs tenant."`
+	Types   []lifecycle.EventType `query:"type" maxItems:"64"`
+}) (listJSON[eventJSON], error) {
+	query := db.EventQuery{After: in.After, Tenant: in.Tenant, Session: in.Session, Types: in.Types, Paging: in.paging()}
+	page, err := s.db.Events(c.ctx(), c.who.Scope, query)
+	return listOf(page, eventJSONOf), err
+}
+
+func (s *Server) apiFollow(c *call, in *struct {
+	After int64 `query:"after" minimum:"0" doc:"Replay from after this seq, with no gap or repeat. Without it, only new events come."`
+}) (err error) {
+	if c.QueryParam("after") == "" {
+		if in.After, err = s.db.LastSeq(c.ctx()); err != nil {
+			return err
+		}
+	}
+	return s.serveSocket(c, func(ctx context.Context, sock *socket) error {
+		return s.hub.followNews(ctx, c.who.Scope, in.After, func(batch []news) (err error) {
+			messages := make([][]byte, len(batch))
+			for i := range batch {
+				if messages[i], err = batch[i].json(); err != nil {
+					return err
+				}
+			}
+			return sock.send(messages...)
+		})
+	})
+}

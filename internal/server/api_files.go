@@ -1,0 +1,193 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+const octetStream = "application/octet-stream"
+
+func (s *Server) fileAPI(a *api) {
+	a.tag = "Files"
+	answer(a, endpoint{route: "PUT " + apiSession + "/file", right: auth.Work, id: "write-file", summary: "Resolve, and write a file: all or nothing", takes: octetStream}, s.apiWrite)
+	perform(a, endpoint{route: "GET " + apiSession + "/file", right: auth.ReadFiles, id: "read-file", summary: "Read a file, or a Range of it", gives: []string{octetStream}}, s.apiRead)
+	perform(a, endpoint{route: "DELETE " + apiSession + "/file", right: auth.Work, id: "remove-file", summary: "Remove a file or a folder; never provisions"}, s.apiRemove)
+	answer(a, endpoint{route: "GET " + apiSession + "/stat", right: auth.Inspect, id: "stat", summary: "Describe a file, folder or link"}, s.apiStat)
+	answer(a, endpoint{route: "GET " + apiSession + "/files", right: auth.Inspect, id: "list-files", summary: "List a folder, by name"}, s.apiList)
+
+	a.tag = "Archives"
+	answer(a, endpoint{route: "GET " + apiSession + "/archives", right: auth.Inspect, id: "list-archives", summary: "List archives, newest first"}, s.apiArchives)
+	perform(a, endpoint{route: "DELETE " + apiSession + "/archives", right: auth.Repair, id: "purge-archives", summary: "Delete all of a session's archives"}, s.apiPurge)
+	answer(a, endpoint{route: "POST " + apiSession + "/restore", right: auth.Repair, id: "restore", summary: "Restore an archive; the current workspace is archived first"}, s.apiRestore)
+}
+
+// PathParams name a file to change.
+type PathParams struct {
+	SessionParams
+	Path string `query:"path" required:"true" example:"/workspace/report.txt"`
+}
+
+// LookParams name something to read.
+type LookParams struct {
+	SessionParams
+	Path    string              `query:"path" example:"/workspace/report.txt" doc:"A listing defaults to /workspace."`
+	Archive lifecycle.ArchiveID `query:"archive" doc:"Read this archive, and not the live sandbox."`
+}
+
+// EntryJSON describes a file, a folder or a link.
+type EntryJSON struct {
+	Name        string              `json:"name"`
+	Path        lifecycle.Path      `json:"path"`
+	EncodedPath string              `json:"encoded_path,omitempty" doc:"The exact path, percent-encoded, if it is not UTF-8."`
+	Type        lifecycle.EntryType `json:"type" enum:"file,dir,symlink,other"`
+	Size        int64               `json:"size"`
+	Modified    time.Time           `json:"modified"`
+	Mode        string              `json:"mode" example:"0644"`
+	Target      string              `json:"target,omitempty" doc:"Where a link points."`
+	Problem     string              `json:"problem,omitempty" doc:"Why the entry cannot be opened."`
+}
+
+func entryJSON(entry lifecycle.Entry) EntryJSON {
+	out := EntryJSON{
+		Name: entry.Path.Name(), Path: entry.Path, EncodedPath: encodedPath(entry.Path),
+		Type: entry.Type, Size: entry.Size, Modified: entry.Modified.UTC(),
+		Mode: fmt.Sprintf("%04o", entry.Mode.Perm()), Target: entry.Target, Problem: entry.Problem,
+	}
+	if _, err := out.Modified.MarshalJSON(); err != nil { // A sandbox can date a file past the year 9999.
+		out.Modified = time.Time{}
+	}
+	return out
+}
+
+type writtenJSON struct {
+	EntryJSON
+	ResolutionJSON
+}
+
+func (s *Server) apiWrite(c *call, in *PathParams) (writtenJSON, error) {
+	path, err := lifecycle.ParsePath(in.Path)
+	if err != nil {
+		return writtenJSON{}, err
+	}
+	ctx, done := s.transfer(c)
+	defer done()
+	entry, res, err := s.core.Write(ctx, c.key, path, c.Request().Body, c.who.Actor())
+	return writtenJSON{entryJSON(entry), resolutionJSON(res)}, revokedOr(ctx, err)
+}
+
+func (s *Server) apiRemove(c *call, in *PathParams) error {
+	path, err := lifecycle.ParsePath(in.Path)
+	if err != nil {
+		return err
+	}
+	return s.core.Remove(c.ctx(), c.key, path, c.who.Actor())
+}
+
+// lookAt never falls back to an archive: a program must know which it reads.
+func (s *Server) lookAt(c *call, in LookParams) (files lifecycle.Files, path lifecycle.Path, err error) {
+	if path, err = lifecycle.ParsePath(in.Path); err != nil {
+		return nil, "", err
+	}
+	if in.Archive == "" {
+		files, err = s.core.Files(c.ctx(), c.key)
+	} else {
+		files, _, err = s.core.ArchiveFiles(c.ctx(), c.key, in.Archive)
+	}
+	return files, path, err
+}
+
+func (s *Server) apiRead(c *call, in *struct {
+	LookParams
+	Range  string `header:"Range" example:"bytes=-65536" doc:"One range. The answer is then 206."`
+	Reason string `query:"reason" doc:"Why, for the audit."`
+}) error {
+	files, path, err := s.lookAt(c, in.LookParams)
+	if err != nil {
+		return err
+	}
+	file, err := files.Open(c.ctx(), path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return s.serveFile(c, file, delivery{archive: in.Archive})
+}
+
+func (s *Server) apiStat(c *call, in *LookParams) (EntryJSON, error) {
+	files, path, err := s.lookAt(c, *in)
+	if err != nil {
+		return EntryJSON{}, err
+	}
+	entry, err := files.Stat(c.ctx(), path)
+	return entryJSON(entry), err
+}
+
+func (s *Server) apiList(c *call, in *struct {
+	LookParams
+	PageParams
+}) (none listJSON[EntryJSON], err error) {
+	entries, err := newPager(in.PageParams, func(entry lifecycle.Entry) string { return entry.Path.Name() })
+	if err != nil {
+		return none, err
+	}
+	in.Path = cmp.Or(in.Path, string(lifecycle.Root))
+	files, path, err := s.lookAt(c, in.LookParams)
+	if err != nil {
+		return none, err
+	}
+	err = files.List(c.ctx(), path, func(entry lifecycle.Entry) error {
+		entries.add(entry)
+		return nil
+	})
+	return listOf(entries.page(), entryJSON), err
+}
+
+type archiveJSON struct {
+	ID        lifecycle.ArchiveID    `json:"id"`
+	SandboxID lifecycle.SandboxID    `json:"sandbox_id"`
+	Provider  lifecycle.ProviderName `json:"provider"`
+	Class     lifecycle.Class        `json:"class" doc:"The sandbox's class when it was saved."`
+	Created   time.Time              `json:"created"`
+	Expires   time.Time              `json:"expires,omitzero"`
+	Actor     string                 `json:"actor"`
+	Why       string                 `json:"why"`
+	lifecycle.Contents
+}
+
+// sessionList is a list that belongs to a session.
+type sessionList struct {
+	SessionParams
+	PageParams
+}
+
+func (s *Server) apiArchives(c *call, in *sessionList) (listJSON[archiveJSON], error) {
+	archives, err := s.core.Archives(c.ctx(), c.key)
+	if err != nil {
+		return listJSON[archiveJSON]{}, err
+	}
+	key := func(a lifecycle.Archive) string { return newestFirst(a.Created, a.ID) }
+	return pageOf(archives, in.PageParams, key, func(a lifecycle.Archive) archiveJSON {
+		return archiveJSON{a.ID, a.Sandbox.ID, a.Sandbox.Provider, a.Class, a.Created, s.core.ArchiveExpiry(a), a.Actor, a.Why, a.Contents}
+	})
+}
+
+func (s *Server) apiPurge(c *call, in *ReasonParams) error {
+	return s.core.PurgeArchives(c.ctx(), c.key, c.cause(in.Reason))
+}
+
+type restoreJSON struct {
+	Archive lifecycle.ArchiveID `json:"archive_id" minLength:"1"`
+	Reason  string              `json:"reason,omitempty"`
+}
+
+func (s *Server) apiRestore(c *call, in *struct {
+	SessionParams
+	Body restoreJSON
+}) (ResolutionJSON, error) {
+	res, err := s.core.Restore(c.ctx(), c.key, in.Body.Archive, c.cause(in.Body.Reason))
+	return resolutionJSON(res), err
+}

@@ -1,0 +1,160 @@
+package server
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func (s *Server) planAPI(a *api) {
+	a.tag = "Plans"
+	answer(a, endpoint{route: "POST /plans", right: auth.Repair, id: "preview-plan", summary: "Scan, and preview a plan; changes nothing", status: http.StatusCreated}, s.apiNewPlan)
+	answer(a, endpoint{route: "GET /plans", right: auth.See, id: "list-plans", summary: "List plans without their items, newest first"}, s.apiPlans)
+	answer(a, endpoint{route: "GET /plans/{id}", right: auth.See, id: "get-plan", summary: "Describe a plan, with all of its items"}, s.apiGetPlan)
+	answer(a, endpoint{route: "POST /plans/{id}/apply", right: auth.Repair, id: "apply-plan", summary: "Apply a draft, or retry a finished plan's failed items", status: http.StatusAccepted}, s.apiApply)
+	answer(a, endpoint{route: "POST /plans/{id}/cancel", right: auth.Repair, id: "cancel-plan", summary: "Skip every item that has not begun"}, s.apiCancel)
+	answer(a, endpoint{route: "POST /plans/{id}/undo", right: auth.Repair, id: "undo-plan", summary: "Preview a plan that restores what this one deleted", status: http.StatusCreated}, s.apiUndo)
+}
+
+// PlanParams name a plan.
+type PlanParams struct {
+	ID lifecycle.PlanID `path:"id"`
+}
+
+// PlanSummaryJSON is a plan without its items.
+type PlanSummaryJSON struct {
+	ID           lifecycle.PlanID    `json:"id"`
+	Action       lifecycle.Action    `json:"action" enum:"recover,reap,reclaim,restore"`
+	State        lifecycle.PlanState `json:"state" enum:"draft,running,done,cancelled"`
+	Summary      string              `json:"summary"`
+	Warnings     []string            `json:"warnings,omitempty"`
+	Created      time.Time           `json:"created"`
+	CreatedBy    string              `json:"created_by"`
+	Braked       bool                `json:"braked" doc:"Policy left it as a draft, because it would delete too much."`
+	Applied      time.Time           `json:"applied,omitzero"`
+	AppliedBy    string              `json:"applied_by,omitempty"`
+	Reason       string              `json:"reason,omitempty"`
+	Archive      bool                `json:"archive"`
+	Finished     time.Time           `json:"finished,omitzero"`
+	Undoes       lifecycle.PlanID    `json:"undoes,omitempty"`
+	UndoneBy     lifecycle.PlanID    `json:"undone_by,omitempty"`
+	SavesPerHour float64             `json:"saves_per_hour" doc:"An estimate."`
+	Tally        tallyJSON           `json:"tally"`
+}
+
+type tallyJSON struct {
+	Pending int `json:"pending"`
+	Done    int `json:"done"`
+	Skipped int `json:"skipped"`
+	Failed  int `json:"failed"`
+	LeftOut int `json:"left_out"`
+}
+
+type planJSON struct {
+	PlanSummaryJSON
+	Items   []planItemJSON `json:"items" nullable:"false"`
+	LeftOut []planItemJSON `json:"left_out" nullable:"false" doc:"Selected, but not touched. Each says why."`
+}
+
+type planItemJSON struct {
+	SandboxID  lifecycle.SandboxID    `json:"sandbox_id"`
+	Provider   lifecycle.ProviderName `json:"provider"`
+	Tenant     lifecycle.Tenant       `json:"tenant"`
+	Session    lifecycle.SessionID    `json:"session"`
+	User       string                 `json:"user"`
+	LastActive time.Time              `json:"last_active,omitzero"`
+	Class      lifecycle.Class        `json:"class"`
+	Why        string                 `json:"why"`
+	Result     lifecycle.Result       `json:"result" enum:"pending,done,skipped,failed"`
+	Detail     string                 `json:"detail,omitempty" doc:"Why it was skipped or failed."`
+	Archive    lifecycle.ArchiveID    `json:"archive_id,omitempty"`
+}
+
+func planSummaryJSON(p lifecycle.Plan) PlanSummaryJSON {
+	return PlanSummaryJSON{
+		ID: p.ID, Action: p.Action, State: p.State, Summary: p.Summary, Warnings: p.Warnings,
+		Created: p.Created, CreatedBy: p.CreatedBy, Braked: p.Braked,
+		Applied: p.Applied.UTC(), AppliedBy: p.AppliedBy.Name, Reason: p.Reason, Archive: p.Archive, Finished: p.Finished.UTC(),
+		Undoes: p.Undoes, UndoneBy: p.UndoneBy, SavesPerHour: p.SavesPerHour, Tally: tallyJSON(p.Tally),
+	}
+}
+
+// withItems reads the items after the plan, so a plan that is done has none pending.
+func (s *Server) withItems(c *call, plan lifecycle.Plan, err error) (planJSON, error) {
+	if err != nil {
+		return planJSON{}, err
+	}
+	out := planJSON{planSummaryJSON(plan), []planItemJSON{}, []planItemJSON{}}
+	for item, err := range s.db.ItemsOf(c.ctx(), plan.ID, "") {
+		if err != nil {
+			return planJSON{}, err
+		}
+		list := &out.Items
+		if item.LeftOut {
+			list = &out.LeftOut
+		}
+		*list = append(*list, planItemJSON{
+			SandboxID: item.Sandbox.ID, Provider: item.Sandbox.Provider, Tenant: item.Session.Tenant, Session: item.Session.ID,
+			User: item.User, LastActive: item.LastActive, Class: item.Class, Why: item.Why,
+			Result: item.Result, Detail: item.Detail, Archive: item.Archive,
+		})
+	}
+	return out, nil
+}
+
+type newPlanJSON struct {
+	Action     lifecycle.Action       `json:"action" enum:"recover,reap,reclaim"`
+	Tenant     lifecycle.Tenant       `json:"tenant,omitempty"`
+	Provider   lifecycle.ProviderName `json:"provider,omitempty"`
+	Class      lifecycle.Class        `json:"class,omitempty"`
+	SandboxIDs []lifecycle.SandboxID  `json:"sandbox_ids,omitempty" doc:"An empty list is refused, lest it mean everything."`
+}
+
+func (s *Server) apiNewPlan(c *call, in *struct{ Body newPlanJSON }) (planJSON, error) {
+	selection := lifecycle.Selection{Tenant: in.Body.Tenant, Provider: in.Body.Provider, Class: in.Body.Class, SandboxIDs: in.Body.SandboxIDs}
+	plan, err := s.core.NewPlan(c.ctx(), c.who.Scope, in.Body.Action, selection, c.who.Actor())
+	return s.withItems(c, plan, err)
+}
+
+func (s *Server) apiPlans(c *call, in *struct {
+	PageParams
+	State lifecycle.PlanState `query:"state" enum:"draft,running,done,cancelled"`
+}) (listJSON[PlanSummaryJSON], error) {
+	page, err := s.db.Plans(c.ctx(), c.who.Scope, db.PlanQuery{State: in.State, Paging: in.paging()})
+	return listOf(page, planSummaryJSON), err
+}
+
+func (s *Server) apiGetPlan(c *call, in *PlanParams) (planJSON, error) {
+	plan, err := s.core.Plan(c.ctx(), c.who.Scope, in.ID)
+	return s.withItems(c, plan, err)
+}
+
+type applyJSON struct {
+	Reason  string `json:"reason"`
+	Archive *bool  `json:"archive,omitempty" doc:"Save each workspace before deleting it. Defaults to true."`
+}
+
+func (s *Server) apiApply(c *call, in *struct {
+	PlanParams
+	Body applyJSON
+}) (planJSON, error) {
+	archive := in.Body.Archive == nil || *in.Body.Archive
+	plan, err := s.core.ApplyPlan(c.ctx(), c.who.Scope, in.ID, archive, c.cause(in.Body.Reason))
+	return s.withItems(c, plan, err)
+}
+
+func (s *Server) apiCancel(c *call, in *struct {
+	PlanParams
+	Body *reasonJSON
+}) (planJSON, error) {
+	plan, err := s.core.CancelPlan(c.ctx(), c.who.Scope, in.ID, c.cause(orZero(in.Body).Reason))
+	return s.withItems(c, plan, err)
+}
+
+func (s *Server) apiUndo(c *call, in *PlanParams) (planJSON, error) {
+	plan, err := s.core.UndoPlan(c.ctx(), c.who.Scope, in.ID, c.who.Actor())
+	return s.withItems(c, plan, err)
+}

@@ -1,0 +1,223 @@
+package server
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func (s *Server) sessionAPI(a *api) {
+	a.tag = "Sessions"
+	answer(a, endpoint{route: "GET /sessions", right: auth.See, id: "search-sessions", summary: "Search sessions, newest first"}, s.apiSearch)
+	register(a, endpoint{route: "PUT " + apiSession, right: auth.Work, id: "put-session", summary: "Create a session (201) or change its details; makes no sandbox"}, s.apiPutSession)
+	answer(a, endpoint{route: "GET " + apiSession, right: auth.Inspect, id: "get-session", summary: "Describe a session"}, s.apiGetSession)
+	answer(a, endpoint{route: "DELETE " + apiSession, right: auth.Work, id: "end-session", summary: "End a session for good; repeatable"}, s.apiEnd)
+	answer(a, endpoint{route: "POST " + apiSession + "/resolve", right: auth.Work, id: "resolve", summary: "Get the session's running sandbox"}, s.apiResolve)
+	answer(a, endpoint{route: "POST " + apiSession + "/pause", right: auth.Work, id: "pause", summary: "Pause the sandbox; never provisions"}, s.apiPause)
+	answer(a, endpoint{route: "POST " + apiSession + "/resume", right: auth.Repair, id: "resume", summary: "Resume the sandbox; never provisions"}, s.apiResume)
+	answer(a, endpoint{route: "POST " + apiSession + "/wake", right: auth.Wake, id: "wake", summary: "Run a paused sandbox for a limited time"}, s.apiWake)
+	answer(a, endpoint{route: "PUT " + apiSession + "/hold", right: auth.Repair, id: "hold", summary: "Stop all cleanup until a time"}, s.apiHold)
+	answer(a, endpoint{route: "DELETE " + apiSession + "/hold", right: auth.Repair, id: "lift-hold", summary: "Lift a hold"}, s.apiLiftHold)
+
+	// Two things that huma cannot infer: a second status, and an object that may be null.
+	put, fields := a.OpenAPI().Paths[apiRoot+apiSession].Put, a.OpenAPI().Components.Schemas.Map()["Session"].Properties
+	put.Responses["201"] = &huma.Response{Description: "Created", Content: put.Responses["200"].Content}
+	fields["sandbox"] = &huma.Schema{AnyOf: []*huma.Schema{fields["sandbox"], {Type: "null"}}}
+}
+
+// SessionParams only describe the path. Handlers use call.key, which the guard has checked.
+type SessionParams struct {
+	Tenant string `path:"tenant" doc:"1 to 128 of A-Za-z0-9._:@+=-, case-sensitive."`
+	ID     string `path:"id" doc:"1 to 128 of A-Za-z0-9._:@+=-, case-sensitive."`
+}
+
+// ReasonParams are for a call that has no body to carry a reason.
+type ReasonParams struct {
+	SessionParams
+	Reason string `query:"reason" doc:"Why, for the history and the audit."`
+}
+
+type reasonJSON struct {
+	Reason string `json:"reason,omitempty" doc:"Why, for the history and the audit."`
+}
+
+// reasoned is a call on a session whose optional body gives a reason.
+type reasoned struct {
+	SessionParams
+	Body *reasonJSON
+}
+
+// orZero reads an optional body.
+func orZero[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
+}
+
+type sessionJSON struct {
+	Tenant     lifecycle.Tenant       `json:"tenant"`
+	ID         lifecycle.SessionID    `json:"id"`
+	User       string                 `json:"user"`
+	Title      string                 `json:"title"`
+	Labels     lifecycle.Labels       `json:"labels"`
+	Provider   lifecycle.ProviderName `json:"provider"`
+	State      lifecycle.SessionState `json:"state" enum:"new,starting,running,paused,lost,released,ended"`
+	Sandbox    *bindingJSON           `json:"sandbox" doc:"Null while the session has none."`
+	Watched    bool                   `json:"watched" doc:"Another program's session, which is read-only here."`
+	Created    time.Time              `json:"created"`
+	LastActive time.Time              `json:"last_active"`
+	ActiveBy   lifecycle.Activity     `json:"active_by"`
+	Ended      time.Time              `json:"ended,omitzero"`
+	WakeUntil  time.Time              `json:"wake_until,omitzero"`
+	Hold       lifecycle.Hold         `json:"hold,omitzero"`
+	Next       nextJSON               `json:"next" doc:"What happens if nobody uses the session."`
+}
+
+type bindingJSON struct {
+	ID       lifecycle.SandboxID    `json:"id"`
+	Provider lifecycle.ProviderName `json:"provider"`
+	State    lifecycle.State        `json:"state"`
+}
+
+type nextJSON struct {
+	What string    `json:"what"`
+	At   time.Time `json:"at,omitzero"`
+	Rule string    `json:"rule,omitempty"`
+}
+
+func (s *Server) sessionJSON(session lifecycle.Session) sessionJSON {
+	next := s.core.Next(session)
+	out := sessionJSON{
+		Tenant: session.Key.Tenant, ID: session.Key.ID, User: session.User, Title: session.Title, Labels: session.Labels,
+		Provider: session.Provider, State: session.State(), Watched: session.Watched,
+		Created: session.Created.UTC(), LastActive: session.LastActive.UTC(), ActiveBy: session.ActiveBy,
+		Ended: session.Ended.UTC(), WakeUntil: session.WakeUntil.UTC(), Next: nextJSON{next.What, next.At.UTC(), next.Rule},
+	}
+	if out.Labels == nil {
+		out.Labels = lifecycle.Labels{}
+	}
+	if session.IsBound() {
+		out.Sandbox = &bindingJSON{session.Sandbox, session.Provider, session.SandboxState}
+	}
+	if session.Hold.Active(s.core.Now()) {
+		out.Hold = session.Hold
+	}
+	return out
+}
+
+func (s *Server) showSession(session lifecycle.Session, err error) (sessionJSON, error) {
+	if err != nil {
+		return sessionJSON{}, err
+	}
+	return s.sessionJSON(session), nil
+}
+
+// ResolutionJSON is part of the answer to every call that resolves.
+type ResolutionJSON struct {
+	Outcome      lifecycle.Outcome `json:"outcome" enum:"reused,resumed,recovered,created,restored,replaced" doc:"Replaced means a new, empty sandbox in place of a lost one."`
+	Sandbox      bindingJSON       `json:"sandbox"`
+	RestoredFrom time.Time         `json:"restored_from,omitzero" doc:"The date of the archive that was restored."`
+}
+
+func resolutionJSON(res lifecycle.Resolution) ResolutionJSON {
+	return ResolutionJSON{res.Outcome, bindingJSON{res.Sandbox.ID, res.Sandbox.Provider, lifecycle.StateRunning}, res.RestoredFrom.UTC()}
+}
+
+func (s *Server) apiSearch(c *call, in *struct {
+	PageParams
+	Text     string                 `query:"q" maxLength:"320" doc:"Part of a user, session id, sandbox id, title or label."`
+	Tenant   lifecycle.Tenant       `query:"tenant"`
+	Provider lifecycle.ProviderName `query:"provider"`
+	State    lifecycle.SessionState `query:"state" enum:"new,starting,running,paused,lost,released,ended"`
+}) (listJSON[sessionJSON], error) {
+	filter := lifecycle.SessionFilter{Text: in.Text, Tenant: in.Tenant, Provider: in.Provider, State: in.State}
+	page, err := s.db.Sessions(c.ctx(), c.who.Scope, db.SessionQuery{SessionFilter: filter, Paging: in.paging()})
+	return listOf(page, s.sessionJSON), err
+}
+
+type sessionDetailsJSON struct {
+	User     *string                `json:"user,omitempty" doc:"Such as an email address. Support searches by it."`
+	Title    *string                `json:"title,omitempty"`
+	Provider lifecycle.ProviderName `json:"provider,omitempty"`
+	Labels   lifecycle.Labels       `json:"labels,omitempty" doc:"Replaces all of the session's labels."`
+}
+
+type putSessionReply struct {
+	Status int
+	Body   sessionJSON
+}
+
+func (s *Server) apiPutSession(c *call, in *struct {
+	SessionParams
+	Body *sessionDetailsJSON
+}) (*putSessionReply, error) {
+	session, created, err := s.core.PutSession(c.ctx(), c.key, lifecycle.SessionDetails(orZero(in.Body)), c.who.Actor())
+	if err != nil {
+		return nil, err
+	}
+	if created {
+		return &putSessionReply{http.StatusCreated, s.sessionJSON(session)}, nil
+	}
+	return &putSessionReply{http.StatusOK, s.sessionJSON(session)}, nil
+}
+
+func (s *Server) apiGetSession(c *call, _ *SessionParams) (sessionJSON, error) {
+	return s.showSession(s.core.Session(c.ctx(), c.key))
+}
+
+func (s *Server) apiEnd(c *call, in *struct {
+	ReasonParams
+	Purge bool `query:"purge" doc:"Keep no archive, old or new."`
+}) (sessionJSON, error) {
+	return s.showSession(s.core.End(c.ctx(), c.key, in.Purge, c.cause(in.Reason)))
+}
+
+func (s *Server) apiResolve(c *call, _ *SessionParams) (ResolutionJSON, error) {
+	res, err := s.core.Resolve(c.ctx(), c.key, c.who.Actor())
+	return resolutionJSON(res), err
+}
+
+func (s *Server) apiPause(c *call, in *reasoned) (sessionJSON, error) {
+	return s.showSession(s.core.Pause(c.ctx(), c.key, c.cause(orZero(in.Body).Reason)))
+}
+
+func (s *Server) apiResume(c *call, in *reasoned) (sessionJSON, error) {
+	return s.showSession(s.core.Resume(c.ctx(), c.key, c.cause(orZero(in.Body).Reason)))
+}
+
+type wakeJSON struct {
+	Seconds float64 `json:"duration_s,omitempty" minimum:"0" maximum:"14400"`
+	Reason  string  `json:"reason,omitempty"`
+}
+
+func (s *Server) apiWake(c *call, in *struct {
+	SessionParams
+	Body *wakeJSON
+}) (sessionJSON, error) {
+	wake := orZero(in.Body)
+	return s.showSession(s.core.Wake(c.ctx(), c.key, seconds(wake.Seconds), c.cause(wake.Reason)))
+}
+
+func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
+
+type newHoldJSON struct {
+	Until  time.Time `json:"until"`
+	Reason string    `json:"reason"`
+}
+
+func (s *Server) apiHold(c *call, in *struct {
+	SessionParams
+	Body newHoldJSON
+}) (sessionJSON, error) {
+	return s.showSession(s.core.Hold(c.ctx(), c.key, in.Body.Until.UTC(), c.cause(in.Body.Reason)))
+}
+
+func (s *Server) apiLiftHold(c *call, in *ReasonParams) (sessionJSON, error) {
+	return s.showSession(s.core.LiftHold(c.ctx(), c.key, c.cause(in.Reason)))
+}

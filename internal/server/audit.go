@@ -1,0 +1,139 @@
+package server
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+const (
+	csvType       = "text/csv"
+	jsonLinesType = "application/jsonl"
+)
+
+// AuditParams narrow the audit, on its page and in the API.
+type AuditParams struct {
+	Actor   string `query:"actor" doc:"The exact name of a person or a token."`
+	Tenant  string `query:"tenant"`
+	Session string `query:"session"`
+	Action  string `query:"action" example:"file.viewed"`
+	Since   string `query:"since" example:"2026-01-31" doc:"An RFC 3339 time, or a day in UTC."`
+	Until   string `query:"until" doc:"An RFC 3339 time, which is left out, or a day in UTC, which is included."`
+}
+
+func (p AuditParams) filter() (auth.Filter, error) {
+	since, badSince := timeOrDay("since", p.Since, 0)
+	until, badUntil := timeOrDay("until", p.Until, 24*time.Hour)
+	return auth.Filter{
+		Actor: strings.TrimSpace(p.Actor), Tenant: lifecycle.Tenant(strings.TrimSpace(p.Tenant)),
+		Session: lifecycle.SessionID(strings.TrimSpace(p.Session)), Action: auth.Action(p.Action), Since: since, Until: until,
+	}, cmp.Or(badSince, badUntil)
+}
+
+func timeOrDay(field, text string, intoDay time.Duration) (time.Time, error) {
+	if day, err := time.Parse(time.DateOnly, text); err == nil {
+		return day.Add(intoDay), nil
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil && text != "" {
+		return t, lifecycle.Invalid("%s must be like 2026-01-31 or 2026-01-31T09:00:00Z, not %.50q", field, text)
+	}
+	return t, nil
+}
+
+type auditEntryJSON struct {
+	Action auth.Action `json:"action" example:"file.viewed"`
+	ChangeJSON
+	EncodedPath string `json:"encoded_path,omitempty" doc:"The exact path, percent-encoded, if it is not UTF-8."`
+	From        string `json:"from" doc:"The caller's address."`
+}
+
+func auditEntryJSONOf(e auth.Entry) auditEntryJSON {
+	return auditEntryJSON{e.Type, changeJSON(e), encodedPath(e.Path), e.Actor.From}
+}
+
+// encodedPath is empty for a path that JSON can carry as it is.
+func encodedPath(path lifecycle.Path) string {
+	if utf8.ValidString(string(path)) {
+		return ""
+	}
+	return url.QueryEscape(string(path))
+}
+
+// exportAudit streams all that matches. The export is itself audited.
+func (s *Server) exportAudit(c *call, params AuditParams, format string) error {
+	filter, err := params.filter()
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(c.Response(), 32<<10)
+	var (
+		write     func(auth.Entry) error
+		mediaType string
+	)
+	switch format {
+	case "csv":
+		write, mediaType = auditCSV(out), csvType+"; charset=utf-8"
+	case "jsonl":
+		lines := json.NewEncoder(out)
+		write, mediaType = func(e auth.Entry) error { return lines.Encode(auditEntryJSONOf(e)) }, jsonLinesType
+	default:
+		return lifecycle.Invalid("format must be csv or jsonl, not %.50q", format)
+	}
+	detail := fmt.Sprintf("%.1000s", c.QueryString())
+	if err := s.auth.Record(c.ctx(), c.who, auth.Entry{Type: auth.AuditExported, Detail: detail}); err != nil {
+		return err
+	}
+	ctx, done := s.transfer(c)
+	defer done()
+	h := c.Response().Header()
+	untrusted(h, mediaType)
+	h.Set("Content-Disposition", attachment("audit-"+s.core.Now().UTC().Format("2006-01-02-150405")+"."+format))
+	for entry, err := range s.db.WholeAudit(ctx, c.who.Scope, filter) {
+		if err == nil {
+			err = write(entry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !c.Response().Committed {
+		c.Response().WriteHeader(http.StatusOK)
+	}
+	return out.Flush()
+}
+
+// auditCSV starts with a byte order mark, without which Excel does not read UTF-8.
+func auditCSV(out *bufio.Writer) func(auth.Entry) error {
+	_, _ = io.WriteString(out, "\uFEFFtime,actor,action,tenant,session,path,reason,from,detail,provider,sandbox_id,seq\r\n") // Flush reports a failure.
+	rows := csv.NewWriter(out)
+	rows.UseCRLF = true
+	return func(e auth.Entry) error {
+		return rows.Write(each([]string{
+			e.Time.UTC().Format(time.RFC3339Nano), e.Actor.Name, string(e.Type), string(e.Session.Tenant), string(e.Session.ID), string(e.Path),
+			e.Reason, e.Actor.From, e.Detail, string(e.Sandbox.Provider), string(e.Sandbox.ID), strconv.FormatInt(e.Seq, 10),
+		}, inertCell))
+	}
+}
+
+// formulaStart finds where a spreadsheet could begin a formula: at the start of
+// a cell, and after anything at which one set to another separator would split it.
+var formulaStart = regexp.MustCompile(`(^|[;\t\r\n])([\s\p{Z}"]*[-=+@＝＋－＠])`)
+
+// inertCell keeps text as text, with the apostrophe that spreadsheets know.
+func inertCell(text string) string {
+	return formulaStart.ReplaceAllString(strings.ToValidUTF8(text, "\uFFFD"), "$1'$2")
+}

@@ -1,0 +1,167 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+const (
+	// hubKeeps is how many of the latest events stay in memory, at least.
+	hubKeeps = 2048
+	// hubRest lets a burst of events reach each socket in one write.
+	hubRest = 25 * time.Millisecond
+	// batchSize bounds one read of the database, and one send.
+	batchSize = 256
+)
+
+// hub reads each event from the database once, for all of this replica's
+// sockets. A follower has a position and no queue: one that falls behind what the
+// hub keeps reads the database itself, so it misses nothing and delays nobody.
+type hub struct {
+	db  *db.DB
+	log *slog.Logger
+
+	mu sync.Mutex
+	// recent holds every event after floor. Its elements never change.
+	recent []news
+	floor  int64
+	// grown is closed, and replaced, when recent grows.
+	grown chan struct{}
+}
+
+// news is an event with its form in the API, which is made at most once.
+type news struct {
+	lifecycle.Event
+	json func() ([]byte, error)
+}
+
+func newsOf(event lifecycle.Event) news {
+	return news{event, sync.OnceValues(func() ([]byte, error) { return json.Marshal(eventJSONOf(event)) })}
+}
+
+func newHub(d *db.DB, log *slog.Logger) (*hub, error) {
+	last, err := d.LastSeq(context.Background())
+	if err != nil {
+		return nil, fmt.Errorf("find the latest event: %w", err)
+	}
+	return &hub{db: d, log: log, floor: last, grown: make(chan struct{})}, nil
+}
+
+// latest returns the number of the last event that the hub has read.
+func (h *hub) latest() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.recent) == 0 {
+		return h.floor
+	}
+	return h.recent[len(h.recent)-1].Seq
+}
+
+func (h *hub) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := h.db.Changed()
+		page, err := h.read(ctx, lifecycle.AllTenants(), h.latest())
+		switch {
+		case err != nil && ctx.Err() == nil:
+			h.log.Warn("read new events", "error", err)
+			rest(ctx, time.Second)
+		case h.publish(page.Items) && page.Next == "":
+			rest(ctx, hubRest)
+		case len(page.Items) == 0:
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func rest(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+func (h *hub) read(ctx context.Context, scope lifecycle.Scope, after int64) (db.Page[lifecycle.Event], error) {
+	return h.db.Events(ctx, scope, db.EventQuery{After: after, Paging: db.Paging{Limit: batchSize}})
+}
+
+// publish reports whether there was anything to.
+func (h *hub) publish(events []lifecycle.Event) bool {
+	if len(events) == 0 {
+		return false
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.recent = append(h.recent, each(events, newsOf)...)
+	if surplus := len(h.recent) - hubKeeps; surplus > 0 {
+		h.floor, h.recent = h.recent[surplus-1].Seq, h.recent[surplus:]
+	}
+	close(h.grown)
+	h.grown = make(chan struct{})
+	return true
+}
+
+// next waits for events after a position. It returns those in scope, which may be
+// none, and the position to go on from.
+func (h *hub) next(ctx context.Context, scope lifecycle.Scope, after int64) ([]news, int64, error) {
+	h.mu.Lock()
+	recent, floor, grown := h.recent, h.floor, h.grown
+	h.mu.Unlock()
+	if after < floor {
+		page, err := h.read(ctx, scope, after)
+		if len(page.Items) > 0 {
+			after = page.Items[len(page.Items)-1].Seq
+		}
+		if page.Next == "" {
+			after = max(after, floor)
+		}
+		return each(page.Items, newsOf), after, err
+	}
+	unseen := recent[sort.Search(len(recent), func(i int) bool { return recent[i].Seq > after }):]
+	if len(unseen) == 0 {
+		select {
+		case <-grown:
+		case <-ctx.Done():
+		}
+		return nil, after, nil
+	}
+	unseen = unseen[:min(len(unseen), batchSize)]
+	after = unseen[len(unseen)-1].Seq
+	hidden := func(n news) bool { return !scope.HasEvent(n.Event) }
+	if slices.ContainsFunc(unseen, hidden) {
+		unseen = slices.DeleteFunc(slices.Clone(unseen), hidden)
+	}
+	return unseen, after, nil
+}
+
+// followNews visits a scope's events after a number, in order and with no gap or
+// repeat, until ctx ends or visit fails. Nothing queues while visit is slow.
+func (h *hub) followNews(ctx context.Context, scope lifecycle.Scope, after int64, visit func([]news) error) (err error) {
+	for err == nil {
+		var batch []news
+		batch, after, err = h.next(ctx, scope, after)
+		if err = cmp.Or(context.Cause(ctx), err); err == nil && len(batch) > 0 {
+			err = visit(batch)
+		}
+	}
+	return err
+}
+
+// follow is followNews for a caller that has no use for JSON.
+func (h *hub) follow(ctx context.Context, scope lifecycle.Scope, after int64, visit func([]lifecycle.Event) error) error {
+	return h.followNews(ctx, scope, after, func(batch []news) error {
+		return visit(each(batch, func(n news) lifecycle.Event { return n.Event }))
+	})
+}

@@ -1,0 +1,139 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func (s *Server) probeRoutes() {
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		s.handle(rule{Method: method, Path: "/healthz", Right: auth.Anyone}, func(c *call) error { return c.String(http.StatusOK, "ok\n") })
+		s.handle(rule{Method: method, Path: "/readyz", Right: auth.Anyone}, s.ready)
+	}
+	s.get("/metrics", auth.See, s.metrics)
+}
+
+// ready does not ask the providers: a replica is of use while one of them is down.
+func (s *Server) ready(c *call) error {
+	if s.ctx.Err() != nil {
+		return errClosing
+	}
+	ctx, cancel := context.WithTimeout(c.ctx(), 5*time.Second)
+	defer cancel()
+	if err := s.db.Ping(ctx); err != nil {
+		s.log.Error("reach the database", "error", err)
+		return lifecycle.Errorf(lifecycle.CodeProviderUnavailable, "the database does not answer").WithRemedy("The server's log has the cause.")
+	}
+	return c.String(http.StatusOK, "ok\n")
+}
+
+// meter measures this replica, across all tenants.
+type meter struct {
+	registry *prometheus.Registry
+	requests *prometheus.CounterVec
+	took     *prometheus.HistogramVec
+}
+
+func newMeter(sockets *atomic.Int64) *meter {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add := promauto.With(registry)
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "sandboard_open_sockets", Help: "WebSockets open on this replica."},
+		func() float64 { return float64(sockets.Load()) })
+	return &meter{
+		registry: registry,
+		requests: add.NewCounterVec(prometheus.CounterOpts{Name: "sandboard_http_requests_total", Help: "Requests answered."},
+			[]string{"method", "route", "status"}),
+		took: add.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "sandboard_http_request_duration_seconds", Help: "Time to answer a request, sockets aside.", Buckets: prometheus.ExponentialBuckets(0.002, 4, 9),
+		}, []string{"method", "route"}),
+	}
+}
+
+// observe labels by rule, so that no caller can add a series or put a name in one.
+func (m *meter) observe(r rule, status int, took time.Duration) {
+	m.requests.WithLabelValues(r.Method, r.Path, strconv.Itoa(status)).Inc()
+	if status != http.StatusSwitchingProtocols {
+		m.took.WithLabelValues(r.Method, r.Path).Observe(took.Seconds())
+	}
+}
+
+// metrics count the caller's tenants only. The replica's own figures tell of all
+// tenants, and so need them all.
+func (s *Server) metrics(c *call) error {
+	fleet, err := s.fleetMetrics(c.ctx(), c.who.Scope)
+	if err != nil {
+		return err
+	}
+	gatherers := prometheus.Gatherers{fleet}
+	if c.who.Scope.All {
+		gatherers = append(gatherers, s.meter.registry)
+	}
+	promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{}).ServeHTTP(c.Response(), c.Request())
+	return nil
+}
+
+func (s *Server) fleetMetrics(ctx context.Context, scope lifecycle.Scope) (*prometheus.Registry, error) {
+	counts, err := s.db.Counts(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	healths, err := s.core.Healths(ctx)
+	if err != nil {
+		return nil, err
+	}
+	registry := prometheus.NewRegistry()
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "sandboard_" + name, Help: help}, labels)
+	}
+	var (
+		sessions  = gauge("sessions", "Sessions, by state.", "provider", "state")
+		sandboxes = gauge("sandboxes", "Sandboxes as last seen, by class and state.", "provider", "class", "state")
+		troubled  = gauge("troubled_sandboxes", "Sandboxes that could not be archived, paused or deleted.", "provider")
+		leaks     = gauge("leak_cost_per_hour", "Estimated cost of running sandboxes that serve no session.", "provider")
+		up        = gauge("provider_up", "Whether the latest scan of a provider succeeded.", "provider")
+		scanned   = gauge("provider_last_scan_timestamp_seconds", "When a scan of a provider last succeeded.", "provider")
+		latency   = gauge("provider_scan_duration_seconds", "How long a provider took to list its sandboxes.", "provider")
+	)
+	gauge("build_info", "The running version.", "version").WithLabelValues(s.version).Set(1)
+	for _, h := range healths {
+		name := string(h.Provider)
+		troubled.WithLabelValues(name).Set(0)
+		leaks.WithLabelValues(name).Set(0)
+		for _, state := range lifecycle.SessionStates() {
+			sessions.WithLabelValues(name, string(state)).Set(0)
+		}
+		if answers := up.WithLabelValues(name); !h.Down {
+			answers.Set(1)
+		}
+		if !h.Scanned.IsZero() {
+			scanned.WithLabelValues(name).Set(float64(h.Scanned.Unix()))
+			latency.WithLabelValues(name).Set(h.Latency.Seconds())
+		}
+	}
+	for _, count := range counts.Sessions {
+		sessions.WithLabelValues(string(count.Provider), string(count.State)).Add(float64(count.N))
+	}
+	for _, count := range counts.Sandboxes {
+		name, n := string(count.Provider), float64(count.N)
+		sandboxes.WithLabelValues(name, string(count.Class), string(count.State)).Add(n)
+		if count.Troubled {
+			troubled.WithLabelValues(name).Add(n)
+		}
+		if count.Class.Leaked() {
+			leaks.WithLabelValues(name).Add(n * s.core.CostPerHour(count.Provider, count.State))
+		}
+	}
+	return registry, nil
+}

@@ -1,0 +1,222 @@
+// Package servertest starts the whole application for a test: a database, the
+// core, the local provider and the server, on loopback.
+package servertest
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/local"
+	"github.com/sandboard/sandboard/internal/server"
+)
+
+// AdminToken is the bearer token of every App's admin.
+const AdminToken = "the-admin-token-of-a-test"
+
+// Options change what [Start] starts. The zero value is SQLite with one local provider.
+type Options struct {
+	DB        *db.DB
+	Providers []lifecycle.NamedProvider
+	Policy    *lifecycle.Policy
+	// Auth's Store and AdminToken are filled in unless set.
+	Auth auth.Options
+	// Listener is for a test that must know the address beforehand.
+	Listener net.Listener
+	// PublicURL defaults to the listener's address.
+	PublicURL      string
+	TrustedProxies []netip.Prefix
+	Demo           server.Demo
+	Logger         *slog.Logger
+	// Now is the clock of the core and of access control.
+	Now func() time.Time
+	// Background runs scans and policies on their timers. Without it, only what
+	// the test asks for happens.
+	Background bool
+	// Prepare may adjust the server before it serves.
+	Prepare func(*server.Server)
+}
+
+// App is a running application. It stops when the test ends.
+type App struct {
+	// URL is the address that it listens on, with no trailing slash.
+	URL  string
+	Core *lifecycle.Service
+	DB   *db.DB
+	Auth *auth.Service
+	// Provider is the default provider.
+	Provider lifecycle.Provider
+	Server   *server.Server
+	// Admin calls as an admin of all tenants.
+	Admin *Client
+
+	t    testing.TB
+	opts Options
+	stop func()
+}
+
+// Start starts an application with no sessions.
+func Start(t testing.TB, opts Options) *App {
+	t.Helper()
+	if opts.DB == nil {
+		opts.DB = dbtest.SQLite(t)
+	}
+	if opts.Providers == nil {
+		provider, err := local.New(local.Options{Dir: t.TempDir()})
+		must(t, err)
+		opts.Providers = []lifecycle.NamedProvider{{Name: "local", Provider: provider}}
+	}
+	app := &App{t: t, opts: opts, DB: opts.DB, Provider: opts.Providers[0].Provider}
+	var err error
+	app.Core, err = lifecycle.New(lifecycle.Options{
+		Deployment: app.DB.Deployment(), Store: app.DB, Providers: opts.Providers,
+		Policy: *cmp.Or(opts.Policy, new(lifecycle.DefaultPolicy())), Logger: opts.Logger, Now: opts.Now, Settle: 50 * time.Millisecond,
+	})
+	must(t, err)
+	var background sync.WaitGroup
+	t.Cleanup(func() {
+		app.Core.Close()
+		background.Wait()
+	})
+	if opts.Background {
+		background.Go(func() { app.Core.Run(t.Context()) })
+	}
+
+	access := opts.Auth
+	access.Store, access.AdminToken = cmp.Or[auth.Store](access.Store, app.DB), cmp.Or(access.AdminToken, AdminToken)
+	access.Logger, access.Now = opts.Logger, opts.Now
+	app.Auth, err = auth.New(access)
+	must(t, err)
+
+	listener := opts.Listener
+	if listener == nil {
+		listener = Listen(t)
+	}
+	app.URL = "http://" + listener.Addr().String()
+	app.Admin = app.Bearer(access.AdminToken)
+	app.serve(listener)
+	t.Cleanup(app.Stop)
+	return app
+}
+
+// Listen takes a free port on loopback.
+func Listen(t testing.TB) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	return listener
+}
+
+func (a *App) serve(listener net.Listener) {
+	a.t.Helper()
+	srv, err := server.New(server.Options{
+		Core: a.Core, DB: a.DB, Auth: a.Auth, PublicURL: a.PublicURL(), TrustedProxies: a.opts.TrustedProxies,
+		Logger: a.opts.Logger, Version: "test", Demo: a.opts.Demo,
+	})
+	must(a.t, err)
+	if a.opts.Prepare != nil {
+		a.opts.Prepare(srv)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	served := make(chan error, 1)
+	go func() { served <- srv.Serve(ctx, listener) }()
+	a.Server, a.stop = srv, sync.OnceFunc(func() {
+		cancel()
+		if err := <-served; err != nil {
+			a.t.Errorf("serve: %v", err)
+		}
+	})
+}
+
+// PublicURL is the address that links and cookies are made for.
+func (a *App) PublicURL() string { return strings.TrimSuffix(cmp.Or(a.opts.PublicURL, a.URL), "/") }
+
+// Stop shuts the HTTP server down. The core goes on.
+func (a *App) Stop() { a.stop() }
+
+// Restart serves again at the same address, after stopping if need be.
+func (a *App) Restart() {
+	a.t.Helper()
+	a.Stop()
+	listener, err := net.Listen("tcp", strings.TrimPrefix(a.URL, "http://"))
+	must(a.t, err)
+	a.serve(listener)
+}
+
+// Tester is the actor of what a test does through the core.
+var Tester = lifecycle.Actor{Name: "tester"}
+
+// Session creates a session, which has no sandbox yet.
+func (a *App) Session(tenant, id, user, title string) lifecycle.SessionKey {
+	a.t.Helper()
+	key, err := lifecycle.ParseSessionKey(tenant, id)
+	must(a.t, err)
+	_, _, err = a.Core.PutSession(a.t.Context(), key, lifecycle.SessionDetails{User: &user, Title: &title}, Tester)
+	must(a.t, err)
+	return key
+}
+
+// Write puts a file, named relative to the workspace, in a session's sandbox.
+func (a *App) Write(key lifecycle.SessionKey, name, content string) {
+	a.t.Helper()
+	_, _, err := a.Core.Write(a.t.Context(), key, lifecycle.Root.Child(name), strings.NewReader(content), Tester)
+	must(a.t, err)
+}
+
+// Token issues a bearer token named for its role. No tenants means all.
+func (a *App) Token(role auth.Role, tenants ...string) string {
+	a.t.Helper()
+	_, secret, err := a.Auth.NewToken(a.t.Context(), string(role)+"-token", a.grant(role, tenants), time.Time{}, Tester)
+	must(a.t, err)
+	return string(secret)
+}
+
+// AdminLink is the one-time link that signs a browser in as the admin.
+func (a *App) AdminLink() string {
+	a.t.Helper()
+	link, err := a.Auth.AdminLink(a.t.Context(), a.PublicURL())
+	must(a.t, err)
+	return link
+}
+
+// Invite returns a one-time link, whose page has the button "Accept and sign in".
+func (a *App) Invite(name string, role auth.Role, tenants ...string) string {
+	a.t.Helper()
+	link, err := a.Auth.Invite(a.t.Context(), a.PublicURL(), name, a.grant(role, tenants), Tester)
+	must(a.t, err)
+	return link
+}
+
+func (a *App) grant(role auth.Role, tenants []string) auth.Grant {
+	a.t.Helper()
+	grant, err := auth.NewGrant(role, tenants)
+	must(a.t, err)
+	return grant
+}
+
+// Audit returns the entries that match, newest first.
+func (a *App) Audit(filter auth.Filter) (entries []auth.Entry) {
+	a.t.Helper()
+	for entry, err := range a.DB.WholeAudit(a.t.Context(), lifecycle.AllTenants(), filter) {
+		must(a.t, err)
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
