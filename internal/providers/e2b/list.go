@@ -42,9 +42,8 @@ func (p *Provider) List(ctx context.Context, digest lifecycle.Digest, visit func
 		switch {
 		case used[token]:
 			return fmt.Errorf("%w: page %d leads back to an earlier one", lifecycle.ErrListIncomplete, page)
-		// A server that pages has shown that it would say if there were more,
-		// and one that gives more than the limit does not page at all.
-		case token == "" && page == 1 && len(rows) == pageSize:
+		case token == "" && len(rows) == pageSize:
+			// More than the limit is no cause for doubt: that server does not page at all.
 			return fmt.Errorf("%w: a full page of %d came with no token for the next", lifecycle.ErrListIncomplete, pageSize)
 		case token == "":
 			return nil

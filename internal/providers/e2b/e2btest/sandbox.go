@@ -87,6 +87,9 @@ func (s *Server) Expire(id string) { s.with(id, s.expire) }
 // RotateToken gives a sandbox a new access token.
 func (s *Server) RotateToken(id string) { s.with(id, func(sb *sandbox) { sb.Token = randomHex(64) }) }
 
+// SetAutoResume makes traffic wake a sandbox, as another program may ask when it creates one.
+func (s *Server) SetAutoResume(id string) { s.with(id, func(sb *sandbox) { sb.AutoResume = true }) }
+
 func (s *Server) with(id string, do func(*sandbox)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

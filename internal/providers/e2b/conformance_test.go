@@ -1,0 +1,153 @@
+package e2b_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/e2b"
+	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
+	"github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	eachDialect(t, func(t *testing.T, f fleet) {
+		providertest.Run(t, providertest.Suite{Provider: f.provider, Reconnect: func() lifecycle.Provider { return f.restarted().provider }})
+	})
+}
+
+// fleet is a provider and the loopback server that it talks to.
+type fleet struct {
+	*e2btest.Server
+	t        testing.TB
+	provider *e2b.Provider
+}
+
+func newFleet(t testing.TB, opts e2btest.Options) fleet {
+	t.Helper()
+	return fleet{Server: e2btest.Start(t, opts), t: t}.restarted()
+}
+
+func eachDialect(t *testing.T, test func(*testing.T, fleet)) {
+	for name, dialect := range map[string]e2btest.Dialect{"E2B": e2btest.E2B, "Cube": e2btest.Cube, "EarlyCube": e2btest.EarlyCube} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newFleet(t, e2btest.Options{Dialect: dialect}))
+		})
+	}
+}
+
+// restarted has a provider that has kept nothing.
+func (f fleet) restarted() fleet { return f.with(func(*e2b.Options) {}) }
+
+func (f fleet) with(change func(*e2b.Options)) fleet {
+	f.t.Helper()
+	opts := f.ProviderOptions()
+	change(&opts)
+	var err error
+	f.provider, err = e2b.New(opts)
+	must(f.t, err)
+	return f
+}
+
+// box is one sandbox of a fleet.
+type box struct {
+	lifecycle.Workspace
+	t  testing.TB
+	id lifecycle.SandboxID
+}
+
+func (f fleet) box(id lifecycle.SandboxID) box { return box{f.provider.Workspace(id), f.t, id} }
+
+func (f fleet) tryCreate() (lifecycle.Remote, error) {
+	session := lifecycle.Session{Key: lifecycle.SessionKey{Tenant: "acme", ID: lifecycle.NewID[lifecycle.SessionID]("")}}
+	return f.provider.Create(f.t.Context(), lifecycle.CreateRequest{Labels: deployment.Labels(session, "1")})
+}
+
+func (f fleet) create() box {
+	f.t.Helper()
+	remote, err := f.tryCreate()
+	must(f.t, err)
+	return f.box(remote.ID)
+}
+
+// seen is the sandbox as the server knows it.
+func (f fleet) seen(b box) e2btest.Sandbox { return f.Sandbox(string(b.id)) }
+
+func (b box) write(rel, content string) {
+	b.t.Helper()
+	must(b.t, errOf(b.Write(b.t.Context(), at(rel), strings.NewReader(content))))
+}
+
+func (b box) read(rel string) (string, error) {
+	return providertest.ReadFile(b.t.Context(), b, at(rel))
+}
+
+func (b box) wantFile(rel, want string) {
+	b.t.Helper()
+	if got, err := b.read(rel); err != nil || got != want {
+		b.t.Errorf("%s holds %.80q, %v; want %.80q", rel, got, err, want)
+	}
+}
+
+// sh runs a command that must succeed, and returns what it printed.
+func (b box) sh(line string) string {
+	b.t.Helper()
+	result, err := b.Exec(b.t.Context(), lifecycle.Command{Line: line})
+	if err != nil || result.ExitCode != 0 {
+		b.t.Fatalf("%s: exit code %d, %s, %v", line, result.ExitCode, result.Stderr, err)
+	}
+	return string(result.Stdout)
+}
+
+const deployment lifecycle.Deployment = "test"
+
+var at = providertest.At
+
+func errOf[T any](_ T, err error) error { return err }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantErr(t testing.TB, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got %v, want %v", err, want)
+	}
+}
+
+// wantUnknown wants a failure that says nothing definite of a sandbox or a file.
+func wantUnknown(t testing.TB, err error) {
+	t.Helper()
+	if lifecycle.CodeOf(err) != lifecycle.CodeProviderUnavailable || errors.Is(err, lifecycle.ErrSandboxGone) || lifecycle.RemedyOf(err) == "" {
+		t.Errorf("got %v (%s), want an unavailable provider and a remedy", err, lifecycle.CodeOf(err))
+	}
+}
+
+func (f fleet) wantCalls(want map[e2btest.Route]int) {
+	f.t.Helper()
+	calls := f.TakeCalls()
+	for route, n := range want {
+		if calls.To(route) != n {
+			f.t.Errorf("%d calls to %s, want %d; all calls: %v", calls.To(route), route, n, calls)
+		}
+	}
+}
+
+type calls = map[e2btest.Route]int
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package e2b_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
+)
+
+func TestBackgroundChildNeitherDelaysNorDies(t *testing.T) {
+	t.Parallel()
+	b := newFleet(t, e2btest.Options{}).create()
+	got, err := b.Exec(t.Context(), lifecycle.Command{Line: "sleep 600 & echo started; exit 4"})
+	if err != nil || got.ExitCode != 4 || got.TimedOut || string(got.Stdout) != "started\n" || len(got.Stderr) != 0 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	eventually(t, "the child to be running", func() bool { return b.runs("sleep") })
+}
+
+func TestCommandGetsItsOwnPathAndSignals(t *testing.T) {
+	t.Parallel()
+	b := newFleet(t, e2btest.Options{}).create()
+	got, err := b.Exec(t.Context(), lifecycle.Command{Line: `echo "$PATH $USER"; kill -INT $$; echo ignored`, Env: map[string]string{"PATH": "/nowhere"}})
+	if err != nil || got.ExitCode != 130 || string(got.Stdout) != "/nowhere user\n" || len(got.Stderr) != 0 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestCommandIsNeverStartedTwice(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, e2btest.Options{})
+	b := f.create()
+	b.write("runs", "")
+	f.Inject(e2btest.Fault{Route: e2btest.Process, Times: 1, AfterEffect: true, Status: http.StatusBadGateway})
+	wantUnknown(t, errOf(b.Exec(t.Context(), lifecycle.Command{Line: "echo ran >> runs"})))
+	b.wantFile("runs", "ran\n")
+}
+
+func TestTimeoutHoldsWhenOurKillCannotGetThrough(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, e2btest.Options{})
+	b := f.create()
+	f.Inject(e2btest.Fault{Route: e2btest.SendInput, Status: http.StatusForbidden})
+	got, err := b.Exec(t.Context(), lifecycle.Command{Line: "echo begun; sleep 600 & sleep 600", Timeout: time.Second})
+	if err != nil || !got.TimedOut || got.ExitCode != 137 || string(got.Stdout) != "begun\n" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	eventually(t, "the children to die", func() bool { return !b.runs("sleep") })
+}
+
+func TestEndlessOutputIsCappedUntilTheTimeout(t *testing.T) {
+	t.Parallel()
+	b := newFleet(t, e2btest.Options{}).create()
+	for timeout := time.Second; ; timeout *= 3 {
+		got, err := b.Exec(t.Context(), lifecycle.Command{Line: "yes", Timeout: timeout})
+		if err != nil || !got.TimedOut || len(got.Stdout) > lifecycle.MaxOutput || timeout > time.Minute {
+			t.Fatalf("got %d bytes, timed out = %v, %v", len(got.Stdout), got.TimedOut, err)
+		}
+		if got.Truncated {
+			return
+		}
+	}
+}
+
+func TestPauseUnderACommandIsToldAsAPause(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, e2btest.Options{})
+	b := f.create()
+	done := make(chan error)
+	go func() { done <- errOf(b.Exec(t.Context(), lifecycle.Command{Line: "touch begun; sleep 600"})) }()
+	eventually(t, "the command to start", func() bool { return errOf(b.Stat(t.Context(), at("begun"))) == nil })
+	f.Expire(string(b.id))
+	wantErr(t, <-done, lifecycle.ErrSandboxPaused)
+}

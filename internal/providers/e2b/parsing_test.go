@@ -1,0 +1,55 @@
+package e2b
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func TestMarkIsFoundWhereverTheOutputIsSplit(t *testing.T) {
+	const before, stream = "out MAR out", "out MAR out" + "MARK042" + "from a background child"
+	for size := 1; size <= len(stream); size++ {
+		output := markedOutput{mark: []byte("MARK")}
+		for rest := stream; rest != ""; rest = rest[min(size, len(rest)):] {
+			output.add([]byte(rest[:min(size, len(rest))]))
+		}
+		if got := output.bytes(); !output.ended || output.code != 42 || string(got) != before {
+			t.Errorf("in chunks of %d: got %q and exit code %d", size, got, output.code)
+		}
+	}
+}
+
+// A sandbox can replace stat, so whatever it prints must stay a child of the folder.
+func FuzzRecords(f *testing.F) {
+	f.Add("81a4/12/2024-03-09 14:30:07.149935935 +0000/./a\nb/\n")
+	f.Add("41ed/0/2024-03-09 14:30:07.000000000/./../\n")
+	f.Add("81a4/-1/x/./a/\n")
+	f.Fuzz(func(t *testing.T, output string) {
+		for from := bufio.NewReader(strings.NewReader(output)); ; {
+			entry, name, err := readRecord(from)
+			if err != nil {
+				return
+			}
+			if name == "" || name == ".." || strings.ContainsAny(name, "/\x00") || entry.Size < 0 || entry.Mode != entry.Mode.Perm() {
+				t.Fatalf("got %q, %+v", name, entry)
+			}
+		}
+	})
+}
+
+func FuzzProcessStream(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x00\x14" + `{"event":{"end":{}}}`))
+	f.Add([]byte("\x00\xff\xff\xff\xff"))
+	f.Add([]byte("\x02\x00\x00\x00\x02{}"))
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		p := &process{answer: answer{ReadCloser: io.NopCloser(bytes.NewReader(stream))}}
+		result, err := collect(p, "MARK")
+		if len(result.Stdout) > lifecycle.MaxOutput || cap(p.frame) > 2*maxMessage || err == io.EOF { //nolint:errorlint // A bare EOF would read as success.
+			t.Fatalf("got %d bytes with a buffer of %d, %v", len(result.Stdout), cap(p.frame), err)
+		}
+	})
+}
