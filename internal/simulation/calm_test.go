@@ -1,0 +1,78 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// calm stops the faults. Every session must then work, and nothing may leak:
+// first with the sessions alive, then with all of them ended.
+func (w *world) calm() {
+	w.sched.note("the faults stop")
+	w.sched.faultRate, w.sched.focus = 0, 0.9
+	w.lists.Heal()
+	w.drain()
+	// Past every hold and every wait after a failure.
+	time.Sleep(7 * time.Hour)
+	w.upkeep()
+	var alive []lifecycle.SessionKey
+	for _, key := range w.all {
+		if session := w.records[key].session; session.Key == key && !session.IsEnded() {
+			alive = append(alive, key)
+			w.calmly(w.writing(key))
+		}
+	}
+	w.upkeep()
+	w.checkNoLeak(len(alive))
+	for _, key := range alive {
+		w.calmly(func(ctx context.Context, core *lifecycle.Service) error {
+			_, err := core.End(ctx, key, false, admin)
+			return err
+		})
+	}
+	w.checkNoLeak(0)
+}
+
+// upkeep does what the server's timers do, for longer than the grace period.
+func (w *world) upkeep() {
+	for range 2 {
+		w.calmly(func(ctx context.Context, core *lifecycle.Service) error {
+			return errors.Join(core.Tidy(ctx), scanning(ctx, core), core.Enforce(ctx))
+		})
+		time.Sleep(w.policy.OrphanGrace + time.Second)
+	}
+	w.calmly(func(ctx context.Context, core *lifecycle.Service) error { return core.Tidy(ctx) })
+}
+
+func (w *world) checkNoLeak(sessions int) {
+	ours, rows, archives := w.ours(), 0, 0
+	for _, r := range w.records {
+		rows, archives = rows+len(r.rows), archives+len(r.archives)
+	}
+	if len(ours) != sessions || rows != sessions {
+		w.violate("%d live sessions have %d rows and these sandboxes: %v", sessions, rows, ours)
+	}
+	if len(w.archives.saved) != archives {
+		w.violate("%d archives are stored, of which %d are on record", len(w.archives.saved), archives)
+	}
+	if left := len(w.memory.Sandboxes()) - len(ours); left != len(w.foreign) {
+		w.violate("%d foreign sandboxes are left of %d", left, len(w.foreign))
+	}
+	ctx := w.t.Context()
+	expectNone(w, w.db.UnfinishedSessions(ctx))
+	expectNone(w, w.db.UnfinishedSandboxes(ctx))
+	expectNone(w, w.db.UnreadyArchives(ctx))
+	expectNone(w, w.db.PlansIn(ctx, lifecycle.PlanRunning))
+	w.check()
+}
+
+func expectNone[T any](w *world, rows iter.Seq2[T, error]) {
+	for row, err := range rows {
+		w.must(err)
+		w.violate("left unfinished: %+v", row)
+	}
+}

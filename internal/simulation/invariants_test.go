@@ -1,0 +1,158 @@
+package simulation
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+// Reasons by which history shows that a person chose to take files away.
+const (
+	reasonReclaim   = "reclaim"
+	reasonNoArchive = "no archive"
+)
+
+// ledger is what the invariants are checked against.
+type ledger struct {
+	acknowledged []write
+	foreign      map[lifecycle.SandboxID]bool
+	// forfeited sandboxes took their files with them through no fault of the core.
+	forfeited map[lifecycle.SandboxID]bool
+	// meddled sandboxes were killed or deleted at the provider.
+	meddled map[lifecycle.SandboxID]bool
+	purged  map[lifecycle.SessionKey]bool
+
+	records map[lifecycle.SessionKey]record
+	stories map[lifecycle.SessionKey]*story
+	lastSeq int64
+	// stale holds the sessions to read again. Any entry means that something changed.
+	stale      map[lifecycle.SessionKey]bool
+	violations []string
+}
+
+type write struct {
+	key     lifecycle.SessionKey
+	path    lifecycle.Path
+	sandbox lifecycle.SandboxID
+}
+
+// record is what the database holds for a session.
+type record struct {
+	session  lifecycle.Session
+	rows     []lifecycle.Sandbox
+	archives []lifecycle.Archive
+}
+
+func newLedger() ledger {
+	return ledger{
+		foreign: map[lifecycle.SandboxID]bool{}, forfeited: map[lifecycle.SandboxID]bool{}, meddled: map[lifecycle.SandboxID]bool{},
+		purged: map[lifecycle.SessionKey]bool{}, stale: map[lifecycle.SessionKey]bool{},
+		records: map[lifecycle.SessionKey]record{}, stories: map[lifecycle.SessionKey]*story{},
+	}
+}
+
+func (w *world) touched(key lifecycle.SessionKey) { w.locked(func() { w.stale[key] = true }) }
+
+func (w *world) sawEffect(c providertest.Call) {
+	if changesSandbox(c.Op) {
+		w.touched(lifecycle.SessionKey{})
+	}
+}
+
+// vet judges a call to the provider as it is sent.
+func (w *world) vet(r *replica, c providertest.Call) {
+	switch {
+	case w.foreign[c.ID] && c.Op != providertest.OpGet:
+		w.violate("%s on foreign sandbox %s", c.Op, c.ID)
+	case r.onlyLooks && changesSandbox(c.Op):
+		w.violate("looking caused %s %s", c.Op, c.ID)
+	case c.Op == providertest.OpDelete:
+		row, err := w.db.Sandbox(w.t.Context(), lifecycle.SandboxRef{Provider: providerName, ID: c.ID})
+		// A row is pruned some time after its sandbox has gone.
+		if w.memory.Contents(c.ID) != nil && (err != nil || row.Removal.Phase != lifecycle.PhaseDeleting) {
+			w.violate("%s was deleted with no committed intent: %+v, %v", c.ID, row, err)
+		}
+	}
+}
+
+// check runs after every step, while everything else waits.
+func (w *world) check() {
+	if len(w.stale) > 0 && !w.t.Failed() {
+		w.readEvents()
+		for _, key := range w.all {
+			if w.stale[key] {
+				w.read(key)
+				w.checkBinding(w.records[key])
+				w.checkStory(key)
+			}
+		}
+		clear(w.stale)
+		w.checkWrites()
+	}
+	w.failIfViolated()
+}
+
+func (w *world) read(key lifecycle.SessionKey) {
+	ctx := w.t.Context()
+	session, sessionErr := w.db.Session(ctx, key)
+	if errors.Is(sessionErr, lifecycle.ErrNoRecord) {
+		sessionErr = nil
+	}
+	rows, rowsErr := w.db.SandboxesOf(ctx, key)
+	archives, archivesErr := w.db.ArchivesOf(ctx, key)
+	w.must(errors.Join(sessionErr, rowsErr, archivesErr))
+	w.records[key] = record{session, rows, archives}
+}
+
+// checkBinding holds promise 1: one sandbox per session, and that one its own.
+func (w *world) checkBinding(r record) {
+	var bound, want []lifecycle.SandboxID
+	for _, row := range r.rows {
+		if row.Class == lifecycle.ClassBound {
+			bound = append(bound, row.Ref.ID)
+		}
+	}
+	if r.session.IsBound() {
+		want = append(want, r.session.Sandbox)
+		remote, err := w.memory.Get(w.t.Context(), r.session.Sandbox)
+		if owner, _ := deployment.Owner(remote.Labels); err == nil && owner != r.session.Key {
+			w.violate("%s is bound to %s, which is labelled %v", r.session.Key, remote.ID, remote.Labels)
+		} else if err != nil && !w.meddled[r.session.Sandbox] {
+			w.violate("%s is bound to %s, which we deleted", r.session.Key, r.session.Sandbox)
+		}
+	}
+	if !slices.Equal(bound, want) {
+		w.violate("%s is bound to %v, but its bound sandboxes are %v", r.session.Key, want, bound)
+	}
+}
+
+// checkWrites holds promise 9: an acknowledged write is in its sandbox or an
+// archive. It is also in the session's workspace, unless history says why not.
+func (w *world) checkWrites() {
+	contents := map[lifecycle.SandboxID]map[lifecycle.Path]string{}
+	holds := func(id lifecycle.SandboxID, path lifecycle.Path) bool {
+		if _, ok := contents[id]; !ok {
+			contents[id] = w.memory.Contents(id)
+		}
+		return contents[id][path] == contentOf(path)
+	}
+	for _, wr := range w.acknowledged {
+		r, story := w.records[wr.key], w.story(wr.key)
+		archived := slices.ContainsFunc(r.archives, func(a lifecycle.Archive) bool { return w.archives.holds(a.ID, wr.path) })
+		if !holds(wr.sandbox, wr.path) && !archived && !w.forfeited[wr.sandbox] && !w.purged[wr.key] {
+			w.violate("%s, acknowledged in %s of %s, is in no sandbox and no archive", wr.path, wr.sandbox, wr.key)
+		}
+		written, current := story.written[wr.path], r.session.Sandbox
+		switch {
+		case written == 0:
+			w.violate("%s was acknowledged with no event", wr.path)
+		case current == "" || w.forfeited[current] || holds(current, wr.path):
+		case story.upset < written:
+			w.violate("%s of %s is missing from %s, though nobody took it away", wr.path, wr.key, current)
+		case story.told < written:
+			w.violate("%s of %s is missing from %s, and history does not say so", wr.path, wr.key, current)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+var (
+	errInjected = errors.New("an injected fault")
+	errCrashed  = errors.New("the process has died")
+)
+
+// replica is one process that runs the core.
+type replica struct {
+	w        *world
+	name     string
+	core     *lifecycle.Service
+	provider *providertest.Faulty
+	// onlyLooks marks the replica that serves pages, scans and previews, and
+	// nothing else: whatever it changes, looking has changed.
+	onlyLooks bool
+	dead      atomic.Bool
+}
+
+func (w *world) newReplica(name string, onlyLooks bool) *replica {
+	r := &replica{w: w, name: name, onlyLooks: onlyLooks, provider: providertest.NewFaulty(w.lists.Provider)}
+	r.provider.Before(providertest.AnyOp, r.beforeProvider)
+	r.provider.After(providertest.AnyOp, func(_ context.Context, c providertest.Call) error {
+		w.sawEffect(c)
+		return r.pass(fmt.Sprintf("reply to %s %s", c.Op, c.ID), 1)
+	})
+	core, err := lifecycle.New(lifecycle.Options{
+		Deployment: deployment, Store: store{w.db, r}, Archiver: archiver{w.archives, r}, Policy: w.policy, Settle: settle,
+		Providers: []lifecycle.NamedProvider{{Name: providerName, Provider: r.provider.Provider}},
+	})
+	w.must(err)
+	r.core = core
+	return r
+}
+
+// crash leaves the replica's goroutines to unwind, with no further effect.
+func (r *replica) crash() {
+	r.dead.Store(true)
+	r.w.background.Go(r.core.Close)
+}
+
+// wait returns the fate of a call, and errCrashed if the process died first.
+func (r *replica) wait(c call) (fate, error) {
+	if r.dead.Load() {
+		return fails, errCrashed
+	}
+	c.name = r.name + ": " + c.name
+	if ready := c.ready; ready != nil {
+		c.ready = func() bool { return r.dead.Load() || ready() }
+	}
+	outcome := r.w.sched.wait(c)
+	if r.dead.Load() {
+		return outcome, errCrashed
+	}
+	return outcome, nil
+}
+
+// pass waits for a call that can only work or fail.
+func (r *replica) pass(name string, risk float64) error {
+	outcome, err := r.wait(call{name: name, risk: risk})
+	if err == nil && outcome != works {
+		return errInjected
+	}
+	return err
+}
+
+func (r *replica) beforeProvider(_ context.Context, c providertest.Call) error {
+	if r.dead.Load() {
+		return errCrashed
+	}
+	r.w.vet(r, c)
+	outcome, err := r.wait(call{name: fmt.Sprintf("%s %s", c.Op, c.ID), risk: 1})
+	switch {
+	case outcome == misleads || err != nil && outcome == works:
+		// The request was already on its way.
+		r.w.background.Go(func() { r.w.arriveLate(c) })
+		return errors.Join(err, errInjected)
+	case outcome == fails && c.Op == providertest.OpCreate:
+		return lifecycle.ErrNotCreated
+	case outcome == fails:
+		// Error text that looks definite must prove nothing.
+		return fmt.Errorf("404 not found: %w", errInjected)
+	}
+	return nil
+}
+
+// arriveLate carries out a call whose caller has long given up on it.
+func (w *world) arriveLate(c providertest.Call) {
+	if !changesSandbox(c.Op) {
+		return
+	}
+	w.sched.wait(call{name: fmt.Sprintf("late %s %s", c.Op, c.ID)})
+	ctx := context.Background()
+	// Nobody is left to hear of a failure.
+	switch c.Op {
+	case providertest.OpCreate:
+		_, _ = w.lists.Provider.Create(ctx, lifecycle.CreateRequest{Labels: c.Labels})
+	case providertest.OpDelete:
+		_ = w.lists.Provider.Delete(ctx, c.ID)
+	case providertest.OpPause:
+		_ = w.memory.Pause(ctx, c.ID)
+	case providertest.OpResume:
+		_ = w.memory.Resume(ctx, c.ID)
+	}
+	w.sawEffect(c)
+}
+
+func changesSandbox(op providertest.Op) bool {
+	switch op {
+	case providertest.OpGet, providertest.OpList, providertest.OpStat, providertest.OpReadDir, providertest.OpOpen, providertest.OpExport:
+		return false
+	default:
+		return true
+	}
+}
+
+// settle is shorter than the longest lag of a list, so late extras do come.
+const settle = 1200 * time.Millisecond

@@ -1,0 +1,78 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"runtime"
+	"slices"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+var (
+	histories = flag.Uint64("histories", quickSet, "how many histories to simulate")
+	first     = flag.Uint64("first", 1, "the seed of the first history")
+)
+
+const (
+	quickSet = 100
+	// movesPerHistory is how many things are begun before the faults stop.
+	movesPerHistory = 60
+)
+
+func TestSimulation(t *testing.T) {
+	steps, seen := 0, map[lifecycle.EventType]int{}
+	for seed := *first; seed < *first+*histories; seed++ {
+		steps += len(simulate(t, seed, seen))
+		if t.Failed() {
+			return
+		}
+	}
+	t.Logf("%d histories, %d steps, with these events: %v", *histories, steps, seen)
+	for _, kind := range hardPaths {
+		if seen[kind] == 0 && *histories >= quickSet {
+			t.Errorf("no history reached %s, so the invariants prove less than they seem to", kind)
+		}
+	}
+}
+
+var hardPaths = []lifecycle.EventType{
+	lifecycle.EventSandboxRecovered, lifecycle.EventSandboxReplaced, lifecycle.EventSandboxRestored, lifecycle.EventSandboxVanished,
+	lifecycle.EventSandboxCreateFailed, lifecycle.EventSandboxDeleteFailed, lifecycle.EventArchiveFailed, lifecycle.EventRestoreFailed,
+	lifecycle.EventPlanItemSkipped, lifecycle.EventPlanCancelled,
+}
+
+func TestSeedRepeatsItsHistory(t *testing.T) {
+	seen := map[lifecycle.EventType]int{}
+	for seed := *first; seed < *first+max(1, *histories/50); seed++ {
+		once, again := simulate(t, seed, seen), simulate(t, seed, seen)
+		for i := range min(len(once), len(again)) {
+			if once[i] != again[i] {
+				t.Fatalf("seed %d parts at step %d: %q, then %q", seed, i, once[max(0, i-3):i+1], again[i])
+			}
+		}
+		if !slices.Equal(once, again) {
+			t.Fatalf("seed %d took %d steps, then %d", seed, len(once), len(again))
+		}
+	}
+}
+
+// simulate runs one history, counts its events in seen, and returns its steps.
+func simulate(t *testing.T, seed uint64, seen map[lifecycle.EventType]int) (trace []string) {
+	// On one processor, goroutines are numbered in the order in which they start.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		cryptotest.SetGlobalRandom(t, seed)
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, seed, seen)
+			defer w.close()
+			w.storm()
+			w.calm()
+			trace = w.sched.trace
+		})
+	})
+	return trace
+}

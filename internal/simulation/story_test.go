@@ -1,0 +1,120 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// story is a session as its events alone tell it.
+type story struct {
+	began, ended bool
+	// given are the sandboxes that it was said to get, and taken those said to go.
+	given, taken map[lifecycle.SandboxID]bool
+	gone, asleep map[lifecycle.SandboxID]bool
+	archives     map[lifecycle.ArchiveID]bool
+	written      map[lifecycle.Path]int64
+	// upset is the latest event that may take files from the workspace, and told
+	// the latest that announces another workspace.
+	upset, told int64
+}
+
+func (w *world) story(key lifecycle.SessionKey) *story {
+	if w.stories[key] == nil {
+		set := func() map[lifecycle.SandboxID]bool { return map[lifecycle.SandboxID]bool{} }
+		w.stories[key] = &story{
+			given: set(), taken: set(), gone: set(), asleep: set(),
+			archives: map[lifecycle.ArchiveID]bool{}, written: map[lifecycle.Path]int64{},
+		}
+	}
+	return w.stories[key]
+}
+
+func (w *world) readEvents() {
+	for more := true; more; {
+		page, err := w.db.Events(w.t.Context(), lifecycle.AllTenants(), db.EventQuery{After: w.lastSeq})
+		w.must(err)
+		for _, e := range page.Items {
+			if w.lastSeq++; e.Seq != w.lastSeq {
+				w.violate("event %d came in place of %d", e.Seq, w.lastSeq)
+			}
+			w.sched.note("      %s %s: %s (%s)", e.Session, e.Type, e.Sentence(), e.Reason)
+			w.seen[e.Type]++
+			w.follow(w.story(e.Session), e)
+		}
+		more = page.Next != "" && len(page.Items) > 0
+	}
+}
+
+func (w *world) follow(s *story, e lifecycle.Event) {
+	id := e.Sandbox.ID
+	switch e.Type {
+	case lifecycle.EventSessionCreated, lifecycle.EventSessionRebuilt:
+		s.began = true
+	case lifecycle.EventSessionEnded:
+		s.ended = true
+	case lifecycle.EventSandboxCreated:
+		s.given[id], s.asleep[id] = true, false
+	case lifecycle.EventSandboxRecovered, lifecycle.EventSandboxRestored, lifecycle.EventSandboxReplaced:
+		s.given[id], s.told = true, e.Seq
+		delete(s.asleep, id)
+	case lifecycle.EventSandboxRestoring:
+		s.upset = e.Seq
+	case lifecycle.EventSandboxPaused, lifecycle.EventSandboxResumed, lifecycle.EventSandboxWoken:
+		s.asleep[id] = e.Type == lifecycle.EventSandboxPaused
+	case lifecycle.EventSandboxVanished:
+		s.taken[id], s.upset = true, e.Seq
+		if w.memory.Contents(id) != nil && !w.meddled[id] {
+			w.violate("%s is said to have vanished, but is alive", id)
+		}
+	case lifecycle.EventSandboxDeleting:
+		s.taken[id] = true
+		if e.Reason == reasonReclaim || e.Reason == reasonNoArchive {
+			s.upset = e.Seq
+		}
+		w.forfeited[id] = w.forfeited[id] || e.Reason == reasonNoArchive
+	case lifecycle.EventSandboxDeleted:
+		s.gone[id] = true
+		if w.memory.Contents(id) != nil {
+			w.violate("%s is said to be deleted, but exists", id)
+		}
+	case lifecycle.EventArchiveSaved:
+		s.archives[e.Archive] = true
+	case lifecycle.EventArchiveDeleted:
+		delete(s.archives, e.Archive)
+	case lifecycle.EventFileWritten:
+		s.written[e.Path] = e.Seq
+	}
+}
+
+// checkStory holds promise 7: what the database says, history says too.
+func (w *world) checkStory(key lifecycle.SessionKey) {
+	r, s := w.records[key], w.story(key)
+	session := r.session
+	expect := func(ok bool, what string) {
+		if !ok {
+			w.violate("events and state differ on %s: %s\n%+v", key, what, r)
+		}
+	}
+	expect(s.began == (session.Key == key), "whether it exists")
+	expect(s.ended == session.IsEnded(), "whether it has ended")
+	if session.IsBound() {
+		asleep, said := s.asleep[session.Sandbox]
+		expect(s.given[session.Sandbox], "where its sandbox came from")
+		expect(!said || asleep == session.SandboxState.Asleep(), "whether it is paused")
+	} else if session.LastSandbox != "" {
+		expect(s.ended || s.taken[session.LastSandbox], "where its sandbox went")
+	}
+	for _, row := range r.rows {
+		expect(!s.gone[row.Ref.ID], "whether "+string(row.Ref.ID)+" was deleted")
+	}
+	var ready []lifecycle.ArchiveID
+	for _, archive := range r.archives {
+		_, stored := w.archives.get(archive.ID)
+		expect(stored, "whether an archive has bytes")
+		ready = append(ready, archive.ID)
+	}
+	expect(slices.Equal(slices.Sorted(slices.Values(ready)), slices.Sorted(maps.Keys(s.archives))), "which archives it has")
+}
