@@ -1,0 +1,214 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"iter"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	. "github.com/sandboard/sandboard/internal/lifecycle"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+var victim = SessionKey{Tenant: "acme", ID: "s"}
+
+// crashes are jobs that are killed after each of their steps. verify runs once
+// the next start has finished what was left.
+var crashes = map[string]struct{ prepare, job, verify func(*installation) }{
+	"create": {
+		prepare: func(in *installation) { in.open(victim.Tenant, victim.ID) },
+		job:     func(in *installation) { in.ok(in.tryResolve(victim)) },
+		verify: func(in *installation) {
+			equal(in.fixture, "bound if it exists", in.session(victim).IsBound(), in.sandboxes() == 1)
+			in.ok(in.write(victim, "notes.txt", "s"))
+			in.holdsOnly("notes.txt", "s")
+		},
+	},
+	"adopt": {
+		prepare: func(in *installation) {
+			remote, err := in.provider.Create(in.Context(), CreateRequest{Labels: in.opts.Deployment.Labels(Session{Key: victim}, "x")})
+			in.ok(err)
+			in.ok(in.provider.Workspace(remote.ID).Import(in.Context(), pt.TreeOf(pt.File("notes.txt", "s"))))
+			in.ok(in.provider.Pause(in.Context(), remote.ID))
+			in.open(victim.Tenant, victim.ID)
+		},
+		job:    func(in *installation) { in.ok(in.tryResolve(victim)) },
+		verify: func(in *installation) { in.holdsOnly("notes.txt", "s") },
+	},
+	"end": {
+		prepare: (*installation).fill,
+		job:     func(in *installation) { in.end(victim) },
+		verify:  (*installation).isArchivedAndGone,
+	},
+	"reclaim": {
+		prepare: func(in *installation) {
+			in.fill()
+			in.draftReclaim()
+		},
+		job: (*installation).applyDraft,
+		verify: func(in *installation) {
+			in.isArchivedAndGone()
+			equal(in.fixture, "tally", in.onlyPlan(PlanDone).Tally, Tally{Done: 1})
+			equal(in.fixture, "reason", in.event(victim, EventSandboxDeleted).Reason, byAdmin.Reason)
+		},
+	},
+	"restore": {
+		prepare: func(in *installation) {
+			in.fill()
+			in.draftReclaim()
+			in.applyDraft()
+			in.ok(in.write(victim, "notes.txt", "newer"))
+		},
+		job: (*installation).restoreNewest,
+		verify: func(in *installation) {
+			in.holdsOnly("notes.txt", "s")
+			equal(in.fixture, "second file", in.read(victim, "second.txt"), "2")
+			files, _, err := in.core.ArchiveFiles(in.Context(), victim, in.archives(victim)[0].ID)
+			in.ok(err)
+			equal(in.fixture, "what it replaced", readFile(in, files, "notes.txt"), "newer")
+		},
+	},
+	"comeback": {
+		prepare: func(in *installation) {
+			in.fill()
+			in.draftReclaim()
+			in.applyDraft()
+			in.restoreNewest()
+			in.ok(in.provider.Delete(in.Context(), in.session(victim).Sandbox))
+		},
+		job: func(in *installation) { in.ok(in.tryResolve(victim)) },
+		verify: func(in *installation) {
+			in.holdsOnly("notes.txt", "s")
+			equal(in.fixture, "second file", in.read(victim, "second.txt"), "2")
+		},
+	},
+}
+
+const orderVariable = "SANDBOARD_TEST_CRASH"
+
+func TestKillAtEachStepIsFinishedByTheNextStart(t *testing.T) {
+	// The test runs itself as the process that is killed.
+	if order := strings.SplitN(os.Getenv(orderVariable), " ", 3); len(order) == 3 {
+		step, _ := strconv.Atoi(order[1])
+		in := install(t, order[2])
+		crashes[order[0]].prepare(in)
+		in.fuse.light(step)
+		crashes[order[0]].job(in)
+		in.settle()
+		in.ok(os.WriteFile(filepath.Join(order[2], "steps"), fmt.Append(nil, in.fuse.steps.Load()), 0o600))
+		return
+	}
+	self := t.Name()
+	child := func(name string, step int, dir string) ([]byte, error) {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+self+"$", "-test.timeout=2m")
+		cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d %s", orderVariable, name, step, dir))
+		return cmd.CombinedOutput()
+	}
+	// Most of a case is waiting for a timer, so many run at once.
+	var cases errgroup.Group
+	cases.SetLimit(8)
+	defer cases.Wait() //nolint:errcheck // The cases report through t.
+	for name, crash := range crashes {
+		whole := t.TempDir()
+		out, err := child(name, 0, whole)
+		count, _ := os.ReadFile(filepath.Join(whole, "steps"))
+		steps, _ := strconv.Atoi(string(count))
+		if err != nil || steps < 2 {
+			t.Fatalf("%s took %d steps with no kill: %v\n%s", name, steps, err, out)
+		}
+		for step := 1; step <= steps; step++ {
+			cases.Go(func() error {
+				t.Run(fmt.Sprintf("%s/%d", name, step), func(t *testing.T) {
+					dir := t.TempDir()
+					// A job's last steps vary with timing, so it may finish after all.
+					if out, err := child(name, step, dir); !strings.Contains(fmt.Sprint(err), "killed") && (err != nil || step < steps-2) {
+						t.Fatalf("it was not killed: %v\n%s", err, out)
+					}
+					in := install(t, dir)
+					go in.core.Run(t.Context())
+					in.settle()
+					crash.verify(in)
+					in.settle()
+					equal(in.fixture, "archives stored and listed", len(in.storedArchives()), len(in.archives(victim)))
+				})
+				return nil
+			})
+		}
+	}
+}
+
+func (in *installation) fill() {
+	in.working(victim.Tenant, victim.ID)
+	in.ok(in.write(victim, "second.txt", "2"))
+}
+
+func (in *installation) draftReclaim() {
+	_, err := in.core.NewPlan(in.Context(), AllTenants(), ActionReclaim, only(victim), byAdmin.Actor)
+	in.ok(err)
+}
+
+func (in *installation) applyDraft() {
+	_, err := in.core.ApplyPlan(in.Context(), AllTenants(), in.onlyPlan(PlanDraft).ID, true, byAdmin)
+	in.ok(err)
+	in.settle()
+}
+
+func (in *installation) restoreNewest() {
+	_, err := in.core.Restore(in.Context(), victim, in.archives(victim)[0].ID, byAdmin)
+	in.ok(err)
+}
+
+func (in *installation) onlyPlan(state PlanState) Plan {
+	for plan, err := range in.db.PlansIn(in.Context(), state) {
+		in.ok(err)
+		return plan
+	}
+	in.Fatalf("no plan is %s", state)
+	return Plan{}
+}
+
+func (in *installation) sandboxes() (n int) {
+	in.ok(in.provider.List(in.Context(), "", func(Remote) { n++ }))
+	return n
+}
+
+// holdsOnly requires that the session works, with a file, and that nothing has leaked.
+func (in *installation) holdsOnly(name, text string) {
+	in.ok(in.tryResolve(victim))
+	in.settle()
+	files, err := in.core.Files(in.Context(), victim)
+	in.ok(err)
+	equal(in.fixture, name, readFile(in, files, name), text)
+	equal(in.fixture, "sandboxes", in.sandboxes(), 1)
+}
+
+func (in *installation) isArchivedAndGone() {
+	equal(in.fixture, "sandboxes", in.sandboxes(), 0)
+	equal(in.fixture, "archived files", in.read(victim, "notes.txt")+in.read(victim, "second.txt"), "s2")
+}
+
+// settle waits until the database holds no unfinished work.
+func (in *installation) settle() {
+	ctx := in.Context()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if empty(in.db.PlansIn(ctx, PlanRunning)) && empty(in.db.UnfinishedSessions(ctx)) &&
+			empty(in.db.UnfinishedSandboxes(ctx)) && empty(in.db.UnreadyArchives(ctx)) {
+			return
+		}
+	}
+	in.Fatalf("work is still unfinished: %+v", in.session(victim))
+}
+
+func empty[T any](rows iter.Seq2[T, error]) bool {
+	for range rows {
+		return false
+	}
+	return true
+}

@@ -1,0 +1,113 @@
+package lifecycle_test
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/db"
+	. "github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/local"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+// installation is a fixture in real time, all of it in one folder, on the local provider.
+type installation struct {
+	*fixture
+	provider *local.Provider
+	fuse     *fuse
+}
+
+func install(t *testing.T, dir string) *installation {
+	in := &installation{fixture: &fixture{T: t, archiveDir: filepath.Join(dir, "archives")}, fuse: &fuse{}}
+	var err error
+	in.db, err = db.Open(t.Context(), db.Options{Database: filepath.Join(dir, "sandboard.db"), Deployment: "test"})
+	in.ok(err)
+	t.Cleanup(func() { in.ok(in.db.Close()) })
+	in.provider, err = local.New(local.Options{Dir: filepath.Join(dir, "sandboxes")})
+	in.ok(err)
+	in.faults = pt.NewFaulty(in.provider)
+	for _, op := range []pt.Op{pt.OpCreate, pt.OpDelete, pt.OpResume, pt.OpExport, pt.OpImport} {
+		in.faults.After(op, func(context.Context, pt.Call) error { return in.fuse.burn(nil) })
+	}
+	in.opts = Options{
+		Deployment: "test", Policy: DefaultPolicy(), Settle: 100 * time.Millisecond,
+		Store: fusedStore{in.db, in.fuse}, Archiver: fusedArchiver{folderArchiver(t, in.archiveDir), in.fuse},
+		Providers: []NamedProvider{{Name: "cloud", Provider: in.faults.Provider}},
+	}
+	in.restart()
+	t.Cleanup(in.core.Close)
+	return in
+}
+
+// fuse kills the process after a number of steps. A step is anything that
+// outlasts it: a commit, a change at the provider, or one file of a transfer.
+type fuse struct{ steps, last atomic.Int64 }
+
+// light counts from now. With zero steps it only counts.
+func (f *fuse) light(steps int) {
+	f.steps.Store(0)
+	f.last.Store(int64(steps))
+}
+
+// burn passes on the error of the step that has just been taken.
+func (f *fuse) burn(err error) error {
+	if f.steps.Add(1) == f.last.Load() {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		select {}
+	}
+	return err
+}
+
+func (f *fuse) through(tree Tree) Tree {
+	return func(visit func(Entry, io.Reader) error) error {
+		return tree(func(entry Entry, content io.Reader) error { return f.burn(visit(entry, content)) })
+	}
+}
+
+type fusedStore struct {
+	Store
+	*fuse
+}
+
+func (s fusedStore) Update(ctx context.Context, fn func(Tx) error) error {
+	return s.burn(s.Store.Update(ctx, fn))
+}
+
+func (s fusedStore) Lease(ctx context.Context, name string) (Lease, error) {
+	lease, err := s.Store.Lease(ctx, name)
+	return fusedLease{lease, s.fuse}, err
+}
+
+func (s fusedStore) TryLease(ctx context.Context, name string) (Lease, error) {
+	lease, err := s.Store.TryLease(ctx, name)
+	return fusedLease{lease, s.fuse}, err
+}
+
+type fusedLease struct {
+	Lease
+	*fuse
+}
+
+func (l fusedLease) Update(ctx context.Context, fn func(Tx) error) error {
+	return l.burn(l.Lease.Update(ctx, fn))
+}
+
+type fusedArchiver struct {
+	Archiver
+	*fuse
+}
+
+func (a fusedArchiver) Save(ctx context.Context, id ArchiveID, tree Tree) (Contents, error) {
+	contents, err := a.Archiver.Save(ctx, id, a.through(tree))
+	return contents, a.burn(err)
+}
+
+func (a fusedArchiver) Tree(ctx context.Context, archive Archive) Tree {
+	return a.through(a.Archiver.Tree(ctx, archive))
+}

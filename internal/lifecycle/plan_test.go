@@ -1,0 +1,229 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	. "github.com/sandboard/sandboard/internal/lifecycle"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+func (f *fixture) undo(plan Plan) Plan {
+	f.Helper()
+	draft, err := f.core.UndoPlan(f.Context(), AllTenants(), plan.ID, byAdmin.Actor)
+	f.ok(err)
+	return f.apply(draft)
+}
+
+func (f *fixture) fleet(tenant Tenant, n int) {
+	for i := range n {
+		f.working(tenant, SessionID(fmt.Sprint("s", i)))
+	}
+}
+
+func TestReclaimOfATenantIsPreviewedAppliedAndUndone(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.opts.Providers[0].CostPerHour = 0.5
+		f.restart()
+		key, id := f.working("acme", "a")
+		paused, _ := f.working("acme", "b")
+		f.pause(paused)
+		_, spared := f.working("globex", "a")
+
+		plan := f.preview(ActionReclaim, Selection{Tenant: "acme"})
+		equal(f, "tally", plan.Tally, Tally{Pending: 2})
+		equal(f, "owner", f.item(plan, id).User, "a@example.com")
+		equal(f, "saving, of the running one only", plan.SavesPerHour, 0.5)
+		equal(f, "state after the preview", f.state(id), StateRunning)
+		_, err := f.core.ApplyPlan(f.Context(), AllTenants(), plan.ID, true, Cause{Actor: byAdmin.Actor, Reason: " "})
+		f.refused(err, CodeInvalid, "reason is required")
+
+		plan = f.apply(plan)
+		equal(f, "plan", plan.State, PlanDone)
+		equal(f, "states", [2]State{f.state(id), f.state(spared)}, [2]State{StateGone, StateRunning})
+		deleted := f.event(key, EventSandboxDeleted)
+		equal(f, "who and why", Cause{Actor: deleted.Actor, Reason: deleted.Reason}, byAdmin)
+		_, err = f.core.ApplyPlan(f.Context(), AllTenants(), plan.ID, true, byAdmin)
+		f.refused(err, CodeConflict)
+
+		equal(f, "undo", f.undo(plan).Tally, Tally{Done: 2})
+		equal(f, "restored file", f.memory.Contents(f.resolve(key, Restored))[pt.At("notes.txt")], "a")
+		equal(f, "a second undo", f.undo(plan).Tally, Tally{LeftOut: 2})
+	})
+}
+
+func TestSessionStartsEmptyAfterAReclaimAndUndoKeepsItsNewWork(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, _ := f.working("acme", "s")
+		plan := f.reclaim(key)
+		equal(f, "files", len(f.memory.Contents(f.resolve(key, Replaced))), 0)
+		f.ok(f.write(key, "new.txt", "new"))
+		f.undo(plan)
+		equal(f, "old file", f.read(key, "notes.txt"), "s")
+		files, _, err := f.core.ArchiveFiles(f.Context(), key, f.archives(key)[0].ID)
+		f.ok(err)
+		equal(f, "new file", readFile(f, files, "new.txt"), "new")
+	})
+}
+
+func TestReapWaitsForGraceFromFirstSight(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		id := f.orphan("acme", "s")
+		f.pass(time.Hour)
+		early := f.preview(ActionReap, Selection{})
+		equal(f, "tally", early.Tally, Tally{LeftOut: 1})
+		f.says(f.item(early, id).Why, "grace period")
+		f.pass(f.opts.Policy.OrphanGrace)
+		equal(f, "tally", f.apply(f.preview(ActionReap, Selection{})).Tally, Tally{Done: 1})
+		equal(f, "state", f.state(id), StateGone)
+	})
+}
+
+func TestReapSkipsWhatWasAdoptedOrUsedSinceThePreview(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		adopting, bound := f.working("acme", "adopting")
+		duplicate := f.plantFor(adopting, "work.txt")
+		using, idle := f.working("acme", "using")
+		f.scan()
+		f.pass(f.opts.Policy.ReapAfter)
+		plan := f.preview(ActionReap, Selection{})
+		equal(f, "tally", plan.Tally, Tally{Pending: 3})
+
+		f.vanish(bound)
+		f.resolve(adopting, Recovered)
+		f.resolve(using, Reused)
+		equal(f, "tally", f.apply(plan).Tally, Tally{Skipped: 3})
+		f.says(f.item(plan, duplicate).Detail, "adopted it since the preview")
+		f.says(f.item(plan, idle).Detail, "used since the preview")
+		f.says(f.item(plan, bound).Detail, "already gone")
+		equal(f, "deletes", f.faults.Calls(pt.OpDelete), 0)
+	})
+}
+
+func TestNoArchiveNoDeleteUntilAnAdminSaysSo(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		_, fine := f.working("acme", "fine")
+		f.faults.After(pt.OpExport, pt.Fail(errDown).On(id))
+		plan := f.apply(f.preview(ActionReclaim, Selection{Tenant: "acme"}))
+		equal(f, "tally", plan.Tally, Tally{Done: 1, Failed: 1})
+		equal(f, "the other item", f.state(fine), StateGone)
+		f.says(f.item(plan, id).Detail, "could not be archived", errDown.Error())
+		equal(f, "the session works on", f.resolve(key, Reused), id)
+
+		equal(f, "retry", f.apply(plan).Tally, Tally{Done: 1, Failed: 1})
+		equal(f, "retry without an archive", f.applyWith(plan, false).Tally, Tally{Done: 2})
+		f.says(f.event(key, EventSandboxDeleted).Detail, "no archive was kept")
+		f.ok(f.core.Tidy(f.Context()))
+		equal(f, "stored archives", len(f.storedArchives()), 1)
+	})
+}
+
+func TestCancelSkipsWhatHasNotBegun(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.fleet("acme", 10)
+		gate := pt.NewGate()
+		f.faults.Before(pt.OpExport, gate.Hook)
+		plan := f.apply(f.preview(ActionReclaim, Selection{}))
+		_, err := f.core.CancelPlan(f.Context(), AllTenants(), plan.ID, byAdmin)
+		f.ok(err)
+		gate.Open()
+		plan = f.plan(plan.ID)
+		equal(f, "plan", plan.State, PlanCancelled)
+		equal(f, "tally", plan.Tally, Tally{Done: 4, Skipped: 6})
+		equal(f, "sandboxes", len(f.memory.Sandboxes()), 6)
+	})
+}
+
+func TestPlanCarriesOnAfterARestart(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.fleet("acme", 10)
+		f.faults.Before(pt.OpDelete, pt.NewGate().Hook)
+		plan := f.apply(f.preview(ActionReclaim, Selection{}))
+		equal(f, "plan", plan.State, PlanRunning)
+		f.restart()
+		f.faults.Heal()
+		f.run()
+		f.pass(2 * time.Second)
+		equal(f, "tally", f.plan(plan.ID).Tally, Tally{Done: 10})
+		equal(f, "plan", f.plan(plan.ID).State, PlanDone)
+		equal(f, "sandboxes", len(f.memory.Sandboxes()), 0)
+	})
+}
+
+func TestReclaimEndsARunningCommand(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		command := f.begin(func() error { return f.exec(key, "sleep 3000") })
+		equal(f, "tally", f.reclaim(key).Tally, Tally{Done: 1})
+		f.refused(command(), CodeSandboxBusy, "removed")
+		equal(f, "state", f.state(id), StateGone)
+	})
+}
+
+func TestReclaimFreesASessionWhoseCreateIsStuck(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, gate := f.open("acme", "s"), pt.NewGate()
+		f.faults.Before(pt.OpCreate, gate.Hook.Times(1))
+		stuck := f.begin(func() error { return f.tryResolve(key) })
+		equal(f, "tally", f.reclaim(key).Tally, Tally{Done: 1})
+		f.refused(stuck(), CodeSandboxBusy)
+		id := f.resolve(key, Created)
+		gate.Open()
+		f.pass(time.Second)
+		equal(f, "sandboxes", len(f.memory.Sandboxes()), 1)
+		equal(f, "state", f.state(id), StateRunning)
+	})
+}
+
+func TestHoldStopsAPlanAtThePreviewAndAfterIt(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		before, _ := f.working("acme", "before")
+		after, id := f.working("acme", "after")
+		f.hold(before, time.Hour)
+		plan := f.preview(ActionReclaim, Selection{})
+		f.hold(after, time.Hour)
+		equal(f, "tally", f.apply(plan).Tally, Tally{Skipped: 1, LeftOut: 1})
+		f.says(f.item(plan, id).Detail, "on hold")
+		equal(f, "sandboxes", len(f.memory.Sandboxes()), 2)
+	})
+}
+
+func TestPlanStaysWithinItsAuthorsTenants(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.working("acme", "s")
+		_, theirs := f.working("globex", "s")
+		acme := Scope{Tenants: []Tenant{"acme"}}
+		for _, sel := range []Selection{{}, {Matching: &SessionFilter{Text: "example.com"}}} {
+			plan, err := f.core.NewPlan(f.Context(), acme, ActionReclaim, sel, byAdmin.Actor)
+			f.ok(err)
+			equal(f, "tally", plan.Tally, Tally{Pending: 1})
+		}
+		named, err := f.core.NewPlan(f.Context(), acme, ActionReclaim, Selection{SandboxIDs: []SandboxID{theirs}}, byAdmin.Actor)
+		f.ok(err)
+		equal(f, "what another tenant's id reveals", f.item(named, theirs).Session, SessionKey{})
+		_, err = f.core.NewPlan(f.Context(), acme, ActionReclaim, Selection{Tenant: "globex"}, byAdmin.Actor)
+		f.refused(err, CodeNotFound)
+		_, err = f.core.ApplyPlan(f.Context(), acme, f.preview(ActionReclaim, Selection{}).ID, true, byAdmin)
+		f.refused(err, CodePlanNotFound)
+	})
+}
+
+func TestBadSelectionIsRefusedRatherThanWidened(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		for want, sel := range map[string]Selection{
+			"sandbox_ids is empty":   {SandboxIDs: []SandboxID{}},
+			"empty id":               {SandboxIDs: []SandboxID{""}},
+			"no session is selected": {Sessions: []SessionKey{}},
+			"tenant":                 {Tenant: "a/b"},
+			"not configured":         {Provider: "nowhere"},
+			"class":                  {Class: "leaked"},
+		} {
+			_, err := f.core.NewPlan(f.Context(), AllTenants(), ActionReclaim, sel, byAdmin.Actor)
+			f.refused(err, CodeInvalid, want)
+		}
+		_, err := f.core.NewPlan(f.Context(), AllTenants(), ActionRestore, Selection{}, byAdmin.Actor)
+		f.refused(err, CodeInvalid, "action must be")
+	})
+}

@@ -1,0 +1,113 @@
+package lifecycle_test
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	. "github.com/sandboard/sandboard/internal/lifecycle"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+// archived returns a running session whose archive has notes.txt as "s", and whose sandbox has it as "changed".
+func (f *fixture) archived() (SessionKey, SandboxID, ArchiveID) {
+	f.unreadableWhilePaused()
+	key, id := f.working("acme", "s")
+	f.pause(key)
+	f.pass(time.Minute)
+	f.ok(f.write(key, "notes.txt", "changed"))
+	return key, id, f.archives(key)[0].ID
+}
+
+func (f *fixture) restore(key SessionKey, id ArchiveID) error {
+	_, err := f.core.Restore(f.Context(), key, id, byAdmin)
+	f.pass(time.Second)
+	return err
+}
+
+func TestRestoreArchivesTheCurrentWorkspaceFirst(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, old, first := f.archived()
+		f.ok(f.restore(key, first))
+		equal(f, "file", f.read(key, "notes.txt"), "s")
+		equal(f, "the old sandbox", f.state(old), StateGone)
+		f.resolve(key, Restored)
+		f.ok(f.restore(key, f.archives(key)[0].ID))
+		equal(f, "file after restoring what it replaced", f.read(key, "notes.txt"), "changed")
+		equal(f, "sandboxes", len(f.memory.Sandboxes()), 1)
+	})
+}
+
+func TestFailedRestoreChangesNothing(t *testing.T) {
+	for _, op := range []pt.Op{pt.OpList, pt.OpExport, pt.OpCreate, pt.OpImport} {
+		t.Run(string(op), func(t *testing.T) {
+			scenario(t, func(f *fixture) {
+				key, id, archive := f.archived()
+				f.faults.After(op, pt.Fail(errDown).Times(1))
+				f.refused(f.restore(key, archive), CodeProviderUnavailable, errDown.Error())
+				f.event(key, EventRestoreFailed)
+				equal(f, "sandbox", f.resolve(key, Reused), id)
+				equal(f, "file", f.read(key, "notes.txt"), "changed")
+				f.ok(f.core.Tidy(f.Context()))
+				f.scan()
+				f.pass(f.opts.Policy.OrphanGrace)
+				f.enforce()
+				equal(f, "sandboxes", len(f.memory.Sandboxes()), 1)
+			})
+		})
+	}
+}
+
+func TestVanishedSandboxComesBackFromItsNewestArchive(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id, _ := f.archived()
+		f.pause(key)
+		f.vanish(id)
+		equal(f, "file", f.memory.Contents(f.resolve(key, Restored))[pt.At("notes.txt")], "changed")
+	})
+}
+
+func TestDeadSandboxesFilesAreSavedAndRestored(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id, _ := f.archived()
+		f.ok(f.memory.SetState(id, StateDead))
+		equal(f, "file", f.memory.Contents(f.resolve(key, Restored))[pt.At("notes.txt")], "changed")
+	})
+}
+
+func TestComebackThatFailsIsTriedAgainRatherThanLeftEmpty(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id, _ := f.archived()
+		f.vanish(id)
+		f.pass(time.Second)
+		f.faults.Before(pt.OpImport, pt.Fail(errDown).Times(1))
+		f.refused(f.tryResolve(key), CodeProviderUnavailable)
+		f.resolve(key, Restored)
+		equal(f, "file", f.read(key, "notes.txt"), "s")
+		equal(f, "sandboxes", len(f.memory.Sandboxes()), 1)
+	})
+}
+
+func TestDamagedArchiveDoesNotLockItsSessionOut(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id, _ := f.archived()
+		f.ok(os.WriteFile(f.storedArchives()[0], []byte("not a zip"), 0o600))
+		f.vanish(id)
+		f.resolve(key, Replaced)
+		f.event(key, EventRestoreFailed)
+	})
+}
+
+func TestDuplicatesArchiveIsRestoredOnlyWhenAskedFor(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		f.plantFor(key, "stray.txt")
+		f.scan()
+		f.pass(f.opts.Policy.OrphanGrace)
+		f.enforce()
+		f.vanish(id)
+		f.resolve(key, Replaced)
+		f.ok(f.restore(key, f.archives(key)[0].ID))
+		equal(f, "file", f.read(key, "stray.txt"), "stray.txt")
+	})
+}

@@ -1,0 +1,172 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	. "github.com/sandboard/sandboard/internal/lifecycle"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+func TestScanFindsTheSixClasses(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, bound := f.working("acme", "s")
+		want := map[Class]SandboxID{
+			ClassBound:       bound,
+			ClassDuplicate:   f.plantFor(key),
+			ClassRecoverable: f.plantFor(f.open("acme", "unbound")),
+			ClassOrphan:      f.orphan("acme", "ended"),
+			ClassUnrecorded:  f.plantFor(SessionKey{Tenant: "acme", ID: "unheard-of"}),
+			ClassForeign:     f.plant(Deployment("other").Labels(Session{Key: key}, "x")),
+		}
+		f.scan()
+		for _, class := range Classes() {
+			equal(f, "class", f.row(want[class]).Class, class)
+		}
+	})
+}
+
+func TestScanOfAnUnchangedFleetWritesAndAsksNothingPerSandbox(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		_, bound := f.working("acme", "s")
+		foreign := f.plant(nil)
+		f.scan()
+		before := [2]Sandbox{f.row(bound), f.row(foreign)}
+		f.faults.ResetCalls()
+		f.scan()
+		equal(f, "rows", [2]Sandbox{f.row(bound), f.row(foreign)}, before)
+		equal(f, "provider calls", f.faults.Calls(pt.AnyOp), 1)
+	})
+}
+
+func TestScanRunsAtStartAndOnATimer(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		early := f.plant(nil)
+		f.run()
+		equal(f, "class", f.row(early).Class, ClassForeign)
+		late := f.plant(nil)
+		f.pass(f.opts.Policy.ScanEvery)
+		equal(f, "class", f.row(late).Class, ClassForeign)
+	})
+}
+
+func TestProviderThatDoesNotAnswerIsUnknownNotEmpty(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		heal := f.faults.Before(pt.OpList, pt.Fail(errDown))
+		f.scan()
+		health := f.scan()
+		equal(f, "down", health.Down, true)
+		equal(f, "binding", f.session(key).Sandbox, id)
+		f.says(f.event(SessionKey{}, EventProviderDown).Detail, errDown.Error())
+		f.says(f.preview(ActionReap, Selection{}).Warnings[0], "cloud did not answer")
+		heal()
+		health = f.scan()
+		equal(f, "down", health.Down, false)
+		equal(f, "last error", health.LastError, errDown.Error())
+		f.event(SessionKey{}, EventProviderUp)
+	})
+}
+
+func TestListingThatMayBeCutIsRecordedAndMarked(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		id := f.plant(nil)
+		f.faults.After(pt.OpList, pt.Fail(ErrListIncomplete))
+		health := f.scan()
+		equal(f, "incomplete, not down", health.Incomplete && !health.Down, true)
+		equal(f, "class", f.row(id).Class, ClassForeign)
+		f.refused(f.tryResolve(f.open("acme", "s")), CodeProviderUnavailable, "list owned remote sandboxes")
+	})
+}
+
+func TestPausedSandboxThatListsLeaveOutKeepsItsBinding(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		f.ok(f.memory.Pause(f.Context(), id))
+		f.faults.HidePaused(true)
+		f.scan()
+		equal(f, "state", f.session(key).State(), SessionPaused)
+		equal(f, "sandbox", f.resolve(key, Resumed), id)
+	})
+}
+
+func TestLaggingListDoesNotBringADeletedSandboxBack(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		f.faults.LagList(time.Minute)
+		f.reclaim(key)
+		f.scan()
+		equal(f, "state", f.row(id).State, StateGone)
+		f.resolve(key, Replaced)
+	})
+}
+
+func TestLostDatabaseReapsNothingAndRecoverRebuildsEverySession(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		sandboxes := map[SessionKey]SandboxID{}
+		for i := range 5 {
+			key, id := f.working("acme", SessionID(fmt.Sprint("s", i)))
+			sandboxes[key] = id
+		}
+		paused := SessionKey{Tenant: "acme", ID: "s0"}
+		f.pause(paused)
+		duplicate := f.plantFor(paused)
+		f.loseDatabase()
+		f.enforce()
+		f.pass(30 * 24 * time.Hour)
+		f.enforce()
+		for _, action := range []Action{ActionReap, ActionReclaim} {
+			equal(f, "tally", f.apply(f.preview(action, Selection{Tenant: "acme"})).Tally, Tally{LeftOut: 6})
+		}
+
+		equal(f, "tally", f.apply(f.preview(ActionRecover, Selection{})).Tally, Tally{Done: 5, Skipped: 1})
+		for key, id := range sandboxes {
+			equal(f, "binding", f.session(key).Sandbox, id)
+			equal(f, "user", f.session(key).User, string(key.ID)+"@example.com")
+			equal(f, "file", f.read(key, "notes.txt"), string(key.ID))
+		}
+		equal(f, "the paused one", f.state(sandboxes[paused]), StatePaused)
+		equal(f, "the empty one", f.row(duplicate).Class, ClassDuplicate)
+	})
+}
+
+func TestUnrecordedSandboxIsReapedWhenNamed(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key := SessionKey{Tenant: "acme", ID: "unheard-of"}
+		id := f.plantFor(key, "work.txt")
+		plan := f.apply(f.preview(ActionReap, Selection{SandboxIDs: []SandboxID{id}}))
+		equal(f, "state", f.state(id), StateGone)
+		equal(f, "undo", f.undo(plan).Tally, Tally{Done: 1})
+		equal(f, "file", f.read(key, "work.txt"), "work.txt")
+	})
+}
+
+func TestWatchedSandboxesAreReadOnlySessions(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		watch := &Watch{TenantLabel: "org", SessionLabel: "chat", UserLabel: "who"}
+		f.opts.Providers[0].Watch = watch
+		f.restart()
+		key := SessionKey{Tenant: "acme", ID: "theirs"}
+		id := f.plant(Labels{"org": "acme", "chat": "theirs", "who": "sample@example.com"}, "report.txt")
+		ours, own := f.working("acme", "ours")
+		impostor := f.plant(Labels{"org": "acme", "chat": "ours"}, "notes.txt")
+		f.enforce()
+		equal(f, "user", f.session(key).User, "sample@example.com")
+		equal(f, "file", f.read(key, "report.txt"), "report.txt")
+		equal(f, "our own session's sandbox", f.session(ours).Sandbox, own)
+		equal(f, "the impostor's session", f.row(impostor).Session, SessionKey{})
+		f.refused(f.tryResolve(key), CodeSessionReadOnly)
+		_, err := f.core.End(f.Context(), key, false, byAdmin)
+		f.refused(err, CodeSessionReadOnly)
+
+		f.pass(30 * 24 * time.Hour)
+		f.enforce()
+		equal(f, "tally without allow_reclaim", f.reclaim(key).Tally, Tally{LeftOut: 1})
+		equal(f, "state", f.state(id), StateRunning)
+		watch.AllowReclaim = true
+		equal(f, "tally", f.reclaim(key).Tally, Tally{Done: 1})
+		equal(f, "state", f.state(id), StateGone)
+		equal(f, "archived file", f.read(key, "report.txt"), "report.txt")
+	})
+}
