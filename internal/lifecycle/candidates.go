@@ -156,7 +156,8 @@ func (t *turn) best(found []candidate) candidate {
 	}
 	for i, c := range found {
 		if !c.from(t.session.Attempt) {
-			found[i].changed = c.lastChange(t.ctx)
+			// One broken candidate must not keep the session from the others.
+			found[i].changed, _ = c.lastChange(t.ctx)
 		}
 	}
 	return slices.MaxFunc(found, func(a, b candidate) int { return a.changed.Compare(b.changed) })
@@ -174,11 +175,11 @@ var unknownChange = time.Unix(1, 0)
 var errProbeFull = errors.New("looked at enough entries")
 
 // lastChange returns the latest time near the top of the workspace, and zero
-// only if the workspace is certainly empty.
-func (c candidate) lastChange(ctx context.Context) time.Time {
+// only if the workspace is certainly empty. It fails if it could see nothing.
+func (c candidate) lastChange(ctx context.Context) (time.Time, error) {
 	if c.backend.mustWakeToRead(c.remote.State) {
-		if c.backend.resume(ctx, c.remote.ID) != nil {
-			return unknownChange
+		if err := c.backend.resume(ctx, c.remote.ID); err != nil {
+			return unknownChange, err
 		}
 		// Should this fail, the next scan records the sandbox as running.
 		defer func() { _ = c.backend.pause(ctx, c.remote.ID) }()
@@ -199,9 +200,9 @@ func (c candidate) lastChange(ctx context.Context) time.Time {
 			}
 			return nil
 		})
-		if err != nil {
-			raise(unknownChange)
+		if err != nil && seen == 0 {
+			return unknownChange, unavailable("look into sandbox "+string(c.remote.ID), err)
 		}
 	}
-	return latest
+	return latest, nil
 }

@@ -43,8 +43,13 @@ func (t *turn) adopt(c candidate, wake bool) (Outcome, error) {
 		}
 		c.remote.State = StateRunning
 	}
-	if doubtful && (c.from(t.session.Attempt) || c.lastChange(t.ctx).IsZero()) {
-		return t.bindFresh(c, Recovered)
+	if doubtful {
+		switch empty, err := t.holdsNothing(c); {
+		case err != nil:
+			return "", err
+		case empty:
+			return t.bindFresh(c, Recovered)
+		}
 	}
 	return Recovered, t.commit(func(ch *change) error {
 		row, err := ch.claim(c)
@@ -59,6 +64,14 @@ func (t *turn) adopt(c candidate, wake bool) (Outcome, error) {
 		ch.emit(Event{Type: EventSandboxRecovered, Sandbox: row.Ref})
 		return nil
 	})
+}
+
+func (t *turn) holdsNothing(c candidate) (bool, error) {
+	if c.from(t.session.Attempt) {
+		return true, nil
+	}
+	changed, err := c.lastChange(t.ctx)
+	return changed.IsZero(), err
 }
 
 // claim takes a candidate's row for adoption. A removal claims the same row, so
