@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,6 +97,11 @@ func (s *Service) sweepArchive(ctx context.Context, archive Archive) error {
 			archive, err := s.store.Archive(ctx, archive.ID)
 			if err != nil || archive.Ready {
 				return unless(errors.Is(err, ErrNoRecord), err)
+			}
+			// A stalled writer may yet finish its upload. The row stays until it
+			// cannot, so that those bytes are swept too.
+			if last := archive.Created.Add(transferTimeout + 2*changeTimeout); s.now().Before(last) {
+				return cmp.Or[error](s.archiver.Delete(ctx, archive.ID), again{last})
 			}
 			return s.erase(ctx, archive)
 		})

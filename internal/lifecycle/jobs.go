@@ -23,6 +23,11 @@ type jobs struct {
 	failed  map[string]Problem
 }
 
+// again ends a job that went well, and has more to do at a later time.
+type again struct{ at time.Time }
+
+func (a again) Error() string { return "the job goes on at " + stamp(a.at) }
+
 // startJob runs fn in the background under a name of the form "kind/subject".
 // It does nothing if that job is running, or is waiting out a failure.
 func (s *Service) startJob(name string, fn func(context.Context) error) <-chan error {
@@ -35,6 +40,9 @@ func (s *Service) startJob(name string, fn func(context.Context) error) <-chan e
 			err = nil // Someone else got there first, which is no failure.
 		}
 		s.jobs.end(name, err, s.now())
+		if errors.As(err, &again{}) {
+			return nil
+		}
 		if err != nil && ctx.Err() == nil {
 			s.log.Warn("background work failed, and will be tried again", "job", name, "error", err)
 		}
@@ -63,7 +71,9 @@ func (j *jobs) end(name string, err error, now time.Time) {
 	defer j.mu.Unlock()
 	delete(j.running, name)
 	j.perKind[kind]--
-	if err == nil {
+	if later, ok := errors.AsType[again](err); ok {
+		j.failed[name] = Problem{RetryAt: later.at}
+	} else if err == nil {
 		delete(j.failed, name)
 	} else {
 		j.failed[name] = j.failed[name].after(err, now, time.Second, 30*time.Second)

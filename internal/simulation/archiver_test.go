@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
@@ -35,13 +36,17 @@ type archiver struct {
 	r *replica
 }
 
-func (a archiver) Save(_ context.Context, id lifecycle.ArchiveID, tree lifecycle.Tree) (lifecycle.Contents, error) {
+func (a archiver) Save(ctx context.Context, id lifecycle.ArchiveID, tree lifecycle.Tree) (lifecycle.Contents, error) {
 	items, err := providertest.Collect(tree)
 	if err != nil {
 		return lifecycle.Contents{}, fmt.Errorf("read the workspace: %w", err)
 	}
 	if err := a.r.pass("save an archive", 1); err != nil {
 		return lifecycle.Contents{}, err
+	}
+	// An upload can outlive its lease and its caller, but not its deadline.
+	if deadline, _ := ctx.Deadline(); time.Now().After(deadline) {
+		return lifecycle.Contents{}, context.DeadlineExceeded
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

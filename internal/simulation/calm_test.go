@@ -49,6 +49,9 @@ func (w *world) upkeep() {
 }
 
 func (w *world) checkNoLeak(sessions int) {
+	// The row of a failed archive is kept for as long as its writer could live.
+	time.Sleep(3 * time.Hour)
+	w.calmly(func(ctx context.Context, core *lifecycle.Service) error { return core.Tidy(ctx) })
 	ours, rows, archives := w.ours(), 0, 0
 	for _, r := range w.records {
 		rows, archives = rows+len(r.rows), archives+len(r.archives)
