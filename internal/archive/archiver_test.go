@@ -1,0 +1,234 @@
+package archive_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/archive"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantCode(t *testing.T, err error, code lifecycle.Code, words string) {
+	t.Helper()
+	if lifecycle.CodeOf(err) != code || !strings.Contains(fmt.Sprint(err), words) {
+		t.Errorf("got %q (%v), want %q with %q", lifecycle.CodeOf(err), err, code, words)
+	}
+}
+
+func open(t testing.TB, opts archive.Options) *archive.Archiver {
+	t.Helper()
+	a, err := archive.New(opts)
+	must(t, err)
+	return a
+}
+
+func save(t testing.TB, a *archive.Archiver, tree lifecycle.Tree) lifecycle.Archive {
+	t.Helper()
+	id := lifecycle.NewID[lifecycle.ArchiveID]("a-")
+	contents, err := a.Save(t.Context(), id, tree)
+	must(t, err)
+	return lifecycle.Archive{ID: id, Contents: contents}
+}
+
+func zipPath(dir string, saved lifecycle.Archive) string {
+	return filepath.Join(dir, string(saved.ID)+".zip")
+}
+
+func wantEmpty(t *testing.T, dir string) {
+	t.Helper()
+	if left, err := os.ReadDir(dir); err != nil || len(left) != 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func noise(size int) string {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{2}).Read(data)
+	return string(data)
+}
+
+// logLines returns text in which every line differs, and which compresses.
+func logLines(size int) string {
+	var text strings.Builder
+	for i := 0; text.Len() < size; i++ {
+		fmt.Fprintf(&text, "%08d INFO step finished in %d ms\n", i, i*7919%1000)
+	}
+	return text.String()[:size]
+}
+
+// brokenTree fails in the middle of a file, after size bytes.
+func brokenTree(size int, cause error) lifecycle.Tree {
+	return func(visit func(lifecycle.Entry, io.Reader) error) error {
+		return visit(pt.File("a.bin", "").Entry, io.MultiReader(strings.NewReader(noise(size)), iotest.ErrReader(cause)))
+	}
+}
+
+func conform(t *testing.T, a *archive.Archiver) {
+	pt.RunFiles(t, func(t *testing.T, tree lifecycle.Tree) lifecycle.Files { return a.Files(save(t, a, tree)) })
+	pt.RunTree(t, func(t *testing.T, tree lifecycle.Tree) lifecycle.Tree { return a.Tree(t.Context(), save(t, a, tree)) })
+	pt.WantTree(t, a.Tree(t.Context(), save(t, a, pt.TreeOf())), nil)
+}
+
+func TestArchiveReadsLikeAWorkspace(t *testing.T) {
+	conform(t, open(t, archive.Options{Dir: t.TempDir()}))
+}
+
+func TestUnzipGivesTheWorkspaceBack(t *testing.T) {
+	unzip := testenv.Program(t, "unzip", "install unzip")
+	dir, out, log := t.TempDir(), t.TempDir(), logLines(3<<20+5)
+	script := pt.File("src/run.sh", "#!/bin/sh\n").WithMode(0o750)
+	saved := save(t, open(t, archive.Options{Dir: dir, Exclude: []string{"cache"}}), pt.TreeOf(
+		pt.Dir("src"), script, pt.Dir("empty"), pt.File("报告.log", log), pt.Link("latest", "src/run.sh"), pt.Dir("cache"),
+	))
+	stored, err := os.ReadFile(zipPath(dir, saved))
+	must(t, err)
+	if saved.Files != 2 || saved.Bytes != int64(len(log))+10 || saved.Size != int64(len(stored)) ||
+		saved.Size > saved.Bytes/3 || saved.SHA256 != fmt.Sprintf("%x", sha256.Sum256(stored)) {
+		t.Errorf("contents = %+v, for a zip of %d bytes", saved.Contents, len(stored))
+	}
+	cmd := exec.Command(unzip, "-q", zipPath(dir, saved), "-d", out)
+	cmd.Env = []string{"LC_ALL=C.UTF-8", "TZ=Asia/Tokyo"}
+	if said, err := cmd.CombinedOutput(); err != nil || len(said) > 0 {
+		t.Fatalf("unzip: %v: %s", err, said)
+	}
+	for name, want := range map[string]string{
+		"workspace/报告.log": log, "workspace/latest": script.Content,
+		"left-out.txt": "\"/workspace/cache\": it is excluded by the pattern cache\n",
+	} {
+		if got, err := os.ReadFile(filepath.Join(out, name)); err != nil || string(got) != want {
+			t.Errorf("%s = %.80q, %v", name, got, err)
+		}
+	}
+	if info, err := os.Stat(filepath.Join(out, "workspace/src/run.sh")); err != nil || info.Mode() != 0o750 || !info.ModTime().Equal(script.Modified) {
+		t.Errorf("run.sh = %v, %v", info, err)
+	}
+	wantEmpty(t, filepath.Join(out, "workspace/empty"))
+}
+
+func TestRangesAtBlockEdges(t *testing.T) {
+	const block = 1 << 20
+	a, text := open(t, archive.Options{Dir: t.TempDir()}), logLines(2*block+1)
+	for _, size := range []int{block - 1, block, block + 1, 2 * block, 2*block + 1} {
+		file, err := a.Files(save(t, a, pt.TreeOf(pt.File("a.log", text[:size])))).Open(t.Context(), pt.At("a.log"))
+		must(t, err)
+		for _, offset := range []int{0, block - 1, block, size - 1, size} {
+			reader, err := file.Read(t.Context(), int64(offset), 1<<62)
+			must(t, err)
+			if got, err := io.ReadAll(reader); err != nil || string(got) != text[min(offset, size):size] {
+				t.Errorf("%d bytes from %d: got %d, %v", size, offset, len(got), err)
+			}
+			must(t, reader.Close())
+		}
+	}
+}
+
+func TestMoreEntriesThanAPlainZipHolds(t *testing.T) {
+	const count = 1<<16 + 10
+	a := open(t, archive.Options{Dir: t.TempDir()})
+	items := make([]pt.Item, count)
+	for i := range items {
+		items[i] = pt.Dir(fmt.Sprint(i))
+	}
+	items[count-1] = pt.File("last.txt", "found")
+	files, listed := a.Files(save(t, a, pt.TreeOf(items...))), 0
+	must(t, files.List(t.Context(), lifecycle.Root, func(lifecycle.Entry) error {
+		listed++
+		return nil
+	}))
+	if got, err := pt.ReadFile(t.Context(), files, pt.At("last.txt")); err != nil || got != "found" || listed != count {
+		t.Errorf("listed %d, read %q, %v", listed, got, err)
+	}
+}
+
+func TestTimesOutsideAZipsRangeAreClamped(t *testing.T) {
+	a := open(t, archive.Options{Dir: t.TempDir()})
+	for year, want := range map[int]int{1901: 1970, 1975: 1975, 2100: 2100, 2400: 2106} {
+		item := pt.File("a", "")
+		item.Modified = time.Date(year, 6, 1, 0, 0, 0, 0, time.UTC)
+		if entry, err := a.Files(save(t, a, pt.TreeOf(item))).Stat(t.Context(), item.Path); err != nil || entry.Modified.Year() != want {
+			t.Errorf("%d came back as %v, %v", year, entry.Modified, err)
+		}
+	}
+}
+
+func TestFailedSaveKeepsNothing(t *testing.T) {
+	dir := t.TempDir()
+	a := open(t, archive.Options{Dir: dir})
+	for _, cause := range []error{lifecycle.ErrSandboxGone, io.ErrUnexpectedEOF, fmt.Errorf("read: %w", io.EOF)} {
+		if _, err := a.Save(t.Context(), "a-1", brokenTree(1<<20, cause)); !errors.Is(err, cause) {
+			t.Errorf("got %v, want %v", err, cause)
+		}
+	}
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := a.Save(cancelled, "a-1", pt.TreeOf(pt.File("a", "a"))); !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled save gave %v", err)
+	}
+	wantEmpty(t, dir)
+}
+
+func TestFullDiskIsAClearFailure(t *testing.T) {
+	testenv.OnSmallDisk(t, 1<<20, func(dir string) {
+		a := open(t, archive.Options{Dir: dir})
+		_, err := a.Save(t.Context(), "a-1", pt.TreeOf(pt.File("big.bin", noise(2<<20))))
+		wantCode(t, err, lifecycle.CodeDiskFull, "full")
+		wantEmpty(t, dir)
+		items := []pt.Item{pt.File("small.bin", noise(800<<10))}
+		pt.WantTree(t, a.Tree(t.Context(), save(t, a, pt.TreeOf(items...))), items)
+	})
+}
+
+func TestDeleteRemovesWholeAndPartialArchives(t *testing.T) {
+	dir := t.TempDir()
+	a := open(t, archive.Options{Dir: dir})
+	saved := save(t, a, pt.TreeOf(pt.File("a", "a")))
+	_, err := a.Files(saved).Stat(t.Context(), pt.At("a"))
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "a-cut.zip.partial"), []byte("PK"), 0o600))
+	for _, id := range []lifecycle.ArchiveID{saved.ID, saved.ID, "a-cut"} {
+		must(t, a.Delete(t.Context(), id))
+	}
+	wantEmpty(t, dir)
+	_, err = a.Files(saved).Stat(t.Context(), pt.At("a"))
+	wantCode(t, err, lifecycle.CodeArchiveDamaged, "missing")
+	wantCode(t, a.Delete(t.Context(), "../a"), lifecycle.CodeInvalid, "archive id")
+}
+
+func TestBadOptionsNameTheirKey(t *testing.T) {
+	s3 := func(endpoint, bucket, key string) archive.Options {
+		return archive.Options{S3: &archive.S3{Endpoint: endpoint, Bucket: bucket, AccessKey: key, SecretKey: key}}
+	}
+	for want, all := range map[string][]archive.Options{
+		"archives.max_size":      {{MaxSize: -1}},
+		"archives.exclude":       {{Exclude: []string{"[a"}}, {Exclude: []string{""}}, {Exclude: []string{"../a"}}, {Exclude: []string{"a/**/b"}}},
+		"archives.s3.endpoint":   {s3("", "bucket", "k"), s3("ftp://example.com", "bucket", "k"), s3("https://me:hunter2@example.com", "bucket", "k")},
+		"archives.s3.bucket":     {s3("example.com", "", "k")},
+		"archives.s3.access_key": {s3("example.com", "bucket", "")},
+	} {
+		for _, opts := range all {
+			if _, err := archive.New(opts); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("%+v: got %v, want a word on %s", opts, err, want)
+			}
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// files is an archive as [lifecycle.Files].
+type files struct {
+	archiver *Archiver
+	archive  lifecycle.Archive
+}
+
+type follower func(lifecycle.Lookup, lifecycle.Path) (lifecycle.Path, error)
+
+type found struct {
+	index  *index
+	member *member
+	// entry has the path that was asked for.
+	entry lifecycle.Entry
+}
+
+func (f files) find(ctx context.Context, path lifecycle.Path, follow follower) (found, error) {
+	x, err := f.archiver.index(ctx, f.archive)
+	if err != nil {
+		return found{}, err
+	}
+	lookup := func(path lifecycle.Path) (lifecycle.Entry, error) {
+		m, ok := x.byPath[path]
+		if !ok {
+			return lifecycle.Entry{}, fs.ErrNotExist
+		}
+		if entry := m.entry(); entry.Type != lifecycle.TypeSymlink {
+			return entry, nil
+		}
+		links := f.unpacker(ctx, x)
+		defer links.Close()
+		return links.describe(m)
+	}
+	at, err := follow(lookup, path)
+	if err != nil {
+		return found{}, err
+	}
+	if x.byPath[at] == nil {
+		return found{}, lifecycle.FileNotFound(path)
+	}
+	entry, err := lookup(at)
+	entry.Path = path
+	return found{x, x.byPath[at], entry}, err
+}
+
+func (f files) unpacker(ctx context.Context, x *index) *unpacker {
+	return newUnpacker(x, f.archiver.cursor(ctx, f.archive.ID))
+}
+
+func (f files) Stat(ctx context.Context, path lifecycle.Path) (lifecycle.Entry, error) {
+	it, err := f.find(ctx, path, lifecycle.Lookup.FollowParent)
+	return it.entry, err
+}
+
+// List leaves out the targets of links, each of which would take a read.
+func (f files) List(ctx context.Context, dir lifecycle.Path, visit func(lifecycle.Entry) error) error {
+	it, err := f.find(ctx, dir, lifecycle.Lookup.Follow)
+	if err != nil {
+		return err
+	}
+	if it.entry.Type != lifecycle.TypeDir {
+		return lifecycle.NotFolder(dir)
+	}
+	for _, child := range it.member.children {
+		entry := child.entry()
+		entry.Path = dir.Child(child.path.Name())
+		if err := cmp.Or(visit(entry), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f files) Open(ctx context.Context, path lifecycle.Path) (lifecycle.File, error) {
+	it, err := f.find(ctx, path, lifecycle.Lookup.Follow)
+	if err != nil {
+		return nil, err
+	}
+	if it.entry.Type != lifecycle.TypeFile {
+		return nil, lifecycle.NotFile(path, it.entry.Type)
+	}
+	return file{f, it}, nil
+}
+
+type file struct {
+	in files
+	found
+}
+
+func (f file) Entry() lifecycle.Entry { return f.entry }
+
+// Read checks the first block at once, while the caller can still send an error
+// in place of the file.
+func (f file) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
+	if offset < 0 || length < 0 {
+		return nil, lifecycle.Invalid("offset and length may not be negative")
+	}
+	content := f.in.unpacker(ctx, f.index)
+	content.aim(f.member, offset, length)
+	if _, err := content.Read(nil); err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
+		_ = content.Close()
+		return nil, err
+	}
+	return content, nil
+}
+
+func (file) Close() error { return nil }

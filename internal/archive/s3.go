@@ -1,0 +1,131 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+)
+
+// S3 names a bucket in S3-compatible storage. The bucket must exist.
+type S3 struct {
+	// Endpoint is a URL. Without a scheme it means https.
+	Endpoint string
+	Bucket   string
+	// Prefix is the folder for archives within the bucket.
+	Prefix string
+	// Region, if empty, is asked of the server.
+	Region    string
+	AccessKey string
+	SecretKey string
+}
+
+// One part is held in memory for each archive that is being saved.
+const (
+	minPartSize = 8 << 20
+	maxParts    = 10_000
+)
+
+var errAbandoned = errors.New("the archive was abandoned")
+
+// bucket is storage in S3.
+type bucket struct {
+	client   minio.Core
+	name     string
+	prefix   string
+	partSize uint64
+}
+
+func newBucket(s S3, maxSize int64) (*bucket, error) {
+	if !strings.Contains(s.Endpoint, "://") {
+		s.Endpoint = "https://" + s.Endpoint
+	}
+	endpoint, err := url.Parse(s.Endpoint)
+	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil || strings.Trim(endpoint.Path, "/") != "" {
+		return nil, errors.New("archives.s3.endpoint must be a URL with no user or path, such as https://s3.example.com")
+	}
+	if err := s3utils.CheckValidBucketName(s.Bucket); err != nil {
+		return nil, fmt.Errorf("archives.s3.bucket: %w", err)
+	}
+	if s.AccessKey == "" || s.SecretKey == "" {
+		return nil, errors.New("archives.s3.access_key and archives.s3.secret_key are required")
+	}
+	client, err := minio.NewCore(endpoint.Host, &minio.Options{
+		Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), Secure: endpoint.Scheme == "https", Region: s.Region, MaxRetries: 4,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("archives.s3.endpoint: %w", err)
+	}
+	// Half the parts leave room for headers and for files that do not compress.
+	partSize := max(minPartSize, uint64(maxSize)/(maxParts/2))
+	return &bucket{*client, s.Bucket, strings.Trim(s.Prefix, "/"), partSize}, nil
+}
+
+func (b *bucket) key(name string) string { return path.Join(b.prefix, name) }
+
+func (b *bucket) put(ctx context.Context, name string, write func(io.Writer) error) error {
+	body, pipe := io.Pipe()
+	uploaded := make(chan error, 1)
+	go func() {
+		options := minio.PutObjectOptions{ContentType: "application/zip", PartSize: b.partSize, SendContentMd5: true}
+		_, err := b.client.Client.PutObject(ctx, b.name, b.key(name), body, -1, options)
+		err = bucketError(ctx, err)
+		body.CloseWithError(err)
+		uploaded <- err
+	}()
+	err := write(pipe)
+	if err != nil {
+		// Not err itself: the client takes an unexpected EOF for the end of the file.
+		pipe.CloseWithError(errAbandoned)
+	}
+	_ = pipe.Close()
+	return cmp.Or(err, <-uploaded)
+}
+
+func (b *bucket) get(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+	var options minio.GetObjectOptions
+	options.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	body, _, _, err := b.client.GetObject(ctx, b.name, b.key(name), options)
+	switch response := minio.ToErrorResponse(err); {
+	case response.Code == minio.NoSuchKey && b.exists(ctx):
+		return nil, damaged("%s is missing", name)
+	case response.StatusCode == http.StatusRequestedRangeNotSatisfiable:
+		return nil, damaged("%s is cut short", name)
+	}
+	return body, bucketError(ctx, err)
+}
+
+// exists backs up a missing key, which is also how the client reads a bare 404
+// from a proxy.
+func (b *bucket) exists(ctx context.Context) bool {
+	ok, err := b.client.BucketExists(ctx, b.name)
+	return ok && err == nil
+}
+
+func (b *bucket) remove(ctx context.Context, name string) error {
+	if err := b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{}); err != nil {
+		return bucketError(ctx, err)
+	}
+	return bucketError(ctx, b.client.RemoveIncompleteUpload(ctx, b.name, b.key(name)))
+}
+
+func bucketError(ctx context.Context, err error) error {
+	switch response := minio.ToErrorResponse(err); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case response.StatusCode == http.StatusInsufficientStorage || strings.HasSuffix(response.Code, "QuotaExceeded"):
+		return storageFull()
+	}
+	return unavailable(err)
+}

@@ -1,0 +1,86 @@
+package archive
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"hash"
+	"io"
+	"io/fs"
+	"math"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Tree reads the archive from end to end in one request. Contents are checked
+// before they are handed out; names, modes and times by the SHA-256 at the end.
+func (a *Archiver) Tree(ctx context.Context, archive lifecycle.Archive) lifecycle.Tree {
+	return func(visit func(lifecycle.Entry, io.Reader) error) error {
+		x, err := a.readIndex(ctx, archive)
+		if err != nil {
+			return err
+		}
+		from, sum := a.hashingCursor(ctx, archive.ID)
+		defer from.close()
+		if _, err := from.ReadAt(make([]byte, 1), 0); err != nil {
+			return from.blame("its start", err)
+		}
+		if err := x.walk(newUnpacker(x, from), visit); err != nil {
+			return err
+		}
+		if _, err := from.ReadAt(make([]byte, 1), archive.Size-1); err != nil {
+			return from.blame("its end", err)
+		}
+		if hex.EncodeToString(sum.Sum(nil)) != archive.SHA256 {
+			return damaged("its SHA-256 is not the one recorded")
+		}
+		return nil
+	}
+}
+
+// hashingCursor never jumps, so every byte passes through the hash.
+func (a *Archiver) hashingCursor(ctx context.Context, id lifecycle.ArchiveID) (*cursor, hash.Hash) {
+	from, sum := a.cursor(ctx, id), sha256.New()
+	open := from.open
+	from.maxSkip = math.MaxInt
+	from.open = func(offset int64) (io.ReadCloser, error) {
+		if offset != 0 {
+			return nil, damaged("its members are out of order")
+		}
+		stream, err := open(0)
+		return struct {
+			io.Reader
+			io.Closer
+		}{io.TeeReader(stream, sum), stream}, err
+	}
+	return from, sum
+}
+
+func (x *index) walk(members *unpacker, visit func(lifecycle.Entry, io.Reader) error) error {
+	skipped := map[lifecycle.Path]bool{}
+	for _, m := range x.members[1:] {
+		if len(skipped) > 0 && skipped[m.path.Parent()] {
+			skipped[m.path] = true
+			continue
+		}
+		if err := members.from.ctx.Err(); err != nil {
+			return err
+		}
+		entry, err := members.describe(m)
+		if err != nil {
+			return err
+		}
+		var content io.Reader
+		if entry.Type == lifecycle.TypeFile {
+			members.aim(m, 0, entry.Size)
+			content = struct{ io.Reader }{members} // Without Close, which is ours to call.
+		}
+		if err := visit(entry, content); errors.Is(err, fs.SkipDir) {
+			skipped[m.path] = true
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package testenv
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+)
+
+const rerunVariable = "SANDBOARD_TEST_RERUN"
+
+// AsOrdinaryUser runs the body of a top-level test as a user whom permissions
+// bind. Under root that takes a second process.
+func AsOrdinaryUser(t *testing.T, body func()) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		body()
+		return
+	}
+	const user = 65533
+	rerun(t, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}})
+}
+
+// OnSmallDisk runs the body of a top-level test with a real file system of the
+// given size, mounted in a second process that has mounts of its own.
+func OnSmallDisk(t *testing.T, size int, body func(dir string)) {
+	t.Helper()
+	if os.Getenv(rerunVariable) != t.Name() {
+		attr := &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+		if os.Geteuid() != 0 {
+			attr.Cloneflags = syscall.CLONE_NEWUSER
+			attr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+			attr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+		}
+		rerun(t, attr)
+		return
+	}
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=%d", size)); err != nil {
+		Missing(t, "this test needs to mount a tmpfs: "+err.Error())
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
+	body(dir)
+}
+
+func rerun(t *testing.T, attr *syscall.SysProcAttr) {
+	t.Helper()
+	// This path works even for a user who may not enter the binary's folder.
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), rerunVariable+"="+t.Name(), "TMPDIR=/tmp")
+	cmd.Dir, cmd.SysProcAttr = "/", attr
+	out, err := cmd.CombinedOutput()
+	switch {
+	case cmd.Process == nil:
+		Missing(t, "this test needs root or user namespaces: "+err.Error())
+	case err == nil && bytes.Contains(out, []byte("--- SKIP: "+t.Name()+" ")):
+		t.Skipf("%s", out)
+	case err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" ")):
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
