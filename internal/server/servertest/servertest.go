@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/archive"
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
@@ -29,6 +30,8 @@ type Options struct {
 	DB        *db.DB
 	Providers []lifecycle.NamedProvider
 	Policy    *lifecycle.Policy
+	// Archiver defaults to a folder of its own.
+	Archiver lifecycle.Archiver
 	// Auth's Store and AdminToken are filled in unless set.
 	Auth auth.Options
 	// Listener is for a test that must know the address beforehand.
@@ -77,9 +80,14 @@ func Start(t testing.TB, opts Options) *App {
 		opts.Providers = []lifecycle.NamedProvider{{Name: "local", Provider: provider}}
 	}
 	app := &App{t: t, opts: opts, DB: opts.DB, Provider: opts.Providers[0].Provider}
+	if opts.Archiver == nil {
+		archiver, err := archive.New(archive.Options{Dir: t.TempDir()})
+		must(t, err)
+		opts.Archiver = archiver
+	}
 	var err error
 	app.Core, err = lifecycle.New(lifecycle.Options{
-		Deployment: app.DB.Deployment(), Store: app.DB, Providers: opts.Providers,
+		Deployment: app.DB.Deployment(), Store: app.DB, Archiver: opts.Archiver, Providers: opts.Providers,
 		Policy: *cmp.Or(opts.Policy, new(lifecycle.DefaultPolicy())), Logger: opts.Logger, Now: opts.Now, Settle: 50 * time.Millisecond,
 	})
 	must(t, err)
