@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/web/static"
@@ -13,16 +14,79 @@ func (s *Server) frameRoutes() {
 		static.Handler().ServeHTTP(c.Response(), c.Request())
 		return nil
 	})
+	if s.demo != nil {
+		s.post("/demo/trouble", auth.Manage, s.causeTrouble)
+	}
 }
 
 // pageContext is what every component is rendered with.
 func (s *Server) pageContext(c *call) context.Context {
-	return templates.WithFrame(c.ctx(), templates.Frame{
+	frame := templates.Frame{
 		Base: s.base, Path: c.Request().URL.EscapedPath(), Query: c.QueryParams(), Now: s.core.Now(),
-		Version: s.version, Deployment: s.core.Deployment(),
-	})
+		Version: s.version, Deployment: s.core.Deployment(), Notice: c.takeNotice(), Demo: s.demoBar(c.who),
+	}
+	frame.Seq, _ = c.Get(seqKey).(int64)
+	return templates.WithFrame(c.ctx(), frame)
 }
 
 func (s *Server) errorPage(c *call, p *problem) error {
 	return c.html(p.Status, templates.ErrorPage(p.Status, p.Message, p.Remedy))
+}
+
+// demoBar keeps the tour from those with only some tenants, because it names others.
+func (s *Server) demoBar(who auth.Principal) *templates.DemoBar {
+	if s.demo == nil {
+		return nil
+	}
+	bar := &templates.DemoBar{}
+	if who.Scope.All {
+		for _, step := range s.demo.Tour() {
+			bar.Tour = append(bar.Tour, templates.DemoItem{Title: step.Title, Text: step.Text, Target: step.Path})
+		}
+	}
+	if who.Can(auth.Manage) {
+		for _, trouble := range s.demo.Troubles() {
+			bar.Troubles = append(bar.Troubles, templates.DemoItem{Title: trouble.Label, Text: trouble.Text, Target: trouble.ID})
+		}
+	}
+	return bar
+}
+
+func (s *Server) causeTrouble(c *call) error {
+	path, err := s.demo.Cause(c.ctx(), c.FormValue("trouble"))
+	if err != nil {
+		return err
+	}
+	return c.done("trouble", path)
+}
+
+const noticeCookie = "notice"
+
+// The cookie holds only a key to these, so nobody can put words on a page with it.
+var notices = map[string]string{
+	"pause":     "The sandbox is paused.",
+	"resume":    "The sandbox is running.",
+	"wake":      "The sandbox is awake, and will pause again.",
+	"end":       "The session has ended.",
+	"hold":      "The session is on hold.",
+	"lift-hold": "The hold is lifted.",
+	"restore":   "The archive is restored.",
+	"purge":     "The archives are purged.",
+	"scan":      "The scan has finished.",
+	"trouble":   "Done. This page shows the trouble.",
+}
+
+// done sends the browser to a page, which confirms the action.
+func (c *call) done(notice, path string) error {
+	c.setCookie(noticeCookie, notice, time.Minute)
+	return c.redirect(path)
+}
+
+func (c *call) takeNotice() string {
+	cookie, err := c.Cookie(c.site.cookieName(noticeCookie))
+	if err != nil {
+		return ""
+	}
+	c.setCookie(noticeCookie, "", 0)
+	return notices[cookie.Value]
 }

@@ -11,6 +11,11 @@ import (
 // routes lists the files that register routes.
 func (s *Server) routes() {
 	s.frameRoutes()
+	s.liveRoutes()
+	s.fleetPages()
+	s.listPages()
+	s.sessionPages()
+	s.planPages()
 	s.signInRoutes()
 	s.probeRoutes()
 	s.apiRoutes()

@@ -1,0 +1,174 @@
+package server
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/web/templates"
+)
+
+// listedTenants is how many a filter offers before it becomes a text field.
+const listedTenants = 200
+
+func (s *Server) listPages() {
+	s.livePage("/sessions", auth.See, s.sessionsPage)
+	s.livePage("/sandboxes", auth.See, s.sandboxesPage)
+	s.livePage("/events", auth.See, s.eventsPage)
+}
+
+// field reads a parameter of the query or the form, without the spaces that pasting brings.
+func field[T ~string](c *call, name string) T { return T(strings.TrimSpace(c.FormValue(name))) }
+
+// oneOf reads a parameter that is empty or one of a few values, in any case.
+func oneOf[T ~string](c *call, name string, values ...T) (T, error) {
+	value := T(strings.ToLower(field[string](c, name)))
+	if value != "" && !slices.Contains(values, value) {
+		return "", lifecycle.Invalid("%s must be one of %v, not %.50q", name, values, value).WithRemedy("Check the address for a typing mistake.")
+	}
+	return value, nil
+}
+
+func (c *call) page() db.Paging { return db.Paging{Cursor: c.QueryParam("cursor")} }
+
+func listing[T any](page db.Page[T]) templates.Listing[T] {
+	return templates.Listing[T]{Items: page.Items, Next: page.Next}
+}
+
+func (s *Server) tenantChoices(c *call) (templates.Tenants, error) {
+	page, err := s.db.Tenants(c.ctx(), c.who.Scope, db.Paging{Limit: listedTenants})
+	return templates.Tenants{Names: page.Items, More: page.Next != ""}, err
+}
+
+func (s *Server) providerNames() (names []lifecycle.ProviderName) {
+	for _, provider := range s.core.Providers() {
+		names = append(names, provider.Name)
+	}
+	return names
+}
+
+func (c *call) sessionFilter() (lifecycle.SessionFilter, error) {
+	state, err := oneOf(c, "state", lifecycle.SessionStates()...)
+	return lifecycle.SessionFilter{
+		Text: field[string](c, "q"), Tenant: field[lifecycle.Tenant](c, "tenant"),
+		Provider: field[lifecycle.ProviderName](c, "provider"), State: state,
+	}, err
+}
+
+func (s *Server) sessionsPage(c *call) (err error) {
+	v := templates.SessionsView{Providers: s.providerNames(), Origin: s.origin}
+	if v.Filter, err = c.sessionFilter(); err != nil {
+		return err
+	}
+	sort, err := oneOf(c, "sort", db.SortNewest, db.SortOldest, db.SortActive, db.SortIdle)
+	if err != nil {
+		return err
+	}
+	if sort != db.SortNewest {
+		v.Sort = templates.SessionSort(sort)
+	}
+	page, err := s.db.Sessions(c.ctx(), c.who.Scope, db.SessionQuery{SessionFilter: v.Filter, Sort: sort, Paging: c.page()})
+	if err != nil {
+		return err
+	}
+	v.Listing, v.Partial, v.Matches = listing(page), page.Partial, len(page.Items)
+	if page.Next != "" || c.page().Cursor != "" {
+		if v.Matches, v.More, err = s.db.CountSessions(c.ctx(), c.who.Scope, v.Filter); err != nil {
+			return err
+		}
+	}
+	if v.Tenants, err = s.tenantChoices(c); err != nil {
+		return err
+	}
+	return c.html(http.StatusOK, templates.SessionsPage(v))
+}
+
+func (s *Server) sandboxesPage(c *call) error {
+	class, err := oneOf(c, "class", append(lifecycle.Classes(), templates.ClassLeaked, templates.ClassStuck)...)
+	if err != nil {
+		return err
+	}
+	v := templates.SandboxesView{Filter: lifecycle.SandboxFilter{
+		Tenant: field[lifecycle.Tenant](c, "tenant"), Provider: field[lifecycle.ProviderName](c, "provider"),
+		ID: field[lifecycle.SandboxID](c, "q"), Class: class,
+	}}
+	query := db.SandboxQuery{SandboxFilter: v.Filter, Leaked: class == templates.ClassLeaked, Troubled: class == templates.ClassStuck, Paging: c.page()}
+	if query.Leaked || query.Troubled {
+		query.Class = ""
+	}
+	page, err := s.db.Sandboxes(c.ctx(), c.who.Scope, query)
+	if err != nil {
+		return err
+	}
+	v.Next = page.Next
+	for _, row := range page.Items {
+		v.Items = append(v.Items, templates.SandboxRow{
+			Sandbox: row, GraceEnds: s.core.ReapableAt(row), AutoReap: s.core.Policy().For(row.Session.Tenant).AutoReap,
+		})
+	}
+	counts, err := s.db.Counts(c.ctx(), db.Narrow(c.who.Scope, v.Filter.Tenant))
+	if err != nil {
+		return err
+	}
+	v.Counts = countClasses(counts, v.Filter.Provider)
+	if v.Providers, err = s.providerRows(c.ctx(), counts); err != nil {
+		return err
+	}
+	if v.Tenants, err = s.tenantChoices(c); err != nil {
+		return err
+	}
+	return c.html(http.StatusOK, templates.SandboxesPage(v))
+}
+
+// countClasses counts one provider's sandboxes, or all, for each tab of the sandboxes page.
+func countClasses(counts db.Counts, provider lifecycle.ProviderName) map[lifecycle.Class]int {
+	classes := map[lifecycle.Class]int{}
+	for _, count := range counts.Sandboxes {
+		if provider != "" && count.Provider != provider {
+			continue
+		}
+		classes[""] += count.N
+		classes[count.Class] += count.N
+		if count.Class.Leaked() {
+			classes[templates.ClassLeaked] += count.N
+		}
+		if count.Troubled {
+			classes[templates.ClassStuck] += count.N
+		}
+	}
+	return classes
+}
+
+// history asks for the page of events that the kind and cursor parameters name.
+func (c *call) history() (db.EventQuery, templates.EventKind, error) {
+	kind, err := oneOf(c, "kind", templates.KeyEvents, templates.TroubleEvents)
+	return db.EventQuery{
+		NewestFirst: true, SkipRoutine: kind == templates.KeyEvents, Trouble: kind == templates.TroubleEvents, Paging: c.page(),
+	}, kind, err
+}
+
+func (s *Server) eventsPage(c *call) error {
+	query, kind, err := c.history()
+	if err != nil {
+		return err
+	}
+	v := templates.EventsView{Kind: kind, Tenant: field[lifecycle.Tenant](c, "tenant")}
+	if v.Type, err = oneOf(c, "type", lifecycle.EventTypes()...); err != nil {
+		return err
+	}
+	if query.Tenant = v.Tenant; v.Type != "" {
+		query.Types = []lifecycle.EventType{v.Type}
+	}
+	page, err := s.db.Events(c.ctx(), c.who.Scope, query)
+	if err != nil {
+		return err
+	}
+	v.Listing = listing(page)
+	if v.Tenants, err = s.tenantChoices(c); err != nil {
+		return err
+	}
+	return c.html(http.StatusOK, templates.EventsPage(v))
+}

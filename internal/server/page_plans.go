@@ -1,0 +1,137 @@
+package server
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/web/templates"
+)
+
+func (s *Server) planPages() {
+	s.livePage("/plans", auth.See, s.plansPage)
+	s.post("/plans", auth.Repair, s.previewFromPage)
+	s.livePage("/plans/:plan", auth.See, func(c *call) error {
+		return s.planPage(c, http.StatusOK, templates.ApplyForm{})
+	})
+	s.post("/plans/:plan", auth.Repair, s.applyFromPage)
+	s.post("/plans/:plan/cancel", auth.Repair, func(c *call) error {
+		return c.showPlan(s.core.CancelPlan(c.ctx(), c.who.Scope, c.planID(), c.cause("")))
+	})
+	s.post("/plans/:plan/undo", auth.Repair, func(c *call) error {
+		return c.showPlan(s.core.UndoPlan(c.ctx(), c.who.Scope, c.planID(), c.who.Actor()))
+	})
+}
+
+func (c *call) planID() lifecycle.PlanID { return lifecycle.PlanID(c.Param("plan")) }
+
+func (c *call) showPlan(plan lifecycle.Plan, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.redirect(templates.PlanPath(plan.ID))
+}
+
+func (s *Server) plansPage(c *call) error {
+	state, err := oneOf(c, "state", lifecycle.PlanDraft, lifecycle.PlanRunning, lifecycle.PlanDone, lifecycle.PlanCancelled)
+	if err != nil {
+		return err
+	}
+	page, err := s.db.Plans(c.ctx(), c.who.Scope, db.PlanQuery{State: state, Paging: c.page()})
+	if err != nil {
+		return err
+	}
+	v := templates.PlansView{Listing: listing(page), State: state, Providers: s.providerNames()}
+	if v.Tenants, err = s.tenantChoices(c); err != nil {
+		return err
+	}
+	return c.html(http.StatusOK, templates.PlansPage(v))
+}
+
+func (s *Server) previewFromPage(c *call) error {
+	selection, err := c.selection()
+	if err != nil {
+		return err
+	}
+	return c.showPlan(s.core.NewPlan(c.ctx(), c.who.Scope, field[lifecycle.Action](c, "action"), selection, c.who.Actor()))
+}
+
+// selection reads which sandboxes a form asks for. A form with ticks says so in
+// its pick field, so that having none ticked is refused and never means "all".
+func (c *call) selection() (lifecycle.Selection, error) {
+	pick, err := oneOf(c, "pick", "matches", "session", "sandbox")
+	if err != nil {
+		return lifecycle.Selection{}, err
+	}
+	if pick == "matches" {
+		filter, err := c.sessionFilter()
+		return lifecycle.Selection{Matching: &filter}, err
+	}
+	form := c.Request().PostForm
+	if pick != "" && len(form[pick]) == 0 {
+		return lifecycle.Selection{}, lifecycle.Invalid("no %s is ticked", pick).WithRemedy("Go back, and tick at least one.")
+	}
+	selection := lifecycle.Selection{
+		Tenant: field[lifecycle.Tenant](c, "tenant"), Provider: field[lifecycle.ProviderName](c, "provider"),
+		Class: field[lifecycle.Class](c, "class"),
+	}
+	for _, id := range form["sandbox"] {
+		selection.SandboxIDs = append(selection.SandboxIDs, lifecycle.SandboxID(id))
+	}
+	for _, text := range form["session"] {
+		tenant, id, _ := strings.Cut(text, "/")
+		key, err := lifecycle.ParseSessionKey(tenant, id)
+		if err != nil {
+			return lifecycle.Selection{}, err
+		}
+		selection.Sessions = append(selection.Sessions, key)
+	}
+	return selection, nil
+}
+
+// planPage shows the form as it was sent, if that was refused.
+func (s *Server) planPage(c *call, status int, form templates.ApplyForm) error {
+	plan, err := s.core.Plan(c.ctx(), c.who.Scope, c.planID())
+	if err != nil {
+		return err
+	}
+	v := templates.PlanView{Plan: plan, Form: form}
+	if form.Refusal == "" {
+		v.Form = templates.ApplyForm{Reason: plan.Reason, Archive: plan.Archive}
+	}
+	v.Show, err = oneOf(c, "show", lifecycle.ResultPending, lifecycle.ResultDone, lifecycle.ResultFailed, lifecycle.ResultSkipped, templates.ResultLeftOut)
+	if err != nil {
+		return err
+	}
+	query := db.ItemQuery{Result: v.Show, Paging: c.page()}
+	if v.Show == templates.ResultLeftOut {
+		query.Result, query.LeftOut = "", true
+	}
+	items, err := s.db.PlanItems(c.ctx(), c.who.Scope, plan.ID, query)
+	if err != nil {
+		return err
+	}
+	v.Items = listing(items)
+	return c.html(status, templates.PlanPage(v))
+}
+
+func (s *Server) applyFromPage(c *call) error {
+	plan, err := s.core.Plan(c.ctx(), c.who.Scope, c.planID())
+	if err != nil {
+		return err
+	}
+	form := templates.ApplyForm{Reason: c.FormValue("reason"), Archive: c.FormValue("archive") == "true" || !plan.Action.Deletes()}
+	typed := strings.Join(strings.Fields(c.FormValue("confirm")), " ")
+	if words := templates.Confirmation(plan); words != "" && !strings.EqualFold(typed, words) {
+		err = lifecycle.Invalid("nothing was applied: type %q to confirm", words)
+	} else {
+		_, err = s.core.ApplyPlan(c.ctx(), c.who.Scope, plan.ID, form.Archive, c.cause(form.Reason))
+	}
+	if lifecycle.CodeOf(err) == lifecycle.CodeInvalid {
+		form.Refusal = err.Error()
+		return s.planPage(c, http.StatusUnprocessableEntity, form)
+	}
+	return c.showPlan(plan, err)
+}

@@ -1,0 +1,160 @@
+package server
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/web/templates"
+)
+
+// ticketEvents is how much history "Copy for ticket" holds.
+const ticketEvents = 15
+
+func (s *Server) sessionPages() {
+	const session = "/sessions/:tenant/:id"
+	s.livePage(session, auth.See, s.sessionPage)
+	s.livePage(session+"/commands", auth.SeeCommands, s.commandsPage)
+	s.livePage(session+"/archives", auth.See, s.archivesPage)
+	s.get(session+"/ticket", auth.See, s.ticketText)
+
+	action := func(name string, right auth.Right, do func(*call, lifecycle.Cause) error) {
+		s.post(session+"/"+name, right, func(c *call) error {
+			if err := do(c, c.cause(c.FormValue("reason"))); err != nil {
+				return err
+			}
+			return c.done(name, templates.SessionPath(c.key))
+		})
+	}
+	action("pause", auth.Work, func(c *call, cause lifecycle.Cause) error {
+		return errorOf(s.core.Pause(c.ctx(), c.key, cause))
+	})
+	action("resume", auth.Repair, func(c *call, cause lifecycle.Cause) error {
+		return errorOf(s.core.Resume(c.ctx(), c.key, cause))
+	})
+	action("wake", auth.Wake, func(c *call, cause lifecycle.Cause) error {
+		d, err := c.period("minutes", time.Minute, lifecycle.MaxWake)
+		if err != nil {
+			return err
+		}
+		return errorOf(s.core.Wake(c.ctx(), c.key, d, cause))
+	})
+	action("end", auth.Work, func(c *call, cause lifecycle.Cause) error {
+		return errorOf(s.core.End(c.ctx(), c.key, c.FormValue("purge") == "true", cause))
+	})
+	action("hold", auth.Repair, func(c *call, cause lifecycle.Cause) error {
+		d, err := c.period("days", 24*time.Hour, lifecycle.MaxHold)
+		if err != nil {
+			return err
+		}
+		return errorOf(s.core.Hold(c.ctx(), c.key, s.core.Now().Add(d), cause))
+	})
+	action("lift-hold", auth.Repair, func(c *call, cause lifecycle.Cause) error {
+		return errorOf(s.core.LiftHold(c.ctx(), c.key, cause))
+	})
+	action("restore", auth.Repair, func(c *call, cause lifecycle.Cause) error {
+		return errorOf(s.core.Restore(c.ctx(), c.key, field[lifecycle.ArchiveID](c, "archive"), cause))
+	})
+	action("purge", auth.Repair, func(c *call, cause lifecycle.Cause) error {
+		return s.core.PurgeArchives(c.ctx(), c.key, cause)
+	})
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+// period reads a field that counts whole units.
+func (c *call) period(name string, unit, most time.Duration) (time.Duration, error) {
+	n, err := strconv.ParseInt(field[string](c, name), 10, 64)
+	if limit := int64(most / unit); err != nil || n < 1 || n > limit {
+		return 0, lifecycle.Invalid("%s must be a whole number from 1 to %d", name, limit)
+	}
+	return time.Duration(n) * unit, nil
+}
+
+// sessionView gathers all but the history that is on show and who has looked.
+func (s *Server) sessionView(c *call) (v templates.SessionView, err error) {
+	ctx := c.ctx()
+	if v.Session, err = s.core.Session(ctx, c.key); err != nil {
+		return v, err
+	}
+	v.Next, v.Host, v.URL = s.core.Next(v.Session), s.providerInfo(v.Provider), s.publicURL()+templates.SessionPath(c.key)
+	healths, err := s.core.Healths(ctx)
+	if err != nil {
+		return v, err
+	}
+	v.HostDown = slices.ContainsFunc(healths, func(h lifecycle.Health) bool { return h.Provider == v.Provider && h.Down })
+	if v.Sandboxes, err = s.db.SandboxesOf(ctx, c.key); err != nil {
+		return v, err
+	}
+	if v.Archives, err = s.core.Archives(ctx, c.key); err != nil {
+		return v, err
+	}
+	milestones, err := s.db.Events(ctx, c.who.Scope, db.EventQuery{
+		Tenant: c.key.Tenant, Session: c.key.ID, NewestFirst: true, SkipRoutine: true, Paging: db.Paging{Limit: ticketEvents},
+	})
+	v.Milestones = milestones.Items
+	return v, err
+}
+
+func (s *Server) sessionPage(c *call) error {
+	v, err := s.sessionView(c)
+	if err != nil {
+		return err
+	}
+	query, kind, err := c.history()
+	if err != nil {
+		return err
+	}
+	query.Tenant, query.Session = c.key.Tenant, c.key.ID
+	history, err := s.db.Events(c.ctx(), c.who.Scope, query)
+	if err != nil {
+		return err
+	}
+	v.History, v.Kind = listing(history), kind
+	if c.who.Can(auth.ReadAudit) {
+		if v.Lookers, err = s.db.Lookers(c.ctx(), c.key); err != nil {
+			return err
+		}
+	}
+	return c.html(http.StatusOK, templates.SessionPage(v))
+}
+
+func (s *Server) ticketText(c *call) error {
+	v, err := s.sessionView(c)
+	if err != nil {
+		return err
+	}
+	return c.String(http.StatusOK, v.Ticket(s.core.Now()))
+}
+
+func (s *Server) commandsPage(c *call) error {
+	session, err := s.core.Session(c.ctx(), c.key)
+	if err != nil {
+		return err
+	}
+	runs, err := s.db.Commands(c.ctx(), c.who.Scope, c.key, c.page())
+	if err != nil {
+		return err
+	}
+	return c.html(http.StatusOK, templates.CommandsPage(session, listing(runs)))
+}
+
+func (s *Server) archivesPage(c *call) error {
+	session, err := s.core.Session(c.ctx(), c.key)
+	if err != nil {
+		return err
+	}
+	archives, err := s.core.Archives(c.ctx(), c.key)
+	if err != nil {
+		return err
+	}
+	rows := make([]templates.ArchiveRow, len(archives))
+	for i, archive := range archives {
+		rows[i] = templates.ArchiveRow{Archive: archive, Expires: s.core.ArchiveExpiry(archive)}
+	}
+	return c.html(http.StatusOK, templates.ArchivesPage(session, rows))
+}
