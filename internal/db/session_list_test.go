@@ -1,0 +1,160 @@
+package db_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func tenantNames(n int) (names []lifecycle.Tenant) {
+	for i := range n {
+		names = append(names, lifecycle.Tenant(fmt.Sprint("t", i)))
+	}
+	return names
+}
+
+// randomScope includes scopes of so many tenants that a list cannot give each a range.
+func randomScope(random *rand.Rand) lifecycle.Scope {
+	return pick(random, everyone, everyone, lifecycle.Scope{All: true, NoForeign: true}, lifecycle.Scope{},
+		scopeOf("t1"), scopeOf("t0", "t2", "t2"), scopeOf("*"), scopeOf(tenantNames(120)[1:]...))
+}
+
+func randomSession(random *rand.Rand, i int) lifecycle.Session {
+	s := newSession(fmt.Sprint("t", i%12), fmt.Sprint("chat-", i))
+	s.Provider, s.Watched = pick[lifecycle.ProviderName](random, "box", "cloud"), random.IntN(10) == 0
+	s.User = pick(random, "Ada@example.com", "grace@example.org", "")
+	s.LastActive = noon.Add(time.Duration(random.IntN(20)) * time.Minute)
+	switch random.IntN(6) {
+	case 0, 1:
+		s.Sandbox, s.SandboxState = lifecycle.SandboxID(fmt.Sprint("sbx", i)), pick(random, lifecycle.StateRunning, lifecycle.StatePaused)
+	case 2:
+		s.Ended = noon
+	case 3:
+		s.Loss = pick(random, lifecycle.LossVanished, lifecycle.LossIdle)
+	case 4:
+		s.Attempt = "try"
+	}
+	return s
+}
+
+// churnSessions writes n sessions, changes many, and returns them oldest first.
+func churnSessions(t *testing.T, d *db.DB, random *rand.Rand, n int) []lifecycle.Session {
+	t.Helper()
+	all := make([]lifecycle.Session, n)
+	var writes []lifecycle.Session
+	for step := range 2 * n {
+		i := step
+		if step >= n {
+			i = random.IntN(n)
+		}
+		all[i] = randomSession(random, i)
+		writes = append(writes, all[i])
+	}
+	put(t, d, lifecycle.Tx.PutSession, writes...)
+	return all
+}
+
+func inOrder(oldestFirst []lifecycle.Session, sort db.Sort) []lifecycle.Session {
+	sorted := slices.Clone(oldestFirst)
+	if sort == db.SortActive || sort == db.SortIdle {
+		slices.SortStableFunc(sorted, func(a, b lifecycle.Session) int { return a.LastActive.Compare(b.LastActive) })
+	}
+	if sort != db.SortOldest && sort != db.SortIdle {
+		slices.Reverse(sorted)
+	}
+	return sorted
+}
+
+func fits[T comparable](filter, value T) bool { return filter == *new(T) || filter == value }
+
+func TestSessionListsAgreeWithAPlainFilter(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, d *db.DB) {
+		ctx, random := t.Context(), rand.New(rand.NewPCG(1, 2))
+		all := churnSessions(t, d, random, 300)
+		listed := 0
+		for range 250 {
+			scope, sort := randomScope(random), pick(random, "", db.SortOldest, db.SortActive, db.SortIdle)
+			filter := lifecycle.SessionFilter{
+				Text:     pick(random, "", "", "", "ADA@", " example.org ", "-1", "sbx2", "nobody"),
+				Tenant:   pick[lifecycle.Tenant](random, "", "", "", "t1", "t3", "*"),
+				Provider: pick[lifecycle.ProviderName](random, "", "", "box"),
+				State:    pick(random, "", pick(random, lifecycle.SessionStates()...)),
+			}
+			want := kept(inOrder(all, sort), func(s lifecycle.Session) bool {
+				text := strings.ToLower(fmt.Sprintln(s.Key.ID, s.User, s.Sandbox))
+				return scope.Has(s.Key.Tenant) && fits(filter.Tenant, s.Key.Tenant) && fits(filter.Provider, s.Provider) &&
+					fits(filter.State, s.State()) && strings.Contains(text, strings.ToLower(strings.TrimSpace(filter.Text)))
+			})
+			what := fmt.Sprintf("%+v by %q in %+v", filter, sort, scope)
+			same(t, what, sessionIDs(allPages(t, pick(random, 17, 60), func(p db.Paging) (db.Page[lifecycle.Session], error) {
+				return d.Sessions(ctx, scope, db.SessionQuery{SessionFilter: filter, Sort: sort, Paging: p})
+			})), sessionIDs(want))
+			n, more, err := d.CountSessions(ctx, scope, filter)
+			same(t, "count of "+what, fmt.Sprint(n, more, err), fmt.Sprint(len(want), false, nil))
+			listed += len(want)
+		}
+		if listed < 1000 {
+			t.Errorf("only %d sessions were listed, which proves little", listed)
+		}
+	})
+}
+
+func TestSessionCountsAndIdlenessFollowChanges(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, d *db.DB) {
+		ctx := t.Context()
+		all := churnSessions(t, d, rand.New(rand.NewPCG(3, 4)), 200)
+		live, before := 0, noon.Add(10*time.Minute)
+		for _, state := range lifecycle.SessionStates() {
+			inState := kept(all, func(s lifecycle.Session) bool { return s.State() == state })
+			inTenant := kept(inState, func(s lifecycle.Session) bool { return s.Key.Tenant == "t1" })
+			same(t, string(state), got(d.Counts(ctx, everyone))(t).InState(state), len(inState))
+			same(t, string(state)+" in t1", got(d.Counts(ctx, scopeOf("t1")))(t).InState(state), len(inTenant))
+			if state == lifecycle.SessionRunning || state == lifecycle.SessionPaused || state == lifecycle.SessionStarting {
+				live += len(inTenant)
+			}
+			idle := kept(inOrder(inState, db.SortIdle), func(s lifecycle.Session) bool { return !s.Watched && s.LastActive.Before(before) })
+			same(t, "idle", sessionIDs(collect(t, d.IdleSessions(ctx, state, before))), sessionIDs(idle))
+		}
+		must(t, d.Update(ctx, func(tx lifecycle.Tx) error {
+			n, err := tx.LiveSessions("t1")
+			same(t, "live", n, live)
+			return err
+		}))
+		tenants := func(scope lifecycle.Scope) []lifecycle.Tenant {
+			return allPages(t, 5, func(p db.Paging) (db.Page[lifecycle.Tenant], error) { return d.Tenants(ctx, scope, p) })
+		}
+		same(t, "tenants", tenants(everyone), slices.Sorted(slices.Values(tenantNames(12))))
+		same(t, "tenants in scope", tenants(scopeOf("t3", "unknown")), []lifecycle.Tenant{"t3"})
+		same(t, "tenants in no scope", tenants(lifecycle.Scope{}), nil)
+	})
+}
+
+func TestBadListRequestsAreRefusedByName(t *testing.T) {
+	d := dbtest.SQLite(t)
+	put(t, d, lifecycle.Tx.PutSession, newSession("acme", "chat"))
+	for _, bad := range []struct {
+		field string
+		query db.SessionQuery
+	}{
+		{"cursor", db.SessionQuery{Paging: db.Paging{Cursor: "1 OR 1"}}},
+		{"cursor", db.SessionQuery{Paging: db.Paging{Cursor: "5_5"}}},
+		{"cursor", db.SessionQuery{Paging: db.Paging{Cursor: "5"}, Sort: db.SortActive}},
+		{"cursor", db.SessionQuery{Paging: db.Paging{Cursor: "x"}, SessionFilter: lifecycle.SessionFilter{Text: "chat"}}},
+		{"sort", db.SessionQuery{Sort: "title"}},
+		{"(q)", db.SessionQuery{SessionFilter: lifecycle.SessionFilter{Text: strings.Repeat("a", db.MaxSearchLength+1)}}},
+	} {
+		_, err := d.Sessions(t.Context(), everyone, bad.query)
+		if lifecycle.CodeOf(err) != lifecycle.CodeInvalid || !strings.Contains(err.Error(), bad.field) {
+			t.Errorf("%+v: got %v", bad.query, err)
+		}
+	}
+}
