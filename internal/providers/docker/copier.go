@@ -1,0 +1,212 @@
+package docker
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/dustin/go-humanize"
+	"github.com/moby/moby/client"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/tarstream"
+)
+
+// maxSpool bounds one range that is read with a copy, and so the disk that it takes.
+const maxSpool = 2 << 30
+
+// copier reads with the engine's copy calls: the only way into another program's
+// container that sleeps or has no shell, since its files may be in no volume.
+//
+// An open copy locks the container, so none is ever read at a user's pace. The
+// calls follow links anywhere in the container, so paths are confined here.
+type copier struct {
+	engine    *client.Client
+	container string
+}
+
+func (c copier) from(ctx context.Context, path lifecycle.Path) (io.ReadCloser, error) {
+	copied, err := c.engine.CopyFromContainer(ctx, c.container, client.CopyFromContainerOptions{SourcePath: string(path)})
+	return copied.Content, copyError(path, err)
+}
+
+// copyError takes any 404 for a missing file. Callers check that the container exists.
+func copyError(path lifecycle.Path, err error) error {
+	if errdefs.IsNotFound(err) {
+		return lifecycle.FileNotFound(path)
+	}
+	return explain("copy from the container", err)
+}
+
+func (c copier) lookup(ctx context.Context) lifecycle.Lookup {
+	return func(path lifecycle.Path) (lifecycle.Entry, error) {
+		found, err := c.engine.ContainerStatPath(ctx, c.container, client.ContainerStatPathOptions{Path: string(path)})
+		if err != nil {
+			return lifecycle.Entry{}, copyError(path, err)
+		}
+		stat := found.Stat
+		entry := lifecycle.Entry{Path: path, Type: lifecycle.TypeOf(stat.Mode), Size: stat.Size, Modified: stat.Mtime, Mode: stat.Mode.Perm()}
+		if entry.Type != lifecycle.TypeSymlink {
+			return entry, nil
+		}
+		// Stat resolves a link's target. Only a copy has it as it was written.
+		stream, err := c.from(ctx, path)
+		if err != nil {
+			return entry, err
+		}
+		defer stream.Close()
+		header, err := tar.NewReader(stream).Next()
+		if err != nil {
+			return entry, explain("copy from the container", cutShort(err))
+		}
+		entry.Target = header.Linkname
+		return entry, nil
+	}
+}
+
+// find describes where path leads, under that place's own path.
+func (c copier) find(ctx context.Context, path lifecycle.Path, follow func(lifecycle.Lookup, lifecycle.Path) (lifecycle.Path, error)) (lifecycle.Entry, error) {
+	lookup := c.lookup(ctx)
+	entry, err := lookup(lifecycle.Root)
+	if err == nil && entry.Type != lifecycle.TypeDir {
+		return entry, lifecycle.NotFolder(lifecycle.Root)
+	}
+	var at lifecycle.Path
+	if err == nil {
+		at, err = follow(lookup, path)
+	}
+	if err == nil {
+		entry, err = lookup(at)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = lifecycle.FileNotFound(path)
+	}
+	return entry, err
+}
+
+func (c copier) stat(ctx context.Context, path lifecycle.Path) (lifecycle.Entry, error) {
+	entry, err := c.find(ctx, path, lifecycle.Lookup.FollowParent)
+	entry.Path = path
+	return entry, err
+}
+
+// list has to read past everything below dir: the engine cannot copy one level.
+func (c copier) list(ctx context.Context, dir lifecycle.Path, visit func(lifecycle.Entry) error) error {
+	folder, err := c.find(ctx, dir, lifecycle.Lookup.Follow)
+	if err != nil {
+		return err
+	}
+	if folder.Type != lifecycle.TypeDir {
+		return lifecycle.NotFolder(dir)
+	}
+	linked, err := c.children(ctx, folder.Path, func(entry lifecycle.Entry) error {
+		entry.Path = dir.Child(entry.Path.Name())
+		return visit(entry)
+	})
+	// A copy gives no size for a hard link, and stat must wait until it is closed.
+	for _, path := range linked {
+		if err != nil {
+			break
+		}
+		var entry lifecycle.Entry
+		if entry, err = c.lookup(ctx)(path); err == nil {
+			entry.Path = dir.Child(path.Name())
+			err = visit(entry)
+		}
+	}
+	return err
+}
+
+// children visits the entries of a real folder, but returns its hard links.
+func (c copier) children(ctx context.Context, dir lifecycle.Path, visit func(lifecycle.Entry) error) (linked []lifecycle.Path, err error) {
+	stream, err := c.from(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	for members := tar.NewReader(stream); ; {
+		header, err := members.Next()
+		if errors.Is(err, io.EOF) {
+			return linked, nil
+		} else if err != nil {
+			return nil, explain("copy from the container", err)
+		}
+		_, name, _ := strings.Cut(strings.TrimSuffix(header.Name, "/"), "/")
+		switch mode := header.FileInfo().Mode(); {
+		case name == "" || strings.Contains(name, "/"):
+		case header.Typeflag == tar.TypeLink:
+			linked = append(linked, dir.Child(name))
+		default:
+			entry := lifecycle.Entry{
+				Path: dir.Child(name), Type: lifecycle.TypeOf(mode), Size: header.Size, Modified: header.ModTime, Mode: mode.Perm(),
+			}
+			if err := visit(entry); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (c copier) export(ctx context.Context, visit func(lifecycle.Entry, io.Reader) error) error {
+	if _, err := c.stat(ctx, lifecycle.Root); errors.Is(err, fs.ErrNotExist) {
+		// With no /workspace there is nothing to save, if there is still a container.
+		_, err = c.engine.ContainerInspect(ctx, c.container, client.ContainerInspectOptions{})
+		return explain("inspect the container", err)
+	} else if err != nil {
+		return err
+	}
+	return tarstream.Read(func() (io.ReadCloser, error) { return c.from(ctx, lifecycle.Root) }, lifecycle.Root.Name())(visit)
+}
+
+func (c copier) open(ctx context.Context, path lifecycle.Path) (lifecycle.File, error) {
+	entry, err := c.find(ctx, path, lifecycle.Lookup.Follow)
+	if err != nil {
+		return nil, err
+	}
+	if entry.Type != lifecycle.TypeFile {
+		return nil, lifecycle.NotFile(path, entry.Type)
+	}
+	file := copiedFile{c, entry, entry.Path}
+	file.entry.Path = path
+	return file, nil
+}
+
+type copiedFile struct {
+	c     copier
+	entry lifecycle.Entry
+	at    lifecycle.Path
+}
+
+func (f copiedFile) Entry() lifecycle.Entry { return f.entry }
+
+func (copiedFile) Close() error { return nil }
+
+func (f copiedFile) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
+	stream, err := f.c.from(ctx, f.at)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	content := tar.NewReader(stream)
+	header, err := content.Next()
+	if err != nil {
+		return nil, explain("copy from the container", cutShort(err))
+	}
+	offset = min(offset, header.Size)
+	if length = min(length, header.Size-offset); length > maxSpool {
+		return nil, lifecycle.Errorf(lifecycle.CodeTooLarge, "one read from a sleeping container of another program is limited to %s",
+			humanize.IBytes(maxSpool)).WithRemedy("Ask for it in ranges, or read it while the container runs.")
+	}
+	if _, err := io.CopyN(io.Discard, content, offset); err != nil {
+		return nil, explain("copy from the container", cutShort(err))
+	}
+	spool, err := tarstream.Spool(io.LimitReader(content, length))
+	if err != nil {
+		return nil, explain("copy from the container", err)
+	}
+	return spool, nil
+}

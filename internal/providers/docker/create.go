@@ -1,0 +1,108 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// cleanupTimeout bounds the removal of what a failed call has left.
+const cleanupTimeout = time.Minute
+
+// idle is a sandbox's main process. The loop outlives a command that kills every sleep.
+const idle = `while :; do sleep 2147483647; done`
+
+// Create implements [lifecycle.Provider]. It pulls the image if the engine lacks it.
+func (p *Provider) Create(ctx context.Context, req lifecycle.CreateRequest) (lifecycle.Remote, error) {
+	if err := p.needImage(ctx, req.Progress); err != nil {
+		return lifecycle.Remote{}, notCreated{err}
+	}
+	id := lifecycle.NewID[lifecycle.SandboxID](namePrefix)
+	labels := map[string]string{}
+	maps.Copy(labels, req.Labels)
+	labels[labelSandbox] = string(id)
+
+	spec := p.confined(id, labels, idle)
+	spec.Name, spec.Config.Image, spec.Config.User = string(id), p.opts.Image, p.opts.User
+	spec.Config.WorkingDir = string(lifecycle.Root)
+	spec.HostConfig.NetworkMode, spec.HostConfig.CapAdd = container.NetworkMode(p.opts.Network), p.opts.CapAdd
+	_, err := p.engine.ContainerCreate(ctx, spec)
+	// Without an answer the engine may still be at work, and finish after any clean-up.
+	unanswered := err != nil && (client.IsErrConnectionFailed(err) || ctx.Err() != nil)
+	if err = explain("create the container", err); err == nil {
+		err = p.boot(ctx, id)
+	}
+	if err == nil {
+		return p.Get(ctx, id)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	if p.Delete(ctx, id) != nil || unanswered {
+		return lifecycle.Remote{}, err
+	}
+	return lifecycle.Remote{}, notCreated{err}
+}
+
+// confined describes a container that runs script beside a sandbox's volume,
+// with no capability, no network and the configured limits. The engine makes the
+// volume in the same call if there is none.
+func (p *Provider) confined(id lifecycle.SandboxID, labels map[string]string, script string) client.ContainerCreateOptions {
+	return client.ContainerCreateOptions{
+		Config: &container.Config{
+			Labels: labels, Entrypoint: []string{"/bin/sh", "-c"}, Cmd: []string{script},
+			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}, StopSignal: "SIGTERM",
+		},
+		HostConfig: &container.HostConfig{
+			Init: new(true), CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
+			NetworkMode: "none", Runtime: p.opts.Runtime, LogConfig: container.LogConfig{Type: "none"},
+			Resources: container.Resources{
+				Memory: p.opts.Memory, MemorySwap: p.opts.Memory, NanoCPUs: int64(p.opts.CPUs * 1e9), PidsLimit: new(p.opts.Pids),
+			},
+			Mounts: []mount.Mount{{
+				Type: mount.TypeVolume, Source: string(id), Target: string(lifecycle.Root),
+				// With the image's files in it, a restore would bring back deleted ones.
+				VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: labels},
+			}},
+		},
+	}
+}
+
+func (p *Provider) start(ctx context.Context, container string) error {
+	_, err := p.engine.ContainerStart(ctx, container, client.ContainerStartOptions{})
+	return explain("start the container", err)
+}
+
+// boot starts a new container, and finds out now whether its image will do.
+func (p *Provider) boot(ctx context.Context, id lifecycle.SandboxID) error {
+	if err := p.start(ctx, string(id)); err != nil {
+		return err
+	}
+	const remedy = "Use an image with /bin/sh and the tools of busybox, or of coreutils, findutils and tar."
+	sh, _, err := workspace{p, id}.working(ctx, nil, functions)
+	switch {
+	case errors.Is(err, lifecycle.ErrSandboxPaused), errors.Is(err, errShellEnded):
+		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", p.opts.Image), remedy)
+	case err != nil:
+		return err
+	}
+	defer sh.Close()
+	missing, err := sh.ask(ctx, lifecycle.Root, "missing_tools")
+	if err == nil && missing != "" {
+		return withRemedy(fmt.Errorf("image %s lacks %s", p.opts.Image, strings.Join(strings.Fields(missing), ", ")), remedy)
+	}
+	return err
+}
+
+// notCreated marks an error as [lifecycle.ErrNotCreated], and keeps its words.
+type notCreated struct{ error }
+
+func (e notCreated) Unwrap() []error { return []error{e.error, lifecycle.ErrNotCreated} }

@@ -1,0 +1,111 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/client"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+const (
+	exitKilled = 137
+	// killGrace is how long a killed command has to go, and its output to arrive.
+	killGrace = 5 * time.Second
+)
+
+func (w workspace) Exec(ctx context.Context, cmd lifecycle.Command) (lifecycle.ExecResult, error) {
+	var env []string
+	for name, value := range cmd.Env {
+		env = append(env, name+"="+value)
+	}
+	sh, box, err := w.working(ctx, env, "")
+	if err != nil {
+		return lifecycle.ExecResult{}, err
+	}
+	defer sh.Close()
+	// In a subshell, so that the functions' variables never reach the command.
+	said, err := sh.ask(ctx, cmd.Dir, "("+functions+"\nenter "+quote(cmd.Dir)+") && echo $$")
+	if err != nil {
+		return lifecycle.ExecResult{}, w.interrupted(ctx, err)
+	}
+	group, err := strconv.Atoi(strings.TrimSpace(said))
+	if err != nil {
+		return lifecycle.ExecResult{}, fmt.Errorf("the container's shell gave %.100q as its process id", said)
+	}
+
+	// A pause only suspends a command, which goes on afterwards. The shell's own
+	// remarks, such as "Killed", are kept out of the command's output.
+	sh.frozen = nil
+	running := sh.start(context.WithoutCancel(ctx),
+		"{ (cd "+quote(cmd.Dir)+" && exec /bin/sh -c "+quote(cmd.Line)+") 2>&5 5>&-; } 5>&2 2>/dev/null")
+	running.background = true
+	var stdout lifecycle.Output
+	ended := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(&stdout, running)
+		<-running.stderrDone
+		ended <- err
+	}()
+
+	var result lifecycle.ExecResult
+	limit, cancel := context.WithTimeout(ctx, cmd.Timeout)
+	defer cancel()
+	select {
+	case err := <-ended:
+		if result.ExitCode, err = w.exitCode(ctx, sh, err); err != nil {
+			return lifecycle.ExecResult{}, err
+		}
+	case <-limit.Done():
+		w.kill(context.WithoutCancel(ctx), sh, box, group, ended)
+		if ctx.Err() != nil {
+			return lifecycle.ExecResult{}, ctx.Err()
+		}
+		result.ExitCode, result.TimedOut = exitKilled, true
+	}
+	result.Stdout, result.Stderr = stdout.Bytes, running.stderr.Bytes
+	result.Truncated = stdout.Truncated || running.stderr.Truncated
+	return result, nil
+}
+
+// kill ends a command's process group, and returns once its output has stopped.
+func (w workspace) kill(ctx context.Context, sh *shell, box sandbox, group int, ended <-chan error) {
+	_ = sh.conn.CloseWrite() // The watcher's signal. A broken connection is one too.
+	select {
+	case <-ended:
+		return
+	case <-time.After(killGrace):
+	}
+	// The command has killed or stopped its watcher.
+	ctx, cancel := context.WithTimeout(ctx, killGrace)
+	defer cancel()
+	if second, _, err := w.p.greet(ctx, box.container, nil, fmt.Sprintf("kill -9 -%d", group)); err == nil {
+		second.Close()
+	}
+	sh.Close()
+	<-ended
+}
+
+// exitCode asks the engine if the shell died too, as it does after `kill 0`.
+func (w workspace) exitCode(ctx context.Context, sh *shell, ended error) (int, error) {
+	if exit, ok := errors.AsType[*exitError](ended); ok {
+		return exit.status, nil
+	}
+	if ended == nil {
+		return 0, nil
+	}
+	found, err := w.p.engine.ExecInspect(ctx, sh.exec, client.ExecInspectOptions{})
+	if err := w.interrupted(ctx, ended); errors.Is(err, lifecycle.ErrSandboxGone) {
+		return 0, err
+	}
+	if err != nil || found.Running || found.ExitCode == 0 {
+		return 0, fmt.Errorf("the connection to the command was lost: %w", ended)
+	}
+	return found.ExitCode, nil
+}

@@ -1,0 +1,171 @@
+// Package docker runs each sandbox as one container with one volume, mounted at
+// /workspace. Both are named for the sandbox and carry its labels.
+//
+// Files and commands go through a shell in the container. Where that cannot
+// run, the volume is read through a second, read-only container: the reader.
+// Other programs' containers are then read with the engine's copy calls.
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/events"
+	"github.com/moby/moby/client"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Provider runs sandboxes on one Docker engine. It keeps no state of its own,
+// so replicas may share an engine.
+type Provider struct {
+	engine *client.Client
+	opts   Options
+	// readerIdle is how long an unused reader stays, at least.
+	readerIdle time.Duration
+}
+
+var _ interface {
+	lifecycle.Provider
+	lifecycle.Lister
+	lifecycle.Pauser
+	lifecycle.Notifier
+} = (*Provider)(nil)
+
+// New checks the options. It does not call the engine, which may be down.
+func New(opts Options) (*Provider, error) {
+	opts, err := opts.complete()
+	if err != nil {
+		return nil, err
+	}
+	engine, err := opts.connect()
+	if err != nil {
+		return nil, err
+	}
+	return &Provider{engine: engine, opts: opts, readerIdle: time.Minute}, nil
+}
+
+// Close drops idle connections. Sandboxes are left as they are.
+func (p *Provider) Close() error { return p.engine.Close() }
+
+// Capabilities implements [lifecycle.Provider].
+func (p *Provider) Capabilities() lifecycle.Capabilities {
+	return lifecycle.Capabilities{Type: "docker", Reconnect: true, ReadsWhilePaused: true, Concurrency: p.opts.Concurrency}
+}
+
+// Workspace implements [lifecycle.Provider].
+func (p *Provider) Workspace(id lifecycle.SandboxID) lifecycle.Workspace { return workspace{p, id} }
+
+// Pause freezes the container's processes. A stopped one already sleeps.
+func (p *Provider) Pause(ctx context.Context, id lifecycle.SandboxID) error {
+	return p.bring(ctx, id, lifecycle.State.Asleep, func(box sandbox) error {
+		_, err := p.engine.ContainerPause(ctx, box.container, client.ContainerPauseOptions{})
+		return explain("pause the container", err)
+	})
+}
+
+// Resume thaws a paused container, and starts a stopped one.
+func (p *Provider) Resume(ctx context.Context, id lifecycle.SandboxID) error {
+	running := func(state lifecycle.State) bool { return state == lifecycle.StateRunning }
+	return p.bring(ctx, id, running, func(box sandbox) error {
+		if box.State == lifecycle.StateStopped {
+			return p.start(ctx, box.container)
+		}
+		_, err := p.engine.ContainerUnpause(ctx, box.container, client.ContainerUnpauseOptions{})
+		return explain("unpause the container", err)
+	})
+}
+
+// bring changes a sandbox's state unless it has arrived. The engine refuses a
+// change that someone else has just made, so a failure is checked as well.
+func (p *Provider) bring(ctx context.Context, id lifecycle.SandboxID, arrived func(lifecycle.State) bool, change func(sandbox) error) error {
+	box, err := p.find(ctx, id)
+	switch {
+	case err != nil || arrived(box.State):
+		return err
+	case box.State == lifecycle.StateDead:
+		return errDead
+	}
+	if err = change(box); err == nil {
+		return nil
+	}
+	box, findErr := p.find(ctx, id)
+	if errors.Is(findErr, lifecycle.ErrSandboxGone) || findErr == nil && arrived(box.State) {
+		return findErr
+	}
+	return err
+}
+
+// Delete removes the container, its reader and its volume, in that order, so
+// that an interrupted delete leaves a sandbox that is still listed.
+func (p *Provider) Delete(ctx context.Context, id lifecycle.SandboxID) error {
+	err := retry(ctx, errdefs.IsConflict, func() error {
+		box, err := p.find(ctx, id)
+		if err != nil && !errors.Is(err, lifecycle.ErrSandboxGone) {
+			return err
+		}
+		if box.container != "" {
+			if err := p.removeContainer(ctx, box.container); err != nil {
+				return err
+			}
+		}
+		if !isOurs(id) {
+			return nil
+		}
+		return p.removeVolume(ctx, id)
+	})
+	if errdefs.IsConflict(err) {
+		return withRemedy(err, "Remove whatever else uses the sandbox's volume: `docker ps -a --filter volume="+string(id)+"` lists it.")
+	}
+	return err
+}
+
+func (p *Provider) removeContainer(ctx context.Context, container string) error {
+	// RemoveVolumes takes only the nameless ones that an image's VOLUME lines make.
+	_, err := p.engine.ContainerRemove(ctx, container, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	if noSuch("container", err) {
+		return nil
+	}
+	return explain("remove the container", err)
+}
+
+func (p *Provider) removeVolume(ctx context.Context, id lifecycle.SandboxID) error {
+	if err := p.removeContainer(ctx, readerName(id)); err != nil {
+		return err
+	}
+	_, err := p.engine.VolumeRemove(ctx, string(id), client.VolumeRemoveOptions{})
+	if noSuch("volume", err) {
+		return nil
+	}
+	return explain("remove the volume", err)
+}
+
+// Changes implements [lifecycle.Notifier]. It leaves out the events of commands
+// and copies, so that reading a sandbox does not set off a check of it.
+func (p *Provider) Changes(ctx context.Context, changed func(lifecycle.SandboxID)) error {
+	stream := p.engine.Events(ctx, client.EventsListOptions{Filters: client.Filters{}.
+		Add("type", "container", "volume").
+		Add("event", "create", "start", "pause", "unpause", "die", "destroy")})
+	for {
+		select {
+		case err := <-stream.Err:
+			return explain("follow the engine's events", err)
+		case event := <-stream.Messages:
+			about := event.Actor
+			switch {
+			case event.Type == events.VolumeEventType:
+				if id := lifecycle.SandboxID(about.ID); event.Action == events.ActionDestroy && isOurs(id) {
+					changed(id)
+				}
+			case !isReader(about.Attributes):
+				changed(identify(about.ID, about.Attributes["name"], about.Attributes))
+			}
+		}
+	}
+}
+
+// errDead is the answer to anything but reading, when only the volume is left.
+var errDead = fmt.Errorf("its container was removed: %w", lifecycle.ErrSandboxGone)

@@ -1,0 +1,78 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/moby/moby/api/pkg/authconfig"
+	"github.com/moby/moby/api/types/jsonstream"
+	"github.com/moby/moby/api/types/registry"
+	"github.com/moby/moby/client"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// pullNoteEvery spaces out notes of progress, each of which is kept as an event.
+const pullNoteEvery = 5 * time.Second
+
+// needImage pulls the configured image unless the engine has it.
+func (p *Provider) needImage(ctx context.Context, progress func(string)) error {
+	if _, err := p.engine.ImageInspect(ctx, p.opts.Image); !noSuch("image", err) {
+		return explain("look for image "+p.opts.Image, err)
+	}
+	note := func(format string, args ...any) {
+		if progress != nil {
+			progress(fmt.Sprintf(format, args...))
+		}
+	}
+	note("pulling image %s", p.opts.Image)
+	began := time.Now()
+	var noted time.Time
+	err := p.pull(ctx, func(done, total int64) {
+		if time.Since(noted) >= pullNoteEvery {
+			noted = time.Now()
+			note("pulling image %s: %s of %s", p.opts.Image, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
+		}
+	})
+	if err != nil {
+		return lifecycle.Errorf(lifecycle.CodeProviderUnavailable, "pull image %s: %w", p.opts.Image, err).
+			WithRemedy("Check the image's name, and that the engine can reach its registry. A private one needs registry_user and registry_password.")
+	}
+	note("pulled image %s in %s", p.opts.Image, time.Since(began).Round(100*time.Millisecond))
+	return nil
+}
+
+// pull reports bytes downloaded. The total grows as the engine starts on more layers.
+func (p *Provider) pull(ctx context.Context, downloaded func(done, total int64)) error {
+	auth, err := authconfig.Encode(registry.AuthConfig{Username: p.opts.RegistryUser, Password: p.opts.RegistryPassword})
+	if err != nil {
+		return err
+	}
+	stream, err := p.engine.ImagePull(ctx, p.opts.Image, client.ImagePullOptions{RegistryAuth: auth})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	layers := map[string]jsonstream.Progress{}
+	for message, err := range stream.JSONMessages(ctx) {
+		switch {
+		case err != nil:
+			return err
+		case message.Error != nil:
+			return message.Error
+		case message.Status == "Download complete":
+			size := layers[message.ID].Total
+			layers[message.ID] = jsonstream.Progress{Current: size, Total: size}
+		case message.Status == "Downloading" && message.Progress != nil:
+			layers[message.ID] = *message.Progress
+			var done, total int64
+			for _, layer := range layers {
+				done, total = done+layer.Current, total+max(layer.Total, layer.Current)
+			}
+			downloaded(done, total)
+		}
+	}
+	return nil
+}

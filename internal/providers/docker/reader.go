@@ -1,0 +1,95 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// A reader is a container that mounts a sandbox's volume read-only, and runs
+// none of the sandbox's own programs. It is started on demand and removes itself
+// when idle, so neither a crash nor a second replica can leave one behind.
+const (
+	// readerMain leaves once a whole period has passed with no use, and only
+	// itself and the init process are left.
+	readerMain = `while sleep %.0f; do
+	set -- /proc/[0-9]*
+	if [ -e /dev/shm/used ]; then rm /dev/shm/used; elif [ $# -le 2 ]; then exit; fi
+done`
+	readerUsed = "true >/dev/shm/used\n"
+)
+
+// errReaderStarting asks for another try at entering a reader.
+var errReaderStarting = errors.New("the container that reads the volume did not stay up")
+
+func readerName(id lifecycle.SandboxID) string { return string(id) + "-reader" }
+
+// enterReader opens a shell with the file functions in a sandbox's reader.
+func (p *Provider) enterReader(ctx context.Context, box sandbox) (sh *shell, err error) {
+	raced := func(err error) bool { return errors.Is(err, errReaderStarting) }
+	err = retry(ctx, raced, func() error {
+		for started := false; ; started = true {
+			if sh, _, err = p.greet(ctx, readerName(box.ID), nil, readerUsed+functions); err == nil {
+				return nil
+			}
+			if ctx.Err() != nil || client.IsErrConnectionFailed(err) {
+				return err
+			}
+			if started {
+				return fmt.Errorf("%w: %w", errReaderStarting, err)
+			}
+			if err := p.startReader(ctx, box); err != nil {
+				return err
+			}
+		}
+	})
+	return sh, err
+}
+
+// startReader is safe to race with itself, with a reader's leaving and with Delete.
+func (p *Provider) startReader(ctx context.Context, box sandbox) error {
+	err := p.createReader(ctx, box)
+	if err != nil && !errdefs.IsConflict(err) {
+		return err
+	}
+	// A caller that hangs up now must not leave a reader that never runs, and so never leaves.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	if _, err := p.findVolume(ctx, box.ID); errors.Is(err, lifecycle.ErrSandboxGone) {
+		// The sandbox was just deleted, and the engine made a new volume for the reader.
+		_ = p.removeVolume(ctx, box.ID) // A delete that is under way does the same.
+		return err
+	}
+	err = p.start(ctx, readerName(box.ID))
+	if errdefs.IsConflict(err) || errdefs.IsNotFound(err) {
+		return fmt.Errorf("%w: %w", errReaderStarting, err)
+	}
+	return err
+}
+
+func (p *Provider) createReader(ctx context.Context, box sandbox) error {
+	spec := p.confined(box.ID, map[string]string{labelReader: string(box.ID)}, fmt.Sprintf(readerMain, p.readerIdle.Seconds()))
+	spec.Name, spec.Config.User, spec.Config.WorkingDir = readerName(box.ID), "0:0", "/"
+	spec.Config.Env = []string{"PATH=/usr/bin:/bin:/usr/local/bin"}
+	host := spec.HostConfig
+	host.AutoRemove, host.ReadonlyRootfs, host.Mounts[0].ReadOnly = true, true, true
+	// To read every file, whatever its owner and mode. Nothing here is writable.
+	host.CapAdd, host.PidsLimit = []string{"DAC_OVERRIDE"}, new(int64(DefaultPids))
+	if box.image != "" {
+		spec.Config.Image = box.image
+		if _, err := p.engine.ContainerCreate(ctx, spec); !noSuch("image", err) {
+			return explain("create a container to read the volume", err)
+		}
+	}
+	if err := p.needImage(ctx, nil); err != nil {
+		return err
+	}
+	spec.Config.Image = p.opts.Image
+	_, err := p.engine.ContainerCreate(ctx, spec)
+	return explain("create a container to read the volume", err)
+}

@@ -1,0 +1,154 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// These names and labels are a stored format: engines hold them across upgrades.
+const (
+	namePrefix = "sandboard-"
+	// labelSandbox, on a container and its volume, holds their common name.
+	labelSandbox = "sandboard.docker.sandbox"
+	// labelReader marks a reader, which is no sandbox and is never listed.
+	labelReader = "sandboard.docker.reader"
+)
+
+// shortID is how much of another program's container id names it, as in `docker ps`.
+const shortID = 12
+
+var (
+	ourID     = regexp.MustCompile(`^` + namePrefix + `[0-9a-f]{16}$`)
+	foreignID = regexp.MustCompile(fmt.Sprintf(`^[0-9a-f]{%d}$`, shortID))
+)
+
+// isOurs reports whether a Sandboard, of any deployment, made the sandbox.
+func isOurs(id lifecycle.SandboxID) bool { return ourID.MatchString(string(id)) }
+
+func isReader(labels map[string]string) bool { return labels[labelReader] != "" }
+
+// sandbox is a Remote with what it takes to reach it.
+type sandbox struct {
+	lifecycle.Remote
+	// container and image are the engine's ids, and empty if only the volume is left.
+	container string
+	image     string
+}
+
+// identify returns the id of the sandbox that a container is.
+func identify(containerID, name string, labels map[string]string) lifecycle.SandboxID {
+	if id := lifecycle.SandboxID(strings.TrimPrefix(name, "/")); isOurs(id) && labels[labelSandbox] == string(id) {
+		return id
+	}
+	return lifecycle.SandboxID(containerID[:min(shortID, len(containerID))])
+}
+
+func remoteOf(id lifecycle.SandboxID, state lifecycle.State, labels map[string]string) lifecycle.Remote {
+	shown := maps.Clone(labels)
+	if name, marked := shown[labelSandbox]; marked && name != string(id) {
+		// `docker commit` copies labels into an image. A container that someone
+		// runs from it must not pass for the session's, and be reaped.
+		delete(shown, lifecycle.LabelDigest)
+	}
+	delete(shown, labelSandbox)
+	return lifecycle.Remote{ID: id, State: state, Labels: shown}
+}
+
+func stateOf(status container.ContainerState) lifecycle.State {
+	switch status {
+	case container.StateRunning:
+		return lifecycle.StateRunning
+	case container.StatePaused:
+		return lifecycle.StatePaused
+	case container.StateRemoving, container.StateDead:
+		return lifecycle.StateDead
+	default:
+		return lifecycle.StateStopped
+	}
+}
+
+// Get implements [lifecycle.Provider]. A volume that has lost its container is
+// a dead sandbox, whose files can still be read and archived.
+func (p *Provider) Get(ctx context.Context, id lifecycle.SandboxID) (lifecycle.Remote, error) {
+	box, err := p.find(ctx, id)
+	return box.Remote, err
+}
+
+func (p *Provider) find(ctx context.Context, id lifecycle.SandboxID) (sandbox, error) {
+	if !isOurs(id) && !foreignID.MatchString(string(id)) {
+		return sandbox{}, lifecycle.ErrSandboxGone
+	}
+	found, err := p.engine.ContainerInspect(ctx, string(id), client.ContainerInspectOptions{})
+	if err != nil && !noSuch("container", err) {
+		return sandbox{}, explain("inspect the container", err)
+	}
+	if c := found.Container; err == nil {
+		if c.Config == nil || c.State == nil {
+			return sandbox{}, fmt.Errorf("the engine described container %s without its state", id)
+		}
+		// The engine also matches names and prefixes, which may be another container's.
+		if identify(c.ID, c.Name, c.Config.Labels) == id && !isReader(c.Config.Labels) {
+			return sandbox{remoteOf(id, stateOf(c.State.Status), c.Config.Labels), c.ID, c.Image}, nil
+		}
+	}
+	return p.findVolume(ctx, id)
+}
+
+func (p *Provider) findVolume(ctx context.Context, id lifecycle.SandboxID) (sandbox, error) {
+	if !isOurs(id) {
+		return sandbox{}, lifecycle.ErrSandboxGone
+	}
+	found, err := p.engine.VolumeInspect(ctx, string(id), client.VolumeInspectOptions{})
+	switch {
+	case err != nil && !noSuch("volume", err):
+		return sandbox{}, explain("inspect the volume", err)
+	case err != nil || found.Volume.Labels[labelSandbox] != string(id):
+		return sandbox{}, lifecycle.ErrSandboxGone
+	}
+	return sandbox{Remote: remoteOf(id, lifecycle.StateDead, found.Volume.Labels)}, nil
+}
+
+// List implements [lifecycle.Lister]: every container but readers, and every
+// volume of ours that has lost its container.
+func (p *Provider) List(ctx context.Context, digest lifecycle.Digest, visit func(lifecycle.Remote)) error {
+	ofContainers, ofVolumes := client.Filters{}, client.Filters{}.Add("label", labelSandbox)
+	if digest != "" {
+		ofContainers.Add("label", lifecycle.LabelDigest+"="+string(digest))
+		ofVolumes = ofContainers
+	}
+	// Volumes first: a sandbox made between the two calls then does not look dead.
+	volumes, err := p.engine.VolumeList(ctx, client.VolumeListOptions{Filters: ofVolumes})
+	if err != nil {
+		return explain("list volumes", err)
+	}
+	containers, err := p.engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: ofContainers})
+	if err != nil {
+		return explain("list containers", err)
+	}
+	listed := map[lifecycle.SandboxID]bool{}
+	for _, c := range containers.Items {
+		if isReader(c.Labels) {
+			continue
+		}
+		// Besides its own name, a container has one for each that links to it.
+		names := slices.DeleteFunc(c.Names, func(name string) bool { return strings.Count(name, "/") > 1 })
+		id := identify(c.ID, strings.Join(names, ""), c.Labels)
+		listed[id] = true
+		visit(remoteOf(id, stateOf(c.State), c.Labels))
+	}
+	for _, v := range volumes.Items {
+		if id := lifecycle.SandboxID(v.Name); isOurs(id) && v.Labels[labelSandbox] == v.Name && !listed[id] {
+			visit(remoteOf(id, lifecycle.StateDead, v.Labels))
+		}
+	}
+	return nil
+}
