@@ -2,6 +2,7 @@ package docker
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -45,26 +46,62 @@ func copyError(path lifecycle.Path, err error) error {
 func (c copier) lookup(ctx context.Context) lifecycle.Lookup {
 	return func(path lifecycle.Path) (lifecycle.Entry, error) {
 		found, err := c.engine.ContainerStatPath(ctx, c.container, client.ContainerStatPathOptions{Path: string(path)})
-		if err != nil {
+		switch stat := found.Stat; {
+		case errdefs.IsInternal(err) && path != lifecycle.Root:
+			// The engine fails on a link that it cannot resolve, but copies it with its folder.
+			return c.pick(ctx, path.Parent(), path)
+		case err != nil:
 			return lifecycle.Entry{}, copyError(path, err)
+		case stat.Mode&fs.ModeSymlink != 0:
+			// Stat resolves the target. Only a copy has it as it was written.
+			return c.pick(ctx, path, path)
+		default:
+			return lifecycle.Entry{Path: path, Type: lifecycle.TypeOf(stat.Mode), Size: stat.Size, Modified: stat.Mtime, Mode: stat.Mode.Perm()}, nil
 		}
-		stat := found.Stat
-		entry := lifecycle.Entry{Path: path, Type: lifecycle.TypeOf(stat.Mode), Size: stat.Size, Modified: stat.Mtime, Mode: stat.Mode.Perm()}
-		if entry.Type != lifecycle.TypeSymlink {
-			return entry, nil
+	}
+}
+
+// pick describes path as a copy of top has it.
+func (c copier) pick(ctx context.Context, top, path lifecycle.Path) (picked lifecycle.Entry, err error) {
+	err = c.headers(ctx, top, func(entry lifecycle.Entry, _ bool) error {
+		if picked = entry; entry.Path == path {
+			return fs.SkipAll
 		}
-		// Stat resolves a link's target. Only a copy has it as it was written.
-		stream, err := c.from(ctx, path)
-		if err != nil {
-			return entry, err
+		return nil
+	})
+	if errors.Is(err, fs.SkipAll) {
+		return picked, nil
+	}
+	return lifecycle.Entry{}, cmp.Or(err, error(lifecycle.FileNotFound(path)))
+}
+
+// headers visits top and its entries. It has to read past everything below
+// them: the engine cannot copy one level.
+func (c copier) headers(ctx context.Context, top lifecycle.Path, visit func(entry lifecycle.Entry, hardLink bool) error) error {
+	stream, err := c.from(ctx, top)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for members := tar.NewReader(stream); ; {
+		header, err := members.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return explain("copy from the container", err)
 		}
-		defer stream.Close()
-		header, err := tar.NewReader(stream).Next()
-		if err != nil {
-			return entry, explain("copy from the container", cutShort(err))
+		_, name, _ := strings.Cut(strings.TrimSuffix(header.Name, "/"), "/")
+		if strings.Contains(name, "/") {
+			continue
 		}
-		entry.Target = header.Linkname
-		return entry, nil
+		mode := header.FileInfo().Mode()
+		entry := lifecycle.Entry{Path: top, Type: lifecycle.TypeOf(mode), Size: header.Size, Modified: header.ModTime, Mode: mode.Perm(), Target: header.Linkname}
+		if name != "" {
+			entry.Path = top.Child(name)
+		}
+		if err := visit(entry, header.Typeflag == tar.TypeLink); err != nil {
+			return err
+		}
 	}
 }
 
@@ -94,7 +131,6 @@ func (c copier) stat(ctx context.Context, path lifecycle.Path) (lifecycle.Entry,
 	return entry, err
 }
 
-// list has to read past everything below dir: the engine cannot copy one level.
 func (c copier) list(ctx context.Context, dir lifecycle.Path, visit func(lifecycle.Entry) error) error {
 	folder, err := c.find(ctx, dir, lifecycle.Lookup.Follow)
 	if err != nil {
@@ -103,52 +139,27 @@ func (c copier) list(ctx context.Context, dir lifecycle.Path, visit func(lifecyc
 	if folder.Type != lifecycle.TypeDir {
 		return lifecycle.NotFolder(dir)
 	}
-	linked, err := c.children(ctx, folder.Path, func(entry lifecycle.Entry) error {
+	show := func(entry lifecycle.Entry) error {
 		entry.Path = dir.Child(entry.Path.Name())
 		return visit(entry)
-	})
+	}
 	// A copy gives no size for a hard link, and stat must wait until it is closed.
-	for _, path := range linked {
-		if err != nil {
-			break
+	var linked []lifecycle.Path
+	err = c.headers(ctx, folder.Path, func(entry lifecycle.Entry, hardLink bool) error {
+		if hardLink {
+			linked = append(linked, entry.Path)
+		} else if entry.Path != folder.Path {
+			return show(entry)
 		}
+		return nil
+	})
+	for ; err == nil && len(linked) > 0; linked = linked[1:] {
 		var entry lifecycle.Entry
-		if entry, err = c.lookup(ctx)(path); err == nil {
-			entry.Path = dir.Child(path.Name())
-			err = visit(entry)
+		if entry, err = c.lookup(ctx)(linked[0]); err == nil {
+			err = show(entry)
 		}
 	}
 	return err
-}
-
-// children visits the entries of a real folder, but returns its hard links.
-func (c copier) children(ctx context.Context, dir lifecycle.Path, visit func(lifecycle.Entry) error) (linked []lifecycle.Path, err error) {
-	stream, err := c.from(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	for members := tar.NewReader(stream); ; {
-		header, err := members.Next()
-		if errors.Is(err, io.EOF) {
-			return linked, nil
-		} else if err != nil {
-			return nil, explain("copy from the container", err)
-		}
-		_, name, _ := strings.Cut(strings.TrimSuffix(header.Name, "/"), "/")
-		switch mode := header.FileInfo().Mode(); {
-		case name == "" || strings.Contains(name, "/"):
-		case header.Typeflag == tar.TypeLink:
-			linked = append(linked, dir.Child(name))
-		default:
-			entry := lifecycle.Entry{
-				Path: dir.Child(name), Type: lifecycle.TypeOf(mode), Size: header.Size, Modified: header.ModTime, Mode: mode.Perm(),
-			}
-			if err := visit(entry); err != nil {
-				return nil, err
-			}
-		}
-	}
 }
 
 func (c copier) export(ctx context.Context, visit func(lifecycle.Entry, io.Reader) error) error {

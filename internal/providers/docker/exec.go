@@ -20,6 +20,17 @@ const (
 	killGrace = 5 * time.Second
 )
 
+// runCommand takes a folder and a command line. It keeps the shell's own
+// remarks, such as "Killed", out of the command's output.
+const runCommand = `_sb_run() {
+	exec 5>&2 2>/dev/null
+	(exec 2>&5 5>&-; cd "$1" && exec /bin/sh -c "$2")
+	set -- $?
+	exec 2>&5
+	return $1
+}
+_sb_run `
+
 func (w workspace) Exec(ctx context.Context, cmd lifecycle.Command) (lifecycle.ExecResult, error) {
 	var env []string
 	for name, value := range cmd.Env {
@@ -40,11 +51,8 @@ func (w workspace) Exec(ctx context.Context, cmd lifecycle.Command) (lifecycle.E
 		return lifecycle.ExecResult{}, fmt.Errorf("the container's shell gave %.100q as its process id", said)
 	}
 
-	// A pause only suspends a command, which goes on afterwards. The shell's own
-	// remarks, such as "Killed", are kept out of the command's output.
-	sh.frozen = nil
-	running := sh.start(context.WithoutCancel(ctx),
-		"{ (cd "+quote(cmd.Dir)+" && exec /bin/sh -c "+quote(cmd.Line)+") 2>&5 5>&-; } 5>&2 2>/dev/null")
+	sh.frozen = nil // A pause only suspends a command, which goes on afterwards.
+	running := sh.start(context.WithoutCancel(ctx), runCommand+quote(cmd.Dir)+" "+quote(cmd.Line))
 	running.background = true
 	var stdout lifecycle.Output
 	ended := make(chan error, 1)

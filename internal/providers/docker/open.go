@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,10 +13,11 @@ import (
 const (
 	// block is the size in which the range function counts.
 	block = 64 << 10
-	// worthDraining is the most that is read and dropped to keep a shell, when a
-	// range is closed early. Any more takes longer than a new shell.
-	worthDraining = 1 << 20
-	// maxReopens bounds how often one range carries on in a new shell.
+	// A range is fetched in windows that double from the first size to the largest,
+	// so that a look at a file's head is cheap, and a download is quick.
+	firstWindow   = 4 * block
+	largestWindow = 64 * block
+	// maxReopens bounds how often one window is tried again in a new shell.
 	maxReopens = 2
 )
 
@@ -40,7 +42,7 @@ func (w workspace) Open(ctx context.Context, path lifecycle.Path) (file lifecycl
 type heldFile struct {
 	in   workspace
 	held record
-	// sh is nil after a range was broken off, until the next one needs it.
+	// sh is nil after it has failed, until a read needs another.
 	sh *shell
 }
 
@@ -58,11 +60,36 @@ func (f *heldFile) Read(ctx context.Context, offset, length int64) (io.ReadClose
 	if offset < 0 || length < 0 {
 		return nil, lifecycle.Invalid("a range may not have a negative offset or length")
 	}
-	r := &fileRange{ctx: ctx, file: f, offset: offset, left: length}
-	if err := r.start(); err != nil {
-		return nil, err
+	r := &fileRange{ctx: ctx, file: f, offset: offset, left: length, window: firstWindow}
+	if r.advance(); r.err != nil {
+		return nil, r.err
 	}
-	return r, nil
+	return io.NopCloser(r), nil
+}
+
+// fetch reads one window whole. If the sandbox has been paused or stopped, the
+// file is opened again, which then goes through the reader.
+func (f *heldFile) fetch(ctx context.Context, into *bytes.Buffer, offset, length int64) error {
+	for reopens := 0; ; reopens++ {
+		if f.sh == nil {
+			if err := f.reopen(ctx); err != nil {
+				return err
+			}
+		}
+		into.Reset()
+		window := f.sh.start(ctx, fmt.Sprintf("range %d %d %d", offset, length/block, length%block))
+		n, err := into.ReadFrom(io.LimitReader(window, length+1))
+		if n > length {
+			err = errors.New("the container sent more than was asked for")
+		}
+		if err == nil {
+			return nil
+		}
+		f.Close()
+		if ctx.Err() != nil || reopens == maxReopens {
+			return err
+		}
+	}
 }
 
 func (f *heldFile) reopen(ctx context.Context) error {
@@ -84,61 +111,33 @@ func (f *heldFile) reopen(ctx context.Context) error {
 	return err
 }
 
-// fileRange streams part of a file. If the sandbox is paused or stopped
-// meanwhile, it carries on from the same byte through the reader.
+// fileRange streams part of a file, a window at a time. The engine is never kept
+// waiting for a slow client: with an exec's output unread, it takes 20 seconds
+// to stop or remove the container.
 type fileRange struct {
-	ctx          context.Context
-	file         *heldFile
-	offset, left int64
-	job          *job
-	reopens      int
-	// err is how the range ended, and is nil until it has.
-	err error
-}
-
-func (r *fileRange) start() error {
-	if r.file.sh == nil {
-		if err := r.file.reopen(r.ctx); err != nil {
-			return err
-		}
-	}
-	r.job = r.file.sh.start(r.ctx, fmt.Sprintf("range %d %d %d", r.offset, r.left/block, r.left%block))
-	return nil
+	ctx                  context.Context
+	file                 *heldFile
+	offset, left, window int64
+	ahead                bytes.Buffer
+	err                  error
 }
 
 func (r *fileRange) Read(p []byte) (int, error) {
-	for r.err == nil {
-		n, err := r.job.Read(p)
-		if int64(n) > r.left {
-			n, err = 0, errors.New("the container sent more than was asked for")
-		}
-		r.offset, r.left = r.offset+int64(n), r.left-int64(n)
-		switch {
-		case err == nil:
-			return n, nil
-		case errors.Is(err, io.EOF):
-			r.err = io.EOF
-		case r.ctx.Err() != nil || r.reopens == maxReopens:
-			r.file.Close()
-			r.err = err
-		default:
-			r.file.Close()
-			r.reopens++
-			r.err = r.start()
-		}
+	if r.ahead.Len() == 0 && r.left > 0 && r.err == nil {
+		r.advance()
 	}
-	return 0, r.err
+	if r.err != nil {
+		return 0, r.err
+	}
+	return r.ahead.Read(p)
 }
 
-func (r *fileRange) Close() error {
-	if r.err != nil {
-		return nil
+func (r *fileRange) advance() {
+	want := min(r.left, r.window)
+	r.ahead.Grow(int(want) + bytes.MinRead)
+	r.err = r.file.fetch(r.ctx, &r.ahead, r.offset, want)
+	r.offset, r.left, r.window = r.offset+want, r.left-want, min(2*r.window, largestWindow)
+	if int64(r.ahead.Len()) < want {
+		r.left = 0
 	}
-	r.err = io.ErrClosedPipe
-	if min(r.left, r.file.held.Size-r.offset) <= worthDraining {
-		if _, err := io.CopyN(io.Discard, r.job, worthDraining+1); errors.Is(err, io.EOF) {
-			return nil
-		}
-	}
-	return r.file.Close()
 }
