@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -165,27 +166,58 @@ var errPlanStopped = errors.New("the plan is no longer running")
 
 // runItems gives each provider its own workers, so that a slow one holds up no other.
 func (r *run) runItems(ctx context.Context, items []PlanItem) error {
-	byProvider := map[ProviderName][]PlanItem{}
-	for _, item := range items {
-		byProvider[item.Sandbox.Provider] = append(byProvider[item.Sandbox.Provider], item)
+	byProvider := map[ProviderName][][]PlanItem{}
+	for _, chain := range chains(items) {
+		name := chain[0].Sandbox.Provider
+		byProvider[name] = append(byProvider[name], chain)
 	}
 	var providers errgroup.Group
-	for name, items := range byProvider {
+	for name, chains := range byProvider {
 		providers.Go(func() error {
 			// The group's context only stops the feed: items under way finish.
 			workers, feeding := errgroup.WithContext(ctx)
 			workers.SetLimit(r.workers(name))
-			for _, item := range items {
+			for _, chain := range chains {
 				if feeding.Err() != nil {
 					break
 				}
-				workers.Go(func() error { return r.runItem(ctx, item) })
+				workers.Go(func() error {
+					for _, item := range chain {
+						if err := r.runItem(ctx, item); err != nil {
+							return err
+						}
+					}
+					return nil
+				})
 			}
 			return workers.Wait()
 		})
 	}
 	err := providers.Wait()
 	return unless(errors.Is(err, errPlanStopped), err)
+}
+
+// chains groups the items that must run in order. A session's own sandbox goes
+// after its duplicates, which would otherwise turn recoverable and be skipped.
+func chains(items []PlanItem) [][]PlanItem {
+	var all [][]PlanItem
+	bound := map[SessionKey]int{}
+	for _, item := range items {
+		if item.Class == ClassBound {
+			bound[item.Session] = len(all)
+			all = append(all, []PlanItem{item})
+		}
+	}
+	for _, item := range items {
+		switch i, shares := bound[item.Session]; {
+		case item.Class == ClassBound:
+		case shares:
+			all[i] = slices.Insert(all[i], 0, item)
+		default:
+			all = append(all, []PlanItem{item})
+		}
+	}
+	return all
 }
 
 func (r *run) workers(name ProviderName) int {

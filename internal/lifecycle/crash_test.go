@@ -136,7 +136,6 @@ func TestKillAtEachStepIsFinishedByTheNextStart(t *testing.T) {
 					in.settle()
 					crash.verify(in)
 					in.settle()
-					equal(in.fixture, "archives stored and listed", len(in.storedArchives()), len(in.archives(victim)))
 				})
 				return nil
 			})
@@ -194,12 +193,12 @@ func (in *installation) isArchivedAndGone() {
 	equal(in.fixture, "archived files", in.read(victim, "notes.txt")+in.read(victim, "second.txt"), "s2")
 }
 
-// settle waits until the database holds no unfinished work.
+// settle waits until no work is unfinished, and no archive is stored unlisted.
 func (in *installation) settle() {
 	ctx := in.Context()
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if empty(in.db.PlansIn(ctx, PlanRunning)) && empty(in.db.UnfinishedSessions(ctx)) &&
-			empty(in.db.UnfinishedSandboxes(ctx)) && empty(in.db.UnreadyArchives(ctx)) {
+			empty(in.db.UnfinishedSandboxes(ctx)) && len(in.storedArchives()) == len(in.archives(victim)) {
 			return
 		}
 	}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -159,7 +160,10 @@ func (r *run) rebuild(ctx context.Context, item PlanItem) error {
 			return err
 		}
 		c.open(item.Sandbox.Provider)
-		c.session.User, c.session.Title = item.User, item.Title
+		for _, row := range c.sandboxes() {
+			c.session.User, c.session.Title = cmp.Or(c.session.User, row.User), cmp.Or(c.session.Title, row.Title)
+		}
+		c.session.User, c.session.Title = cmp.Or(item.User, c.session.User), cmp.Or(item.Title, c.session.Title)
 		c.emit(Event{Type: EventSessionRebuilt, Sandbox: item.Sandbox})
 		return nil
 	})

@@ -227,3 +227,14 @@ func TestBadSelectionIsRefusedRatherThanWidened(t *testing.T) {
 		f.refused(err, CodeInvalid, "action must be")
 	})
 }
+
+func TestReclaimTakesASessionsDuplicatesWithItsOwnSandbox(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, _ := f.working("acme", "s")
+		for range 2 * 4 { // More than run at once.
+			f.plantFor(key, "stray.txt")
+		}
+		equal(f, "tally", f.reclaim(key).Tally, Tally{Done: 9})
+		equal(f, "sandboxes", len(f.memory.Sandboxes()), 0)
+	})
+}

@@ -170,7 +170,8 @@ func (s *Service) discardLate(key SessionKey, late candidate) {
 		_, err := s.commit(ctx, s.store, key, system(), func(c *change) error {
 			row, err := c.claim(late)
 			// While the attempt stands, whoever has the turn now may adopt it.
-			if err == nil && row.LastBound.IsZero() && !late.from(c.session.Attempt) {
+			wanted := late.from(c.session.Attempt) && !c.session.IsEnded()
+			if err == nil && row.LastBound.IsZero() && !wanted {
 				c.discard(row, "it arrived after its create was called off")
 			}
 			return nil
