@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/config"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+type checkCommand struct {
+	Providers []lifecycle.ProviderName `arg:"" optional:"" name:"provider" help:"Providers to check. Default: all."`
+}
+
+// Run opens no database, so it works beside a server, and before the first one.
+func (c checkCommand) Run(ctx context.Context, s settings, out io.Writer) error {
+	cfg, err := config.Load(s.Config)
+	if err != nil {
+		return err
+	}
+	named, err := openProviders(s, cfg)
+	if err != nil {
+		return err
+	}
+	for _, name := range c.Providers {
+		if !slices.ContainsFunc(named, func(p lifecycle.NamedProvider) bool { return p.Name == name }) {
+			return fmt.Errorf("provider %q is not configured", name)
+		}
+	}
+	var failed []string
+	for _, p := range named {
+		if len(c.Providers) > 0 && !slices.Contains(c.Providers, p.Name) {
+			continue
+		}
+		fmt.Fprintf(out, "%s (%s)\n", p.Name, p.Provider.Capabilities().Type)
+		if !report(out, lifecycle.CheckProvider(ctx, p)) {
+			failed = append(failed, string(p.Name))
+		}
+	}
+	if len(failed) > 0 {
+		return fmt.Errorf("the check failed on %s", strings.Join(failed, ", "))
+	}
+	return nil
+}
+
+// report prints a check's steps, and returns whether none failed.
+func report(out io.Writer, steps []lifecycle.CheckStep) bool {
+	passed := true
+	for _, step := range steps {
+		took := step.Took.Round(100 * time.Microsecond)
+		switch step.Result {
+		case lifecycle.ResultSkipped:
+			fmt.Fprintf(out, "  %-15s skipped  %s\n", step.Name, step.Cause)
+		case lifecycle.ResultFailed:
+			passed = false
+			fmt.Fprintf(out, "  %-15s FAILED   %s\n    cause:  %s\n    remedy: %s\n", step.Name, took, step.Cause, step.Remedy)
+		default:
+			fmt.Fprintf(out, "  %-15s ok       %s\n", step.Name, took)
+		}
+	}
+	fmt.Fprintln(out)
+	return passed
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/sandboard/sandboard/internal/config"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/server"
+)
+
+type serveCommand struct{}
+
+func (serveCommand) Run(ctx context.Context, s settings, out io.Writer) error {
+	cfg, err := config.Load(s.Config)
+	if err != nil {
+		return err
+	}
+	return serve(ctx, s, cfg, out, func(opts lifecycle.Options) (*lifecycle.Service, sampleData, error) {
+		core, err := lifecycle.New(opts)
+		return core, nil, err
+	})
+}
+
+// sampleData is the demo, and nil on a real server.
+type sampleData interface {
+	server.Demo
+	Run(context.Context)
+}
+
+type coreMaker func(lifecycle.Options) (*lifecycle.Service, sampleData, error)
+
+// serve runs until ctx ends. It stops taking requests, then stops the core, then
+// closes the database, and leaves every sandbox as it is.
+func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, newCore coreMaker) error {
+	log := s.logger()
+	opts, err := coreOptions(s, cfg, log)
+	if err != nil {
+		return err
+	}
+	store, err := db.Open(ctx, db.Options{Database: s.database(), Deployment: s.Deployment, Logger: log})
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	access, err := newAuth(store, cfg.Access, log)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", s.listen())
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+
+	opts.Store, opts.Deployment = store, store.Deployment()
+	core, sample, err := newCore(opts)
+	if err != nil {
+		return err
+	}
+	defer core.Close()
+	url := s.publicURL(listener.Addr().String())
+	srv, err := server.New(server.Options{
+		Core: core, DB: store, Auth: access, Demo: sample, Logger: log,
+		PublicURL: url, TrustedProxies: cfg.Access.Proxies(), Version: buildVersion(),
+	})
+	if err != nil {
+		return err
+	}
+	defer srv.Close()
+
+	log.Info("serving", "version", buildVersion(), "listen", listener.Addr().String(), "url", url, "deployment", opts.Deployment, "data", s.data())
+	warn(log, core, db.IsPostgres(s.database()), cfg)
+	fmt.Fprintf(out, "\nSandboard is serving %s\n", url)
+	if s.Link {
+		if err := printLink(ctx, out, access, url); err != nil {
+			return err
+		}
+	}
+
+	// The core works on while requests drain: they may be waiting for it.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	workers.Go(func() { core.Run(background) })
+	if sample != nil {
+		workers.Go(func() { sample.Run(background) })
+	}
+	err = srv.Serve(ctx, listener)
+	log.Info("stopping")
+	return err
+}
+
+// warn tells of what works, but perhaps not as its operator expects.
+func warn(log *slog.Logger, core *lifecycle.Service, replicated bool, cfg config.Config) {
+	for _, p := range core.Providers() {
+		if p.ExecProblem != "" {
+			log.Warn("commands cannot run", "provider", p.Name, "why", p.ExecProblem)
+		}
+		if replicated && config.Type(p.Type) == config.TypeLocal {
+			log.Warn("the local provider serves one machine only: a replica with another data folder would find its sandboxes gone", "provider", p.Name)
+		}
+	}
+	if replicated && cfg.Archives.S3 == nil {
+		log.Warn("archives are kept in the data folder: set archives.s3 before you add a replica on another machine")
+	}
+}

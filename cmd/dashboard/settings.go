@@ -1,0 +1,58 @@
+package main
+
+import (
+	"cmp"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/adrg/xdg"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// adminTokenVariable has no flag, because anyone on the machine can read a command line.
+const adminTokenVariable = "SANDBOARD_ADMIN_TOKEN"
+
+const defaultListen = "127.0.0.1:8080"
+
+// settings are the flags, which every command shares.
+type settings struct {
+	Listen     string               `placeholder:"HOST:PORT" help:"Address to serve on. Default: 127.0.0.1:8080."`
+	PublicURL  string               `placeholder:"URL" help:"Address that browsers use, with any path prefix. Default: the listen address."`
+	Data       string               `placeholder:"DIR" help:"Folder for the database, local sandboxes and archives. Default: sandboard in the user's data directory."`
+	Database   string               `placeholder:"FILE|URL" help:"SQLite file or postgres:// URL. Default: sandboard.db in --data."`
+	Config     string               `placeholder:"FILE" help:"YAML configuration. Default: one local provider."`
+	Deployment lifecycle.Deployment `placeholder:"NAME" help:"Deployment name for a new database. Default: generated."`
+	Link       bool                 `default:"true" negatable:"" help:"Print a one-time admin sign-in link at start."`
+	LogFormat  string               `default:"text" enum:"text,json" help:"Log format: text or json."`
+	LogLevel   slog.Level           `default:"info" help:"Least level to log: debug, info, warn or error."`
+}
+
+// Defaults are applied here, not by the parser, so that a variable which is set
+// but empty still means the default, and never "every address" or "this folder".
+
+func (s settings) listen() string { return cmp.Or(s.Listen, defaultListen) }
+
+func (s settings) data() string { return cmp.Or(s.Data, filepath.Join(xdg.DataHome, "sandboard")) }
+
+func (s settings) database() string {
+	return cmp.Or(s.Database, filepath.Join(s.data(), "sandboard.db"))
+}
+
+// publicURL returns where browsers find a server that listens on address.
+func (s settings) publicURL(address string) string {
+	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		address = net.JoinHostPort("localhost", port)
+	}
+	return cmp.Or(s.PublicURL, "http://"+address)
+}
+
+func (s settings) logger() *slog.Logger {
+	opts := &slog.HandlerOptions{Level: s.LogLevel}
+	if s.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, opts))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, opts))
+}

@@ -1,0 +1,71 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/demo/samples"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// This file holds what the product's backend would do in a chat.
+
+func (d *Demo) open(ctx context.Context, c chat) error {
+	email := c.email()
+	_, _, err := d.core.PutSession(ctx, c.key(), lifecycle.SessionDetails{
+		User: &email, Title: &c.title, Provider: c.provider(), Labels: lifecycle.Labels{"agent": c.job.String()},
+	}, backend)
+	return err
+}
+
+// begin opens a chat and does its first turn.
+func (d *Demo) begin(ctx context.Context, c chat) error {
+	if err := d.open(ctx, c); err != nil || c.fate == neverUsed {
+		return err
+	}
+	work := c.work(d.now())
+	if err := d.upload(ctx, c, work.files[0], work.files[1:]...); err != nil {
+		return err
+	}
+	for _, line := range work.commands {
+		if err := d.run(ctx, c, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// followUp is a later turn of a chat.
+func (d *Demo) followUp(ctx context.Context, c chat) error {
+	return d.upload(ctx, c, text("notes.txt", "%s\nChecked again at %s. Nothing needs to change.\n", c.title, d.now().UTC().Format(time.DateTime)))
+}
+
+// upload writes one file through the core, and leaves what the agent made of it.
+func (d *Demo) upload(ctx context.Context, c chat, file samples.File, made ...samples.File) error {
+	_, res, err := d.core.Write(ctx, c.key(), lifecycle.Root+lifecycle.Path("/"+file.Path), bytes.NewReader(file.Data), backend)
+	if err != nil {
+		return err
+	}
+	// The upload is left again too, so that its date is the demo's and not the disk's.
+	return d.leave(ctx, res.Sandbox, append([]samples.File{file}, made...))
+}
+
+// run runs a command where the provider can: the demo does not need bubblewrap.
+func (d *Demo) run(ctx context.Context, c chat, line string) error {
+	if d.providers[c.provider()].Capabilities().ExecProblem != "" {
+		return nil
+	}
+	_, _, err := d.core.Exec(ctx, c.key(), lifecycle.Command{Line: line}, backend)
+	return err
+}
+
+func (d *Demo) end(ctx context.Context, c chat) error {
+	_, err := d.core.End(ctx, c.key(), false, lifecycle.Cause{Actor: backend, Reason: "the user closed the chat"})
+	return err
+}
+
+// leave puts files in a sandbox as a program inside it would, dated by the demo's clock.
+func (d *Demo) leave(ctx context.Context, ref lifecycle.SandboxRef, files []samples.File) error {
+	return d.providers[ref.Provider].Workspace(ref.ID).Import(ctx, treeOf(files, d.now()))
+}

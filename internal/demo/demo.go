@@ -1,0 +1,77 @@
+// Package demo fills a new installation with sample sessions, keeps them busy,
+// and causes trouble on request. All of it goes through the real core, or happens
+// at the provider behind the core's back, as it would in production.
+package demo
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// Configuration is the configuration file that the demo runs with.
+//
+//go:embed demo.yaml
+var Configuration []byte
+
+// The providers of [Configuration].
+const (
+	standard lifecycle.ProviderName = "local"
+	large    lifecycle.ProviderName = "local-large"
+)
+
+// Who acts in the sample history.
+var (
+	backend = lifecycle.Actor{Name: "assistant-backend"}
+	admin   = lifecycle.Actor{Name: "ops@example.com"}
+	support = lifecycle.Actor{Name: "helpdesk@example.com"}
+)
+
+// Demo is a core with sample data in it.
+type Demo struct {
+	core      *lifecycle.Service
+	providers map[lifecycle.ProviderName]*flaky
+	log       *slog.Logger
+	// behind is how far the core's clock is set back while the past is played.
+	behind atomic.Int64
+	// invented counts the sessions made up since the start.
+	invented atomic.Int64
+	// undoable is the finished plan that the tour offers to undo.
+	undoable lifecycle.PlanID
+}
+
+// New starts a core on an empty store, and plays a week of history through it.
+// The options are those of [Configuration].
+func New(ctx context.Context, opts lifecycle.Options) (*Demo, error) {
+	d := &Demo{providers: map[lifecycle.ProviderName]*flaky{}, log: opts.Logger}
+	given := opts.Providers
+	opts.Providers, opts.Now = nil, d.now
+	for _, named := range given {
+		real, ok := named.Provider.(fullProvider)
+		if !ok {
+			return nil, fmt.Errorf("the demo needs provider %q to list and pause", named.Name)
+		}
+		d.providers[named.Name] = &flaky{fullProvider: real}
+		named.Provider = d.providers[named.Name]
+		opts.Providers = append(opts.Providers, named)
+	}
+	var err error
+	if d.core, err = lifecycle.New(opts); err != nil {
+		return nil, err
+	}
+	if err := d.playHistory(ctx); err != nil {
+		d.core.Close()
+		return nil, fmt.Errorf("make the sample data: %w", err)
+	}
+	return d, nil
+}
+
+// Core returns the core, which the caller runs and closes.
+func (d *Demo) Core() *lifecycle.Service { return d.core }
+
+func (d *Demo) now() time.Time { return time.Now().Add(-time.Duration(d.behind.Load())) }

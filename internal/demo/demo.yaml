@@ -1,0 +1,17 @@
+providers:
+  - {name: local, type: local, cost_per_hour: 0.12}
+  - name: local-large
+    type: local
+    cost_per_hour: 0.48
+    watch: {tenant_label: app.tenant, session_label: app.session, user_label: app.user}
+policy:
+  scan_every: 10s
+  # Leaks wait for the presenter, who can reap them at once.
+  auto_reap: false
+  orphan_grace: 0s
+  pause_after: 8h
+  reap_after: 96h
+  tenants:
+    initech: {pause_after: 4h, max_live: 40}
+archives:
+  exclude: [node_modules]

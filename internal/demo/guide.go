@@ -1,0 +1,82 @@
+package demo
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/server"
+)
+
+// SupportTenant is the one tenant that the presenter sees in the support role.
+func (d *Demo) SupportTenant() lifecycle.Tenant { return acme }
+
+func (c chat) page() string { return "/sessions/" + c.key().String() }
+
+func (c chat) filePage(path lifecycle.Path) string {
+	return c.page() + "/files?path=" + url.QueryEscape(string(path))
+}
+
+// Tour lists what to show, in order.
+func (d *Demo) Tour() []server.TourStep {
+	return []server.TourStep{
+		{Title: "Find a customer", Text: "One box searches emails, titles, labels and ids.", Path: "/sessions?q=maria"},
+		{Title: "Open any file", Text: "Spreadsheets, notebooks, PDFs and code open in the browser.", Path: showcase.filePage(lifecycle.Root)},
+		{Title: "Follow a log", Text: "This job is still writing. Looking never keeps a sandbox alive.", Path: showcase.filePage(growingLog)},
+		{Title: "“Where did my files go?”", Text: "This sandbox was reaped for idleness, and came back with its files.", Path: cameBack.page()},
+		{Title: "Stop the leaks", Text: "Preview a reap of these orphans, and see what it saves.", Path: "/sandboxes?class=orphan"},
+		{Title: "Undo a reclaim", Text: "A whole tenant was reclaimed a few hours ago. Bring it back.", Path: "/plans/" + string(d.undoable)},
+		{Title: "See who looked", Text: "Every file that you have just opened is in the audit.", Path: "/audit"},
+	}
+}
+
+// A trouble is a button. Its acts are played on a new chat, so that it works
+// whatever the presenter has done to the others.
+type trouble struct {
+	server.Trouble
+	acts []func(context.Context, chat) error
+	// shownAt is the page that shows the result. Empty means the chat's own.
+	shownAt string
+}
+
+func (d *Demo) troubles() []trouble {
+	button := func(id, label, text, shownAt string, acts ...func(context.Context, chat) error) trouble {
+		return trouble{server.Trouble{ID: id, Label: label, Text: text}, acts, shownAt}
+	}
+	return []trouble{
+		button("binding", "Lose a binding", "The sandbox lives on, but its session has forgotten it.", "/sandboxes?class=recoverable", d.loseBinding),
+		button("duplicate", "Make a duplicate", "A session gets a second sandbox.", "/sandboxes?class=duplicate", d.begin, d.duplicate),
+		button("orphan", "Leak an orphan", "A sandbox outlives its session.", "/sandboxes?class=orphan", d.orphan),
+		button("unrecorded", "Forget a session", "The database has never heard of a sandbox's session.", "/sandboxes?class=unrecorded", d.stray),
+		button("vanish", "Lose a sandbox", "The provider deletes a sandbox that is in use.", "", d.begin, d.vanish),
+		button("outage", "Take a provider down", "It fails for "+outageLasts.String()+". No session loses its sandbox.", "/providers", d.outage),
+	}
+}
+
+// Troubles lists what [Demo.Cause] can do.
+func (d *Demo) Troubles() []server.Trouble {
+	var buttons []server.Trouble
+	for _, t := range d.troubles() {
+		buttons = append(buttons, t.Trouble)
+	}
+	return buttons
+}
+
+// Cause makes a trouble, lets a scan find it, and returns the page that shows it.
+func (d *Demo) Cause(ctx context.Context, id string) (string, error) {
+	for _, t := range d.troubles() {
+		if t.ID != id {
+			continue
+		}
+		c := d.invent()
+		for _, act := range t.acts {
+			if err := act(ctx, c); err != nil {
+				return "", err
+			}
+		}
+		_, err := d.core.Scan(ctx)
+		return cmp.Or(t.shownAt, c.page()), err
+	}
+	return "", lifecycle.Invalid("the demo has no trouble named %q", id)
+}

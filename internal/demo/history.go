@@ -1,0 +1,137 @@
+package demo
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// A scene is something that happened before the demo started.
+type scene struct {
+	ago  time.Duration
+	play func(context.Context) error
+}
+
+// playHistory sets the core's clock back to each scene in turn.
+func (d *Demo) playHistory(ctx context.Context) error {
+	scenes := slices.Concat(d.everydayScenes(), d.troubleScenes(), d.sweeps())
+	slices.SortStableFunc(scenes, func(a, b scene) int { return cmp.Compare(b.ago, a.ago) })
+	for _, s := range scenes {
+		d.behind.Store(int64(s.ago))
+		if err := s.play(ctx); err != nil {
+			return fmt.Errorf("%s ago: %w", s.ago, err)
+		}
+	}
+	return nil
+}
+
+func about(c chat, ago time.Duration, act func(context.Context, chat) error) scene {
+	return scene{ago, func(ctx context.Context) error { return act(ctx, c) }}
+}
+
+func (d *Demo) everydayScenes() []scene {
+	var scenes []scene
+	for i, c := range cast {
+		// Not everything happens on the hour.
+		began := c.began + time.Duration(i*7%23)*c.began/2000
+		scenes = append(scenes, about(c, began, d.begin))
+		switch c.fate {
+		case ends:
+			scenes = append(scenes, about(c, began-40*time.Minute, d.followUp), about(c, began*4/5, d.end))
+		case returns:
+			scenes = append(scenes, about(c, began/2, d.followUp), about(c, began/9, d.followUp))
+		case busy:
+			scenes = append(scenes, about(c, began/3, d.followUp))
+		}
+	}
+	return append(scenes,
+		about(held, 5*day, d.hold),
+		about(held, 100*time.Minute, d.wake),
+		// By now policy has reaped it, so this restores its archive.
+		about(cameBack, 200*time.Minute, d.followUp),
+		scene{290 * time.Minute, d.closeTrial},
+	)
+}
+
+func (d *Demo) troubleScenes() []scene {
+	scenes := []scene{
+		{2*day + 10*time.Hour, d.otherPrograms},
+		about(duplicated, 170*time.Minute, d.duplicate),
+		about(cameBack, 130*time.Minute, d.duplicate),
+		about(unbound, unbound.began, d.loseBinding),
+		about(unrecorded, 55*time.Minute, d.stray),
+		about(vanished, 25*time.Minute, d.vanish),
+	}
+	for _, ago := range []time.Duration{39 * time.Hour, 20 * time.Hour, 14 * time.Hour, 215 * time.Minute} {
+		scenes = append(scenes, about(d.invent(), ago, d.orphan))
+	}
+	return scenes
+}
+
+// sweeps stand in for the background work of the past week. Each also gives the
+// chart a point, so they are closer together in the last day.
+func (d *Demo) sweeps() []scene {
+	sweep := func(ctx context.Context) error {
+		if err := d.core.Enforce(ctx); err != nil {
+			return err
+		}
+		_, err := d.core.Scan(ctx)
+		return err
+	}
+	var scenes []scene
+	for ago := 7 * day; ago > day; ago -= 3 * time.Hour {
+		scenes = append(scenes, scene{ago, sweep})
+	}
+	for ago := day; ago >= 0; ago -= 30 * time.Minute {
+		scenes = append(scenes, scene{ago, sweep})
+	}
+	return scenes
+}
+
+func (d *Demo) hold(ctx context.Context, c chat) error {
+	_, err := d.core.Hold(ctx, c.key(), d.now().Add(30*day), lifecycle.Cause{Actor: admin, Reason: "Legal review, ticket SUP-0977"})
+	return err
+}
+
+func (d *Demo) wake(ctx context.Context, c chat) error {
+	if _, err := d.core.Wake(ctx, c.key(), 15*time.Minute, lifecycle.Cause{Actor: support, Reason: "Ticket SUP-1051"}); err != nil {
+		return err
+	}
+	d.behind.Add(-int64(15 * time.Minute))
+	return d.core.Tidy(ctx)
+}
+
+// closeTrial reclaims a whole tenant, which leaves a plan to undo.
+func (d *Demo) closeTrial(ctx context.Context) error {
+	everyone := lifecycle.AllTenants()
+	plan, err := d.core.NewPlan(ctx, everyone, lifecycle.ActionReclaim, lifecycle.Selection{Tenant: umbrella}, admin)
+	if err != nil {
+		return err
+	}
+	d.undoable = plan.ID
+	plan, err = d.core.ApplyPlan(ctx, everyone, plan.ID, true, lifecycle.Cause{Actor: admin, Reason: "Trial ended, ticket SUP-1042"})
+	for err == nil && plan.State == lifecycle.PlanRunning {
+		time.Sleep(5 * time.Millisecond)
+		plan, err = d.core.Plan(ctx, everyone, plan.ID)
+	}
+	return err
+}
+
+// otherPrograms adds sandboxes that are not ours: another deployment's, and some to watch.
+func (d *Demo) otherPrograms(ctx context.Context) error {
+	staging := lifecycle.Deployment("staging").Labels(lifecycle.Session{Key: showcase.key()}, lifecycle.NewID[lifecycle.Attempt](""))
+	if err := d.plant(ctx, standard, staging, nil); err != nil {
+		return err
+	}
+	for _, c := range []chat{{globex, "erik", "Catalogue export", analysis, 0, idles}, {initech, "peter", "Ledger sync", triage, 0, idles}} {
+		labels := lifecycle.Labels{"app.tenant": string(c.tenant), "app.session": "legacy-" + string(c.key().ID), "app.user": c.email()}
+		if err := d.plant(ctx, large, labels, c.work(d.now()).files); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package demo
+
+import (
+	"context"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/demo/samples"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// This file holds what goes wrong at a provider. The core is never told: it
+// finds out by scanning.
+
+const outageLasts = 45 * time.Second
+
+// plant makes a sandbox behind the core's back.
+func (d *Demo) plant(ctx context.Context, provider lifecycle.ProviderName, labels lifecycle.Labels, files []samples.File) error {
+	remote, err := d.providers[provider].Create(ctx, lifecycle.CreateRequest{Labels: labels})
+	if err != nil {
+		return err
+	}
+	return d.leave(ctx, lifecycle.SandboxRef{Provider: provider, ID: remote.ID}, files)
+}
+
+func (d *Demo) labels(c chat) lifecycle.Labels {
+	session := lifecycle.Session{Key: c.key(), User: c.email(), Title: c.title}
+	return d.core.Deployment().Labels(session, lifecycle.NewID[lifecycle.Attempt](""))
+}
+
+// stray makes a sandbox with a chat's labels and files. Its class depends on
+// what the database knows of the chat.
+func (d *Demo) stray(ctx context.Context, c chat) error {
+	return d.plant(ctx, c.provider(), d.labels(c), c.work(d.now()).files)
+}
+
+// loseBinding leaves things as a database restored from an older backup would.
+func (d *Demo) loseBinding(ctx context.Context, c chat) error {
+	if err := d.open(ctx, c); err != nil {
+		return err
+	}
+	return d.stray(ctx, c)
+}
+
+// duplicate gives a chat that has a sandbox a second one.
+func (d *Demo) duplicate(ctx context.Context, c chat) error {
+	return d.plant(ctx, c.provider(), d.labels(c), []samples.File{text("notes.txt", "Written in a second sandbox, after a create was sent twice.\n")})
+}
+
+// orphan ends a chat whose sandbox shows up only afterwards.
+func (d *Demo) orphan(ctx context.Context, c chat) error {
+	if err := d.open(ctx, c); err != nil {
+		return err
+	}
+	if err := d.end(ctx, c); err != nil {
+		return err
+	}
+	return d.stray(ctx, c)
+}
+
+// vanish deletes a chat's sandbox at its provider.
+func (d *Demo) vanish(ctx context.Context, c chat) error {
+	session, err := d.core.Session(ctx, c.key())
+	if err != nil {
+		return err
+	}
+	return d.providers[session.Provider].Delete(ctx, session.Sandbox)
+}
+
+func (d *Demo) outage(context.Context, chat) error {
+	d.providers[large].failFor(outageLasts)
+	return nil
+}

@@ -1,0 +1,51 @@
+// Package providers opens the provider that a configuration names. The
+// providers themselves are in the packages below it.
+package providers
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/config"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/docker"
+	"github.com/sandboard/sandboard/internal/providers/e2b"
+	"github.com/sandboard/sandboard/internal/providers/local"
+)
+
+// Open checks a provider's settings, and returns it without calling it, so one
+// that is down does not stop the start. A local provider gets a folder in dir.
+func Open(p config.Provider, dir string) (lifecycle.NamedProvider, error) {
+	provider, err := open(p, dir)
+	if err != nil {
+		return lifecycle.NamedProvider{}, fmt.Errorf("provider %q: %w", p.Name, err)
+	}
+	return lifecycle.NamedProvider{
+		Name: p.Name, Provider: provider, Concurrency: p.Concurrency, CostPerHour: p.CostPerHour, Watch: (*lifecycle.Watch)(p.Watch),
+	}, nil
+}
+
+func open(p config.Provider, dir string) (lifecycle.Provider, error) {
+	switch p.Type {
+	case config.TypeLocal:
+		return local.New(local.Options{Dir: filepath.Join(dir, string(p.Name))})
+	case config.TypeDocker:
+		return docker.New(docker.Options{
+			Host: p.Host, CertDir: p.CertDir, Image: p.Image, RegistryUser: p.RegistryUser, RegistryPassword: p.RegistryPassword,
+			User: p.User, Runtime: p.Runtime, Network: p.Network, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids),
+			CapAdd: p.CapAdd, Concurrency: p.Concurrency,
+		})
+	case config.TypeE2B:
+		opts := e2b.Options{
+			Template: p.Template, APIKey: p.APIKey, APIURL: p.APIURL, GatewayURL: p.GatewayURL, Domain: p.Domain,
+			User: p.User, Flavor: p.Flavor, Concurrency: p.Concurrency, NoInternet: p.Internet != nil && !*p.Internet,
+		}
+		if p.Timeout != nil {
+			opts.Timeout = time.Duration(*p.Timeout)
+		}
+		return e2b.New(opts)
+	default:
+		return nil, fmt.Errorf("type %q is not known", p.Type)
+	}
+}
