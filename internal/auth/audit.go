@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -38,6 +39,21 @@ const (
 // Looks are the actions by which the contents of files reach someone.
 func Looks() []Action { return []Action{FileViewed, FileFollowed, FileDownloaded} }
 
+// AnyLook, in a [Filter], stands for all of [Looks].
+const AnyLook Action = "looks"
+
+// AccessActions lists the actions that have no event.
+func AccessActions() []Action {
+	return append(Looks(), ReasonGiven, Refused, SignedInAction, SignInRefused, SignedOut, SignInRevoked,
+		LinkCreated, LinkWithdrawn, TokenCreated, TokenRevoked, PersonRemoved, AuditExported)
+}
+
+// Actions lists all that the audit records, by name.
+func Actions() []Action {
+	changes := slices.DeleteFunc(lifecycle.EventTypes(), func(t Action) bool { return !lifecycle.Event{Type: t}.Audited() })
+	return slices.Sorted(slices.Values(append(changes, AccessActions()...)))
+}
+
 // CodeReasonRequired refuses a person who has not said why they open a session's files.
 const CodeReasonRequired lifecycle.Code = "reason_required"
 
@@ -53,6 +69,18 @@ type Filter struct {
 	Action  Action
 	// Since is included, and Until is not.
 	Since, Until time.Time
+}
+
+// Actions returns those that the filter keeps, or nil for all.
+func (f Filter) Actions() []Action {
+	switch f.Action {
+	case "":
+		return nil
+	case AnyLook:
+		return Looks()
+	default:
+		return []Action{f.Action}
+	}
 }
 
 // Looker sums up one person's or token's looks at a session's files.

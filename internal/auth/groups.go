@@ -14,6 +14,20 @@ type GroupRule struct {
 	Tenants []string
 }
 
+// Describe is a phrase such as "support in acme, globex".
+func (r GroupRule) Describe() string {
+	grant, _ := NewGrant(r.Role, r.Tenants) // Rules are checked at the start.
+	return grant.Describe()
+}
+
+// GroupRules returns who may enter through the identity provider, if there is one.
+func (s *Service) GroupRules() []GroupRule {
+	if s.idp == nil {
+		return nil
+	}
+	return s.idp.Groups
+}
+
 func checkGroupRules(rules []GroupRule) error {
 	if len(rules) == 0 {
 		return errors.New("access.oidc.groups is empty, so nobody could sign in")

@@ -52,7 +52,7 @@ type Service struct {
 // is down does not stop the start.
 func New(opts Options) (*Service, error) {
 	if opts.SignInFor < 0 {
-		return nil, errors.New("access.sign_in_lifetime must be positive")
+		return nil, errors.New("access.sign_in_for must be positive")
 	}
 	s := &Service{
 		store:         opts.Store,

@@ -34,7 +34,10 @@ func (s *Service) Credentials(ctx context.Context, kinds ...Kind) ([]Credential,
 
 // Revoke ends a token, a link or a sign-in at once, on open sockets too.
 func (s *Service) Revoke(ctx context.Context, kind Kind, id ID, by lifecycle.Actor) error {
-	action := map[Kind]Action{KindToken: TokenRevoked, KindLink: LinkWithdrawn, KindSignIn: SignInRevoked}[kind]
+	action, ok := map[Kind]Action{KindToken: TokenRevoked, KindLink: LinkWithdrawn, KindSignIn: SignInRevoked}[kind]
+	if !ok {
+		return lifecycle.Invalid("kind must be token, link or signin, not %.50q", kind)
+	}
 	err := lifecycle.ErrNoRecord
 	if lifecycle.CheckID("id", string(id)) == nil {
 		err = s.store.Revoke(ctx, id, func(c Credential) (Entry, error) {

@@ -18,7 +18,34 @@ func (d *DB) Record(ctx context.Context, entry auth.Entry) error {
 
 // Audit lists the audit, newest first.
 func (d *DB) Audit(ctx context.Context, scope lifecycle.Scope, filter auth.Filter, paging Paging) (Page[auth.Entry], error) {
-	return auditLog.page(d.reader(ctx), auditListing(scope, filter), paging)
+	l := auditListing(scope, filter)
+	window, err := auditWindow(d.reader(ctx), filter)
+	if err != nil {
+		return Page[auth.Entry]{}, err
+	}
+	l.filter = window.and(l.filter)
+	return auditLog.page(d.reader(ctx), l, paging)
+}
+
+// maxWindow bounds the entries that are counted to find where a period lies.
+const maxWindow = 200_000
+
+// auditWindow turns a period into a range of seq, so that a search of last year
+// does not read every entry since. Times alone cannot be the order: replicas'
+// clocks differ. A period too full to count is left to the filter on time.
+func auditWindow(r runner, filter auth.Filter) (clause, error) {
+	period := auditPeriod("at", filter)
+	if period.sql == "" {
+		return clause{}, nil
+	}
+	var first, last, count int64
+	err := scanOne(r, "SELECT COALESCE(MIN(seq), 0), COALESCE(MAX(seq), 0), COUNT(*) FROM (SELECT seq FROM audit"+period.text()+limitClause+") period",
+		append(period.args, maxWindow), &first, &last, &count)
+	return when(count < maxWindow, where("seq BETWEEN ? AND ?", first, last)), err
+}
+
+func auditPeriod(column string, filter auth.Filter) clause {
+	return when(!filter.Since.IsZero(), where(column+" >= ?", filter.Since)).and(when(!filter.Until.IsZero(), where(column+" < ?", filter.Until)))
 }
 
 // WholeAudit yields all that matches, newest first, without what is added meanwhile.
@@ -32,10 +59,9 @@ func auditListing(scope lifecycle.Scope, filter auth.Filter) listing {
 	l := listing{order: bySeq, descending: true}
 	l.filter = equals(unindexed("session"), filter.Session).and(
 		equals(unindexed("actor"), filter.Actor),
-		equals(unindexed("action"), filter.Action),
+		when(filter.Action != "", among(unindexed("action"), filter.Actions())),
 		within(scope, unindexed("tenant")),
-		when(!filter.Since.IsZero(), where("at + 0 >= ?", filter.Since)),
-		when(!filter.Until.IsZero(), where("at + 0 < ?", filter.Until)),
+		auditPeriod("at + 0", filter),
 	)
 	switch {
 	case filter.Session != "":
@@ -43,7 +69,7 @@ func auditListing(scope lifecycle.Scope, filter auth.Filter) listing {
 	case filter.Actor != "":
 		l.ranges = only(equals("actor", filter.Actor))
 	case filter.Action != "" && (scope.All || !filter.Action.Routine()):
-		l.ranges = only(equals("action", filter.Action))
+		l.ranges = split(only(clause{}), "action", filter.Actions())
 	default:
 		l.ranges = splitByTenant(only(clause{}), scope)
 	}

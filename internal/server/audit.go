@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ type AuditParams struct {
 	Actor   string `query:"actor" doc:"The exact name of a person or a token."`
 	Tenant  string `query:"tenant"`
 	Session string `query:"session"`
-	Action  string `query:"action" example:"file.viewed"`
+	Action  string `query:"action" example:"file.viewed" doc:"One action, or looks for every view, follow and download."`
 	Since   string `query:"since" example:"2026-01-31" doc:"An RFC 3339 time, or a day in UTC."`
 	Until   string `query:"until" doc:"An RFC 3339 time, which is left out, or a day in UTC, which is included."`
 }
@@ -37,10 +38,19 @@ type AuditParams struct {
 func (p AuditParams) filter() (auth.Filter, error) {
 	since, badSince := timeOrDay("since", p.Since, 0)
 	until, badUntil := timeOrDay("until", p.Until, 24*time.Hour)
-	return auth.Filter{
+	filter := auth.Filter{
 		Actor: strings.TrimSpace(p.Actor), Tenant: lifecycle.Tenant(strings.TrimSpace(p.Tenant)),
-		Session: lifecycle.SessionID(strings.TrimSpace(p.Session)), Action: auth.Action(p.Action), Since: since, Until: until,
-	}, cmp.Or(badSince, badUntil)
+		Session: lifecycle.SessionID(strings.TrimSpace(p.Session)), Action: auth.Action(strings.ToLower(strings.TrimSpace(p.Action))),
+		Since: since, Until: until,
+	}
+	// An empty answer to a mistyped filter would read as "nobody did".
+	if filter.Action != "" && filter.Action != auth.AnyLook && !slices.Contains(auth.Actions(), filter.Action) {
+		return filter, lifecycle.Invalid("action %.50q is not one that the audit records", p.Action).WithRemedy("The audit page lists them, such as file.viewed.")
+	}
+	if !until.IsZero() && !since.Before(until) {
+		return filter, lifecycle.Invalid("since must be before until")
+	}
+	return filter, cmp.Or(badSince, badUntil)
 }
 
 func timeOrDay(field, text string, intoDay time.Duration) (time.Time, error) {

@@ -1,14 +1,19 @@
 package server
 
 import (
+	"fmt"
+	"hash/crc32"
 	"net/http"
 	"time"
 )
 
-const (
-	signInCookie = "sandboard"
-	flowCookie   = "sandboard_oidc"
-)
+const flowCookie = "sandboard_oidc"
+
+// signInCookie is named for the deployment. Browsers share cookies among a host's
+// ports, so a demo beside a real server would otherwise sign its admin out.
+func (s *Server) signInCookie() string {
+	return fmt.Sprintf("sandboard_%08x", crc32.ChecksumIEEE([]byte(s.core.Deployment())))
+}
 
 // cookieName takes the strongest prefix that the site allows. With __Host-, a
 // sibling host cannot plant a cookie of its own.

@@ -64,6 +64,11 @@ const noticeCookie = "notice"
 
 // The cookie holds only a key to these, so nobody can put words on a page with it.
 var notices = map[string]string{
+	"revoke-token":  "The token is revoked.",
+	"revoke-link":   "The link is withdrawn.",
+	"revoke-signin": "That browser is signed out.",
+	"remove-person": "They are removed, and signed out everywhere.",
+
 	"pause":     "The sandbox is paused.",
 	"resume":    "The sandbox is running.",
 	"wake":      "The sandbox is awake, and will pause again.",

@@ -90,7 +90,7 @@ func (s *Server) identify(c *call) (err error) {
 	r := c.Request()
 	if token, ok := bearerToken(r); ok {
 		c.who, err = s.auth.Bearer(c.ctx(), token, c.RealIP())
-	} else if cookie, missing := r.Cookie(s.cookieName(signInCookie)); missing == nil {
+	} else if cookie, missing := r.Cookie(s.cookieName(s.signInCookie())); missing == nil {
 		c.who, err = s.auth.Cookie(c.ctx(), auth.Secret(cookie.Value), c.RealIP())
 	}
 	c.SetRequest(r.WithContext(auth.With(r.Context(), c.who)))

@@ -17,6 +17,8 @@ func (s *Server) routes() {
 	s.sessionPages()
 	s.planPages()
 	s.signInRoutes()
+	s.accessPages()
+	s.auditPages()
 	s.probeRoutes()
 	s.apiRoutes()
 }

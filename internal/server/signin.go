@@ -58,6 +58,8 @@ func (s *Server) signInPage(c *call) error {
 	}
 	link, err := s.auth.Link(c.ctx(), secret, c.RealIP())
 	switch {
+	case lifecycle.CodeOf(err) == lifecycle.CodeUnauthorized && s.isSignedIn(c):
+		return c.redirect(next) // People keep the link that let them in, and open it again.
 	case err != nil:
 		return err
 	case link.Source == auth.SourceInvitation:
@@ -68,7 +70,7 @@ func (s *Server) signInPage(c *call) error {
 
 // isSignedIn looks at the cookie only, and leaves the call as nobody's.
 func (s *Server) isSignedIn(c *call) bool {
-	cookie, err := c.Cookie(s.cookieName(signInCookie))
+	cookie, err := c.Cookie(s.cookieName(s.signInCookie()))
 	if err == nil {
 		_, err = s.auth.Cookie(c.ctx(), auth.Secret(cookie.Value), c.RealIP())
 	}
@@ -92,7 +94,7 @@ func (s *Server) redeem(c *call, link auth.Credential, next string) error {
 }
 
 func (c *call) welcome(in auth.SignIn, next string) error {
-	c.setCookie(signInCookie, string(in.Secret), in.Lasts)
+	c.setCookie(c.server.signInCookie(), string(in.Secret), in.Lasts)
 	return c.redirect(next)
 }
 
@@ -129,7 +131,7 @@ func (s *Server) signOut(c *call) error {
 	if err := s.auth.SignOut(c.ctx(), c.who); err != nil {
 		return err
 	}
-	c.setCookie(signInCookie, "", 0)
+	c.setCookie(c.server.signInCookie(), "", 0)
 	return c.redirect(auth.SignInPath + "?left=1")
 }
 
