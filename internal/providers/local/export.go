@@ -12,6 +12,9 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
+// sortedNames is how many of a folder's names are held, and put in order, at once.
+const sortedNames = 16 << 10
+
 func (w workspace) Export(ctx context.Context) lifecycle.Tree {
 	return func(visit func(lifecycle.Entry, io.Reader) error) error {
 		err := w.attach(ctx, func(root *os.Root) error { return exporter{ctx, visit}.contents(root, lifecycle.Root) })
@@ -33,21 +36,24 @@ func (e exporter) contents(dir *os.Root, path lifecycle.Path) error {
 	if err != nil {
 		return unreadable(path, err)
 	}
-	names, err := folder.Readdirnames(0)
-	_ = folder.Close()
-	if err != nil {
-		return unreadable(path, err)
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		if err := e.ctx.Err(); err != nil {
-			return err
+	defer folder.Close()
+	for {
+		names, err := folder.Readdirnames(sortedNames)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return unreadable(path, err)
 		}
-		if err := e.child(dir, path.Child(name)); err != nil {
-			return err
+		slices.Sort(names)
+		for _, name := range names {
+			if err := e.ctx.Err(); err != nil {
+				return err
+			}
+			if err := e.child(dir, path.Child(name)); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
 }
 
 func (e exporter) child(dir *os.Root, path lifecycle.Path) error {

@@ -34,8 +34,9 @@ func (w workspace) attach(ctx context.Context, use func(*os.Root) error) error {
 	if !validID(w.id) {
 		return lifecycle.ErrSandboxGone
 	}
-	root, err := os.OpenRoot(w.dir())
-	// A command can take away its owner's right to enter /workspace itself.
+	// A command can take away its owner's right to enter /workspace itself. The
+	// dot makes that show here, even if the right to list it is left.
+	root, err := os.OpenRoot(w.dir() + "/.")
 	if errors.Is(err, fs.ErrPermission) && os.Chmod(w.dir(), folderMode) == nil {
 		root, err = os.OpenRoot(w.dir())
 	}

@@ -72,7 +72,7 @@ func (p *Provider) present() error {
 // certainly missing is gone.
 func (p *Provider) absence(id lifecycle.SandboxID, cause error) error {
 	if _, err := os.Lstat(p.folder(id)); !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("sandbox %s cannot be read: %s", id, cause.Error())
+		return fmt.Errorf("sandbox %s cannot be reached: %s", id, cause.Error())
 	}
 	if err := p.present(); err != nil {
 		return err

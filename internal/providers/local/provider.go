@@ -122,7 +122,7 @@ func (p *Provider) Delete(ctx context.Context, id lifecycle.SandboxID) error {
 		err := os.Rename(p.folder(id), trashed)
 		if err == nil {
 			err = disk.SyncDir(filepath.Dir(p.folder(id)))
-		} else if errors.Is(p.absence(id, err), lifecycle.ErrSandboxGone) {
+		} else if err = p.absence(id, err); errors.Is(err, lifecycle.ErrSandboxGone) {
 			err = nil
 		}
 		if err != nil {

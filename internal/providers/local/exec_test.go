@@ -1,0 +1,180 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
+const patience = 2 * time.Minute
+
+func sh(t *testing.T, w workspace, line string) string {
+	t.Helper()
+	result, err := w.Exec(t.Context(), lifecycle.Command{Line: line, Timeout: patience})
+	if err != nil || result.ExitCode != 0 {
+		t.Fatalf("%s: exit code %d, %v: %s%s", line, result.ExitCode, err, result.Stdout, result.Stderr)
+	}
+	return string(result.Stdout)
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
+		}
+	}
+}
+
+// daemons returns a command that leaves two processes outside its process group,
+// and a count of the live processes that it started.
+func daemons(marker string) (line string, alive func() int) {
+	line = fmt.Sprintf(`for n in 1 2; do (setsid sh -c ": > up$n; sleep 300; : %s" >/dev/null 2>&1 &); done
+		until [ -e up1 ] && [ -e up2 ]; do sleep 0.01; done; : > up`, marker)
+	return line, func() (n int) {
+		paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+		for _, path := range paths {
+			if cmdline, _ := os.ReadFile(path); strings.Contains(string(cmdline), marker) {
+				n++
+			}
+		}
+		return n
+	}
+}
+
+func awaitDaemons(t *testing.T, w workspace, alive func() int) {
+	t.Helper()
+	eventually(t, "the command to start", func() bool { return errOf(w.Stat(t.Context(), pt.At("up"))) == nil })
+	if n := alive(); n < 2 {
+		t.Fatalf("saw %d of the command's processes", n)
+	}
+}
+
+func TestWithoutBubblewrapOnlyCommandsAreRefused(t *testing.T) {
+	scratch := t.TempDir()
+	marker := filepath.Join(scratch, "ran-on-the-host")
+	for program, words := range map[string]string{
+		filepath.Join(scratch, "missing"):                "install bubblewrap",
+		testenv.Program(t, "false", "install coreutils"): "bubblewrap does not work",
+		testenv.Program(t, "true", "install coreutils"):  "bubblewrap does not work",
+	} {
+		p, err := New(Options{Dir: t.TempDir(), Bubblewrap: program})
+		must(t, err)
+		w := create(t, p, "a")
+		must(t, errOf(w.Write(t.Context(), pt.At("a"), strings.NewReader("works"))))
+		wantFile(t, w, "a", "works")
+		if p.Capabilities().ExecProblem == "" {
+			t.Errorf("%s passes for bubblewrap", program)
+		}
+		if runtime.GOOS != "linux" {
+			words = "only on Linux"
+		}
+		wantCode(t, errOf(w.Exec(t.Context(), lifecycle.Command{Line: ": > " + marker})), lifecycle.CodeUnsupported, words)
+		must(t, p.Delete(t.Context(), w.id))
+	}
+	if _, err := os.Stat(marker); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a command ran on the host: %v", err)
+	}
+}
+
+func TestCommandIsConfined(t *testing.T) { confined(t) }
+
+func TestCommandOfOrdinaryUserIsConfined(t *testing.T) {
+	testenv.AsOrdinaryUser(t, func() { confined(t) })
+}
+
+func confined(t *testing.T) {
+	t.Setenv("SANDBOARD_CANARY", "canary-value")
+	p := openWithCommands(t, t.TempDir())
+	other, w := create(t, p, "other", pt.File("secret", "secret")), create(t, p, "a")
+	sh(t, w, ": > /tmp/from-the-last-command")
+	for promise, line := range map[string]string{
+		"has no root":                  `test "$(id -u)" != 0`,
+		"has no capabilities":          `grep -q '^CapEff:.0*$' /proc/self/status && grep -q '^NoNewPrivs:.1' /proc/self/status`,
+		"sees no other sandbox":        fmt.Sprintf("test ! -e %s && test ! -e ../%s", other.dir(), recordName),
+		"sees no home or settings":     "test ! -e /home && test ! -e /root && test ! -e /var && test ! -e /etc/shadow",
+		"cannot write to the system":   "test ! -w /usr/bin && test ! -w / && test ! -w /dev && test ! -w /proc/sys/kernel/core_pattern",
+		"has no network":               `test "$(grep -c : /proc/net/dev)" = 1 || test "$(wc -l < /proc/net/route)" -le 1`,
+		"sees none of our processes":   "test $$ -lt 10",
+		"sees none of our environment": "! cat /proc/[0-9]*/environ | grep -qa 'canary-valu[e]'",
+		"holds none of our files":      "test ! -e /proc/$$/fd/3 && test ! -e /proc/$$/fd/4",
+		"starts with an empty /tmp":    `test -z "$(ls -A /tmp)"`,
+	} {
+		if result, err := w.Exec(t.Context(), lifecycle.Command{Line: line}); err != nil || result.ExitCode != 0 {
+			t.Errorf("it is not so that a command %s: %s, %v", promise, result.Stderr, err)
+		}
+	}
+	_, err := w.Exec(t.Context(), lifecycle.Command{Line: "true", Env: map[string]string{"A": "a\x00--setenv\x00B\x00b"}})
+	wantCode(t, err, lifecycle.CodeInvalid, "NUL")
+}
+
+func TestNoProcessOutlivesItsCommand(t *testing.T) {
+	p := openWithCommands(t, t.TempDir())
+	line, alive := daemons(lifecycle.NewID[string]("marker-"))
+	noneAlive := func() bool { return alive() == 0 }
+
+	sh(t, create(t, p, "exits"), line)
+	eventually(t, "an exit to end the processes", noneAlive)
+
+	// The shortest of these end while bubblewrap is still starting.
+	w := create(t, p, "times-out")
+	for timeout := time.Nanosecond; timeout < 100*time.Millisecond; timeout = timeout*3/2 + time.Millisecond {
+		if result, err := w.Exec(t.Context(), lifecycle.Command{Line: line + "; sleep 300", Timeout: timeout}); err != nil || !result.TimedOut {
+			t.Fatalf("after %s: %+v, %v", timeout, result, err)
+		}
+	}
+	eventually(t, "timeouts to end the processes", noneAlive)
+
+	w, ended := create(t, p, "paused"), make(chan error, 1)
+	go func() {
+		ended <- errOf(w.Exec(t.Context(), lifecycle.Command{Line: line + "; sleep 300", Timeout: patience}))
+	}()
+	awaitDaemons(t, w, alive)
+	must(t, p.Pause(t.Context(), w.id))
+	if err := <-ended; !errors.Is(err, lifecycle.ErrSandboxPaused) {
+		t.Errorf("a command whose sandbox was paused gave %v", err)
+	}
+	eventually(t, "a pause to end the processes", noneAlive)
+}
+
+func TestKilledServerTakesItsCommandsAndLeavesItsFiles(t *testing.T) {
+	const dirVariable, idVariable = "SANDBOARD_TEST_DIR", "SANDBOARD_TEST_SANDBOX"
+	if dir, id := os.Getenv(dirVariable), os.Getenv(idVariable); dir != "" {
+		line, _ := daemons(id)
+		sh(t, workspace{open(t, dir), lifecycle.SandboxID(id)}, "echo kept > out.txt; "+line+"; sleep 300")
+		return
+	}
+	dir := t.TempDir()
+	w := create(t, openWithCommands(t, dir), "a")
+	_, alive := daemons(string(w.id))
+	server := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	server.Env = slices.Concat(os.Environ(), []string{dirVariable + "=" + dir, idVariable + "=" + string(w.id)})
+	must(t, server.Start())
+	awaitDaemons(t, w, alive)
+	must(t, server.Process.Kill())
+	_ = server.Wait()
+	eventually(t, "the command to die with the server", func() bool { return alive() == 0 })
+	if got := sh(t, workspace{open(t, dir), w.id}, "cat out.txt"); got != "kept\n" {
+		t.Errorf("after the restart: %q", got)
+	}
+}
+
+func TestGibibyteOfOutputIsCapped(t *testing.T) {
+	w := create(t, openWithCommands(t, t.TempDir()), "a")
+	result, err := w.Exec(t.Context(), lifecycle.Command{Line: "head -c 1073741824 /dev/zero && echo done >&2", Timeout: patience})
+	if err != nil || len(result.Stdout) != lifecycle.MaxOutput || cap(result.Stdout) > 2*lifecycle.MaxOutput || !result.Truncated || string(result.Stderr) != "done\n" {
+		t.Errorf("got %d bytes, truncated %v, stderr %q, %v", len(result.Stdout), result.Truncated, result.Stderr, err)
+	}
+}
