@@ -37,8 +37,11 @@ type Update struct {
 }
 
 // Follow starts at the last page of a file.
-func Follow(path lifecycle.Path, encoding string) *Follower {
-	return &Follower{path: path, encoding: encoding}
+func Follow(path lifecycle.Path, encoding string) (*Follower, error) {
+	if _, err := encodingNamed(encoding); err != nil {
+		return nil, err
+	}
+	return &Follower{path: path, encoding: encoding}, nil
 }
 
 // maxLag is how far a follower falls behind before it jumps to the end.

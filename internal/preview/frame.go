@@ -116,8 +116,7 @@ func styleText(css string) string { return strings.ReplaceAll(css, "<", `\3c `) 
 // a browser would leave it.
 func (f *framer) embed(address string) (mediaType string, data []byte) {
 	target, local := resolve(f.out.Entry.Path, address)
-	kind := KindOfName(target.Name())
-	if !local || f.files == MaxImages || kind != KindImage && kind != KindSVG && !strings.HasSuffix(string(target), ".css") {
+	if !local || f.files == MaxImages || !isImageName(target) && !strings.HasSuffix(string(target), ".css") {
 		return "", nil
 	}
 	f.files++

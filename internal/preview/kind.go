@@ -76,7 +76,8 @@ func KindOfName(name string) Kind {
 // Rich reports whether the kind has a view of its own, beyond text and hex.
 func (k Kind) Rich() bool { return k != KindText && k != KindBinary }
 
-func (k Kind) textual() bool {
+// Textual reports whether files of the kind are text.
+func (k Kind) Textual() bool {
 	switch k {
 	case KindText, KindMarkdown, KindCSV, KindJSON, KindJSONLines, KindNotebook, KindSVG, KindHTML:
 		return true
@@ -108,11 +109,8 @@ var mediaKinds = map[string]Kind{
 	"application/pdf": KindPDF,
 }
 
-// Content types that [MediaType] gives, and that need special care when served.
-const (
-	TypeSVG = "image/svg+xml"
-	TypePDF = "application/pdf"
-)
+// TypeSVG is the one content type from [MediaType] that is also a document.
+const TypeSVG = "image/svg+xml"
 
 // kind trusts content for media, and the name for the rest.
 func (s *source) kind() Kind {
@@ -144,7 +142,7 @@ func (s *source) mediaType() (Kind, string) {
 	switch {
 	case named == KindSVG && s.looksLikeText():
 		return KindSVG, TypeSVG
-	case named.textual() && s.looksLikeText():
+	case named.Textual() && s.looksLikeText():
 		// Text may well start with the two or three letters that mark a format.
 		return "", ""
 	}

@@ -137,7 +137,7 @@ func Render(ctx context.Context, file lifecycle.File, opts Options) (*Preview, e
 	}
 	switch {
 	case opts.View == ViewHex, opts.View == ViewBest && !s.looksLikeText():
-		if opts.View == ViewBest && p.Kind.textual() {
+		if opts.View == ViewBest && p.Kind.Textual() {
 			p.Fallback = "This is not UTF-8 text: it holds NUL bytes."
 			p.Encoding, p.Misread = s.encoding, true
 		}
@@ -199,7 +199,7 @@ func (s *subject) rich() (body Body, err error) {
 		s.ctx = outer
 		cancel()
 	}()
-	if s.out.Kind.textual() && !s.looksLikeText() {
+	if s.out.Kind.Textual() && !s.looksLikeText() {
 		return nil, errors.New("it is not text")
 	}
 	switch s.out.Kind {

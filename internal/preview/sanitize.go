@@ -94,7 +94,7 @@ func (p *prose) sanitize(unsafe []byte) (SafeHTML, error) {
 	for tokens.Next() != html.ErrorToken {
 		switch token := tokens.Token(); token.Type {
 		case html.TextToken:
-			writeSpans(&out, p.code(token.Data, lexer))
+			out.WriteString(string(SpansHTML(p.code(token.Data, lexer))))
 		case html.StartTagToken, html.SelfClosingTagToken:
 			lexer = p.language(strings.TrimPrefix(attribute(token, "class"), "language-"))
 			start, end := p.element(token)
@@ -130,14 +130,17 @@ func (p *prose) language(name string) chroma.Lexer {
 	return p.lexers[name]
 }
 
-func writeSpans(out *strings.Builder, spans []Span) {
+// SpansHTML escapes highlighted text.
+func SpansHTML(spans []Span) SafeHTML {
+	var out strings.Builder
 	for _, span := range spans {
 		if text := html.EscapeString(span.Text); span.Class == "" {
 			out.WriteString(text)
 		} else {
-			fmt.Fprintf(out, `<span class="%s">%s</span>`, span.Class, text)
+			fmt.Fprintf(&out, `<span class="%s">%s</span>`, span.Class, text)
 		}
 	}
+	return SafeHTML(out.String())
 }
 
 func attribute(token html.Token, name string) string {
@@ -198,7 +201,7 @@ func (p *prose) image(token html.Token) string {
 	target, local := resolve(p.out.Entry.Path, src)
 	switch {
 	case inlineImage.MatchString(src):
-	case local && p.opts.Links != nil:
+	case local && p.opts.Links != nil && isImageName(target):
 		src = p.opts.Links.Image(target)
 	default:
 		p.remote++
@@ -227,4 +230,9 @@ func resolve(document lifecycle.Path, address string) (lifecycle.Path, bool) {
 	}
 	target, err := lifecycle.ParsePath(u.Path)
 	return target, err == nil
+}
+
+func isImageName(p lifecycle.Path) bool {
+	kind := KindOfName(p.Name())
+	return kind == KindImage || kind == KindSVG
 }

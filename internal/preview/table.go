@@ -24,13 +24,21 @@ type Table struct {
 	Width  int
 	// Total is the number of rows, or -1 if they were not all counted.
 	Total int
-	// Next is the first row of the next page, or 0.
-	Next int
+	// First is the first row of this page, and Next that of the next page, or 0.
+	First, Next int
 	// Separator is set for CSV.
 	Separator Separator
 	// Sheets are a workbook's, of which this is number Sheet, from 1.
 	Sheets []Sheet
 	Sheet  int
+}
+
+// Step is how many rows like these fit a page.
+func (t *Table) Step() int {
+	if t.Next > 0 {
+		return t.Next - t.First
+	}
+	return min(PageRows, maxPageCells/max(1, t.Width))
 }
 
 // Row is a row of cells. It may be shorter than its table is wide.
@@ -47,14 +55,14 @@ const headingRows = 10
 // pager keeps one page of a stream of rows.
 type pager struct {
 	Table
-	first, seen, bytes int
+	seen, bytes int
 	top                []Row
 }
 
-func newPager(first int) *pager { return &pager{Table: Table{Total: -1}, first: max(1, first)} }
+func newPager(first int) *pager { return &pager{Table: Table{Total: -1, First: max(1, first)}} }
 
 // wants reports whether the next row's cells will be looked at.
-func (p *pager) wants() bool { return p.seen < headingRows || p.seen+1 >= p.first && p.Next == 0 }
+func (p *pager) wants() bool { return p.seen < headingRows || p.seen+1 >= p.First && p.Next == 0 }
 
 func (p *pager) add(cells []string) {
 	p.seen++
@@ -62,7 +70,7 @@ func (p *pager) add(cells []string) {
 	if p.seen <= headingRows {
 		p.top = append(p.top, row)
 	}
-	if p.seen < p.first || p.Next != 0 {
+	if p.seen < p.First || p.Next != 0 {
 		return
 	}
 	width := max(p.Width, len(cells))
@@ -99,7 +107,7 @@ func (s *subject) fill(p *pager, next func() error, cheap func() bool) error {
 		break
 	}
 	if len(p.Rows) == 0 && p.seen > 0 {
-		s.note("There is no row %d: the last is row %d.", p.first, p.seen)
+		s.note("There is no row %d: the last is row %d.", p.First, p.seen)
 	}
 	return nil
 }
@@ -120,11 +128,11 @@ func (p *pager) markHeading() {
 		switch {
 		case 2*filled[i] <= most:
 			continue
-		case row.Number < p.first && len(p.Rows) > 0:
+		case row.Number < p.First && len(p.Rows) > 0:
 			row.Heading = true
 			p.Header, p.Width = &row, max(p.Width, len(row.Cells))
-		case row.Number >= p.first && row.Number-p.first < len(p.Rows):
-			p.Rows[row.Number-p.first].Heading = true
+		case row.Number >= p.First && row.Number-p.First < len(p.Rows):
+			p.Rows[row.Number-p.First].Heading = true
 		}
 		return
 	}

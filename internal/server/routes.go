@@ -21,6 +21,7 @@ func (s *Server) routes() {
 	s.auditPages()
 	s.probeRoutes()
 	s.apiRoutes()
+	s.fileRoutes()
 }
 
 // handler answers a request that the guard has let through. An error that it

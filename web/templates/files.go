@@ -1,0 +1,256 @@
+package templates
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/a-h/templ"
+
+	"github.com/sandboard/sandboard/internal/browse"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/preview"
+)
+
+// Files is a session's file page: search results, a folder, or a file beside
+// its folder.
+type Files struct {
+	Session lifecycle.Session
+	// Archive is what is shown in place of the live files, if anything is. Chosen
+	// is set if the URL names it.
+	Archive  *lifecycle.Archive
+	Chosen   bool
+	Archives []lifecycle.Archive
+	// ReadsProlong is set if looking keeps the sandbox alive.
+	ReadsProlong bool
+
+	// Path is what was asked for, and Dir the folder that is listed.
+	Path, Dir lifecycle.Path
+	Order     browse.Order
+	Filter    string
+	Folder    *browse.Page
+
+	Find    string
+	Recent  bool
+	Results *browse.Results
+
+	// Entry is the file. It has no Preview if the caller may not see one yet.
+	Entry       *lifecycle.Entry
+	Preview     *preview.Preview
+	NeedsReason bool
+
+	// Problem says why Path cannot be shown.
+	Problem error
+}
+
+func (f *Files) route(below string) string { return SessionPath(f.Session.Key) + string(TabFiles) + below }
+
+// carried are the parameters that stay from page to page.
+func (f *Files) carried() []string {
+	pairs := []string{"sort", pick(f.Order == browse.ByName, "", string(f.Order))}
+	if f.Chosen && f.Archive != nil {
+		pairs = append(pairs, "archive", string(f.Archive.ID))
+	}
+	return pairs
+}
+
+// href is the page of a file or a folder.
+func (f *Files) href(ctx context.Context, path lifecycle.Path, pairs ...string) string {
+	return Href(ctx, f.route(""), slices.Concat(f.carried(), []string{"path", pick(path == lifecycle.Root, "", string(path))}, pairs)...)
+}
+
+// entryHref keeps the folder's filter while the folder stays in view.
+func (f *Files) entryHref(ctx context.Context, entry lifecycle.Entry) string {
+	return f.href(ctx, entry.Path, "filter", pick(entry.Type == lifecycle.TypeFile, f.Filter, ""))
+}
+
+// contentHref names the archive even if the page's URL does not, so that the
+// bytes are those that the page describes.
+func (f *Files) contentHref(ctx context.Context, route string, path lifecycle.Path, pairs ...string) string {
+	if f.Archive != nil {
+		pairs = append(pairs, "archive", string(f.Archive.ID))
+	}
+	return Href(ctx, f.route(route), append(pairs, "path", string(path))...)
+}
+
+// Links leads from a previewed document to the files beside it.
+func (f *Files) Links(ctx context.Context) preview.Links { return fileLinks{ctx, f} }
+
+type fileLinks struct {
+	ctx   context.Context
+	files *Files
+}
+
+func (l fileLinks) Page(path lifecycle.Path) string  { return l.files.href(l.ctx, path) }
+func (l fileLinks) Image(path lifecycle.Path) string { return l.files.contentHref(l.ctx, "/raw", path) }
+
+// moved is the current URL at another place in the file, or else at its start.
+func moved(ctx context.Context, pairs ...string) string {
+	return Here(ctx, append([]string{"at", "", "before", "", "row", "", "follow", ""}, pairs...)...)
+}
+
+func fileParam(ctx context.Context, name string) string { return frameOf(ctx).Query.Get(name) }
+
+func decimal[N ~int | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+func (f *Files) title() string {
+	switch {
+	case f.Find != "":
+		return "Find " + f.Find
+	case f.Recent:
+		return "Recently changed"
+	case f.Path == lifecycle.Root:
+		return "Files"
+	}
+	return shownName(f.Path.Name())
+}
+
+// pathTrail lists the folders down to path, and path itself.
+func pathTrail(path lifecycle.Path) []lifecycle.Path {
+	trail := []lifecycle.Path{path}
+	for path != lifecycle.Root {
+		path = path.Parent()
+		trail = append(trail, path)
+	}
+	slices.Reverse(trail)
+	return trail
+}
+
+// shownName spells out what cannot be seen, or could disguise a name: control
+// characters, changes of direction and bytes that are not UTF-8.
+func shownName[S ~string](name S) string {
+	var shown strings.Builder
+	for rest := string(name); rest != ""; {
+		r, n := utf8.DecodeRuneInString(rest)
+		if r == utf8.RuneError && n == 1 || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			shown.WriteString(strings.Trim(strconv.Quote(rest[:n]), `"`))
+		} else {
+			shown.WriteString(rest[:n])
+		}
+		rest = rest[n:]
+	}
+	return shown.String()
+}
+
+var kindIcons = map[preview.Kind]IconName{
+	preview.KindCSV: "table", preview.KindWorkbook: "table", preview.KindImage: "image", preview.KindSVG: "image",
+	preview.KindAudio: "play", preview.KindVideo: "play", preview.KindZip: "archive", preview.KindTar: "archive",
+	preview.KindJSON: "code", preview.KindJSONLines: "code", preview.KindNotebook: "code", preview.KindHTML: "code",
+}
+
+func entryIcon(entry lifecycle.Entry) IconName {
+	icon, known := kindIcons[preview.KindOfName(entry.Path.Name())]
+	switch {
+	case entry.Problem != "" || entry.Type == lifecycle.TypeOther:
+		return "alert"
+	case entry.Type == lifecycle.TypeDir:
+		return "folder"
+	case entry.Type == lifecycle.TypeSymlink:
+		return "link"
+	}
+	return pick(known, icon, "file")
+}
+
+func entrySize(entry lifecycle.Entry) string {
+	switch entry.Type {
+	case lifecycle.TypeFile:
+		return Bytes(entry.Size)
+	case lifecycle.TypeSymlink:
+		return "link"
+	case lifecycle.TypeOther:
+		return "other"
+	}
+	return ""
+}
+
+// whyNotLive says in a sentence why a session has no live files to show.
+func whyNotLive(session lifecycle.Session) string {
+	switch {
+	case !session.Ended.IsZero():
+		return "The session has ended."
+	case session.IsBound() && session.SandboxState.Asleep():
+		return "The sandbox is paused, and looking does not wake it."
+	case session.Loss == lifecycle.LossIdle:
+		return "The sandbox was removed for being idle."
+	case session.Loss == lifecycle.LossReclaimed:
+		return "The sandbox was reclaimed."
+	case session.Loss == lifecycle.LossVanished:
+		return "The sandbox vanished at its provider."
+	}
+	return "The session has no live sandbox."
+}
+
+func (f *Files) canWake() bool {
+	return f.Session.IsBound() && f.Session.SandboxState.Asleep() && !f.Session.Watched && f.Session.Ended.IsZero() && !f.Chosen
+}
+
+func lineID(line preview.Line) string {
+	if line.Number == 0 {
+		return "B" + decimal(line.Offset)
+	}
+	return "L" + decimal(line.Number)
+}
+
+// lineHref leaves the end of a file, which moves, for the page that it is now.
+func lineHref(ctx context.Context, text *preview.Text) func(preview.Line) string {
+	page := pick(fileParam(ctx, "at") == "end", moved(ctx, "at", decimal(text.Start)), "")
+	return func(line preview.Line) string { return page + "#" + lineID(line) }
+}
+
+func windowText(w preview.Window, lines []preview.Line) string {
+	if len(lines) > 0 && lines[0].Number > 0 {
+		if w.Whole() {
+			return Plural(len(lines), "line", "lines")
+		}
+		return fmt.Sprintf("Lines %s–%s · %s of %s", Number(lines[0].Number), Number(lines[len(lines)-1].Number), Bytes(w.End), Bytes(w.Size))
+	}
+	return fmt.Sprintf("Bytes %s–%s of %s", Number(w.Start), Number(w.End), Number(w.Size))
+}
+
+func rowsText(t *preview.Table) string {
+	if t.Total == len(t.Rows) || len(t.Rows) == 0 {
+		return Plural(max(0, t.Total), "row", "rows")
+	}
+	text := fmt.Sprintf("Rows %s–%s", Number(t.Rows[0].Number), Number(t.Rows[len(t.Rows)-1].Number))
+	return text + pick(t.Total < 0, "", " of "+Number(t.Total))
+}
+
+// columnName is a spreadsheet's name for a column, from 0.
+func columnName(i int) string {
+	if i < 26 {
+		return string(rune('A' + i))
+	}
+	return columnName(i/26-1) + columnName(i%26)
+}
+
+var figure = regexp.MustCompile(`^[-+−(]?[$€£¥]?\d[\d.,' ]*(%|\)| ?[€£]| [KMGT]?i?B)?$`)
+
+// figureColumns marks the columns that read better aligned to the right. It
+// changes no cell.
+func figureColumns(t *preview.Table) []bool {
+	votes := make([]int, t.Width)
+	for _, row := range t.Rows[:min(len(t.Rows), 30)] {
+		for i, cell := range row.Cells {
+			if cell != "" && !row.Heading {
+				votes[i] += pick(len(cell) < 30 && figure.MatchString(cell), 1, -1)
+			}
+		}
+	}
+	figures := make([]bool, t.Width)
+	for i := range votes {
+		figures[i] = votes[i] > 0
+	}
+	return figures
+}
+
+func hexOffset(offset int64) string { return fmt.Sprintf("%08x", offset) }
+
+// spans is not a template, which would put white space between them.
+func spans(all []preview.Span) templ.Component {
+	return templ.Raw(string(preview.SpansHTML(all)))
+}
