@@ -56,7 +56,7 @@ const headingRows = 10
 type pager struct {
 	Table
 	seen, bytes int
-	top                []Row
+	top         []Row
 }
 
 func newPager(first int) *pager { return &pager{Table: Table{Total: -1, First: max(1, first)}} }

@@ -48,7 +48,9 @@ type Files struct {
 	Problem error
 }
 
-func (f *Files) route(below string) string { return SessionPath(f.Session.Key) + string(TabFiles) + below }
+func (f *Files) route(below string) string {
+	return SessionPath(f.Session.Key) + string(TabFiles) + below
+}
 
 // carried are the parameters that stay from page to page.
 func (f *Files) carried() []string {
