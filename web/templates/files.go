@@ -230,7 +230,7 @@ func columnName(i int) string {
 	return columnName(i/26-1) + columnName(i%26)
 }
 
-var figure = regexp.MustCompile(`^[-+−(]?[$€£¥]?\d[\d.,' ]*(%|\)| ?[€£]| [KMGT]?i?B)?$`)
+var figureCell = regexp.MustCompile(`^[-+−(]?[$€£¥]?\d[\d.,' ]*(%|\)| ?[€£]| [KMGT]?i?B)?$`)
 
 // figureColumns marks the columns that read better aligned to the right. It
 // changes no cell.
@@ -239,7 +239,7 @@ func figureColumns(t *preview.Table) []bool {
 	for _, row := range t.Rows[:min(len(t.Rows), 30)] {
 		for i, cell := range row.Cells {
 			if cell != "" && !row.Heading {
-				votes[i] += pick(len(cell) < 30 && figure.MatchString(cell), 1, -1)
+				votes[i] += pick(len(cell) < 30 && figureCell.MatchString(cell), 1, -1)
 			}
 		}
 	}
