@@ -5,11 +5,13 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/moby/moby/client"
 
@@ -23,31 +25,66 @@ const Image = "sandboard.invalid/busybox:test"
 // Layer returns the files of [Image] as a tar, without some of its programs.
 func Layer(t testing.TB, without ...string) []byte {
 	t.Helper()
-	path := testenv.Program(t, "busybox", "apt-get install busybox-static")
-	binary, err := os.ReadFile(path)
-	must(t, err)
-	applets, err := exec.Command(path, "--list").Output()
-	must(t, err)
+	return pack(t, busybox(t, without))
+}
 
-	var layer bytes.Buffer
-	w := tar.NewWriter(&layer)
-	add := func(header tar.Header, content []byte) {
-		header.Size = int64(len(content))
-		must(t, w.WriteHeader(&header))
-		_, err := w.Write(content)
+// GNULayer is like [Layer], with this machine's dash, coreutils, find and tar in
+// place of busybox's, as in an image based on Debian.
+func GNULayer(t testing.TB) []byte {
+	t.Helper()
+	files := busybox(t, nil)
+	for _, name := range strings.Fields("dash cat chmod dd find id mkdir mv readlink rm sleep stat tail tar") {
+		path := testenv.Program(t, name, "apt-get install dash coreutils findutils tar")
+		files["bin/"+name] = program(t, path)
+		needs, err := exec.Command("ldd", path).Output()
 		must(t, err)
-	}
-	add(tar.Header{Name: "bin/", Mode: 0o755}, nil)
-	add(tar.Header{Name: "etc/", Mode: 0o755}, nil)
-	add(tar.Header{Name: "tmp/", Mode: 0o1777}, nil)
-	add(tar.Header{Name: "etc/passwd", Mode: 0o644}, []byte("root:x:0:0::/:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n"))
-	add(tar.Header{Name: "etc/group", Mode: 0o644}, []byte("root:x:0:\nagent:x:1000:\n"))
-	add(tar.Header{Name: "bin/busybox", Mode: 0o755}, binary)
-	for applet := range strings.FieldsSeq(string(applets)) {
-		if applet != "busybox" && !slices.Contains(without, applet) {
-			add(tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox", Mode: 0o777}, nil)
+		for library := range strings.FieldsSeq(string(needs)) {
+			if inImage, isPath := strings.CutPrefix(library, "/"); isPath {
+				files[inImage] = program(t, library)
+			}
 		}
 	}
+	files["bin/sh"] = link("dash")
+	return pack(t, files)
+}
+
+func busybox(t testing.TB, without []string) fstest.MapFS {
+	t.Helper()
+	path := testenv.Program(t, "busybox", "apt-get install busybox-static")
+	applets, err := exec.Command(path, "--list").Output()
+	must(t, err)
+	files := fstest.MapFS{
+		"bin":        {Mode: fs.ModeDir | 0o755},
+		"etc":        {Mode: fs.ModeDir | 0o755},
+		"tmp":        {Mode: fs.ModeDir | fs.ModeSticky | 0o777},
+		"etc/passwd": {Mode: 0o644, Data: []byte("root:x:0:0::/:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n")},
+		"etc/group":  {Mode: 0o644, Data: []byte("root:x:0:\nagent:x:1000:\n")},
+	}
+	for applet := range strings.FieldsSeq(string(applets)) {
+		if !slices.Contains(without, applet) {
+			files["bin/"+applet] = link("busybox")
+		}
+	}
+	files["bin/busybox"] = program(t, path)
+	return files
+}
+
+func program(t testing.TB, path string) *fstest.MapFile {
+	t.Helper()
+	binary, err := os.ReadFile(path)
+	must(t, err)
+	return &fstest.MapFile{Mode: 0o755, Data: binary}
+}
+
+func link(target string) *fstest.MapFile {
+	return &fstest.MapFile{Mode: fs.ModeSymlink | 0o777, Data: []byte(target)}
+}
+
+func pack(t testing.TB, files fs.FS) []byte {
+	t.Helper()
+	var layer bytes.Buffer
+	w := tar.NewWriter(&layer)
+	must(t, w.AddFS(files))
 	must(t, w.Close())
 	return layer.Bytes()
 }
