@@ -7,28 +7,25 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
-
-// parallelSyncs lets the disk commit many small files at once, while the next
-// ones are being unpacked.
-const parallelSyncs = 32
 
 // Import is durable when it returns.
 func (w workspace) Import(ctx context.Context, tree lifecycle.Tree) error {
 	return w.change(ctx, func(ctx context.Context, root *os.Root) error {
-		in := &importer{ctx: ctx, root: root, buffer: make([]byte, 256<<10)}
-		in.syncs.SetLimit(parallelSyncs)
-		err := tree(in.add)
+		flush, err := newFlusher(root)
+		if err != nil {
+			return explain(lifecycle.Root, err)
+		}
+		in := &importer{ctx: ctx, root: root, buffer: make([]byte, 256<<10), flush: flush}
+		err = tree(in.add)
 		in.leave()
 		if err == nil {
 			err = in.finishFolders()
 		}
-		return cmp.Or(err, in.syncs.Wait())
+		return cmp.Or(err, flush.finish())
 	})
 }
 
@@ -36,7 +33,7 @@ type importer struct {
 	ctx    context.Context
 	root   *os.Root
 	buffer []byte
-	syncs  errgroup.Group
+	flush  *flusher
 	// parent is the open folder at, which the next entry most likely shares.
 	parent *os.File
 	at     lifecycle.Path
@@ -78,13 +75,9 @@ func (in *importer) enter(dir lifecycle.Path) (err error) {
 
 func (in *importer) leave() {
 	if in.parent != nil {
-		in.sync(in.parent, in.at)
+		in.flush.take(in.parent, in.at)
 		in.parent = nil
 	}
-}
-
-func (in *importer) sync(file *os.File, path lifecycle.Path) {
-	in.syncs.Go(func() error { return explain(path, disk.SyncClose(file)) })
 }
 
 func (in *importer) file(entry lifecycle.Entry, content io.Reader) error {
@@ -94,7 +87,7 @@ func (in *importer) file(entry lifecycle.Entry, content io.Reader) error {
 		return explain(entry.Path, err)
 	}
 	file := os.NewFile(uintptr(opened), string(entry.Path))
-	defer in.sync(file, entry.Path)
+	defer in.flush.take(file, entry.Path)
 	if err := receive(in.ctx, file, entry.Path, content, in.buffer); err != nil {
 		return err
 	}
