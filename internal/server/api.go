@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -57,7 +59,7 @@ func (s *Server) apiRoutes() {
 			},
 			Security: []map[string][]string{{"token": {}}},
 		},
-		Formats:       map[string]huma.Format{"application/json": huma.DefaultJSONFormat, "json": huma.DefaultJSONFormat},
+		Formats:       map[string]huma.Format{"application/json": jsonFormat, "json": jsonFormat},
 		DefaultFormat: "application/json",
 		Transformers:  []huma.Transformer{catchValidation},
 	}, a)
@@ -82,6 +84,21 @@ func (s *Server) apiRoutes() {
 	})
 }
 
+// jsonFormat skips the byte order mark that Windows tools write. It refuses bytes
+// that are not UTF-8, which encoding/json would quietly replace, in a command too.
+var jsonFormat = huma.Format{
+	Marshal: huma.DefaultJSONFormat.Marshal,
+	Unmarshal: func(data []byte, into any) error {
+		if !utf8.Valid(data) {
+			return errors.New("it must be JSON in UTF-8")
+		}
+		if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), into); err != nil {
+			return fmt.Errorf("it cannot be read as JSON: %w", err)
+		}
+		return nil
+	},
+}
+
 // schemaName turns sessionJSON into Session, and listJSON[sessionJSON] into ListSession.
 func schemaName(t reflect.Type, hint string) string {
 	return strings.ReplaceAll(huma.DefaultSchemaNamer(t, hint), "JSON", "")
@@ -97,8 +114,9 @@ func (a *api) Handle(op *huma.Operation, serve func(huma.Context)) {
 		for _, name := range c.ParamNames() {
 			req.SetPathValue(name, c.Param(name))
 		}
-		// JSON is all that huma is given to read, whatever curl -d calls it.
-		req.Header.Set("Content-Type", "application/json")
+		if !r.upload { // JSON is all that huma is given to read, whatever curl -d calls it.
+			req.Header.Set("Content-Type", "application/json")
+		}
 		serve(humago.NewContext(op, req, untilFailure{c.Response(), c}))
 		return c.failure
 	})
@@ -184,7 +202,9 @@ func (a *api) describe(e endpoint) huma.Operation {
 		Method: method, Path: apiRoot + path, OperationID: e.id, Summary: e.summary, Description: whoMay(e.right),
 		Tags: []string{a.tag}, DefaultStatus: e.status,
 		MaxBodyBytes: -1, BodyReadTimeout: -1, // The guard sets both.
-		Metadata: map[string]any{"rule": rule{Method: method, Path: routed, Right: e.right, upload: e.takes != ""}},
+		// A call that changes something must not ignore what might have narrowed it.
+		RejectUnknownQueryParameters: method != http.MethodGet,
+		Metadata:                     map[string]any{"rule": rule{Method: method, Path: routed, Right: e.right, upload: e.takes != ""}},
 		Responses: map[string]*huma.Response{
 			"default": {Description: "An error.", Content: map[string]*huma.MediaType{problemType: {Schema: failure}}},
 		},
@@ -194,7 +214,7 @@ func (a *api) describe(e endpoint) huma.Operation {
 		op.RequestBody = &huma.RequestBody{Content: map[string]*huma.MediaType{e.takes: raw}}
 	}
 	if len(e.gives) > 0 {
-		op.DefaultStatus, op.Responses["200"] = http.StatusOK, &huma.Response{Content: map[string]*huma.MediaType{}}
+		op.DefaultStatus, op.Responses["200"] = http.StatusOK, &huma.Response{Description: "OK", Content: map[string]*huma.MediaType{}}
 		for _, mediaType := range e.gives {
 			op.Responses["200"].Content[mediaType] = raw
 		}

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -50,8 +51,13 @@ func (s *Server) apiEvents(c *call, in *struct {
 	After   int64                 `query:"after" minimum:"0" doc:"The seq of the last event seen."`
 	Tenant  lifecycle.Tenant      `query:"tenant"`
 	Session lifecycle.SessionID   `query:"session" doc:"Needs tenant."`
-	Types   []lifecycle.EventType `query:"type" maxItems:"64"`
+	Types   []lifecycle.EventType `query:"type" maxItems:"64" doc:"One type, or several with commas between."`
 }) (listJSON[eventJSON], error) {
+	for _, asked := range in.Types {
+		if !slices.Contains(lifecycle.EventTypes(), asked) {
+			return listJSON[eventJSON]{}, lifecycle.Invalid("type %.50q is not one of %v", asked, lifecycle.EventTypes())
+		}
+	}
 	query := db.EventQuery{After: in.After, Tenant: in.Tenant, Session: in.Session, Types: in.Types, Paging: in.paging()}
 	page, err := s.db.Events(c.ctx(), c.who.Scope, query)
 	return listOf(page, eventJSONOf), err
@@ -59,11 +65,15 @@ func (s *Server) apiEvents(c *call, in *struct {
 
 func (s *Server) apiFollow(c *call, in *struct {
 	After int64 `query:"after" minimum:"0" doc:"Replay from after this seq, with no gap or repeat. Without it, only new events come."`
-}) (err error) {
-	if c.QueryParam("after") == "" {
-		if in.After, err = s.db.LastSeq(c.ctx()); err != nil {
-			return err
-		}
+}) error {
+	switch last, err := s.db.LastSeq(c.ctx()); {
+	case err != nil:
+		return err
+	case c.QueryParam("after") == "":
+		in.After = last
+	case in.After > last: // The client would wait, and miss every event up to that number.
+		return lifecycle.Invalid("after is %d, which no event has reached", in.After).
+			WithRemedy("The database may have been restored or replaced. Start again from after=0, or leave it out.")
 	}
 	return s.serveSocket(c, func(ctx context.Context, sock *socket) error {
 		return s.hub.followNews(ctx, c.who.Scope, in.After, func(batch []news) (err error) {

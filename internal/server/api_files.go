@@ -3,7 +3,11 @@ package server
 import (
 	"cmp"
 	"fmt"
+	"net/http"
+	"strings"
 	"time"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -18,6 +22,8 @@ func (s *Server) fileAPI(a *api) {
 	perform(a, endpoint{route: "DELETE " + apiSession + "/file", right: auth.Work, id: "remove-file", summary: "Remove a file or a folder; never provisions"}, s.apiRemove)
 	answer(a, endpoint{route: "GET " + apiSession + "/stat", right: auth.Inspect, id: "stat", summary: "Describe a file, folder or link"}, s.apiStat)
 	answer(a, endpoint{route: "GET " + apiSession + "/files", right: auth.Inspect, id: "list-files", summary: "List a folder, by name"}, s.apiList)
+	read := a.OpenAPI().Paths[apiRoot+apiSession+"/file"].Get.Responses
+	read["206"] = &huma.Response{Description: "The Range that was asked for.", Content: read["200"].Content}
 
 	a.tag = "Archives"
 	answer(a, endpoint{route: "GET " + apiSession + "/archives", right: auth.Inspect, id: "list-archives", summary: "List archives, newest first"}, s.apiArchives)
@@ -73,10 +79,25 @@ func (s *Server) apiWrite(c *call, in *PathParams) (writtenJSON, error) {
 	if err != nil {
 		return writtenJSON{}, err
 	}
+	if err := checkWholeFile(c.Request().Header); err != nil {
+		return writtenJSON{}, err
+	}
 	ctx, done := s.transfer(c)
 	defer done()
 	entry, res, err := s.core.Write(ctx, c.key, path, c.Request().Body, c.who.Actor())
 	return writtenJSON{entryJSON(entry), resolutionJSON(res)}, revokedOr(ctx, err)
+}
+
+// checkWholeFile refuses a body that, stored as it is, would not be the file that was meant.
+func checkWholeFile(h http.Header) error {
+	const remedy = "Send the whole file as the body, as curl -T does."
+	switch {
+	case strings.HasPrefix(strings.ToLower(h.Get("Content-Type")), "multipart/form-data"):
+		return lifecycle.Invalid("the body is a multipart form").WithRemedy(remedy)
+	case h.Get("Content-Range") != "":
+		return lifecycle.Invalid("Content-Range is not supported on a write").WithRemedy(remedy)
+	}
+	return nil
 }
 
 func (s *Server) apiRemove(c *call, in *PathParams) error {

@@ -1,0 +1,110 @@
+package server_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
+func TestOpenAPIIsValidAndListsEveryRoute(t *testing.T) {
+	t.Parallel()
+	a := apiStart(t, servertest.Options{PublicURL: "https://example.com/sandboxes/"})
+	doc, err := openapi3.NewLoader().LoadFromData([]byte(a.Admin.Get(apiRoot + "/openapi.json").Want(http.StatusOK).Body))
+	apiMust(t, err)
+	apiMust(t, doc.Validate(t.Context()))
+	apiEqual(t, "the server's address", doc.Servers[0].URL, "https://example.com/sandboxes")
+
+	described := []string{"GET " + apiRoot + "/openapi.json"}
+	for path, item := range doc.Paths.Map() {
+		for method, op := range item.Operations() {
+			described = append(described, method+" "+strings.NewReplacer("{", ":", "}", "").Replace(path))
+			if op.Summary == "" || op.Description == "" || op.Responses.Default() == nil {
+				t.Errorf("%s %s lacks a summary, its roles or its errors", method, path)
+			}
+		}
+	}
+	apiEqual(t, "routes", slices.Sorted(slices.Values(described)), slices.Sorted(slices.Values(a.Server.APIRoutes())))
+}
+
+// TestAPIAnswersEveryCallAsDocumented is the contract with other programs: it
+// makes each call once, and names each field that they are promised.
+func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "bwrap", "install bubblewrap")
+	a := apiStart(t, servertest.Options{})
+	const s = apiChat
+
+	a.want(http.StatusCreated, "PUT "+s, `{"user": "ada@example.com", "title": "Q3", "provider": "local", "labels": {"plan": "pro"}}`).
+		has("tenant=acme", "id=chat-1", "user=ada@example.com", "title=Q3", "state=new", "sandbox=<nil>", "labels.plan=pro")
+	box := a.ok("POST "+s+"/resolve", "").has("outcome=created", "sandbox.provider=local", "sandbox.state=running").text("sandbox.id")
+	a.get(s).has("state=running", "sandbox.id="+box, "sandbox.provider=local", "sandbox.state=running")
+	a.get("/sessions?q=ada&tenant=acme&provider=local&state=running").has("next_cursor=<nil>").only("items").has("id=chat-1")
+
+	const file = "?path=/workspace/in/a.txt"
+	entry := []string{"name=a.txt", "path=/workspace/in/a.txt", "type=file", "size=5", "modified"}
+	a.ok("PUT "+s+"/file"+file, "hello").has(entry...).has("outcome=reused")
+	a.get(s + "/stat" + file).has(entry...)
+	a.get(s + "/files?path=/workspace/in").only("items").has(entry...)
+	a.call("GET "+s+"/file"+file, "").Want(http.StatusOK, "hello")
+	a.ok("POST "+s+"/exec", `{"command": "cat a.txt; printf $WHO >&2; exit 3", "cwd": "/workspace/in", "env": {"WHO": "ada"}, "timeout_s": 60}`).
+		has("exit_code=3", "stdout=hello", "stderr=ada", "timed_out=false", "truncated=false", "outcome=reused")
+	a.get(s+"/commands").only("items").has("cwd=/workspace/in", "exit_code=3", "sandbox_id="+box)
+
+	a.ok("POST "+s+"/pause", "").has("state=paused", "sandbox.state=paused")
+	a.ok("POST "+s+"/wake", `{"duration_s": 60}`).has("state=running", "wake_until")
+	a.ok("POST "+s+"/pause", `{"reason": "done looking"}`)
+	a.ok("POST "+s+"/resume", "").has("state=running")
+	a.ok("PUT "+s+"/hold", `{"reason": "ticket 7", "until": "`+time.Now().Add(time.Hour).Format(time.RFC3339)+`"}`).has("hold.reason=ticket 7")
+	a.ok("DELETE "+s+"/hold", "")
+
+	a.ok("POST /scans", "").only("items").has("name=local", "down=false")
+	a.get("/providers").only("items").has("type=local", "default=true", "can_exec=true")
+	a.ok("POST /providers/local/check", "").has("passed=true")
+	a.get("/sandboxes?class=bound").only("items").has("id="+box, "provider=local", "class=bound", "state=running", "tenant=acme", "session=chat-1")
+
+	selection := `{"action": "reclaim", "tenant": "acme", "provider": "local", "sandbox_ids": ["` + box + `"]}`
+	a.ok("POST /plans/"+a.want(http.StatusCreated, "POST /plans", selection).text("id")+"/cancel", "").has("state=cancelled")
+	draft := a.want(http.StatusCreated, "POST /plans", selection).has("state=draft")
+	draft.only("items").has("sandbox_id="+box, "class=bound", "why", "result=pending")
+	a.apply(draft, `{"reason": "a test", "archive": true}`).only("items").has("result=done")
+	a.get("/plans?state=done").only("items").has("id=" + draft.text("id"))
+	a.want(http.StatusCreated, "POST /plans/"+draft.text("id")+"/undo", "").has("action=restore", "state=draft")
+
+	archive := a.get(s + "/archives").only("items").text("id")
+	a.ok("POST "+s+"/restore", `{"archive_id": "`+archive+`"}`).has("outcome=restored", "restored_from")
+	a.call("DELETE "+s+"/file"+file, "").Want(http.StatusNoContent)
+	a.call("DELETE "+s+"/archives", "").Want(http.StatusNoContent)
+	a.ok("DELETE "+s+"?purge=true", "").has("state=ended", "sandbox=<nil>")
+
+	a.get("/events?after=1&type=sandbox.created").list("items")[0].
+		has("seq", "time", "type=sandbox.created", "tenant=acme", "session=chat-1", "sandbox_id="+box, "actor", "reason")
+	a.get("/audit?action=file.downloaded").only("items").
+		has("time", "actor", "action", "tenant=acme", "session=chat-1", "path=/workspace/in/a.txt", "reason")
+	a.call("GET /audit/export?format=csv", "").Want(http.StatusOK, "file.downloaded")
+
+	token := a.want(http.StatusCreated, "POST /tokens", `{"name": "backend", "role": "app", "tenants": ["acme"]}`)
+	backend := a.with("Authorization", "Bearer "+token.text("token"))
+	backend.get("/me").has("name=backend", "role=app", "tenants=[acme]")
+	a.call("GET /tokens", "").Want(http.StatusOK, token.text("id")).Without(token.text("token"))
+	a.call("DELETE /tokens/"+token.text("id"), "").Want(http.StatusNoContent)
+	backend.refused(http.StatusUnauthorized, "unauthorized", "GET /me", "")
+	a.want(http.StatusCreated, "POST /invitations", `{"name": "sam@example.com", "role": "support"}`).has("link")
+
+	_, status := a.Admin.Dial(apiRoot + "/events/ws?after=0")
+	a.succeeded["follow-events"] = status == http.StatusSwitchingProtocols
+	doc, _ := a.contract()
+	for path, item := range doc.Paths.Map() {
+		for method, op := range item.Operations() {
+			if !a.succeeded[op.OperationID] {
+				t.Errorf("%s %s was not called", method, path)
+			}
+		}
+	}
+}
