@@ -1,0 +1,104 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/sandboard/sandboard/internal/archive/s3test"
+	"github.com/sandboard/sandboard/internal/db/dbtest"
+)
+
+// startReplicas gives each of two a data folder of its own, as on two machines.
+func startReplicas(t testing.TB, config string) (machines []*installation, replicas []*process) {
+	database := dbtest.PostgresURL(t)
+	for range 2 {
+		machine := install(t, config)
+		machine.env["SANDBOARD_DATABASE"] = database
+		machines, replicas = append(machines, machine), append(replicas, machine.start())
+	}
+	return machines, replicas
+}
+
+func TestTwoReplicasKilledInTurnShareOneTruth(t *testing.T) {
+	t.Parallel()
+	machines, replicas := startReplicas(t, briskPolicy+startCloud(t).withBucket(s3test.Start(t)))
+	load := startLoad(t, slices.Clone(replicas)...)
+	feed := follow(t, load)
+
+	for round := range 4 {
+		victim := round % 2
+		load.progress(20)
+		load.kill(replicas[victim])
+		load.progress(20)
+		replicas[victim] = machines[victim].start()
+		load.add(replicas[victim])
+	}
+	load.progress(20)
+	load.stop()
+
+	events := load.verify(replicas[0].api)
+	eventually(t, "the socket to catch up", func() bool { return len(feed.received()) >= len(events) })
+	for i, got := range feed.received()[:len(events)] {
+		if got != events[i] {
+			t.Fatalf("message %d on the socket is %+v, but the event is %+v", i+1, got, events[i])
+		}
+	}
+}
+
+// A follower reads the event socket, and moves to another replica when its own dies.
+type follower struct {
+	mu     sync.Mutex
+	events []event
+}
+
+func follow(t testing.TB, l *load) *follower {
+	f := &follower{}
+	var reading sync.WaitGroup
+	t.Cleanup(reading.Wait)
+	reading.Go(func() {
+		for ; t.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+			if server := l.pick(); server != nil {
+				f.read(t.Context(), server.url)
+			}
+		}
+	})
+	return f
+}
+
+func (f *follower) read(ctx context.Context, server string) {
+	var after int64
+	if seen := f.received(); len(seen) > 0 {
+		after = seen[len(seen)-1].Seq
+	}
+	url := fmt.Sprintf("ws%s/api/v1/events/ws?after=%d", strings.TrimPrefix(server, "http"), after)
+	conn, resp, err := websocket.DefaultDialer.DialContext(ctx, url, http.Header{"Authorization": {"Bearer " + adminToken}})
+	if err != nil {
+		return
+	}
+	defer resp.Body.Close()
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	for {
+		var e event
+		if conn.ReadJSON(&e) != nil {
+			return
+		}
+		f.mu.Lock()
+		f.events = append(f.events, e)
+		f.mu.Unlock()
+	}
+}
+
+func (f *follower) received() []event {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.events)
+}
