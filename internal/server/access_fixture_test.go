@@ -1,0 +1,108 @@
+package server_test
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/server"
+	"github.com/sandboard/sandboard/internal/server/servertest"
+)
+
+// What the fixture holds that some callers must never see.
+const (
+	hiddenMark     = "zebra"
+	guardedContent = "the merger closes on friday"
+	guardedCommand = "guarded-argument"
+	guardedFile    = "?path=/workspace/notes.txt"
+	ownSession     = "/sessions/acme/chat-1"
+	ownSessionAPI  = "/api/v1/tenants/acme/sessions/chat-1"
+)
+
+// tenantPair is an application with two tenants that have one of everything.
+// Each name of the second holds hiddenMark.
+type tenantPair struct {
+	*servertest.App
+	plans map[string]lifecycle.PlanID
+	// hiddenIDs are the second tenant's sandboxes, plan and archive.
+	hiddenIDs []string
+	foreign   string
+}
+
+func twoTenants(t *testing.T, opts servertest.Options) tenantPair {
+	t.Helper()
+	pair := tenantPair{App: servertest.Start(t, opts), plans: map[string]lifecycle.PlanID{}}
+	ctx, check := t.Context(), accessCheck(t)
+	create := func(labels lifecycle.Labels) string {
+		remote, err := pair.Provider.Create(ctx, lifecycle.CreateRequest{Labels: labels})
+		check(err)
+		return string(remote.ID)
+	}
+	pair.foreign = create(lifecycle.Labels{"owner": "someone-else"})
+	for tenant, prefix := range map[string]string{"acme": "", hiddenMark: hiddenMark + "-"} {
+		live := pair.Session(tenant, prefix+"chat-1", "dana@"+tenant+".example", "Quarterly report for "+tenant)
+		pair.Write(live, "notes.txt", guardedContent)
+		// The command line is recorded whether or not this machine can run it.
+		_, _, _ = pair.Core.Exec(ctx, live, lifecycle.Command{Line: "echo " + guardedCommand}, servertest.Tester)
+		session, err := pair.Core.Session(ctx, live)
+		check(err)
+
+		ended := pair.Session(tenant, prefix+"chat-2", "lee@"+tenant+".example", "Ended at "+tenant)
+		pair.Write(ended, "notes.txt", guardedContent)
+		gone, err := pair.Core.End(ctx, ended, false, lifecycle.Cause{Actor: servertest.Tester})
+		check(err)
+		archives, err := pair.Core.Archives(ctx, ended)
+		check(err)
+		orphan := create(pair.Core.Deployment().Labels(gone, "late"))
+
+		plan, err := pair.Core.NewPlan(ctx, lifecycle.AllTenants(), lifecycle.ActionReclaim, lifecycle.Selection{Tenant: live.Tenant}, servertest.Tester)
+		check(err)
+		pair.plans[tenant] = plan.ID
+		if tenant == hiddenMark {
+			pair.hiddenIDs = []string{string(session.Sandbox), orphan, string(plan.ID), string(archives[0].ID)}
+		}
+	}
+	everything, err := pair.Core.NewPlan(ctx, lifecycle.AllTenants(), lifecycle.ActionReap, lifecycle.Selection{}, servertest.Tester)
+	check(err)
+	pair.hiddenIDs = append(pair.hiddenIDs, string(everything.ID))
+	pair.Admin.Get("/api/v1/sandboxes").Want(http.StatusOK, pair.foreign, pair.hiddenIDs[0], pair.hiddenIDs[1])
+	return pair
+}
+
+// notesOnly is an application with one session, ownSession, and one file.
+func notesOnly(t *testing.T, opts servertest.Options) *servertest.App {
+	t.Helper()
+	app := servertest.Start(t, opts)
+	app.Write(app.Session("acme", "chat-1", "dana@acme.example", "Quarterly report"), "notes.txt", guardedContent)
+	return app
+}
+
+func accessCheck(t *testing.T) func(error) {
+	return func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// testClock is the real time, which a test may move ahead.
+type testClock struct{ ahead atomic.Int64 }
+
+func (c *testClock) now() time.Time       { return time.Now().Add(time.Duration(c.ahead.Load())) }
+func (c *testClock) skip(d time.Duration) { c.ahead.Add(int64(d)) }
+
+// sampleDemo turns the demo's routes on.
+type sampleDemo struct{}
+
+func (sampleDemo) Tour() []server.TourStep {
+	return []server.TourStep{{Title: "A session of " + hiddenMark, Path: "/sessions"}}
+}
+func (sampleDemo) Troubles() []server.Trouble {
+	return []server.Trouble{{ID: "none", Label: "Nothing"}}
+}
+func (sampleDemo) Cause(context.Context, string) (string, error) { return "/", nil }
+func (sampleDemo) SupportTenant() lifecycle.Tenant               { return "acme" }
