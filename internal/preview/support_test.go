@@ -1,0 +1,153 @@
+package preview
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// memFile counts what is read of it. Past the end of data, data repeats.
+type memFile struct {
+	path lifecycle.Path
+	data string
+	size int64
+	read int64
+	// broken ends every stream that reaches past the first page.
+	broken error
+}
+
+func fileOf(name, data string) *memFile { return repeated(name, data, int64(len(data))) }
+
+func repeated(name, data string, size int64) *memFile {
+	return &memFile{path: lifecycle.Root.Child(name), data: data, size: size}
+}
+
+func (f *memFile) Entry() lifecycle.Entry {
+	return lifecycle.Entry{Path: f.path, Type: lifecycle.TypeFile, Size: f.size}
+}
+
+func (f *memFile) Close() error { return nil }
+
+func (f *memFile) Read(_ context.Context, offset, length int64) (io.ReadCloser, error) {
+	return io.NopCloser(io.NewSectionReader(f, offset, min(length, f.size-offset))), nil
+}
+
+func (f *memFile) ReadAt(p []byte, offset int64) (n int, err error) {
+	if f.broken != nil && offset+int64(len(p)) > sniffBytes+PageBytes {
+		return 0, f.broken
+	}
+	for n < len(p) {
+		n += copy(p[n:], f.data[(offset+int64(n))%int64(len(f.data)):])
+	}
+	f.read += int64(n)
+	return n, nil
+}
+
+// memFiles holds contents by relative path. It can only open them.
+type memFiles struct {
+	lifecycle.Files
+	content map[string]string
+}
+
+func (m memFiles) Open(_ context.Context, path lifecycle.Path) (lifecycle.File, error) {
+	data, ok := m.content[path.Rel()]
+	if !ok {
+		return nil, lifecycle.FileNotFound(path)
+	}
+	return fileOf(path.Rel(), data), nil
+}
+
+type testLinks struct{}
+
+func (testLinks) Page(path lifecycle.Path) string  { return "/page" + string(path) }
+func (testLinks) Image(path lifecycle.Path) string { return "/image" + string(path) }
+
+func render(t testing.TB, file lifecycle.File, opts Options) *Preview {
+	t.Helper()
+	opts.Links = testLinks{}
+	p, err := Render(t.Context(), file, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func bodyOf[B Body](t testing.TB, p *Preview) B {
+	t.Helper()
+	body, ok := p.Body.(B)
+	if !ok {
+		t.Fatalf("%s is shown as %T, want %T (%s)", p.Entry.Path, p.Body, body, p.Fallback)
+	}
+	return body
+}
+
+func show[B Body](t testing.TB, name, data string, opts Options) B {
+	t.Helper()
+	return bodyOf[B](t, render(t, fileOf(name, data), opts))
+}
+
+func textsOf(lines []Line) (texts []string) {
+	for _, line := range lines {
+		texts = append(texts, line.String())
+	}
+	return texts
+}
+
+func cellsOf(table *Table) (rows [][]string) {
+	for _, row := range table.Rows {
+		rows = append(rows, row.Cells)
+	}
+	return rows
+}
+
+func wantRows(t testing.TB, table *Table, want ...[]string) {
+	t.Helper()
+	if got := cellsOf(table); !slices.EqualFunc(got, want, slices.Equal) {
+		t.Errorf("rows are\n%q, want\n%q", got, want)
+	}
+}
+
+func wantText(t testing.TB, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("no %q in %.2000q", part, got)
+		}
+	}
+}
+
+func notesOf(p *Preview) string { return strings.Join(p.Notes, " ") }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func zipOf(parts map[string]string) string {
+	var out bytes.Buffer
+	w := zip.NewWriter(&out)
+	for _, name := range slices.Sorted(maps.Keys(parts)) {
+		must(io.WriteString(must(w.Create(name)), parts[name]))
+	}
+	must(0, w.Close())
+	return out.String()
+}
+
+// workbookOf makes a workbook of one sheet from the XML of its rows and strings.
+func workbookOf(rows, shared string) string {
+	return zipOf(map[string]string{
+		"xl/workbook.xml":            `<workbook><sheets><sheet name="One" r:id="r1"/></sheets></workbook>`,
+		"xl/_rels/workbook.xml.rels": `<Relationships><Relationship Id="r1" Type="x/worksheet" Target="sheet.xml"/></Relationships>`,
+		"xl/sheet.xml":               `<worksheet><sheetData>` + rows + `</sheetData></worksheet>`,
+		"xl/sharedStrings.xml":       `<sst>` + shared + `</sst>`,
+	})
+}

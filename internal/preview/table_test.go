@@ -1,0 +1,140 @@
+package preview
+
+import (
+	"archive/tar"
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/xuri/excelize/v2"
+)
+
+func TestCSVAsPeopleSaveItGivesTheSameTable(t *testing.T) {
+	want := [][]string{{"id", "note", "price"}, {"007", "two\nlines", "1,50"}, {"1e3", `a "b"`, "2,00"}, {"", " x ", "3,25"}}
+	clean := "id,note,price\n007,\"two\nlines\",\"1,50\"\n1e3,\"a \"\"b\"\"\",\"2,00\"\n, x ,\"3,25\"\n"
+	semicolons := "id;note;price\n007;\"two\nlines\";1,50\n1e3;\"a \"\"b\"\"\";2,00\n; x ;3,25\n"
+	ends := func(end string) string {
+		return strings.NewReplacer("two\n", "two\n", "\n", end).Replace(clean)
+	}
+	for how, c := range map[string]struct{ data, separator string }{
+		"clean":           {clean, "comma"},
+		"no last newline": {strings.TrimSpace(clean), "comma"},
+		"BOM":             {"\ufeff" + clean, "comma"},
+		"CRLF":            {ends("\r\n"), "comma"},
+		"CR":              {ends("\r"), "comma"},
+		"semicolons":      {semicolons, "semicolon"},
+		"sep= line":       {"sep=;\r\n" + semicolons, "semicolon"},
+		"tabs":            {strings.ReplaceAll(semicolons, ";", "\t"), "tab"},
+		"pipes":           {strings.ReplaceAll(semicolons, ";", "|"), "pipe"},
+		"UTF-16 and tabs": {encode("utf-16le", "\ufeff"+strings.ReplaceAll(semicolons, ";", "\t")), "tab"},
+	} {
+		t.Run(how, func(t *testing.T) {
+			table := show[*Table](t, "a.csv", c.data, Options{})
+			if wantRows(t, table, want...); table.Separator.Name != c.separator || table.Total != len(want) {
+				t.Errorf("%d rows, separated by %s", table.Total, table.Separator.Name)
+			}
+		})
+	}
+}
+
+func TestCSVDropsNothingFromAnUntidyFile(t *testing.T) {
+	p := render(t, fileOf("a.csv", "Sales, Q3\n\na;b;c\n1;5\" nail;\"x\"y\n1;2;3;4\n\"open;\nend"), Options{})
+	table := bodyOf[*Table](t, p)
+	wantRows(t, table, []string{"Sales, Q3"}, []string{""}, []string{"a", "b", "c"},
+		[]string{"1", `5" nail`, `"x"y`}, []string{"1", "2", "3", "4"}, []string{"\"open;\nend"})
+	if table.Width != 4 || slices.IndexFunc(table.Rows, func(r Row) bool { return r.Heading }) != 2 {
+		t.Errorf("got %+v", table)
+	}
+	wantText(t, notesOf(p), "row 6 is never closed")
+}
+
+func TestTheReaderOverrulesTheSeparator(t *testing.T) {
+	wantRows(t, show[*Table](t, "a.csv", "a;1,5\n", Options{Separator: "comma"}), []string{"a;1", "5"})
+}
+
+func TestPagesOfATableHoldEveryRowOnce(t *testing.T) {
+	for _, width := range []int{2, 700} {
+		var data strings.Builder
+		for i := range 450 {
+			fmt.Fprintf(&data, "%d%s\n", i+1, strings.Repeat(",x", width-1))
+		}
+		seen := 0
+		for next := 1; next > 0; {
+			table := show[*Table](t, "a.csv", data.String(), Options{Row: next})
+			for _, row := range table.Rows {
+				if seen++; row.Number != seen || row.Cells[0] != fmt.Sprint(seen) || len(row.Cells) != width {
+					t.Fatalf("row %d is %.100v", seen, row)
+				}
+			}
+			if next > 1 && (table.Header == nil || table.Header.Number != 1) {
+				t.Errorf("the page from row %d lacks the header", next)
+			}
+			next = table.Next
+		}
+		if seen != 450 {
+			t.Errorf("%d columns: saw %d rows", width, seen)
+		}
+	}
+}
+
+func TestTheFirstPageOfAHugeCSVReadsLittle(t *testing.T) {
+	file := repeated("a.csv", "a,b,c\n", 6<<30)
+	if table := bodyOf[*Table](t, render(t, file, Options{})); table.Total != -1 || table.Next != PageRows+1 || file.read > 1<<20 {
+		t.Errorf("total %d, next %d, after reading %d bytes", table.Total, table.Next, file.read)
+	}
+}
+
+func TestAWorkbookShowsSheetsAndFormattedValues(t *testing.T) {
+	book := excelize.NewFile()
+	defer book.Close()
+	must(book.NewSheet("Secret"))
+	must(0, book.SetCellStr("Secret", "B2", "007"))
+	must(0, book.SetSheetVisible("Secret", false))
+	must(0, book.SetSheetRow("Sheet1", "A1", &[]any{1234.5, 0.319, time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC), true, 0.1 + 0.2}))
+	for at, style := range map[string]excelize.Style{"A1": {CustomNumFmt: new(`"$"#,##0.00`)}, "B1": {NumFmt: 10}, "C1": {NumFmt: 14}} {
+		must(0, book.SetCellStyle("Sheet1", at, at, must(book.NewStyle(&style))))
+	}
+	data := must(book.WriteToBuffer()).String()
+
+	first := show[*Table](t, "a.xlsx", data, Options{})
+	wantRows(t, first, []string{"$1,234.50", "31.90%", "2026-01-02", "TRUE", "0.3"})
+	if len(first.Sheets) != 2 || first.Sheets[0].Hidden || !first.Sheets[1].Hidden || first.Sheets[1].Name != "Secret" {
+		t.Errorf("sheets are %+v", first.Sheets)
+	}
+	wantRows(t, show[*Table](t, "a.xlsx", data, Options{Sheet: 2}), nil, []string{"", "007"})
+}
+
+// Libraries that agents use, such as openpyxl, save formulas without results.
+func TestAWorkbookShowsAFormulaThatHasNoResult(t *testing.T) {
+	p := render(t, fileOf("a.xlsx", workbookOf(
+		`<row><c><f>SUM(B1:B9)</f><v/></c><c><f>1+1</f><v>2</v></c><c t="s"><v>0</v></c><c t="inlineStr"><is><t>in</t></is></c></row>`,
+		`<si><r><t>ri</t></r><r><t>ch</t></r><rPh><t>hint</t></rPh></si>`)), Options{})
+	wantRows(t, bodyOf[*Table](t, p), []string{"=SUM(B1:B9)", "2", "rich", "in"})
+	wantText(t, notesOf(p), "without their results")
+}
+
+func TestADamagedSheetIsNotTakenForAShortOne(t *testing.T) {
+	p := render(t, fileOf("a.xlsx", workbookOf(`<row><c><v>1</v></c></row><row><c><v>2<<`, "")), Options{})
+	wantRows(t, bodyOf[*Table](t, p), []string{"1"})
+	wantText(t, notesOf(p), "after row 1", "damaged")
+}
+
+func TestListingsShowNamesAndReadNoContents(t *testing.T) {
+	listed := show[*Table](t, "a.zip", zipOf(map[string]string{"../up": "12345", "b/": ""}), Options{})
+	wantText(t, fmt.Sprint(cellsOf(listed)), "../up 5 B", "b/")
+
+	var out bytes.Buffer
+	w := tar.NewWriter(&out)
+	must(0, w.WriteHeader(&tar.Header{Name: "big", Size: 8 << 20}))
+	must(w.Write(make([]byte, 8<<20)))
+	must(0, w.WriteHeader(&tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: "big"}))
+	must(0, w.Close())
+	file := fileOf("a.tar", out.String())
+	wantText(t, fmt.Sprint(cellsOf(bodyOf[*Table](t, render(t, file, Options{})))), "big 8.0 MiB", "link → big")
+	if file.read > 2<<20 {
+		t.Errorf("read %d bytes", file.read)
+	}
+}
