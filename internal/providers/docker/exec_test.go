@@ -16,6 +16,7 @@ func TestCommands(t *testing.T) {
 		"may leave a server running":              leaveServers,
 		"die at their timeout whatever they do":   dieAtTheirTimeout,
 		"go on after a pause":                     goOnAfterAPause,
+		"may print a gibibyte":                    printAGibibyte,
 	}.run(t)
 }
 
@@ -43,6 +44,13 @@ func leaveServers(t *testing.T, engine *dockertest.Engine) {
 	pid := b.sh("sleep 3600 & echo $!")
 	b.sh("timeout 2 yes & true")
 	b.sh("kill -0 " + pid)
+}
+
+func printAGibibyte(t *testing.T, engine *dockertest.Engine) {
+	result := create(t, engine, docker.Options{}).exec("dd if=/dev/zero bs=1M count=1024; exit 3")
+	equal(t, "bytes kept", len(result.Stdout), lifecycle.MaxOutput)
+	equal(t, "truncated", result.Truncated, true)
+	equal(t, "exit code", result.ExitCode, 3)
 }
 
 func dieAtTheirTimeout(t *testing.T, engine *dockertest.Engine) {

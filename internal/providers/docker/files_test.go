@@ -8,9 +8,13 @@ import (
 	"io"
 	"maps"
 	"math"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/docker"
@@ -26,6 +30,7 @@ func TestFiles(t *testing.T) {
 		"may have any byte in their names":        takeAnyName,
 		"are restored as the sandbox's user":      areRestoredAsTheUser,
 		"stay whole when the dashboard hangs up":  stayWhole,
+		"may be sockets, which are only noted":    noteSockets,
 	}.run(t)
 }
 
@@ -69,6 +74,9 @@ func areReadInAnyState(t *testing.T, engine *dockertest.Engine) {
 	}
 	b.become(lifecycle.StateDead)
 	expectSampleFiles(b)
+	if err := b.p.Resume(t.Context(), b.id); err == nil || errors.Is(err, lifecycle.ErrSandboxGone) {
+		t.Errorf("resuming a volume with no container: %v", err)
+	}
 	b.expectState(lifecycle.StateDead)
 	found := listed(t, b.p, lifecycle.Digest(b.labels[lifecycle.LabelDigest]))
 	if len(found) != 1 || found[b.id].State != lifecycle.StateDead || !maps.Equal(found[b.id].Labels, b.labels) {
@@ -112,6 +120,21 @@ func surviveSlowDownloads(t *testing.T, engine *dockertest.Engine) {
 	if _, err := io.ReadAll(big); !errors.Is(err, lifecycle.ErrSandboxGone) {
 		t.Errorf("a download from a deleted sandbox ended with %v", err)
 	}
+}
+
+func noteSockets(t *testing.T, engine *dockertest.Engine) {
+	b := create(t, engine, docker.Options{})
+	b.sh("mkdir run; echo kept >run/file")
+	// Busybox cannot make a socket, so it is put in the volume from outside.
+	volume, err := engine.Client.VolumeInspect(t.Context(), string(b.id), client.VolumeInspectOptions{})
+	must(t, err)
+	must(t, syscall.Mknod(filepath.Join(volume.Volume.Mountpoint, "run", "socket"), syscall.S_IFSOCK|0o666, 0))
+	equal(t, "listed as", b.list(at("run"))[1].Type, lifecycle.TypeOther)
+	_, err = b.Open(t.Context(), at("run/socket"))
+	equal(t, "opening it", lifecycle.CodeOf(err), lifecycle.CodeInvalid)
+	saved := b.export()
+	equal(t, "saved as", saved["run/socket"].Type, lifecycle.TypeOther)
+	equal(t, "the file beside it", saved["run/file"].Content, "kept\n")
 }
 
 func takeAnyName(t *testing.T, engine *dockertest.Engine) {

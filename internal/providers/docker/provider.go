@@ -87,7 +87,8 @@ func (p *Provider) bring(ctx context.Context, id lifecycle.SandboxID, arrived fu
 	case err != nil || arrived(box.State):
 		return err
 	case box.State == lifecycle.StateDead:
-		return errDead
+		// Not ErrSandboxGone, on which the core would give the volume up unsaved.
+		return errors.New("its container was removed, and only its volume is left")
 	}
 	if err = change(box); err == nil {
 		return nil
@@ -167,5 +168,5 @@ func (p *Provider) Changes(ctx context.Context, changed func(lifecycle.SandboxID
 	}
 }
 
-// errDead is the answer to anything but reading, when only the volume is left.
+// errDead is the answer to a command or a change of files, when only the volume is left.
 var errDead = fmt.Errorf("its container was removed: %w", lifecycle.ErrSandboxGone)

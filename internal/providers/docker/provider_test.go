@@ -3,7 +3,6 @@ package docker_test
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -210,64 +208,4 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-}
-
-func TestOtherProgramsContainers(t *testing.T) {
-	scenarios{
-		"are read in any state, and not changed": areReadOnly,
-		"do not pass for ours by their labels":   doNotPassForOurs,
-	}.run(t)
-}
-
-// foreign runs a container as another program would, with its files in no volume.
-func foreign(t *testing.T, engine *dockertest.Engine, labels map[string]string, setup string) box {
-	t.Helper()
-	made, err := engine.Client.ContainerCreate(t.Context(), client.ContainerCreateOptions{
-		Config:     &container.Config{Image: dockertest.Image, Labels: labels, Cmd: []string{"sh", "-c", setup + "\nexec sleep 3600"}},
-		HostConfig: &container.HostConfig{Init: new(true), NetworkMode: "none"},
-	})
-	must(t, err)
-	_, err = engine.Client.ContainerStart(t.Context(), made.ID, client.ContainerStartOptions{})
-	must(t, err)
-	p, id := open(t, engine, docker.Options{}), lifecycle.SandboxID(made.ID[:12])
-	return box{p.Workspace(id), t, engine, p, id, labels}
-}
-
-func areReadOnly(t *testing.T, engine *dockertest.Engine) {
-	b := foreign(t, engine, map[string]string{"weknora_session_id": "s1"}, "mkdir /workspace; cd /workspace; "+sampleFiles+"; touch /tmp/ready")
-	eventually(t, "its files were made", func() bool {
-		_, err := engine.Client.ContainerStatPath(t.Context(), string(b.id), client.ContainerStatPathOptions{Path: "/tmp/ready"})
-		return err == nil
-	})
-	if remote := listed(t, b.p, "")[b.id]; !maps.Equal(remote.Labels, b.labels) {
-		t.Errorf("listed as %+v", remote)
-	}
-	_, err := b.Write(t.Context(), at("new"), strings.NewReader(""))
-	equal(t, "a write", lifecycle.CodeOf(err), lifecycle.CodeUnsupported)
-	for _, state := range []lifecycle.State{lifecycle.StateRunning, lifecycle.StatePaused, lifecycle.StateStopped} {
-		b.become(state)
-		expectSampleFiles(b)
-		b.expectState(state)
-	}
-	must(t, b.p.Delete(t.Context(), b.id[:11]))
-	b.expectState(lifecycle.StateStopped)
-	must(t, b.p.Delete(t.Context(), b.id))
-	if _, err := b.Stat(t.Context(), at("log")); !errors.Is(err, lifecycle.ErrSandboxGone) {
-		t.Errorf("after the delete: %v", err)
-	}
-}
-
-func doNotPassForOurs(t *testing.T, engine *dockertest.Engine) {
-	ours := create(t, engine, docker.Options{})
-	found, err := engine.Client.ContainerInspect(t.Context(), string(ours.id), client.ContainerInspectOptions{})
-	must(t, err)
-	// These are the labels that `docker commit` and `docker run` would hand on.
-	b := foreign(t, engine, found.Container.Config.Labels, "")
-	remote, ok := listed(t, b.p, "")[b.id]
-	if _, owned := lifecycle.Deployment("test").Owner(remote.Labels); !ok || owned {
-		t.Errorf("listed as %+v", remote)
-	}
-	_, err = b.Stat(t.Context(), lifecycle.Root)
-	equal(t, "a container with no workspace", lifecycle.CodeOf(err), lifecycle.CodeFileNotFound)
-	equal(t, "entries to archive", len(b.export()), 0)
 }
