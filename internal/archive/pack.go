@@ -184,7 +184,7 @@ func (p *packer) copy(member io.Writer, content io.Reader, stated int64) error {
 		if p.contents.Bytes += int64(n); p.contents.Bytes > p.limits.size {
 			return p.tooBig()
 		}
-		if _, err := member.Write(p.buffer[:n]); err != nil || readErr == io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
+		if _, err := member.Write(p.buffer[:n]); err != nil || readErr == io.EOF {
 			return err
 		}
 		if err := cmp.Or(readErr, p.ctx.Err()); err != nil {

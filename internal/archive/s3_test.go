@@ -106,11 +106,11 @@ func s3LeavesNothing(t *testing.T, s3 archive.S3) {
 func s3Outage(t *testing.T, s3 archive.S3) {
 	tree := pt.TreeOf(pt.File("a.bin", noise(1<<20)))
 	saved := save(t, open(t, archive.Options{S3: &s3}), tree)
-	answer := func(status int) func(*http.Response) {
-		return func(response *http.Response) {
+	answering := func(status int) *archive.Archiver {
+		return through(t, s3, func(response *http.Response) {
 			_ = response.Body.Close()
 			response.StatusCode, response.Header, response.Body = status, http.Header{}, http.NoBody
-		}
+		})
 	}
 	cut := through(t, s3, func(response *http.Response) {
 		response.Body = struct {
@@ -121,13 +121,13 @@ func s3Outage(t *testing.T, s3 archive.S3) {
 	wrongKey, wrongBucket := s3, s3
 	wrongKey.SecretKey, wrongBucket.Bucket = "wrong-secret", "no-such-bucket"
 	for _, a := range []*archive.Archiver{
-		cut, through(t, s3, answer(http.StatusNotFound)), open(t, archive.Options{S3: &wrongKey}), open(t, archive.Options{S3: &wrongBucket}),
+		cut, answering(http.StatusNotFound), open(t, archive.Options{S3: &wrongKey}), open(t, archive.Options{S3: &wrongBucket}),
 	} {
 		wantCode(t, restoreError(t, a, saved), lifecycle.CodeProviderUnavailable, "archive storage")
 	}
 	_, err := open(t, archive.Options{S3: &wrongKey}).Save(t.Context(), "a-1", tree)
 	wantCode(t, err, lifecycle.CodeProviderUnavailable, "signature")
-	_, err = through(t, s3, answer(http.StatusInsufficientStorage)).Save(t.Context(), "a-1", tree)
+	_, err = answering(http.StatusInsufficientStorage).Save(t.Context(), "a-1", tree)
 	wantCode(t, err, lifecycle.CodeDiskFull, "full")
 }
 
