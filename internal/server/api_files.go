@@ -79,7 +79,7 @@ func (s *Server) apiWrite(c *call, in *PathParams) (writtenJSON, error) {
 	if err != nil {
 		return writtenJSON{}, err
 	}
-	if err := checkWholeFile(c.Request().Header); err != nil {
+	if err := checkWholeFile(in.Path, c.Request().Header); err != nil {
 		return writtenJSON{}, err
 	}
 	ctx, done := s.transfer(c)
@@ -88,10 +88,12 @@ func (s *Server) apiWrite(c *call, in *PathParams) (writtenJSON, error) {
 	return writtenJSON{entryJSON(entry), resolutionJSON(res)}, revokedOr(ctx, err)
 }
 
-// checkWholeFile refuses a body that, stored as it is, would not be the file that was meant.
-func checkWholeFile(h http.Header) error {
+// checkWholeFile refuses a write that, done as it is, would not give the file that was meant.
+func checkWholeFile(path string, h http.Header) error {
 	const remedy = "Send the whole file as the body, as curl -T does."
 	switch {
+	case strings.HasSuffix(path, "/"):
+		return lifecycle.Invalid("path ends in a slash, and so names a folder").WithRemedy("Add the file's name. Folders are made as needed.")
 	case strings.HasPrefix(strings.ToLower(h.Get("Content-Type")), "multipart/form-data"):
 		return lifecycle.Invalid("the body is a multipart form").WithRemedy(remedy)
 	case h.Get("Content-Range") != "":

@@ -64,6 +64,7 @@ func TestAPIBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{"PUT " + s + "/file", "x", "path"},
 		{"PUT " + s + "/file?path=a.txt", "x", "/workspace"},
 		{"PUT " + s + "/file?path=/workspace", "x", "path"},
+		{"PUT " + s + "/file?path=/workspace/reports/", "x", "slash"},
 		{"PUT " + s + "/file?path=/workspaces/a", "x", "/workspace"},
 		{"PUT " + s + "/file?path=/workspace/../a", "x", ".."},
 		{"PUT " + s + "/file?path=/workspace/a%00", "x", "NUL"},
