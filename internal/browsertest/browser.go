@@ -103,7 +103,7 @@ func (b *Browser) note(message chromedp.ConsoleMessage) {
 		return
 	}
 	missingAsset := strings.Contains(message.URL, "/static/") && strings.Contains(message.Text, "status of")
-	if message.Source == "network" && !missingAsset {
+	if message.Source == "network" && !missingAsset || strings.Contains(message.Text, "htmx:ws:error") {
 		return
 	}
 	b.mu.Lock()

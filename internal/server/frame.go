@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -23,7 +24,7 @@ func (s *Server) frameRoutes() {
 func (s *Server) pageContext(c *call) context.Context {
 	frame := templates.Frame{
 		Base: s.base, Path: c.Request().URL.EscapedPath(), Query: c.QueryParams(), Now: s.core.Now(),
-		Version: s.version, Deployment: s.core.Deployment(), Notice: c.takeNotice(), Demo: s.demoBar(c.who),
+		Version: s.version, Deployment: s.core.Deployment(), Notice: c.takeNotice(), Demo: s.demoBar(c),
 	}
 	frame.Seq, _ = c.Get(seqKey).(int64)
 	return templates.WithFrame(c.ctx(), frame)
@@ -34,23 +35,42 @@ func (s *Server) errorPage(c *call, p *problem) error {
 }
 
 // demoBar keeps the tour from those with only some tenants, because it names others.
-func (s *Server) demoBar(who auth.Principal) *templates.DemoBar {
+func (s *Server) demoBar(c *call) *templates.DemoBar {
 	if s.demo == nil {
 		return nil
 	}
 	bar := &templates.DemoBar{}
-	if who.Scope.All {
+	if c.who.Scope.All {
 		for _, step := range s.demo.Tour() {
 			bar.Tour = append(bar.Tour, templates.DemoItem{Title: step.Title, Text: step.Text, Target: step.Path})
 		}
+		if stop := c.tourStop(); stop > 0 && stop <= len(bar.Tour) {
+			bar.Stop = stop
+		}
 	}
-	if who.Can(auth.Manage) {
+	if c.who.Can(auth.Manage) {
 		for _, trouble := range s.demo.Troubles() {
 			bar.Troubles = append(bar.Troubles, templates.DemoItem{Title: trouble.Label, Text: trouble.Text, Target: trouble.ID})
 		}
 	}
 	return bar
 }
+
+// tourStop remembers the stop that a link named, while the viewer looks around.
+func (c *call) tourStop() int {
+	stop := c.QueryParam("tour")
+	if stop != "" && !c.isRefresh() {
+		n, _ := strconv.Atoi(stop) // Anything but a number ends the tour.
+		c.setCookie(tourCookie, strconv.Itoa(n), time.Hour)
+	} else if cookie, err := c.Cookie(c.site.cookieName(tourCookie)); err == nil {
+		stop = cookie.Value
+	}
+	n, _ := strconv.Atoi(stop)
+	return n
+}
+
+// isRefresh reports whether a live page is fetching itself, maybe in another tab.
+func (c *call) isRefresh() bool { return c.Request().Header.Get("Sandboard-Refresh") != "" }
 
 func (s *Server) causeTrouble(c *call) error {
 	path, err := s.demo.Cause(c.ctx(), c.FormValue("trouble"))
@@ -60,7 +80,10 @@ func (s *Server) causeTrouble(c *call) error {
 	return c.done("trouble", path)
 }
 
-const noticeCookie = "notice"
+const (
+	noticeCookie = "sandboard_notice"
+	tourCookie   = "sandboard_tour"
+)
 
 // The cookie holds only a key to these, so nobody can put words on a page with it.
 var notices = map[string]string{
@@ -78,7 +101,7 @@ var notices = map[string]string{
 	"restore":   "The archive is restored.",
 	"purge":     "The archives are purged.",
 	"scan":      "The scan has finished.",
-	"trouble":   "Done. This page shows the trouble.",
+	"trouble":   "There is new trouble. This page shows it.",
 }
 
 // done sends the browser to a page, which confirms the action.
@@ -89,7 +112,7 @@ func (c *call) done(notice, path string) error {
 
 func (c *call) takeNotice() string {
 	cookie, err := c.Cookie(c.site.cookieName(noticeCookie))
-	if err != nil {
+	if err != nil || c.isRefresh() {
 		return ""
 	}
 	c.setCookie(noticeCookie, "", 0)

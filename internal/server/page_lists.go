@@ -1,8 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -11,8 +13,11 @@ import (
 	"github.com/sandboard/sandboard/web/templates"
 )
 
-// listedTenants is how many a filter offers before it becomes a text field.
-const listedTenants = 200
+const (
+	// listedTenants is how many a filter offers before it becomes a text field.
+	listedTenants = 200
+	mostRows      = 200
+)
 
 func (s *Server) listPages() {
 	s.livePage("/sessions", auth.See, s.sessionsPage)
@@ -32,7 +37,15 @@ func oneOf[T ~string](c *call, name string, values ...T) (T, error) {
 	return value, nil
 }
 
-func (c *call) page() db.Paging { return db.Paging{Cursor: c.QueryParam("cursor")} }
+// page takes a limit that is out of range as the nearest that is allowed, and one
+// that is no number as the default.
+func (c *call) page() db.Paging {
+	limit, err := strconv.Atoi(c.QueryParam("limit"))
+	if err != nil {
+		limit = db.DefaultLimit
+	}
+	return db.Paging{Cursor: c.QueryParam("cursor"), Limit: min(max(limit, 1), mostRows)}
+}
 
 func listing[T any](page db.Page[T]) templates.Listing[T] {
 	return templates.Listing[T]{Items: page.Items, Next: page.Next}
@@ -150,17 +163,20 @@ func (c *call) history() (db.EventQuery, templates.EventKind, error) {
 	}, kind, err
 }
 
+// feedQuery reads the filter of the events page, which its socket shares.
+func (c *call) feedQuery() (db.EventQuery, templates.EventsView, error) {
+	query, kind, badKind := c.history()
+	only, badType := oneOf(c, "type", lifecycle.EventTypes()...)
+	if query.Tenant = field[lifecycle.Tenant](c, "tenant"); only != "" {
+		query.Types = []lifecycle.EventType{only}
+	}
+	return query, templates.EventsView{Kind: kind, Tenant: query.Tenant, Type: only, PageSize: query.Limit}, cmp.Or(badKind, badType)
+}
+
 func (s *Server) eventsPage(c *call) error {
-	query, kind, err := c.history()
+	query, v, err := c.feedQuery()
 	if err != nil {
 		return err
-	}
-	v := templates.EventsView{Kind: kind, Tenant: field[lifecycle.Tenant](c, "tenant")}
-	if v.Type, err = oneOf(c, "type", lifecycle.EventTypes()...); err != nil {
-		return err
-	}
-	if query.Tenant = v.Tenant; v.Type != "" {
-		query.Types = []lifecycle.EventType{v.Type}
 	}
 	page, err := s.db.Events(c.ctx(), c.who.Scope, query)
 	if err != nil {

@@ -13,10 +13,10 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
-// A live page's socket carries no data. It nudges the page, which then fetches
-// its own URL again, so what it shows passes the same guard as on its first load.
+// Other than the event feed's, a live page's socket carries no data. It nudges the
+// page, which fetches its own URL again and so passes the same guard as at first.
 const (
-	// nudgesPerSecond is shared by all sockets. It bounds what open pages cost,
+	// nudgesPerSecond is shared by many sockets. It bounds what open pages cost,
 	// however many there are and however much happens: each just waits longer.
 	nudgesPerSecond = 100
 	// nudgeGap is the least time between two nudges of one page.
@@ -39,32 +39,52 @@ func (s *Server) livePage(path string, right auth.Right, h handler) {
 }
 
 func (s *Server) liveRoutes() {
-	turns := rate.NewLimiter(nudgesPerSecond, nudgesPerSecond)
+	// A session's own pages never wait behind the lists, which every event changes.
+	lists, sessions, rows := s.newNudger(), s.newNudger(), &feedRows{server: s}
 	s.get("/live", auth.See, func(c *call) error {
-		session := lifecycle.SessionKey{Tenant: lifecycle.Tenant(c.QueryParam("tenant")), ID: lifecycle.SessionID(c.QueryParam("session"))}
-		seen := s.hub.latest()
-		stale := c.QueryParam("after") != strconv.FormatInt(seen, 10)
-		return s.serveSocket(c, func(ctx context.Context, sock *socket) error {
-			for ; ; stale = false {
-				if !stale {
-					if err := s.awaitChange(ctx, c.who.Scope, session, seen); err != nil {
-						return err
-					}
-				}
-				if err := turns.Wait(ctx); err != nil {
-					return err
-				}
-				seen = s.hub.latest()
-				if err := sock.send(nudge); err != nil {
-					return err
-				}
-				select {
-				case <-ctx.Done():
-					return nil
-				case <-time.After(nudgeGap):
-				}
+		if c.QueryParam("feed") != "" {
+			return s.serveFeed(c, rows, lists)
+		}
+		if id := field[lifecycle.SessionID](c, "session"); id != "" {
+			return s.serveNudges(c, sessions, lifecycle.SessionKey{Tenant: field[lifecycle.Tenant](c, "tenant"), ID: id})
+		}
+		return s.serveNudges(c, lists, lifecycle.SessionKey{})
+	})
+}
+
+// nudger shares a budget of nudges among sockets.
+type nudger struct {
+	hub   *hub
+	turns *rate.Limiter
+}
+
+func (s *Server) newNudger() *nudger {
+	return &nudger{s.hub, rate.NewLimiter(nudgesPerSecond, nudgesPerSecond)}
+}
+
+// nudge waits its turn, and returns the latest event that the page is sure to fetch.
+func (n *nudger) nudge(ctx context.Context, sock *socket) (seen int64, err error) {
+	if err := n.turns.Wait(ctx); err != nil {
+		return 0, err
+	}
+	seen = n.hub.latest()
+	return seen, sock.send(nudge)
+}
+
+func (s *Server) serveNudges(c *call, n *nudger, session lifecycle.SessionKey) error {
+	seen := s.hub.latest()
+	current := c.QueryParam("after") == strconv.FormatInt(seen, 10)
+	return s.serveSocket(c, func(ctx context.Context, sock *socket) (err error) {
+		if current {
+			err = s.awaitChange(ctx, c.who.Scope, session, seen)
+		}
+		for err == nil {
+			if seen, err = n.nudge(ctx, sock); err == nil {
+				rest(ctx, nudgeGap)
+				err = s.awaitChange(ctx, c.who.Scope, session, seen)
 			}
-		})
+		}
+		return err
 	})
 }
 

@@ -115,12 +115,32 @@ func (s *Server) sessionPage(c *call) error {
 		return err
 	}
 	v.History, v.Kind = listing(history), kind
+	if v.Plans, err = s.plansInScope(c, history.Items); err != nil {
+		return err
+	}
 	if c.who.Can(auth.ReadAudit) {
 		if v.Lookers, err = s.db.Lookers(c.ctx(), c.key); err != nil {
 			return err
 		}
 	}
 	return c.html(http.StatusOK, templates.SessionPage(v))
+}
+
+// plansInScope tells which of the events' plans the caller may open. One that
+// also touched other tenants is not theirs to see.
+func (s *Server) plansInScope(c *call, events []lifecycle.Event) (map[lifecycle.PlanID]bool, error) {
+	plans := map[lifecycle.PlanID]bool{"": false}
+	for _, event := range events {
+		if _, known := plans[event.Plan]; known {
+			continue
+		}
+		_, err := s.core.Plan(c.ctx(), c.who.Scope, event.Plan)
+		if err != nil && lifecycle.CodeOf(err) != lifecycle.CodePlanNotFound {
+			return nil, err
+		}
+		plans[event.Plan] = err == nil
+	}
+	return plans, nil
 }
 
 func (s *Server) ticketText(c *call) error {

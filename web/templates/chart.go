@@ -47,7 +47,11 @@ type Chart struct {
 	top  int
 }
 
-// NewChart gives each bar the last sample in its time. Samples are oldest first.
+// sampleLasts is how long a sample stands in for those that were not taken.
+const sampleLasts = time.Hour
+
+// NewChart gives each bar the last sample in its time, or else one from shortly
+// before. Samples are oldest first.
 func NewChart(r ChartRange, samples []Fleet, now time.Time) Chart {
 	chart, start, peak := Chart{ChartRange: r, bars: make([]Fleet, r.Bars)}, r.Start(now), 0
 	for _, sample := range samples {
@@ -55,7 +59,13 @@ func NewChart(r ChartRange, samples []Fleet, now time.Time) Chart {
 			chart.bars[i] = sample
 		}
 	}
-	for _, bar := range chart.bars {
+	var last Fleet
+	for i, bar := range chart.bars {
+		if !bar.Time.IsZero() {
+			last = bar
+		} else if start.Add(time.Duration(i)*r.Step).Sub(last.Time) < sampleLasts {
+			chart.bars[i] = last
+		}
 		peak = max(peak, bar.total())
 	}
 	chart.top = axisTop(peak)

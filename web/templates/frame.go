@@ -34,6 +34,8 @@ type DemoBar struct {
 	// Tour is nil while its links would lead the viewer nowhere.
 	Tour     []DemoItem
 	Troubles []DemoItem
+	// Stop is the stop of the tour that the viewer is at, from 1, or else 0.
+	Stop int
 }
 
 // DemoItem is a stop of the tour, whose Target is a path, or a kind of trouble,
@@ -82,6 +84,8 @@ type Page struct {
 	Fluid bool
 	// OwnSearch leaves out the search box of the top bar.
 	OwnSearch bool
+	// feed has new events pushed to the page as rows, in place of fetching it again.
+	feed bool
 }
 
 type frameKey struct{}

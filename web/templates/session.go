@@ -23,6 +23,8 @@ type SessionView struct {
 	Archives  []lifecycle.Archive
 	History   Listing[lifecycle.Event]
 	Kind      EventKind
+	// Plans says which plans of the history the viewer may open.
+	Plans map[lifecycle.PlanID]bool
 	// Milestones are the latest key events, newest first, whichever history is shown.
 	Milestones []lifecycle.Event
 	Lookers    []auth.Looker

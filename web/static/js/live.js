@@ -1,7 +1,9 @@
-// Live pages. The socket only says that something changed; the page then
-// fetches its own URL and morphs each [data-live] region, which keeps ticks,
-// typed text, focus and scroll. A region waits while something in it is open.
+// Live pages. The socket says that something changed; the page then fetches its
+// own URL and morphs each [data-live] region, which keeps ticks, typed text, focus
+// and scroll. A region waits while something in it is open. The event feed's
+// socket brings the new rows themselves.
 {
+  const mostRows = 200;
   const status = () => document.getElementById("connection");
   const show = (state, text) => {
     if (!status() || status().dataset.state === state) return;
@@ -10,18 +12,34 @@
   };
 
   const occupied = "details[open], dialog[open], [aria-busy]";
-  const inUse = (list) => list.matches(":hover") || list.querySelector(":checked, :focus-visible");
+  const canHover = matchMedia("(hover: hover)"); // A finger's last touch counts as :hover for ever.
+  const selecting = (list) => !getSelection().isCollapsed && getSelection().containsNode(list, true);
+  const inUse = (list) => (canHover.matches && list.matches(":hover")) || list.querySelector(":checked, :focus-visible") || selecting(list);
+
+  // held means that the page is not as the server has it, and late names the rows that are out of place.
+  let held = false;
+  const late = new Set();
+  const tellLate = () => {
+    const note = document.getElementById("held");
+    note.hidden = late.size === 0;
+    note.textContent = `${late.size} new, at the end of the list while you use it`;
+  };
 
   // Rows must not move while someone points at them or picks among them. Those
   // on the page keep their places, and new ones join at the end.
+  const join = (list, rows) => {
+    for (const row of rows.slice(0, Math.max(0, mostRows - list.children.length))) {
+      list.append(row);
+      late.add(row.id);
+    }
+  };
   const keepOrder = (list, fresh) => {
     const arrivals = new Map([...fresh.children].map((row) => [row.id, row]));
     const kept = [...list.children].map((row) => arrivals.get(row.id) ?? row.cloneNode(true));
-    const added = [...arrivals.values()].filter((row) => !kept.includes(row));
-    fresh.replaceChildren(...kept, ...added.slice(0, Math.max(0, 200 - kept.length)));
+    fresh.replaceChildren(...kept);
+    join(fresh, [...arrivals.values()].filter((row) => !kept.includes(row)));
   };
 
-  let held = false;
   const merge = async (page) => {
     held = false;
     for (const region of document.querySelectorAll("[data-live]")) {
@@ -34,6 +52,8 @@
       for (const list of lists) keepOrder(list, page.getElementById(list.id));
       await htmx.swap({ sourceElement: region, target: region, swap: "outerMorph", text: fresh.outerHTML });
     }
+    if (!held) late.clear();
+    showPushed();
   };
 
   let fetching = false;
@@ -46,7 +66,7 @@
       wanted = false;
       const url = location.href.split("#")[0];
       try {
-        const response = await fetch(url, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30000) });
+        const response = await fetch(url, { headers: { Accept: "text/html", "Sandboard-Refresh": "true" }, signal: AbortSignal.timeout(30000) });
         // The sign-in has ended, or the page has gone: show what the server says.
         if (response.redirected || [401, 403, 404].includes(response.status)) return location.reload();
         const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -58,17 +78,64 @@
     fetching = false;
   };
 
+  // Pushed rows are kept, because a refresh that was under way may not have them.
+  let pushed = [];
+  const seq = (row) => Number(row.dataset.seq);
+  const showPushed = () => {
+    const list = document.getElementById("events");
+    if (list && pushed.length > 0) {
+      const newest = Math.max(...[...list.children].map(seq));
+      const rows = pushed.filter((row) => seq(row) > newest).map((row) => row.cloneNode(true));
+      if (held || inUse(list)) {
+        held = true;
+        join(list, rows);
+      } else {
+        list.prepend(...rows.reverse());
+        trim(list);
+      }
+    }
+    tellLate();
+  };
+
+  // The next page starts below the last row that stays.
+  const trim = (list) => {
+    const size = Number(list.closest("[data-page-size]").dataset.pageSize);
+    if (list.children.length <= size) return;
+    const next = document.querySelector(".pager [rel=next]");
+    if (!next) return void refresh();
+    while (list.children.length > size) list.lastElementChild.remove();
+    const url = new URL(next.href);
+    url.searchParams.set("cursor", seq(list.lastElementChild));
+    next.setAttribute("href", url.pathname + url.search);
+  };
+
+  document.addEventListener("htmx:ws:before:message:incoming", (event) => {
+    if (event.target !== status()) return;
+    event.preventDefault();
+    const { data } = event.detail.message;
+    if (!data.startsWith("<")) return void refresh();
+    const rows = Object.assign(document.createElement("template"), { innerHTML: data }).content.children;
+    pushed = [...pushed.filter((row) => seq(row) < seq(rows[0])), ...rows].slice(-mostRows);
+    if (document.getElementById("events")) showPushed();
+    else refresh();
+  });
+
   document.addEventListener("htmx:ws:after:connection", ({ target }) => {
     if (target === status()) show("live", "Live");
-  });
-  document.addEventListener("htmx:ws:after:message:incoming", ({ target }) => {
-    if (target === status()) refresh();
   });
   document.addEventListener("htmx:ws:close", ({ target, detail }) => {
     if (target !== status() || detail.reason !== "closed" || detail.code === 1000) return;
     show("lost", "Reconnecting…");
     // A refused socket does not say why, but the page's own URL does.
     if (!document.hidden) refresh();
+  });
+
+  // Another filter is another list.
+  document.addEventListener("htmx:before:swap", ({ target }) => {
+    if (!target.matches("form.filters") || !status()) return;
+    pushed = [];
+    late.clear();
+    tellLate();
   });
 
   // Put held rows in order once they are let go.

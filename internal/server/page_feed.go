@@ -1,0 +1,104 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/web/templates"
+)
+
+// feedGap gathers what happens in a busy moment into one message.
+const feedGap = 100 * time.Millisecond
+
+// feedRows renders each event's row once, for all sockets. An event's slot is
+// its number modulo the size, so old rows go as new ones come.
+type feedRows struct {
+	server *Server
+	slots  [hubKeeps]atomic.Pointer[feedRow]
+}
+
+type feedRow struct {
+	seq  int64
+	html func() ([]byte, error)
+}
+
+func (f *feedRows) of(event *lifecycle.Event) ([]byte, error) {
+	slot := &f.slots[event.Seq%hubKeeps]
+	row := slot.Load()
+	if row == nil || row.seq != event.Seq {
+		row = f.newRow(*event)
+		slot.Store(row)
+	}
+	return row.html()
+}
+
+// newRow renders for nobody, so that the row cannot depend on who sees it first.
+func (f *feedRows) newRow(event lifecycle.Event) *feedRow {
+	return &feedRow{event.Seq, sync.OnceValues(func() ([]byte, error) {
+		var html bytes.Buffer
+		ctx := templates.WithFrame(context.Background(), templates.Frame{Base: f.server.base, Now: f.server.core.Now()})
+		err := templates.FeedRow(event).Render(ctx, &html)
+		return html.Bytes(), err
+	})}
+}
+
+// serveFeed pushes the rows of the events page, oldest first. A page that is too
+// far behind to be worth catching up row by row is nudged instead.
+func (s *Server) serveFeed(c *call, rows *feedRows, lists *nudger) error {
+	query, _, err := c.feedQuery()
+	if err != nil {
+		return err
+	}
+	after, err := strconv.ParseInt(c.QueryParam("after"), 10, 64)
+	if err != nil || after < 0 {
+		return lifecycle.Invalid("after must be the number of an event")
+	}
+	after = min(after, s.hub.latest())
+	return s.serveSocket(c, func(ctx context.Context, sock *socket) (err error) {
+		var message []byte
+		for ctx.Err() == nil {
+			if s.hub.latest()-after > batchSize {
+				if after, err = lists.nudge(ctx, sock); err != nil {
+					return err
+				}
+			}
+			var batch []news
+			if batch, after, err = s.hub.next(ctx, c.who.Scope, after); err != nil {
+				return err
+			}
+			if message, err = rows.appendMatches(message[:0], batch, query); err != nil {
+				return err
+			}
+			if len(message) > 0 {
+				if err := sock.send(message); err != nil {
+					return err
+				}
+				rest(ctx, feedGap)
+			}
+		}
+		return nil
+	})
+}
+
+func (f *feedRows) appendMatches(message []byte, batch []news, q db.EventQuery) ([]byte, error) {
+	for i := range batch {
+		event := &batch[i].Event
+		if q.Tenant != "" && event.Session.Tenant != q.Tenant || q.Types != nil && !slices.Contains(q.Types, event.Type) ||
+			q.SkipRoutine && event.Type.Routine() || q.Trouble && !event.Type.Trouble() {
+			continue
+		}
+		row, err := f.of(event)
+		if err != nil {
+			return nil, err
+		}
+		message = append(message, row...)
+	}
+	return message, nil
+}

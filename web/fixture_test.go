@@ -1,0 +1,187 @@
+package web_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/browsertest"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/providers/local"
+	"github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/web/templates"
+)
+
+var byTester = lifecycle.Cause{Actor: servertest.Tester, Reason: "set up by the test"}
+
+// fleet is the application on a local provider that can be made to fail, with
+// a clock that can be put forward.
+type fleet struct {
+	*servertest.App
+	t      *testing.T
+	local  lifecycle.Provider
+	faults *providertest.Faulty
+	ahead  atomic.Int64
+}
+
+func start(t *testing.T, adjust ...func(*servertest.Options)) *fleet {
+	t.Helper()
+	provider, err := local.New(local.Options{Dir: t.TempDir()})
+	f := &fleet{t: t, local: provider}
+	f.must(err)
+	f.faults = providertest.NewFaulty(provider)
+	opts := servertest.Options{
+		Providers: []lifecycle.NamedProvider{{Name: "local", Provider: f.faults.Provider, CostPerHour: 0.5}},
+		Now:       func() time.Time { return time.Now().Add(time.Duration(f.ahead.Load())) },
+	}
+	for _, change := range adjust {
+		change(&opts)
+	}
+	f.App = servertest.Start(t, opts)
+	return f
+}
+
+func watching(allowReclaim bool) func(*servertest.Options) {
+	return func(opts *servertest.Options) {
+		opts.Providers[0].Watch = &lifecycle.Watch{TenantLabel: "org", SessionLabel: "chat", UserLabel: "who", AllowReclaim: allowReclaim}
+	}
+}
+
+func (f *fleet) must(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+// working makes a session with a sandbox and one file.
+func (f *fleet) working(tenant, id string) lifecycle.SessionKey {
+	f.t.Helper()
+	key := f.Session(tenant, id, id+"@"+tenant+".example", "Work on "+id)
+	f.Write(key, "notes.txt", "notes of "+id)
+	return key
+}
+
+func (f *fleet) many(tenant string, n int) (keys []lifecycle.SessionKey) {
+	f.t.Helper()
+	for i := range n {
+		keys = append(keys, f.working(tenant, fmt.Sprintf("job-%03d", i)))
+	}
+	return keys
+}
+
+func (f *fleet) session(key lifecycle.SessionKey) lifecycle.Session {
+	f.t.Helper()
+	session, err := f.Core.Session(f.t.Context(), key)
+	f.must(err)
+	return session
+}
+
+// plant creates a sandbox behind the application's back.
+func (f *fleet) plant(labels lifecycle.Labels) lifecycle.SandboxID {
+	f.t.Helper()
+	remote, err := f.local.Create(f.t.Context(), lifecycle.CreateRequest{Labels: labels})
+	f.must(err)
+	return remote.ID
+}
+
+func (f *fleet) stray(key lifecycle.SessionKey) lifecycle.SandboxID {
+	f.t.Helper()
+	return f.plant(f.Core.Deployment().Labels(lifecycle.Session{Key: key}, "stray"))
+}
+
+func (f *fleet) orphan(tenant, id string) lifecycle.SandboxID {
+	f.t.Helper()
+	key := f.Session(tenant, id, "", "")
+	f.must(errorOf(f.Core.End(f.t.Context(), key, false, byTester)))
+	f.until("the session has ended", func() bool { return !f.session(key).Unfinished() })
+	return f.stray(key)
+}
+
+// lose removes a session's sandbox at the provider.
+func (f *fleet) lose(key lifecycle.SessionKey) {
+	f.t.Helper()
+	f.must(f.local.Delete(f.t.Context(), f.session(key).Sandbox))
+}
+
+func (f *fleet) scan() {
+	f.t.Helper()
+	f.must(errorOf(f.Core.Scan(f.t.Context())))
+}
+
+func (f *fleet) until(what string, met func() bool) {
+	f.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !met(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// submit sends a form as the admin, and returns the page that it leads to.
+func (f *fleet) submit(path string, pairs ...string) string {
+	f.t.Helper()
+	return f.Admin.Form(path, pairs...).Want(http.StatusSeeOther).Header.Get("Location")
+}
+
+func (f *fleet) plan(path string) lifecycle.Plan {
+	f.t.Helper()
+	plan, err := f.Core.Plan(f.t.Context(), lifecycle.AllTenants(), lifecycle.PlanID(path[strings.LastIndex(path, "/")+1:]))
+	f.must(err)
+	return plan
+}
+
+// apply carries a plan out with archives, and waits for it.
+func (f *fleet) apply(path, reason string) {
+	f.t.Helper()
+	f.submit(path, "reason", reason, "archive", "true", "confirm", templates.Confirmation(f.plan(path)))
+	f.until("the plan is done", func() bool { return f.plan(path).State == lifecycle.PlanDone })
+}
+
+func (f *fleet) reclaim(key lifecycle.SessionKey, reason string) (plan string) {
+	f.t.Helper()
+	plan = f.submit("/plans", "action", "reclaim", "pick", "session", "session", key.String())
+	f.apply(plan, reason)
+	return plan
+}
+
+// browse signs a new browser in as the admin, and opens a live page.
+func (f *fleet) browse(path string) *browsertest.Browser {
+	f.t.Helper()
+	b := browsertest.New(f.t)
+	b.Open(f.AdminLink())
+	f.visit(b, path)
+	return b
+}
+
+func (f *fleet) visit(b *browsertest.Browser, path string) {
+	f.t.Helper()
+	if status := b.Open(f.PublicURL() + path); status != http.StatusOK {
+		f.t.Fatalf("%s: status %d", path, status)
+	}
+	b.WaitLive()
+}
+
+func row(key lifecycle.SessionKey) string { return fmt.Sprintf(`[id="session-%s"]`, key) }
+
+// expect fails the test unless a JavaScript expression has a value right now.
+func expect[T comparable](t *testing.T, b *browsertest.Browser, expression string, want T) {
+	t.Helper()
+	if got := browsertest.Eval[T](b, expression); got != want {
+		t.Errorf("%s = %v, want %v", expression, got, want)
+	}
+}
+
+// mark sets a variable that a reload would lose.
+func mark(b *browsertest.Browser) { browsertest.Eval[bool](b, "window.marked = true") }
+
+func expectNoReload(t *testing.T, b *browsertest.Browser) {
+	t.Helper()
+	expect(t, b, "window.marked === true", true)
+}

@@ -1,0 +1,203 @@
+package web_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/browsertest"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/web/templates"
+)
+
+func TestRowsCountsAndHistoryAreLive(t *testing.T) {
+	f := start(t)
+	b := f.browse("/sessions")
+	b.WaitText("#results", "No sessions yet")
+	mark(b)
+	key := f.working("acme", "first")
+	b.WaitText(row(key), "Running")
+	f.must(errorOf(f.Core.Pause(t.Context(), key, byTester)))
+	b.WaitText(row(key), "Paused")
+	expectNoReload(t, b)
+
+	f.visit(b, "/")
+	b.WaitText("#overview", "Nothing needs attention")
+	f.stray(key)
+	f.scan()
+	b.WaitText("#attention", "1 duplicate sandbox")
+	b.WaitText("#figures", "$365")
+
+	f.visit(b, templates.SessionPath(key))
+	f.Write(key, "report.csv", "a,b")
+	b.WaitText("#history", "/workspace/report.csv was written")
+	b.WaitText("#session-header", "Running")
+
+	f.visit(b, "/events?tenant=acme")
+	f.working("globex", "elsewhere")
+	f.working("acme", "second")
+	b.WaitText("#events", "acme/second")
+	if text := b.Text("#events"); strings.Contains(text, "globex") {
+		t.Errorf("a live update dropped the filter:\n%s", text)
+	}
+}
+
+func TestPageCatchesUpAfterARestartAndAHiddenTab(t *testing.T) {
+	f := start(t)
+	b := f.browse("/sessions")
+	mark(b)
+
+	f.Stop()
+	b.WaitText("#connection", "Reconnecting")
+	missed := f.working("acme", "while-down")
+	f.Restart()
+	b.WaitLive()
+	b.WaitText(row(missed), "Running")
+
+	// Headless Chromium never hides a tab, so the page is told as a browser would tell it.
+	const hide = `Object.defineProperty(document, "hidden", {value: %t, configurable: true}), document.dispatchEvent(new Event("visibilitychange"))`
+	browsertest.Eval[bool](b, fmt.Sprintf(hide, true))
+	b.WaitGone(`#connection[data-state="live"]`)
+	missed = f.working("acme", "while-hidden")
+	browsertest.Eval[bool](b, fmt.Sprintf(hide, false))
+	b.WaitLive()
+	b.WaitText(row(missed), "Running")
+	expectNoReload(t, b)
+}
+
+func TestEventsLeaveWorkInProgressAlone(t *testing.T) {
+	f := start(t)
+	var keys []lifecycle.SessionKey
+	for i := range 30 {
+		keys = append(keys, f.Session("acme", fmt.Sprintf("job-%03d", i), "", ""))
+	}
+	b := f.browse("/sessions")
+	top := func(key lifecycle.SessionKey) string {
+		return fmt.Sprintf("document.querySelector(%q).getBoundingClientRect().top", row(key))
+	}
+
+	t.Log("rows stay under the pointer, and take their places once it leaves")
+	b.Hover(row(keys[25]))
+	before := browsertest.Eval[float64](b, top(keys[25]))
+	arrival := f.Session("acme", "job-new", "", "")
+	b.WaitFor(row(arrival))
+	b.WaitText("#held", "1 new")
+	expect(t, b, top(keys[25]), before)
+	b.Hover("h1")
+	b.WaitFor(row(arrival) + ":first-child")
+	b.WaitGone("#held")
+
+	t.Log("ticks, text, caret and scroll survive")
+	b.Type("main [name=q]", "job")
+	b.Wait(`location.search === "?q=job"`)
+	b.Click(row(keys[20]) + " [data-tick]")
+	b.Click(row(keys[22]) + " [data-tick]")
+	b.Type("main [name=q]", "job-"+kb.ArrowLeft+kb.ArrowLeft)
+	b.Wait(`location.search === "?q=job-"`)
+	browsertest.Eval[bool](b, "scrollTo(0, 300), true")
+	before = browsertest.Eval[float64](b, top(keys[20]))
+	f.Write(keys[20], "a.txt", "a")
+	b.WaitFor(row(f.Session("acme", "job-newer", "", "")))
+	b.WaitText(row(keys[20]), "Running")
+	expect(t, b, `[...document.querySelectorAll("[data-tick]:checked")].map(e => e.value).join()`, "acme/job-022,acme/job-020")
+	expect(t, b, `document.querySelector("[data-tick-count]").textContent`, "2")
+	expect(t, b, `(e => [e.name, e.value, e.selectionStart].join())(document.activeElement)`, "q,job-,2")
+	expect(t, b, "scrollY", 300)
+	expect(t, b, top(keys[20]), before)
+
+	t.Log("so does an open dialog, while the page behind it goes on")
+	f.visit(b, templates.SessionPath(keys[20]))
+	b.ClickText("Hold…")
+	b.Type("#hold [name=reason]", "half typ")
+	f.Write(keys[20], "b.txt", "b")
+	b.WaitText("#history", "b.txt was written")
+	expect(t, b, `document.activeElement.matches("dialog:modal input") && document.activeElement.value`, "half typ")
+
+	t.Log("and the form of a plan")
+	f.visit(b, f.submit("/plans", "action", "reclaim", "tenant", "acme"))
+	b.Type("[name=reason]", "half typ")
+	b.Click("[name=archive]")
+	browsertest.Eval[bool](b, `document.querySelector("#facts dt").textContent = "stale", true`)
+	f.Session("acme", "one-more", "", "")
+	b.WaitText("#facts", "Sandboxes")
+	expect(t, b, `(f => [f.reason.value, f.archive.checked].join())(document.forms.apply)`, "half typ,false")
+}
+
+func TestSelectAllMeansTheRowsThatWereShown(t *testing.T) {
+	f := start(t)
+	keys := f.many("acme", 25)
+	b := f.browse("/sessions?tenant=acme&limit=10")
+	b.Click("[data-tick-all]")
+	late := f.working("acme", "late")
+	b.WaitText(row(late), "Running")
+	b.WaitText("#results-head", "Reclaim all 26 matches")
+	b.ClickText("Reclaim ticked…")
+
+	b.WaitText("h1", "Reclaim 10 sandboxes")
+	b.Type("[name=reason]", "ticket 7")
+	b.Type("[name=confirm]", "reclaim 10"+kb.Enter)
+	b.WaitText("#facts", "10 of 10 done")
+	for i, key := range append(keys, late) {
+		if shown := i >= 15 && key != late; f.session(key).IsBound() == shown {
+			t.Errorf("%s: shown and ticked %t, but state %s", key, shown, f.session(key).State())
+		}
+	}
+
+	f.visit(b, "/sessions?tenant=acme&limit=10")
+	b.ClickText("Reclaim all 26 matches…")
+	b.WaitText("h1", "Reclaim 16 sandboxes")
+}
+
+func TestSocketNudgesOnlyForWhatThePageMaySee(t *testing.T) {
+	f := start(t)
+	mine, other := f.Session("acme", "mine", "", ""), f.Session("acme", "other", "", "")
+	hidden := f.Session("globex", "hidden", "", "")
+	viewer := f.As(auth.Viewer, "acme")
+
+	for query, unrelated := range map[string]lifecycle.SessionKey{"": hidden, "&tenant=acme&session=mine": other} {
+		// A page that is behind is nudged at once, which shows that the socket has caught up.
+		ws, status := viewer.Dial("/live?after=0" + query)
+		if status != http.StatusSwitchingProtocols {
+			t.Fatalf("status %d", status)
+		}
+		nudges := make(chan string, 100)
+		go func() {
+			for {
+				_, message, err := ws.ReadMessage()
+				if err != nil {
+					return
+				}
+				nudges <- string(message)
+			}
+		}()
+		nudged := func(within time.Duration) bool {
+			select {
+			case message := <-nudges:
+				if message != `{"changed":true}` {
+					t.Errorf("the socket carried %s", message)
+				}
+				return true
+			case <-time.After(within):
+				return false
+			}
+		}
+		if !nudged(20 * time.Second) {
+			t.Fatalf("%q: a page that was behind was not nudged", query)
+		}
+		for nudged(time.Second) {
+		}
+		f.Write(unrelated, "a.txt", "a")
+		if nudged(time.Second) {
+			t.Errorf("%q: nudged for %s", query, unrelated)
+		}
+		f.Write(mine, "a.txt", "a")
+		if !nudged(20 * time.Second) {
+			t.Errorf("%q: not nudged for %s", query, mine)
+		}
+	}
+}
