@@ -66,6 +66,32 @@ func (t *turn) candidates() ([]candidate, error) {
 	}
 }
 
+// adoptable leaves out strays whose files are older than the archive that the
+// session would come back from. They become duplicates.
+func (t *turn) adoptable() ([]candidate, error) {
+	found, err := t.candidates()
+	if err != nil || len(found) == 0 || t.session.IsBound() {
+		return found, err
+	}
+	archive, err := t.s.readyArchive(t.ctx, t.session.Key, t.session.Comeback)
+	if err != nil {
+		return found, unless(CodeOf(err) == CodeArchiveNotFound, err)
+	}
+	var fit []candidate
+	for _, c := range found {
+		var changed time.Time
+		if c.remote.ID != t.session.LastSandbox && !c.from(t.session.Attempt) {
+			if changed, err = c.lastChange(t.ctx); err != nil {
+				return nil, err
+			}
+		}
+		if changed.IsZero() || changed.After(archive.Created) {
+			fit = append(fit, c)
+		}
+	}
+	return fit, nil
+}
+
 // discardUnfilled gives up a sandbox that a crashed restore left half filled.
 func (t *turn) discardUnfilled() error {
 	rows, err := t.s.store.SandboxesOf(t.ctx, t.session.Key)

@@ -155,6 +155,7 @@ func (c *change) sighted(provider ProviderName, remote Remote) Sandbox {
 func (c *change) bind(row Sandbox, state State) {
 	c.session.Provider, c.session.Sandbox, c.session.LastSandbox = row.Ref.Provider, row.Ref.ID, row.Ref.ID
 	c.session.Loss, c.session.Attempt, c.session.AttemptAt = "", "", time.Time{}
+	c.session.BusyUntil = time.Time{}
 	row.LastBound, row.Removal, row.Problem = c.now, Removal{}, Problem{}
 	c.putState(row, state)
 }
@@ -163,7 +164,7 @@ func (c *change) bind(row Sandbox, state State) {
 // The caller puts its row afterwards.
 func (c *change) unbind(loss Loss) {
 	c.session.Sandbox, c.session.SandboxState, c.session.Loss = "", "", loss
-	c.session.WakeUntil, c.session.BusyUntil = time.Time{}, time.Time{}
+	c.session.WakeUntil = time.Time{}
 	c.session.Epoch++
 	if c.session.Doing == Pausing || c.session.Doing == Removing {
 		c.rest()

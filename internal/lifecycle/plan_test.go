@@ -156,7 +156,9 @@ func TestReclaimEndsARunningCommand(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		key, id := f.working("acme", "s")
 		command := f.begin(func() error { return f.exec(key, "sleep 3000") })
-		equal(f, "tally", f.reclaim(key).Tally, Tally{Done: 1})
+		plan := f.reclaim(key)
+		f.pass(100 * time.Millisecond)
+		equal(f, "tally", f.plan(plan.ID).Tally, Tally{Done: 1})
 		f.refused(command(), CodeSandboxBusy, "removed")
 		equal(f, "state", f.state(id), StateGone)
 	})

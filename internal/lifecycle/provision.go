@@ -14,7 +14,7 @@ var errCreateCalledOff = errors.New("the create was called off")
 // provision gives an unbound session a running sandbox: one that it already
 // owns if there is any, and otherwise a new one.
 func (t *turn) provision() (Outcome, error) {
-	found, err := t.candidates()
+	found, err := t.adoptable()
 	if err != nil {
 		return "", err
 	}
@@ -222,15 +222,15 @@ func (t *turn) bindFresh(fresh candidate, plain Outcome) (outcome Outcome, err e
 }
 
 var lossNotes = map[Loss]string{
-	LossVanished:  "that one vanished, and there was no archive to restore",
-	LossIdle:      "that one was reaped for idleness, and there was no archive to restore",
+	LossVanished:  "that one vanished, and no archive could be restored",
+	LossIdle:      "that one was reaped for idleness, and no archive could be restored",
 	LossReclaimed: "that one was reclaimed",
 }
 
 // finishCreate settles a create whose caller or process is gone. It adopts the
 // sandbox if there is one, and never makes another.
 func (t *turn) finishCreate() error {
-	found, err := t.candidates()
+	found, err := t.adoptable()
 	if err != nil {
 		return err
 	}

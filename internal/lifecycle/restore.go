@@ -201,6 +201,7 @@ func (t *turn) fill(fresh candidate, archive Archive, saved ArchiveID) error {
 func (t *turn) unpack(fresh candidate, archive Archive) error {
 	ctx, cancel := context.WithTimeout(t.ctx, transferTimeout)
 	defer cancel()
+	t.s.keepRunning(ctx, fresh.backend, fresh.remote.ID, transferTimeout)
 	err := fresh.backend.Provider.Workspace(fresh.remote.ID).Import(ctx, t.s.archiver.Tree(ctx, archive))
 	if CodeOf(err) == CodeInternal {
 		return unavailable("unpack the archive", err)

@@ -1,7 +1,10 @@
 package lifecycle_test
 
 import (
+	"cmp"
+	"context"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -109,5 +112,36 @@ func TestDuplicatesArchiveIsRestoredOnlyWhenAskedFor(t *testing.T) {
 		f.resolve(key, Replaced)
 		f.ok(f.restore(key, f.archives(key)[0].ID))
 		equal(f, "file", f.read(key, "stray.txt"), "stray.txt")
+	})
+}
+
+func TestArchiveOutranksAStrayWithOlderFiles(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.unreadableWhilePaused()
+		key, id := f.working("acme", "s")
+		stray := f.plantFor(key, "stale.txt")
+		f.pass(time.Minute)
+		f.pause(key)
+		f.vanish(id)
+		f.resolve(key, Restored)
+		equal(f, "file", f.read(key, "notes.txt"), "s")
+		f.scan()
+		equal(f, "the stray", f.row(stray).Class, ClassDuplicate)
+	})
+}
+
+func TestArchiveWaitsForAnInterruptedCommandToDie(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		f.faults.Before(pt.OpExec, func(ctx context.Context, _ pt.Call) error {
+			<-ctx.Done()
+			time.Sleep(time.Second)
+			_, err := f.memory.Workspace(id).Write(f.Context(), pt.At("moved.txt"), strings.NewReader("last act"))
+			return cmp.Or(err, ctx.Err())
+		})
+		running := f.begin(func() error { return f.exec(key, "sleep 600") })
+		f.end(key)
+		f.refused(running(), CodeSessionEnded)
+		equal(f, "file", f.read(key, "moved.txt"), "last act")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -35,6 +36,9 @@ func (s *Service) export(ctx context.Context, archive Archive) (Contents, error)
 	if err != nil {
 		return Contents{}, err
 	}
+	if err := s.awaitQuiet(ctx, archive.Session, ref.ID); err != nil {
+		return Contents{}, err
+	}
 	remote, err := b.get(ctx, ref.ID)
 	if err != nil {
 		return Contents{}, err
@@ -49,11 +53,27 @@ func (s *Service) export(ctx context.Context, archive Archive) (Contents, error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
+	s.keepRunning(ctx, b, ref.ID, transferTimeout)
 	contents, err := s.archiver.Save(ctx, archive.ID, b.Provider.Workspace(ref.ID).Export(ctx))
 	if CodeOf(err) == CodeInternal {
 		return Contents{}, unavailable("archive the workspace", err)
 	}
 	return contents, err
+}
+
+// awaitQuiet gives interrupted commands time to die, here and on other replicas:
+// a file that one moves during the walk could be missed in both places.
+func (s *Service) awaitQuiet(ctx context.Context, key SessionKey, id SandboxID) error {
+	for began, try := time.Now(), 0; time.Since(began) < busyFor+heartbeatEvery; try++ {
+		session, err := s.sessionIfAny(ctx, key)
+		if err != nil || session.LastSandbox != id || !s.busy(key) && !s.now().Before(session.BusyUntil) {
+			return err
+		}
+		if err := sleep(ctx, backoff(try, 5*time.Millisecond, 250*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // keep commits a saved archive. A purged session keeps none.

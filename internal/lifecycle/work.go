@@ -133,17 +133,22 @@ func (s *Service) heartbeat(ctx context.Context) error {
 	return nil
 }
 
-// renew moves a provider's own deadline past ours. A failure is only logged:
-// the sandbox would pause early, and the next resolve resumes it.
+// renew moves a provider's own deadline past ours.
 func (s *Service) renew(ctx context.Context, session Session, atLeast time.Duration) {
-	b := s.configured(session.Provider)
-	if b == nil || b.renewer == nil || session.SandboxState != StateRunning {
+	if b := s.configured(session.Provider); b != nil && session.SandboxState == StateRunning {
+		s.keepRunning(ctx, b, session.Sandbox, max(s.policy.For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin)
+	}
+}
+
+// keepRunning only logs a failure: the sandbox would pause early, and the next
+// use resumes it.
+func (s *Service) keepRunning(ctx context.Context, b *backend, id SandboxID, d time.Duration) {
+	if b.renewer == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	d := max(s.policy.For(session.Key.Tenant).PauseAfter, atLeast) + renewMargin
-	if err := b.renewer.Renew(ctx, session.Sandbox, d); err != nil && s.ctx.Err() == nil {
-		s.log.Warn("could not renew a sandbox", "sandbox", session.Binding().String(), "error", err)
+	if err := b.renewer.Renew(ctx, id, d); err != nil && s.ctx.Err() == nil {
+		s.log.Warn("could not renew a sandbox", "sandbox", SandboxRef{b.Name, id}.String(), "error", err)
 	}
 }

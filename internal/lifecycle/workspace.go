@@ -122,7 +122,11 @@ func (s *Service) Exec(ctx context.Context, key SessionKey, cmd Command, actor A
 		ID: NewID[CommandID]("c-"), Session: key, Sandbox: u.res.Sandbox, Actor: actor.Name,
 		Line: cmd.Line, Dir: cmd.Dir, Started: s.now(), Timeout: cmd.Timeout,
 	}
-	if err := u.acknowledge(func(c *change) { c.record(run) }); err != nil {
+	err = u.acknowledge(func(c *change) {
+		c.session.BusyUntil = c.now.Add(busyFor)
+		c.record(run)
+	})
+	if err != nil {
 		return ExecResult{}, Resolution{}, err
 	}
 	result, err := u.workspace.Exec(u.ctx, cmd)
