@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
@@ -18,7 +17,7 @@ type checkCommand struct {
 
 // Run opens no database, so it works beside a server, and before the first one.
 func (c checkCommand) Run(ctx context.Context, s settings, out io.Writer) error {
-	cfg, err := config.Load(s.Config)
+	cfg, err := s.config()
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/demo"
-	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
 type demoCommand struct{}
@@ -28,11 +27,5 @@ func (demoCommand) Run(ctx context.Context, s settings, out io.Writer) error {
 	}
 	defer os.RemoveAll(s.Data)
 	fmt.Fprintln(out, "Making sample data, which is deleted when the demo stops.")
-	return serve(ctx, s, cfg, out, func(opts lifecycle.Options) (*lifecycle.Service, sampleData, error) {
-		sample, err := demo.New(ctx, opts)
-		if err != nil {
-			return nil, nil, err
-		}
-		return sample.Core(), sample, nil
-	})
+	return serve(ctx, s, cfg, out, true)
 }

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 )
@@ -20,7 +21,7 @@ type commandLine struct {
 	Settings settings         `embed:""`
 	Version  kong.VersionFlag `env:"-" help:"Print the version and exit."`
 
-	Serve      serveCommand  `cmd:"" default:"withargs" help:"Serve the dashboard and the API. This is the default."`
+	Serve      serveCommand  `cmd:"" default:"1" help:"Serve the dashboard and the API. This is the default."`
 	Demo       demoCommand   `cmd:"" help:"Serve sample data from a temporary folder."`
 	Check      checkCommand  `cmd:"" help:"Take a new sandbox through its whole life on each provider."`
 	Backup     backupCommand `cmd:"" help:"Copy the database to a file, even while a server runs."`
@@ -31,13 +32,12 @@ type commandLine struct {
 func main() {
 	var line commandLine
 	parser := newParser(&line)
+	forgetEmptyVariables(parser)
 	command, err := parser.Parse(os.Args[1:])
-	parser.FatalIfErrorf(err)
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal does not wait for a clean shutdown.
-	context.AfterFunc(ctx, stop)
-	command.BindTo(ctx, (*context.Context)(nil))
+	if err != nil {
+		parser.Fatalf("%s\nRun \"dashboard --help\" for the commands and flags.", err)
+	}
+	command.BindTo(untilSignal(), (*context.Context)(nil))
 	command.BindTo(os.Stdout, (*io.Writer)(nil))
 	parser.FatalIfErrorf(command.Run(line.Settings))
 }
@@ -51,6 +51,30 @@ func newParser(line *commandLine) *kong.Kong {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
 		kong.Vars{"version": "Sandboard " + buildVersion()},
 	)
+}
+
+// forgetEmptyVariables lets a variable that is set but empty, as compose files
+// leave them, mean the default.
+func forgetEmptyVariables(parser *kong.Kong) {
+	for _, flag := range parser.Model.Flags {
+		for _, name := range flag.Envs {
+			if os.Getenv(name) == "" {
+				_ = os.Unsetenv(name) // It fails only on Windows.
+			}
+		}
+	}
+}
+
+// untilSignal returns a context that the first signal ends. A later one ends the process.
+func untilSignal() context.Context {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // As under nohup.
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	// Wrappers such as timeout deliver one signal twice, which is not impatience.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	return ctx
 }
 
 // buildVersion falls back on what the Go tool records in every binary.

@@ -6,10 +6,12 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
 
 	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/demo"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/server"
 )
@@ -17,14 +19,11 @@ import (
 type serveCommand struct{}
 
 func (serveCommand) Run(ctx context.Context, s settings, out io.Writer) error {
-	cfg, err := config.Load(s.Config)
+	cfg, err := s.config()
 	if err != nil {
 		return err
 	}
-	return serve(ctx, s, cfg, out, func(opts lifecycle.Options) (*lifecycle.Service, sampleData, error) {
-		core, err := lifecycle.New(opts)
-		return core, nil, err
-	})
+	return serve(ctx, s, cfg, out, false)
 }
 
 // sampleData is the demo, and nil on a real server.
@@ -33,17 +32,33 @@ type sampleData interface {
 	Run(context.Context)
 }
 
-type coreMaker func(lifecycle.Options) (*lifecycle.Service, sampleData, error)
+func newCore(ctx context.Context, opts lifecycle.Options, asDemo bool) (*lifecycle.Service, sampleData, error) {
+	if !asDemo {
+		core, err := lifecycle.New(opts)
+		return core, nil, err
+	}
+	sample, err := demo.New(ctx, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	return sample.Core(), sample, nil
+}
 
 // serve runs until ctx ends. It stops taking requests, then stops the core, then
 // closes the database, and leaves every sandbox as it is.
-func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, newCore coreMaker) error {
+func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, asDemo bool) (err error) {
 	log := s.logger()
+	defer func() {
+		if ctx.Err() != nil && err != nil { // A start that was told to stop has not failed.
+			log.Debug("stopped", "during", err)
+			err = nil
+		}
+	}()
 	opts, err := coreOptions(s, cfg, log)
 	if err != nil {
 		return err
 	}
-	store, err := db.Open(ctx, db.Options{Database: s.database(), Deployment: s.Deployment, Logger: log})
+	store, err := db.Open(ctx, db.Options{Database: s.database(), Deployment: s.Deployment, Logger: log, NoSync: asDemo})
 	if err != nil {
 		return err
 	}
@@ -59,7 +74,7 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, ne
 	defer listener.Close()
 
 	opts.Store, opts.Deployment = store, store.Deployment()
-	core, sample, err := newCore(opts)
+	core, sample, err := newCore(ctx, opts, asDemo)
 	if err != nil {
 		return err
 	}
@@ -99,6 +114,9 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, ne
 
 // warn tells of what works, but perhaps not as its operator expects.
 func warn(log *slog.Logger, core *lifecycle.Service, replicated bool, cfg config.Config) {
+	if token := os.Getenv(adminTokenVariable); token != "" && len(token) < 20 {
+		log.Warn("$" + adminTokenVariable + " is short enough to guess: make one with openssl rand -hex 32")
+	}
 	for _, p := range core.Providers() {
 		if p.ExecProblem != "" {
 			log.Warn("commands cannot run", "provider", p.Name, "why", p.ExecProblem)

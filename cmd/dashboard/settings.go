@@ -6,9 +6,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/adrg/xdg"
 
+	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
@@ -30,15 +32,27 @@ type settings struct {
 	LogLevel   slog.Level           `default:"info" help:"Least level to log: debug, info, warn or error."`
 }
 
-// Defaults are applied here, not by the parser, so that a variable which is set
+// Defaults are applied here, not by the parser, so that a flag which is given
 // but empty still means the default, and never "every address" or "this folder".
 
 func (s settings) listen() string { return cmp.Or(s.Listen, defaultListen) }
 
-func (s settings) data() string { return cmp.Or(s.Data, filepath.Join(xdg.DataHome, "sandboard")) }
+func (s settings) data() string {
+	return cmp.Or(inHome(s.Data), filepath.Join(xdg.DataHome, "sandboard"))
+}
 
 func (s settings) database() string {
-	return cmp.Or(s.Database, filepath.Join(s.data(), "sandboard.db"))
+	return cmp.Or(inHome(s.Database), filepath.Join(s.data(), "sandboard.db"))
+}
+
+func (s settings) config() (config.Config, error) { return config.Load(inHome(s.Config)) }
+
+// inHome expands the ~ that a shell leaves alone in --data=~/x and in variables.
+func inHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(xdg.Home, rest)
+	}
+	return path
 }
 
 // publicURL returns where browsers find a server that listens on address.

@@ -173,7 +173,7 @@ func (p *process) kill() {
 // stop asks for a clean shutdown, and expects one.
 func (p *process) stop() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // If it has exited, its status says how.
 	select {
 	case <-p.exited:
 	case <-time.After(patience):

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/db/dbtest"
@@ -49,12 +50,28 @@ func TestABadStartNamesItsCause(t *testing.T) {
 	}
 	in := install(t, "")
 	in.refuses("--lisen", "--lisen", "127.0.0.1:0")
+	in.refuses(`"demo"`, "dmeo")
 	in.refuses("missing.yaml", "--config", "missing.yaml")
 	in.refuses("--listen", "--listen", "8080")
 	in.refuses("public-url", "--public-url", "example.com")
 	in.refuses("deployment", "--data", "other", "--deployment", "a b")
 	in.refuses("none.db", "backup", "copy.db", "--database", "none.db")
 	in.refuses("none.db", "sign-in-link", "--database", "none.db")
+}
+
+func TestEmptyVariablesMeanTheDefaultsAndTildeMeansHome(t *testing.T) {
+	t.Parallel()
+	in := install(t, "")
+	for _, name := range []string{"CONFIG", "DATABASE", "DEPLOYMENT", "PUBLIC_URL", "LINK", "LOG_FORMAT", "LOG_LEVEL"} {
+		in.env["SANDBOARD_"+name] = ""
+	}
+	server := in.start("--data=~/kept")
+	// One signal that arrives twice is still a clean stop.
+	must(t, server.cmd.Process.Signal(syscall.SIGTERM))
+	server.stop()
+	if _, err := os.Stat(in.path("kept/sandboard.db")); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestASecondServerAndAnotherDeploymentNameAreRefused(t *testing.T) {
