@@ -32,6 +32,7 @@ var remedies = []struct{ sign, remedy string }{
 	{"unknown capability", "Correct cap_add: it takes names such as CHOWN."},
 	{"docker-init", "Install the engine's init program: Debian's package is tini."},
 	{"no space left", "Free disk space on the engine's machine."},
+	{"oci runtime", "Check that `docker run` works on this engine with the same runtime and image."},
 	{"network", "Check that network names one in `docker network ls`, or unset it."},
 }
 

@@ -121,7 +121,7 @@ type watchedReader struct {
 
 func (r *watchedReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
+	if err != nil && err != io.EOF { // Only a bare EOF is the end of a stream.
 		r.err = err
 	}
 	return n, err

@@ -102,9 +102,10 @@ func tellOfChanges(t *testing.T, engine *dockertest.Engine) {
 			for wait := time.After(time.Second); ; {
 				select {
 				case id := <-notices:
-					if id == marker.id {
+					switch id {
+					case marker.id:
 						return true
-					} else if id == b.id {
+					case b.id:
 						count++
 					}
 				case <-wait:
