@@ -1,13 +1,17 @@
 package db_test
 
 import (
+	"bytes"
 	"errors"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/jmoiron/sqlx"
 
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
@@ -148,4 +152,36 @@ func TestWhatIsNotADatabaseIsRefusedAndLeftAlone(t *testing.T) {
 	}
 	same(t, "the file", string(got(os.ReadFile(notes))(t)), content)
 	mentions(t, refusal(t, db.Options{Database: filepath.Join(dir, "new.db"), Deployment: "a/b"}), "deployment")
+}
+
+func TestAnotherProgramsFileIsRefusedAndLeftAlone(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "shop.db")
+	raw := got(sqlx.Open("sqlite", file))(t)
+	got(raw.ExecContext(t.Context(), "CREATE TABLE orders (id INTEGER)"))(t)
+	must(t, raw.Close())
+	before := got(os.ReadFile(file))(t)
+	mentions(t, refusal(t, db.Options{Database: file}), "shop.db", "another program")
+	mentions(t, db.Backup(t.Context(), file, file+".backup"), "shop.db", "another program")
+	if !bytes.Equal(got(os.ReadFile(file))(t), before) {
+		t.Error("the file was changed")
+	}
+}
+
+func TestPostgresNeedsOnlyADatabasesOwner(t *testing.T) {
+	// The role and its database go with the tests' server.
+	database, name := dbtest.PostgresURL(t), lifecycle.NewID[string]("owner_")
+	admin := dbtest.Open(t, db.Options{Database: database})
+	must(t, admin.Exec(t.Context(), "CREATE ROLE "+name+" LOGIN"))
+	must(t, admin.Exec(t.Context(), "CREATE DATABASE "+name+" OWNER "+name))
+	owned := got(url.Parse(database))(t)
+	query := owned.Query()
+	query.Set("user", name)
+	owned.Path, owned.RawQuery = "/"+name, query.Encode()
+
+	d, r := dbtest.Open(t, db.Options{Database: owned.String()}), sampleRecords()
+	lease := got(d.Lease(t.Context(), "turn"))(t)
+	defer lease.Release()
+	r.write(t, d)
+	r.check(t, d)
+	must(t, lease.Update(t.Context(), increment))
 }

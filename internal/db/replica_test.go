@@ -166,6 +166,29 @@ func TestReplicasStartTogetherAndSeeEveryEventInOrder(t *testing.T) {
 	group.Wait()
 }
 
+// With numbers from a sequence, the quick event would commit first, and a
+// subscriber that saw it would never go back for the slow one.
+func TestAQuickCommitDoesNotOvertakeASlowOne(t *testing.T) {
+	ctx, opts := patience(t), db.Options{Database: dbtest.PostgresURL(t)}
+	slow, quick := dbtest.Open(t, opts), dbtest.Open(t, opts)
+	var group sync.WaitGroup
+	defer group.Wait()
+	for _, d := range []*db.DB{slow, quick} {
+		group.Go(func() { follow(ctx, t, d, 2) })
+	}
+	must(t, slow.Update(ctx, func(tx lifecycle.Tx) error {
+		err := increment(tx)
+		group.Go(func() { same(t, "the quick update", quick.Update(ctx, increment), nil) })
+		const queued = `SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`
+		for waiting := 0; waiting == 0 && err == nil; time.Sleep(5 * time.Millisecond) {
+			waiting, err = quick.Number(ctx, queued)
+		}
+		last, lastErr := quick.LastSeq(ctx)
+		same(t, "events visible meanwhile", last, 0)
+		return errors.Join(err, lastErr)
+	}))
+}
+
 // follow expects the first n events of increment.
 func follow(ctx context.Context, t *testing.T, d *db.DB, n int) {
 	next := 1

@@ -43,11 +43,24 @@ func connectSQLite(ctx context.Context, opts Options) (*engine, error) {
 	e.writers = sqlitePool(path, 1, "journal_mode(WAL)", synchronous, "fullfsync(ON)", "temp_store(MEMORY)",
 		"cache_size(-16384)", "journal_size_limit(67108864)")
 	e.readers = sqlitePool(path, min(max(4, runtime.GOMAXPROCS(0)), 16), "query_only(ON)", "cache_size(-8192)")
-	if err := e.writers.PingContext(ctx); err != nil {
+	// A writer's first connection already changes the file, so a reader looks first.
+	if err = refuseForeign(ctx, e.readers); err == nil {
+		err = e.writers.PingContext(ctx)
+	}
+	if err != nil {
 		_ = e.close()
 		return nil, fmt.Errorf("open database %s: %w", path, err)
 	}
 	return e, nil
+}
+
+func refuseForeign(ctx context.Context, readers *sqlx.DB) error {
+	var foreign bool
+	err := readers.GetContext(ctx, &foreign, `SELECT COUNT(*) > 0 AND SUM(name = ?) = 0 FROM sqlite_schema`, versionTable)
+	if err == nil && foreign {
+		return errors.New("it holds another program's tables: give Sandboard a file of its own")
+	}
+	return err
 }
 
 // sqliteFile returns the file's real path, so that two names for it share a
