@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -18,6 +19,8 @@ import (
 const (
 	smallSessions    = 10_000
 	eventsPerSession = 10
+	// fewestRounds gives a median even where the baseline takes most of a second.
+	fewestRounds = 21
 )
 
 // installation is a filled database.
@@ -37,8 +40,12 @@ func BenchmarkAtScale(b *testing.B) {
 
 func atScale(b *testing.B, empty func(testing.TB) *db.DB, body string) {
 	fill := func(sessions int) installation {
-		d := empty(b)
+		d, began := empty(b), time.Now()
 		must(b, d.Fill(b.Context(), sessions, sessions*eventsPerSession))
+		for since := time.Duration(0); since < 24*time.Hour; since += db.SamplePeriod {
+			must(b, d.Sample(b.Context(), noon.Add(since)))
+		}
+		b.Logf("filled %d sessions in %s", sessions, time.Since(began).Round(time.Second))
 		return installation{d, sessions, body}
 	}
 	size := 1_000_000
@@ -57,7 +64,8 @@ func atScale(b *testing.B, empty func(testing.TB) *db.DB, body string) {
 		})
 	}
 	for _, sort := range []db.Sort{db.SortNewest, db.SortActive} {
-		b.Run("search/"+string(sort), func(b *testing.B) { againstLike(b, large, sort) })
+		b.Run("search/email_"+string(sort), func(b *testing.B) { againstLike(b, large, sort, partOfEmail) })
+		b.Run("search/id_"+string(sort), func(b *testing.B) { againstLike(b, large, sort, partOfID) })
 	}
 }
 
@@ -108,7 +116,7 @@ func overview(ctx context.Context, d *db.DB, scope lifecycle.Scope) error {
 		failure(d.Counts(ctx, scope)),
 		failure(d.Healths(ctx)),
 		failure(d.Samples(ctx, scope, noon)),
-		failure(d.Sandboxes(ctx, scope, db.SandboxQuery{Troubled: true, Paging: few})),
+		failure(d.Plans(ctx, scope, db.PlanQuery{State: lifecycle.PlanRunning, Paging: few})),
 		failure(d.Plans(ctx, scope, db.PlanQuery{State: lifecycle.PlanDraft, Braked: true, Paging: few})),
 		failure(d.Events(ctx, scope, db.EventQuery{NewestFirst: true, SkipRoutine: true, Paging: few})),
 	)
@@ -117,17 +125,24 @@ func overview(ctx context.Context, d *db.DB, scope lifecycle.Scope) error {
 // medians takes turns between the work and its baseline, so that both meet the same noise.
 func medians(b *testing.B, work, baseline func() error) (float64, float64) {
 	var times [2][]float64
-	for b.Loop() {
+	round := func() {
 		for i, run := range []func() error{work, baseline} {
 			began := time.Now()
 			must(b, run())
 			times[i] = append(times[i], time.Since(began).Seconds()*1000)
 		}
 	}
+	for b.Loop() {
+		round()
+	}
+	for len(times[0]) < fewestRounds {
+		round()
+	}
 	slices.Sort(times[0])
 	slices.Sort(times[1])
 	b.ReportMetric(0, "ns/op")
-	return times[0][b.N/2], times[1][b.N/2]
+	middle := len(times[0]) / 2
+	return times[0][middle], times[1][middle]
 }
 
 func againstSmall(b *testing.B, small, large func() error) {
@@ -137,18 +152,18 @@ func againstSmall(b *testing.B, small, large func() error) {
 	b.ReportMetric(took/baseline, "x-as-long")
 }
 
-// againstLike looks in turn for part of an email and part of an id, of sessions
-// spread over the table. LIKE gets only the narrow table of texts to read.
-func againstLike(b *testing.B, in installation, sort db.Sort) {
+func partOfEmail(n int) string { return strings.TrimSuffix(db.SampleUser(n), "ample.com") }
+
+func partOfID(n int) string { return strings.TrimPrefix(db.SampleID(n), "chat-") }
+
+// againstLike looks for sessions spread over the table. LIKE gets only the narrow
+// table of texts to read.
+func againstLike(b *testing.B, in installation, sort db.Sort, part func(int) string) {
 	var text string
 	turn := 0
 	took, baseline := medians(b, func() error {
 		turn++
-		n := turn*7919%in.sessions + 1
-		if text = db.SampleID(n)[len("chat-"):]; turn%2 == 0 {
-			text = db.SampleUser(n)
-			text = text[:len(text)-len("ample.com")]
-		}
+		text = part(turn*618_031%in.sessions + 1)
 		page, err := in.Sessions(b.Context(), everyone, db.SessionQuery{SessionFilter: lifecycle.SessionFilter{Text: text}, Sort: sort})
 		if err == nil && len(page.Items) == 0 {
 			return errors.New("nothing found for " + text)

@@ -3,6 +3,7 @@ package db
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -17,9 +18,10 @@ const (
 	// text that is too short for the index.
 	ShortSearchWindow = 20_000
 
-	trigram = 3
 	// fewMatches can be fetched and sorted at once.
 	fewMatches = 2000
+	// A shortList is quicker to go through than a common text's matches.
+	shortList = 10_000
 )
 
 // searchText is what a search looks in. Go folds its case, because the two
@@ -55,38 +57,79 @@ type search struct {
 }
 
 func (s search) page() (Page[lifecycle.Session], error) {
-	if utf8.RuneCountInString(s.needle) < trigram {
-		return s.short()
-	}
-	if !s.r.postgres && len(s.list.order) == 1 {
-		return s.inIndexOrder()
-	}
-	// A rare text is fetched from the index and sorted. A common one is soon met
-	// by going through the list.
-	var matches int
-	probe := s.indexed()
-	if err := scanOne(s.r, "SELECT COUNT(*) FROM ("+probe.sql+limitClause+") found", append(probe.args, fewMatches), &matches); err != nil {
+	from, err := s.list.parse(s.query.Cursor)
+	if err != nil {
 		return Page[lifecycle.Session]{}, err
 	}
-	if matches < fewMatches {
-		s.list.ranges, s.list.filter = only(where("n IN ("+probe.sql+")", probe.args...)), s.filters()
-	} else {
-		s.list.filter = s.contains()
+	listed, err := countListed(s.r, s.scope, s.query.SessionFilter)
+	if err != nil {
+		return Page[lifecycle.Session]{}, err
 	}
+	found, err := matching(s.r, s.needle)
+	switch {
+	case err != nil:
+		return Page[lifecycle.Session]{}, err
+	case found.sql == "":
+		// The window is the same for every sort, so that a plan gets what a page showed.
+		newest := listing{ranges: s.list.ranges, order: byNumber, descending: true}.merge(s.r, sessions.name, ShortSearchWindow)
+		page, err := s.among(where("n IN ("+newest.sql+")", newest.args...), s.contains())
+		page.Partial = listed > ShortSearchWindow
+		return page, err
+	case listed >= shortList && !s.r.postgres && len(s.list.order) == 1:
+		return s.inIndexOrder(found, from)
+	}
+
+	matches, err := scanAll(s.r, "SELECT n "+found.sql+limitClause, append(found.args, fewMatches), func(n *int64) []any { return []any{n} })
+	switch {
+	case err != nil:
+		return Page[lifecycle.Session]{}, err
+	case len(matches) < fewMatches:
+		return s.among(s.numbered(matches), s.filters())
+	case listed < shortList:
+		s.list.filter = s.contains()
+		return sessions.page(s.r, s.list, s.query.Paging)
+	}
+
+	// A common text usually fills the page from the next rows of the list. If it
+	// does not, its matches lie elsewhere, and all of them are sorted.
+	if page, err := s.nearby(from); err != nil || page.Next != "" {
+		return page, err
+	}
+	return s.among(where("n IN (SELECT n "+found.sql+")", found.args...), s.filters())
+}
+
+// nearby goes through the list for no more than a shortList of rows.
+func (s search) nearby(from position) (Page[lifecycle.Session], error) {
+	next, back := s.list, listing{order: s.list.order, descending: !s.list.descending}
+	next.filter = next.after(from)
+	head := next.merge(s.r, sessions.name, shortList)
+	var edge [2]int64
+	found, err := present(scanOne(s.r, "SELECT "+back.keys()+" FROM ("+head.sql+") head"+back.orderBy()+" LIMIT 1", head.args,
+		[]any{&edge[0], &edge[1]}[:len(back.order)]...))
+	if !found {
+		return Page[lifecycle.Session]{}, err
+	}
+	s.list.filter = back.after(edge[:len(back.order)]).and(s.contains())
 	return sessions.page(s.r, s.list, s.query.Paging)
 }
 
-var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+// among returns the page from some sessions, which it sorts itself.
+func (s search) among(candidates, filter clause) (Page[lifecycle.Session], error) {
+	s.list.ranges, s.list.filter = only(candidates), filter
+	return sessions.page(s.r, s.list, s.query.Paging)
+}
 
-// phrase is the needle as FTS5 takes a literal text.
-func (s search) phrase() string { return `"` + strings.ReplaceAll(s.needle, `"`, `""`) + `"` }
-
-// indexed selects the numbers of all sessions that hold the needle.
-func (s search) indexed() clause {
-	if s.r.postgres {
-		return where("SELECT n FROM session_text WHERE body LIKE ?", "%"+likeEscaper.Replace(s.needle)+"%")
+// numbered passes the numbers as one value, so that one statement serves any count.
+func (s search) numbered(numbers []int64) clause {
+	parts := make([]string, len(numbers))
+	for i, n := range numbers {
+		parts[i] = strconv.FormatInt(n, 10)
 	}
-	return where("SELECT rowid FROM session_search WHERE session_search MATCH ?", s.phrase())
+	list := strings.Join(parts, ",")
+	if s.r.postgres {
+		return where("n = ANY (CAST(? AS BIGINT[]))", "{"+list+"}")
+	}
+	return where("n IN (SELECT value FROM json_each(?))", "["+list+"]")
 }
 
 // contains tests one session, without the index.
@@ -105,30 +148,9 @@ func (s search) filters() clause {
 }
 
 // inIndexOrder stops at the end of the page, because FTS5 gives its matches by age.
-func (s search) inIndexOrder() (Page[lifecycle.Session], error) {
-	from, err := s.list.parse(s.query.Cursor)
-	if err != nil {
-		return Page[lifecycle.Session]{}, err
-	}
-	found := listing{order: []string{"session_search.rowid"}, descending: s.list.descending}
-	matching := where("session_search MATCH ?", s.phrase()).and(found.after(from), s.filters())
-	s.list.ranges = only(where(
-		"n IN (SELECT n FROM session_search CROSS JOIN sessions ON n = session_search.rowid"+matching.text()+found.orderBy()+limitClause+")",
-		append(matching.args, s.query.size()+1)...))
-	return sessions.page(s.r, s.list, s.query.Paging)
-}
-
-// short takes the same window for every sort, so that a plan gets what a page showed.
-func (s search) short() (Page[lifecycle.Session], error) {
-	byAge := listing{ranges: s.list.ranges, order: byNumber, descending: true}
-	edge := byAge.merge(s.r, sessions.name, ShortSearchWindow+1)
-	var seen, oldest int64
-	if err := scanOne(s.r, "SELECT COUNT(*), COALESCE(MIN(n), 0) FROM ("+edge.sql+") recent", edge.args, &seen, &oldest); err != nil {
-		return Page[lifecycle.Session]{}, err
-	}
-	partial := seen > ShortSearchWindow
-	s.list.filter = when(partial, where("n > ?", oldest)).and(s.contains())
-	page, err := sessions.page(s.r, s.list, s.query.Paging)
-	page.Partial = partial
-	return page, err
+func (s search) inIndexOrder(found clause, from position) (Page[lifecycle.Session], error) {
+	index, filters := listing{order: []string{"session_search.rowid"}, descending: s.list.descending}, s.filters()
+	found = found.and(index.after(from),
+		when(filters.sql != "", where("EXISTS (SELECT 1 FROM sessions WHERE sessions.n = session_text.n AND "+filters.sql+")", filters.args...)))
+	return s.among(where("n IN (SELECT n "+found.sql+index.orderBy()+limitClause+")", append(found.args, s.query.size()+1)...), clause{})
 }

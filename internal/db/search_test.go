@@ -1,7 +1,11 @@
 package db_test
 
 import (
+	"cmp"
 	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/db"
@@ -26,6 +30,7 @@ func TestSearchTakesTextLiterallyInAnyCase(t *testing.T) {
 			"%": {"Chat_A1"}, `"`: {"Chat_A1"}, "报告": {"chatXa2"}, "季度报": {"chatXa2"}, "οδος": {"chatXa2"}, `:\t`: {"chatXa2"},
 			"sup-44": {"chatXa2"}, "ticket=sup": {"chatXa2"}, "l\x00l": {"chatXa2"}, "chat": {"chatXa2", "Chat_A1"}, " ": {"chatXa2", "Chat_A1"},
 			"c%t": nil, "___": nil, "a1 émile": nil, "'; --": nil, "\xff\xfe\xfd": nil, "body:chat": nil,
+			"chat_a2": nil, "\U0010FE41\U0010FE42\U0010FE43": nil, "chat\U0010FE41": nil,
 		} {
 			for _, sort := range []db.Sort{db.SortNewest, db.SortActive} {
 				same(t, fmt.Sprintf("%q by %s", text, sort), sessionIDs(find(t, d, text, sort).Items), want)
@@ -50,9 +55,61 @@ func TestSearchAmongManySessions(t *testing.T) {
 		n, more, err := d.CountSessions(t.Context(), everyone, lifecycle.SessionFilter{Text: "example.com"})
 		same(t, "its count", fmt.Sprint(n, more, err), fmt.Sprint(db.MaxLimit, true, nil))
 
+		// The matches are many, and come in runs far apart.
+		query := db.SessionQuery{SessionFilter: lifecycle.SessionFilter{Text: "sbx1"}, Sort: db.SortIdle}
+		distant := allPages(t, db.MaxLimit, func(paging db.Paging) (db.Page[lifecycle.Session], error) {
+			query.Paging = paging
+			return d.Sessions(t.Context(), everyone, query)
+		})
+		same(t, "sbx10 to sbx19999", len(distant), 10+100+1000+10_000)
+		searchesAgreeWithAPlainFilter(t, d)
+
 		short := find(t, d, "报告", db.SortIdle)
 		same(t, "a short text past the window", fmt.Sprint(len(short.Items), short.Partial), "0 true")
 		narrowed := got(d.Sessions(t.Context(), scopeOf("acme"), db.SessionQuery{SessionFilter: lifecycle.SessionFilter{Text: "报告"}}))(t)
 		same(t, "the same within a tenant", fmt.Sprint(len(narrowed.Items), narrowed.Partial), "1 false")
 	})
+}
+
+// searchesAgreeWithAPlainFilter covers every way to search: the texts are rare and
+// common, and the lists long and short.
+func searchesAgreeWithAPlainFilter(t *testing.T, d *db.DB) {
+	all := collect(t, d.MatchingSessions(t.Context(), everyone, lifecycle.SessionFilter{}))
+	bodies := map[lifecycle.SessionKey]string{}
+	for _, s := range all {
+		bodies[s.Key] = strings.ToLower(fmt.Sprintln(s.Key.ID, s.User, s.Title, s.LastSandbox, "plan="+s.Labels["plan"]))
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := range 40 {
+		email := all[random.IntN(len(all)-1)].User
+		from := random.IntN(len(email) - 3)
+		filter := lifecycle.SessionFilter{Text: email[from : from+3+random.IntN(len(email)-from-2)]}
+		switch round % 5 {
+		case 1:
+			filter.Provider = "cloud"
+		case 2:
+			filter.State = lifecycle.SessionEnded
+		case 3:
+			filter.Tenant, filter.State = "tenant-3", lifecycle.SessionLost
+		}
+		want := kept(all, func(s lifecycle.Session) bool {
+			return strings.Contains(bodies[s.Key], filter.Text) && cmp.Or(filter.Provider, s.Provider) == s.Provider &&
+				cmp.Or(filter.State, s.State()) == s.State() && cmp.Or(filter.Tenant, s.Key.Tenant) == s.Key.Tenant
+		})
+		query := db.SessionQuery{SessionFilter: filter, Paging: db.Paging{Limit: 4}}
+		switch round % 3 {
+		case 1:
+			query.Sort = db.SortOldest
+			slices.Reverse(want)
+		case 2:
+			query.Sort = db.SortActive
+			slices.SortStableFunc(want, func(a, b lifecycle.Session) int { return b.LastActive.Compare(a.LastActive) })
+		}
+		page := got(d.Sessions(t.Context(), everyone, query))(t)
+		found := page.Items
+		if query.Cursor = page.Next; page.Next != "" {
+			found = append(found, got(d.Sessions(t.Context(), everyone, query))(t).Items...)
+		}
+		same(t, fmt.Sprintf("%+v", query), sessionIDs(found), sessionIDs(want[:min(8, len(want))]))
+	}
 }

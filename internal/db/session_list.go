@@ -59,9 +59,15 @@ func (d *DB) CountSessions(ctx context.Context, scope lifecycle.Scope, filter li
 		page, err := d.Sessions(ctx, scope, SessionQuery{SessionFilter: filter, Paging: Paging{Limit: MaxLimit}})
 		return len(page.Items), page.Next != "", err
 	}
-	counted := countedIn(Narrow(scope, filter.Tenant)).and(equals("provider", filter.Provider), equals("state", filter.State))
-	err = scanOne(d.reader(ctx), "SELECT "+sumOfTotals+" FROM session_counts"+counted.text(), counted.args, &n)
+	n, err = countListed(d.reader(ctx), scope, filter)
 	return n, false, err
+}
+
+// countListed applies all of a filter but its text.
+func countListed(r runner, scope lifecycle.Scope, filter lifecycle.SessionFilter) (n int, err error) {
+	counted := countedIn(Narrow(scope, filter.Tenant)).and(equals("provider", filter.Provider), equals("state", filter.State))
+	err = scanOne(r, "SELECT "+sumOfTotals+" FROM session_counts"+counted.text(), counted.args, &n)
+	return n, err
 }
 
 // sessionListing applies all of a filter but its text. It has a range for each

@@ -1,6 +1,6 @@
--- Bodies are already in lower case.
+-- Bodies are already in lower case. A search checks the body itself, so the index needs no positions.
 CREATE VIRTUAL TABLE session_search USING fts5(
-    body, content = 'session_text', content_rowid = 'n', columnsize = 0, tokenize = 'trigram case_sensitive 1'
+    body, content = 'session_text', content_rowid = 'n', columnsize = 0, detail = none, tokenize = 'trigram case_sensitive 1'
 );
 
 CREATE TRIGGER session_text_inserted AFTER INSERT ON session_text BEGIN
