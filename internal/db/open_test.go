@@ -139,6 +139,7 @@ func TestWhatIsNotADatabaseIsRefusedAndLeftAlone(t *testing.T) {
 	unreachable := "postgres://admin:hunter2@/sandboard?host=" + dir
 	for database, words := range map[string][]string{
 		notes:                               {"notes.txt", "not a database"},
+		"dbname=sandboard password=hunter2": {"key=value", "postgres://"},
 		dir:                                 {"is a folder"},
 		"":                                  {"postgres://"},
 		"mysql://admin:hunter2@example.com": {"not a mysql://"},

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 
@@ -18,6 +19,9 @@ import (
 
 // ErrInUse means that another server has the SQLite file open.
 var ErrInUse = errors.New("in use by another Sandboard server")
+
+// libpqSettings would otherwise name a new file, password and all.
+var libpqSettings = regexp.MustCompile(`(^|\s)(host|hostaddr|port|dbname|user|password|service)\s*=`)
 
 func connectSQLite(ctx context.Context, opts Options) (*engine, error) {
 	path, err := sqliteFile(opts)
@@ -68,6 +72,9 @@ func refuseForeign(ctx context.Context, readers *sqlx.DB) error {
 func sqliteFile(opts Options) (string, error) {
 	if scheme, _, isURL := strings.Cut(opts.Database, "://"); isURL {
 		return "", fmt.Errorf("the database must be a file's path or a postgres:// URL, not a %s:// URL", scheme)
+	}
+	if libpqSettings.MatchString(opts.Database) {
+		return "", errors.New("the database looks like PostgreSQL's key=value settings: write them as a postgres:// URL")
 	}
 	if opts.Database == "" {
 		return "", errors.New("the database must be a file's path or a postgres:// URL")
