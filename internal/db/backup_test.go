@@ -2,11 +2,15 @@ package db_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
+
+	"github.com/jmoiron/sqlx"
 
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
@@ -79,4 +83,26 @@ func TestAMoveIsAllOrNothing(t *testing.T) {
 	is(t, "a second time", db.Move(ctx, file, target), db.ErrNotEmpty)
 	r.check(t, dbtest.Open(t, db.Options{Database: target}))
 	r.check(t, dbtest.Open(t, db.Options{Database: file}))
+}
+
+// dump reads a SQLite file's rows as text, but for the search index and the
+// list of migrations, which each database makes for itself.
+func dump(t *testing.T, file string) map[string][]string {
+	t.Helper()
+	raw := got(sqlx.Open("sqlite", file))(t)
+	defer raw.Close()
+	var names []string
+	must(t, raw.SelectContext(t.Context(), &names, `SELECT name FROM sqlite_schema WHERE type = 'table'
+		AND name NOT LIKE 'session_search%' AND name NOT IN ('schema_versions', 'sqlite_sequence')`))
+	tables := map[string][]string{}
+	for _, name := range names {
+		rows := got(raw.QueryxContext(t.Context(), "SELECT * FROM "+name))(t)
+		tables[name] = nil
+		for rows.Next() {
+			tables[name] = append(tables[name], fmt.Sprintf("%#v", got(rows.SliceScan())(t)))
+		}
+		must(t, rows.Err())
+		slices.Sort(tables[name])
+	}
+	return tables
 }

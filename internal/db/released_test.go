@@ -1,0 +1,182 @@
+package db_test
+
+import (
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+)
+
+// releasedFile was written by the first release, and is never written again. If
+// a change fails on it, that change needs a migration.
+const releasedFile = "testdata/schema-3.db"
+
+var newFixture = flag.String("new-fixture", "", "write the sample installation to this new file")
+
+// installed is what releasedFile holds: sample data, with a value in every column
+// and in every field that is stored as JSON.
+type installed struct {
+	records
+	foreign lifecycle.Sandbox
+	token   auth.Credential
+	signIn  auth.Credential
+	person  auth.Person
+	reason  auth.Entry
+	look    auth.Entry
+}
+
+func sampleInstallation() installed {
+	var (
+		at      = func(minutes time.Duration) time.Time { return noon.Add(minutes * time.Minute) }
+		session = key("acme", "chat-1")
+		sandbox = ref("sbx-1")
+		admin   = lifecycle.Actor{Name: "admin@example.com", From: "192.0.2.1"}
+		support = lifecycle.Actor{Name: "support@example.com", From: "192.0.2.2"}
+		cause   = lifecycle.Cause{Actor: admin, Reason: "Sample clean-up", Plan: "plan-2", Item: 1}
+		grant   = auth.Grant{Role: auth.Support, Scope: scopeOf("acme")}
+		in      installed
+	)
+	in.Session = lifecycle.Session{
+		Key: session, User: "user@example.com", Title: "Sample 报告", Labels: lifecycle.Labels{"plan": "pro"}, Provider: "box", Watched: true,
+		Created: at(1), LastActive: at(2), ActiveBy: lifecycle.ActivityExec, Ended: at(3), Purged: true,
+		Sandbox: "sbx-1", SandboxState: lifecycle.StatePaused, LastSandbox: "sbx-0", Loss: lifecycle.LossIdle, Comeback: "arc-1",
+		Hold: lifecycle.Hold{Until: at(4), By: admin.Name, Reason: "Sample hold"}, WakeUntil: at(5),
+		Progress: lifecycle.Progress{
+			Epoch: 7, Doing: lifecycle.Ending, Cause: cause, Restoring: "arc-0", Attempt: "try-1", AttemptAt: at(6),
+			Untold: lifecycle.Restored, RestoredFrom: at(7), BusyUntil: at(8),
+		},
+	}
+	in.Sandbox = lifecycle.Sandbox{
+		Ref: sandbox, Session: session, User: in.Session.User, Title: in.Session.Title, Deployment: dbtest.Deployment,
+		State: lifecycle.StatePaused, Class: lifecycle.ClassBound, ClassSince: at(9), FirstSeen: at(10), LastBound: at(11), StateSince: at(12), Version: 4,
+		Removal: lifecycle.Removal{Phase: lifecycle.PhaseArchiving, Cause: cause, Loss: lifecycle.LossReclaimed, Archive: "arc-1"},
+		Problem: lifecycle.Problem{Message: "Sample failure", Attempts: 2, RetryAt: at(13)},
+	}
+	in.foreign = lifecycle.Sandbox{Ref: ref("theirs"), Deployment: "other", State: lifecycle.StateRunning, Class: lifecycle.ClassForeign}
+	in.Event = lifecycle.Event{
+		Seq: 2, Time: at(14), Type: lifecycle.EventArchiveFailed, Session: session, Sandbox: sandbox, Actor: lifecycle.Actor{Name: admin.Name},
+		Reason: cause.Reason, Detail: "Sample detail", Path: awkward, Plan: "plan-2", Archive: "arc-1",
+	}
+	in.Command = lifecycle.CommandRun{
+		ID: "cmd-1", Session: session, Sandbox: sandbox, Actor: "backend", Line: "make report", Dir: "/workspace/src",
+		Started: at(15), Timeout: time.Minute, Finished: at(16), ExitCode: 137, TimedOut: true, Error: "Sample error",
+	}
+	in.Archive = lifecycle.Archive{
+		ID: "arc-1", Session: session, Sandbox: sandbox, Class: lifecycle.ClassBound, Created: at(17), Actor: admin.Name, Why: cause.Reason, Ready: true,
+		Contents: lifecycle.Contents{
+			Files: 3, Bytes: 4096, Size: 512, SHA256: "0123abcd", LeftOutCount: 1, LeftOut: []lifecycle.Omission{{Path: awkward, Why: "a socket"}},
+		},
+	}
+	in.Plan = lifecycle.Plan{
+		ID: "plan-2", Action: lifecycle.ActionReclaim, State: lifecycle.PlanDone, Summary: "Sample plan", Tenants: []lifecycle.Tenant{"acme"},
+		Warnings: []string{"Sample warning"}, Created: at(18), CreatedBy: "policy", Automatic: true, Braked: true, Applied: at(19), AppliedBy: admin,
+		Reason: cause.Reason, Archive: true, Finished: at(20), Undoes: "plan-1", UndoneBy: "plan-3", SavesPerHour: 0.125, Tally: lifecycle.Tally{LeftOut: 1},
+	}
+	in.Item = lifecycle.PlanItem{
+		Plan: "plan-2", N: 1, Sandbox: sandbox, Session: session, Class: lifecycle.ClassBound, State: lifecycle.StatePaused,
+		User: in.Session.User, Title: in.Session.Title, LastActive: at(21), Why: "Idle", LeftOut: true, CostPerHour: 0.25,
+		Result: lifecycle.ResultSkipped, Detail: "On hold", Archive: "arc-1",
+	}
+	in.Health = lifecycle.Health{
+		Provider: "box", Checked: at(22), Scanned: at(23), Latency: time.Second, Down: true, Incomplete: true, LastError: "Sample outage", LastErrorAt: at(24),
+	}
+	in.token = auth.Credential{
+		ID: "token-1", Kind: auth.KindToken, Digest: "sample-1", Name: "backend", Grant: auth.Grant{Role: auth.Admin, Scope: everyone},
+		Source: auth.SourceConsole, Created: at(25), CreatedBy: admin.Name, LastUsed: at(26), LastFrom: "192.0.2.3",
+	}
+	in.signIn = auth.Credential{
+		ID: "signin-1", Kind: auth.KindSignIn, Digest: "sample-2", Name: support.Name, Grant: grant, Source: auth.SourceInvitation, Created: at(27), Expires: at(600),
+	}
+	in.person = auth.Person{Name: support.Name, Grant: grant, Source: auth.SourceInvitation, SignedIn: at(27)}
+	in.reason = auth.Entry{Seq: 5, Time: at(28), Type: auth.ReasonGiven, Session: session, Actor: support, Reason: "Sample ticket"}
+	in.look = auth.Entry{
+		Seq: 6, Time: at(29), Type: auth.FileViewed, Session: session, Sandbox: sandbox, Actor: support, Reason: "Sample ticket", Detail: "live", Path: "/workspace/a.txt",
+	}
+	return in
+}
+
+func (in installed) write(t *testing.T, d *db.DB) {
+	t.Helper()
+	ctx := t.Context()
+	put(t, d, lifecycle.Tx.Append, lifecycle.Event{Time: noon.Add(-time.Hour), Type: lifecycle.EventProviderUp})
+	must(t, d.Prune(ctx, lifecycle.Horizon{Events: noon, Audit: noon}))
+	in.records.write(t, d)
+	put(t, d, lifecycle.Tx.PutSandbox, in.foreign)
+	must(t, errors.Join(
+		d.Sample(ctx, noon),
+		d.Issue(ctx, auth.Issue{Credential: in.token, Entry: auth.Entry{Time: noon, Type: auth.TokenCreated}}),
+		d.Issue(ctx, auth.Issue{Credential: in.signIn, Person: &in.person, Entry: auth.Entry{Time: noon, Type: auth.SignedInAction}}),
+		d.PutReason(ctx, in.signIn.ID, in.reason),
+		d.Record(ctx, in.look),
+	))
+}
+
+func (in installed) check(t *testing.T, d *db.DB) {
+	t.Helper()
+	ctx, acme := t.Context(), scopeOf("acme")
+	in.records.check(t, d)
+	same(t, "deployment", d.Deployment(), dbtest.Deployment)
+	same(t, "sandboxes", got(d.Sandboxes(ctx, everyone, db.SandboxQuery{}))(t).Items, []lifecycle.Sandbox{in.foreign, in.Sandbox})
+	same(t, "unfinished sessions", collect(t, d.UnfinishedSessions(ctx)), []lifecycle.Session{in.Session})
+	same(t, "unfinished sandboxes", collect(t, d.UnfinishedSandboxes(ctx)), []lifecycle.Sandbox{in.Sandbox})
+	same(t, "trouble", seqs(got(d.Events(ctx, acme, db.EventQuery{Trouble: true}))(t).Items), []int64{in.Event.Seq})
+	same(t, "plans", got(d.Plans(ctx, acme, db.PlanQuery{}))(t).Items, []lifecycle.Plan{in.Plan})
+	same(t, "counts", got(d.Counts(ctx, acme))(t), db.Counts{
+		Sessions:  []db.SessionCount{{Provider: "box", State: lifecycle.SessionEnded, N: 1}},
+		Sandboxes: []db.SandboxCount{{Provider: "box", Class: lifecycle.ClassBound, State: lifecycle.StatePaused, Troubled: true, N: 1}},
+	})
+	same(t, "samples", got(d.Samples(ctx, acme, noon))(t), []db.Sample{{Time: noon.Truncate(time.Hour), Paused: 1}})
+	same(t, "credentials", got(d.Credentials(ctx, noon))(t), []auth.Credential{in.signIn, in.token})
+	same(t, "people", got(d.People(ctx))(t), []auth.Person{in.person})
+	same(t, "reason", got(d.Reason(ctx, in.signIn.ID, in.Session.Key))(t), in.reason.Reason)
+	same(t, "audit", got(d.Audit(ctx, everyone, auth.Filter{}, db.Paging{Limit: 2}))(t).Items, []auth.Entry{in.look, in.reason})
+
+	// It is not only readable: work carries on from it.
+	renamed := in.Session
+	renamed.Title = "Renamed"
+	put(t, d, lifecycle.Tx.PutSession, renamed)
+	must(t, d.Update(ctx, increment))
+	same(t, "the next event", got(d.LastSeq(ctx))(t), in.Event.Seq+1)
+	same(t, "the new title", sessionIDs(find(t, d, "renamed", "").Items), []string{"chat-1"})
+	same(t, "the old title", sessionIDs(find(t, d, "sample", "").Items), nil)
+}
+
+func TestAReleasedDatabaseOpensWhole(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "sandboard.db")
+	must(t, os.WriteFile(file, got(os.ReadFile(releasedFile))(t), 0o600))
+	postgres := dbtest.PostgresURL(t)
+	must(t, db.Move(t.Context(), file, postgres))
+	for _, database := range []string{file, postgres} {
+		sampleInstallation().check(t, dbtest.Open(t, db.Options{Database: database}))
+	}
+}
+
+// Every table must have a row, so a new table needs one in the sample installation.
+func TestAMoveAndABackupKeepEveryRowOfEveryTable(t *testing.T) {
+	t.Parallel()
+	ctx, file := t.Context(), dbtest.SQLiteFile(t)
+	source := dbtest.Open(t, db.Options{Database: file})
+	sampleInstallation().write(t, source)
+	must(t, source.Close())
+	if *newFixture != "" {
+		must(t, db.Backup(ctx, file, *newFixture))
+	}
+
+	postgres, back := dbtest.PostgresURL(t), filepath.Join(t.TempDir(), "back.db")
+	must(t, db.Move(ctx, file, postgres))
+	must(t, db.Backup(ctx, postgres, back))
+	before, after := dump(t, file), dump(t, back)
+	for table, rows := range before {
+		if same(t, table, after[table], rows); len(rows) == 0 {
+			t.Errorf("the sample installation has no row in %s", table)
+		}
+	}
+}
