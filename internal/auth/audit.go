@@ -42,16 +42,11 @@ func Looks() []Action { return []Action{FileViewed, FileFollowed, FileDownloaded
 // AnyLook, in a [Filter], stands for all of [Looks].
 const AnyLook Action = "looks"
 
-// AccessActions lists the actions that have no event.
-func AccessActions() []Action {
-	return append(Looks(), ReasonGiven, Refused, SignedInAction, SignInRefused, SignedOut, SignInRevoked,
-		LinkCreated, LinkWithdrawn, TokenCreated, TokenRevoked, PersonRemoved, AuditExported)
-}
-
 // Actions lists all that the audit records, by name.
 func Actions() []Action {
 	changes := slices.DeleteFunc(lifecycle.EventTypes(), func(t Action) bool { return !lifecycle.Event{Type: t}.Audited() })
-	return slices.Sorted(slices.Values(append(changes, AccessActions()...)))
+	return slices.Sorted(slices.Values(append(changes, FileViewed, FileFollowed, FileDownloaded, ReasonGiven, Refused,
+		SignedInAction, SignInRefused, SignedOut, SignInRevoked, LinkCreated, LinkWithdrawn, TokenCreated, TokenRevoked, PersonRemoved, AuditExported)))
 }
 
 // CodeReasonRequired refuses a person who has not said why they open a session's files.

@@ -74,6 +74,9 @@ func New(opts Options) (*Service, error) {
 	return s, err
 }
 
+// HasAdminToken reports whether [Options.AdminToken] is set.
+func (s *Service) HasAdminToken() bool { return s.adminToken != "" }
+
 // Bearer returns the principal behind a token.
 func (s *Service) Bearer(ctx context.Context, token Secret, from string) (Principal, error) {
 	// This token alone may be weak enough to guess, so an address that is being

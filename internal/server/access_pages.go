@@ -27,7 +27,7 @@ func (s *Server) accessPages() {
 }
 
 func (s *Server) accessPage(c *call) (err error) {
-	v := templates.AccessView{Issuer: s.auth.Issuer(), Groups: s.auth.GroupRules()}
+	v := templates.AccessView{Issuer: s.auth.Issuer(), Groups: s.auth.GroupRules(), AdminToken: s.auth.HasAdminToken()}
 	if v.People, err = s.auth.People(c.ctx()); err != nil {
 		return err
 	}
