@@ -23,7 +23,7 @@ func (d *Demo) Tour() []server.TourStep {
 	return []server.TourStep{
 		{Title: "Find a customer", Text: "One box searches emails, titles, labels and ids.", Path: "/sessions?q=maria"},
 		{Title: "Open any file", Text: "Spreadsheets, notebooks, PDFs and code open in the browser.", Path: showcase.filePage(lifecycle.Root)},
-		{Title: "Follow a log", Text: "This job is still writing. Looking never keeps a sandbox alive.", Path: showcase.filePage(growingLog)},
+		{Title: "Follow a log", Text: "This job is still writing. Looking never keeps a sandbox alive.", Path: showcase.filePage(growingLog) + "&at=end&view=text&follow=1"},
 		{Title: "“Where did my files go?”", Text: "This sandbox was reaped for idleness, and came back with its files.", Path: cameBack.page()},
 		{Title: "Stop the leaks", Text: "Preview a reap of these orphans, and see what it saves.", Path: "/sandboxes?class=orphan"},
 		{Title: "Undo a reclaim", Text: "A whole tenant was reclaimed a few hours ago. Bring it back.", Path: "/plans/" + string(d.undoable)},

@@ -83,7 +83,7 @@ func (d *Demo) sweeps() []scene {
 		return err
 	}
 	var scenes []scene
-	for ago := 7 * day; ago > day; ago -= 3 * time.Hour {
+	for ago := 7 * day; ago > day; ago -= 2 * time.Hour {
 		scenes = append(scenes, scene{ago, sweep})
 	}
 	for ago := day; ago >= 0; ago -= 30 * time.Minute {

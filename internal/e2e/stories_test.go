@@ -1,0 +1,211 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/sandboard/sandboard/internal/browsertest"
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
+// person is an admin at a browser.
+type person struct {
+	*browsertest.Browser
+	t   *testing.T
+	url string
+}
+
+func signIn(t *testing.T, server *process) *person {
+	t.Helper()
+	p := &person{Browser: browsertest.New(t), t: t}
+	p.ExpectError("htmx:ws:error") // Servers are stopped under it.
+	p.follow(server)
+	return p
+}
+
+// follow opens the link that a server printed.
+func (p *person) follow(server *process) {
+	p.t.Helper()
+	p.url = server.url
+	p.Open(server.link)
+	p.WaitLive()
+}
+
+func (p *person) visit(path string) {
+	p.t.Helper()
+	if status := p.Open(p.url + path); status != 200 {
+		p.t.Fatalf("%s answers %d: %s", path, status, p.Text("body"))
+	}
+}
+
+// apply gives the plan on the page a reason, and watches it finish.
+func (p *person) apply(reason string, items int) {
+	p.t.Helper()
+	p.WaitFor("#apply")
+	p.Type(`#apply [name="reason"]`, reason)
+	p.Click("#apply button")
+	p.WaitText("#facts", fmt.Sprintf("%d of %d done", items, items))
+}
+
+func row(name string) string { return fmt.Sprintf(`[id="session-%s"]`, name) }
+
+func TestTheMainJobOnTheDefaults(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "bwrap", "install bubblewrap")
+	mainJob(t, install(t, ""), "local")
+}
+
+func TestTheMainJobOnEveryProviderAtOnce(t *testing.T) {
+	t.Parallel()
+	mainJob(t, install(t, everyProvider(t)), "local", "box", "cloud")
+}
+
+func everyProvider(t *testing.T) string {
+	return "providers:\n  - {name: local, type: local}\n" + dockerProvider(t, "box") + startCloud(t).provider()
+}
+
+// mainJob has one session on each provider, named for it.
+func mainJob(t *testing.T, in *installation, providers ...string) {
+	const orders = "region,orders\nNorth,12\nSouth,97\nEast,40\n"
+	in.env["SANDBOARD_DEPLOYMENT"] = "story"
+	server := in.start()
+	admin := signIn(t, server)
+	sandboxes := map[string]string{}
+
+	// The product's backend works, and its sessions appear without a reload.
+	admin.visit("/sessions")
+	admin.WaitLive()
+	for _, provider := range providers {
+		name, details := "acme/"+provider, fmt.Sprintf(`{"user": "%s@example.com", "title": "Orders on %[1]s", "provider": %[1]q}`, provider)
+		sandboxes[name] = server.begin(name, details, "orders.csv", orders)
+		ran := ask[struct{ Stdout string }](server.api, "POST", sessionPath(name)+"/exec",
+			`{"command": "tail -n +2 orders.csv | sort -t, -k2 -nr | head -n 1 | sed 's/,/ leads with /' | tee best.txt"}`)
+		if ran.Stdout != "South leads with 97\n" {
+			t.Fatalf("on %s the command printed %q", provider, ran.Stdout)
+		}
+		admin.WaitText(row(name), "Running")
+	}
+	server.call("PUT", sessionPath("acme/other"), `{"user": "someone.else@example.com"}`)
+
+	// Support goes from an email to the file.
+	for _, provider := range providers {
+		admin.visit("/sessions")
+		admin.WaitFor(row("acme/other"))
+		admin.Type(`[name="q"]`, provider+"@example.com")
+		admin.WaitGone(row("acme/other"))
+		admin.ClickText("Orders on " + provider)
+		admin.WaitFor("#history")
+		admin.ClickText("Files")
+		admin.WaitText("main", "orders.csv")
+		admin.ClickText("best.txt")
+		admin.WaitText("main", "South leads with 97")
+	}
+
+	expectAll := func() {
+		t.Helper()
+		for name, id := range sandboxes {
+			server.expectSandbox(name, id)
+			server.expectFile(name, "orders.csv", orders)
+			if user := server.session(name).User; user != idOf(name)+"@example.com" {
+				t.Errorf("%s belongs to %q", name, user)
+			}
+		}
+	}
+	server.kill()
+	server = in.start()
+	expectAll()
+
+	// The database is lost. Nothing is reaped, and the labels bring every session back.
+	server.kill()
+	server = in.start("--database", "second.db")
+	admin.follow(server)
+	admin.visit("/sandboxes?class=unrecorded")
+	admin.Wait(fmt.Sprintf(`document.querySelectorAll("#sandbox-rows tr").length === %d`, len(providers)))
+	admin.ClickText("Recover all")
+	admin.apply("The database was lost", len(providers))
+	expectAll()
+
+	// A server on yet another database makes sandboxes for sessions that this one has ended.
+	other := in.start("--database", "third.db")
+	for _, provider := range providers {
+		name, details := "acme/ended-"+provider, fmt.Sprintf(`{"provider": %q}`, provider)
+		server.call("PUT", sessionPath(name), details)
+		server.call("DELETE", sessionPath(name), "")
+		other.begin(name, details, "left.txt", "left behind")
+	}
+	other.stop()
+	server.scan()
+	admin.visit("/sandboxes?class=orphan")
+	admin.Wait(fmt.Sprintf(`document.querySelectorAll("#sandbox-rows tr").length === %d`, len(providers)))
+	admin.ClickText("Reap all")
+	admin.WaitText("#item-rows", "grace period")
+
+	server.stop()
+	configured, _ := os.ReadFile(in.path("sandboard.yaml")) // The defaults need no file.
+	must(t, os.WriteFile(in.path("hasty.yaml"), append(configured, "policy: {orphan_grace: 0s, auto_reap: false}\n"...), 0o600))
+	server = in.start("--database", "second.db", "--config", "hasty.yaml")
+	admin.follow(server)
+	admin.visit("/sandboxes?class=orphan")
+	admin.ClickText("Reap all")
+	admin.WaitText("#plan-heading", "nothing has changed yet")
+	if n := count(server.scan(), ofClass("orphan")); n != len(providers) {
+		t.Errorf("%d orphans are left after the preview", n)
+	}
+	admin.apply("Leaked", len(providers))
+	if fleet := server.scan(); len(fleet) != len(providers) || count(fleet, ofClass("bound")) != len(fleet) {
+		t.Errorf("after the reap the providers hold %+v", fleet)
+	}
+	expectAll()
+}
+
+func TestReclaimingATenantCanBeUndone(t *testing.T) {
+	t.Parallel()
+	providers := []string{"local", "box", "cloud"}
+	server := install(t, everyProvider(t)).start()
+	noise := make([]byte, 300_000)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // It never fails.
+	for _, provider := range providers {
+		server.begin("trial/"+provider, fmt.Sprintf(`{"provider": %q}`, provider), "notes.txt", "Do not lose this.")
+		server.call("PUT", filePath("trial/"+provider, "model/weights.bin"), string(noise))
+	}
+	bystander := server.begin("acme/chat", "{}", "notes.txt", "another tenant")
+
+	admin := signIn(t, server)
+	admin.visit("/plans")
+	admin.ClickText("New plan")
+	admin.Click(`dialog [name="action"][value="reclaim"]`)
+	admin.Choose(`dialog [name="tenant"]`, "trial")
+	admin.ClickText("Preview")
+	admin.apply("Trial ended, ticket 1042", len(providers))
+	reclaim := strings.TrimPrefix(admin.URL(), server.url)
+	if fleet := server.scan(); len(fleet) != 1 || fleet[0].ID != bystander {
+		t.Fatalf("after the reclaim the providers hold %+v", fleet)
+	}
+
+	for _, provider := range providers {
+		admin.visit("/sessions/trial/" + provider)
+		if history := admin.Text("#history"); !strings.Contains(history, "admin") || !strings.Contains(history, "Trial ended, ticket 1042") {
+			t.Errorf("the history does not say who and why:\n%s", history)
+		}
+		admin.ClickText("Files")
+		admin.WaitText("main", "model")
+		admin.ClickText("notes.txt")
+		admin.WaitText("main", "Do not lose this.")
+	}
+	if fleet := server.scan(); len(fleet) != 1 {
+		t.Errorf("looking made a sandbox: %+v", fleet)
+	}
+
+	admin.visit(reclaim)
+	admin.ClickText("Undo")
+	admin.apply("They signed after all", len(providers))
+	for _, provider := range providers {
+		server.expectState("trial/"+provider, "running")
+		server.expectFile("trial/"+provider, "notes.txt", "Do not lose this.")
+		server.expectFile("trial/"+provider, "model/weights.bin", string(noise))
+	}
+	server.expectSandbox("acme/chat", bystander)
+}
