@@ -103,6 +103,7 @@ func (c *Client) Dial(path string) (*websocket.Conn, int) {
 	ws, response, err := new(websocket.Dialer).DialContext(c.t.Context(), "ws"+strings.TrimPrefix(c.url, "http")+path, c.header)
 	if response == nil {
 		c.t.Fatal(err)
+		return nil, 0
 	}
 	defer response.Body.Close()
 	if ws != nil {
