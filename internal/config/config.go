@@ -60,6 +60,10 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("read the configuration: %w", err)
 	}
+	// A failed export or mount must not put sessions on the default provider.
+	if len(bytes.TrimSpace(text)) == 0 {
+		return Config{}, fmt.Errorf("configuration %s is empty; for the defaults, leave --config out", path)
+	}
 	config, err := Parse(text)
 	if err != nil {
 		return Config{}, fmt.Errorf("configuration %s:\n  %s", path, strings.ReplaceAll(err.Error(), "\n", "\n  "))

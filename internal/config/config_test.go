@@ -25,13 +25,31 @@ func parse(t *testing.T, text string) config.Config {
 }
 
 func TestNothingConfiguredIsOneLocalProvider(t *testing.T) {
-	for _, text := range []string{"", "# a comment\n", "---\n", "policy:\nproviders:\n", "policy: {}\n---\n"} {
+	for _, text := range []string{"", "# a comment\n", "---\n", "policy:\narchives:\n", "policy: {}\n---\n"} {
 		cfg := parse(t, text)
 		if want := []config.Provider{{Name: "local", Type: config.TypeLocal}}; !reflect.DeepEqual(cfg.Providers, want) {
 			t.Errorf("%q: providers = %+v", text, cfg.Providers)
 		}
 		if got := cfg.Policy.InForce(); !reflect.DeepEqual(got, lifecycle.DefaultPolicy()) {
 			t.Errorf("%q: policy = %+v", text, got)
+		}
+	}
+}
+
+func TestAnEmptyFileIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sandboard.yaml")
+	if err := os.WriteFile(path, []byte("\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := config.Load(path); err == nil || !strings.Contains(err.Error(), "is empty") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSizesReadAsInDocker(t *testing.T) {
+	for text, want := range map[string]config.Size{"512m": 512 << 20, "1G": 1 << 30, "1.5 GiB": 3 << 29, "10GB": 10e9, "4096": 4096} {
+		if got := parse(t, "archives: {max_size: "+text+"}").Archives.MaxSize; got != want {
+			t.Errorf("%s is %d bytes, want %d", text, got, want)
 		}
 	}
 }
@@ -122,6 +140,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		`policy: {reap_after: "${EMPTY}"}`:                            "policy.reap_after: is empty",
 		`providers: [{api_key: "${NO_SUCH_KEY}"}]`:                    "providers[0].api_key: the environment variable NO_SUCH_KEY is not set",
 		`providers: [{api_key: "${KEY"}]`:                             "providers[0].api_key: a ${ is never closed",
+		"providers:":                                                  "providers: is empty",
+		"default_provider:":                                           "default_provider: is empty",
+		"policy:\n  auto_reap:":                                       "line 2: policy.auto_reap: is empty",
 		"providers: []":                                               "providers is empty",
 		"providers: {name: a}":                                        "providers: must be a list",
 		"providers: [{name: [a]}]":                                    "providers[0].name: must be a single value",

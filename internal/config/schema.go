@@ -38,6 +38,10 @@ func (c *checker) check(node *yaml.Node, key string, want reflect.Type) {
 	}
 	switch kind := want.Kind(); {
 	case node.ShortTag() == "!!null":
+		// A block may be left with nothing under it, but a missing value is a mistake.
+		if kind != reflect.Struct && kind != reflect.Map {
+			c.refuse(node, key, "is empty; give it a value, or remove the key")
+		}
 	case reflect.PointerTo(want).Implements(reflect.TypeFor[yaml.Unmarshaler]()):
 		c.checkScalar(node, key, want)
 	case kind == reflect.Struct || kind == reflect.Map:
@@ -51,6 +55,7 @@ func (c *checker) check(node *yaml.Node, key string, want reflect.Type) {
 			child := fmt.Sprintf("%s[%d]", key, i)
 			if item.ShortTag() == "!!null" {
 				c.refuse(item, child, "is empty")
+				continue
 			}
 			c.check(item, child, want.Elem())
 		}

@@ -28,7 +28,11 @@ type Size int64
 
 // UnmarshalYAML reads a size with or without a unit.
 func (s *Size) UnmarshalYAML(node *yaml.Node) error {
-	parsed, err := humanize.ParseBytes(node.Value)
+	text := strings.ToLower(node.Value)
+	if strings.TrimRight(text, "kmgt") != text {
+		text += "i" // Docker's 512m is 512MiB.
+	}
+	parsed, err := humanize.ParseBytes(text)
 	// The parser drops commas, and would read 1,5GB as fifteen.
 	if err != nil || parsed > math.MaxInt64 || strings.Contains(node.Value, ",") {
 		return fmt.Errorf("%q is not a size; write it like 512MiB or 1.5GB", node.Value)
