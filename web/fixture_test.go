@@ -8,11 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gorilla/websocket"
+
 	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 	"github.com/sandboard/sandboard/web/templates"
 )
 
@@ -184,4 +187,21 @@ func mark(b *browsertest.Browser) { browsertest.Eval[bool](b, "window.marked = t
 func expectNoReload(t *testing.T, b *browsertest.Browser) {
 	t.Helper()
 	expect(t, b, "window.marked === true", true)
+}
+
+func (f *fleet) needCommands() {
+	f.t.Helper()
+	if problem := f.local.Capabilities().ExecProblem; problem != "" {
+		testenv.Missing(f.t, problem)
+	}
+}
+
+// expectMessage reads a socket's next message.
+func (f *fleet) expectMessage(ws *websocket.Conn, prefix string) {
+	f.t.Helper()
+	_, message, err := ws.ReadMessage()
+	f.must(err)
+	if !strings.HasPrefix(string(message), prefix) {
+		f.t.Errorf("the socket carried %.200s, want %s", message, prefix)
+	}
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // Open loads a URL, and returns the status of the page that it ends on.
@@ -149,7 +151,14 @@ func (b *Browser) Type(selector, text string) {
 // Press sends keys to whatever has the focus. Package kb of chromedp names the special ones.
 func (b *Browser) Press(keys string) {
 	b.t.Helper()
-	b.Do(chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		// chromedp sends the character apart, so it would be typed even if the page took the key.
+		events := kb.Encode(key)
+		down, up := *events[0], *events[len(events)-1]
+		down.Text, down.UnmodifiedText = events[1].Text, events[1].UnmodifiedText
+		send(b, input.DispatchKeyEvent, down)
+		send(b, input.DispatchKeyEvent, up)
+	}
 }
 
 // Choose picks the option of a select that has a value.

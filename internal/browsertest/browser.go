@@ -133,7 +133,9 @@ func (b *Browser) Do(steps ...chromedp.Action[chromedp.Void]) {
 
 func send[P, R any](b *Browser, command cdp.Command[P, R], params P) {
 	b.t.Helper()
-	if _, err := chromedp.Call(b.ctx, command, params); err != nil {
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	if _, err := chromedp.Call(ctx, command, params); err != nil {
 		b.t.Fatalf("%s: %v", command.Method, err)
 	}
 }
