@@ -69,6 +69,9 @@ func (t *turn) candidates() ([]candidate, error) {
 // adoptable leaves out strays whose files are older than the archive that the
 // session would come back from. They become duplicates.
 func (t *turn) adoptable() ([]candidate, error) {
+	if err := t.salvage(); err != nil {
+		return nil, err
+	}
 	found, err := t.candidates()
 	if err != nil || len(found) == 0 || t.session.IsBound() {
 		return found, err

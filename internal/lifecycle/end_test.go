@@ -116,3 +116,13 @@ func TestHeldSessionEndsButKeepsItsSandboxUntilTheHoldIsOver(t *testing.T) {
 		equal(f, "state", f.state(id), StateGone)
 	})
 }
+
+func TestHeldSessionCanBeReadAfterItsEnd(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		f.hold(key, time.Hour)
+		f.end(key)
+		equal(f, "state", f.state(id), StateRunning)
+		equal(f, "file", f.read(key, "notes.txt"), "s")
+	})
+}

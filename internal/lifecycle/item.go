@@ -177,7 +177,7 @@ func (r *run) recover(ctx context.Context, item PlanItem) error {
 		return err
 	}
 	err := r.s.takeTurn(ctx, item.Session, r.cause(item), func(t *turn) error {
-		if err := t.finishRestore(); err != nil {
+		if err := cmp.Or(t.finishRestore(), t.salvage()); err != nil {
 			return err
 		}
 		if !t.session.IsBound() {

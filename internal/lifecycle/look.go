@@ -14,6 +14,13 @@ func (s *Service) Files(ctx context.Context, key SessionKey) (Files, error) {
 	if err != nil {
 		return nil, err
 	}
+	if session.IsEnded() && session.Hold.Active(s.now()) {
+		// A hold keeps the sandbox unarchived, so this is the only way to its files.
+		row, err := s.store.Sandbox(ctx, SandboxRef{session.Provider, session.LastSandbox})
+		if err == nil && row.State.Usable() && row.Removal.Phase != PhaseDeleting {
+			session.Sandbox, session.SandboxState = row.Ref.ID, row.State
+		}
+	}
 	if !session.IsBound() {
 		return nil, NoLiveSandbox(key)
 	}

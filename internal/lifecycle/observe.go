@@ -33,7 +33,8 @@ func (s *Service) recheck(ctx context.Context, b *backend, id SandboxID) error {
 		return err
 	}
 	key := cmp.Or(before.Session, s.sessionOf(b, remote.Labels))
-	if remote.State == cmp.Or(before.State, StateGone) && key == before.Session {
+	// Other programs' containers come and go: the scan notes those that stay.
+	if stranger := before.Ref.IsZero() && key.IsZero(); stranger || remote.State == cmp.Or(before.State, StateGone) && key == before.Session {
 		return nil
 	}
 	_, err = s.commit(ctx, s.store, key, byScan(), func(c *change) error {
@@ -51,6 +52,12 @@ func (s *Service) recheck(ctx context.Context, b *backend, id SandboxID) error {
 		}
 		return nil
 	})
+	if err == nil && before.Class == ClassBound && remote.State == StateDead {
+		// Saved now, its files can be read before anyone resolves the session.
+		s.startJob(sessionLease(key), func(ctx context.Context) error {
+			return s.withTurn(ctx, s.store.TryLease, key, system(), (*turn).salvage)
+		})
+	}
 	return err
 }
 
@@ -112,6 +119,9 @@ func (c *change) observe(row Sandbox, state State) {
 	}
 	c.putState(row, state)
 	c.emitAbout(row, event)
+	if row.Watched() {
+		c.followWatched()
+	}
 }
 
 // lose records a provider's definite word that a sandbox is dead or gone.

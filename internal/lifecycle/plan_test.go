@@ -240,3 +240,14 @@ func TestReclaimTakesASessionsDuplicatesWithItsOwnSandbox(t *testing.T) {
 		equal(f, "sandboxes", len(f.memory.Sandboxes()), 0)
 	})
 }
+
+func TestResolveDuringTheReclaimOfARecoverableSandboxSaysReplaced(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, gate := f.open("acme", "s"), pt.NewGate()
+		f.plantFor(key, "work.txt")
+		f.faults.Before(pt.OpExport, gate.Hook)
+		f.reclaim(key)
+		f.resolve(key, Replaced)
+		gate.Open()
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -20,9 +21,6 @@ func (t *turn) provision() (Outcome, error) {
 	}
 	if len(found) > 0 {
 		return t.adopt(t.best(found), true)
-	}
-	if err := t.salvage(); err != nil {
-		return "", err
 	}
 	fresh, err := t.create()
 	if err != nil {
@@ -208,6 +206,9 @@ func (t *turn) bindFresh(fresh candidate, plain Outcome) (outcome Outcome, err e
 			event.Type = EventSandboxRecovered
 		}
 		c.emit(event)
+		if slices.ContainsFunc(c.sandboxes(), func(old Sandbox) bool { return old.Class == ClassRecoverable && old.Removal.Loss == LossReclaimed }) {
+			c.session.Loss = LossReclaimed // The one it would have recovered is being archived.
+		}
 		if c.session.Loss != "" {
 			outcome = Replaced
 			c.session.Untold, c.session.RestoredFrom = Replaced, time.Time{}

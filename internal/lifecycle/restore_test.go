@@ -145,3 +145,24 @@ func TestArchiveWaitsForAnInterruptedCommandToDie(t *testing.T) {
 		equal(f, "file", f.read(key, "moved.txt"), "last act")
 	})
 }
+
+func TestDeadSandboxIsSavedBeforeAnEmptyStrayIsAdopted(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		f.plantFor(key)
+		f.ok(f.memory.SetState(id, StateDead))
+		f.resolve(key, Restored)
+		equal(f, "file", f.read(key, "notes.txt"), "s")
+	})
+}
+
+func TestDeadSandboxCanBeReadOnceAScanHasSeenIt(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, id := f.working("acme", "s")
+		f.ok(f.memory.SetState(id, StateDead))
+		f.scan()
+		f.pass(time.Second)
+		equal(f, "file", f.read(key, "notes.txt"), "s")
+		f.says(f.core.Next(f.session(key)).What, "restores")
+	})
+}

@@ -170,3 +170,19 @@ func TestWatchedSandboxesAreReadOnlySessions(t *testing.T) {
 		equal(f, "archived file", f.read(key, "report.txt"), "report.txt")
 	})
 }
+
+func TestWatchedSessionFollowsTheSandboxThatRuns(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.opts.Providers[0].Watch = &Watch{TenantLabel: "org", SessionLabel: "chat"}
+		f.restart()
+		key, labels := SessionKey{Tenant: "acme", ID: "c"}, Labels{"org": "acme", "chat": "c"}
+		exited := f.plant(labels, "old.txt")
+		f.scan()
+		f.ok(f.memory.SetState(exited, StateStopped))
+		f.scan()
+		equal(f, "sandbox", f.session(key).Sandbox, exited)
+		f.plant(labels, "new.txt")
+		f.scan()
+		equal(f, "file", f.read(key, "new.txt"), "new.txt")
+	})
+}

@@ -75,7 +75,9 @@ func (t *turn) finish() error {
 		return t.finishCreate()
 	case t.session.IsBound():
 		t.cause = byPolicy("its wake is over")
-		return t.pause(func(c *change) bool { return !c.session.WakeUntil.IsZero() && !c.now.Before(c.session.WakeUntil) })
+		return t.pause(func(c *change) bool {
+			return !c.session.WakeUntil.IsZero() && !c.now.Before(c.session.WakeUntil) && !c.now.Before(c.bound().Problem.RetryAt)
+		})
 	}
 	return nil
 }

@@ -1,5 +1,7 @@
 package lifecycle
 
+import "slices"
+
 // watchedSession returns the session that another program's labels name, or zero.
 func (b *backend) watchedSession(labels Labels) SessionKey {
 	if b.Watch == nil {
@@ -36,18 +38,23 @@ func (c *change) watch(row *Sandbox, watch *Watch, labels Labels) bool {
 	return true
 }
 
-// followWatched points a watched session that shows no sandbox at its newest.
+// followWatched points a watched session at its newest sandbox, preferring one
+// that runs: its program may have replaced one that has exited.
 func (c *change) followWatched() {
-	if c.session.IsBound() {
+	if c.session.SandboxState == StateRunning || c.session.Doing != "" {
 		return
 	}
-	var newest Sandbox
-	for _, row := range c.sandboxes() {
-		if row.Watched() && row.State.Usable() && !row.Unfinished() && row.FirstSeen.After(newest.FirstSeen) {
-			newest = row
-		}
+	rows := slices.DeleteFunc(c.sandboxes(), func(row Sandbox) bool { return !row.Watched() || !row.State.Usable() || row.Unfinished() })
+	if running := slices.DeleteFunc(slices.Clone(rows), func(row Sandbox) bool { return row.State != StateRunning }); len(running) > 0 || c.session.IsBound() {
+		rows = running
 	}
-	if !newest.Ref.IsZero() {
-		c.bind(newest, newest.State)
+	if len(rows) == 0 {
+		return
 	}
+	newest := slices.MaxFunc(rows, func(a, b Sandbox) int { return a.FirstSeen.Compare(b.FirstSeen) })
+	if c.session.IsBound() {
+		c.unbind(LossDeparted)
+		c.emit(Event{Type: EventSandboxChanged, Sandbox: newest.Ref, Detail: "it runs, so the session now shows its files"})
+	}
+	c.bind(newest, newest.State)
 }
