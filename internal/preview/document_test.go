@@ -53,10 +53,10 @@ func checkInert(t *testing.T, safe SafeHTML) {
 }
 
 func TestMarkdownLeadsToTheWorkspacesOwnFiles(t *testing.T) {
-	p := render(t, fileOf("docs/a.md", "# Top\n![plot](../out/my%20plot.png) [data](sandbox:/workspace/d.csv) [up](#top)\n"+
+	p := render(t, fileOf("docs/a.md", "---\nname: a\n---\n# Top\n![plot](../out/my%20plot.png) [data](sandbox:/workspace/d.csv) [up](#top)\n"+
 		"![far](https://example.com/a.png)\n\n- [x] done\n\n```go\nfunc f()\n```\n"), Options{})
 	wantText(t, string(bodyOf[*Document](t, p).HTML), `id="doc-top"`, `href="#doc-top"`, `src="/image/workspace/out/my plot.png"`,
-		`href="/page/workspace/d.csv"`, "far (not loaded)", "☑", `<span class="hl-keyword">func</span>`)
+		`href="/page/workspace/d.csv"`, "far (not loaded)", "☑", `<span class="hl-name">name</span>`, `<span class="hl-keyword">func</span>`)
 	wantText(t, notesOf(p), "never loaded")
 }
 
@@ -112,4 +112,12 @@ func TestAFrameEmbedsTheWorkspacesImagesAndStyles(t *testing.T) {
 	got := frameOf(t, `<link rel="stylesheet" href="a.css"><img src="../b.png"><img src="key.txt"><a href="https://example.com">x</a>`,
 		map[string]string{"site/a.css": "p > b {color: red} </style>", "b.png": sample("charts/revenue.png"), "site/key.txt": "secret"})
 	wantText(t, got, `<style>p > b {color: red} \3c /style></style>`, `<img src="data:image/png;base64,iVBOR`, `<img src="data:;base64,">`, "<a>x</a>")
+}
+
+func TestAFrameSaysWhereItWasCut(t *testing.T) {
+	many := strings.Repeat("a ", 2*maxTokenGaps)
+	got := frameOf(t, "<script>"+many+"</script><p>first</p><p "+many+">last", nil)
+	if wantText(t, got, "<p>first</p>", "The rest of this page is not shown"); strings.Contains(got, "last") {
+		t.Errorf("got %.200q", got)
+	}
 }

@@ -2,7 +2,7 @@ package preview
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"io"
@@ -20,6 +20,8 @@ const (
 	MaxHTMLBytes = 8 << 20
 	// MaxEmbeddedBytes bounds the workspace's images and stylesheets in one page.
 	MaxEmbeddedBytes = 8 << 20
+	maxAttributes    = 200
+	maxTokenGaps     = 200_000
 )
 
 // FramePolicy is the Content-Security-Policy that must go with [WriteFrame].
@@ -43,31 +45,77 @@ func WriteFrame(ctx context.Context, to io.Writer, file lifecycle.File, encoding
 	if err != nil {
 		return err
 	}
-	text, err := s.wholeText(MaxHTMLBytes)
-	if s.err != nil {
-		return s.err
-	} else if err != nil {
-		return lifecycle.Errorf(lifecycle.CodeTooLarge, "this page cannot be shown: %w", err)
+	if s.size > MaxHTMLBytes {
+		return lifecycle.Errorf(lifecycle.CodeTooLarge, "this page cannot be shown: %w", tooBig("it is", MaxHTMLBytes))
 	}
+	raw, err := s.stream(s.start, s.size)
+	if err != nil {
+		return err
+	}
+	defer raw.Close()
 	f := framer{subject: s, others: others, to: bufio.NewWriter(to), room: MaxEmbeddedBytes}
-	tokens := html.NewTokenizer(bytes.NewReader(text))
+	in := &gapCounter{from: s.encoding.codec.NewDecoder().Reader(raw)}
+	tokens := html.NewTokenizer(in)
 	var inside atom.Atom
-	for tokens.Next() != html.ErrorToken {
-		if len(tokens.Raw()) > maxTokenBytes && bytes.Count(tokens.Raw(), []byte(" ")) > maxMarks && tokens.Raw()[0] == '<' {
-			continue // A tag with that many attributes is not worth its memory.
+	for kind := tokens.Next(); kind != html.ErrorToken && in.gaps <= maxTokenGaps; kind = tokens.Next() {
+		switch kind {
+		case html.DoctypeToken:
+			f.put("<!doctype html>")
+		case html.TextToken:
+			f.text(tokens, inside)
 		}
-		token := tokens.Token()
-		f.write(token, inside)
-		if inside = 0; token.Type == html.StartTagToken || token.Type == html.SelfClosingTagToken {
-			inside = token.DataAtom
+		if inside = 0; kind == html.StartTagToken || kind == html.SelfClosingTagToken || kind == html.EndTagToken {
+			tag := tagOf(tokens, kind)
+			if f.tag(tag); kind != html.EndTagToken {
+				inside = tag.DataAtom
+			}
 		}
 		if inside == atom.Noscript {
 			tokens.NextIsNotRawText()
 		}
+		if in.gaps = 0; inside == atom.Script || inside == atom.Style {
+			in.gaps = -MaxHTMLBytes // What comes next is no tag.
+		}
 	}
-	return f.to.Flush()
+	if in.gaps > maxTokenGaps {
+		f.put("<p><strong>The rest of this page is not shown: one tag or run of text in it is too long. The Text view has it all.</strong>")
+	}
+	return cmp.Or(s.err, f.to.Flush())
 }
 
+// gapCounter stops a token that could hold more attributes than are worth their
+// memory. The tokenizer keeps them all before it returns.
+type gapCounter struct {
+	from io.Reader
+	gaps int
+}
+
+func (g *gapCounter) Read(p []byte) (int, error) {
+	if g.gaps > maxTokenGaps {
+		return 0, io.EOF
+	}
+	n, err := g.from.Read(p[:min(len(p), 4096)])
+	for _, c := range p[:n] {
+		if c <= ' ' || c == '/' || c == '"' || c == '\'' {
+			g.gaps++
+		}
+	}
+	return n, err
+}
+
+func tagOf(tokens *html.Tokenizer, kind html.TokenType) html.Token {
+	name, more := tokens.TagName()
+	tag := html.Token{Type: kind, Data: string(name), DataAtom: atom.Lookup(name)}
+	for more && len(tag.Attr) < maxAttributes {
+		var key, value []byte
+		key, value, more = tokens.TagAttr()
+		tag.Attr = append(tag.Attr, html.Attribute{Key: string(key), Val: string(value)})
+	}
+	return tag
+}
+
+// framer escapes as it writes, since one token may be most of the page. It leaves
+// errors to the final flush.
 type framer struct {
 	*subject
 	others Opener
@@ -76,41 +124,69 @@ type framer struct {
 	files  int
 }
 
-var dropped = []atom.Atom{
-	atom.Script, atom.Link, atom.Meta, atom.Base, atom.Iframe, atom.Frame, atom.Frameset, atom.Object, atom.Embed,
-	atom.Noembed, atom.Noframes, atom.Plaintext, atom.Xmp,
-}
+var (
+	dropped = []atom.Atom{
+		atom.Script, atom.Link, atom.Meta, atom.Base, atom.Iframe, atom.Frame, atom.Frameset, atom.Object, atom.Embed,
+		atom.Noembed, atom.Noframes, atom.Plaintext, atom.Xmp,
+	}
+	asText = strings.NewReplacer("&", "&amp;", "<", "&lt;", `"`, "&quot;")
+	// A style can hold no tag, even inside SVG, where its text is markup.
+	asStyle = strings.NewReplacer("<", `\3c `)
+)
 
-func (f *framer) write(token html.Token, inside atom.Atom) {
-	switch {
-	case token.Type == html.CommentToken:
-	case token.Type == html.DoctypeToken:
-		f.put("<!doctype html>")
-	case token.Type == html.TextToken && inside == atom.Style:
-		f.put(styleText(token.Data))
-	case token.Type == html.TextToken && inside == atom.Script:
-	case token.DataAtom == atom.Link && strings.EqualFold(attribute(token, "rel"), "stylesheet"):
-		if _, css := f.embed(attribute(token, "href")); css != nil {
-			f.put("<style>" + styleText(string(css)) + "</style>")
-		}
-	case !slices.Contains(dropped, token.DataAtom):
-		token.Attr = slices.DeleteFunc(token.Attr, func(a html.Attribute) bool {
-			leads := strings.HasSuffix(a.Key, "href") && !strings.HasPrefix(a.Val, "#") && !strings.HasPrefix(a.Val, "data:image/")
-			return leads || slices.Contains([]string{"srcset", "action", "formaction", "ping"}, a.Key)
-		})
-		if i := slices.IndexFunc(token.Attr, func(a html.Attribute) bool { return a.Key == "src" }); i >= 0 && !strings.HasPrefix(token.Attr[i].Val, "data:") {
-			mediaType, data := f.embed(token.Attr[i].Val)
-			token.Attr[i].Val = "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data)
-		}
-		f.put(token.String())
+func (f *framer) put(text string) { _, _ = f.to.WriteString(text) }
+
+func (f *framer) escape(as *strings.Replacer, text string) { _, _ = as.WriteString(f.to, text) }
+
+func (f *framer) text(tokens *html.Tokenizer, inside atom.Atom) {
+	switch inside {
+	case atom.Script:
+	case atom.Style:
+		f.escape(asStyle, string(tokens.Text()))
+	default:
+		f.escape(asText, string(tokens.Text()))
 	}
 }
 
-// put leaves errors to the final flush.
-func (f *framer) put(text string) { _, _ = f.to.WriteString(text) }
+func (f *framer) tag(tag html.Token) {
+	switch {
+	case tag.DataAtom == atom.Link && strings.EqualFold(attribute(tag, "rel"), "stylesheet"):
+		_, css := f.embed(attribute(tag, "href"))
+		f.put("<style>")
+		f.escape(asStyle, string(css))
+		f.put("</style>")
+	case slices.Contains(dropped, tag.DataAtom):
+	case tag.Type == html.EndTagToken:
+		f.put("</" + tag.Data + ">")
+	default:
+		f.put("<" + tag.Data)
+		for _, a := range tag.Attr {
+			f.attribute(a)
+		}
+		if tag.Type == html.SelfClosingTagToken {
+			f.put("/")
+		}
+		f.put(">")
+	}
+}
 
-// styleText can hold no tag, even inside SVG, where a style element's text is markup.
-func styleText(css string) string { return strings.ReplaceAll(css, "<", `\3c `) }
+func (f *framer) attribute(a html.Attribute) {
+	leads := strings.HasSuffix(a.Key, "href") && !strings.HasPrefix(a.Val, "#") && !strings.HasPrefix(a.Val, "data:image/")
+	if leads || slices.Contains([]string{"srcset", "action", "formaction", "ping"}, a.Key) {
+		return
+	}
+	f.put(" " + a.Key + `="`)
+	if a.Key == "src" && !strings.HasPrefix(a.Val, "data:") {
+		mediaType, data := f.embed(a.Val)
+		f.put("data:" + mediaType + ";base64,")
+		encoder := base64.NewEncoder(base64.StdEncoding, f.to)
+		_, _ = encoder.Write(data)
+		_ = encoder.Close()
+	} else {
+		f.escape(asText, a.Val)
+	}
+	f.put(`"`)
+}
 
 // embed reads a file that the page names. One that cannot be had is left out, as
 // a browser would leave it.

@@ -3,6 +3,7 @@ package preview
 import (
 	"bytes"
 	"io"
+	"regexp"
 
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/extension"
@@ -32,13 +33,16 @@ var markdown = goldmark.New(
 	goldmark.WithRendererOptions(html.WithUnsafe()),
 )
 
+// frontMatter is shown as code. Read as Markdown, it would be one long heading.
+var frontMatter = regexp.MustCompile(`\A---\r?\n([\w-]+:.*\n(?:.*\n)*?)---\r?\n`)
+
 func (s *subject) markdown() (Body, error) {
 	text, err := s.wholeText(MaxMarkdownBytes)
 	if err != nil {
 		return nil, err
 	}
 	prose := s.newProse()
-	safe, err := prose.markdown(text)
+	safe, err := prose.markdown(frontMatter.ReplaceAll(text, []byte("````yaml\n${1}````\n")))
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +63,9 @@ func (p *prose) markdown(text []byte) (SafeHTML, error) {
 
 // admit refuses, in one pass, what would cost the parser too much.
 func (p *prose) admit(text []byte) error {
+	if len(text) > maxDocumentBytes-p.bytes {
+		return errDocumentTooBig
+	}
 	var inParagraph, rows, columns int
 	for line := range bytes.Lines(text) {
 		p.marks++

@@ -144,9 +144,9 @@ func (p *prose) output(saved savedOutput) Output {
 	}
 	var safe SafeHTML
 	// A rich form that is past a limit, or only a script, gives way to the plain one.
-	if text := saved.Data["text/html"]; text != "" && len(text) <= MaxMarkdownBytes {
+	if text := saved.Data["text/html"]; p.hasRoomFor(text) {
 		safe, _ = p.sanitize([]byte(text))
-	} else if text := saved.Data["text/markdown"]; text != "" && len(text) <= MaxMarkdownBytes {
+	} else if text := saved.Data["text/markdown"]; p.hasRoomFor(text) {
 		safe, _ = p.markdown([]byte(text))
 	}
 	switch {
@@ -157,6 +157,12 @@ func (p *prose) output(saved savedOutput) Output {
 	}
 	text := cmp.Or(saved.Text, saved.Data["text/plain"], "(This output needs a script, or is of a kind that is not shown.)")
 	return Output{Text: clip(string(text)), Error: saved.Name == "stderr"}
+}
+
+// hasRoomFor allows for escaping, which can make text five times as long, and
+// keeps a quarter of the allowance for the cells that follow.
+func (p *prose) hasRoomFor(output multiline) bool {
+	return output != "" && p.bytes+5*len(output) <= maxDocumentBytes/4*3
 }
 
 func (b bundle) image() string {

@@ -90,7 +90,11 @@ func (p *prose) sanitize(unsafe []byte) (SafeHTML, error) {
 			out.WriteString(stack[len(stack)-1].end)
 		}
 	}
-	tokens := html.NewTokenizer(bytes.NewReader(policy.SanitizeBytes(unsafe)))
+	var allowed bytes.Buffer
+	if policy.SanitizeReaderToWriter(bytes.NewReader(unsafe), &cappedWriter{&allowed, maxDocumentBytes - p.bytes}) != nil {
+		return "", errDocumentTooBig
+	}
+	tokens := html.NewTokenizer(&allowed)
 	for tokens.Next() != html.ErrorToken {
 		switch token := tokens.Token(); token.Type {
 		case html.TextToken:
@@ -220,6 +224,9 @@ func (p *prose) image(token html.Token) string {
 
 // resolve finds the file of the workspace that an address in a document names.
 func resolve(document lifecycle.Path, address string) (lifecycle.Path, bool) {
+	if len(address) > 3*lifecycle.MaxPathLength { // Even escaped, no path is longer.
+		return "", false
+	}
 	// Models often write their own files as sandbox:/workspace/….
 	u, err := url.Parse(strings.TrimPrefix(address, "sandbox:"))
 	if err != nil || u.Scheme != "" && u.Scheme != "file" || u.Host != "" || u.Path == "" {

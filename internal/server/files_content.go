@@ -57,10 +57,10 @@ func (p filePages) frame(c *call, at place, file lifecycle.File) error {
 	if err := p.admit(c, auth.FileViewed, at.path, at.archiveID()); err != nil {
 		return err
 	}
-	if err := p.previews.Acquire(c.ctx(), 1); err != nil {
+	if err := p.frames.Acquire(c.ctx(), 1); err != nil {
 		return err
 	}
-	defer p.previews.Release(1)
+	defer p.frames.Release(1)
 	untrusted(c.Response().Header(), "text/html; charset=utf-8")
 	c.Response().Header().Set("Content-Security-Policy", preview.FramePolicy)
 	return preview.WriteFrame(c.ctx(), patient{c}, file, c.QueryParam("encoding"), func(path lifecycle.Path) (lifecycle.File, error) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bufio"
 	"cmp"
 	"math"
 	"net/http"
@@ -22,12 +23,13 @@ const previewsAtOnce = 8
 // filePages serves a session's files to people.
 type filePages struct {
 	*Server
-	previews *semaphore.Weighted
+	// Frames have their own turns, because one lasts until its client has read it.
+	previews, frames *semaphore.Weighted
 }
 
 func (s *Server) fileRoutes() {
 	const files = "/sessions/:tenant/:id/files"
-	p := filePages{s, semaphore.NewWeighted(previewsAtOnce)}
+	p := filePages{s, semaphore.NewWeighted(previewsAtOnce), semaphore.NewWeighted(previewsAtOnce)}
 	s.get(files, auth.See, p.page)
 	s.get(files+"/raw", auth.ReadFiles, p.withFile(p.raw))
 	s.get(files+"/download", auth.ReadFiles, p.withFile(p.download))
@@ -91,7 +93,14 @@ func (p filePages) page(c *call) error {
 	default:
 		view.Problem, c.failure, status = err, err, problemOf(err).Status
 	}
-	return c.html(status, templates.FilesPage(view))
+	// The page is streamed: escaped, a preview can be five times its own size.
+	c.Response().Header().Set("Content-Type", "text/html; charset=utf-8")
+	c.Response().WriteHeader(status)
+	out := bufio.NewWriterSize(patient{c}, 64<<10)
+	if err := templates.FilesPage(view).Render(p.pageContext(c), out); err != nil {
+		return err
+	}
+	return out.Flush()
 }
 
 func (p filePages) emptyPage(c *call) (view *templates.Files, err error) {

@@ -28,6 +28,7 @@ var iconPaths = map[IconName]string{
 	"link":     "M8 12l4-4M9 5.5l1-1a3.9 3.9 0 0 1 5.5 5.5l-1 1M11 14.5l-1 1A3.9 3.9 0 0 1 4.5 10l1-1",
 	"list":     "M7 5h10M7 10h10M7 15h10M3.3 5h.1M3.3 10h.1M3.3 15h.1",
 	"lock":     "M4.5 9h11v8.5h-11zM7 9V6a3 3 0 0 1 6 0v3",
+	"parent":   "M4 8l4.5-4.5L13 8M8.5 3.5V13a3 3 0 0 0 3 3H16",
 	"pause":    "M7 4.5v11M13 4.5v11",
 	"play":     "M6 4v12l10-6z",
 	"plus":     "M10 4v12M4 10h12",
