@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/testenv"
@@ -208,4 +209,19 @@ func TestReclaimingATenantCanBeUndone(t *testing.T) {
 		server.expectFile("trial/"+provider, "model/weights.bin", string(noise))
 	}
 	server.expectSandbox("acme/chat", bystander)
+}
+
+func TestAFirstVisitOnASlowNetworkIsLive(t *testing.T) {
+	t.Parallel()
+	server := install(t, "").start()
+	var network tripwire
+	network.set(func(step string) bool {
+		if strings.HasSuffix(step, "/hx-ws.min.js") {
+			time.Sleep(500 * time.Millisecond) // Time for htmx to start without its extension.
+		}
+		return true
+	})
+	b := browsertest.New(t)
+	b.Open(strings.Replace(server.link, server.url, network.before(t, server.url), 1))
+	b.WaitLive()
 }
