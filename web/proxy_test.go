@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -20,7 +21,8 @@ import (
 const mount = "/sandboxes"
 
 // behindProxy rewrites Host, and fails the test on a request outside the mount point.
-func behindProxy(t *testing.T, strip bool) func(*servertest.Options) {
+// It offers each WebSocket to sockets, for the test to cut.
+func behindProxy(t *testing.T, strip bool, sockets chan<- net.Conn) func(*servertest.Options) {
 	return func(opts *servertest.Options) {
 		opts.Listener = servertest.Listen(t)
 		var proxy http.Handler = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
@@ -29,12 +31,18 @@ func behindProxy(t *testing.T, strip bool) func(*servertest.Options) {
 		if strip {
 			proxy = http.StripPrefix(mount, proxy)
 		}
-		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !strings.HasPrefix(r.URL.Path, mount+"/") {
 				t.Errorf("the browser left the mount point: %s %s", r.Method, r.URL)
 			}
 			proxy.ServeHTTP(w, r)
 		}))
+		front.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+			if state == http.StateHijacked {
+				sockets <- conn
+			}
+		}
+		front.Start()
 		t.Cleanup(front.Close)
 		opts.PublicURL = front.URL + mount + "/"
 	}
@@ -43,10 +51,16 @@ func behindProxy(t *testing.T, strip bool) func(*servertest.Options) {
 func TestPagesWorkBehindAProxy(t *testing.T) {
 	for _, strip := range []bool{true, false} {
 		t.Run(fmt.Sprintf("strips the path %t", strip), func(t *testing.T) {
-			f := start(t, behindProxy(t, strip))
+			sockets := make(chan net.Conn, 1000)
+			f := start(t, behindProxy(t, strip, sockets))
 			b := f.browse("/sessions")
+			mark(b)
+			for len(sockets) > 0 {
+				(<-sockets).Close() // With no farewell, as a proxy drops a quiet one.
+			}
 			key := f.working("acme", "proxied")
 			b.WaitText(row(key), "Running")
+			expectNoReload(t, b)
 			b.Type("main [name=q]", "proxied")
 			b.Wait(`location.pathname + location.search === "/sandboxes/sessions?q=proxied"`)
 

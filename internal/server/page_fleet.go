@@ -37,7 +37,7 @@ func (s *Server) overviewPage(c *call) error {
 	}
 
 	span := templates.RangeNamed(c.QueryParam("range"))
-	samples, err := s.db.Samples(ctx, scope, span.Start(now))
+	samples, err := s.db.Samples(ctx, scope, span.Since(now))
 	if err != nil {
 		return err
 	}

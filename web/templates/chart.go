@@ -34,8 +34,11 @@ func RangeNamed(name string) ChartRange {
 	return chartRanges[1]
 }
 
-// Start is when the first bar begins.
-func (r ChartRange) Start(now time.Time) time.Time {
+// Since is the time of the earliest sample that the chart can use.
+func (r ChartRange) Since(now time.Time) time.Time { return r.start(now).Add(-sampleLasts) }
+
+// start is when the first bar begins.
+func (r ChartRange) start(now time.Time) time.Time {
 	return now.Truncate(r.Step).Add(-time.Duration(r.Bars-1) * r.Step)
 }
 
@@ -53,13 +56,15 @@ const sampleLasts = time.Hour
 // NewChart gives each bar the last sample in its time, or else one from shortly
 // before. Samples are oldest first.
 func NewChart(r ChartRange, samples []Fleet, now time.Time) Chart {
-	chart, start, peak := Chart{ChartRange: r, bars: make([]Fleet, r.Bars)}, r.Start(now), 0
+	chart, start, peak := Chart{ChartRange: r, bars: make([]Fleet, r.Bars)}, r.start(now), 0
+	var last Fleet
 	for _, sample := range samples {
-		if i := int(sample.Time.Sub(start) / r.Step); !sample.Time.Before(start) && i < r.Bars {
+		if sample.Time.Before(start) {
+			last = sample
+		} else if i := int(sample.Time.Sub(start) / r.Step); i < r.Bars {
 			chart.bars[i] = sample
 		}
 	}
-	var last Fleet
 	for i, bar := range chart.bars {
 		if !bar.Time.IsZero() {
 			last = bar
