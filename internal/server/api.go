@@ -139,7 +139,7 @@ func (w untilFailure) WriteHeader(status int) {
 
 func (w untilFailure) Write(p []byte) (int, error) {
 	if w.c.failure != nil {
-		return len(p), nil
+		return len(p), nil //nolint:nilerr // The guard reports the failure.
 	}
 	return w.ResponseWriter.Write(p)
 }
@@ -149,7 +149,7 @@ func catchValidation(ctx huma.Context, _ string, answer any) (any, error) {
 	c := ctx.Context().Value(callKey{}).(*call)
 	complaint, ok := answer.(*huma.ErrorModel)
 	if !ok || c.failure != nil {
-		return answer, nil
+		return answer, nil //nolint:nilerr // The guard reports the failure.
 	}
 	if complaint.Status == http.StatusRequestEntityTooLarge {
 		c.failure = tooLarge(maxBody)

@@ -219,7 +219,7 @@ func (o apiObject) at(path string) any {
 	var value any = o.fields
 	for name := range strings.SplitSeq(path, ".") {
 		fields, _ := value.(map[string]any)
-		found := false
+		var found bool
 		if value, found = fields[name]; !found {
 			o.t.Fatalf("no %s in %v", path, o.fields)
 		}

@@ -89,7 +89,7 @@ func upload(w http.ResponseWriter, r *http.Request) {
 	}
 	for parts != nil {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a cut body.
+		if err == io.EOF { // A wrapped EOF is a cut body.
 			break
 		} else if err != nil {
 			Refuse(w, http.StatusInternalServerError, "error reading form: %v", err)
