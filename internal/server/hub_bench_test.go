@@ -1,11 +1,12 @@
 package server_test
 
 import (
+	"bytes"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,23 +27,27 @@ const apiEventsPerSecond = 200
 // each from the start of its commit to its arrival at each client, all in this
 // process. The target is a p99 at most 250 ms over that of a bare loop.
 func BenchmarkBroadcast(b *testing.B) {
-	// The API's socket gives each event a message.
-	b.Run("events", func(b *testing.B) { apiBenchBroadcast(b, apiRoot+"/events/ws", false) })
-	// A page's socket nudges it once for all that has happened. The fetch that follows is not timed.
-	b.Run("pages", func(b *testing.B) { apiBenchBroadcast(b, "/live", true) })
+	for _, kind := range []struct{ name, path string }{
+		{"api", apiRoot + "/events/ws?after="},
+		{"feed-page", "/live?feed=events&after="},
+		// A list is only told to fetch itself again, and that fetch is not timed.
+		{"list-page", "/live?after="},
+	} {
+		b.Run(kind.name, func(b *testing.B) { apiBenchBroadcast(b, kind.path) })
+	}
 }
 
-func apiBenchBroadcast(b *testing.B, path string, nudges bool) {
+func apiBenchBroadcast(b *testing.B, path string) {
 	app := servertest.Start(b, servertest.Options{DB: dbtest.Open(b, db.Options{Database: dbtest.SQLiteFile(b)})})
 	viewer := app.As(auth.Viewer, "acme")
 	var ours, baseline []time.Duration
 	for b.Loop() {
 		last, err := app.DB.LastSeq(b.Context())
 		apiMust(b, err)
-		ours = append(ours, apiBroadcast(b, app.DB, viewer, fmt.Sprint(path, "?after=", last), nudges, func() {})...)
+		ours = append(ours, apiBroadcast(b, app.DB, viewer, fmt.Sprint(path, last), last, func() {})...)
 		message := app.Admin.Get(apiRoot + "/events?limit=1").Body
 		url, committed, stop := apiBareLoop(b, []byte(message[len(`{"items":[`):len(message)-len(`],"next_cursor":"1"}`)]))
-		baseline = append(baseline, apiBroadcast(b, app.DB, viewer.At(url), "/", false, committed)...)
+		baseline = append(baseline, apiBroadcast(b, app.DB, viewer.At(url), "/", 0, committed)...)
 		stop()
 	}
 	percentile := func(delays []time.Duration, p int) float64 {
@@ -92,8 +97,9 @@ func apiBareLoop(b *testing.B, message []byte) (url string, committed, stop func
 	}
 }
 
-// apiBroadcast returns how long each event took to reach each client.
-func apiBroadcast(b *testing.B, store *db.DB, client *servertest.Client, path string, nudges bool, committed func()) []time.Duration {
+// apiBroadcast returns how long each event took to reach each client. The
+// events are numbered from after last.
+func apiBroadcast(b *testing.B, store *db.DB, client *servertest.Client, path string, last int64, committed func()) []time.Duration {
 	clients, events := apiSize(1000, 100), apiSize(10, 2)*apiEventsPerSecond
 	var (
 		start   = time.Now()
@@ -110,17 +116,20 @@ func apiBroadcast(b *testing.B, store *db.DB, client *servertest.Client, path st
 		_ = ws.SetReadDeadline(time.Now().Add(5 * time.Minute))
 		reading.Go(func() {
 			defer ws.Close()
-			for seen := 0; seen < events; {
-				_, message, err := ws.NextReader()
+			var message bytes.Buffer
+			for seen := 0; seen < events; message.Reset() {
+				_, from, err := ws.NextReader()
 				if err == nil {
-					_, err = io.Copy(io.Discard, message)
+					_, err = message.ReadFrom(from)
 				}
 				if err != nil {
 					b.Errorf("after %d events: %v", seen, err)
 					return
 				}
 				through := seen + 1
-				if nudges {
+				if seq, isRows := apiLastRow(message.Bytes()); isRows {
+					through = int(seq - last)
+				} else if bytes.HasPrefix(message.Bytes(), []byte(`{"changed"`)) {
 					through = int(started.Load())
 				}
 				for now := time.Since(start); seen < through; seen++ {
@@ -151,4 +160,15 @@ func apiBroadcast(b *testing.B, store *db.DB, client *servertest.Client, path st
 	writing.Wait()
 	reading.Wait()
 	return delays
+}
+
+// apiLastRow returns the number of the last event in a message to the feed page.
+func apiLastRow(message []byte) (seq int64, isRows bool) {
+	const mark = `data-seq="`
+	if bytes.HasPrefix(message, []byte("{")) {
+		return 0, false
+	}
+	digits, _, _ := bytes.Cut(message[bytes.LastIndex(message, []byte(mark))+len(mark):], []byte(`"`))
+	seq, err := strconv.ParseInt(string(digits), 10, 64)
+	return seq, err == nil
 }
