@@ -18,6 +18,7 @@ import (
 )
 
 func TestABackupOfABusyServerRestoresToEitherDatabase(t *testing.T) {
+	t.Parallel()
 	eachLocation(t, func(t *testing.T, database string) {
 		server, r := dbtest.Open(t, db.Options{Database: database}), sampleRecords()
 		r.write(t, server)

@@ -7,11 +7,10 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
-const (
-	// everyone is the tenant under which totals are kept. It is not a valid id.
-	everyone    lifecycle.Tenant = "*"
-	sumOfTotals                  = "CAST(COALESCE(SUM(total), 0) AS BIGINT)"
-)
+// everyone is the tenant under which totals are kept. It is not a valid id.
+const everyone lifecycle.Tenant = "*"
+
+const sumOfTotals = "CAST(COALESCE(SUM(total), 0) AS BIGINT)"
 
 // SessionCount is how many sessions share a provider and a state.
 type SessionCount struct {

@@ -14,6 +14,7 @@ import (
 )
 
 func TestEventListsAgreeWithAPlainFilter(t *testing.T) {
+	t.Parallel()
 	types := []lifecycle.EventType{lifecycle.EventFileWritten, lifecycle.EventSandboxCreated, lifecycle.EventSandboxVanished, lifecycle.EventProviderDown}
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		random := rand.New(rand.NewPCG(9, 10))
@@ -61,6 +62,7 @@ func TestOnlyTheAuditKeepsAnAddress(t *testing.T) {
 }
 
 func TestSubscribeReplaysAndThenFollows(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()

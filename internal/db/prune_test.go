@@ -45,6 +45,7 @@ func TestPruneDeletesOnlyWhatIsOldAndFinished(t *testing.T) {
 }
 
 func TestPruningLeavesNoGapAndNeverReusesANumber(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		ctx, old, recent := t.Context(), lifecycle.Event{Time: noon.Add(-time.Hour)}, lifecycle.Event{Time: noon}
 		remaining := func() []int64 { return seqs(got(d.Events(ctx, everyone, db.EventQuery{}))(t).Items) }

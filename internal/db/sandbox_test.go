@@ -43,6 +43,7 @@ func visible(all []lifecycle.Sandbox, scope lifecycle.Scope) []lifecycle.Sandbox
 }
 
 func TestSandboxListsAndCountsAgreeWithAPlainFilter(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		ctx, random := t.Context(), rand.New(rand.NewPCG(5, 6))
 		all := churnSandboxes(t, d, random, 200)

@@ -45,6 +45,7 @@ func TestSearchTakesTextLiterallyInAnyCase(t *testing.T) {
 }
 
 func TestSearchAmongManySessions(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		oldest := newSession("acme", "oldest")
 		oldest.Title = "报告 for example.com"

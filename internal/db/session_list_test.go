@@ -77,6 +77,7 @@ func inOrder(oldestFirst []lifecycle.Session, sort db.Sort) []lifecycle.Session 
 func fits[T comparable](filter, value T) bool { return filter == *new(T) || filter == value }
 
 func TestSessionListsAgreeWithAPlainFilter(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		ctx, random := t.Context(), rand.New(rand.NewPCG(1, 2))
 		all := churnSessions(t, d, random, 300)

@@ -35,6 +35,7 @@ func counter(t *testing.T, d *db.DB) int64 {
 }
 
 func TestFailuresUndoOnlyThemselvesInASharedCommit(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		taken := newSession("acme", "taken")
 		taken.Sandbox = "one"
@@ -103,6 +104,7 @@ func TestAnUpdateReportsWhatHappenedWhenItsContextEnds(t *testing.T) {
 }
 
 func TestSequencesLetTheirCallersWrite(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		all := make([]lifecycle.Session, 600)
 		for i := range all {
