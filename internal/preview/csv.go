@@ -58,6 +58,7 @@ func (s *subject) csv() (Body, error) {
 			if !utf8.ValidString(cell) || s.encoding.Name != utf8Encoding.Name && strings.ContainsRune(cell, utf8.RuneError) {
 				cells[i], s.out.Misread = strings.ToValidUTF8(cell, "\ufffd"), true
 			}
+			cells[i] = strings.ReplaceAll(cells[i], "\x00", "␀") // A browser would drop it.
 		}
 		if p.add(cells); r.unclosed {
 			s.note("A quote in row %d is never closed, so the rest of the file is in that cell.", p.seen)
@@ -119,7 +120,7 @@ var errTooWide = tooMany("columns", MaxColumns)
 
 // csvReader differs from encoding/csv in what a viewer needs: it keeps empty
 // rows and the line ends inside cells, shows a wrongly quoted cell as written,
-// takes a lone CR for a line end, and bounds a row.
+// takes a lone CR for a line end, allows a space before a quote, and bounds a row.
 type csvReader struct {
 	in        *bufio.Reader
 	separator byte
@@ -171,7 +172,7 @@ func (r *csvReader) readCell(room int) (end byte, err error) {
 		}
 		closes := c == '"' && inQuotes
 		if c == '"' {
-			inQuotes = !inQuotes && (len(r.cell) == 0 || justClosed)
+			inQuotes = !inQuotes && (len(r.cell) == 0 || string(r.cell) == " " || justClosed)
 		}
 		justClosed = closes
 		r.cell = append(r.cell, c)
@@ -181,10 +182,11 @@ func (r *csvReader) readCell(room int) (end byte, err error) {
 
 func (r *csvReader) unquoted() string {
 	cell := string(r.cell)
-	if !strings.HasPrefix(cell, `"`) {
+	inner, quoted := strings.CutPrefix(strings.TrimPrefix(cell, " "), `"`)
+	if !quoted {
 		return cell
 	}
-	inner, closed := strings.CutSuffix(cell[1:], `"`)
+	inner, closed := strings.CutSuffix(inner, `"`)
 	if !closed || strings.Contains(strings.ReplaceAll(inner, `""`, ""), `"`) {
 		r.strayQuote = true
 		return cell

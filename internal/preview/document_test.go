@@ -60,6 +60,15 @@ func TestMarkdownLeadsToTheWorkspacesOwnFiles(t *testing.T) {
 	wantText(t, notesOf(p), "never loaded")
 }
 
+func TestMarkdownIsTheSameWithAnyLineEnd(t *testing.T) {
+	want := show[*Document](t, "a.md", sample("README.md"), Options{}).HTML
+	for _, end := range []string{"\r\n", "\r"} {
+		if got := show[*Document](t, "a.md", strings.ReplaceAll(sample("README.md"), "\n", end), Options{}).HTML; got != want {
+			t.Errorf("with %q: %s", end, got)
+		}
+	}
+}
+
 func TestMarkdownShowsOnlySoManyImages(t *testing.T) {
 	p := render(t, fileOf("a.md", strings.Repeat("![a](a.png)\n", MaxImages+5)), Options{})
 	if n := strings.Count(string(bodyOf[*Document](t, p).HTML), "<img"); n != MaxImages {

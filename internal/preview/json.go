@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Limits on JSON.
@@ -74,6 +77,21 @@ func formatJSON(text []byte, limit int) ([]byte, error) {
 	return formatted.Bytes(), err
 }
 
+var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\u....|\\u....|\\.`)
+
+// unescaped spells out the visible characters beyond ASCII, which Python writes
+// as escapes by default.
+func unescaped(text string) string {
+	return jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		var char string
+		_ = json.Unmarshal([]byte(`"`+escape+`"`), &char) // One that a page has cut stays as it is.
+		if r, _ := utf8.DecodeRuneInString(char); r > unicode.MaxASCII && r != utf8.RuneError && unicode.IsPrint(r) {
+			return char
+		}
+		return escape
+	})
+}
+
 func (s *subject) json() (Body, error) {
 	raw, err := s.wholeText(MaxJSONBytes)
 	if err != nil {
@@ -83,10 +101,14 @@ func (s *subject) json() (Body, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := s.text(inMemory(formatted), s.lexer())
+	text, err := s.plainText(inMemory(bytes.TrimSpace(formatted)))
 	if err != nil {
 		return nil, err
 	}
+	for i, line := range text.Lines {
+		text.Lines[i].Spans = []Span{{Text: unescaped(line.String())}}
+	}
+	newHighlighter().lines(text.Lines, s.lexer())
 	text.Formatted = true
 	return text, nil
 }
@@ -111,7 +133,7 @@ func (s *subject) jsonLines() (Body, error) {
 		if formatted, err := formatJSON([]byte(record), 8*len(record)); err == nil && len(record) > shortRecord {
 			record = string(formatted)
 		}
-		text.Lines[i].Spans = h.code(record, lexer)
+		text.Lines[i].Spans = h.code(unescaped(record), lexer)
 	}
 	if invalid > 0 {
 		s.note("Lines that are not valid JSON are marked, and shown as written: %d on this page.", invalid)

@@ -41,6 +41,9 @@ func (s *subject) markdown() (Body, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !bytes.Contains(text, []byte("\n")) { // The parser does not take a lone CR for a line end.
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	prose := s.newProse()
 	safe, err := prose.markdown(frontMatter.ReplaceAll(text, []byte("````yaml\n${1}````\n")))
 	if err != nil {

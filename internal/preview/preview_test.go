@@ -131,9 +131,9 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	}
 }
 
-func TestJSONChangesOnlyWhiteSpace(t *testing.T) {
-	got := textsOf(show[*Text](t, "a.json", `{"z":12345678901234567890,"a":1.10,"z":"\u00e9<"}`, Options{}).Lines)
-	want := []string{`{`, `  "z": 12345678901234567890,`, `  "a": 1.10,`, `  "z": "\u00e9<"`, `}`}
+func TestJSONKeepsNumbersAndKeysAndSpellsOutLetters(t *testing.T) {
+	got := textsOf(show[*Text](t, "a.json", `{"z":12345678901234567890,"a":1.10,"z":"\u62a5\ud83d\ude00 \\u00e9 \u0022\u202e"}`+"\n\n", Options{}).Lines)
+	want := []string{`{`, `  "z": 12345678901234567890,`, `  "a": 1.10,`, `  "z": "报😀 \\u00e9 \u0022\u202e"`, `}`}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -123,7 +123,8 @@ func (p *prose) sanitize(unsafe []byte) (SafeHTML, error) {
 	}
 	closeTo(0)
 	p.bytes += out.Len()
-	return SafeHTML(out.String()), nil
+	// The corner of a pandas table heads nothing, and screen readers should not say that it does.
+	return SafeHTML(strings.ReplaceAll(out.String(), "<th></th>", "<td></td>")), nil
 }
 
 // language is cached and bounded, because looking up an unknown name is slow.

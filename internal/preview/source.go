@@ -55,8 +55,16 @@ func inMemory(text []byte) *source {
 
 func (s *source) sniff() []byte { return s.head[:min(len(s.head), sniffBytes)] }
 
+// looksLikeText forgives a file with a text's name the few NULs that exports and
+// crashes leave.
 func (s *source) looksLikeText() bool {
-	return s.chosen || s.start > 0 || !bytes.Contains(s.sniff(), []byte{0})
+	head := s.sniff()
+	nuls := bytes.Count(head, []byte{0})
+	if s.chosen || s.start > 0 || nuls == 0 {
+		return true
+	}
+	_, _, misread := utf8Encoding.decode(head, false)
+	return !misread && nuls*10 < len(head) && KindOfName(s.file.Entry().Path.Name()).Textual()
 }
 
 // read gives fewer than length bytes only at the end of the file.

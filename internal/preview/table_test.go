@@ -51,6 +51,10 @@ func TestCSVDropsNothingFromAnUntidyFile(t *testing.T) {
 	wantText(t, notesOf(p), "row 6 is never closed")
 }
 
+func TestCSVSurvivesAStrayNULAndASpaceBeforeAQuote(t *testing.T) {
+	wantRows(t, show[*Table](t, "a.csv", "id, name\x00\n1, \"Tent, small\"\n", Options{}), []string{"id", " name␀"}, []string{"1", "Tent, small"})
+}
+
 func TestTheReaderOverrulesTheSeparator(t *testing.T) {
 	wantRows(t, show[*Table](t, "a.csv", "a;1,5\n", Options{Separator: "comma"}), []string{"a;1", "5"})
 }

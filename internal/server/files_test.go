@@ -257,5 +257,5 @@ func TestFilesOfAPausedOrGoneSandboxComeFromItsArchive(t *testing.T) {
 	look()
 
 	filesMust(app.Core.End(t.Context(), key, false, cause))
-	look("Archive from", "The session has ended")
+	look("Archive from", "session ended")
 }

@@ -187,6 +187,8 @@ func whyNotLive(session lifecycle.Session) string {
 	return "The session has no live sandbox."
 }
 
+func (f *Files) hasOtherArchives() bool { return len(f.Archives) > pick(f.Archive == nil, 0, 1) }
+
 func (f *Files) canWake() bool {
 	return f.Session.IsBound() && f.Session.SandboxState.Asleep() && !f.Session.Watched && f.Session.Ended.IsZero() && !f.Chosen
 }

@@ -208,7 +208,7 @@ func filesSource(f *Files) templ.Component {
 						return templ_7745c5c3_Err
 					}
 				}
-				if !f.Chosen {
+				if !f.Chosen && f.Session.Ended.IsZero() {
 					var templ_7745c5c3_Var9 string
 					templ_7745c5c3_Var9, templ_7745c5c3_Err = templ.JoinStringErrs(whyNotLive(f.Session))
 					if templ_7745c5c3_Err != nil {
@@ -845,7 +845,7 @@ func filesProblem(f *Files) templ.Component {
 					}
 					return nil
 				})
-				templ_7745c5c3_Err = Empty("search", "No such file or folder", shownName(f.Path)+" is not here. It may have been moved or removed"+pick(len(f.Archives) > 0, ", or be in an archive.", ".")).Render(templ.WithChildren(ctx, templ_7745c5c3_Var36), templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = Empty("search", "No such file or folder", shownName(f.Path)+" is not here. It may have been moved or removed"+pick(f.hasOtherArchives(), ", or be in an archive.", ".")).Render(templ.WithChildren(ctx, templ_7745c5c3_Var36), templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
