@@ -24,7 +24,7 @@ func (r *recorder) Errorf(format string, args ...any) {
 func TestFaultsOfAPageFailTheTest(t *testing.T) {
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'")
-		io.WriteString(w, `<!doctype html><html lang="en"><title>Faults</title><script>1</script>
+		_, _ = io.WriteString(w, `<!doctype html><html lang="en"><title>Faults</title><script>1</script>
 			<main><h1>Hello `+r.FormValue("name")+`</h1><form><input name="name"><button>Greet</button></form></main>`)
 	}))
 	defer site.Close()

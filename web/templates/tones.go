@@ -29,9 +29,6 @@ var (
 	sessionTones = map[lifecycle.SessionState]Tone{
 		lifecycle.SessionRunning: Good, lifecycle.SessionPaused: Info, lifecycle.SessionStarting: Warn, lifecycle.SessionLost: Bad,
 	}
-	sandboxTones = map[lifecycle.State]Tone{
-		lifecycle.StateRunning: Good, lifecycle.StatePaused: Info, lifecycle.StateStopped: Info, lifecycle.StateDead: Bad,
-	}
 	classTones = map[lifecycle.Class]Tone{
 		lifecycle.ClassBound: Good, lifecycle.ClassRecoverable: Warn, lifecycle.ClassDuplicate: Warn,
 		lifecycle.ClassOrphan: Warn, lifecycle.ClassUnrecorded: Warn,
