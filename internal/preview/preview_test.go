@@ -3,11 +3,15 @@ package preview
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/demo/samples"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -158,4 +162,23 @@ func TestHexPages(t *testing.T) {
 	if last.End != last.Size || last.Rows[len(last.Rows)-1].Digits != "ff ff ff" {
 		t.Errorf("the last page is %+v", last.Window)
 	}
+}
+
+// slowFile takes a second over each read.
+type slowFile struct{ *memFile }
+
+func (f slowFile) Read(_ context.Context, offset, length int64) (io.ReadCloser, error) {
+	return io.NopCloser(io.NewSectionReader(f, offset, length)), nil
+}
+
+func (f slowFile) ReadAt(p []byte, offset int64) (int, error) {
+	time.Sleep(time.Second)
+	return f.memFile.ReadAt(p, offset)
+}
+
+func TestAViewThatTakesTooLongGivesWayToText(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := render(t, slowFile{repeated("a.csv", "a,b\n", 1<<30)}, Options{Row: 1e6})
+		wantText(t, p.Fallback+bodyOf[*Text](t, p).Lines[0].String(), "limit of 10s", "a,b")
+	})
 }

@@ -3,6 +3,7 @@ package preview
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"fmt"
 	"slices"
 	"strings"
@@ -141,4 +142,18 @@ func TestListingsShowNamesAndReadNoContents(t *testing.T) {
 	if file.read > 2<<20 {
 		t.Errorf("read %d bytes", file.read)
 	}
+}
+
+func TestATarThatUnpacksPastTheLimitIsCut(t *testing.T) {
+	packed := func(data []byte) string {
+		var out bytes.Buffer
+		w := gzip.NewWriter(&out)
+		must(w.Write(data))
+		must(0, w.Close())
+		return out.String()
+	}
+	var header bytes.Buffer
+	must(0, tar.NewWriter(&header).WriteHeader(&tar.Header{Name: "zeros", Size: 1 << 30}))
+	p := render(t, fileOf("a.tgz", packed(header.Bytes())+strings.Repeat(packed(make([]byte, 1<<20)), 1024)), Options{})
+	wantText(t, fmt.Sprint(cellsOf(bodyOf[*Table](t, p)))+notesOf(p), "zeros 1.0 GiB", "after row 1", "limit of 256 MiB")
 }

@@ -116,7 +116,7 @@ func (p filePages) emptyPage(c *call) (view *templates.Files, err error) {
 	}
 	for _, provider := range p.core.Providers() {
 		if provider.Name == view.Session.Provider {
-			view.ReadsProlong = provider.Capabilities.ReadsProlong
+			view.ReadsProlong = provider.ReadsProlong
 		}
 	}
 	view.Archives, err = p.core.Archives(c.ctx(), c.key)
