@@ -152,6 +152,20 @@ func TestMovingToPostgreSQLKeepsEverything(t *testing.T) {
 	}
 }
 
+func TestABackupOfPostgreSQLIsRestoredByAMove(t *testing.T) {
+	t.Parallel()
+	in, lost, fresh := install(t, ""), dbtest.PostgresURL(t), dbtest.PostgresURL(t)
+	server := in.start("--database", lost)
+	id := server.begin("acme/chat", "{}", "a.txt", "kept")
+	in.succeeds("backup", "copy.db", "--database", lost)
+	server.kill()
+
+	in.succeeds("move", "--database", "copy.db", fresh)
+	server = in.start("--database", fresh)
+	server.expectSandbox("acme/chat", id)
+	server.expectFile("acme/chat", "a.txt", "kept")
+}
+
 func TestCheckReportsEachStepAndKeepsTheKeySecret(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "bwrap", "install bubblewrap")

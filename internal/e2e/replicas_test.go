@@ -3,10 +3,15 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,6 +56,30 @@ func TestTwoReplicasKilledInTurnShareOneTruth(t *testing.T) {
 			t.Fatalf("message %d on the socket is %+v, but the event is %+v", i+1, got, events[i])
 		}
 	}
+}
+
+func TestABrowserNeedsNoStickyRouting(t *testing.T) {
+	t.Parallel()
+	_, replicas := startReplicas(t, "providers:\n"+startCloud(t).provider())
+	var turn atomic.Int64
+	balancer := httptest.NewServer(&httputil.ReverseProxy{
+		ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host = "http", strings.TrimPrefix(replicas[turn.Add(1)%2].url, "http://")
+		},
+	})
+	t.Cleanup(balancer.Close)
+	admin := signIn(t, &process{api: api{t, balancer.URL}, link: strings.Replace(replicas[0].link, replicas[0].url, balancer.URL, 1)})
+
+	// Whichever replica holds the page's socket, one of these is written at the other.
+	admin.visit("/sessions")
+	admin.WaitLive()
+	for n, replica := range replicas {
+		name := fmt.Sprint("acme/chat-", n)
+		replica.begin(name, "{}", "a.txt", "text")
+		admin.WaitText(row(name), "Running")
+	}
+	admin.reclaim("acme", "Through the balancer", len(replicas))
 }
 
 // A follower reads the event socket, and moves to another replica when its own dies.

@@ -51,6 +51,16 @@ func (p *person) apply(reason string, items int) {
 	p.WaitText("#facts", fmt.Sprintf("%d of %d done", items, items))
 }
 
+func (p *person) reclaim(tenant, reason string, items int) {
+	p.t.Helper()
+	p.visit("/plans")
+	p.ClickText("New plan")
+	p.Click(`dialog [name="action"][value="reclaim"]`)
+	p.Choose(`dialog [name="tenant"]`, tenant)
+	p.ClickText("Preview")
+	p.apply(reason, items)
+}
+
 func row(name string) string { return fmt.Sprintf(`[id="session-%s"]`, name) }
 
 func TestTheMainJobOnTheDefaults(t *testing.T) {
@@ -61,7 +71,11 @@ func TestTheMainJobOnTheDefaults(t *testing.T) {
 
 func TestTheMainJobOnEveryProviderAtOnce(t *testing.T) {
 	t.Parallel()
-	mainJob(t, install(t, everyProvider(t)), "local", "box", "cloud")
+	in := install(t, everyProvider(t))
+	if out := in.succeeds("check"); strings.Count(out, " ok ") != 3*8 {
+		t.Errorf("check printed:\n%s", out)
+	}
+	mainJob(t, in, "local", "box", "cloud")
 }
 
 func everyProvider(t *testing.T) string {
@@ -175,12 +189,7 @@ func TestReclaimingATenantCanBeUndone(t *testing.T) {
 	bystander := server.begin("acme/chat", "{}", "notes.txt", "another tenant")
 
 	admin := signIn(t, server)
-	admin.visit("/plans")
-	admin.ClickText("New plan")
-	admin.Click(`dialog [name="action"][value="reclaim"]`)
-	admin.Choose(`dialog [name="tenant"]`, "trial")
-	admin.ClickText("Preview")
-	admin.apply("Trial ended, ticket 1042", len(providers))
+	admin.reclaim("trial", "Trial ended, ticket 1042", len(providers))
 	reclaim := strings.TrimPrefix(admin.URL(), server.url)
 	if fleet := server.scan(); len(fleet) != 1 || fleet[0].ID != bystander {
 		t.Fatalf("after the reclaim the providers hold %+v", fleet)
