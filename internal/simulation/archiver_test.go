@@ -41,6 +41,7 @@ func (a archiver) Save(ctx context.Context, id lifecycle.ArchiveID, tree lifecyc
 	if err != nil {
 		return lifecycle.Contents{}, fmt.Errorf("read the workspace: %w", err)
 	}
+	a.r.w.exports.Add(1)
 	if err := a.r.pass("save an archive", 1); err != nil {
 		return lifecycle.Contents{}, err
 	}

@@ -13,7 +13,7 @@ import (
 // first with the sessions alive, then with all of them ended.
 func (w *world) calm() {
 	w.sched.note("the faults stop")
-	w.sched.faultRate, w.sched.focus = 0, 0.9
+	w.sched.faultRate, w.sched.focus, w.stormOver = 0, 0.9, true
 	w.lists.Heal()
 	w.drain()
 	// Past every hold and every wait after a failure.
@@ -23,7 +23,7 @@ func (w *world) calm() {
 	for _, key := range w.all {
 		if session := w.records[key].session; session.Key == key && !session.IsEnded() {
 			alive = append(alive, key)
-			w.calmly(w.writing(key))
+			w.calmly(w.writing(key, func() {}))
 		}
 	}
 	w.upkeep()

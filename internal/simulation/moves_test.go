@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,8 @@ type move struct {
 }
 
 var moves = []move{
-	{"write", 24, (*world).write},
+	{"write", 20, (*world).write},
+	{"slow write", 4, (*world).slowWrite},
 	{"resolve", 8, (*world).resolve},
 	{"exec", 3, (*world).exec},
 	{"pause", 6, onSession((*lifecycle.Service).Pause)},
@@ -81,14 +83,31 @@ func putSession(ctx context.Context, core *lifecycle.Service, key lifecycle.Sess
 
 func contentOf(path lifecycle.Path) string { return "the text of " + string(path) }
 
-func (w *world) write(r *replica, key lifecycle.SessionKey) { w.begin(r, w.writing(key)) }
+func (w *world) write(r *replica, key lifecycle.SessionKey) { w.begin(r, w.writing(key, func() {})) }
+
+// slowWrite stalls its upload until a workspace has just been read for an
+// archive. Chance alone seldom finds that moment.
+func (w *world) slowWrite(r *replica, key lifecycle.SessionKey) {
+	w.begin(r, w.writing(key, func() {
+		before := w.exports.Load()
+		w.sched.wait(call{name: "the upload goes on", ready: func() bool { return w.exports.Load() > before || w.stormOver }})
+	}))
+}
+
+// stalled is an upload that waits before its first byte.
+type stalled func()
+
+func (wait stalled) Read([]byte) (int, error) {
+	wait()
+	return 0, io.EOF
+}
 
 // writing gives each write a file of its own, so that none hides the loss of another.
-func (w *world) writing(key lifecycle.SessionKey) func(context.Context, *lifecycle.Service) error {
+func (w *world) writing(key lifecycle.SessionKey, wait stalled) func(context.Context, *lifecycle.Service) error {
 	w.files++
 	path := lifecycle.Root.Child(fmt.Sprint("f", w.files))
 	return func(ctx context.Context, core *lifecycle.Service) error {
-		_, res, err := core.Write(ctx, key, path, strings.NewReader(contentOf(path)), user)
+		_, res, err := core.Write(ctx, key, path, io.MultiReader(wait, strings.NewReader(contentOf(path))), user)
 		if err == nil {
 			w.locked(func() { w.acknowledged = append(w.acknowledged, write{key, path, res.Sandbox.ID}) })
 			w.touched(key)

@@ -45,6 +45,9 @@ type world struct {
 	background sync.WaitGroup
 	// busy counts the moves that have not returned.
 	busy atomic.Int64
+	// exports counts the workspaces that were read for an archive.
+	exports   atomic.Int64
+	stormOver bool
 
 	mu     sync.Mutex
 	leases []*lease
@@ -157,6 +160,7 @@ func (w *world) begin(r *replica, do func(context.Context, *lifecycle.Service) e
 
 // close lets every goroutine end, as the bubble requires, even after a failure.
 func (w *world) close() {
+	w.stormOver = true
 	for _, r := range append(w.workers[:], w.looker) {
 		r.crash()
 	}
