@@ -138,9 +138,9 @@ func (d *DB) Inventory(ctx context.Context, provider lifecycle.ProviderName) (ma
 		all   = map[lifecycle.SandboxID]lifecycle.Known{}
 		id    lifecycle.SandboxID
 		known lifecycle.Known
-		into  = []any{text(&id), text(&known.State), &known.Version, &known.Unclaimed}
+		into  = []any{text(&id), text(&known.State), &known.Unclaimed}
 	)
-	err := d.reader(ctx).each(`SELECT id, state, version, class = 'foreign' AND session = '' FROM sandboxes WHERE provider = ?`,
+	err := d.reader(ctx).each(`SELECT id, state, class = 'foreign' AND session = '' FROM sandboxes WHERE provider = ?`,
 		[]any{provider}, func(rows *sql.Rows) error {
 			err := rows.Scan(into...)
 			all[id] = known

@@ -88,7 +88,7 @@ func TestWhatTheCoreAsksOfSandboxes(t *testing.T) {
 		inventory := map[lifecycle.SandboxID]lifecycle.Known{}
 		for _, s := range append(all, odd) {
 			if s.Ref.Provider == "box" {
-				inventory[s.Ref.ID] = lifecycle.Known{State: s.State, Version: s.Version, Unclaimed: s.Session.IsZero()}
+				inventory[s.Ref.ID] = lifecycle.Known{State: s.State, Unclaimed: s.Session.IsZero()}
 			}
 			same(t, "of a session", got(d.SandboxesOf(ctx, s.Session))(t),
 				kept(live, func(other lifecycle.Sandbox) bool { return other.Session == s.Session && !s.Session.IsZero() }))

@@ -108,10 +108,10 @@ func (c *change) observe(row Sandbox, state State) {
 		return // It is our own pause or archive, which will record itself.
 	}
 	event := Event{Type: EventSandboxPaused, Detail: "this happened at the provider"}
-	switch {
-	case state == StateRunning:
+	switch state {
+	case StateRunning:
 		event.Type = EventSandboxResumed
-	case state == StateStopped:
+	case StateStopped:
 		event.Detail = "it was stopped at the provider, and can be resumed"
 	}
 	if bound && c.session.Watched && state == StateRunning {

@@ -84,8 +84,7 @@ type Store interface {
 
 // Known is what the database last recorded of a sandbox.
 type Known struct {
-	State   State
-	Version int64
+	State State
 	// Unclaimed marks a foreign sandbox with no session, which a new watch
 	// setting may give one.
 	Unclaimed bool

@@ -56,7 +56,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	switch u.size += int64(n); {
 	case u.size > MaxUpload:
 		u.err = Errorf(CodeTooLarge, "the file is larger than the limit of %s", humanize.IBytes(MaxUpload))
-	case err == nil || err == io.EOF: //nolint:errorlint // Only a bare EOF is the end of a stream.
+	case err == nil || err == io.EOF: // Only a bare EOF is the end of a stream.
 		return n, err
 	case CodeOf(err) == CodeInternal:
 		u.err = Invalid("the upload was cut after %d bytes, and nothing was written: %w", u.size, err)
