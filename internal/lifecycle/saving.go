@@ -51,7 +51,8 @@ func (s *Service) export(ctx context.Context, archive Archive) (Contents, error)
 			return Contents{}, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	// The deadline counts from the row, which is swept soon after it.
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout-s.now().Sub(archive.Created))
 	defer cancel()
 	s.keepRunning(ctx, b, ref.ID, transferTimeout)
 	contents, err := s.archiver.Save(ctx, archive.ID, b.Provider.Workspace(ref.ID).Export(ctx))
