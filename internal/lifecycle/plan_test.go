@@ -251,3 +251,12 @@ func TestResolveDuringTheReclaimOfARecoverableSandboxSaysReplaced(t *testing.T) 
 		gate.Open()
 	})
 }
+
+func TestWithNoGraceAPreviewTakesTheOrphanThatItsOwnScanFinds(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.setPolicy(func(p *Policy) { p.OrphanGrace = 0 })
+		f.orphan("acme", "s")
+		f.faults.Before(pt.OpList, pt.Delay(time.Second))
+		equal(f, "tally", f.preview(ActionReap, Selection{}).Tally, Tally{Pending: 1})
+	})
+}

@@ -27,11 +27,13 @@ func (s *Service) NewPlan(ctx context.Context, scope Scope, action Action, sel S
 	if err := s.checkSelection(ctx, scope, sel); err != nil {
 		return Plan{}, err
 	}
-	d := s.newDraft(action, sel.summary(), actor)
-	var err error
-	if d.Warnings, err = s.scanForPreview(ctx, sel.Provider); err != nil {
+	warnings, err := s.scanForPreview(ctx, sel.Provider)
+	if err != nil {
 		return Plan{}, err
 	}
+	// Dated after the scan, from which a new orphan's grace counts.
+	d := s.newDraft(action, sel.summary(), actor)
+	d.Warnings = warnings
 	picked, err := s.newSelector(ctx, scope, sel)
 	if err != nil {
 		return Plan{}, err
