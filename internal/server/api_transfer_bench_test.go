@@ -66,7 +66,7 @@ func (m *apiTransfers) report(b *testing.B, baseline *apiTransfers) {
 	b.ReportMetric(float64(m.added)/(1<<20), "added-MiB")
 }
 
-// apiTransferRig is the application and a bare server, each holding one large file.
+// apiTransferRig is the application and a bare server beside it.
 type apiTransferRig struct {
 	b          *testing.B
 	size       int64
@@ -74,11 +74,11 @@ type apiTransferRig struct {
 }
 
 func apiStartTransfers(b *testing.B) apiTransferRig {
-	app, path := servertest.Start(b, servertest.Options{}), filepath.Join(b.TempDir(), "big")
-	app.Session("acme", "chat-1", "", "")
+	app, path := filesStart(b, servertest.Options{}), filepath.Join(b.TempDir(), "big")
 	bare := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
-			http.ServeFile(w, r, path)
+			// The sandbox's own file, so that both sides find the same page cache.
+			http.ServeFile(w, r, filepath.Join(app.dir, "report.txt"))
 		} else if err := apiStore(path, r.Body); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
@@ -124,10 +124,8 @@ func (r apiTransferRig) download(from *servertest.Client) {
 // The target is 80% of its throughput, with under 64 MiB added.
 func BenchmarkDownload(b *testing.B) {
 	rig := apiStartTransfers(b)
-	for _, client := range []*servertest.Client{rig.ours, rig.bare} {
-		rig.upload(client)
-		rig.download(client)
-	}
+	rig.upload(rig.ours)
+	rig.download(rig.bare)
 	var ours, baseline apiTransfers
 	for b.Loop() {
 		for range 5 {
