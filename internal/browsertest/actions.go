@@ -116,12 +116,12 @@ func (b *Browser) aim(what, element string) point {
 	})(`+element+`)`)
 }
 
-// Click clicks the first visible element with the mouse. It does not wait for
-// a page that the click loads: wait for something on that page.
+// Click clicks the first visible element with the mouse, and follows where that leads.
 func (b *Browser) Click(selector string) {
 	b.t.Helper()
 	at := b.aim(selector, visible(selector)+"[0]")
 	b.Do(chromedp.MouseClickXY(at.X, at.Y))
+	b.follow()
 }
 
 // ClickText clicks the link, button or label that shows text: one that shows
@@ -132,6 +132,7 @@ func (b *Browser) ClickText(text string) {
 		all.find(e => e.innerText.trim() === text) ?? all.find(e => e.innerText.includes(text))
 	)(`+visible("a, button, summary, label")+`.filter(e => (document.querySelector("dialog[open]") ?? document).contains(e)), `+quote(text)+`)`)
 	b.Do(chromedp.MouseClickXY(at.X, at.Y))
+	b.follow()
 }
 
 // Hover moves the mouse onto an element.
@@ -159,6 +160,7 @@ func (b *Browser) Press(keys string) {
 		send(b, input.DispatchKeyEvent, down)
 		send(b, input.DispatchKeyEvent, up)
 	}
+	b.follow()
 }
 
 // Choose picks the option of a select that has a value.

@@ -32,8 +32,9 @@ const (
 // Browser is one tab of a private Chromium, with its own cookies. Its methods
 // end the test when they fail. Selectors are CSS.
 type Browser struct {
-	t   testing.TB
-	ctx context.Context
+	t          testing.TB
+	ctx        context.Context
+	navigation navigation
 
 	mu       sync.Mutex
 	errors   []string
@@ -77,6 +78,9 @@ func New(t testing.TB) *Browser {
 			}
 		}
 	})
+	if err := chromedp.Listen(ctx, b.navigation.observe); err != nil {
+		t.Fatalf("start Chromium: %v", err)
+	}
 	b.Resize(Wide)
 	b.Dark(false)
 	return b
