@@ -9,6 +9,8 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 // Open loads a URL, and returns the status of the page that it ends on.
@@ -43,15 +45,15 @@ func evaluate[T any](b *Browser, expression string, limit time.Duration) (T, err
 // meanwhile, because the page may be changing under it.
 func await[T any](b *Browser, what, expression string) T {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
-		value, err := evaluate[*T](b, `document.readyState === "complete" ? (`+expression+`) : null`, patience)
-		if err == nil && value != nil {
-			return *value
-		}
-		if time.Now().After(deadline) {
-			b.fail("gave up waiting for %s (last error: %v)", what, err)
-		}
+	var value *T
+	var err error
+	if !testenv.Within(patience, func() bool {
+		value, err = evaluate[*T](b, `document.readyState === "complete" ? (`+expression+`) : null`, patience)
+		return err == nil && value != nil
+	}) {
+		b.fail("gave up waiting for %s (last error: %v)", what, err)
 	}
+	return *value
 }
 
 // Wait waits until a JavaScript expression is truthy.
@@ -119,18 +121,21 @@ func (b *Browser) aim(what, element string) point {
 // Click clicks the first visible element with the mouse, and follows where that leads.
 func (b *Browser) Click(selector string) {
 	b.t.Helper()
-	at := b.aim(selector, visible(selector)+"[0]")
-	b.Do(chromedp.MouseClickXY(at.X, at.Y))
-	b.follow()
+	b.click(selector, visible(selector)+"[0]")
 }
 
 // ClickText clicks the link, button or label that shows text: one that shows
 // just that, or else the first that contains it. An open dialog comes first.
 func (b *Browser) ClickText(text string) {
 	b.t.Helper()
-	at := b.aim(fmt.Sprintf("a link or button %q", text), `((all, text) =>
+	b.click(fmt.Sprintf("a link or button %q", text), `((all, text) =>
 		all.find(e => e.innerText.trim() === text) ?? all.find(e => e.innerText.includes(text))
 	)(`+visible("a, button, summary, label")+`.filter(e => (document.querySelector("dialog[open]") ?? document).contains(e)), `+quote(text)+`)`)
+}
+
+func (b *Browser) click(what, element string) {
+	b.t.Helper()
+	at := b.aim(what, element)
 	b.Do(chromedp.MouseClickXY(at.X, at.Y))
 	b.follow()
 }

@@ -2,10 +2,11 @@ package browsertest
 
 import (
 	"sync"
-	"time"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/page"
+
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 // navigation knows whether the tab is on its way to another page.
@@ -41,10 +42,10 @@ func (n *navigation) observe(event any) {
 	}
 }
 
-func (n *navigation) pending() bool {
+func (n *navigation) settled() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.asked
+	return !n.asked
 }
 
 // follow waits for the page, if any, that a click or a key has asked for.
@@ -53,9 +54,7 @@ func (b *Browser) follow() {
 	b.t.Helper()
 	// The page reports its request before it answers this. An error means that it has left.
 	_, _ = evaluate[bool](b, "true", patience)
-	for deadline := time.Now().Add(patience); b.navigation.pending(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			b.fail("gave up waiting for the next page")
-		}
+	if !testenv.Within(patience, b.navigation.settled) {
+		b.fail("gave up waiting for the next page")
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 // api is a client written from docs/api.md, with none of the server's own types.
@@ -204,7 +206,7 @@ func (a api) apply(request string) string {
 func (a api) expectDone(id string, items int) {
 	a.t.Helper()
 	var p plan
-	eventually(a.t, "the plan to be done", func() bool {
+	testenv.Eventually(a.t, patience, "the plan to be done", func() bool {
 		p = ask[plan](a, "GET", "/plans/"+id, "")
 		return p.State == "done"
 	})

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 const (
@@ -151,7 +153,7 @@ func (in *installation) start(args ...string) *process {
 			t.Logf("dashboard %v printed:\n%s", args, p.output.String())
 		}
 	})
-	eventually(t, "the sign-in link", func() bool {
+	testenv.Eventually(t, patience, "the sign-in link", func() bool {
 		select {
 		case <-p.exited:
 			t.Fatalf("the server exited at start: %s", p.cmd.ProcessState)
@@ -205,15 +207,6 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 

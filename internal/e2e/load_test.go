@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 const (
@@ -100,7 +102,7 @@ func (l *load) kill(p *process) {
 func (l *load) progress(n int) {
 	l.t.Helper()
 	l.locked(func() { n += l.writes })
-	eventually(l.t, "the load to make progress", func() (done bool) {
+	testenv.Eventually(l.t, patience, "the load to make progress", func() (done bool) {
 		l.locked(func() { done = l.writes >= n })
 		return done
 	})
@@ -176,7 +178,7 @@ func (l *load) verify(a api) []event {
 	t := l.t
 	t.Helper()
 	var fleet []sandbox
-	eventually(t, "interrupted work to be finished, and leaks to be reaped", func() bool {
+	testenv.Eventually(t, patience, "interrupted work to be finished, and leaks to be reaped", func() bool {
 		fleet = a.scan()
 		return count(fleet, ofClass("bound")) == len(fleet)
 	})

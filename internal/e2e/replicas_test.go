@@ -19,6 +19,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/archive/s3test"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 // startReplicas gives each of two a data folder of its own, as on two machines.
@@ -50,7 +51,7 @@ func TestTwoReplicasKilledInTurnShareOneTruth(t *testing.T) {
 	load.stop()
 
 	events := load.verify(replicas[0].api)
-	eventually(t, "the socket to catch up", func() bool { return len(feed.received()) >= len(events) })
+	testenv.Eventually(t, patience, "the socket to catch up", func() bool { return len(feed.received()) >= len(events) })
 	for i, got := range feed.received()[:len(events)] {
 		if got != events[i] {
 			t.Fatalf("message %d on the socket is %+v, but the event is %+v", i+1, got, events[i])

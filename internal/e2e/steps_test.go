@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/archive/s3test"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 // An operation is work on one session that a crash may cut short.
@@ -72,7 +73,7 @@ func (c *cloud) killAt(n int, server *process, name string, op operation) string
 	if _, err := server.try(c.t.Context(), "POST", op.path, op.body); err != nil && steps.Load() < int64(n) {
 		c.t.Fatalf("POST %s: %v", op.path, err)
 	}
-	eventually(c.t, "the kill or the end", func() bool { return len(killed) > 0 || server.hasDeleted(name, op.removes) })
+	testenv.Eventually(c.t, patience, "the kill or the end", func() bool { return len(killed) > 0 || server.hasDeleted(name, op.removes) })
 	if steps.Load() < int64(n) {
 		return ""
 	}
@@ -99,12 +100,12 @@ func TestKilledAtEachStepOfArchiveDeleteAndRestore(t *testing.T) {
 					t.Logf("killed at step %d, the %s", n, step)
 					server = in.start()
 				}
-				eventually(t, "the work to be finished, with no sandbox left over", func() bool {
+				testenv.Eventually(t, patience, "the work to be finished, with no sandbox left over", func() bool {
 					return server.hasDeleted(name, op.removes) && cloud.holds(idOf(name)) == server.session(name).sandboxes()
 				})
 				op.check(server.api)
 				server.call("DELETE", sessionPath(name)+"?purge=true", "")
-				eventually(t, "the session's end", func() bool { return cloud.holds(idOf(name)) == 0 })
+				testenv.Eventually(t, patience, "the session's end", func() bool { return cloud.holds(idOf(name)) == 0 })
 				if step == "" {
 					// At least: ask by id, export, store and delete.
 					if n <= 8 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/archive/s3test"
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 const createAnswered = "answer to POST /sandboxes"
@@ -96,7 +97,7 @@ func TestAStalledReplicaCannotActLate(t *testing.T) {
 	}
 	bound := other.begin(name, "{}", "work.txt", "written meanwhile")
 	thaw()
-	eventually(t, "the late create", func() bool { return cloud.holds(idOf(name)) == 2 })
+	testenv.Eventually(t, patience, "the late create", func() bool { return cloud.holds(idOf(name)) == 2 })
 	must(t, stalled.cmd.Process.Signal(syscall.SIGCONT))
 
 	var res resolution
@@ -127,7 +128,7 @@ func TestScansPoliciesAndPlansRunOnceAmongReplicas(t *testing.T) {
 	}
 	replicas[1].expectDone(replicas[0].apply(`{"action": "reclaim", "tenant": "reclaimed"}`), each)
 	var events []event
-	eventually(t, "the policy to reap", func() bool {
+	testenv.Eventually(t, patience, "the policy to reap", func() bool {
 		events = list[event](replicas[0].api, "/events", nil)
 		return count(events, func(e event) bool { return e.Type == "sandbox.deleted" }) >= len(names)
 	})
@@ -146,7 +147,7 @@ func TestScansPoliciesAndPlansRunOnceAmongReplicas(t *testing.T) {
 	// A slow machine scans less often, never more.
 	began, scans := time.Now(), 0
 	cloud.TakeCalls()
-	eventually(t, "twelve scans", func() bool {
+	testenv.Eventually(t, patience, "twelve scans", func() bool {
 		scans += cloud.TakeCalls().To(e2btest.List)
 		return scans >= 12
 	})

@@ -1,4 +1,4 @@
-// Package testenv finds the real programs that tests run against.
+// Package testenv finds the real programs that tests run against, and waits on them.
 package testenv
 
 import (

@@ -8,6 +8,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func TestCommands(t *testing.T) {
@@ -73,7 +74,7 @@ func goOnAfterAPause(t *testing.T, engine *dockertest.Engine) {
 		defer close(ended)
 		ended <- b.sh("touch begun; until [ -e finish ]; do sleep 0.1; done; echo done")
 	}()
-	eventually(t, "it began", func() bool { return len(b.list(lifecycle.Root)) == 1 })
+	testenv.Eventually(t, patience, "it began", func() bool { return len(b.list(lifecycle.Root)) == 1 })
 	b.become(lifecycle.StatePaused)
 	b.list(lifecycle.Root)
 	time.Sleep(1200 * time.Millisecond) // Longer than a read would wait for a frozen shell.

@@ -20,6 +20,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func TestFiles(t *testing.T) {
@@ -92,7 +93,7 @@ func areReadDespiteTheSandbox(t *testing.T, engine *dockertest.Engine) {
 	b.sh("mkdir shut; echo secret >shut/file; chmod 0 shut/file shut")
 	equal(t, "a file of mode 0", b.export()["shut/file"].Content, "secret\n")
 	equal(t, "a folder of mode 0", len(b.list(at("shut"))), 1)
-	eventually(t, "the idle reader left", func() bool { return len(b.parts()) == 2 })
+	testenv.Eventually(t, patience, "the idle reader left", func() bool { return len(b.parts()) == 2 })
 	b.sh("rm /bin/sh")
 	equal(t, "a sandbox with no shell", b.read("shut/file", 0, 6), "secret")
 }
@@ -186,10 +187,12 @@ func stayWhole(t *testing.T, engine *dockertest.Engine) {
 	b := create(t, engine, docker.Options{})
 	b.sh("printf old >file")
 	ctx, cancel := context.WithCancel(t.Context())
-	begun := func() { eventually(t, "the upload began", func() bool { return len(b.list(lifecycle.Root)) == 2 }) }
+	begun := func() {
+		testenv.Eventually(t, patience, "the upload began", func() bool { return len(b.list(lifecycle.Root)) == 2 })
+	}
 	if _, err := b.Write(ctx, at("file"), io.MultiReader(strings.NewReader("touch /workspace/ran\n"), hangUp{begun, cancel})); err == nil {
 		t.Fatal("the write succeeded")
 	}
-	eventually(t, "the partial upload went", func() bool { return len(b.list(lifecycle.Root)) == 1 })
+	testenv.Eventually(t, patience, "the partial upload went", func() bool { return len(b.list(lifecycle.Root)) == 1 })
 	equal(t, "file", b.read("file", 0, 99), "old")
 }

@@ -2,7 +2,6 @@ package docker_test
 
 import (
 	"cmp"
-	"context"
 	"io"
 	"slices"
 	"strings"
@@ -155,19 +154,6 @@ func listed(t testing.TB, p *docker.Provider, digest lifecycle.Digest) map[lifec
 	found := map[lifecycle.SandboxID]lifecycle.Remote{}
 	must(t, p.List(t.Context(), digest, func(remote lifecycle.Remote) { found[remote.ID] = remote }))
 	return found
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	for !holds() {
-		select {
-		case <-ctx.Done():
-			t.Fatalf("it never happened that %s", what)
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
 }
 
 func equal[T comparable](t testing.TB, what string, got, want T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func TestSandboxes(t *testing.T) {
@@ -91,7 +92,7 @@ func tellOfChanges(t *testing.T, engine *dockertest.Engine) {
 	go func() { ended <- b.p.Changes(ctx, func(id lifecycle.SandboxID) { notices <- id }) }()
 	// Events come in order, so one about the marker shows that all earlier ones have come.
 	sinceLast := func() (count int) {
-		eventually(t, "the marker's notice came", func() bool {
+		testenv.Eventually(t, patience, "the marker's notice came", func() bool {
 			must(t, errors.Join(marker.p.Pause(ctx, marker.id), marker.p.Resume(ctx, marker.id)))
 			for len(notices) > 0 {
 				if <-notices == b.id {
@@ -121,7 +122,7 @@ func tellOfChanges(t *testing.T, engine *dockertest.Engine) {
 	equal(t, "notices of a command and a read", sinceLast(), 0)
 	for _, state := range []lifecycle.State{lifecycle.StatePaused, lifecycle.StateStopped, lifecycle.StateDead} {
 		b.become(state)
-		eventually(t, "a notice came that it is "+string(state), func() bool { return sinceLast() > 0 })
+		testenv.Eventually(t, patience, "a notice came that it is "+string(state), func() bool { return sinceLast() > 0 })
 	}
 	cancel()
 	if err := <-ended; err == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func TestOtherProgramsContainers(t *testing.T) {
@@ -34,7 +35,7 @@ func foreign(t *testing.T, engine *dockertest.Engine, labels map[string]string, 
 	must(t, err)
 	_, err = engine.Client.ContainerStart(t.Context(), made.ID, client.ContainerStartOptions{})
 	must(t, err)
-	eventually(t, "its files were made", func() bool {
+	testenv.Eventually(t, patience, "its files were made", func() bool {
 		_, err := engine.Client.ContainerStatPath(t.Context(), made.ID, client.ContainerStatPathOptions{Path: "/tmp/ready"})
 		return err == nil
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func TestBackgroundChildNeitherDelaysNorDies(t *testing.T) {
@@ -16,7 +17,7 @@ func TestBackgroundChildNeitherDelaysNorDies(t *testing.T) {
 	if err != nil || got.ExitCode != 4 || got.TimedOut || string(got.Stdout) != "started\n" || len(got.Stderr) != 0 {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	eventually(t, "the child to be running", func() bool { return b.runs("sleep") })
+	testenv.Eventually(t, time.Minute, "the child to be running", func() bool { return b.runs("sleep") })
 }
 
 func TestCommandGetsItsOwnPathAndSignals(t *testing.T) {
@@ -47,7 +48,7 @@ func TestTimeoutHoldsWhenOurKillCannotGetThrough(t *testing.T) {
 	if err != nil || !got.TimedOut || got.ExitCode != 137 || string(got.Stdout) != "begun\n" {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	eventually(t, "the children to die", func() bool { return !b.runs("sleep") })
+	testenv.Eventually(t, time.Minute, "the children to die", func() bool { return !b.runs("sleep") })
 }
 
 func TestEndlessOutputIsCappedUntilTheTimeout(t *testing.T) {
@@ -70,7 +71,7 @@ func TestPauseUnderACommandIsToldAsAPause(t *testing.T) {
 	b := f.create()
 	done := make(chan error)
 	go func() { done <- errOf(b.Exec(t.Context(), lifecycle.Command{Line: "touch begun; sleep 600"})) }()
-	eventually(t, "the command to start", func() bool { return errOf(b.Stat(t.Context(), at("begun"))) == nil })
+	testenv.Eventually(t, time.Minute, "the command to start", func() bool { return errOf(b.Stat(t.Context(), at("begun"))) == nil })
 	f.Expire(string(b.id))
 	wantErr(t, <-done, lifecycle.ErrSandboxPaused)
 }

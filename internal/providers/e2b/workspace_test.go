@@ -15,6 +15,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func TestWarmStatIsOneCallAndWarmReadSkipsTheControlPlane(t *testing.T) {
@@ -219,7 +220,7 @@ func TestAbandonedExportStopsInTheSandbox(t *testing.T) {
 		cancel()
 		return errOf(io.Copy(io.Discard, content))
 	}), context.Canceled)
-	eventually(t, "tar to end", func() bool { return !b.runs("tar") })
+	testenv.Eventually(t, time.Minute, "tar to end", func() bool { return !b.runs("tar") })
 }
 
 // runs reports whether the sandbox has a process of a name.

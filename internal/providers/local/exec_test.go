@@ -29,15 +29,6 @@ func sh(t *testing.T, w workspace, line string) string {
 	return string(result.Stdout)
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
-
 // daemons returns a command that leaves two processes outside its process group,
 // and a count of the live processes that it started.
 func daemons(marker string) (line string, alive func() int) {
@@ -56,7 +47,7 @@ func daemons(marker string) (line string, alive func() int) {
 
 func awaitDaemons(t *testing.T, w workspace, alive func() int) {
 	t.Helper()
-	eventually(t, "the command to start", func() bool { return errOf(w.Stat(t.Context(), pt.At("up"))) == nil })
+	testenv.Eventually(t, patience, "the command to start", func() bool { return errOf(w.Stat(t.Context(), pt.At("up"))) == nil })
 	if n := alive(); n < 2 {
 		t.Fatalf("saw %d of the command's processes", n)
 	}
@@ -126,7 +117,7 @@ func TestNoProcessOutlivesItsCommand(t *testing.T) {
 	noneAlive := func() bool { return alive() == 0 }
 
 	sh(t, create(t, p, "exits"), line)
-	eventually(t, "an exit to end the processes", noneAlive)
+	testenv.Eventually(t, patience, "an exit to end the processes", noneAlive)
 
 	// The shortest of these end while bubblewrap is still starting.
 	w := create(t, p, "times-out")
@@ -135,7 +126,7 @@ func TestNoProcessOutlivesItsCommand(t *testing.T) {
 			t.Fatalf("after %s: %+v, %v", timeout, result, err)
 		}
 	}
-	eventually(t, "timeouts to end the processes", noneAlive)
+	testenv.Eventually(t, patience, "timeouts to end the processes", noneAlive)
 
 	w, ended := create(t, p, "paused"), make(chan error, 1)
 	go func() {
@@ -146,7 +137,7 @@ func TestNoProcessOutlivesItsCommand(t *testing.T) {
 	if err := <-ended; !errors.Is(err, lifecycle.ErrSandboxPaused) {
 		t.Errorf("a command whose sandbox was paused gave %v", err)
 	}
-	eventually(t, "a pause to end the processes", noneAlive)
+	testenv.Eventually(t, patience, "a pause to end the processes", noneAlive)
 }
 
 func TestKilledServerTakesItsCommandsAndLeavesItsFiles(t *testing.T) {
@@ -165,7 +156,7 @@ func TestKilledServerTakesItsCommandsAndLeavesItsFiles(t *testing.T) {
 	awaitDaemons(t, w, alive)
 	must(t, server.Process.Kill())
 	_ = server.Wait()
-	eventually(t, "the command to die with the server", func() bool { return alive() == 0 })
+	testenv.Eventually(t, patience, "the command to die with the server", func() bool { return alive() == 0 })
 	if got := sh(t, workspace{open(t, dir), w.id}, "cat out.txt"); got != "kept\n" {
 		t.Errorf("after the restart: %q", got)
 	}

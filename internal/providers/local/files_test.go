@@ -85,7 +85,7 @@ func TestFolderSwappedForALinkMeanwhileGivesNothingAway(t *testing.T) {
 	defer swapper.Wait()
 	defer stop.Store(true)
 	opened, refused := 0, 0
-	eventually(t, "reads to meet both the folder and the link", func() bool {
+	testenv.Eventually(t, patience, "reads to meet both the folder and the link", func() bool {
 		for range 500 {
 			switch got, err := pt.ReadFile(ctx, w, pt.At("swapped/a.txt")); {
 			case got == "secret":

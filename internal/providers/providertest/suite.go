@@ -183,12 +183,3 @@ func wantErr(t *testing.T, what string, err, want error) {
 		t.Errorf("%s: got %v, want %q", what, err, want)
 	}
 }
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func (s Suite) commands(t *testing.T) {
@@ -84,7 +85,7 @@ func (b box) startTicking(ctx context.Context, t *testing.T, name string) <-chan
 		result, err := b.Exec(ctx, completed(lifecycle.Command{Line: ticking(name), Timeout: 2 * patience}))
 		done <- ending{result, err}
 	}()
-	eventually(t, "the command to start", func() bool { return errOf(b.Stat(t.Context(), At(name))) == nil })
+	testenv.Eventually(t, patience, "the command to start", func() bool { return errOf(b.Stat(t.Context(), At(name))) == nil })
 	return done
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func (s Suite) sandboxes(t *testing.T) {
@@ -91,10 +92,10 @@ func (s Suite) lists(t *testing.T) {
 		return true
 	}
 	digest := lower.Labels[lifecycle.LabelDigest]
-	eventually(t, "a session's sandboxes, with their labels", func() bool { return shows(digest, lower, second) })
-	eventually(t, "all sandboxes, with their labels", func() bool { return shows("", lower, upper, second) })
+	testenv.Eventually(t, patience, "a session's sandboxes, with their labels", func() bool { return shows(digest, lower, second) })
+	testenv.Eventually(t, patience, "all sandboxes, with their labels", func() bool { return shows("", lower, upper, second) })
 	must(t, s.Provider.Delete(t.Context(), second.ID))
-	eventually(t, "a deleted sandbox to leave the list", func() bool { return !shows(digest, second) && shows(digest, lower) })
+	testenv.Eventually(t, patience, "a deleted sandbox to leave the list", func() bool { return !shows(digest, second) && shows(digest, lower) })
 }
 
 // reads and changes make one call of each kind, and return the errors by name.
@@ -203,7 +204,7 @@ func (s Suite) notifies(t *testing.T) {
 	// Nothing says when the subscription has begun, so the first sandbox may be missed.
 	s.create(t, nil)
 	b := s.create(t, nil)
-	eventually(t, "news of a create", func() bool { return heard(b.ID) })
+	testenv.Eventually(t, patience, "news of a create", func() bool { return heard(b.ID) })
 	must(t, s.Provider.Delete(t.Context(), b.ID))
-	eventually(t, "news of a delete", func() bool { return heard(b.ID) })
+	testenv.Eventually(t, patience, "news of a delete", func() bool { return heard(b.ID) })
 }

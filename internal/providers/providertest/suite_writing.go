@@ -9,6 +9,7 @@ import (
 	"testing/iotest"
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func (s Suite) writing(t *testing.T) {
@@ -53,7 +54,7 @@ func (b box) survivesCutUpload(t *testing.T) {
 		wantErr(t, rel, errOf(b.Write(t.Context(), At(rel), half)), cut)
 	}
 	wantContent(t, b, "cut/old.txt", "whole")
-	eventually(t, "the cut uploads to leave nothing", func() bool { return len(list(t, b, At("cut"))) == 1 })
+	testenv.Eventually(t, patience, "the cut uploads to leave nothing", func() bool { return len(list(t, b, At("cut"))) == 1 })
 }
 
 func (b box) survivesRacingWrites(t *testing.T) {
