@@ -59,47 +59,6 @@ func (p *Provider) Capabilities() lifecycle.Capabilities {
 // Workspace implements [lifecycle.Provider].
 func (p *Provider) Workspace(id lifecycle.SandboxID) lifecycle.Workspace { return workspace{p, id} }
 
-// Pause freezes the container's processes. A stopped one already sleeps.
-func (p *Provider) Pause(ctx context.Context, id lifecycle.SandboxID) error {
-	return p.bring(ctx, id, lifecycle.State.Asleep, func(box sandbox) error {
-		_, err := p.engine.ContainerPause(ctx, box.container, client.ContainerPauseOptions{})
-		return explain("pause the container", err)
-	})
-}
-
-// Resume thaws a paused container, and starts a stopped one.
-func (p *Provider) Resume(ctx context.Context, id lifecycle.SandboxID) error {
-	running := func(state lifecycle.State) bool { return state == lifecycle.StateRunning }
-	return p.bring(ctx, id, running, func(box sandbox) error {
-		if box.State == lifecycle.StateStopped {
-			return p.start(ctx, box.container)
-		}
-		_, err := p.engine.ContainerUnpause(ctx, box.container, client.ContainerUnpauseOptions{})
-		return explain("unpause the container", err)
-	})
-}
-
-// bring changes a sandbox's state unless it has arrived. The engine refuses a
-// change that someone else has just made, so a failure is checked as well.
-func (p *Provider) bring(ctx context.Context, id lifecycle.SandboxID, arrived func(lifecycle.State) bool, change func(sandbox) error) error {
-	box, err := p.find(ctx, id)
-	switch {
-	case err != nil || arrived(box.State):
-		return err
-	case box.State == lifecycle.StateDead:
-		// Not ErrSandboxGone, on which the core would give the volume up unsaved.
-		return errors.New("its container was removed, and only its volume is left")
-	}
-	if err = change(box); err == nil {
-		return nil
-	}
-	box, findErr := p.find(ctx, id)
-	if errors.Is(findErr, lifecycle.ErrSandboxGone) || findErr == nil && arrived(box.State) {
-		return findErr
-	}
-	return err
-}
-
 // Delete removes the container, its reader and its volume, in that order, so
 // that an interrupted delete leaves a sandbox that is still listed.
 func (p *Provider) Delete(ctx context.Context, id lifecycle.SandboxID) error {

@@ -77,6 +77,12 @@ func (p *Provider) openShell(ctx context.Context, container string, env []string
 // Close ends the shell, and kills a job that has not finished.
 func (sh *shell) Close() { sh.abort(errShellEnded) }
 
+// exit ends an idle shell, and waits until the engine has seen it end.
+func (sh *shell) exit(ctx context.Context) {
+	defer sh.Close()
+	_, _ = io.Copy(io.Discard, sh.send(ctx, "exit\n")) // It ends with errShellEnded.
+}
+
 // start runs a script with no input. Closing a connection stops nothing by
 // itself, so a watcher kills the exec's process group when its input ends.
 func (sh *shell) start(ctx context.Context, script string) *job {
