@@ -27,6 +27,9 @@ tasks:
 
   lint:
     desc: Check generated code and formatting, then run go vet and golangci-lint
+    env:
+      # A shared cache names another checkout's files, and reports generated code once those are gone.
+      GOLANGCI_LINT_CACHE: "{{.ROOT_DIR}}/.tools/lint-cache"
     cmds:
       - |
         sums() { git ls-files -co --exclude-standard '*_templ.go' | sort | xargs git hash-object; }
