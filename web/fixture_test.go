@@ -120,11 +120,7 @@ func (f *fleet) scan() {
 
 func (f *fleet) until(what string, met func() bool) {
 	f.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !met(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.t.Fatalf("gave up waiting until %s", what)
-		}
-	}
+	testenv.Eventually(f.t, time.Minute, what, met)
 }
 
 // submit sends a form as the admin, and returns the page that it leads to.

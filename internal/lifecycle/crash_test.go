@@ -15,6 +15,7 @@ import (
 
 	. "github.com/sandboard/sandboard/internal/lifecycle"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 var victim = SessionKey{Tenant: "acme", ID: "s"}
@@ -196,13 +197,13 @@ func (in *installation) isArchivedAndGone() {
 // settle waits until no work is unfinished, and no archive is stored unlisted.
 func (in *installation) settle() {
 	ctx := in.Context()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if empty(in.db.PlansIn(ctx, PlanRunning)) && empty(in.db.UnfinishedSessions(ctx)) &&
-			empty(in.db.UnfinishedSandboxes(ctx)) && len(in.storedArchives()) == len(in.archives(victim)) {
-			return
-		}
+	finished := func() bool {
+		return empty(in.db.PlansIn(ctx, PlanRunning)) && empty(in.db.UnfinishedSessions(ctx)) &&
+			empty(in.db.UnfinishedSandboxes(ctx)) && len(in.storedArchives()) == len(in.archives(victim))
 	}
-	in.Fatalf("work is still unfinished: %+v", in.session(victim))
+	if !testenv.Within(time.Minute, finished) {
+		in.Fatalf("work is still unfinished: %+v", in.session(victim))
+	}
 }
 
 func empty[T any](rows iter.Seq2[T, error]) bool {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
@@ -196,7 +197,7 @@ func TestAPICutUploadLeavesTheOldFile(t *testing.T) {
 	body, sender := io.Pipe()
 	go func() {
 		_, _ = sender.Write(make([]byte, 1<<20))
-		apiEventually(t, "the write to begin", func() bool { return a.faults.Calls(providertest.OpWrite) == 1 })
+		testenv.Eventually(t, time.Minute, "the write to begin", func() bool { return a.faults.Calls(providertest.OpWrite) == 1 })
 		sender.CloseWithError(errors.New("the sender died"))
 	}()
 	if response, err := a.Admin.Stream(http.MethodPut, apiRoot+apiReport, body); err == nil {

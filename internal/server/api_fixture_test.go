@@ -23,6 +23,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 const (
@@ -192,7 +193,7 @@ func (a apiCaller) plant(tenant lifecycle.Tenant, id lifecycle.SessionID) string
 func (a apiCaller) apply(draft apiObject, body string) (plan apiObject) {
 	a.t.Helper()
 	a.want(http.StatusAccepted, "POST /plans/"+draft.text("id")+"/apply", cmp.Or(body, `{"reason": "a test"}`))
-	apiEventually(a.t, "the plan to finish", func() bool {
+	testenv.Eventually(a.t, time.Minute, "the plan to finish", func() bool {
 		plan = a.get("/plans/" + draft.text("id"))
 		return plan.text("state") == "done"
 	})
@@ -281,14 +282,5 @@ func apiEqual[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("%s: got %.2000s, want %.2000s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func apiEventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
 	}
 }

@@ -6,12 +6,14 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func TestProbesNeedNoSignInAndReadinessNeedsTheDatabase(t *testing.T) {
@@ -51,7 +53,7 @@ func TestMetricsCountOnlyTheCallersTenants(t *testing.T) {
 	a.ok("POST /scans", "")
 	a.call("GET /secret-project", "")
 	a.follow("")
-	apiEventually(t, "the socket to open", func() bool { return a.Server.OpenSockets() == 1 })
+	testenv.Eventually(t, time.Minute, "the socket to open", func() bool { return a.Server.OpenSockets() == 1 })
 
 	all := a.Admin.Get("/metrics").Want(http.StatusOK,
 		`sandboard_sessions{provider="local",state="running"} 2`+"\n",

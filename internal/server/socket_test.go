@@ -18,6 +18,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 // apiFeed is a client of the events socket.
@@ -196,7 +197,7 @@ func TestEventsSocketSaysWhyItCloses(t *testing.T) {
 	a.call("DELETE /tokens/"+token.text("id"), "").Want(http.StatusNoContent)
 	apiEqual(t, "after a revocation", revoked.end(), 4401)
 	apiMust(t, talkative.WriteMessage(websocket.TextMessage, make([]byte, 4<<10+1)))
-	apiEventually(t, "a client that sent too much to be dropped", func() bool { return a.Server.OpenSockets() == 1 })
+	testenv.Eventually(t, time.Minute, "a client that sent too much to be dropped", func() bool { return a.Server.OpenSockets() == 1 })
 
 	a.Stop()
 	apiEqual(t, "after a shutdown", restarted.end(), websocket.CloseServiceRestart)
@@ -242,9 +243,9 @@ func TestEventsClientThatStopsReadingIsDropped(t *testing.T) {
 	t.Parallel()
 	a := apiStartPatient(t, time.Hour, time.Hour, 200*time.Millisecond)
 	a.follow("")
-	apiEventually(t, "the socket to open", func() bool { return a.Server.OpenSockets() == 1 })
+	testenv.Eventually(t, time.Minute, "the socket to open", func() bool { return a.Server.OpenSockets() == 1 })
 	a.emit(4000, "acme")
-	apiEventually(t, "the socket to be dropped", func() bool { return a.Server.OpenSockets() == 0 })
+	testenv.Eventually(t, time.Minute, "the socket to be dropped", func() bool { return a.Server.OpenSockets() == 0 })
 }
 
 func TestEventsQuietSocketIsPingedAndADeadOneDropped(t *testing.T) {
@@ -254,8 +255,8 @@ func TestEventsQuietSocketIsPingedAndADeadOneDropped(t *testing.T) {
 	alive := a.follow("")
 	go alive.end() // Reading is what answers pings.
 	a.follow("")
-	apiEventually(t, "both sockets to open", func() bool { return a.Server.OpenSockets() == 2 })
-	apiEventually(t, "the dead socket to be dropped", func() bool { return a.Server.OpenSockets() < 2 })
+	testenv.Eventually(t, time.Minute, "both sockets to open", func() bool { return a.Server.OpenSockets() == 2 })
+	testenv.Eventually(t, time.Minute, "the dead socket to be dropped", func() bool { return a.Server.OpenSockets() < 2 })
 	time.Sleep(5 * ping)
 	apiEqual(t, "sockets, of which the older answered", a.Server.OpenSockets(), 1)
 }

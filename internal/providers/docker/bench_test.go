@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/moby/moby/client"
-
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
@@ -63,7 +61,7 @@ func againstExec(b *testing.B, setup string, work func(box)) {
 				began := time.Now()
 				work(sandbox)
 				between := time.Now()
-				bare.execTrue()
+				bare.launch("true")()
 				worked, execs = worked+between.Sub(began), execs+time.Since(between)
 			}
 			ratio := float64(worked) / float64(execs)
@@ -75,15 +73,4 @@ func againstExec(b *testing.B, setup string, work func(box)) {
 			}
 		})
 	}
-}
-
-func (b box) execTrue() {
-	ctx, engine := b.t.Context(), b.engine.Client
-	created, err := engine.ExecCreate(ctx, string(b.id), client.ExecCreateOptions{Cmd: []string{"true"}, AttachStdout: true})
-	must(b.t, err)
-	attached, err := engine.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
-	must(b.t, err)
-	defer attached.Close()
-	_, err = io.Copy(io.Discard, attached.Reader)
-	must(b.t, err)
 }

@@ -137,6 +137,20 @@ func (b box) become(state lifecycle.State) {
 	must(b.t, err)
 }
 
+// launch starts a command behind the provider's back. The caller must wait for it.
+func (b box) launch(command ...string) (wait func()) {
+	ctx, engine := b.t.Context(), b.engine.Client
+	created, err := engine.ExecCreate(ctx, string(b.id), client.ExecCreateOptions{Cmd: command, AttachStdout: true})
+	must(b.t, err)
+	attached, err := engine.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
+	must(b.t, err)
+	return func() {
+		defer attached.Close()
+		_, err := io.Copy(io.Discard, attached.Reader)
+		must(b.t, err)
+	}
+}
+
 func (b box) expectState(want lifecycle.State) {
 	b.t.Helper()
 	remote, err := b.p.Get(b.t.Context(), b.id)

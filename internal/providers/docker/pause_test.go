@@ -25,11 +25,13 @@ func TestResumedSandboxes(t *testing.T) {
 
 func stayRunning(t *testing.T, engine *dockertest.Engine) {
 	b := create(t, engine, docker.Options{})
-	caughtUp := b.delayEvents()
+	// The engine puts off the container's events for two seconds, while it waits for this child's output.
+	caughtUp := b.launch("sh", "-c", "sleep 60 &")
+	time.Sleep(300 * time.Millisecond) // Only so that the command's exit comes first.
 	must(t, errors.Join(b.p.Pause(t.Context(), b.id), b.p.Resume(t.Context(), b.id)))
 	resumed := time.Now()
 	caughtUp()
-	b.waitForExit(b.launch("true"))
+	b.launch("true")()
 
 	history := engine.Client.Events(t.Context(), client.EventsListOptions{
 		Since: resumed.Format(time.RFC3339Nano), Until: time.Now().Format(time.RFC3339Nano),
@@ -59,27 +61,4 @@ func needNoShell(t *testing.T, engine *dockertest.Engine) {
 		remote, err := b.p.Get(t.Context(), b.id)
 		return err == nil && remote.State == lifecycle.StateRunning
 	})
-}
-
-// delayEvents holds up the engine's work on the container's events for two
-// seconds, which it spends waiting for the output of a command's stray child.
-func (b box) delayEvents() (caughtUp func()) {
-	output := b.launch("sleep 60 &")
-	time.Sleep(300 * time.Millisecond) // Only so that the command's exit comes first.
-	return func() { b.waitForExit(output) }
-}
-
-// launch starts a command behind the provider's back.
-func (b box) launch(line string) io.Reader {
-	created, err := b.engine.Client.ExecCreate(b.t.Context(), string(b.id), client.ExecCreateOptions{Cmd: []string{"sh", "-c", line}, AttachStdout: true})
-	must(b.t, err)
-	attached, err := b.engine.Client.ExecAttach(b.t.Context(), created.ID, client.ExecAttachOptions{})
-	must(b.t, err)
-	b.t.Cleanup(attached.Close)
-	return attached.Reader
-}
-
-func (b box) waitForExit(output io.Reader) {
-	_, err := io.Copy(io.Discard, output)
-	must(b.t, err)
 }
