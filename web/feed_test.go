@@ -27,7 +27,7 @@ func TestFeedPushesTheRowsThatThePageWouldList(t *testing.T) {
 		for _, filter := range []string{"", "tenant=acme", "kind=key", "kind=trouble", "type=file.written"} {
 			want := captures(eventRow, client.Get("/events?"+filter).Want(http.StatusOK).Body)
 			slices.Reverse(want)
-			ws, _ := client.Dial("/live?feed=events&after=0&" + filter)
+			ws, _ := client.Dial("/events?after=0&" + filter)
 			f.must(ws.SetReadDeadline(time.Now().Add(time.Minute)))
 			var got []string
 			for len(got) < max(len(want), 1) {
@@ -40,7 +40,7 @@ func TestFeedPushesTheRowsThatThePageWouldList(t *testing.T) {
 			}
 		}
 	}
-	if _, status := f.Admin.Dial("/live?feed=events&after=x"); status != http.StatusBadRequest {
+	if _, status := f.Admin.Dial("/events?after=x"); status != http.StatusBadRequest {
 		t.Errorf("a bad position got status %d", status)
 	}
 }
@@ -51,7 +51,7 @@ func TestFeedNudgesAPageThatIsFarBehind(t *testing.T) {
 		f.Session("acme", fmt.Sprint("job-", i), "", "")
 	}
 	f.until("the server has seen every event", func() bool { return strings.Contains(f.Admin.Get("/events").Body, "after=300") })
-	ws, _ := f.Admin.Dial("/live?feed=events&after=0")
+	ws, _ := f.Admin.Dial("/events?after=0")
 	f.must(ws.SetReadDeadline(time.Now().Add(time.Minute)))
 	f.expectMessage(ws, `{"changed":true}`)
 	f.Session("acme", "one-more", "", "")

@@ -2,14 +2,11 @@ package web_test
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/web/templates"
@@ -153,51 +150,34 @@ func TestSelectAllMeansTheRowsThatWereShown(t *testing.T) {
 	b.WaitText("h1", "Reclaim 16 sandboxes")
 }
 
-func TestSocketNudgesOnlyForWhatThePageMaySee(t *testing.T) {
+func TestUpdatesKeepToTheFilterAndThePage(t *testing.T) {
 	f := start(t)
-	mine, other := f.Session("acme", "mine", "", ""), f.Session("acme", "other", "", "")
-	hidden := f.Session("globex", "hidden", "", "")
-	viewer := f.As(auth.Viewer, "acme")
-
-	for query, unrelated := range map[string]lifecycle.SessionKey{"": hidden, "&tenant=acme&session=mine": other} {
-		// A page that is behind is nudged at once, which shows that the socket has caught up.
-		ws, status := viewer.Dial("/live?after=0" + query)
-		if status != http.StatusSwitchingProtocols {
-			t.Fatalf("status %d", status)
-		}
-		nudges := make(chan string, 100)
-		go func() {
-			for {
-				_, message, err := ws.ReadMessage()
-				if err != nil {
-					return
-				}
-				nudges <- string(message)
-			}
-		}()
-		nudged := func(within time.Duration) bool {
-			select {
-			case message := <-nudges:
-				if message != `{"changed":true}` {
-					t.Errorf("the socket carried %s", message)
-				}
-				return true
-			case <-time.After(within):
-				return false
-			}
-		}
-		if !nudged(20 * time.Second) {
-			t.Fatalf("%q: a page that was behind was not nudged", query)
-		}
-		for nudged(time.Second) {
-		}
-		f.Write(unrelated, "a.txt", "a")
-		if nudged(time.Second) {
-			t.Errorf("%q: nudged for %s", query, unrelated)
-		}
-		f.Write(mine, "a.txt", "a")
-		if !nudged(20 * time.Second) {
-			t.Errorf("%q: not nudged for %s", query, mine)
-		}
+	keys := f.many("acme", 3)
+	b := f.browse("/sessions?limit=2")
+	rows := func(want string) {
+		t.Helper()
+		b.Wait(fmt.Sprintf(`[...document.querySelectorAll("#session-rows > tr")].map(e => e.id.split("/")[1]).join(" ") === %q`, want))
 	}
+
+	t.Log("rows arrive without the page being fetched")
+	browsertest.Eval[bool](b, `window.fetched = 0, window.fetch = (real => (...all) => (fetched++, real(...all)))(fetch), true`)
+	f.Session("globex", "other-1", "", "")
+	rows("other-1 job-002")
+	expect(t, b, "fetched", 0)
+
+	t.Log("another filter gets its own rows, and the status stays put")
+	browsertest.Eval[bool](b, `document.getElementById("connection").marked = true`)
+	b.Choose("[name=tenant]", "acme")
+	rows("job-002 job-001")
+	f.Session("acme", "job-new", "", "")
+	f.Session("globex", "other-2", "", "")
+	rows("job-new job-002")
+	expect(t, b, `(e => e.marked && e.textContent)(document.getElementById("connection"))`, "Live")
+
+	t.Log("a later page stays that page")
+	b.ClickText("Next page")
+	rows("job-001 job-000")
+	f.must(errorOf(f.Core.Pause(t.Context(), keys[0], byTester)))
+	b.WaitText(row(keys[0]), "Paused")
+	rows("job-001 job-000")
 }

@@ -91,7 +91,7 @@ func TestPagesWorkBehindAProxy(t *testing.T) {
 
 			elsewhere := f.Admin.At(f.PublicURL()).With("Origin", "https://elsewhere.example")
 			elsewhere.Form("/scans").Want(http.StatusForbidden)
-			if _, status := elsewhere.Dial("/live"); status != http.StatusForbidden {
+			if _, status := elsewhere.Dial("/?after=0"); status != http.StatusForbidden {
 				t.Errorf("a socket from another origin got status %d", status)
 			}
 		})

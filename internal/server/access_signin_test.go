@@ -131,7 +131,7 @@ func TestCrossSiteRequestsAreRefused(t *testing.T) {
 		c.Form(ownSession+"/end").Want(http.StatusForbidden, "another site")
 		c.Do(http.MethodDelete, ownSessionAPI, "").Want(http.StatusForbidden)
 		c.Form("/signin", "token", "any").Want(http.StatusForbidden)
-		for _, socket := range []string{"/live", "/api/v1/events/ws", ownSession + "/files/follow" + guardedFile} {
+		for _, socket := range []string{"/?after=0", "/events?after=0", "/api/v1/events/ws", ownSession + "/files/follow" + guardedFile} {
 			if _, status := c.Dial(socket); status != http.StatusForbidden {
 				t.Errorf("%s: status %d", socket, status)
 			}
@@ -157,7 +157,7 @@ func TestEndedAccessClosesOpenSockets(t *testing.T) {
 		"expired":    func(*servertest.Client) { clock.skip(8 * 24 * time.Hour) },
 	} {
 		sam, sockets := app.Person("sam", auth.Support, "acme"), map[string]*websocket.Conn{}
-		for _, path := range []string{"/live", "/api/v1/events/ws", ownSession + "/files/follow" + guardedFile} {
+		for _, path := range []string{"/?after=0", "/events?after=0", "/api/v1/events/ws", ownSession + "/files/follow" + guardedFile} {
 			if sockets[path], _ = sam.Dial(path); sockets[path] == nil {
 				t.Fatalf("%s was refused", path)
 			}

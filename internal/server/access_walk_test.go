@@ -26,7 +26,7 @@ var walkRules = map[string][]string{
 		"POST /signout", "GET V/me", "GET V/openapi.json", "GET A", "GET A/stat", "GET A/files", "GET A/archives",
 	},
 	"viewer support admin": {
-		"GET /", "GET /live", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
+		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
 		"GET S", "GET S/archives", "GET S/ticket", "GET S/files", "POST /demo/role",
 		"GET V/sessions", "GET V/sandboxes", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/events", "GET V/events/ws",
 	},

@@ -76,7 +76,7 @@ func (s *Server) apiFollow(c *call, in *struct {
 			WithRemedy("The database may have been restored or replaced. Start again from after=0, or leave it out.")
 	}
 	return s.serveSocket(c, func(ctx context.Context, sock *socket) error {
-		return s.hub.followNews(ctx, c.who.Scope, in.After, func(batch []news) (err error) {
+		return s.hub.follow(ctx, c.who.Scope, in.After, func(batch []news) (err error) {
 			messages := make([][]byte, len(batch))
 			for i := range batch {
 				if messages[i], err = batch[i].json(); err != nil {

@@ -17,6 +17,13 @@ func (s *Server) SetSocketPatience(ping, silence, write time.Duration) {
 // OpenSockets counts the sockets that are being served.
 func (s *Server) OpenSockets() int { return int(s.sockets.Load()) }
 
+// OpenViews counts the views that are being drawn.
+func (s *Server) OpenViews() int {
+	s.views.mu.Lock()
+	defer s.views.mu.Unlock()
+	return len(s.views.open)
+}
+
 // APIRoutes lists every registered route of the API, as "GET /api/v1/plans/:id".
 func (s *Server) APIRoutes() (routes []string) {
 	for _, r := range s.rules {

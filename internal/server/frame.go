@@ -20,12 +20,18 @@ func (s *Server) frameRoutes() {
 	}
 }
 
-// pageContext is what every component is rendered with.
-func (s *Server) pageContext(c *call) context.Context {
-	frame := templates.Frame{
+// frame holds what is the same for all who ask for an address.
+func (s *Server) frame(c *call) templates.Frame {
+	return templates.Frame{
 		Base: s.base, Path: c.Request().URL.EscapedPath(), Query: c.QueryParams(), Now: s.core.Now(),
-		Version: s.version, Deployment: s.core.Deployment(), Notice: c.takeNotice(), Demo: s.demoBar(c),
+		Version: s.version, Deployment: s.core.Deployment(),
 	}
+}
+
+// pageContext is what every answer is rendered with.
+func (s *Server) pageContext(c *call) context.Context {
+	frame := s.frame(c)
+	frame.Notice, frame.Demo = c.takeNotice(), s.demoBar(c)
 	frame.Seq, _ = c.Get(seqKey).(int64)
 	return templates.WithFrame(c.ctx(), frame)
 }

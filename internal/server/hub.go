@@ -146,9 +146,9 @@ func (h *hub) next(ctx context.Context, scope lifecycle.Scope, after int64) ([]n
 	return unseen, after, nil
 }
 
-// followNews visits a scope's events after a number, in order and with no gap or
+// follow visits a scope's events after a number, in order and with no gap or
 // repeat, until ctx ends or visit fails. Nothing queues while visit is slow.
-func (h *hub) followNews(ctx context.Context, scope lifecycle.Scope, after int64, visit func([]news) error) (err error) {
+func (h *hub) follow(ctx context.Context, scope lifecycle.Scope, after int64, visit func([]news) error) (err error) {
 	for err == nil {
 		var batch []news
 		batch, after, err = h.next(ctx, scope, after)
@@ -157,11 +157,4 @@ func (h *hub) followNews(ctx context.Context, scope lifecycle.Scope, after int64
 		}
 	}
 	return err
-}
-
-// follow is followNews for a caller that has no use for JSON.
-func (h *hub) follow(ctx context.Context, scope lifecycle.Scope, after int64, visit func([]lifecycle.Event) error) error {
-	return h.followNews(ctx, scope, after, func(batch []news) error {
-		return visit(each(batch, func(n news) lifecycle.Event { return n.Event }))
-	})
 }

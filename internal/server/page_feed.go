@@ -4,24 +4,37 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/web/templates"
 )
 
-// feedGap gathers what happens in a busy moment into one message.
-const feedGap = 100 * time.Millisecond
+const (
+	// feedGap gathers what happens in a busy moment into one message.
+	feedGap = 100 * time.Millisecond
+	// nudgesPerSecond is shared by all sockets, because each nudge costs a whole page.
+	nudgesPerSecond = 100
+)
 
-// feedRows renders each event's row once, for all sockets. An event's slot is
-// its number modulo the size, so old rows go as new ones come.
-type feedRows struct {
+// nudge tells a page to fetch itself again.
+var nudge = []byte(`{"changed":true}`)
+
+// feed renders each event's row once, for all sockets. An event's slot is its
+// number modulo the size, so old rows go as new ones come.
+type feed struct {
 	server *Server
 	slots  [hubKeeps]atomic.Pointer[feedRow]
+	nudges *rate.Limiter
+}
+
+func newFeed(s *Server) *feed {
+	return &feed{server: s, nudges: rate.NewLimiter(nudgesPerSecond, nudgesPerSecond)}
 }
 
 type feedRow struct {
@@ -29,7 +42,7 @@ type feedRow struct {
 	html func() ([]byte, error)
 }
 
-func (f *feedRows) of(event *lifecycle.Event) ([]byte, error) {
+func (f *feed) of(event *lifecycle.Event) ([]byte, error) {
 	slot := &f.slots[event.Seq%hubKeeps]
 	row := slot.Load()
 	if row == nil || row.seq != event.Seq {
@@ -40,7 +53,7 @@ func (f *feedRows) of(event *lifecycle.Event) ([]byte, error) {
 }
 
 // newRow renders for nobody, so that the row cannot depend on who sees it first.
-func (f *feedRows) newRow(event lifecycle.Event) *feedRow {
+func (f *feed) newRow(event lifecycle.Event) *feedRow {
 	return &feedRow{event.Seq, sync.OnceValues(func() ([]byte, error) {
 		var html bytes.Buffer
 		ctx := templates.WithFrame(context.Background(), templates.Frame{Base: f.server.base, Now: f.server.core.Now()})
@@ -49,23 +62,24 @@ func (f *feedRows) newRow(event lifecycle.Event) *feedRow {
 	})}
 }
 
-// serveFeed pushes the rows of the events page, oldest first. A page that is too
+// serve pushes the rows of the events page, oldest first. A page that is too
 // far behind to be worth catching up row by row is nudged instead.
-func (s *Server) serveFeed(c *call, rows *feedRows, lists *nudger) error {
+func (f *feed) serve(c *call) error {
+	s := f.server
 	query, _, err := c.feedQuery()
 	if err != nil {
 		return err
 	}
-	after, err := strconv.ParseInt(c.QueryParam("after"), 10, 64)
-	if err != nil || after < 0 {
-		return lifecycle.Invalid("after must be the number of an event")
+	after, err := c.pageSeq()
+	if err != nil {
+		return err
 	}
 	after = min(after, s.hub.latest())
 	return s.serveSocket(c, func(ctx context.Context, sock *socket) (err error) {
 		var message []byte
 		for ctx.Err() == nil {
 			if s.hub.latest()-after > batchSize {
-				if after, err = lists.nudge(ctx, sock); err != nil {
+				if after, err = f.nudge(ctx, sock); err != nil {
 					return err
 				}
 			}
@@ -73,7 +87,7 @@ func (s *Server) serveFeed(c *call, rows *feedRows, lists *nudger) error {
 			if batch, after, err = s.hub.next(ctx, c.who.Scope, after); err != nil {
 				return err
 			}
-			if message, err = rows.appendMatches(message[:0], batch, query); err != nil {
+			if message, err = f.appendMatches(message[:0], batch, query); err != nil {
 				return err
 			}
 			if len(message) > 0 {
@@ -87,7 +101,16 @@ func (s *Server) serveFeed(c *call, rows *feedRows, lists *nudger) error {
 	})
 }
 
-func (f *feedRows) appendMatches(message []byte, batch []news, q db.EventQuery) ([]byte, error) {
+// nudge waits its turn, and returns the latest event that the page is sure to fetch.
+func (f *feed) nudge(ctx context.Context, sock *socket) (seen int64, err error) {
+	if err := f.nudges.Wait(ctx); err != nil {
+		return 0, err
+	}
+	seen = f.server.hub.latest()
+	return seen, sock.send(nudge)
+}
+
+func (f *feed) appendMatches(message []byte, batch []news, q db.EventQuery) ([]byte, error) {
 	for i := range batch {
 		event := &batch[i].Event
 		if q.Tenant != "" && event.Session.Tenant != q.Tenant || q.Types != nil && !slices.Contains(q.Types, event.Type) ||

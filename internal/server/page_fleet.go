@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/a-h/templ"
+
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -20,26 +22,26 @@ const (
 
 func (s *Server) fleetPages() {
 	s.livePage("/", auth.See, s.overviewPage)
-	s.livePage("/providers", auth.See, func(c *call) error { return s.providersPage(c, "", nil) })
+	s.livePage("/providers", auth.See, func(c *call) (templ.Component, error) { return s.providersPage(c, "", nil) })
 	s.post("/providers", auth.Manage, s.checkFromPage)
 	s.post("/scans", auth.Repair, s.scanFromPage)
 }
 
-func (s *Server) overviewPage(c *call) error {
+func (s *Server) overviewPage(c *call) (templ.Component, error) {
 	ctx, scope, now := c.ctx(), c.who.Scope, s.core.Now()
 	counts, err := s.db.Counts(ctx, scope)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v := s.sumUp(counts)
 	if v.Providers, err = s.providerRows(ctx, counts); err != nil {
-		return err
+		return nil, err
 	}
 
 	span := templates.RangeNamed(c.QueryParam("range"))
 	samples, err := s.db.Samples(ctx, scope, span.Since(now))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var history []templates.Fleet
 	for _, sample := range samples {
@@ -51,18 +53,18 @@ func (s *Server) overviewPage(c *call) error {
 	few := db.Paging{Limit: overviewPlans}
 	braked, err := s.db.Plans(ctx, scope, db.PlanQuery{State: lifecycle.PlanDraft, Braked: true, Paging: few})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	running, err := s.db.Plans(ctx, scope, db.PlanQuery{State: lifecycle.PlanRunning, Paging: few})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	events, err := s.db.Events(ctx, scope, db.EventQuery{NewestFirst: true, SkipRoutine: true, Paging: db.Paging{Limit: overviewEvents}})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v.Braked, v.Running, v.Events = braked.Items, running.Items, events.Items
-	return c.html(http.StatusOK, templates.OverviewPage(v))
+	return templates.OverviewPage(v), nil
 }
 
 func (s *Server) sumUp(counts db.Counts) templates.OverviewView {
@@ -126,10 +128,10 @@ func (s *Server) providerInfo(name lifecycle.ProviderName) lifecycle.ProviderInf
 	return lifecycle.ProviderInfo{Name: name}
 }
 
-func (s *Server) providersPage(c *call, checked lifecycle.ProviderName, steps []lifecycle.CheckStep) error {
+func (s *Server) providersPage(c *call, checked lifecycle.ProviderName, steps []lifecycle.CheckStep) (templ.Component, error) {
 	counts, err := s.db.Counts(c.ctx(), c.who.Scope)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	policy := s.core.Policy()
 	v := templates.ProvidersView{ScanEvery: policy.ScanEvery, Rules: []templates.TenantRules{{Rules: policy.Rules}}}
@@ -139,14 +141,14 @@ func (s *Server) providersPage(c *call, checked lifecycle.ProviderName, steps []
 		}
 	}
 	if v.Providers, err = s.providerRows(c.ctx(), counts); err != nil {
-		return err
+		return nil, err
 	}
 	for i := range v.Providers {
 		if v.Providers[i].Name == checked {
 			v.Providers[i].Steps = steps
 		}
 	}
-	return c.html(http.StatusOK, templates.ProvidersPage(v))
+	return templates.ProvidersPage(v), nil
 }
 
 func (s *Server) checkFromPage(c *call) error {
@@ -155,7 +157,11 @@ func (s *Server) checkFromPage(c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.providersPage(c, name, steps)
+	checked, err := s.providersPage(c, name, steps)
+	if err != nil {
+		return err
+	}
+	return c.html(http.StatusOK, checked)
 }
 
 func (s *Server) scanFromPage(c *call) error {

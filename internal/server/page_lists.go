@@ -2,10 +2,11 @@ package server
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/a-h/templ"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
@@ -22,7 +23,13 @@ const (
 func (s *Server) listPages() {
 	s.livePage("/sessions", auth.See, s.sessionsPage)
 	s.livePage("/sandboxes", auth.See, s.sandboxesPage)
-	s.livePage("/events", auth.See, s.eventsPage)
+	feed := newFeed(s)
+	s.get("/events", auth.See, func(c *call) error {
+		if c.wantsSocket() && c.QueryParam("cursor") == "" {
+			return feed.serve(c)
+		}
+		return s.serveLive(c, s.eventsPage)
+	})
 }
 
 // field reads a parameter of the query or the form, without the spaces that pasting brings.
@@ -71,38 +78,38 @@ func (c *call) sessionFilter() (lifecycle.SessionFilter, error) {
 	}, err
 }
 
-func (s *Server) sessionsPage(c *call) (err error) {
+func (s *Server) sessionsPage(c *call) (_ templ.Component, err error) {
 	v := templates.SessionsView{Providers: s.providerNames(), Origin: s.origin}
 	if v.Filter, err = c.sessionFilter(); err != nil {
-		return err
+		return nil, err
 	}
 	sort, err := oneOf(c, "sort", db.SortNewest, db.SortOldest, db.SortActive, db.SortIdle)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if sort != db.SortNewest {
 		v.Sort = templates.SessionSort(sort)
 	}
 	page, err := s.db.Sessions(c.ctx(), c.who.Scope, db.SessionQuery{SessionFilter: v.Filter, Sort: sort, Paging: c.page()})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v.Listing, v.Partial, v.Matches = listing(page), page.Partial, len(page.Items)
 	if page.Next != "" || c.page().Cursor != "" {
 		if v.Matches, v.More, err = s.db.CountSessions(c.ctx(), c.who.Scope, v.Filter); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if v.Tenants, err = s.tenantChoices(c); err != nil {
-		return err
+		return nil, err
 	}
-	return c.html(http.StatusOK, templates.SessionsPage(v))
+	return templates.SessionsPage(v), nil
 }
 
-func (s *Server) sandboxesPage(c *call) error {
+func (s *Server) sandboxesPage(c *call) (templ.Component, error) {
 	class, err := oneOf(c, "class", append(lifecycle.Classes(), templates.ClassLeaked, templates.ClassStuck)...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v := templates.SandboxesView{Filter: lifecycle.SandboxFilter{
 		Tenant: field[lifecycle.Tenant](c, "tenant"), Provider: field[lifecycle.ProviderName](c, "provider"),
@@ -114,7 +121,7 @@ func (s *Server) sandboxesPage(c *call) error {
 	}
 	page, err := s.db.Sandboxes(c.ctx(), c.who.Scope, query)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v.Next = page.Next
 	for _, row := range page.Items {
@@ -124,16 +131,16 @@ func (s *Server) sandboxesPage(c *call) error {
 	}
 	counts, err := s.db.Counts(c.ctx(), db.Narrow(c.who.Scope, v.Filter.Tenant))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v.Counts = countClasses(counts, v.Filter.Provider)
 	if v.Providers, err = s.providerRows(c.ctx(), counts); err != nil {
-		return err
+		return nil, err
 	}
 	if v.Tenants, err = s.tenantChoices(c); err != nil {
-		return err
+		return nil, err
 	}
-	return c.html(http.StatusOK, templates.SandboxesPage(v))
+	return templates.SandboxesPage(v), nil
 }
 
 // countClasses counts one provider's sandboxes, or all, for each tab of the sandboxes page.
@@ -173,18 +180,18 @@ func (c *call) feedQuery() (db.EventQuery, templates.EventsView, error) {
 	return query, templates.EventsView{Kind: kind, Tenant: query.Tenant, Type: only, PageSize: query.Limit}, cmp.Or(badKind, badType)
 }
 
-func (s *Server) eventsPage(c *call) error {
+func (s *Server) eventsPage(c *call) (templ.Component, error) {
 	query, v, err := c.feedQuery()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	page, err := s.db.Events(c.ctx(), c.who.Scope, query)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v.Listing = listing(page)
 	if v.Tenants, err = s.tenantChoices(c); err != nil {
-		return err
+		return nil, err
 	}
-	return c.html(http.StatusOK, templates.EventsPage(v))
+	return templates.EventsPage(v), nil
 }

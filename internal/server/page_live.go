@@ -1,111 +1,82 @@
 package server
 
 import (
+	"bytes"
 	"context"
-	"errors"
-	"slices"
+	"net/http"
 	"strconv"
-	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/a-h/templ"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
-// Other than the event feed's, a live page's socket carries no data. It nudges the
-// page, which fetches its own URL again and so passes the same guard as at first.
-const (
-	// nudgesPerSecond is shared by many sockets. It bounds what open pages cost,
-	// however many there are and however much happens: each just waits longer.
-	nudgesPerSecond = 100
-	// nudgeGap is the least time between two nudges of one page.
-	nudgeGap = 500 * time.Millisecond
-	// nudgeAnyway brings what changes with no event, such as a provider's latency.
-	nudgeAnyway = 30 * time.Second
-)
-
-var nudge = []byte(`{"changed":true}`)
+// page gathers what a live page shows. People share the result, so it may depend
+// on the address and on the caller's role and tenants, and on nothing else.
+type page func(*call) (templ.Component, error)
 
 const seqKey = "seq"
 
-// livePage registers a page that follows events. It notes the latest one before
-// the handler reads anything, so that none falls between the page and its socket.
-func (s *Server) livePage(path string, right auth.Right, h handler) {
-	s.get(path, right, func(c *call) error {
-		c.Set(seqKey, s.hub.latest())
-		return h(c)
-	})
+// livePage registers a page that follows events. Its socket has the page's own
+// address, and so passes the same guard.
+func (s *Server) livePage(path string, right auth.Right, p page) {
+	s.get(path, right, func(c *call) error { return s.serveLive(c, p) })
 }
 
-func (s *Server) liveRoutes() {
-	// A session's own pages never wait behind the lists, which every event changes.
-	lists, sessions, rows := s.newNudger(), s.newNudger(), &feedRows{server: s}
-	s.get("/live", auth.See, func(c *call) error {
-		if c.QueryParam("feed") != "" {
-			return s.serveFeed(c, rows, lists)
-		}
-		if id := field[lifecycle.SessionID](c, "session"); id != "" {
-			return s.serveNudges(c, sessions, lifecycle.SessionKey{Tenant: field[lifecycle.Tenant](c, "tenant"), ID: id})
-		}
-		return s.serveNudges(c, lists, lifecycle.SessionKey{})
-	})
-}
-
-// nudger shares a budget of nudges among sockets.
-type nudger struct {
-	hub   *hub
-	turns *rate.Limiter
-}
-
-func (s *Server) newNudger() *nudger {
-	return &nudger{s.hub, rate.NewLimiter(nudgesPerSecond, nudgesPerSecond)}
-}
-
-// nudge waits its turn, and returns the latest event that the page is sure to fetch.
-func (n *nudger) nudge(ctx context.Context, sock *socket) (seen int64, err error) {
-	if err := n.turns.Wait(ctx); err != nil {
-		return 0, err
+func (s *Server) serveLive(c *call, p page) error {
+	if c.wantsSocket() {
+		return s.serveDrawings(c, p)
 	}
-	seen = n.hub.latest()
-	return seen, sock.send(nudge)
+	// This is noted before anything is read, so that no event falls between the page and its socket.
+	c.Set(seqKey, s.hub.latest())
+	component, err := p(c)
+	if err != nil {
+		return err
+	}
+	return c.html(http.StatusOK, component)
 }
 
-func (s *Server) serveNudges(c *call, n *nudger, session lifecycle.SessionKey) error {
-	seen := s.hub.latest()
-	current := c.QueryParam("after") == strconv.FormatInt(seen, 10)
+// wantsSocket holds even if a proxy has dropped the Upgrade header, so that the refusal can say so.
+func (c *call) wantsSocket() bool { return c.Request().Header.Get("Sec-WebSocket-Key") != "" }
+
+// pageSeq is the latest event from before the socket's page was rendered.
+func (c *call) pageSeq() (int64, error) {
+	after, err := strconv.ParseInt(c.QueryParam("after"), 10, 64)
+	if err != nil || after < 0 {
+		return 0, lifecycle.Invalid("after must be the number of an event")
+	}
+	return after, nil
+}
+
+// serveDrawings sends the page's live regions whenever they change. A slow client
+// skips to the latest. The socket is refused, or closed, if the page would be.
+func (s *Server) serveDrawings(c *call, p page) error {
+	after, err := c.pageSeq()
+	if err != nil {
+		return err
+	}
+	v := s.views.join(c, p)
+	defer s.views.leave(v)
+	first, err := v.after(c.ctx(), nil)
+	if err != nil {
+		return err
+	}
 	return s.serveSocket(c, func(ctx context.Context, sock *socket) (err error) {
-		if current {
-			err = s.awaitChange(ctx, c.who.Scope, session, seen)
+		var sent []byte
+		d := first
+		if d.seq <= after { // It is no newer than the page, and could take it back.
+			d, err = v.after(ctx, d)
 		}
-		for err == nil {
-			if seen, err = n.nudge(ctx, sock); err == nil {
-				rest(ctx, nudgeGap)
-				err = s.awaitChange(ctx, c.who.Scope, session, seen)
+		for ; err == nil; d, err = v.after(ctx, d) {
+			if bytes.Equal(d.gzipped, sent) {
+				continue
 			}
+			if err := sock.sendBinary(d.gzipped); err != nil {
+				return err
+			}
+			sent = d.gzipped
 		}
 		return err
 	})
-}
-
-// awaitChange returns at the next event of a session, or with a zero session at
-// any event in scope, and at the latest after nudgeAnyway.
-func (s *Server) awaitChange(ctx context.Context, scope lifecycle.Scope, session lifecycle.SessionKey, after int64) error {
-	waiting, stop := context.WithTimeout(ctx, nudgeAnyway)
-	defer stop()
-	concerns := func(event lifecycle.Event) bool {
-		return session.IsZero() || event.Session == session ||
-			event.Type == lifecycle.EventProviderDown || event.Type == lifecycle.EventProviderUp
-	}
-	errChanged := errors.New("changed")
-	err := s.hub.follow(waiting, scope, after, func(events []lifecycle.Event) error {
-		if slices.ContainsFunc(events, concerns) {
-			return errChanged
-		}
-		return nil
-	})
-	if errors.Is(err, errChanged) || waiting.Err() != nil {
-		return ctx.Err()
-	}
-	return err
 }

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/a-h/templ"
+
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -13,8 +15,8 @@ import (
 func (s *Server) planPages() {
 	s.livePage("/plans", auth.See, s.plansPage)
 	s.post("/plans", auth.Repair, s.previewFromPage)
-	s.livePage("/plans/:plan", auth.See, func(c *call) error {
-		return s.planPage(c, http.StatusOK, templates.ApplyForm{})
+	s.livePage("/plans/:plan", auth.See, func(c *call) (templ.Component, error) {
+		return s.planPage(c, templates.ApplyForm{})
 	})
 	s.post("/plans/:plan", auth.Repair, s.applyFromPage)
 	s.post("/plans/:plan/cancel", auth.Repair, func(c *call) error {
@@ -34,20 +36,20 @@ func (c *call) showPlan(plan lifecycle.Plan, err error) error {
 	return c.redirect(templates.PlanPath(plan.ID))
 }
 
-func (s *Server) plansPage(c *call) error {
+func (s *Server) plansPage(c *call) (templ.Component, error) {
 	state, err := oneOf(c, "state", lifecycle.PlanDraft, lifecycle.PlanRunning, lifecycle.PlanDone, lifecycle.PlanCancelled)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	page, err := s.db.Plans(c.ctx(), c.who.Scope, db.PlanQuery{State: state, Paging: c.page()})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v := templates.PlansView{Listing: listing(page), State: state, Providers: s.providerNames()}
 	if v.Tenants, err = s.tenantChoices(c); err != nil {
-		return err
+		return nil, err
 	}
-	return c.html(http.StatusOK, templates.PlansPage(v))
+	return templates.PlansPage(v), nil
 }
 
 func (s *Server) previewFromPage(c *call) error {
@@ -92,10 +94,10 @@ func (c *call) selection() (lifecycle.Selection, error) {
 }
 
 // planPage shows the form as it was sent, if that was refused.
-func (s *Server) planPage(c *call, status int, form templates.ApplyForm) error {
+func (s *Server) planPage(c *call, form templates.ApplyForm) (templ.Component, error) {
 	plan, err := s.core.Plan(c.ctx(), c.who.Scope, c.planID())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v := templates.PlanView{Plan: plan, Form: form}
 	if form.Refusal == "" {
@@ -103,7 +105,7 @@ func (s *Server) planPage(c *call, status int, form templates.ApplyForm) error {
 	}
 	v.Show, err = oneOf(c, "show", lifecycle.ResultPending, lifecycle.ResultDone, lifecycle.ResultFailed, lifecycle.ResultSkipped, templates.ResultLeftOut)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	query := db.ItemQuery{Result: v.Show, Paging: c.page()}
 	if v.Show == templates.ResultLeftOut {
@@ -111,10 +113,10 @@ func (s *Server) planPage(c *call, status int, form templates.ApplyForm) error {
 	}
 	items, err := s.db.PlanItems(c.ctx(), c.who.Scope, plan.ID, query)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v.Items = listing(items)
-	return c.html(status, templates.PlanPage(v))
+	return templates.PlanPage(v), nil
 }
 
 func (s *Server) applyFromPage(c *call) error {
@@ -129,9 +131,13 @@ func (s *Server) applyFromPage(c *call) error {
 	} else {
 		_, err = s.core.ApplyPlan(c.ctx(), c.who.Scope, plan.ID, form.Archive, c.cause(form.Reason))
 	}
-	if lifecycle.CodeOf(err) == lifecycle.CodeInvalid {
-		form.Refusal = err.Error()
-		return s.planPage(c, http.StatusUnprocessableEntity, form)
+	if lifecycle.CodeOf(err) != lifecycle.CodeInvalid {
+		return c.showPlan(plan, err)
 	}
-	return c.showPlan(plan, err)
+	form.Refusal = err.Error()
+	refused, err := s.planPage(c, form)
+	if err != nil {
+		return err
+	}
+	return c.html(http.StatusUnprocessableEntity, refused)
 }

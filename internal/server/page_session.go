@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/a-h/templ"
+
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -100,30 +102,30 @@ func (s *Server) sessionView(c *call) (v templates.SessionView, err error) {
 	return v, err
 }
 
-func (s *Server) sessionPage(c *call) error {
+func (s *Server) sessionPage(c *call) (templ.Component, error) {
 	v, err := s.sessionView(c)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	query, kind, err := c.history()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	query.Tenant, query.Session = c.key.Tenant, c.key.ID
 	history, err := s.db.Events(c.ctx(), c.who.Scope, query)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v.History, v.Kind = listing(history), kind
 	if v.Plans, err = s.plansInScope(c, history.Items); err != nil {
-		return err
+		return nil, err
 	}
 	if c.who.Can(auth.ReadAudit) {
 		if v.Lookers, err = s.db.Lookers(c.ctx(), c.key); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return c.html(http.StatusOK, templates.SessionPage(v))
+	return templates.SessionPage(v), nil
 }
 
 // plansInScope tells which of the events' plans the caller may open. One that
@@ -151,30 +153,30 @@ func (s *Server) ticketText(c *call) error {
 	return c.String(http.StatusOK, v.Ticket(s.core.Now()))
 }
 
-func (s *Server) commandsPage(c *call) error {
+func (s *Server) commandsPage(c *call) (templ.Component, error) {
 	session, err := s.core.Session(c.ctx(), c.key)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	runs, err := s.db.Commands(c.ctx(), c.who.Scope, c.key, c.page())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.html(http.StatusOK, templates.CommandsPage(session, listing(runs)))
+	return templates.CommandsPage(session, listing(runs)), nil
 }
 
-func (s *Server) archivesPage(c *call) error {
+func (s *Server) archivesPage(c *call) (templ.Component, error) {
 	session, err := s.core.Session(c.ctx(), c.key)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	archives, err := s.core.Archives(c.ctx(), c.key)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	rows := make([]templates.ArchiveRow, len(archives))
 	for i, archive := range archives {
 		rows[i] = templates.ArchiveRow{Archive: archive, Expires: s.core.ArchiveExpiry(archive)}
 	}
-	return c.html(http.StatusOK, templates.ArchivesPage(session, rows))
+	return templates.ArchivesPage(session, rows), nil
 }

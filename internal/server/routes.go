@@ -11,7 +11,6 @@ import (
 // routes lists the files that register routes.
 func (s *Server) routes() {
 	s.frameRoutes()
-	s.liveRoutes()
 	s.fleetPages()
 	s.listPages()
 	s.sessionPages()

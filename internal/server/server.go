@@ -57,6 +57,7 @@ type Server struct {
 	patience  patience
 	sockets   atomic.Int64
 	hub       *hub
+	views     *views
 	meter     *meter
 
 	// ctx ends when the server closes, and takes the sockets with it.
@@ -90,7 +91,7 @@ func New(opts Options) (*Server, error) {
 	if s.hub, err = newHub(opts.DB, s.log); err != nil {
 		return nil, err
 	}
-	s.meter = newMeter(&s.sockets)
+	s.views, s.meter = newViews(s), newMeter(&s.sockets)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(func() { s.hub.run(s.ctx) })
 	s.echo.IPExtractor = addressBehind(opts.TrustedProxies)

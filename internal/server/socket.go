@@ -42,13 +42,17 @@ type socket struct {
 }
 
 // send writes text messages, together in as few packets as they fit in.
-func (k *socket) send(messages ...[]byte) error {
+func (k *socket) send(messages ...[]byte) error { return k.write(websocket.TextMessage, messages...) }
+
+func (k *socket) sendBinary(message []byte) error { return k.write(websocket.BinaryMessage, message) }
+
+func (k *socket) write(kind int, messages ...[]byte) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	_ = k.ws.SetWriteDeadline(time.Now().Add(k.wait))
 	k.wire.cork()
 	for _, message := range messages {
-		if err := k.ws.WriteMessage(websocket.TextMessage, message); err != nil {
+		if err := k.ws.WriteMessage(kind, message); err != nil {
 			return errors.Join(err, k.wire.uncork())
 		}
 	}

@@ -76,16 +76,12 @@ var sections = []struct {
 type Page struct {
 	Title   string
 	Section Section
-	// Live makes the page fetch its own URL again when events arrive, and morph
-	// the elements marked data-live. Session narrows those events to one session's.
-	Live    bool
-	Session lifecycle.SessionKey
+	// Live opens a socket, which keeps the page's live regions up to date.
+	Live bool
 	// Fluid uses the whole width of the window.
 	Fluid bool
 	// OwnSearch leaves out the search box of the top bar.
 	OwnSearch bool
-	// feed has new events pushed to the page as rows, in place of fetching it again.
-	feed bool
 }
 
 type frameKey struct{}

@@ -1,10 +1,10 @@
-// Live pages. The socket says that something changed; the page then fetches its
-// own URL and morphs each [data-live] region, which keeps ticks, typed text, focus
-// and scroll. A region waits while something in it is open. The event feed's
-// socket brings the new rows themselves.
+// Live pages. The socket brings the [data-live] regions anew, gzipped, and each is
+// morphed, which keeps ticks, typed text, focus and scroll. A region waits while
+// something in it is open. The event feed's socket brings only the new rows.
 {
   const mostRows = 200;
   const status = () => document.getElementById("connection");
+  const socket = () => document.getElementById("socket");
   const show = (state, text) => {
     if (!status() || status().dataset.state === state) return;
     status().dataset.state = state;
@@ -56,27 +56,39 @@
     showPushed();
   };
 
-  let fetching = false;
-  let wanted = false;
-  const refresh = async () => {
-    wanted = true;
-    if (fetching || !status()) return;
-    fetching = true;
+  // outdated is the socket of the list as it was before a filter changed.
+  let outdated = null;
+
+  // Updates are made one at a time, and of those that wait only the last is.
+  let updating = false;
+  let wanted = null;
+  const update = async (html) => {
+    wanted = html;
+    if (updating) return;
+    updating = true;
     while (wanted) {
-      wanted = false;
-      const url = location.href.split("#")[0];
+      const [read, from] = [wanted, socket()];
+      wanted = null;
+      // The socket reports an outage, and catches up when it is back.
+      const text = await read().catch(() => "");
       try {
-        const response = await fetch(url, { headers: { Accept: "text/html", "Sandboard-Refresh": "true" }, signal: AbortSignal.timeout(30000) });
-        // The sign-in has ended, or the page has gone: show what the server says.
-        if (response.redirected || [401, 403, 404].includes(response.status)) return location.reload();
-        const page = new DOMParser().parseFromString(await response.text(), "text/html");
-        if (response.ok && url === location.href.split("#")[0]) await merge(page);
-      } catch {
-        // The socket reports an outage, and nudges again when it is back.
+        if (text && from === socket() && from !== outdated) await merge(new DOMParser().parseFromString(text, "text/html"));
+      } catch (error) {
+        reportError(error);
       }
     }
-    fetching = false;
+    updating = false;
   };
+
+  const gunzip = (blob) => new Response(blob.stream().pipeThrough(new DecompressionStream("gzip"))).text();
+
+  const fetchPage = async () => {
+    const response = await fetch(location.href, { headers: { Accept: "text/html", "Sandboard-Refresh": "true" }, signal: AbortSignal.timeout(30000) });
+    // The sign-in has ended, or the page has gone: show what the server says.
+    if (response.redirected || [401, 403, 404].includes(response.status)) location.reload();
+    return response.ok ? response.text() : "";
+  };
+  const refresh = () => socket() && update(fetchPage);
 
   // Pushed rows are kept, because a refresh that was under way may not have them.
   let pushed = [];
@@ -99,7 +111,7 @@
 
   // The next page starts below the last row that stays.
   const trim = (list) => {
-    const size = Number(list.closest("[data-page-size]").dataset.pageSize);
+    const size = Number(document.querySelector("[data-page-size]").dataset.pageSize);
     if (list.children.length <= size) return;
     const next = document.querySelector(".pager [rel=next]");
     if (!next) return void refresh();
@@ -110,9 +122,10 @@
   };
 
   document.addEventListener("htmx:ws:before:message:incoming", (event) => {
-    if (event.target !== status()) return;
     event.preventDefault();
+    if (event.target === outdated) return;
     const { data } = event.detail.message;
+    if (data instanceof Blob) return void update(() => gunzip(data));
     if (!data.startsWith("<")) return void refresh();
     const rows = Object.assign(document.createElement("template"), { innerHTML: data }).content.children;
     pushed = [...pushed.filter((row) => seq(row) < seq(rows[0])), ...rows].slice(-mostRows);
@@ -121,10 +134,10 @@
   });
 
   document.addEventListener("htmx:ws:after:connection", ({ target }) => {
-    if (target === status()) show("live", "Live");
+    if (target === socket()) show("live", "Live");
   });
   document.addEventListener("htmx:ws:close", ({ target, detail }) => {
-    if (target !== status() || detail.reason !== "closed" || detail.code === 1000) return;
+    if (target !== socket() || detail.reason !== "closed" || detail.code === 1000) return;
     show("lost", "Reconnecting…");
     // A refused socket does not say why, but the page's own URL does.
     if (!document.hidden) refresh();
@@ -132,7 +145,9 @@
 
   // Another filter is another list.
   document.addEventListener("htmx:before:swap", ({ target }) => {
-    if (!target.matches("form.filters") || !status()) return;
+    if (!target.matches("form.filters") || !socket()) return;
+    outdated = socket();
+    wanted = null;
     pushed = [];
     late.clear();
     tellLate();
