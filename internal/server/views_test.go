@@ -138,6 +138,27 @@ func TestPageSocketSendsOnlyNews(t *testing.T) {
 	apiEqual(t, "the status for a bad position", status, http.StatusBadRequest)
 }
 
+// The clock moves, so that any drawing differs from the last and is sent.
+func TestPageSocketStirsOnlyForWhatThePageMaySee(t *testing.T) {
+	t.Parallel()
+	for address, unrelated := range map[string]string{"/sessions": "globex", "/sessions/acme/mine": "acme"} {
+		var clock testClock
+		app := servertest.Start(t, servertest.Options{Now: clock.now})
+		app.Session("acme", "mine", "", "Before")
+		viewer := app.As(auth.Viewer, "acme")
+		caughtUp(t, app)
+		socket := openPageSocket(t, viewer, address+"?after=0")
+		socket.wantNext("Before")
+
+		clock.skip(time.Hour)
+		app.Session(unrelated, "other", "", "")
+		caughtUp(t, app)
+		time.Sleep(time.Second) // Room for a needless drawing to be sent.
+		app.Session("acme", "mine", "", "Afterwards")
+		socket.wantNext("Afterwards")
+	}
+}
+
 func TestPagesThatLookAlikeShareOneView(t *testing.T) {
 	t.Parallel()
 	app := servertest.Start(t, servertest.Options{})
