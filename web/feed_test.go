@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
-	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/server/servertest"
 )
 
@@ -79,7 +78,7 @@ func TestFeedStaysInOrderAndPagesOn(t *testing.T) {
 	b.WaitFor("[rel=next]")
 
 	t.Log("rows arrive without the page being fetched")
-	browsertest.Eval[bool](b, `window.fetched = 0, window.fetch = (real => (...all) => (fetched++, real(...all)))(fetch), true`)
+	countFetches(b)
 	create("acme", 2)
 	rows("8 7 6 5")
 	expect(t, b, "fetched", 0)

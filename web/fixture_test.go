@@ -185,6 +185,11 @@ func expectNoReload(t *testing.T, b *browsertest.Browser) {
 	expect(t, b, "window.marked === true", true)
 }
 
+// countFetches keeps the number of the page's fetches in its variable "fetched".
+func countFetches(b *browsertest.Browser) {
+	browsertest.Eval[bool](b, `window.fetched = 0, window.fetch = (real => (...all) => (fetched++, real(...all)))(fetch), true`)
+}
+
 func (f *fleet) needCommands() {
 	f.t.Helper()
 	if problem := f.local.Capabilities().ExecProblem; problem != "" {

@@ -160,7 +160,7 @@ func TestUpdatesKeepToTheFilterAndThePage(t *testing.T) {
 	}
 
 	t.Log("rows arrive without the page being fetched")
-	browsertest.Eval[bool](b, `window.fetched = 0, window.fetch = (real => (...all) => (fetched++, real(...all)))(fetch), true`)
+	countFetches(b)
 	f.Session("globex", "other-1", "", "")
 	rows("other-1 job-002")
 	expect(t, b, "fetched", 0)

@@ -52,8 +52,9 @@ func (sub subject) call(ctx context.Context, s *Server) (*call, error) {
 	return c, nil
 }
 
-// easels bounds the drawings under way, so that open pages cannot starve the API:
-// with too many, each just waits longer. An easel is a compressor, which is dear to make.
+// easels bounds the drawings under way, and so the cores and connections that open
+// pages take: with too many, each waits longer. An easel is a compressor, which
+// is dear to make.
 type easels chan *gzip.Writer
 
 func newEasels() easels {
