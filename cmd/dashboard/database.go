@@ -16,7 +16,7 @@ func (c backupCommand) Run(ctx context.Context, s settings, out io.Writer) error
 	if err := db.Backup(ctx, s.database(), c.File); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Saved the database as %s. Archives and sandboxes are not in it.\n", c.File)
+	fmt.Fprintf(out, "Saved the database as %s. Checkpoints and sandboxes are not in it.\n", c.File)
 	return nil
 }
 

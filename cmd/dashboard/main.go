@@ -25,6 +25,8 @@ type commandLine struct {
 	Demo       demoCommand   `cmd:"" help:"Serve sample data from a temporary folder."`
 	Check      checkCommand  `cmd:"" help:"Take a new sandbox through its whole life on each provider."`
 	Backup     backupCommand `cmd:"" help:"Copy the database to a file, even while a server runs."`
+	Export     exportCommand `cmd:"" help:"Write a session's checkpoint to a zip file, from the store alone."`
+	Verify     verifyCommand `cmd:"" help:"Read every checkpoint in the store, and list those that are damaged."`
 	Move       moveCommand   `cmd:"" help:"Copy a SQLite database into an empty PostgreSQL one."`
 	SignInLink linkCommand   `cmd:"" help:"Print a one-time link that signs an admin in."`
 }

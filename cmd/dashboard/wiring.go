@@ -75,10 +75,14 @@ func engineOptions(ctx context.Context, s settings, cfg config.Config, store *db
 // storageWait bounds what the start asks of archive storage, which may be down.
 const storageWait = 10 * time.Second
 
+func archiveOptions(s settings, cfg config.Archives) archive.Options {
+	return archive.Options{Dir: filepath.Join(s.data(), "archives"), MaxSize: int64(cfg.MaxSize), Exclude: cfg.Exclude, S3: (*archive.S3)(cfg.S3)}
+}
+
 func openArchiver(ctx context.Context, s settings, cfg config.Archives, reserve *disk.Reserve) (fleet.Archiver, error) {
-	archiver, err := archive.New(archive.Options{
-		Dir: filepath.Join(s.data(), "archives"), Reserve: reserve, MaxSize: int64(cfg.MaxSize), Exclude: cfg.Exclude, S3: (*archive.S3)(cfg.S3),
-	})
+	opts := archiveOptions(s, cfg)
+	opts.Reserve = reserve
+	archiver, err := archive.New(opts)
 	if err != nil || cfg.S3 == nil {
 		return archiver, err
 	}
@@ -108,4 +112,22 @@ func newAuth(store *db.DB, cfg config.Access, log *slog.Logger) (*auth.Service, 
 		}
 	}
 	return auth.New(opts)
+}
+
+// readStore opens the store for a command that only reads it, and returns the deployments to look in.
+func readStore(ctx context.Context, s settings) (*archive.Archiver, []fleet.Deployment, error) {
+	cfg, err := s.config()
+	if err != nil {
+		return nil, nil, err
+	}
+	opts := archiveOptions(s, cfg.Archives)
+	if _, err := os.Stat(opts.Dir); err != nil && opts.S3 == nil {
+		return nil, nil, fmt.Errorf("%w; give the --data and --config that the server uses", err)
+	}
+	store, err := archive.New(opts)
+	if err != nil || s.Deployment != "" {
+		return store, []fleet.Deployment{s.Deployment}, err
+	}
+	deployments, err := store.Deployments(ctx)
+	return store, deployments, err
 }

@@ -82,7 +82,7 @@ func (a *App) measure(ctx context.Context) ([]fleet.SessionSize, error) {
 	}
 	var failure error
 	if a.archivesOnDisk {
-		for archive, err := range a.db.ArchivesBefore(ctx, a.Now().Add(time.Hour)) {
+		for archive, err := range a.db.CheckpointsBefore(ctx, a.Now().Add(time.Hour)) {
 			add(archive.Session, 0, archive.Size)
 			failure = cmp.Or(failure, err)
 		}

@@ -14,13 +14,13 @@ import (
 // is required, and an entry in the audit, which is durable before a byte leaves.
 type Files struct {
 	// Archive is nil for the live files.
-	Archive *fleet.Archive
+	Archive *fleet.Checkpoint
 	session Session
 	files   workspace.Files
 }
 
-// Files returns an archive's files, or with no id the live ones.
-func (s Session) Files(ctx context.Context, id fleet.ArchiveID) (Files, error) {
+// Files returns a checkpoint's files, or with no id the live ones.
+func (s Session) Files(ctx context.Context, id fleet.CheckpointID) (Files, error) {
 	return with(s, auth.Inspect, func() (Files, error) {
 		if id == "" {
 			files, err := s.engine().Files.Live(ctx, s.key)
@@ -34,7 +34,7 @@ func (s Session) Files(ctx context.Context, id fleet.ArchiveID) (Files, error) {
 	})
 }
 
-// LatestFiles returns the live files, or else the newest archive's.
+// LatestFiles returns the live files, or else the newest checkpoint's.
 func (s Session) LatestFiles(ctx context.Context) (Files, error) {
 	return with(s, auth.Inspect, func() (Files, error) {
 		files, archive, err := s.engine().Files.Browse(ctx, s.key)

@@ -47,13 +47,26 @@ func (s Session) Commands(ctx context.Context, paging db.Paging) (db.Page[fleet.
 // CommandsOf returns the commands that some events tell of, and all that are running,
 // oldest first. Their lines are blank for a caller who may not see those.
 func (s Session) CommandsOf(ctx context.Context, events []fleet.Event) ([]fleet.CommandRun, error) {
-	return with(s, auth.Inspect, func() ([]fleet.CommandRun, error) {
-		var ids []fleet.CommandID
-		for _, event := range events {
-			if event.Command != "" {
-				ids = append(ids, event.Command)
-			}
+	var ids []fleet.CommandID
+	for _, event := range events {
+		if event.Command != "" {
+			ids = append(ids, event.Command)
 		}
+	}
+	return s.commandsAmong(ctx, ids)
+}
+
+// LastCommandsOf is like [Session.CommandsOf], for the last command before each of some checkpoints.
+func (s Session) LastCommandsOf(ctx context.Context, checkpoints []fleet.Checkpoint) ([]fleet.CommandRun, error) {
+	var ids []fleet.CommandID
+	for _, c := range checkpoints {
+		ids = append(ids, c.Commands[max(len(c.Commands)-1, 0):]...)
+	}
+	return s.commandsAmong(ctx, ids)
+}
+
+func (s Session) commandsAmong(ctx context.Context, ids []fleet.CommandID) ([]fleet.CommandRun, error) {
+	return with(s, auth.Inspect, func() ([]fleet.CommandRun, error) {
 		runs, err := s.caller.app.db.CommandsAmong(ctx, s.key, ids)
 		if !s.caller.Can(auth.SeeCommands) {
 			for i := range runs {

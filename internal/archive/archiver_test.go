@@ -1,8 +1,8 @@
 package archive_test
 
 import (
+	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/archive"
+	"github.com/sandboard/sandboard/internal/archive/archivetest"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/ident"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/testenv"
@@ -39,22 +39,37 @@ func wantCode(t *testing.T, err error, code errs.Code, words string) {
 	}
 }
 
-func open(t testing.TB, opts archive.Options) *archive.Archiver {
+func open(t testing.TB, opts archive.Options) *archivetest.Store {
 	t.Helper()
-	a, err := archive.New(opts)
-	must(t, err)
-	return a
+	return archivetest.Open(t, opts)
 }
 
-func save(t testing.TB, a *archive.Archiver, tree workspace.Tree) fleet.Archive {
+func save(t testing.TB, a *archivetest.Store, tree workspace.Tree) fleet.Checkpoint {
 	t.Helper()
-	id := ident.New[fleet.ArchiveID]("a-")
-	contents, err := a.Save(t.Context(), id, tree)
-	must(t, err)
-	return fleet.Archive{ID: id, Contents: contents}
+	return a.Take(t, tree)
 }
 
-func zipPath(dir string, saved fleet.Archive) string {
+func trySave(ctx context.Context, a *archivetest.Store, tree workspace.Tree) (fleet.Checkpoint, error) {
+	return a.Try(ctx, a.Request(workspace.Source{Whole: tree}))
+}
+
+// objects returns the paths of the session's objects that match a pattern.
+func objects(t testing.TB, dir, pattern string) []string {
+	paths, err := filepath.Glob(filepath.Join(dir, archivetest.Folder, pattern))
+	must(t, err)
+	return paths
+}
+
+func storedBytes(t testing.TB, dir string) (n int64) {
+	for _, path := range objects(t, dir, "*") {
+		info, err := os.Stat(path)
+		must(t, err)
+		n += info.Size()
+	}
+	return n
+}
+
+func zipPath(dir string, saved fleet.Checkpoint) string {
 	return filepath.Join(dir, string(saved.ID)+".zip")
 }
 
@@ -87,29 +102,30 @@ func brokenTree(size int, cause error) workspace.Tree {
 	}
 }
 
-func conform(t *testing.T, a *archive.Archiver) {
+func conform(t *testing.T, a *archivetest.Store) {
 	pt.RunFiles(t, func(t *testing.T, tree workspace.Tree) workspace.Files { return a.Files(save(t, a, tree)) })
-	pt.RunTree(t, func(t *testing.T, tree workspace.Tree) workspace.Tree { return a.Tree(t.Context(), save(t, a, tree)) })
-	pt.WantTree(t, a.Tree(t.Context(), save(t, a, pt.TreeOf())), nil)
+	pt.RunTree(t, func(t *testing.T, tree workspace.Tree) workspace.Tree { return a.Whole(t.Context(), save(t, a, tree)) })
+	pt.WantTree(t, a.Whole(t.Context(), save(t, a, pt.TreeOf())), nil)
 }
 
 func TestArchiveReadsLikeAWorkspace(t *testing.T) {
 	conform(t, open(t, archive.Options{Dir: t.TempDir()}))
 }
 
-func TestUnzipGivesTheWorkspaceBack(t *testing.T) {
+func TestUnzipOfAnExportGivesTheWorkspaceBack(t *testing.T) {
 	unzip := testenv.Program(t, "unzip", "install unzip")
 	dir, out, log := t.TempDir(), t.TempDir(), logLines(3<<20+5)
 	script := pt.File("src/run.sh", "#!/bin/sh\n").WithMode(0o750)
-	saved := save(t, open(t, archive.Options{Dir: dir, Exclude: []string{"cache"}}), pt.TreeOf(
+	a := open(t, archive.Options{Dir: dir, Exclude: []string{"cache"}})
+	saved := save(t, a, pt.TreeOf(
 		pt.Dir("src"), script, pt.Dir("empty"), pt.File("报告.log", log), pt.Link("latest", "src/run.sh"), pt.Dir("cache"),
 	))
-	stored, err := os.ReadFile(zipPath(dir, saved))
-	must(t, err)
-	if saved.Files != 2 || saved.Bytes != int64(len(log))+10 || saved.Size != int64(len(stored)) ||
-		saved.Size > saved.Bytes/3 || saved.SHA256 != fmt.Sprintf("%x", sha256.Sum256(stored)) {
-		t.Errorf("contents = %+v, for a zip of %d bytes", saved.Contents, len(stored))
+	if stored := storedBytes(t, dir); saved.Files != 2 || saved.Bytes != int64(len(log))+10 || max(saved.Size-stored, stored-saved.Size) > 2 || saved.Size > saved.Bytes/3 {
+		t.Errorf("contents = %+v, for %d bytes stored", saved.Contents, stored)
 	}
+	var exported bytes.Buffer
+	must(t, archive.WriteZip(&exported, saved, a.Whole(t.Context(), saved)))
+	must(t, os.WriteFile(zipPath(dir, saved), exported.Bytes(), 0o600))
 	cmd := exec.Command(unzip, "-q", zipPath(dir, saved), "-d", out)
 	cmd.Env = []string{"LC_ALL=C.UTF-8", "TZ=Asia/Tokyo"}
 	if said, err := cmd.CombinedOutput(); err != nil || len(said) > 0 {
@@ -129,9 +145,10 @@ func TestUnzipGivesTheWorkspaceBack(t *testing.T) {
 	wantEmpty(t, filepath.Join(out, "workspace/empty"))
 }
 
-func TestRangesAtBlockEdges(t *testing.T) {
-	const block = 1 << 20
-	a, text := open(t, archive.Options{Dir: t.TempDir()}), logLines(2*block+1)
+func TestRangesAtChunkEdges(t *testing.T) {
+	// Text that repeats has no place to cut, so it is cut at the largest size.
+	const block = 2 << 20
+	a, text := open(t, archive.Options{Dir: t.TempDir()}), strings.Repeat("0123456789\n", block)
 	for _, size := range []int{block - 1, block, block + 1, 2 * block, 2*block + 1} {
 		file, err := a.Files(save(t, a, pt.TreeOf(pt.File("a.log", text[:size])))).Open(t.Context(), pt.At("a.log"))
 		must(t, err)
@@ -146,7 +163,7 @@ func TestRangesAtBlockEdges(t *testing.T) {
 	}
 }
 
-func TestMoreEntriesThanAPlainZipHolds(t *testing.T) {
+func TestAFolderThatSpansManyPages(t *testing.T) {
 	const count = 1<<16 + 10
 	a := open(t, archive.Options{Dir: t.TempDir()})
 	items := make([]pt.Item, count)
@@ -164,12 +181,12 @@ func TestMoreEntriesThanAPlainZipHolds(t *testing.T) {
 	}
 }
 
-func TestTimesOutsideAZipsRangeAreClamped(t *testing.T) {
+func TestAnyTimeIsKept(t *testing.T) {
 	a := open(t, archive.Options{Dir: t.TempDir()})
-	for year, want := range map[int]int{1901: 1970, 1975: 1975, 2100: 2100, 2400: 2106} {
+	for _, year := range []int{1901, 1975, 2400, 12000} {
 		item := pt.File("a", "")
-		item.Modified = time.Date(year, 6, 1, 0, 0, 0, 0, time.UTC)
-		if entry, err := a.Files(save(t, a, pt.TreeOf(item))).Stat(t.Context(), item.Path); err != nil || entry.Modified.Year() != want {
+		item.Modified = time.Date(year, 6, 1, 0, 0, 0, 7, time.UTC)
+		if entry, err := a.Files(save(t, a, pt.TreeOf(item))).Stat(t.Context(), item.Path); err != nil || !entry.Modified.Equal(item.Modified) {
 			t.Errorf("%d came back as %v, %v", year, entry.Modified, err)
 		}
 	}
@@ -179,13 +196,13 @@ func TestFailedSaveKeepsNothing(t *testing.T) {
 	dir := t.TempDir()
 	a := open(t, archive.Options{Dir: dir})
 	for _, cause := range []error{sandbox.ErrGone, io.ErrUnexpectedEOF, fmt.Errorf("read: %w", io.EOF)} {
-		if _, err := a.Save(t.Context(), "a-1", brokenTree(1<<20, cause)); !errors.Is(err, cause) {
+		if _, err := trySave(t.Context(), a, brokenTree(20<<20, cause)); !errors.Is(err, cause) {
 			t.Errorf("got %v, want %v", err, cause)
 		}
 	}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := a.Save(cancelled, "a-1", pt.TreeOf(pt.File("a", "a"))); !errors.Is(err, context.Canceled) {
+	if _, err := trySave(cancelled, a, pt.TreeOf(pt.File("a", "a"))); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled save gave %v", err)
 	}
 	wantEmpty(t, dir)
@@ -194,28 +211,12 @@ func TestFailedSaveKeepsNothing(t *testing.T) {
 func TestFullDiskIsAClearFailure(t *testing.T) {
 	testenv.OnSmallDisk(t, 1<<20, func(dir string) {
 		a := open(t, archive.Options{Dir: dir})
-		_, err := a.Save(t.Context(), "a-1", pt.TreeOf(pt.File("big.bin", noise(2<<20))))
+		_, err := trySave(t.Context(), a, pt.TreeOf(pt.File("big.bin", noise(2<<20))))
 		wantCode(t, err, errs.CodeDiskFull, "full")
 		wantEmpty(t, dir)
 		items := []pt.Item{pt.File("small.bin", noise(800<<10))}
-		pt.WantTree(t, a.Tree(t.Context(), save(t, a, pt.TreeOf(items...))), items)
+		pt.WantTree(t, a.Whole(t.Context(), save(t, a, pt.TreeOf(items...))), items)
 	})
-}
-
-func TestDeleteRemovesWholeAndPartialArchives(t *testing.T) {
-	dir := t.TempDir()
-	a := open(t, archive.Options{Dir: dir})
-	saved := save(t, a, pt.TreeOf(pt.File("a", "a")))
-	_, err := a.Files(saved).Stat(t.Context(), pt.At("a"))
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "a-cut.zip.partial"), []byte("PK"), 0o600))
-	for _, id := range []fleet.ArchiveID{saved.ID, saved.ID, "a-cut"} {
-		must(t, a.Delete(t.Context(), id))
-	}
-	wantEmpty(t, dir)
-	_, err = a.Files(saved).Stat(t.Context(), pt.At("a"))
-	wantCode(t, err, errs.CodeArchiveDamaged, "missing")
-	wantCode(t, a.Delete(t.Context(), "../a"), errs.CodeInvalid, "archive id")
 }
 
 func TestBadOptionsNameTheirKey(t *testing.T) {

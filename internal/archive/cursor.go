@@ -7,10 +7,9 @@ import (
 	"io"
 
 	"github.com/sandboard/sandboard/internal/errs"
-	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-// cursor reads a stored archive at any offset. It keeps one stream open for as
+// cursor reads a stored object at any offset. It keeps one stream open for as
 // long as reads move forward, so that they cost one request and not one each.
 type cursor struct {
 	ctx  context.Context
@@ -26,14 +25,8 @@ type cursor struct {
 	storageErr error
 }
 
-func (a *Archiver) cursor(ctx context.Context, id fleet.ArchiveID) *cursor {
-	return &cursor{ctx: ctx, maxSkip: 256 << 10, open: func(offset int64) (io.ReadCloser, error) {
-		name, err := blobName(id)
-		if err != nil {
-			return nil, err
-		}
-		return a.storage.get(ctx, name, offset)
-	}}
+func (a *Archiver) cursor(ctx context.Context, name string) *cursor {
+	return &cursor{ctx: ctx, maxSkip: 256 << 10, open: func(offset int64) (io.ReadCloser, error) { return a.storage.Get(ctx, name, offset) }}
 }
 
 func (c *cursor) ReadAt(p []byte, offset int64) (n int, err error) {

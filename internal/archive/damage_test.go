@@ -1,26 +1,25 @@
 package archive_test
 
 import (
-	"archive/zip"
-	"bytes"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/archive"
+	"github.com/sandboard/sandboard/internal/archive/archivetest"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-func restoreError(t testing.TB, a *archive.Archiver, saved fleet.Archive) error {
-	return a.Tree(t.Context(), saved)(func(entry workspace.Entry, content io.Reader) (err error) {
+func restoreError(t testing.TB, a *archivetest.Store, saved fleet.Checkpoint) error {
+	return a.Whole(t.Context(), saved)(func(entry workspace.Entry, content io.Reader) (err error) {
 		if clean, _ := workspace.ParsePath(string(entry.Path)); clean != entry.Path {
 			t.Errorf("%q escapes the workspace", entry.Path)
 		}
@@ -31,51 +30,67 @@ func restoreError(t testing.TB, a *archive.Archiver, saved fleet.Archive) error 
 	})
 }
 
-// plant stores any bytes as an archive, with a record that vouches for them.
-func plant(t testing.TB, dir string, data []byte) fleet.Archive {
-	t.Helper()
-	saved := fleet.Archive{ID: "a-planted", Contents: fleet.Contents{Size: int64(len(data)), SHA256: fmt.Sprintf("%x", sha256.Sum256(data))}}
-	must(t, os.WriteFile(zipPath(dir, saved), data, 0o600))
-	return saved
+func smallArchive(t testing.TB, a *archivetest.Store) fleet.Checkpoint {
+	return save(t, a, pt.TreeOf(pt.Dir("d"), pt.File("d/a.txt", logLines(100)), pt.Link("l", "d")))
 }
 
-func smallArchive(t testing.TB, a *archive.Archiver, dir string) (fleet.Archive, []byte) {
-	saved := save(t, a, pt.TreeOf(pt.Dir("d"), pt.File("d/a.txt", logLines(100)), pt.Link("l", "d")))
-	data, err := os.ReadFile(zipPath(dir, saved))
+// spoilEachByte requires that read fails for damage, whichever byte of a file is changed or cut off.
+func spoilEachByte(t *testing.T, path string, read func() error) {
+	data, err := os.ReadFile(path)
 	must(t, err)
-	return saved, data
+	for i := range data {
+		data[i] ^= 0x04
+		must(t, os.WriteFile(path, data, 0o600))
+		wantCode(t, read(), errs.CodeArchiveDamaged, "damaged")
+		data[i] ^= 0x04
+	}
+	for _, size := range []int{len(data) - 1, len(data) / 2, 0} {
+		must(t, os.WriteFile(path, data[:size], 0o600))
+		wantCode(t, read(), errs.CodeArchiveDamaged, "damaged")
+	}
+	must(t, os.WriteFile(path, data, 0o600))
+	must(t, read())
 }
 
-func TestAnyChangedOrMissingByteFailsTheRestore(t *testing.T) {
+func TestAnyChangedOrMissingByteIsFoundOrHarmless(t *testing.T) {
 	dir := t.TempDir()
 	a := open(t, archive.Options{Dir: dir})
-	saved, data := smallArchive(t, a, dir)
-	stored, err := os.OpenFile(zipPath(dir, saved), os.O_WRONLY, 0)
+	saved := smallArchive(t, a)
+	spoilEachByte(t, objects(t, dir, "*.checkpoint")[0], func() error {
+		_, err := a.Inspect(t.Context(), saved)
+		return err
+	})
+	want, err := pt.Collect(a.Whole(t.Context(), saved))
 	must(t, err)
-	defer stored.Close()
-	for i := len(data) - 1; i >= 0; i-- {
-		_, err := stored.WriteAt([]byte{data[i] ^ 0x10}, int64(i))
-		must(t, err)
-		wantCode(t, restoreError(t, a, saved), errs.CodeArchiveDamaged, "damaged")
-		_, err = stored.WriteAt(data[i:i+1], int64(i))
-		must(t, err)
+	pack := objects(t, dir, "*.pack")[0]
+	data, err := os.ReadFile(pack)
+	must(t, err)
+	harmless := 0
+	for i := range data {
+		data[i] ^= 0x04
+		must(t, os.WriteFile(pack, data, 0o600))
+		data[i] ^= 0x04
+		// A few bits of a zstd frame say nothing of its content.
+		if got, err := pt.Collect(open(t, archive.Options{Dir: dir}).Whole(t.Context(), saved)); err == nil && slices.Equal(got, want) {
+			harmless++
+		} else {
+			wantCode(t, err, errs.CodeArchiveDamaged, "damaged")
+		}
 	}
-	must(t, restoreError(t, a, saved))
-	for _, size := range []int{len(data) - 1, len(data) / 2, 0} {
-		must(t, stored.Truncate(int64(size)))
-		wantCode(t, restoreError(t, a, saved), errs.CodeArchiveDamaged, "damaged")
+	if harmless > 10 {
+		t.Errorf("%d of %d changed bytes went unnoticed", harmless, len(data))
 	}
 }
 
 // That the end of the file reads well shows too that its start is not unpacked for it.
-func TestDamageSpoilsOnlyItsOwnBlock(t *testing.T) {
+func TestDamageSpoilsOnlyItsOwnChunk(t *testing.T) {
 	dir, content := t.TempDir(), noise(3<<20)
 	a := open(t, archive.Options{Dir: dir})
 	saved := save(t, a, pt.TreeOf(pt.File("a.bin", content)))
-	data, err := os.ReadFile(zipPath(dir, saved))
+	data, err := os.ReadFile(objects(t, dir, "*.pack")[0])
 	must(t, err)
 	data[500_000]++
-	must(t, os.WriteFile(zipPath(dir, saved), data, 0o600))
+	must(t, os.WriteFile(objects(t, dir, "*.pack")[0], data, 0o600))
 
 	file, err := a.Files(saved).Open(t.Context(), pt.At("a.bin"))
 	must(t, err)
@@ -92,7 +107,7 @@ func TestDamageSpoilsOnlyItsOwnBlock(t *testing.T) {
 func TestAbsentFolderIsNotDamage(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "archives")
 	a := open(t, archive.Options{Dir: dir})
-	saved, _ := smallArchive(t, a, dir)
+	saved := smallArchive(t, a)
 	must(t, os.Rename(dir, dir+"-away"))
 	err := restoreError(t, a, saved)
 	if wantCode(t, err, errs.CodeProviderUnavailable, "archive storage"); errors.Is(err, fs.ErrNotExist) {
@@ -102,56 +117,46 @@ func TestAbsentFolderIsNotDamage(t *testing.T) {
 	must(t, restoreError(t, a, saved))
 }
 
-type zipMember struct {
-	name    string
-	mode    fs.FileMode
-	content string
-}
-
-func forge(t testing.TB, manifest string, members ...zipMember) []byte {
-	var data bytes.Buffer
-	w := zip.NewWriter(&data)
-	for _, m := range append([]zipMember{{"workspace/", fs.ModeDir, ""}, {"sandboard.json", 0, manifest}}, members...) {
-		header := &zip.FileHeader{Name: m.name}
-		header.SetMode(m.mode | 0o755)
-		member, err := w.CreateHeader(header)
+func verify(t *testing.T, a *archivetest.Store) map[fleet.CheckpointID]errs.Code {
+	found := map[fleet.CheckpointID]errs.Code{}
+	for stored, err := range a.Archiver.Sessions(t.Context(), archivetest.Deployment, "") {
 		must(t, err)
-		_, err = io.WriteString(member, m.content)
-		must(t, err)
+		must(t, a.Archiver.Verify(t.Context(), archivetest.Deployment, stored, func(id fleet.CheckpointID, damage error) { found[id] = errs.CodeOf(damage) }))
 	}
-	must(t, w.Close())
-	return data.Bytes()
+	return found
 }
 
-func TestForgedArchiveCannotEscape(t *testing.T) {
-	dir, manifest := t.TempDir(), `{"version":1}`
+func TestTheLastCopyDoesNotRelyOnBytesThatHaveRotted(t *testing.T) {
+	dir, items := t.TempDir(), []pt.Item{pt.File("a.bin", noise(3<<20)), pt.File("b.txt", "b")}
 	a := open(t, archive.Options{Dir: dir})
-	must(t, restoreError(t, a, plant(t, dir, forge(t, manifest, zipMember{"workspace/a", 0, "fine"}))))
-	for _, members := range [][]zipMember{
-		{{"workspace/../a", 0, "x"}},
-		{{"/workspace/a", 0, "x"}},
-		{{"elsewhere/a", 0, "x"}},
-		{{"workspace/l", fs.ModeSymlink, "/tmp"}, {"workspace/l/a", 0, "x"}},
-		{{"workspace/l", fs.ModeSymlink, "/tmp/a"}, {"workspace/l", 0, "x"}},
-		{{"workspace/device", fs.ModeDevice, ""}},
-		{{"workspace/no-blocks", 0, noise(1<<20 + 1)}},
-	} {
-		wantCode(t, restoreError(t, a, plant(t, dir, forge(t, manifest, members...))), errs.CodeArchiveDamaged, members[len(members)-1].name)
+	other, first := save(t, a, pt.TreeOf(pt.File("other", "other"))), save(t, a, pt.TreeOf(items...))
+	pack := objects(t, dir, string(first.ID)+"*.pack")[0]
+	data, err := os.ReadFile(pack)
+	must(t, err)
+	data[500_000]++
+	must(t, os.WriteFile(pack, data, 0o600))
+	if got, want := verify(t, a), (map[fleet.CheckpointID]errs.Code{other.ID: "", first.ID: errs.CodeArchiveDamaged}); !maps.Equal(got, want) {
+		t.Errorf("verify found %v, want %v", got, want)
 	}
-	wantCode(t, restoreError(t, a, plant(t, dir, forge(t, `{"version":2}`))), errs.CodeUnsupported, "newer version")
+
+	req := a.Request(workspace.Source{Whole: pt.TreeOf(items...)})
+	req.LastCopy = true
+	last, err := a.Try(t.Context(), req)
+	if must(t, err); last.Size > 2<<20+4096 {
+		t.Errorf("it stored %d bytes, which is more than the damaged chunk", last.Size)
+	}
+	a.Drop(t, other, first)
+	pt.WantTree(t, a.Whole(t.Context(), last), items)
 }
 
-func FuzzRestore(f *testing.F) {
-	dir := f.TempDir()
-	a := open(f, archive.Options{Dir: dir})
-	_, data := smallArchive(f, a, dir)
-	f.Add(data)
-	f.Add(forge(f, `{"version":1,"blocks":{"2":[{"offset":-1}]}}`, zipMember{"workspace/a", 0, "x"}))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		switch err := restoreError(t, a, plant(t, dir, data)); errs.CodeOf(err) {
-		case "", errs.CodeArchiveDamaged, errs.CodeUnsupported:
-		default:
-			t.Errorf("got %v, want success or damage", err)
-		}
-	})
+func TestASaveMendsWhatALostPackTook(t *testing.T) {
+	dir, live := t.TempDir(), newLive(t)
+	a := open(t, archive.Options{Dir: dir})
+	live.write("a.txt", "a")
+	first := live.take(a)
+	live.write("b.txt", "b")
+	second := live.take(a)
+	must(t, os.Remove(objects(t, dir, string(first.ID)+"*.pack")[0]))
+	wantCode(t, restoreError(t, a, second), errs.CodeArchiveDamaged, "/workspace/a.txt is missing")
+	must(t, restoreError(t, a, live.take(a)))
 }

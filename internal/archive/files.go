@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 
@@ -11,104 +12,88 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// files is an archive as [workspace.Files].
-type files struct {
-	archiver *Archiver
-	archive  fleet.Archive
+// view is a checkpoint in either format. Its paths hold no link.
+type view interface {
+	// lookup is a [workspace.Lookup].
+	lookup(ctx context.Context, path workspace.Path) (workspace.Entry, error)
+	list(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error
+	read(ctx context.Context, file workspace.Path, offset, length int64) (io.ReadCloser, error)
 }
+
+func (s session) Files(checkpoint fleet.Checkpoint) workspace.Files {
+	if isZip(checkpoint) {
+		return files{zipView{s.Archiver, checkpoint}}
+	}
+	return files{&packedView{session: s, checkpoint: checkpoint}}
+}
+
+// files is a checkpoint as [workspace.Files].
+type files struct{ view view }
 
 type followFunc func(workspace.Lookup, workspace.Path) (workspace.Path, error)
 
-type located struct {
-	index  *index
-	member *member
-	// entry has the path that was asked for.
-	entry workspace.Entry
-}
-
-func (f files) find(ctx context.Context, path workspace.Path, follow followFunc) (located, error) {
-	x, err := f.archiver.index(ctx, f.archive)
-	if err != nil {
-		return located{}, err
-	}
-	lookup := func(path workspace.Path) (workspace.Entry, error) {
-		m, ok := x.byPath[path]
-		if !ok {
-			return workspace.Entry{}, fs.ErrNotExist
-		}
-		if entry := m.entry(); entry.Type != workspace.TypeSymlink {
-			return entry, nil
-		}
-		links := f.unpacker(ctx, x)
-		defer links.Close()
-		return links.describe(m)
-	}
+// find returns where a path leads, and what is there under the path that was asked for.
+func (f files) find(ctx context.Context, path workspace.Path, follow followFunc) (workspace.Path, workspace.Entry, error) {
+	lookup := func(path workspace.Path) (workspace.Entry, error) { return f.view.lookup(ctx, path) }
 	at, err := follow(lookup, path)
-	if err != nil {
-		return located{}, err
-	}
-	if x.byPath[at] == nil {
-		return located{}, workspace.FileNotFound(path)
+	if err := cmp.Or(ctx.Err(), err); err != nil {
+		return "", workspace.Entry{}, err
 	}
 	entry, err := lookup(at)
-	entry.Path = path
-	return located{x, x.byPath[at], entry}, err
-}
-
-func (f files) unpacker(ctx context.Context, x *index) *unpacker {
-	return newUnpacker(x, f.archiver.cursor(ctx, f.archive.ID))
+	if entry.Path = path; errors.Is(err, fs.ErrNotExist) {
+		return "", workspace.Entry{}, workspace.FileNotFound(path)
+	}
+	return at, entry, err
 }
 
 func (f files) Stat(ctx context.Context, path workspace.Path) (workspace.Entry, error) {
-	it, err := f.find(ctx, path, workspace.Lookup.FollowParent)
-	return it.entry, err
+	_, entry, err := f.find(ctx, path, workspace.Lookup.FollowParent)
+	return entry, err
 }
 
-// List leaves out the targets of links, each of which would take a read.
 func (f files) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
-	it, err := f.find(ctx, dir, workspace.Lookup.Follow)
+	at, entry, err := f.find(ctx, dir, workspace.Lookup.Follow)
 	if err != nil {
 		return err
 	}
-	if it.entry.Type != workspace.TypeDir {
+	if entry.Type != workspace.TypeDir {
 		return workspace.NotFolder(dir)
 	}
-	for _, child := range it.member.children {
-		entry := child.entry()
-		entry.Path = dir.Child(child.path.Name())
-		if err := cmp.Or(visit(entry), ctx.Err()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return f.view.list(ctx, at, func(child workspace.Entry) error {
+		child.Path = dir.Child(child.Path.Name())
+		return cmp.Or(visit(child), ctx.Err())
+	})
 }
 
 func (f files) Open(ctx context.Context, path workspace.Path) (workspace.File, error) {
-	it, err := f.find(ctx, path, workspace.Lookup.Follow)
+	at, entry, err := f.find(ctx, path, workspace.Lookup.Follow)
 	if err != nil {
 		return nil, err
 	}
-	if it.entry.Type != workspace.TypeFile {
-		return nil, workspace.NotFile(path, it.entry.Type)
+	if entry.Type != workspace.TypeFile {
+		return nil, workspace.NotFile(path, entry.Type)
 	}
-	return file{f, it}, nil
+	return file{f.view, at, entry}, nil
 }
 
 type file struct {
-	in files
-	located
+	view  view
+	at    workspace.Path
+	entry workspace.Entry
 }
 
 func (f file) Entry() workspace.Entry { return f.entry }
 
-// Read checks the first block at once, while the caller can still send an error
+// Read checks the first bytes at once, while the caller can still send an error
 // in place of the file.
 func (f file) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
 	if offset < 0 || length < 0 {
 		return nil, errs.Invalid("offset and length may not be negative")
 	}
-	content := f.in.unpacker(ctx, f.index)
-	content.open(f.member, offset, length)
+	content, err := f.view.read(ctx, f.at, offset, length)
+	if err != nil {
+		return nil, err
+	}
 	if _, err := content.Read(nil); err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
 		_ = content.Close()
 		return nil, err

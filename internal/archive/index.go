@@ -1,132 +1,113 @@
 package archive
 
 import (
-	"archive/zip"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/sandboard/sandboard/internal/errs"
-	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/workspace"
+	"golang.org/x/sync/errgroup"
 )
 
-const maxManifestSize = 64 << 20
-
-// index is an archive's directory, checked to be a tree: each path is clean,
-// comes once, and lies in a folder that came before it. Nothing unpacked from it
-// can therefore pass through a link.
+// index says where a session's blobs are. It is made from the headers of the packs
+// of one listing, and never changed.
 type index struct {
-	// members are in the order stored, the root first.
-	members []*member
-	byPath  map[workspace.Path]*member
-	// leftOut is the list of omissions, if there is one.
-	leftOut *zip.File
-
-	// The zip reader reads through source, which is given the caller's cursor for each use.
-	mu     sync.Mutex
-	source struct{ io.ReaderAt }
+	packs []*pack
+	first map[hash]place
+	// others are further copies, which a crash or a repair can leave.
+	others map[hash][]place
 }
 
-type member struct {
-	path     workspace.Path
-	file     *zip.File
-	blocks   []block
-	children []*member
+// place is a pack's number in an index, and a blob's in that pack.
+type place struct{ pack, blob int32 }
+
+func (x *index) entries() int { return len(x.first) }
+
+func (x *index) has(h hash) bool {
+	_, found := x.first[h]
+	return found
 }
 
-func (m *member) entry() workspace.Entry {
-	mode := m.file.Mode()
-	entry := workspace.Entry{Path: m.path, Type: workspace.TypeOf(mode), Mode: mode.Perm(), Modified: m.file.Modified.UTC()}
-	if entry.Type == workspace.TypeFile {
-		entry.Size = m.size()
+// compare orders blobs as they are stored, which is the quickest way to read them.
+func (x *index) compare(a, b hash) int {
+	at, other := x.first[a], x.first[b]
+	if at.pack != other.pack {
+		return int(at.pack - other.pack)
 	}
-	return entry
+	return int(at.blob - other.blob)
 }
 
-func (m *member) size() int64 { return int64(m.file.UncompressedSize64) }
+func (x *index) blob(at place) packedBlob { return x.packs[at.pack].blobs[at.blob] }
 
-func (a *Archiver) readIndex(ctx context.Context, archive fleet.Archive) (*index, error) {
-	from := a.cursor(ctx, archive.ID)
-	defer from.close()
-	x := &index{byPath: map[workspace.Path]*member{}}
-	x.source.ReaderAt = from
-	defer func() { x.source.ReaderAt = nil }()
-	directory, err := zip.NewReader(&x.source, archive.Size)
-	// A backslash is a fine part of a name here, and add checks the rest.
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return nil, from.readError("its directory", err)
-	}
-	notes, err := readManifest(directory)
+// currentIndex lists the session's folder.
+func (s session) currentIndex(ctx context.Context) (*index, error) {
+	objects, err := s.objects(ctx)
 	if err != nil {
-		return nil, from.readError(manifestName, err)
+		return nil, err
 	}
-	if notes.Version > formatVersion {
-		return nil, errs.Errorf(errs.CodeUnsupported, "the archive was written by a newer version of Sandboard").
-			WithRemedy("Upgrade, or open the zip file with any zip tool.")
+	return s.indexOf(ctx, objects)
+}
+
+// indexOf reads only the packs that the last index did not have.
+func (s session) indexOf(ctx context.Context, objects []Object) (*index, error) {
+	last, known := s.indexes.get(s.dir), map[Object]*pack{}
+	if last == nil {
+		last = &index{}
 	}
-	for place, file := range directory.File {
-		if file.Name == leftOutName {
-			x.leftOut = file
+	for _, p := range last.packs {
+		if p.blobs != nil {
+			known[p.Object] = p
 		}
-		if file.Name == manifestName || file.Name == leftOutName {
-			continue
-		}
-		if err := x.add(file, notes.Blocks[place]); err != nil {
-			return nil, from.readError(fmt.Sprintf("%q", file.Name), err)
+	}
+	objects = slices.DeleteFunc(slices.Clone(objects), func(object Object) bool { return !strings.HasSuffix(object.Name, packSuffix) })
+	packs := make([]*pack, len(objects))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i, object := range objects {
+		if packs[i] = known[object]; packs[i] == nil {
+			reads.Go(func() (err error) {
+				if packs[i], err = s.readPack(ctx, object); errors.Is(err, ErrMissing) {
+					packs[i] = nil // It has just been collected.
+				}
+				return unlessDamage(err)
+			})
 		}
 	}
-	if len(x.members) == 0 {
-		return nil, damaged("it holds no workspace")
+	if err := reads.Wait(); err != nil {
+		return nil, err
 	}
+	if packs = slices.DeleteFunc(packs, func(p *pack) bool { return p == nil }); slices.Equal(packs, last.packs) {
+		return last, nil
+	}
+	x := newIndex(packs)
+	s.indexes.put(s.dir, x)
 	return x, nil
 }
 
-func readManifest(directory *zip.Reader) (notes manifest, err error) {
-	place := slices.IndexFunc(directory.File, func(f *zip.File) bool { return f.Name == manifestName })
-	if place < 0 {
-		return notes, errors.New("it is missing")
+// parallelReads hides the latency of a bucket.
+const parallelReads = 8
+
+func unlessDamage(err error) error {
+	if isDamage(err) {
+		return nil
 	}
-	content, err := directory.File[place].Open()
-	if err != nil {
-		return notes, err
-	}
-	defer content.Close()
-	data, err := io.ReadAll(io.LimitReader(content, maxManifestSize))
-	if err == nil {
-		err = json.Unmarshal(data, &notes)
-	}
-	return notes, err
+	return err
 }
 
-func (x *index) add(file *zip.File, blocks []block) error {
-	m := &member{path: workspace.Path("/" + strings.TrimSuffix(file.Name, "/")), file: file, blocks: blocks}
-	kind, parent := m.entry().Type, x.byPath[m.path.Parent()]
-	switch {
-	case !isClean(m.path) || x.byPath[m.path] != nil:
-		return errors.New("its path is invalid or repeated")
-	case m.path == workspace.Root && kind == workspace.TypeDir:
-	case parent == nil || !parent.file.Mode().IsDir():
-		return errors.New("it is not in a folder")
-	case kind == workspace.TypeOther || m.size() < 0 || m.size() > blockSize && int64(len(blocks)) != (m.size()-1)/blockSize+1:
-		return errors.New("its type or size is wrong")
-	default:
-		parent.children = append(parent.children, m)
+func newIndex(packs []*pack) *index {
+	count := 0
+	for _, p := range packs {
+		count += len(p.blobs)
 	}
-	x.members, x.byPath[m.path] = append(x.members, m), m
-	return nil
-}
-
-// dataOffset finds where a member's bytes begin, and leaves the cursor near there.
-func (x *index) dataOffset(from *cursor, m *member) (int64, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.source.ReaderAt = from
-	defer func() { x.source.ReaderAt = nil }()
-	return m.file.DataOffset()
+	x := &index{packs: packs, first: make(map[hash]place, count), others: map[hash][]place{}}
+	for i, p := range packs {
+		for j, blob := range p.blobs {
+			if at := (place{int32(i), int32(j)}); x.has(blob.hash) { //nolint:gosec // Both are far smaller.
+				x.others[blob.hash] = append(x.others[blob.hash], at)
+			} else {
+				x.first[blob.hash] = at
+			}
+		}
+	}
+	return x
 }

@@ -26,7 +26,7 @@ func markName(deployment fleet.Deployment) string { return "mark-" + string(depl
 
 // ReadMark implements [fleet.MarkStore].
 func (a *Archiver) ReadMark(ctx context.Context, deployment fleet.Deployment) (fleet.Mark, error) {
-	blob, err := a.storage.get(ctx, markName(deployment), 0)
+	blob, err := a.storage.Get(ctx, markName(deployment), 0)
 	if errs.CodeOf(err) == errs.CodeArchiveDamaged {
 		return fleet.Mark{}, nil
 	} else if err != nil {
@@ -48,7 +48,7 @@ func (a *Archiver) ReadMark(ctx context.Context, deployment fleet.Deployment) (f
 
 // WriteMark implements [fleet.MarkStore].
 func (a *Archiver) WriteMark(ctx context.Context, deployment fleet.Deployment, mark fleet.Mark) error {
-	return a.storage.put(ctx, markName(deployment), func(w io.Writer) error {
+	return a.storage.Put(ctx, markName(deployment), func(w io.Writer) error {
 		stored := storedMark{Mark: mark}
 		if guarded, ok := w.(diskWriter); ok {
 			// A mark is one of the records that the reserve is for.
@@ -58,22 +58,22 @@ func (a *Archiver) WriteMark(ctx context.Context, deployment fleet.Deployment, m
 	})
 }
 
-// Probe writes, reads and deletes a small object, as saving an archive would.
+// Probe writes, reads and deletes a small object, as a save would.
 func (a *Archiver) Probe(ctx context.Context) error {
 	name := ident.New[string]("probe-")
-	err := a.storage.put(ctx, name, func(w io.Writer) error {
+	err := a.storage.Put(ctx, name, func(w io.Writer) error {
 		_, err := io.WriteString(w, name)
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("write: %w", err)
 	}
-	blob, err := a.storage.get(ctx, name, 0)
+	blob, err := a.storage.Get(ctx, name, 0)
 	if err != nil {
 		return fmt.Errorf("read: %w", err)
 	}
 	_ = blob.Close()
-	if err := a.storage.remove(ctx, name); err != nil {
+	if err := a.storage.Remove(ctx, name); err != nil {
 		return fmt.Errorf("delete: %w", err)
 	}
 	return nil

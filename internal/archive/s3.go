@@ -1,7 +1,10 @@
 package archive
 
 import (
+	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -31,21 +34,14 @@ type S3 struct {
 	Credentials string
 }
 
-// One part is held in memory for each archive that is being saved.
-const (
-	minPartSize = 8 << 20
-	maxParts    = 10_000
-)
-
 // bucket is storage in S3.
 type bucket struct {
-	client   minio.Core
-	name     string
-	prefix   string
-	partSize int
+	client minio.Core
+	name   string
+	prefix string
 }
 
-func newBucket(s S3, maxSize int64, transport http.RoundTripper) (*bucket, error) {
+func newBucket(s S3, transport http.RoundTripper) (*bucket, error) {
 	if !strings.Contains(s.Endpoint, "://") {
 		s.Endpoint = "https://" + s.Endpoint
 	}
@@ -70,9 +66,7 @@ func newBucket(s S3, maxSize int64, transport http.RoundTripper) (*bucket, error
 	if err != nil {
 		return nil, fmt.Errorf("archives.s3.endpoint: %w", err)
 	}
-	// Half the parts leave room for headers and for files that do not compress.
-	partSize := max(minPartSize, int(maxSize)/(maxParts/2))
-	return &bucket{*client, s.Bucket, strings.Trim(s.Prefix, "/"), partSize}, nil
+	return &bucket{*client, s.Bucket, strings.Trim(s.Prefix, "/")}, nil
 }
 
 func (s S3) credentials() (*credentials.Credentials, error) {
@@ -92,13 +86,13 @@ func (s S3) credentials() (*credentials.Credentials, error) {
 
 func (b *bucket) key(name string) string { return path.Join(b.prefix, name) }
 
-func (b *bucket) get(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+func (b *bucket) Get(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
 	var options minio.GetObjectOptions
 	options.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	body, _, _, err := b.client.GetObject(ctx, b.name, b.key(name), options)
 	switch response := minio.ToErrorResponse(err); {
 	case response.Code == minio.NoSuchKey && b.exists(ctx):
-		return nil, damaged("%s is missing", name)
+		return nil, missing(name)
 	case response.StatusCode == http.StatusRequestedRangeNotSatisfiable:
 		return nil, damaged("%s is cut short", name)
 	}
@@ -112,11 +106,45 @@ func (b *bucket) exists(ctx context.Context) bool {
 	return ok && err == nil
 }
 
-func (b *bucket) remove(ctx context.Context, name string) error {
-	if err := b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{}); err != nil {
-		return bucketError(ctx, err)
+// Put sends the object in one request, with its checksum. None is much larger than a pack.
+func (b *bucket) Put(ctx context.Context, name string, write func(io.Writer) error) error {
+	var body bytes.Buffer
+	if err := write(&body); err != nil {
+		return err
 	}
-	return bucketError(ctx, b.client.RemoveIncompleteUpload(ctx, b.name, b.key(name)))
+	sum := md5.Sum(body.Bytes()) //nolint:gosec // It is the checksum that every S3 takes.
+	_, err := b.client.PutObject(ctx, b.name, b.key(name), bytes.NewReader(body.Bytes()), int64(body.Len()),
+		base64.StdEncoding.EncodeToString(sum[:]), "", minio.PutObjectOptions{DisableContentSha256: true})
+	return bucketError(ctx, err)
+}
+
+func (b *bucket) Remove(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		err := b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{})
+		if err == nil && path.Ext(name) == ".zip" { // Earlier releases sent those in parts.
+			err = b.client.RemoveIncompleteUpload(ctx, b.name, b.key(name))
+		}
+		if err != nil {
+			return bucketError(ctx, err)
+		}
+	}
+	return nil
+}
+
+func (b *bucket) List(ctx context.Context, dir string, deep bool, visit func(Object) error) error {
+	prefix := b.key(dir) + "/"
+	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix, Recursive: deep}) {
+		if object.Err != nil {
+			return bucketError(ctx, object.Err)
+		}
+		name, isFolder := strings.CutSuffix(strings.TrimPrefix(object.Key, prefix), "/")
+		if name != "" && (!deep || !isFolder) {
+			if err := visit(Object{name, object.Size}); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
 }
 
 func bucketError(ctx context.Context, err error) error {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/sandboard/sandboard/internal/archive"
 	"github.com/sandboard/sandboard/internal/archive/s3test"
-	"github.com/sandboard/sandboard/internal/fleet"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 )
 
@@ -28,21 +27,21 @@ func TestS3Hosts(t *testing.T) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}}
 		a := open(t, archive.Options{S3: &google, Transport: transport})
-		for i, size := range []int{10, 20 << 20} {
+		for _, size := range []int{10, 20 << 20} {
 			content := make([]byte, size)
 			_, _ = rand.Read(content)
-			id, items := fleet.ArchiveID(fmt.Sprint("a-", i)), []pt.Item{pt.File("data", string(content))}
-			contents, err := a.Save(t.Context(), id, pt.TreeOf(items...))
+			items := []pt.Item{pt.File("data", string(content))}
+			saved, err := trySave(t.Context(), a, pt.TreeOf(items...))
 			must(t, err)
-			pt.WantTree(t, a.Tree(t.Context(), fleet.Archive{ID: id, Contents: contents}), items)
+			pt.WantTree(t, a.Whole(t.Context(), saved), items)
 		}
 	})
 
 	t.Run("a probe tells a refusal", func(t *testing.T) {
-		must(t, open(t, archive.Options{S3: &s3}).Probe(t.Context()))
+		must(t, open(t, archive.Options{S3: &s3}).Archiver.Probe(t.Context()))
 		wrong := s3
 		wrong.SecretKey = "wrong"
-		if err := open(t, archive.Options{S3: &wrong}).Probe(t.Context()); !archive.Refused(err) {
+		if err := open(t, archive.Options{S3: &wrong}).Archiver.Probe(t.Context()); !archive.Refused(err) {
 			t.Errorf("with a wrong key: %v", err)
 		}
 	})
@@ -57,18 +56,18 @@ func TestS3Hosts(t *testing.T) {
 	t.Run("credentials from variables", func(t *testing.T) {
 		t.Setenv("AWS_ACCESS_KEY_ID", s3.AccessKey)
 		t.Setenv("AWS_SECRET_ACCESS_KEY", s3.SecretKey)
-		must(t, open(t, archive.Options{S3: &chain}).Probe(t.Context()))
+		must(t, open(t, archive.Options{S3: &chain}).Archiver.Probe(t.Context()))
 	})
 	t.Run("credentials from a file", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "credentials")
 		must(t, os.WriteFile(file, fmt.Appendf(nil, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", s3.AccessKey, s3.SecretKey), 0o600))
 		t.Setenv("AWS_SHARED_CREDENTIALS_FILE", file)
-		must(t, open(t, archive.Options{S3: &chain}).Probe(t.Context()))
+		must(t, open(t, archive.Options{S3: &chain}).Archiver.Probe(t.Context()))
 	})
 	t.Run("a session token is sent", func(t *testing.T) {
 		temporary, sent := s3, ""
 		temporary.SessionToken = "sample-token"
-		_ = through(t, temporary, func(r *http.Response) { sent = r.Request.Header.Get("X-Amz-Security-Token") }).Probe(t.Context()) // This server knows no tokens.
+		_ = through(t, temporary, func(r *http.Response) { sent = r.Request.Header.Get("X-Amz-Security-Token") }).Archiver.Probe(t.Context()) // This server knows no tokens.
 		if sent != "sample-token" {
 			t.Errorf("sent %q", sent)
 		}

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"github.com/sandboard/sandboard/internal/archive"
+	"github.com/sandboard/sandboard/internal/archive/archivetest"
 	"github.com/sandboard/sandboard/internal/archive/s3test"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -24,7 +26,7 @@ import (
 )
 
 // through returns an archiver whose every response from the server passes edit.
-func through(t *testing.T, s3 archive.S3, edit func(*http.Response)) *archive.Archiver {
+func through(t *testing.T, s3 archive.S3, edit func(*http.Response)) *archivetest.Store {
 	server, err := url.Parse(s3.Endpoint)
 	must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(server)
@@ -75,7 +77,7 @@ func s3Requests(t *testing.T, s3 archive.S3) {
 		items = append(items, pt.File(fmt.Sprint(i), fmt.Sprint(i)))
 	}
 	saved := save(t, a, pt.TreeOf(items...))
-	pt.WantTree(t, a.Tree(t.Context(), saved), items)
+	pt.WantTree(t, a.Whole(t.Context(), saved), items)
 	if got, err := pt.ReadFile(t.Context(), a.Files(saved), pt.At("1999")); err != nil || got != "1999" {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -86,18 +88,19 @@ func s3Requests(t *testing.T, s3 archive.S3) {
 
 func s3LeavesNothing(t *testing.T, s3 archive.S3) {
 	a := open(t, archive.Options{S3: &s3})
-	if _, err := a.Save(t.Context(), "a-failed", brokenTree(9<<20, io.ErrUnexpectedEOF)); !errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := trySave(t.Context(), a, brokenTree(20<<20, io.ErrUnexpectedEOF)); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v, want the tree's error", err)
 	}
 	saved := save(t, a, pt.TreeOf(pt.File("a", "a")))
 	_, err := minio.Core{Client: s3test.Client(t, s3)}.NewMultipartUpload(t.Context(), s3.Bucket, s3.Prefix+"a-cut.zip", minio.PutObjectOptions{})
 	must(t, err)
-	if keys := stored(t, s3); len(keys) != 2 || keys[0] != s3.Prefix+string(saved.ID)+".zip" {
-		t.Errorf("the bucket holds %v, want one archive and one cut upload", keys)
+	if keys := stored(t, s3); len(keys) != 3 || !strings.HasPrefix(keys[0], s3.Prefix+archivetest.Folder+"/"+string(saved.ID)) {
+		t.Errorf("the bucket holds %v, want a record, a pack and one cut upload", keys)
 	}
-	for _, id := range []fleet.ArchiveID{saved.ID, saved.ID, "a-cut"} {
-		must(t, a.Delete(t.Context(), id))
+	if all, err := a.Archiver.Deployments(t.Context()); err != nil || !slices.Equal(all, []fleet.Deployment{archivetest.Deployment}) || len(verify(t, a)) != 1 {
+		t.Errorf("the bucket's deployments are %v, %v", all, err)
 	}
+	a.Drop(t, saved, fleet.Checkpoint{ID: "a-cut"})
 	if keys := stored(t, s3); len(keys) != 0 {
 		t.Errorf("left behind: %v", keys)
 	}
@@ -107,7 +110,7 @@ func s3LeavesNothing(t *testing.T, s3 archive.S3) {
 func s3Outage(t *testing.T, s3 archive.S3) {
 	tree := pt.TreeOf(pt.File("a.bin", noise(1<<20)))
 	saved := save(t, open(t, archive.Options{S3: &s3}), tree)
-	answering := func(status int) *archive.Archiver {
+	answering := func(status int) *archivetest.Store {
 		return through(t, s3, func(response *http.Response) {
 			_ = response.Body.Close()
 			response.StatusCode, response.Header, response.Body = status, http.Header{}, http.NoBody
@@ -121,14 +124,14 @@ func s3Outage(t *testing.T, s3 archive.S3) {
 	})
 	wrongKey, wrongBucket := s3, s3
 	wrongKey.SecretKey, wrongBucket.Bucket = "wrong-secret", "no-such-bucket"
-	for _, a := range []*archive.Archiver{
+	for _, a := range []*archivetest.Store{
 		cut, answering(http.StatusNotFound), open(t, archive.Options{S3: &wrongKey}), open(t, archive.Options{S3: &wrongBucket}),
 	} {
 		wantCode(t, restoreError(t, a, saved), errs.CodeProviderUnavailable, "archive storage")
 	}
-	_, err := open(t, archive.Options{S3: &wrongKey}).Save(t.Context(), "a-1", tree)
+	_, err := trySave(t.Context(), open(t, archive.Options{S3: &wrongKey}), tree)
 	wantCode(t, err, errs.CodeProviderUnavailable, "signature")
-	_, err = answering(http.StatusInsufficientStorage).Save(t.Context(), "a-1", tree)
+	_, err = trySave(t.Context(), answering(http.StatusInsufficientStorage), tree)
 	wantCode(t, err, errs.CodeDiskFull, "full")
 }
 

@@ -2,84 +2,74 @@ package archive
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"hash"
 	"io"
 	"io/fs"
-	"math"
+	"slices"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// Tree reads the archive from end to end in one request. Contents are checked
-// before they are handed out; names, modes and times by the SHA-256 at the end.
-func (a *Archiver) Tree(ctx context.Context, archive fleet.Archive) workspace.Tree {
+func (s session) Tree(ctx context.Context, checkpoint fleet.Checkpoint, only func(workspace.Entry) bool) workspace.Tree {
+	whole := s.packedTree(ctx, checkpoint, only)
+	if isZip(checkpoint) {
+		whole = s.zipTree(ctx, checkpoint)
+	}
 	return func(visit func(workspace.Entry, io.Reader) error) error {
-		x, err := a.readIndex(ctx, archive)
-		if err != nil {
-			return err
-		}
-		from, sum := a.hashingCursor(ctx, archive.ID)
-		defer from.close()
-		if _, err := from.ReadAt(make([]byte, 1), 0); err != nil {
-			return from.readError("its start", err)
-		}
-		if err := x.walk(newUnpacker(x, from), visit); err != nil {
-			return err
-		}
-		if _, err := from.ReadAt(make([]byte, 1), archive.Size-1); err != nil {
-			return from.readError("its end", err)
-		}
-		if hex.EncodeToString(sum.Sum(nil)) != archive.SHA256 {
-			return damaged("its SHA-256 is not the one recorded")
-		}
-		return nil
+		return whole(func(entry workspace.Entry, content io.Reader) error {
+			if only != nil && !only(entry) {
+				return nil
+			}
+			return visit(entry, content)
+		})
 	}
 }
 
-// hashingCursor never jumps, so every byte passes through the hash.
-func (a *Archiver) hashingCursor(ctx context.Context, id fleet.ArchiveID) (*cursor, hash.Hash) {
-	from, sum := a.cursor(ctx, id), sha256.New()
-	open := from.open
-	from.maxSkip = math.MaxInt
-	from.open = func(offset int64) (io.ReadCloser, error) {
-		if offset != 0 {
-			return nil, damaged("its members are out of order")
-		}
-		stream, err := open(0)
-		return struct {
-			io.Reader
-			io.Closer
-		}{io.TeeReader(stream, sum), stream}, err
-	}
-	return from, sum
-}
-
-func (x *index) walk(members *unpacker, visit func(workspace.Entry, io.Reader) error) error {
-	skipped := map[workspace.Path]bool{}
-	for _, m := range x.members[1:] {
-		if len(skipped) > 0 && skipped[m.path.Parent()] {
-			skipped[m.path] = true
-			continue
-		}
-		if err := members.from.ctx.Err(); err != nil {
-			return err
-		}
-		entry, err := members.describe(m)
+// packedTree gives folders and links first, and then files in the order in which
+// they are stored, so that each pack takes one request.
+func (s session) packedTree(ctx context.Context, checkpoint fleet.Checkpoint, only func(workspace.Entry) bool) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		r := s.reader(ctx)
+		defer r.Close()
+		nodes, err := r.manifest(checkpoint)
 		if err != nil {
 			return err
 		}
-		var content io.Reader
-		if entry.Type == workspace.TypeFile {
-			members.open(m, 0, entry.Size)
-			content = struct{ io.Reader }{members} // Without Close, which is ours to call.
+		var files []*node
+		// open has every folder so far, and says whether the caller wants its contents.
+		open := map[workspace.Path]bool{workspace.Root: true}
+		for i, n := range nodes {
+			wanted, inFolder := open[parentOf(n.Path)]
+			switch wanted = wanted && !n.leftOut(); {
+			case !inFolder || i > 0 && compareNodes(nodes[i-1], n) >= 0 || wanted && !validName(n.Path[len(parentOf(n.Path))+1:]):
+				return damaged("%q is out of place", n.Path)
+			case wanted && n.Type == workspace.TypeFile && (only == nil || only(n.Entry)):
+				files = append(files, n)
+			case wanted && n.Type != workspace.TypeFile:
+				err := visit(n.Entry, nil)
+				if wanted = err == nil; !wanted && !errors.Is(err, fs.SkipDir) {
+					return err
+				}
+			}
+			if n.Type == workspace.TypeDir {
+				open[n.Path] = wanted
+			}
 		}
-		if err := visit(entry, content); errors.Is(err, fs.SkipDir) {
-			skipped[m.path] = true
-		} else if err != nil {
+		return r.visitFiles(files, visit)
+	}
+}
+
+func validName(name workspace.Path) bool { return name != "" && name != "." && name != ".." }
+
+func (r *reader) visitFiles(files []*node, visit func(workspace.Entry, io.Reader) error) error {
+	slices.SortStableFunc(files, func(a, b *node) int { return r.index.compare(a.content, b.content) })
+	content := &contentReader{reader: r}
+	for _, n := range files {
+		if err := errors.Join(r.ctx.Err(), content.open(n, 0, n.Size)); err != nil {
+			return err
+		}
+		if err := visit(n.Entry, struct{ io.Reader }{content}); err != nil { // Without Close, which is ours to call.
 			return err
 		}
 	}

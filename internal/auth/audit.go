@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,9 +101,11 @@ type Look struct {
 	Session fleet.SessionKey
 	Path    workspace.Path
 	// Archive is empty for the live workspace.
-	Archive fleet.ArchiveID
-	Command fleet.CommandID
-	Port    uint16
+	Archive fleet.CheckpointID
+	// ComparedWith is the other side of a diff.
+	ComparedWith fleet.CheckpointID
+	Command      fleet.CommandID
+	Port         uint16
 	// Reason, if empty, is the one that the person gave earlier.
 	Reason string
 }
@@ -153,7 +156,9 @@ func (s *Service) Admit(ctx context.Context, p Principal, look Look) error {
 		return err
 	}
 	entry := Entry{Type: look.Action, Session: look.Session, Path: look.Path, Command: look.Command, Reason: reason}
-	if look.Archive != "" {
+	if look.ComparedWith != "" {
+		entry.Detail = fmt.Sprintf("a diff of checkpoint %s and %s", look.ComparedWith, cmp.Or(string(look.Archive), "the live files"))
+	} else if look.Archive != "" {
 		entry.Detail = "from archive " + string(look.Archive)
 	} else if look.Port != 0 {
 		entry.Detail = fmt.Sprint(look.Port)

@@ -48,6 +48,8 @@ const (
 	Terminal Right = "use a terminal"
 	Wake     Right = "wake a sandbox"
 	Work     Right = "create, use, pause or end sessions"
+	// BringBack covers single files from a checkpoint, and with Work any rewind.
+	BringBack Right = "bring back files"
 	// Repair covers scans, plans, holds, resuming, restoring and purging.
 	Repair    Right = "repair or reclaim sandboxes"
 	ReadAudit Right = "read the audit"
@@ -57,9 +59,9 @@ const (
 
 var rights = map[Role][]Right{
 	Viewer:  {SignedIn, See, ListSessions, Inspect},
-	Support: {SignedIn, See, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, Wake},
-	Admin:   {SignedIn, See, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, Wake, Work, Terminal, Repair, ReadAudit},
-	App:     {SignedIn, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, Work},
+	Support: {SignedIn, See, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake},
+	Admin:   {SignedIn, See, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake, Work, Terminal, Repair, ReadAudit},
+	App:     {SignedIn, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Work},
 }
 
 // EveryTenant stands for all tenants in a list of them.

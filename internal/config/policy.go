@@ -31,6 +31,9 @@ type Rules struct {
 	KeepArchives *Duration `yaml:"keep_archives"`
 	KeepOutput   *Duration `yaml:"keep_output"`
 	MaxLive      *int      `yaml:"max_live"`
+
+	CheckpointAfter  *Duration `yaml:"checkpoint_after"`
+	CheckpointBudget *Size     `yaml:"checkpoint_budget"`
 }
 
 // Brake is [fleet.Brake] as it is written.
@@ -65,6 +68,8 @@ func (r Rules) over(rules fleet.Rules) fleet.Rules {
 	override(&rules.KeepArchives, (*time.Duration)(r.KeepArchives))
 	override(&rules.KeepOutput, (*time.Duration)(r.KeepOutput))
 	override(&rules.MaxLive, r.MaxLive)
+	override(&rules.CheckpointAfter, (*time.Duration)(r.CheckpointAfter))
+	override(&rules.CheckpointBudget, (*int64)(r.CheckpointBudget))
 	return rules
 }
 

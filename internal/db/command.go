@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 )
@@ -53,4 +54,24 @@ func (d *DB) CommandsAmong(ctx context.Context, key fleet.SessionKey, ids []flee
 	named, running := among("id", ids).and(ofSession, where("state <> 'running'")), where("state = 'running'").and(ofSession)
 	return commands.all(d.reader(ctx), named.text()+" UNION ALL SELECT "+commands.columns+" FROM commands"+running.text()+" ORDER BY started",
 		slices.Concat(named.args, running.args)...)
+}
+
+func runningIn(q querier, key fleet.SessionKey) ([]fleet.CommandRun, error) {
+	return commands.all(q, "WHERE tenant = ? AND session = ? AND state = 'running' ORDER BY n", key.Tenant, key.ID)
+}
+
+// RunningIn implements [fleet.Store].
+func (d *DB) RunningIn(ctx context.Context, key fleet.SessionKey) ([]fleet.CommandRun, error) {
+	return runningIn(d.reader(ctx), key)
+}
+
+func (t *tx) RunningIn(key fleet.SessionKey) ([]fleet.CommandRun, error) { return runningIn(t, key) }
+
+// CommandsBetween implements [fleet.Store]. It looks at no more than the thousand that began last.
+func (d *DB) CommandsBetween(ctx context.Context, key fleet.SessionKey, since, until time.Time) ([]fleet.CommandRun, error) {
+	runs, err := commands.all(d.reader(ctx), `WHERE id IN (SELECT id FROM
+		(SELECT id, state, finished FROM commands WHERE tenant = ? AND session = ? AND started <= ? ORDER BY n DESC LIMIT 1000) latest
+		WHERE state = 'running' OR finished > ?) ORDER BY n DESC`+limitClause, key.Tenant, key.ID, until, since, fleet.MaxCheckpointCommands)
+	slices.Reverse(runs)
+	return runs, err
 }

@@ -103,7 +103,7 @@ func (t *tx) SetResults(id fleet.PlanID, from, to fleet.Result, detail string) e
 	return t.countItems(id, to, moved)
 }
 
-func (t *tx) MarkRestored(archive fleet.ArchiveID) ([]fleet.PlanID, error) {
+func (t *tx) MarkRestored(archive fleet.CheckpointID) ([]fleet.PlanID, error) {
 	plans, err := scanAll(t, `UPDATE plan_items SET restored = TRUE WHERE archive = ? AND archive <> '' AND NOT restored
 		AND (SELECT action FROM plans WHERE id = plan_items.plan) <> 'restore' RETURNING plan`, []any{archive},
 		func(id *fleet.PlanID) []any { return []any{text(id)} })

@@ -57,7 +57,7 @@ type records struct {
 	Sandbox fleet.Sandbox
 	Event   fleet.Event
 	Command fleet.CommandRun
-	Archive fleet.Archive
+	Archive fleet.Checkpoint
 	Plan    fleet.Plan
 	Item    fleet.PlanItem
 	Health  fleet.Health
@@ -76,7 +76,7 @@ func (r records) write(t *testing.T, d *db.DB) {
 	t.Helper()
 	must(t, d.Update(t.Context(), func(tx fleet.Tx) error {
 		return errors.Join(tx.PutSession(r.Session), tx.PutSandbox(r.Sandbox), tx.Append(r.Event), tx.PutCommand(r.Command),
-			tx.PutArchive(r.Archive), tx.PutPlan(r.Plan), tx.PutPlanItem(r.Item), tx.PutHealth(r.Health))
+			tx.PutCheckpoint(r.Archive), tx.PutPlan(r.Plan), tx.PutPlanItem(r.Item), tx.PutHealth(r.Health))
 	}))
 }
 
@@ -87,7 +87,7 @@ func (r records) check(t *testing.T, d *db.DB) {
 	same(t, "sandbox", got(d.Sandbox(ctx, r.Sandbox.Ref))(t), r.Sandbox)
 	same(t, "events", got(d.Events(ctx, everyone, db.EventQuery{Tenant: r.Event.Session.Tenant}))(t).Items, []fleet.Event{r.Event})
 	same(t, "commands", got(d.Commands(ctx, everyone, r.Command.Session, db.Paging{}))(t).Items, []fleet.CommandRun{r.Command})
-	same(t, "archive", got(d.Archive(ctx, r.Archive.ID))(t), r.Archive)
+	same(t, "archive", got(d.Checkpoint(ctx, r.Archive.ID))(t), r.Archive)
 	same(t, "plan", got(d.Plan(ctx, r.Plan.ID))(t), r.Plan)
 	same(t, "items", got(d.PlanItems(ctx, everyone, r.Plan.ID, db.ItemQuery{}))(t).Items, []fleet.PlanItem{r.Item})
 	same(t, "healths", got(d.Healths(ctx))(t), []fleet.Health{r.Health})
@@ -124,12 +124,12 @@ func TestMissingRowsAreNoRecord(t *testing.T) {
 		}
 		check(d.Session(t.Context(), key("acme", awkward)))
 		check(d.Sandbox(t.Context(), ref("none")))
-		check(d.Archive(t.Context(), "none"))
+		check(d.Checkpoint(t.Context(), "none"))
 		check(d.Plan(t.Context(), "none"))
 		must(t, d.Update(t.Context(), func(tx fleet.Tx) error {
 			check(tx.Session(key("acme", "none")))
 			check(tx.Sandbox(ref("none")))
-			check(tx.Archive("none"))
+			check(tx.Checkpoint("none"))
 			check(tx.Plan("none"))
 			check(tx.PlanItem("none", 1))
 			check(tx.Health("none"))
@@ -162,15 +162,15 @@ func TestTheDatabaseEnforcesOneSandboxPerSession(t *testing.T) {
 func TestArchivesAreListedOnlyWhenReady(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {
 		ctx, session := t.Context(), key("acme", "a")
-		archive := func(id fleet.ArchiveID, age time.Duration, ready bool) fleet.Archive {
-			return fleet.Archive{ID: id, Session: session, Created: noon.Add(-age), Ready: ready}
+		archive := func(id fleet.CheckpointID, age time.Duration, ready bool) fleet.Checkpoint {
+			return fleet.Checkpoint{ID: id, Session: session, Created: noon.Add(-age), Ready: ready}
 		}
 		old, tied, latest, unready := archive("old", time.Hour, true), archive("z", 0, true), archive("a", 0, true), archive("half", 2*time.Hour, false)
-		put(t, d, fleet.Tx.PutArchive, tied, latest, old, unready)
-		same(t, "of the session", got(d.ArchivesOf(ctx, session))(t), []fleet.Archive{latest, tied, old})
-		same(t, "before noon", collect(t, d.ArchivesBefore(ctx, noon)), []fleet.Archive{old})
-		same(t, "unready", collect(t, d.UnreadyArchives(ctx)), []fleet.Archive{unready})
-		put(t, d, fleet.Tx.DeleteArchive, "a", "z", "never-was")
-		same(t, "after deleting", got(d.ArchivesOf(ctx, session))(t), []fleet.Archive{old})
+		put(t, d, fleet.Tx.PutCheckpoint, tied, latest, old, unready)
+		same(t, "of the session", got(d.CheckpointsOf(ctx, session))(t), []fleet.Checkpoint{latest, tied, old})
+		same(t, "before noon", collect(t, d.CheckpointsBefore(ctx, noon)), []fleet.Checkpoint{old})
+		same(t, "unready", collect(t, d.UnfinishedCheckpoints(ctx)), []fleet.Checkpoint{unready})
+		put(t, d, fleet.Tx.DeleteCheckpoint, "a", "z", "never-was")
+		same(t, "after deleting", got(d.CheckpointsOf(ctx, session))(t), []fleet.Checkpoint{old})
 	})
 }

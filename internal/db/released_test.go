@@ -70,8 +70,9 @@ func sampleInstallation() installed {
 		ID: "cmd-1", Session: session, Sandbox: box, Actor: "backend", Line: "make report", Dir: "/workspace/src",
 		Started: at(15), Timeout: time.Minute, Finished: at(16), ExitCode: 137, State: fleet.CommandKilled, Cause: process.CauseTimeout, Error: "Sample error",
 	}
-	in.Archive = fleet.Archive{
+	in.Archive = fleet.Checkpoint{
 		ID: "arc-1", Session: session, Sandbox: box, Class: fleet.ClassBound, Created: at(17), Actor: admin.Name, Why: cause.Reason, Ready: true,
+		Cause: fleet.CauseArchive, Ownerless: true,
 		Contents: fleet.Contents{
 			Files: 3, Bytes: 4096, Size: 512, SHA256: "0123abcd", LeftOutCount: 1, LeftOut: []fleet.Omission{{Path: awkward, Why: "a socket"}},
 		},

@@ -20,8 +20,8 @@ var sessions = &table[fleet.Session]{
 			asJSON(&s.Hold), asTime(&s.WakeUntil), asJSON(&s.Progress),
 		}
 	},
-	derived: "state, unfinished",
-	derive:  func(s fleet.Session) []any { return []any{s.State(), s.Unfinished()} },
+	derived: "state, unfinished, save_at",
+	derive:  func(s fleet.Session) []any { return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt()))} },
 }
 
 func sessionByKey(q querier, key fleet.SessionKey) (fleet.Session, error) {
@@ -87,4 +87,9 @@ func (d *DB) IdleSessions(ctx context.Context, state fleet.SessionState, before 
 // UnfinishedSessions implements [fleet.Store].
 func (d *DB) UnfinishedSessions(ctx context.Context) iter.Seq2[fleet.Session, error] {
 	return sessions.walk(d.reader(ctx), listing{ranges: only(where("unfinished")), order: byNumber})
+}
+
+// SessionsToSave implements [fleet.Store].
+func (d *DB) SessionsToSave(ctx context.Context, now time.Time) iter.Seq2[fleet.Session, error] {
+	return sessions.walk(d.reader(ctx), listing{ranges: only(where("save_at <> 0 AND save_at <= ?", now)), order: []string{"save_at", "n"}})
 }

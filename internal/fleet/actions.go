@@ -2,9 +2,10 @@ package fleet
 
 // SessionActions are what a session offers a caller. Pages draw a button for each.
 type SessionActions struct {
-	Pause, Resume, Wake, End bool
-	Hold, LiftHold           bool
-	Restore, Purge           bool
+	Pause, Resume, Wake, End            bool
+	Hold, LiftHold                      bool
+	Restore, Purge                      bool
+	Checkpoint, Rewind, BringBack, Fork bool
 	// Recover and Reclaim preview a plan.
 	Recover, Reclaim bool
 }

@@ -5,7 +5,7 @@ import "github.com/sandboard/sandboard/internal/errs"
 // NoLiveSandbox reports that there is nothing to look at.
 func NoLiveSandbox(key SessionKey) *errs.Error {
 	return errs.Errorf(errs.CodeNoLiveSandbox, "no live sandbox for session %s", key.ID).
-		WithRemedy("Resolve the session to get one, or read one of its archives.")
+		WithRemedy("Resolve the session to get one, or read one of its checkpoints.")
 }
 
 // SessionNotFound is also the answer for a session outside the caller's scope.
@@ -19,8 +19,8 @@ func PlanNotFound(id PlanID) *errs.Error {
 	return errs.Errorf(errs.CodePlanNotFound, "no plan %s", id).WithRemedy("Drafts expire after a day. Preview a new plan.")
 }
 
-// ArchiveNotFound is also the answer for another session's archive.
-func ArchiveNotFound(id ArchiveID) *errs.Error {
-	return errs.Errorf(errs.CodeArchiveNotFound, "no archive %s in this session", id).
-		WithRemedy("It may have expired or been purged. List the session's archives.")
+// CheckpointNotFound is also the answer for another session's checkpoint.
+func CheckpointNotFound(id CheckpointID) *errs.Error {
+	return errs.Errorf(errs.CodeArchiveNotFound, "no checkpoint or archive %.200s in this session", id).
+		WithRemedy("It may have been thinned out, expired or been purged. List the session's checkpoints.")
 }

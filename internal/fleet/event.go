@@ -84,6 +84,16 @@ const (
 	EventArchiveDeleted EventType = "archive.deleted"
 	EventRestoreFailed  EventType = "archive.restore_failed"
 
+	EventCheckpointSaved    EventType = "checkpoint.saved"
+	EventCheckpointFailed   EventType = "checkpoint.failed"
+	EventCheckpointsDeleted EventType = "checkpoint.deleted"
+	EventCheckpointsThinned EventType = "checkpoint.thinned"
+	EventCheckpointsFound   EventType = "checkpoint.found"
+	EventRewinding          EventType = "workspace.rewinding"
+	EventRewound            EventType = "workspace.rewound"
+	EventRewindFailed       EventType = "workspace.rewind_failed"
+	EventSessionForked      EventType = "session.forked"
+
 	EventPlanApplied     EventType = "plan.applied"
 	EventPlanItemSkipped EventType = "plan.item_skipped"
 	EventPlanItemFailed  EventType = "plan.item_failed"
@@ -117,7 +127,7 @@ type Event struct {
 	Detail  string
 	Path    workspace.Path
 	Plan    PlanID
-	Archive ArchiveID
+	Archive CheckpointID
 	Command CommandID
 }
 
@@ -125,9 +135,11 @@ type Event struct {
 // written to the audit, rather than a step of one or something observed.
 func (e Event) Audited() bool {
 	switch e.Type {
-	case EventSandboxCreating, EventSandboxProgress, EventSandboxDeleting, EventSandboxRestoring,
+	case EventSandboxCreating, EventSandboxProgress, EventSandboxDeleting, EventSandboxRestoring, EventRewinding, EventCheckpointsThinned,
 		EventCommandFinished, EventCommandKilled, EventCommandLost, EventPlanItemSkipped, EventPlanItemFailed, EventPlanFinished:
 		return false
+	case EventCheckpointSaved, EventCheckpointFailed:
+		return e.Actor.Name != ActorSystem
 	default:
 		return e.Actor.Name != ActorScan
 	}
@@ -137,7 +149,8 @@ func (e Event) Audited() bool {
 // history may leave out.
 func (t EventType) Routine() bool {
 	switch t {
-	case EventFileWritten, EventCommandStarted, EventCommandFinished, EventSandboxCreating, EventSandboxDeleting:
+	case EventFileWritten, EventCommandStarted, EventCommandFinished, EventSandboxCreating, EventSandboxDeleting,
+		EventCheckpointSaved, EventCheckpointsThinned, EventRewinding:
 		return true
 	default:
 		return false
@@ -149,7 +162,7 @@ func (t EventType) Trouble() bool {
 	switch t {
 	case EventSandboxCreateFailed, EventSandboxReplaced, EventSandboxVanished, EventSandboxDeleteFailed,
 		EventSandboxPauseFailed, EventArchiveFailed, EventRestoreFailed, EventPlanItemFailed, EventPlanBraked, EventProviderDown,
-		EventProviderFailing, EventSandboxRolledBack, EventReviewOpened, EventCommandKilled, EventCommandLost:
+		EventProviderFailing, EventSandboxRolledBack, EventReviewOpened, EventCommandKilled, EventCommandLost, EventCheckpointFailed, EventRewindFailed:
 		return true
 	default:
 		return false

@@ -9,8 +9,8 @@ type (
 	Tenant string
 	// SessionID names a session within its tenant.
 	SessionID string
-	// ArchiveID names a saved copy of a workspace.
-	ArchiveID string
+	// CheckpointID names a saved state of a workspace.
+	CheckpointID string
 	// PlanID names a plan.
 	PlanID string
 	// CommandID names one run of a command.

@@ -151,7 +151,7 @@ type PlanItem struct {
 	Plan PlanID
 	// N numbers a plan's items from 1.
 	N int
-	// Sandbox has no id when the item is a create that is stuck.
+	// Sandbox has no id when the item is a create that is stuck, or a session to recover from its checkpoints.
 	Sandbox    sandbox.Ref
 	Session    SessionKey
 	Class      Class
@@ -171,7 +171,7 @@ type PlanItem struct {
 	// Detail says why the item was skipped or failed.
 	Detail string
 	// Archive is what a deletion saved, or what a restore unpacks.
-	Archive ArchiveID
+	Archive CheckpointID
 	// Restored marks a deletion whose archive has been restored, by any means.
 	Restored bool
 	// Undoes is the number of the item that a restore reverses.

@@ -16,6 +16,11 @@ type Rules struct {
 	KeepArchives time.Duration
 	// KeepOutput is how long the ends of a command's output are kept. Zero keeps none.
 	KeepOutput time.Duration
+	// CheckpointAfter is how long work must be quiet before an automatic checkpoint. Zero takes none.
+	CheckpointAfter time.Duration
+	// CheckpointBudget bounds the bytes of a session's automatic checkpoints, beyond
+	// the size of the largest. Zero is no bound.
+	CheckpointBudget int64
 	// MaxLive caps a tenant's sandboxes, running or paused.
 	MaxLive int
 }
@@ -51,6 +56,9 @@ func DefaultPolicy() Policy {
 			ReapAfter:    7 * day,
 			KeepArchives: 30 * day,
 			KeepOutput:   7 * day,
+
+			CheckpointAfter:  5 * time.Second,
+			CheckpointBudget: 1 << 30,
 		},
 		Brake:      Brake{Floor: 10, Share: 0.25},
 		KeepEvents: 90 * day,
@@ -74,13 +82,17 @@ func (p Policy) ReapableAt(row Sandbox) time.Time {
 	return row.ClassSince.Add(p.For(row.Session.Tenant).OrphanGrace)
 }
 
-// ArchiveExpiry returns when an archive will be deleted, or zero for never.
-func (p Policy) ArchiveExpiry(archive Archive) time.Time {
-	keep := p.For(archive.Session.Tenant).KeepArchives
-	if keep == 0 {
-		return time.Time{}
+// Expiry returns when a checkpoint will be deleted, or zero for not yet known. An
+// automatic one may be thinned out sooner, and a hold keeps them all.
+func (p Policy) Expiry(checkpoint Checkpoint, session Session) time.Time {
+	keep := p.For(checkpoint.Session.Tenant).KeepArchives
+	switch {
+	case keep == 0 || session.IsBound() && session.RestoreFrom == checkpoint.ID:
+		return time.Time{} // It is all that stands between its sandbox and a loss.
+	case checkpoint.Name != "" && session.LastActive.After(checkpoint.Created):
+		return session.LastActive.Add(keep)
 	}
-	return archive.Created.Add(keep)
+	return checkpoint.Created.Add(keep)
 }
 
 // Trips reports whether deleting n sandboxes of a fleet is too many to do unasked.

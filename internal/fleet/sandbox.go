@@ -85,7 +85,7 @@ type Removal struct {
 	// Loss is what the session is told if this was its sandbox.
 	Loss Loss `json:"loss,omitzero"`
 	// Archive holds the workspace, once the phase is PhaseDeleting.
-	Archive ArchiveID `json:"archive,omitzero"`
+	Archive CheckpointID `json:"archive,omitzero"`
 }
 
 // Problem is the latest failure to archive, pause or delete a sandbox.

@@ -23,7 +23,7 @@ type Session struct {
 	LastActive time.Time
 	ActiveBy   Activity
 	Ended      time.Time
-	// Purged means that the session keeps no archive.
+	// Purged means that the session keeps no checkpoint.
 	Purged bool
 
 	// Sandbox is the binding, and SandboxState its last known state.
@@ -33,8 +33,8 @@ type Session struct {
 	LastSandbox sandbox.ID
 	// Loss says how the last sandbox went, while there is no new one.
 	Loss Loss
-	// RestoreFrom is the archive that a new sandbox would start from.
-	RestoreFrom ArchiveID
+	// RestoreFrom is the checkpoint that a new sandbox would start from.
+	RestoreFrom CheckpointID
 	Hold        Hold
 	// WakeUntil is when a sandbox that was woken for a look pauses again.
 	WakeUntil time.Time
@@ -52,7 +52,7 @@ type Progress struct {
 	Doing Transition `json:"doing,omitzero"`
 	Cause Cause      `json:"cause,omitzero"`
 	// Restoring is the archive that a restore was asked for.
-	Restoring ArchiveID `json:"restoring,omitzero"`
+	Restoring CheckpointID `json:"restoring,omitzero"`
 	// Attempt is a create whose result is not recorded yet.
 	Attempt   Attempt   `json:"attempt,omitzero"`
 	AttemptAt time.Time `json:"attempt_at,omitzero"`
@@ -67,13 +67,19 @@ type Progress struct {
 	Snapshot Snapshot `json:"snapshot,omitzero"`
 	// RestartAt is when to pause and resume the sandbox, ahead of its provider's cap on run time.
 	RestartAt time.Time `json:"restart_at,omitzero"`
+
+	Saving Saving `json:"saving,omitzero"`
+	// Rewind outlasts any other transition that comes between, until it is finished or its sandbox goes.
+	Rewind Rewind `json:"rewind,omitzero"`
+	// ForkedFrom is the session of the same tenant whose files it began with.
+	ForkedFrom SessionID `json:"forked_from,omitzero"`
 }
 
 // Snapshot is a pause at the provider.
 type Snapshot struct {
 	At time.Time `json:"at"`
 	// Archive was the session's newest at that pause.
-	Archive ArchiveID `json:"archive,omitzero"`
+	Archive CheckpointID `json:"archive,omitzero"`
 }
 
 // Transition is a change during which a session takes no new work.
@@ -84,6 +90,7 @@ const (
 	Pausing   Transition = "pausing"
 	Removing  Transition = "removing"
 	Restoring Transition = "restoring"
+	Rewinding Transition = "rewinding"
 	// Ending lasts until the provider has been searched for the session's sandboxes.
 	Ending Transition = "ending"
 )
@@ -101,6 +108,7 @@ const (
 	ActivityResume  Activity = "resume"
 	ActivityRecover Activity = "recover"
 	ActivityRestore Activity = "restore"
+	ActivityRewind  Activity = "rewind"
 	// ActivityAttempt is a write or a removal that has not succeeded, or not yet.
 	ActivityAttempt Activity = "attempt"
 	// ActivityScan is a watched sandbox seen to start or resume.

@@ -56,6 +56,8 @@ type Store interface {
 	// IdleSessions are in state, not watched, and last active before the time given.
 	IdleSessions(ctx context.Context, state SessionState, before time.Time) iter.Seq2[Session, error]
 	UnfinishedSessions(ctx context.Context) iter.Seq2[Session, error]
+	// SessionsToSave have a [Saving.NextAt] that now has reached, the earliest first.
+	SessionsToSave(ctx context.Context, now time.Time) iter.Seq2[Session, error]
 
 	// Sandbox also finds one that is gone; the lists do not.
 	Sandbox(ctx context.Context, ref sandbox.Ref) (Sandbox, error)
@@ -72,16 +74,23 @@ type Store interface {
 	Command(ctx context.Context, id CommandID) (CommandRun, error)
 	// RunningCommands leaves out those that are frozen in a paused sandbox.
 	RunningCommands(ctx context.Context) iter.Seq2[CommandRun, error]
+	// RunningIn returns a session's commands that are running, oldest first.
+	RunningIn(ctx context.Context, key SessionKey) ([]CommandRun, error)
+	// CommandsBetween returns the latest of a session's commands that ran between two times, oldest first.
+	CommandsBetween(ctx context.Context, key SessionKey, since, until time.Time) ([]CommandRun, error)
 	// Output returns what is kept of a command's output, which may be nothing.
 	Output(ctx context.Context, id CommandID) ([]process.Chunk, error)
 
-	// Archive also finds one that is not ready.
-	Archive(ctx context.Context, id ArchiveID) (Archive, error)
-	// ArchivesOf returns the ready ones, newest first.
-	ArchivesOf(ctx context.Context, key SessionKey) ([]Archive, error)
-	// ArchivesBefore are ready, and created before the time given.
-	ArchivesBefore(ctx context.Context, before time.Time) iter.Seq2[Archive, error]
-	UnreadyArchives(ctx context.Context) iter.Seq2[Archive, error]
+	// Checkpoint also finds one that is not ready.
+	Checkpoint(ctx context.Context, id CheckpointID) (Checkpoint, error)
+	// CheckpointsOf returns the ready ones, newest first.
+	CheckpointsOf(ctx context.Context, key SessionKey) ([]Checkpoint, error)
+	// CheckpointsBefore are ready, and created before the time given.
+	CheckpointsBefore(ctx context.Context, before time.Time) iter.Seq2[Checkpoint, error]
+	// AllCheckpointsOf includes those that are not ready, and reads them all at one moment.
+	AllCheckpointsOf(ctx context.Context, key SessionKey) ([]Checkpoint, error)
+	// UnfinishedCheckpoints are not ready, or are ownerless.
+	UnfinishedCheckpoints(ctx context.Context) iter.Seq2[Checkpoint, error]
 
 	Plan(ctx context.Context, id PlanID) (Plan, error)
 	PlansIn(ctx context.Context, state PlanState) iter.Seq2[Plan, error]
@@ -152,16 +161,18 @@ type Tx interface {
 
 	Command(id CommandID) (CommandRun, error)
 	PutCommand(run CommandRun) error
+	// RunningIn returns a session's commands that are running, oldest first.
+	RunningIn(key SessionKey) ([]CommandRun, error)
 	// PutOutput keeps nothing while the database's disk is full.
 	PutOutput(run CommandRun, at time.Time, chunks []process.Chunk) error
 	// DeleteOutputs spares the recordings of terminals, which belong to the audit.
 	DeleteOutputs(key SessionKey) error
 
-	Archive(id ArchiveID) (Archive, error)
-	// ArchivesOf returns the ready ones, newest first.
-	ArchivesOf(key SessionKey) ([]Archive, error)
-	PutArchive(archive Archive) error
-	DeleteArchive(id ArchiveID) error
+	Checkpoint(id CheckpointID) (Checkpoint, error)
+	// AllCheckpointsOf includes those that are not ready, newest first.
+	AllCheckpointsOf(key SessionKey) ([]Checkpoint, error)
+	PutCheckpoint(checkpoint Checkpoint) error
+	DeleteCheckpoint(id CheckpointID) error
 
 	Plan(id PlanID) (Plan, error)
 	PutPlan(plan Plan) error
@@ -171,7 +182,7 @@ type Tx interface {
 	// one result to another, with a new detail.
 	SetResults(id PlanID, from, to Result, detail string) error
 	// MarkRestored marks the items whose deletion saved an archive, and returns their plans.
-	MarkRestored(archive ArchiveID) ([]PlanID, error)
+	MarkRestored(archive CheckpointID) ([]PlanID, error)
 
 	Health(provider sandbox.ProviderName) (Health, error)
 	PutHealth(health Health) error

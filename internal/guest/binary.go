@@ -18,9 +18,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/dirsync"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/guest/agent"
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 //go:embed cmd/main.go
@@ -128,7 +130,10 @@ func (b *Binaries) existing(arch string) string {
 // source is a module that holds the guest alone.
 var source = sync.OnceValue(func() map[string][]byte {
 	files := map[string][]byte{"go.mod": []byte("module github.com/sandboard/sandboard\n\ngo 1.26\n"), "main.go": mainSource}
-	for dir, embedded := range map[string]fs.FS{"internal/guest/agent": agent.Source, "internal/process": process.Source} {
+	for dir, embedded := range map[string]fs.FS{
+		"internal/guest/agent": agent.Source, "internal/process": process.Source,
+		"internal/dirsync": dirsync.Source, "internal/workspace": workspace.GoSource, "internal/errs": errs.Source,
+	} {
 		names, _ := fs.Glob(embedded, "*") // Embedded files cannot fail to be read.
 		for _, name := range names {
 			files[filepath.Join(dir, name)], _ = fs.ReadFile(embedded, name)

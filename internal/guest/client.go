@@ -89,6 +89,8 @@ func refusalOf(resp *http.Response) error {
 		return errNoDir
 	case http.StatusBadRequest:
 		return errs.Invalid("%s", message)
+	case http.StatusInsufficientStorage:
+		return errs.Errorf(errs.CodeDiskFull, "the sandbox's disk is full: %s", message).WithRemedy("Remove files from it, and try again.")
 	}
 	return fmt.Errorf("the sandbox's guest answered %d: %s", resp.StatusCode, message)
 }

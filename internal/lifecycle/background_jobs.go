@@ -15,8 +15,11 @@ import (
 // jobLimit bounds background work of one kind. What does not fit is found again
 // by the next pass.
 func jobLimit(kind string) int {
-	if kind == "pause" {
+	switch kind {
+	case "pause":
 		return 20_000 // These only queue for their provider.
+	case "checkpoint", "thin":
+		return 32 // These queue for [Saves.transfers].
 	}
 	return 64
 }

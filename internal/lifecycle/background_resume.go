@@ -37,9 +37,10 @@ func (e *Engine) resumeUnfinished(ctx context.Context, eager bool, started *star
 			_ = e.Processes.adopt(ctx, run) // The next pass tries again.
 		}),
 		each(e.store.UnfinishedPlans(ctx), func(plan fleet.Plan) { started.add(e.Plans.start(plan.ID)) }),
-		each(e.store.UnreadyArchives(ctx), func(archive fleet.Archive) {
-			started.add(e.startJob("archive/"+string(archive.ID), func(ctx context.Context) error { return e.Saves.sweep(ctx, archive) }))
+		each(e.store.UnfinishedCheckpoints(ctx), func(checkpoint fleet.Checkpoint) {
+			started.add(e.startJob("sweep/"+string(checkpoint.ID), func(ctx context.Context) error { return e.Saves.sweep(ctx, checkpoint) }))
 		}),
+		each(e.store.SessionsToSave(ctx, now), func(session fleet.Session) { e.Saves.startDue(session, now, started) }),
 	)
 }
 
@@ -71,8 +72,8 @@ func (s *Sessions) unfinishedJob(session fleet.Session, now time.Time) func(cont
 // resumeUnfinished runs only with the session's lease, so whoever began the work is gone.
 func (l *sessionLock) resumeUnfinished() error {
 	switch {
-	case l.session.Doing == fleet.Restoring:
-		return l.finishRestore()
+	case l.session.Doing == fleet.Restoring || l.session.Doing == fleet.Rewinding:
+		return l.finishChange()
 	case l.session.Doing == fleet.Pausing:
 		l.cause = l.session.Cause
 		return l.pause(func(*change) bool { return true })

@@ -57,6 +57,8 @@ func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn
 	if err := fn(c); err != nil || c.err != nil {
 		return fleet.Session{}, cmp.Or(c.err, err)
 	}
+	c.noteOwnerChange(before)
+	c.session.Saving.Due = e.nextCheckpoint(c.session)
 	if c.known && !reflect.DeepEqual(before, c.session) {
 		c.check(tx.PutSession(c.session))
 		if classInputsOf(before) != classInputsOf(c.session) {
@@ -144,6 +146,7 @@ func (c *change) bind(row fleet.Sandbox, state sandbox.State) {
 	c.session.Provider, c.session.Sandbox, c.session.LastSandbox = row.Ref.Provider, row.Ref.ID, row.Ref.ID
 	c.session.Loss, c.session.Attempt, c.session.AttemptAt = "", "", time.Time{}
 	c.session.Uses = nil
+	c.session.Saving.UnsavedSince, c.session.Saving.CommandsRan, c.session.Saving.Problem = time.Time{}, false, fleet.Problem{}
 	row.LastBound, row.Removal, row.Problem = c.now, fleet.Removal{}, fleet.Problem{}
 	c.putState(row, state)
 }
@@ -154,6 +157,9 @@ func (c *change) unbind(loss fleet.Loss) {
 	c.session.Sandbox, c.session.SandboxState, c.session.Loss = "", "", loss
 	c.session.WakeUntil, c.session.RestartAt = time.Time{}, time.Time{}
 	c.session.Epoch++
+	if c.session.Rewind.Checkpoint != "" {
+		c.failRewind("the session's sandbox went meanwhile")
+	}
 	if c.session.Doing == fleet.Pausing || c.session.Doing == fleet.Removing {
 		c.endTransition()
 	}
@@ -164,8 +170,12 @@ func (c *change) beginTransition(doing fleet.Transition) {
 	c.session.Doing, c.session.Cause, c.session.Restoring = doing, c.cause, ""
 }
 
+// endTransition goes back to a rewind that the transition had come between.
 func (c *change) endTransition() {
 	c.session.Doing, c.session.Cause, c.session.Restoring = "", fleet.Cause{}, ""
+	if c.session.Rewind.Checkpoint != "" {
+		c.session.Doing = fleet.Rewinding
+	}
 }
 
 // dropAttempt gives up on a create. Should its sandbox still come, it is not bound.
@@ -178,6 +188,9 @@ func (c *change) touch(by fleet.Activity) {
 		c.session.LastActive, c.session.ActiveBy = c.now, by
 	}
 	c.session.WakeUntil = time.Time{}
+	if changesFiles(by) {
+		c.noteWork()
+	}
 }
 
 // clearProblem ends the alarm about the session's sandbox, which is in use again

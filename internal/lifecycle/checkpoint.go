@@ -3,34 +3,101 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"io"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// Saves writes, lists and deletes the saved copies of workspaces.
-type Saves struct{ *core }
+// backgroundTransfers bounds the automatic checkpoints and thinnings under way, and so their memory.
+const backgroundTransfers = 4
 
-func (s *Saves) readyArchive(ctx context.Context, key fleet.SessionKey, id fleet.ArchiveID) (fleet.Archive, error) {
-	if ident.Check("archive", string(id)) != nil {
-		return fleet.Archive{}, fleet.ArchiveNotFound(id)
-	}
-	archive, err := s.store.Archive(ctx, id)
-	return readyIn(key, id, archive, err)
+// Saves takes, lists and deletes checkpoints.
+type Saves struct {
+	*core
+	transfers *semaphore.Weighted
 }
 
-// readyIn passes on the result of a look-up only if it is a ready archive of the session.
-func readyIn(key fleet.SessionKey, id fleet.ArchiveID, archive fleet.Archive, err error) (fleet.Archive, error) {
-	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (!archive.Ready || archive.Session != key) {
-		return fleet.Archive{}, fleet.ArchiveNotFound(id)
-	}
-	return archive, err
+// checkpointLease is held by whoever takes a checkpoint without the session's or the sandbox's lease.
+func checkpointLease(key fleet.SessionKey) string { return "checkpoint/" + key.String() }
+
+// storeLease is held to bring a session's rows and its part of the store into line.
+func storeLease(key fleet.SessionKey) string { return "store/" + key.String() }
+
+func (e *core) saved(key fleet.SessionKey) fleet.SessionArchiver {
+	return e.archiver.Session(e.deployment, key)
 }
 
-// List lists a session's archives, newest first.
-func (s *Saves) List(ctx context.Context, key fleet.SessionKey) ([]fleet.Archive, error) {
+func (s *Saves) ready(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (fleet.Checkpoint, error) {
+	if ident.Check("checkpoint", string(id)) != nil {
+		return fleet.Checkpoint{}, fleet.CheckpointNotFound(id)
+	}
+	checkpoint, err := s.store.Checkpoint(ctx, id)
+	return readyIn(key, id, checkpoint, err)
+}
+
+// readyIn passes on the result of a look-up only if it is a ready checkpoint of the session.
+func readyIn(key fleet.SessionKey, id fleet.CheckpointID, checkpoint fleet.Checkpoint, err error) (fleet.Checkpoint, error) {
+	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (!checkpoint.Ready || checkpoint.Session != key) {
+		return fleet.Checkpoint{}, fleet.CheckpointNotFound(id)
+	}
+	return checkpoint, err
+}
+
+// List lists a session's checkpoints, newest first.
+func (s *Saves) List(ctx context.Context, key fleet.SessionKey) ([]fleet.Checkpoint, error) {
 	if _, err := s.session(ctx, key); err != nil {
 		return nil, err
 	}
-	return s.store.ArchivesOf(ctx, key)
+	return s.store.CheckpointsOf(ctx, key)
 }
+
+// checkpoints returns all of the session's rows, newest first.
+func (c *change) checkpoints() []fleet.Checkpoint {
+	all, err := c.tx.AllCheckpointsOf(c.session.Key)
+	c.check(err)
+	return all
+}
+
+func hasID(id fleet.CheckpointID) func(fleet.Checkpoint) bool {
+	return func(checkpoint fleet.Checkpoint) bool { return checkpoint.ID == id }
+}
+
+// source reads a sandbox. Only one of our own is scanned, since that may install a guest.
+func (p *provider) source(ctx context.Context, id sandbox.ID, scan bool) workspace.Source {
+	source := workspace.Source{Whole: p.Provider.Workspace(id).Export(ctx)}
+	if scan && p.Syncers != nil {
+		source.Scanner = p.Syncers.Syncer(id)
+	}
+	return source
+}
+
+// importFiles writes those of a checkpoint's entries that only accepts, or all if
+// that is nil. A provider's own import is quickest, but may fill in a file's holes.
+func (s *Saves) importFiles(ctx context.Context, prov *provider, id sandbox.ID, checkpoint fleet.Checkpoint, only func(workspace.Entry) bool) error {
+	anySparse := false
+	tree := func(sparse bool) workspace.Tree {
+		return s.saved(checkpoint.Session).Tree(ctx, checkpoint, func(entry workspace.Entry) bool {
+			if only != nil && !only(entry) {
+				return false
+			}
+			apart := entry.Sparse && prov.Syncers != nil
+			anySparse = anySparse || apart
+			return apart == sparse || entry.Type == workspace.TypeDir
+		})
+	}
+	files := prov.Provider.Workspace(id)
+	if err := files.Import(ctx, tree(false)); err != nil || !anySparse {
+		return err
+	}
+	if err := prov.Syncers.Syncer(id).Apply(ctx, nil, tree(true)); !errors.Is(err, workspace.ErrCannotScan) {
+		return err
+	}
+	return files.Import(ctx, tree(true))
+}
+
+func noFiles(func(workspace.Entry, io.Reader) error) error { return nil }

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/ident"
 )
 
-// Purge deletes all of a session's archives now.
+// Purge deletes all of a session's checkpoints now.
 func (s *Saves) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) error {
 	if err := cause.Check(); err != nil {
 		return err
@@ -22,147 +22,130 @@ func (s *Saves) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cau
 	if err := s.timeline.allowDeleting(ctx); err != nil {
 		return err
 	}
-	var dropped []fleet.Archive
 	_, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
 		switch {
 		case !c.known:
 			return fleet.SessionNotFound(key)
 		case c.session.Hold.Active(c.now):
 			return sessionHeld(c.session)
-		case c.session.Doing == fleet.Restoring:
-			return sandboxBusy(key, "is being restored from an archive")
+		case c.session.Doing == fleet.Restoring || c.session.Rewind.Checkpoint != "":
+			return sandboxBusy(key, "is being restored or rewound from a checkpoint")
 		}
-		dropped = c.dropArchives()
+		c.purge()
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return s.detached(ctx, func(ctx context.Context) error { return s.deleteBytes(ctx, dropped...) })
+	return s.detached(ctx, func(ctx context.Context) error { return s.collect(ctx, s.store.Lease, key) })
 }
 
-// dropArchives is a purge, which also takes what commands printed.
-func (c *change) dropArchives() []fleet.Archive {
+// purge drops every checkpoint, those under way too, and what commands printed.
+func (c *change) purge() {
 	c.check(c.tx.DeleteOutputs(c.session.Key))
-	archives, err := c.tx.ArchivesOf(c.session.Key)
-	c.check(err)
-	for _, archive := range archives {
-		c.dropArchive(archive, "was purged")
-	}
-	return archives
+	all := slices.DeleteFunc(c.checkpoints(), func(checkpoint fleet.Checkpoint) bool { return checkpoint.Dropped })
+	c.tellDeleted(all, "was purged", "purged")
+	c.drop(append(all, fleet.Checkpoint{
+		ID: ident.New[fleet.CheckpointID]("purge-"), Session: c.session.Key, Created: c.now, Cause: fleet.CausePurge,
+	}))
+	c.session.Saving.Stored, c.session.Saving.OwnerStale, c.session.Saving.Saved = false, false, time.Time{}
 }
 
-// dropArchive hides an archive for good. Its bytes go afterwards.
-func (c *change) dropArchive(archive fleet.Archive, fate string) {
-	archive.Ready = false
-	c.check(c.tx.PutArchive(archive))
-	if c.session.RestoreFrom == archive.ID {
-		c.session.RestoreFrom = ""
-	}
-	c.emit(fleet.Event{Type: fleet.EventArchiveDeleted, Sandbox: archive.Sandbox, Archive: archive.ID,
-		Detail: fmt.Sprintf("the one of %s %s", stamp(archive.Created), fate)})
-}
-
-// deleteBytes deletes the bytes of dropped archives, and then their rows.
-func (s *Saves) deleteBytes(ctx context.Context, archives ...fleet.Archive) error {
-	for _, archive := range archives {
-		if err := s.timeline.allowDeleting(ctx); err != nil {
-			return err
-		}
-		if err := s.archiver.Delete(ctx, archive.ID); err != nil {
-			return fmt.Errorf("delete archive %s, which will be tried again: %w", archive.ID, err)
-		}
-		if err := s.store.Update(ctx, func(tx fleet.Tx) error { return tx.DeleteArchive(archive.ID) }); err != nil {
-			return err
+// drop hides checkpoints for good. Their bytes go afterwards.
+func (c *change) drop(checkpoints []fleet.Checkpoint) {
+	for _, checkpoint := range checkpoints {
+		checkpoint.Ready, checkpoint.Dropped = false, true
+		c.check(c.tx.PutCheckpoint(checkpoint))
+		if c.session.RestoreFrom == checkpoint.ID {
+			c.session.RestoreFrom = ""
 		}
 	}
-	return nil
 }
 
-// sweep erases an archive that is not ready, unless someone may still be
-// writing it: every writer holds one of these two leases.
-func (s *Saves) sweep(ctx context.Context, archive fleet.Archive) error {
-	return withLease(ctx, s.store.TryLease, sandboxLease(archive.Sandbox), func(ctx context.Context, _ fleet.Lease) error {
-		return withLease(ctx, s.store.TryLease, sessionLease(archive.Session), func(ctx context.Context, lease fleet.Lease) error {
-			held := s.timeline.allowDeleting(ctx)
-			archive, err := s.store.Archive(ctx, archive.ID)
-			if err != nil || archive.Ready {
-				return unless(errors.Is(err, fleet.ErrNoRecord), err)
-			}
-			if kept, err := s.keepIfWhole(ctx, lease, archive, held != nil); kept || err != nil || held != nil {
-				return cmp.Or(err, held)
-			}
-			// A stalled writer may yet finish its upload. The row stays until it
-			// cannot, so that those bytes are swept too.
-			if last := archive.Created.Add(transferTimeout + 2*changeTimeout); s.now().Before(last) {
-				return cmp.Or[error](s.archiver.Delete(ctx, archive.ID), runAgain{last})
-			}
-			return s.deleteBytes(ctx, archive)
-		})
+// tellDeleted gives each archive an event of its own, and the other checkpoints one between them.
+func (c *change) tellDeleted(checkpoints []fleet.Checkpoint, fateOfOne, fate string) {
+	others := 0
+	for _, checkpoint := range checkpoints {
+		if checkpoint.Ready && checkpoint.IsArchive() {
+			c.emit(fleet.Event{Type: fleet.EventArchiveDeleted, Sandbox: checkpoint.Sandbox, Archive: checkpoint.ID,
+				Detail: fmt.Sprintf("the one of %s %s", stamp(checkpoint.Created), fateOfOne)})
+		} else if checkpoint.Ready {
+			others++
+		}
+	}
+	if others > 0 {
+		c.emit(fleet.Event{Type: fleet.EventCheckpointsDeleted, Detail: english.Plural(others, "checkpoint", "") + " " + fate})
+	}
+}
+
+// errSaving puts off a deletion, because a save under way may be sharing the bytes.
+var errSaving = errors.New("a checkpoint is being saved")
+
+// dropChosen deletes what choose picks from the ready checkpoints that nothing is reading, newest first.
+func (s *Saves) dropChosen(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, choose func(*change, []fleet.Checkpoint) []fleet.Checkpoint) (dropped bool, err error) {
+	if err := s.timeline.allowDeleting(ctx); err != nil {
+		return false, err
+	}
+	// The store may know of a hold that an old database does not.
+	if err := s.catchUp(ctx, key); err != nil {
+		return false, err
+	}
+	_, err = s.commit(ctx, s.store, key, cause, func(c *change) error {
+		all := c.checkpoints()
+		if slices.ContainsFunc(all, fleet.Checkpoint.Saving) {
+			return errSaving
+		}
+		chosen := choose(c, slices.DeleteFunc(all, func(checkpoint fleet.Checkpoint) bool { return !checkpoint.Ready || inUse(c.session, checkpoint.ID) }))
+		c.drop(chosen)
+		dropped = len(chosen) > 0
+		return nil
 	})
+	if err != nil || !dropped {
+		return false, err
+	}
+	return true, s.collect(ctx, s.store.Lease, key)
 }
 
-// keepIfWhole records an archive that was finished but never recorded, if it may be
-// the only copy: its sandbox is gone, or the database is not to be trusted.
-func (e *core) keepIfWhole(ctx context.Context, via fleet.Updater, archive fleet.Archive, inDoubt bool) (kept bool, err error) {
-	if archive.Dropped() {
-		return false, nil
-	}
-	contents, err := e.archiver.Inspect(ctx, archive.ID)
-	if err != nil {
-		return false, unless(errs.CodeOf(err) == errs.CodeArchiveDamaged, err)
-	}
-	if prov := e.configured(archive.Sandbox.Provider); prov != nil && !inDoubt {
-		if remote, err := prov.get(ctx, archive.Sandbox.ID); err != nil || remote.State != sandbox.StateGone {
-			return false, err
-		}
-	}
-	_, err = e.commit(ctx, via, archive.Session, bySystem(), func(c *change) error {
-		ready, err := c.tx.ArchivesOf(archive.Session)
-		stored, storedErr := c.tx.Archive(archive.ID)
-		superseded := slices.ContainsFunc(ready, func(a fleet.Archive) bool { return a.Sandbox == archive.Sandbox && !a.Created.Before(archive.Created) })
-		if kept = storedErr == nil && !stored.Dropped() && !superseded && !c.session.Purged; kept {
-			c.recordArchive(archive, contents)
-		}
-		return err
-	})
-	return kept, err
+func inUse(session fleet.Session, id fleet.CheckpointID) bool {
+	return id == session.Restoring || id == session.Rewind.Checkpoint || id == session.Rewind.Saved || id == session.RestoreFrom && session.Attempt != ""
 }
 
-// expired yields the archives that are past their tenant's keep_archives.
-func (s *Saves) expired(ctx context.Context) iter.Seq2[fleet.Archive, error] {
-	return func(yield func(fleet.Archive, error) bool) {
+// expired yields the checkpoints that are past their tenant's keep_archives, but for held sessions'.
+func (s *Saves) expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, error] {
+	return func(yield func(fleet.Checkpoint, error) bool) {
 		keep := s.policy.Shortest(func(r fleet.Rules) time.Duration { return r.KeepArchives })
 		if keep == 0 {
 			return
 		}
-		for archive, err := range s.store.ArchivesBefore(ctx, s.now().Add(-keep)) {
-			if (err != nil || reached(s.policy.ArchiveExpiry(archive), s.now())) && !yield(archive, err) {
+		var session fleet.Session
+		for checkpoint, err := range s.store.CheckpointsBefore(ctx, s.now().Add(-keep)) {
+			if err == nil && session.Key != checkpoint.Session {
+				session, err = s.sessionIfAny(ctx, checkpoint.Session)
+			}
+			if (err != nil || s.hasExpired(checkpoint, session, s.now())) && !yield(checkpoint, err) {
 				return
 			}
 		}
 	}
 }
 
+func (s *Saves) hasExpired(checkpoint fleet.Checkpoint, session fleet.Session, now time.Time) bool {
+	return reached(s.policy.Expiry(checkpoint, session), now) && !session.Hold.Active(now)
+}
+
 func (s *Saves) expire(ctx context.Context) error {
-	for archive, err := range s.expired(ctx) {
-		if err != nil {
-			return err
+	choose := func(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
+		chosen := slices.DeleteFunc(droppable, func(checkpoint fleet.Checkpoint) bool { return !s.hasExpired(checkpoint, c.session, c.now) })
+		c.tellDeleted(chosen, "expired", "expired")
+		return chosen
+	}
+	done := map[fleet.SessionKey]bool{}
+	for checkpoint, err := range s.expired(ctx) {
+		if err == nil && !done[checkpoint.Session] {
+			done[checkpoint.Session] = true
+			_, err = s.dropChosen(ctx, checkpoint.Session, byPolicy("keep_archives"), choose)
 		}
-		var dropped []fleet.Archive
-		_, err := s.commit(ctx, s.store, archive.Session, byPolicy("keep_archives"), func(c *change) error {
-			stored, err := c.tx.Archive(archive.ID)
-			inUse := c.session.Restoring == archive.ID || c.session.Attempt != "" && c.session.RestoreFrom == archive.ID
-			if err == nil && stored.Ready && !inUse && !c.session.Hold.Active(c.now) {
-				c.dropArchive(stored, "expired")
-				dropped = append(dropped, stored)
-			}
-			return unless(errors.Is(err, fleet.ErrNoRecord), err)
-		})
-		if err != nil {
-			return err
-		}
-		if err := s.deleteBytes(ctx, dropped...); err != nil {
+		if err != nil && !errors.Is(err, errSaving) {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -14,74 +15,142 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// newArchive commits the intent to save a sandbox's files, so that a crash
+// save is a checkpoint on its way: begun in one transaction, written, and recorded in another.
+type save struct {
+	fleet.Checkpoint
+	// session is as it was at the beginning.
+	session fleet.Session
+	// lastCopy is for a sandbox that is then deleted. It reads every file, whatever its stamp.
+	lastCopy bool
+
+	// ready are the checkpoints before it, and busy says that a command was running.
+	ready []fleet.Checkpoint
+	busy  bool
+}
+
+var errPurgedMeanwhile = errs.Errorf(errs.CodeConflict, "the session's checkpoints were purged while this one was being saved").WithRemedy("Try again.")
+
+// beginSave commits the intent to save a sandbox's files, so that a crash
 // leaves a row by which the partial bytes are found and swept.
-func (c *change) newArchive(row fleet.Sandbox, why string) fleet.Archive {
-	archive := fleet.Archive{
-		ID: ident.New[fleet.ArchiveID]("a-"), Session: row.Session, Sandbox: row.Ref, Class: row.Class,
-		Created: c.now, Actor: c.cause.Actor.Name, Why: why,
+func (c *change) beginSave(row fleet.Sandbox, cause fleet.CheckpointCause, why string) save {
+	checkpoint := fleet.Checkpoint{
+		ID: ident.New[fleet.CheckpointID]("k-"), Session: c.session.Key, Sandbox: row.Ref, Class: row.Class,
+		Created: c.now, Actor: c.cause.Actor.Name, Cause: cause, Why: why, Contents: fleet.Contents{Format: fleet.FormatPacked},
+	}
+	if checkpoint.IsArchive() {
+		checkpoint.ID = ident.New[fleet.CheckpointID]("a-")
 	}
 	// An ended session's sandboxes are all orphans, but only one was its own.
 	if row.Removal.Loss == fleet.LossRolledBack {
-		archive.Class = fleet.ClassDuplicate
+		checkpoint.Class = fleet.ClassDuplicate
 	} else if row.Ref.ID == c.session.LastSandbox {
-		archive.Class = fleet.ClassBound
+		checkpoint.Class = fleet.ClassBound
 	} else if row.Class == fleet.ClassOrphan && c.session.LastSandbox != "" {
-		archive.Class = fleet.ClassDuplicate
+		checkpoint.Class = fleet.ClassDuplicate
 	}
-	c.check(c.tx.PutArchive(archive))
-	return archive
+	c.check(c.tx.PutCheckpoint(checkpoint))
+	c.session.Saving.Stored = true
+	sv := save{Checkpoint: checkpoint, session: c.session}
+	if !c.known {
+		sv.session.User, sv.session.Title, sv.session.Provider = row.User, row.Title, row.Ref.Provider
+	}
+	return sv
 }
 
-// export streams a sandbox into an archive, waking it if that is the only way
-// to its files. The error matches ErrGone only if that was confirmed by id.
-func (s *Saves) export(ctx context.Context, archive fleet.Archive) (fleet.Contents, error) {
-	ref := archive.Sandbox
+// write saves a sandbox's files. Only for an archive does it wake the sandbox. The
+// error matches ErrGone only if that was confirmed by id.
+func (s *Saves) write(ctx context.Context, sv *save) error {
+	ref := sv.Sandbox
 	prov, err := s.provider(ref.Provider)
 	if err != nil {
-		return fleet.Contents{}, err
+		return err
 	}
-	if err := s.awaitQuiet(ctx, archive.Session, ref.ID); err != nil {
-		return fleet.Contents{}, err
+	if sv.IsArchive() {
+		if err := s.awaitQuiet(ctx, sv.Session, ref.ID); err != nil {
+			return err
+		}
 	}
-	remote, err := s.getForExport(ctx, prov, archive)
-	if err != nil {
-		return fleet.Contents{}, err
-	}
-	if remote.State == sandbox.StateGone {
-		return fleet.Contents{}, sandbox.ErrGone
-	}
-	if prov.mustWakeToRead(remote.State) {
+	remote, err := s.getForSave(ctx, prov, sv.Checkpoint)
+	switch {
+	case err != nil:
+		return err
+	case remote.State == sandbox.StateGone:
+		return sandbox.ErrGone
+	case prov.mustWakeToRead(remote.State) && !sv.IsArchive():
+		return sandbox.ErrPaused
+	case prov.mustWakeToRead(remote.State):
 		if err := prov.resume(ctx, ref.ID); err != nil {
-			return fleet.Contents{}, err
+			return err
 		}
 	}
 	// The deadline counts from the row, which is swept soon after it.
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout-s.now().Sub(archive.Created))
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout-s.now().Sub(sv.Created))
 	defer cancel()
-	s.keepRunning(ctx, prov, ref.ID, transferTimeout)
-	contents, err := s.archiver.Save(ctx, archive.ID, prov.Provider.Workspace(ref.ID).Export(ctx))
-	if errs.CodeOf(err) == errs.CodeInternal {
-		return fleet.Contents{}, unavailable("archive the workspace", err)
+	if sv.IsArchive() {
+		s.keepRunning(ctx, prov, ref.ID, transferTimeout)
 	}
-	return contents, err
+	if err := s.noteCommands(ctx, sv, remote.State); err != nil {
+		return err
+	}
+	err = s.writeFrom(ctx, sv, prov.source(ctx, ref.ID, !sv.lastCopy && !sv.session.Watched))
+	if errs.CodeOf(err) == errs.CodeInternal && !errors.Is(err, fleet.ErrUnchanged) {
+		return unavailable("save the workspace", err)
+	}
+	return err
 }
 
-// getForExport keeps a rolled-back sandbox from being saved as its session's latest work.
-func (s *Saves) getForExport(ctx context.Context, prov *provider, archive fleet.Archive) (sandbox.Remote, error) {
-	before, err := s.store.Sandbox(ctx, archive.Sandbox)
+func (s *Saves) noteCommands(ctx context.Context, sv *save, state sandbox.State) error {
+	runs, err := s.store.CommandsBetween(ctx, sv.Session, sv.session.Saving.Saved, sv.Created)
+	for _, run := range runs {
+		if run.Sandbox == sv.Sandbox {
+			sv.Commands, sv.busy = append(sv.Commands, run.ID), sv.busy || run.Running() && state == sandbox.StateRunning
+		}
+	}
+	if err != nil || sv.busy || state != sandbox.StateRunning {
+		return err
+	}
+	// One that began long ago may not be among those.
+	runs, err = s.store.RunningIn(ctx, sv.Session)
+	sv.busy = slices.ContainsFunc(runs, func(run fleet.CommandRun) bool { return run.Sandbox == sv.Sandbox })
+	return err
+}
+
+// writeFrom reads the ready checkpoints only now, when the row of the save keeps them from being dropped.
+func (s *Saves) writeFrom(ctx context.Context, sv *save, source workspace.Source) (err error) {
+	if sv.ready, err = s.store.CheckpointsOf(ctx, sv.Session); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(sv.ready, func(c fleet.Checkpoint) bool { return c.Sandbox == sv.Sandbox }); i >= 0 {
+		sv.Parent = sv.ready[i].ID
+	} else if sv.Sandbox.ID == sv.session.LastSandbox && slices.ContainsFunc(sv.ready, hasID(sv.session.RestoreFrom)) {
+		sv.Parent = sv.session.RestoreFrom
+	}
+	contents, err := s.saved(sv.Session).Save(ctx, fleet.SaveRequest{
+		Checkpoint: sv.Checkpoint, Owner: sv.session.Owner(sv.Created), Source: source, Ready: sv.ready,
+		IfChanged: sv.Cause == fleet.CauseAutomatic, Busy: sv.busy, LastCopy: sv.lastCopy,
+	})
+	if err == nil {
+		sv.Contents = contents
+	}
+	return err
+}
+
+// getForSave keeps a rolled-back sandbox from being saved as its session's latest work.
+func (s *Saves) getForSave(ctx context.Context, prov *provider, checkpoint fleet.Checkpoint) (sandbox.Remote, error) {
+	before, err := s.store.Sandbox(ctx, checkpoint.Sandbox)
 	if err != nil {
 		return sandbox.Remote{}, err
 	}
-	remote, err := prov.get(ctx, archive.Sandbox.ID)
+	remote, err := prov.get(ctx, checkpoint.Sandbox.ID)
 	if err != nil || remote.PausedAt.IsZero() {
 		return remote, err
 	}
 	unbound := false
-	_, err = s.commit(ctx, s.store, archive.Session, bySystem(), func(c *change) error {
-		row, _ := c.sandbox(archive.Sandbox)
+	_, err = s.commit(ctx, s.store, checkpoint.Session, bySystem(), func(c *change) error {
+		row, _ := c.sandbox(checkpoint.Sandbox)
 		unbound = row.Version == before.Version && c.findPaused(remote)
 		return nil
 	})
@@ -106,72 +175,53 @@ func (s *Saves) awaitQuiet(ctx context.Context, key fleet.SessionKey, id sandbox
 	return nil
 }
 
-// recordArchive commits a saved archive. A purged session keeps none.
-func (c *change) recordArchive(archive fleet.Archive, contents fleet.Contents) {
-	if _, err := c.tx.Archive(archive.ID); err != nil || c.session.Purged {
-		c.check(err)
-		return
-	}
-	archive.Ready, archive.Contents = true, contents
-	c.check(c.tx.PutArchive(archive))
-	if archive.Class == fleet.ClassBound && c.session.Loss != fleet.LossReclaimed && archive.Sandbox.ID == c.session.LastSandbox {
-		c.session.RestoreFrom = archive.ID
-	}
-	detail := fmt.Sprintf("%s, %s", english.Plural(int(contents.Files), "file", ""), humanize.IBytes(uint64(contents.Bytes)))
-	if contents.LeftOutCount > 0 {
-		detail += fmt.Sprintf(", %d left out", contents.LeftOutCount)
-	}
-	c.emit(fleet.Event{Type: fleet.EventArchiveSaved, Sandbox: archive.Sandbox, Archive: archive.ID, Detail: detail})
+// stillSaving reports whether a save may yet become ready. A purge drops those under way.
+func (c *change) stillSaving(id fleet.CheckpointID) bool {
+	stored, err := c.tx.Checkpoint(id)
+	c.check(unless(errors.Is(err, fleet.ErrNoRecord), err))
+	return err == nil && stored.Saving() && !c.session.Purged
 }
 
-// archive saves one of the session's sandboxes under its lock. One that has
-// gone is recorded so, and gives no archive.
-func (l *sessionLock) archive(ref sandbox.Ref, why string) (fleet.ArchiveID, error) {
-	var archive fleet.Archive
-	err := l.commit(func(c *change) error {
-		row, _ := c.sandbox(ref)
-		archive = c.newArchive(row, why)
-		return nil
-	})
-	if err != nil {
-		return "", err
+// abandonSave leaves whatever a save has written to the sweep.
+func (c *change) abandonSave(checkpoint fleet.Checkpoint) {
+	if stored, err := c.tx.Checkpoint(checkpoint.ID); err == nil && stored.Saving() {
+		checkpoint.Dropped = true
+		c.check(c.tx.PutCheckpoint(checkpoint))
 	}
-	contents, err := l.sessions.saves.export(l.ctx, archive)
-	gone := errors.Is(err, sandbox.ErrGone)
-	commitErr := l.commit(func(c *change) error {
-		switch row, _ := c.sandbox(ref); {
-		case gone:
-			c.recordLoss(row, sandbox.StateGone)
-		case err != nil:
-			c.emit(fleet.Event{Type: fleet.EventArchiveFailed, Sandbox: ref, Detail: err.Error()})
-		default:
-			c.recordArchive(archive, contents)
+}
+
+// recordSave commits a checkpoint that has been written, and reports whether it could.
+func (c *change) recordSave(sv save) bool {
+	if !c.stillSaving(sv.ID) {
+		return false
+	}
+	sv.Ready = true
+	c.check(c.tx.PutCheckpoint(sv.Checkpoint))
+	if sv.Class == fleet.ClassBound && c.session.Loss != fleet.LossReclaimed && sv.Sandbox.ID == c.session.LastSandbox {
+		c.markSaved(sv, sv.ID)
+	}
+	event := fleet.Event{Type: fleet.EventCheckpointSaved, Sandbox: sv.Sandbox, Archive: sv.ID, Detail: sv.Changes.String()}
+	if sv.IsArchive() {
+		event.Type, event.Detail = fleet.EventArchiveSaved, fmt.Sprintf("%s, %s", english.Plural(int(sv.Files), "file", ""), humanize.IBytes(uint64(sv.Bytes)))
+		if sv.LeftOutCount > 0 {
+			event.Detail += fmt.Sprintf(", %d left out", sv.LeftOutCount)
 		}
-		return nil
-	})
-	if gone || err != nil {
-		return "", cmp.Or(commitErr, unless(gone, err))
 	}
-	return archive.ID, commitErr
+	if sv.Changing {
+		event.Detail += ", while files were changing"
+	}
+	c.emit(event)
+	return true
 }
 
-func (l *sessionLock) archiveBound(why string) (fleet.ArchiveID, error) {
-	return l.archive(l.session.Binding(), why)
-}
-
-// archiveDead saves what a dead sandbox left behind, so that the session comes back
-// with it. Failing that, the sandbox stays, and the session goes on without.
-func (l *sessionLock) archiveDead() error {
-	if l.session.Loss != fleet.LossVanished {
-		return nil
+// markSaved records that the session's files, as they were when a save began, are in a checkpoint.
+func (c *change) markSaved(sv save, in fleet.CheckpointID) {
+	saving := &c.session.Saving
+	c.session.RestoreFrom = in
+	saving.Saved, saving.CommandsRan, saving.Problem = sv.Created, sv.busy, fleet.Problem{}
+	if saving.Work == sv.session.Saving.Work {
+		saving.UnsavedSince = time.Time{}
+	} else if saving.UnsavedSince.Before(sv.Created) {
+		saving.UnsavedSince = sv.Created
 	}
-	row, err := l.sessions.store.Sandbox(l.ctx, sandbox.Ref{Provider: l.session.Provider, ID: l.session.LastSandbox})
-	if err != nil || row.State != sandbox.StateDead || row.Removal.Phase == fleet.PhaseDeleting {
-		return unless(errors.Is(err, fleet.ErrNoRecord), err)
-	}
-	if last, err := l.sessions.saves.readyArchive(l.ctx, l.session.Key, l.session.RestoreFrom); err == nil && !last.Created.Before(row.StateSince) {
-		return nil
-	}
-	_, err = l.archive(row.Ref, "after it died")
-	return unless(!interrupted(err), err)
 }

@@ -200,7 +200,7 @@ func (in *installation) settle() {
 	ctx := in.Context()
 	finished := func() bool {
 		return empty(in.db.PlansIn(ctx, fleet.PlanRunning)) && empty(in.db.UnfinishedSessions(ctx)) &&
-			empty(in.db.UnfinishedSandboxes(ctx)) && len(in.storedArchives()) == len(in.archives(victim))
+			empty(in.db.UnfinishedSandboxes(ctx)) && len(in.storedArchives()) == len(in.checkpoints(victim))
 	}
 	if !testenv.Within(time.Minute, finished) {
 		in.Fatalf("work is still unfinished: %+v", in.session(victim))

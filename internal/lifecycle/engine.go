@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -39,6 +41,7 @@ type Engine struct {
 	Scans     *Scans
 	Plans     *Plans
 	Saves     *Saves
+	Diffs     *Diffs
 	Policy    *Policy
 	Reviews   *Reviews
 
@@ -93,12 +96,13 @@ func New(opts Options) (*Engine, error) {
 func assemble(shared *core) *Engine {
 	e := &Engine{core: shared}
 	shared.timeline = &timeline{core: shared}
-	e.Saves = &Saves{core: shared}
+	e.Saves = &Saves{core: shared, transfers: semaphore.NewWeighted(backgroundTransfers)}
 	e.removals = &removals{core: shared, saves: e.Saves}
 	e.Sessions = &Sessions{core: shared, saves: e.Saves, removals: e.removals}
 	e.Scans = &Scans{core: shared, sessions: e.Sessions}
 	e.uses = &uses{core: shared, scans: e.Scans}
 	e.Files = &Files{core: shared, saves: e.Saves, sessions: e.Sessions, uses: e.uses}
+	e.Diffs = &Diffs{core: shared, saves: e.Saves, files: e.Files, scans: semaphore.NewWeighted(liveDiffs)}
 	e.Processes = &Processes{core: shared, sessions: e.Sessions, uses: e.uses}
 	e.Monitor = &Monitor{core: shared, processes: e.Processes, meters: map[fleet.SessionKey]*meter{}}
 	e.Plans = &Plans{core: shared, saves: e.Saves, removals: e.removals, sessions: e.Sessions, scans: e.Scans}

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -22,9 +21,18 @@ type Files struct {
 // Live returns the files of the session's live sandbox. Neither it nor they
 // create, wake or prolong anything, or count as activity.
 func (f *Files) Live(ctx context.Context, key fleet.SessionKey) (workspace.Files, error) {
-	session, err := f.session(ctx, key)
+	session, prov, err := f.readable(ctx, key)
 	if err != nil {
 		return nil, err
+	}
+	return liveFiles{f.uses, prov, key, session.Sandbox, prov.workspace(session.Sandbox)}, nil
+}
+
+// readable returns the session with the sandbox whose files can be read without waking it.
+func (f *Files) readable(ctx context.Context, key fleet.SessionKey) (fleet.Session, *provider, error) {
+	session, err := f.session(ctx, key)
+	if err != nil {
+		return session, nil, err
 	}
 	if session.IsEnded() && session.Hold.Active(f.now()) {
 		// A hold keeps the sandbox unarchived, so this is the only way to its files.
@@ -33,39 +41,41 @@ func (f *Files) Live(ctx context.Context, key fleet.SessionKey) (workspace.Files
 			session.Sandbox, session.SandboxState = row.Ref.ID, row.State
 		}
 	}
-	if !session.IsBound() {
-		return nil, fleet.NoLiveSandbox(key)
-	}
-	prov, err := f.provider(session.Provider)
-	if err != nil {
-		return nil, err
-	}
-	if prov.mustWakeToRead(session.SandboxState) {
-		return nil, sandboxPaused(key)
-	}
-	return liveFiles{f.uses, prov, key, session.Sandbox, prov.workspace(session.Sandbox)}, nil
+	prov, err := f.readableProvider(session)
+	return session, prov, err
 }
 
-// Archived returns the files in one of the session's archives.
-func (f *Files) Archived(ctx context.Context, key fleet.SessionKey, id fleet.ArchiveID) (workspace.Files, fleet.Archive, error) {
+func (e *core) readableProvider(session fleet.Session) (*provider, error) {
+	if !session.IsBound() {
+		return nil, fleet.NoLiveSandbox(session.Key)
+	}
+	prov, err := e.provider(session.Provider)
+	if err == nil && prov.mustWakeToRead(session.SandboxState) {
+		return nil, sandboxPaused(session.Key)
+	}
+	return prov, err
+}
+
+// Archived returns the files in one of the session's checkpoints.
+func (f *Files) Archived(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (workspace.Files, fleet.Checkpoint, error) {
 	if _, err := f.session(ctx, key); err != nil {
-		return nil, fleet.Archive{}, err
+		return nil, fleet.Checkpoint{}, err
 	}
-	archive, err := f.saves.readyArchive(ctx, key, id)
+	archive, err := f.saves.ready(ctx, key, id)
 	if err != nil {
-		return nil, fleet.Archive{}, err
+		return nil, fleet.Checkpoint{}, err
 	}
-	return f.archiver.Files(archive), archive, nil
+	return f.saved(key).Files(archive), archive, nil
 }
 
 // Browse returns the live files if they can be read without waking, and
-// otherwise the session's newest archive, which it also returns.
-func (f *Files) Browse(ctx context.Context, key fleet.SessionKey) (workspace.Files, *fleet.Archive, error) {
+// otherwise the session's newest checkpoint, which it also returns.
+func (f *Files) Browse(ctx context.Context, key fleet.SessionKey) (workspace.Files, *fleet.Checkpoint, error) {
 	files, liveErr := f.Live(ctx, key)
 	if code := errs.CodeOf(liveErr); liveErr != nil && code != errs.CodeNoLiveSandbox && code != errs.CodeSandboxPaused {
 		return nil, nil, liveErr
 	}
-	archives, err := f.store.ArchivesOf(ctx, key)
+	archives, err := f.store.CheckpointsOf(ctx, key)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,8 +88,12 @@ func (f *Files) Browse(ctx context.Context, key fleet.SessionKey) (workspace.Fil
 			return files, nil, nil
 		}
 	}
-	newest := archives[max(0, slices.IndexFunc(archives, fleet.Archive.Own))]
-	return f.archiver.Files(newest), &newest, nil
+	session, err := f.session(ctx, key)
+	newest, own := session.Latest(archives)
+	if !own {
+		newest = archives[0]
+	}
+	return f.saved(key).Files(newest), &newest, err
 }
 
 // Size returns what a sandbox takes on the server's own disk, which for most providers is nothing.
@@ -92,7 +106,7 @@ func (f *Files) Size(ctx context.Context, ref sandbox.Ref) (int64, error) {
 
 func sandboxPaused(key fleet.SessionKey) *errs.Error {
 	return errs.Errorf(errs.CodeSandboxPaused, "the sandbox of session %s is paused", key.ID).
-		WithRemedy("Resolve the session to resume it, or read one of its archives.")
+		WithRemedy("Resolve the session to resume it, or read one of its checkpoints.")
 }
 
 // liveFiles is a workspace with its errors put in the session's terms.

@@ -298,11 +298,16 @@ func (f *fixture) row(id sandbox.ID) fleet.Sandbox {
 	return row
 }
 
-func (f *fixture) archives(key fleet.SessionKey) []fleet.Archive {
+func (f *fixture) checkpoints(key fleet.SessionKey) []fleet.Checkpoint {
 	f.Helper()
-	archives, err := f.core.Saves.List(f.Context(), key)
+	all, err := f.core.Saves.List(f.Context(), key)
 	f.ok(err)
-	return archives
+	return all
+}
+
+func (f *fixture) archives(key fleet.SessionKey) []fleet.Checkpoint {
+	f.Helper()
+	return slices.DeleteFunc(f.checkpoints(key), func(c fleet.Checkpoint) bool { return !c.IsArchive() })
 }
 
 // events returns a session's events of a type, or everyone's for the zero key.

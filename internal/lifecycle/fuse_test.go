@@ -106,11 +106,21 @@ type fusedArchiver struct {
 	*fuse
 }
 
-func (a fusedArchiver) Save(ctx context.Context, id fleet.ArchiveID, tree workspace.Tree) (fleet.Contents, error) {
-	contents, err := a.Archiver.Save(ctx, id, a.through(tree))
-	return contents, a.burn(err)
+func (a fusedArchiver) Session(deployment fleet.Deployment, key fleet.SessionKey) fleet.SessionArchiver {
+	return fusedSession{a.Archiver.Session(deployment, key), a.fuse}
 }
 
-func (a fusedArchiver) Tree(ctx context.Context, archive fleet.Archive) workspace.Tree {
-	return a.through(a.Archiver.Tree(ctx, archive))
+type fusedSession struct {
+	fleet.SessionArchiver
+	*fuse
+}
+
+func (s fusedSession) Save(ctx context.Context, req fleet.SaveRequest) (fleet.Contents, error) {
+	req.Source.Whole = s.through(req.Source.Whole)
+	contents, err := s.SessionArchiver.Save(ctx, req)
+	return contents, s.burn(err)
+}
+
+func (s fusedSession) Tree(ctx context.Context, checkpoint fleet.Checkpoint, only func(workspace.Entry) bool) workspace.Tree {
+	return s.through(s.SessionArchiver.Tree(ctx, checkpoint, only))
 }

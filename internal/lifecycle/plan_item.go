@@ -32,6 +32,8 @@ func (r *planRun) cause(item fleet.PlanItem) fleet.Cause {
 func (r *planRun) runItem(ctx context.Context, item fleet.PlanItem) error {
 	var failure error
 	switch {
+	case r.plan.Action == fleet.ActionRecover && item.Sandbox.IsZero():
+		failure = r.recoverStored(ctx, item)
 	case r.plan.Action == fleet.ActionRecover:
 		failure = r.recover(ctx, item)
 	case r.plan.Action == fleet.ActionRestore:
@@ -166,7 +168,9 @@ func (r *planRun) rebuild(ctx context.Context, item fleet.PlanItem) error {
 			c.session.User, c.session.Title = cmp.Or(c.session.User, row.User), cmp.Or(c.session.Title, row.Title)
 		}
 		c.session.User, c.session.Title = cmp.Or(item.User, c.session.User), cmp.Or(item.Title, c.session.Title)
-		c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Sandbox: item.Sandbox})
+		// Labels are as old as their sandbox, so anything that the store says is newer.
+		c.session.Saving.DetailsAt = undated
+		c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Sandbox: item.Sandbox, Detail: "from its sandbox's labels"})
 		return nil
 	})
 	return err
@@ -179,7 +183,7 @@ func (r *planRun) recover(ctx context.Context, item fleet.PlanItem) error {
 		return err
 	}
 	err := r.plans.sessions.withLockRetrying(ctx, item.Session, r.cause(item), func(l *sessionLock) error {
-		if err := cmp.Or(l.finishRestore(), l.archiveDead()); err != nil {
+		if err := cmp.Or(l.finishChange(), l.archiveDead()); err != nil {
 			return err
 		}
 		if !l.session.IsBound() {
@@ -197,6 +201,7 @@ func (r *planRun) recover(ctx context.Context, item fleet.PlanItem) error {
 		if l.session.Binding() != item.Sandbox {
 			return skipped(fmt.Sprintf("Its session has sandbox %s, so this one is a duplicate.", l.session.Sandbox))
 		}
+		_ = l.catchUp() // The sandbox has the files, and another recover finds the rest.
 		return l.commit(func(c *change) error {
 			c.finishItem(fleet.ResultDone, "", "")
 			return nil

@@ -50,6 +50,11 @@ func (p *Plans) Preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 			return fleet.Plan{}, err
 		}
 	}
+	if action == fleet.ActionRecover {
+		if err := p.addStored(ctx, d, picked); err != nil {
+			return fleet.Plan{}, err
+		}
+	}
 	d.involve(sel.Tenant)
 	if len(d.Tenants) == 0 && !scope.All {
 		d.Tenants = slices.Clone(scope.Tenants) // Else its own author could not see it.

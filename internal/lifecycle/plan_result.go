@@ -23,7 +23,7 @@ func (c *change) updateItem(cause fleet.Cause, update func(*fleet.PlanItem)) {
 }
 
 // finishItem records the result of the plan item that caused the change, if one did.
-func (c *change) finishItem(result fleet.Result, detail string, archive fleet.ArchiveID) {
+func (c *change) finishItem(result fleet.Result, detail string, archive fleet.CheckpointID) {
 	c.updateItem(c.cause, func(item *fleet.PlanItem) {
 		item.Result, item.Begun, item.Detail, item.Archive = result, false, detail, cmp.Or(archive, item.Archive)
 	})
@@ -35,7 +35,7 @@ func (c *change) beginItem() {
 }
 
 // markRestored credits a restore to the deletion that saved its archive.
-func (c *change) markRestored(archive fleet.ArchiveID) {
+func (c *change) markRestored(archive fleet.CheckpointID) {
 	plans, err := c.tx.MarkRestored(archive)
 	c.check(err)
 	for _, id := range plans {

@@ -58,7 +58,7 @@ func (p *Plans) addRestores(ctx context.Context, d *draft, plan fleet.Plan) erro
 		if err != nil {
 			return err
 		}
-		_, err = p.saves.readyArchive(ctx, item.Session, item.Archive)
+		_, err = p.saves.ready(ctx, item.Session, item.Archive)
 		if err != nil && errs.CodeOf(err) != errs.CodeArchiveNotFound {
 			return err
 		}
@@ -142,7 +142,7 @@ func (r *planRun) restore(ctx context.Context, item fleet.PlanItem) error {
 }
 
 // awaitArchive waits for a deletion that was still under way at the preview.
-func (r *planRun) awaitArchive(ctx context.Context, item fleet.PlanItem) (fleet.ArchiveID, error) {
+func (r *planRun) awaitArchive(ctx context.Context, item fleet.PlanItem) (fleet.CheckpointID, error) {
 	for try := 0; ; try++ {
 		deletion, err := r.plans.store.PlanItem(ctx, r.plan.Undoes, item.Undoes)
 		switch {

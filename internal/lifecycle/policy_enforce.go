@@ -21,7 +21,7 @@ func byPolicy(rule string) fleet.Cause {
 }
 
 // Enforce makes one pass of the policy, and waits for what it starts: it reaps,
-// pauses idle sandboxes, and expires archives and history.
+// pauses idle sandboxes, and expires checkpoints and history.
 func (p *Policy) Enforce(ctx context.Context) error {
 	var started startedJobs
 	err := p.enforce(ctx, &started)
@@ -43,7 +43,8 @@ func (p *Policy) enforce(ctx context.Context, started *startedJobs) error {
 		if held != nil {
 			return errors.Join(err, unless(errors.Is(held, errUnderReview), held))
 		}
-		return errors.Join(err, p.saves.expire(ctx), p.prune(ctx))
+		started.add(p.startJob("expire/all", p.saves.expire))
+		return errors.Join(err, p.prune(ctx))
 	})
 	return unless(errors.Is(err, fleet.ErrLeaseHeld), err)
 }

@@ -30,7 +30,7 @@ func (p *Policy) Next(session fleet.Session) fleet.Next {
 	case session.Attempt != "":
 		return fleet.Next{What: "Its sandbox is being created"}
 	case session.RestoreFrom != "":
-		return fleet.Next{What: "Its next use restores its newest archive"}
+		return fleet.Next{What: "Its next use restores its newest checkpoint"}
 	case session.Loss != "":
 		return fleet.Next{What: "Its next use starts with an empty workspace"}
 	default:
@@ -41,7 +41,8 @@ func (p *Policy) Next(session fleet.Session) fleet.Next {
 var transitionNotes = map[fleet.Transition]string{
 	fleet.Pausing:   "Its sandbox is being paused",
 	fleet.Removing:  "Its sandbox is being archived, then deleted",
-	fleet.Restoring: "An archive is being restored",
+	fleet.Restoring: "A checkpoint is being restored",
+	fleet.Rewinding: "Its files are being rewound",
 	fleet.Ending:    "Its sandboxes are being removed",
 }
 

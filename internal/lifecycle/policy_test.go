@@ -183,6 +183,7 @@ func TestHoldStopsAllCleanupUntilItExpires(t *testing.T) {
 		f.pass(time.Hour)
 		f.enforce()
 		equal(f, "sandboxes", len(f.memory.Sandboxes()), 0)
+		f.enforce() // It was kept for as long as it was the newest of a live sandbox.
 		_, _, err = f.core.Files.Archived(f.Context(), key, old)
 		f.refused(err, errs.CodeArchiveNotFound)
 	})
@@ -227,7 +228,7 @@ func TestExpiredArchiveIsDeletedAndItsSessionIsToldItStartsEmpty(t *testing.T) {
 		equal(f, "stored just before", len(f.storedArchives()), 1)
 		f.pass(time.Second)
 		f.enforce()
-		equal(f, "stored", len(f.storedArchives()), 0)
+		equal(f, "stored", len(f.stored("")), 0)
 		f.resolve(key, fleet.Replaced)
 	})
 }

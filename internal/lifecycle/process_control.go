@@ -38,10 +38,7 @@ func (p *Processes) Signal(ctx context.Context, run fleet.CommandRun, signal pro
 	var recording error
 	err := p.control(ctx, run, func(host sandbox.Host) error {
 		// First, so that whoever records the end knows why.
-		recording = p.edit(ctx, run, cause, func(c *change, run *fleet.CommandRun) {
-			run.SignalledBy, run.SignalReason = cause.Actor.Name, cause.Reason
-			c.emitCommand(run, fleet.EventCommandSignalled, string(signal))
-		})
+		recording = p.edit(ctx, run, cause, func(c *change, run *fleet.CommandRun) { c.recordSignal(run, string(signal)) })
 		if recording != nil {
 			return nil // It is no failure of the provider.
 		}
@@ -64,14 +61,23 @@ func (p *Processes) HangUp(run fleet.CommandRun) error {
 // edit changes the record of a command that is still running.
 func (p *Processes) edit(ctx context.Context, run fleet.CommandRun, cause fleet.Cause, edit func(*change, *fleet.CommandRun)) error {
 	_, err := p.commit(ctx, p.store, run.Session, cause, func(c *change) error {
-		run, err := c.tx.Command(run.ID)
-		if err != nil || !run.Running() {
-			return err
-		}
-		edit(c, &run)
-		return c.tx.PutCommand(run)
+		return c.editRunning(run.ID, func(run *fleet.CommandRun) { edit(c, run) })
 	})
 	return err
+}
+
+func (c *change) editRunning(id fleet.CommandID, edit func(*fleet.CommandRun)) error {
+	run, err := c.tx.Command(id)
+	if err != nil || !run.Running() {
+		return err
+	}
+	edit(&run)
+	return c.tx.PutCommand(run)
+}
+
+func (c *change) recordSignal(run *fleet.CommandRun, detail string) {
+	run.SignalledBy, run.SignalReason = c.cause.Actor.Name, c.cause.Reason
+	c.emitCommand(run, fleet.EventCommandSignalled, detail)
 }
 
 func (p *Processes) control(ctx context.Context, run fleet.CommandRun, do func(sandbox.Host) error) error {

@@ -52,6 +52,8 @@ func (f *follower) recordExit(c *change, exit process.Exit) {
 		}
 		if !run.Background && c.session.Binding() == run.Sandbox {
 			c.touch(fleet.ActivityExec)
+		} else if c.session.Binding() == run.Sandbox {
+			c.noteWork()
 		}
 		detail := fmt.Sprintf("exit code %d after %s", run.ExitCode, run.Finished.Sub(run.Started).Round(time.Millisecond))
 		if exit.Cause != "" {

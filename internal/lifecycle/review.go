@@ -56,7 +56,7 @@ func (r *Reviews) Held(ctx context.Context) (fleet.Held, error) {
 				held.Removals++
 			}
 		}),
-		each(r.rules.saves.expired(ctx), func(fleet.Archive) { held.Expiring++ }),
+		each(r.rules.saves.expired(ctx), func(fleet.Checkpoint) { held.Expiring++ }),
 	)
 }
 
@@ -88,11 +88,17 @@ func (r *Reviews) Release(ctx context.Context, cancelPlans bool, cause fleet.Cau
 	return err
 }
 
-// settleAfterRestore gives up the creates and restores that the database shows under
+const wentBack = "the database went back to a time when it was under way"
+
+// settleAfterRestore gives up the creates, restores and rewinds that the database shows under
 // way. They may have finished long ago, and their sandboxes may now hold work.
 func (t *timeline) settleAfterRestore(ctx context.Context) (err error) {
 	walkErr := each(t.store.UnfinishedSessions(ctx), func(session fleet.Session) {
 		_, failure := t.commit(ctx, t.store, session.Key, bySystem(), func(c *change) error {
+			if c.session.Rewind.Checkpoint != "" {
+				c.failRewind(wentBack)
+				c.session.Epoch++
+			}
 			if c.session.Attempt == "" && c.session.Doing != fleet.Restoring {
 				return nil
 			}
@@ -103,7 +109,7 @@ func (t *timeline) settleAfterRestore(ctx context.Context) (err error) {
 				}
 			}
 			if c.session.Doing == fleet.Restoring {
-				c.emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: c.session.Restoring, Detail: "the database went back to a time when it was under way"})
+				c.emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: c.session.Restoring, Detail: wentBack})
 				c.endTransition()
 			}
 			c.dropAttempt()
@@ -112,11 +118,13 @@ func (t *timeline) settleAfterRestore(ctx context.Context) (err error) {
 		})
 		err = cmp.Or(err, failure)
 	})
-	return errors.Join(err, walkErr, each(t.store.UnreadyArchives(ctx), func(archive fleet.Archive) {
+	return errors.Join(err, walkErr, each(t.store.UnfinishedCheckpoints(ctx), func(archive fleet.Checkpoint) {
 		// One that cannot be read now is left to the sweep, which tries again.
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		_, _ = t.keepIfWhole(ctx, t.store, archive, true)
+		if archive.Saving() {
+			_, _ = t.keepIfWhole(ctx, t.store, archive, true)
+		}
 	}))
 }
 

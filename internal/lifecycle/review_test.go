@@ -111,7 +111,8 @@ func TestARestoredDatabaseDeletesNothingUntilItIsReleased(t *testing.T) {
 				equal(f, "sandboxes", len(f.memory.Sandboxes()), 30)
 				equal(f, "archives", len(f.archives(old)), 1)
 				held := f.held()
-				equal(f, "what is held", [4]int{len(held.Plans), held.Removals, held.Due, held.Expiring}, [4]int{1, 1, 29, 1})
+				// Two automatic checkpoints would expire with the archive.
+				equal(f, "what is held", [4]int{len(held.Plans), held.Removals, held.Due, held.Expiring}, [4]int{1, 1, 29, 3})
 				f.refused(f.core.Saves.Purge(f.Context(), old, byAdmin), errs.CodeConflict, "gone back in time")
 				_, err := f.core.Plans.Apply(f.Context(), fleet.AllTenants(), f.preview(fleet.ActionReclaim, only(keys[2])).ID, true, byAdmin)
 				f.refused(err, errs.CodeConflict, "gone back in time")

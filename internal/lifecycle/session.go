@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"maps"
 
 	"golang.org/x/sync/singleflight"
 
@@ -45,8 +44,7 @@ func (s *Sessions) Put(ctx context.Context, key fleet.SessionKey, details fleet.
 		switch after := c.session; {
 		case created:
 			c.emit(fleet.Event{Type: fleet.EventSessionCreated})
-		case before.User != after.User || before.Title != after.Title || before.Provider != after.Provider ||
-			!maps.Equal(before.Labels, after.Labels):
+		case !sameDetails(before, after) || before.Provider != after.Provider:
 			c.emit(fleet.Event{Type: fleet.EventSessionUpdated})
 		}
 		return nil

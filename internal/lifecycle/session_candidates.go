@@ -81,14 +81,14 @@ func (l *sessionLock) adoptable() ([]candidate, error) {
 	if err != nil || len(found) == 0 || l.session.IsBound() {
 		return found, err
 	}
-	archive, err := l.sessions.saves.readyArchive(l.ctx, l.session.Key, l.session.RestoreFrom)
+	archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom)
 	if err != nil {
 		return found, unless(errs.CodeOf(err) == errs.CodeArchiveNotFound, err)
 	}
 	var fit []candidate
 	for _, c := range found {
 		var changed time.Time
-		if c.remote.ID != l.session.LastSandbox && !c.from(l.session.Attempt) {
+		if c.remote.ID != l.session.LastSandbox && c.ref() != archive.Sandbox && !c.from(l.session.Attempt) {
 			if changed, err = c.lastChange(l.ctx); err != nil {
 				return nil, err
 			}

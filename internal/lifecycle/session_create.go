@@ -25,7 +25,14 @@ func (l *sessionLock) provision() (fleet.Outcome, error) {
 		return "", err
 	}
 	if len(found) > 0 {
-		return l.adopt(l.best(found), true)
+		outcome, err := l.adopt(l.best(found), true)
+		if err == nil {
+			_ = l.catchUp() // The sandbox has the files, so this can wait for a recover.
+		}
+		return outcome, err
+	}
+	if err := l.catchUp(); err != nil {
+		return "", err
 	}
 	fresh, err := l.create()
 	if err != nil {
@@ -197,7 +204,7 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 			l.sessions.discardLate(l.session.Key, fresh)
 		}
 	}()
-	switch archive, err := l.sessions.saves.readyArchive(l.ctx, l.session.Key, l.session.RestoreFrom); {
+	switch archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom); {
 	case err == nil:
 		return fleet.Restored, l.restoreLost(fresh, archive)
 	case errs.CodeOf(err) != errs.CodeArchiveNotFound:
@@ -232,9 +239,9 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 }
 
 var lossNotes = map[fleet.Loss]string{
-	fleet.LossVanished:   "that one vanished, and no archive could be restored",
-	fleet.LossRolledBack: "that one was taken back to older files, and no archive could be restored",
-	fleet.LossIdle:       "that one was reaped for idleness, and no archive could be restored",
+	fleet.LossVanished:   "that one vanished, and no checkpoint could be restored",
+	fleet.LossRolledBack: "that one was taken back to older files, and no checkpoint could be restored",
+	fleet.LossIdle:       "that one was reaped for idleness, and no checkpoint could be restored",
 	fleet.LossReclaimed:  "that one was reclaimed",
 }
 

@@ -15,13 +15,12 @@ import (
 const endWait = 20 * time.Second
 
 // End ends a session for good, and removes every sandbox labelled for it. With
-// purge it keeps no archive, old or new. It can be repeated. Once the end is
+// purge it keeps no checkpoint, old or new. It can be repeated. Once the end is
 // committed End succeeds: what it could not remove stays visible and is retried.
 func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, cause fleet.Cause) (fleet.Session, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
-	var dropped []fleet.Archive
 	_, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
 		if err := c.checkUsable(); err != nil && errs.CodeOf(err) != errs.CodeSessionEnded {
 			return err
@@ -38,7 +37,7 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 		if purge {
 			c.session.Purged = true
 			c.beginTransition(fleet.Ending)
-			dropped = c.dropArchives()
+			c.purge()
 		}
 		return nil
 	})
@@ -48,7 +47,10 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 	patience, cancel := context.WithTimeout(ctx, endWait)
 	defer cancel()
 	err = s.detached(patience, func(ctx context.Context) error {
-		return errors.Join(s.saves.deleteBytes(ctx, dropped...), s.finishEnd(ctx, key))
+		if purge {
+			return errors.Join(s.finishEnd(ctx, key), s.saves.collect(ctx, s.store.Lease, key))
+		}
+		return s.finishEnd(ctx, key)
 	})
 	if err != nil && !errors.Is(err, errUnderReview) {
 		s.log.Warn("an ended session's cleanup goes on in the background", "session", key.String(), "error", err)

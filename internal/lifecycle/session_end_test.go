@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"errors"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -14,13 +15,20 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-func (f *fixture) storedArchives() []string {
-	return slices.DeleteFunc(filesUnder(f, f.archiveDir), func(path string) bool { return strings.HasPrefix(filepath.Base(path), "mark-") })
+// stored returns the files of the store whose names end in suffix.
+func (f *fixture) stored(suffix string) []string {
+	return slices.DeleteFunc(filesUnder(f, f.archiveDir), func(path string) bool {
+		return strings.HasPrefix(filepath.Base(path), "mark-") || !strings.HasSuffix(path, suffix)
+	})
 }
+
+func (f *fixture) storedArchives() []string { return f.stored(".checkpoint") }
 
 func filesUnder(t testing.TB, dir string) (paths []string) {
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // It was collected meanwhile.
+		} else if err == nil && !entry.IsDir() {
 			paths = append(paths, path)
 		}
 		return err
@@ -100,7 +108,7 @@ func TestPurgeKeepsNoArchiveOldOrNew(t *testing.T) {
 		f.ok(err)
 		equal(f, "state", f.state(id), sandbox.StateGone)
 		equal(f, "listed", len(f.archives(key)), 0)
-		equal(f, "stored", len(f.storedArchives()), 0)
+		equal(f, "stored", len(f.stored("")), 0)
 	})
 }
 

@@ -8,13 +8,14 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-// Hold stops all cleanup of a session, its sandboxes and its archives until a
+// Hold stops all cleanup of a session, its sandboxes and its checkpoints until a
 // time. It replaces any earlier hold.
 func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Time, cause fleet.Cause) (fleet.Session, error) {
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Session{}, err
 	}
 	defer s.timeline.protect(ctx)
+	defer s.saves.writeOwnerNow(ctx, key)
 	return s.commit(ctx, s.store, key, cause, func(c *change) error {
 		switch {
 		case !c.known:

@@ -66,7 +66,7 @@ func (s *Sessions) onSandbox(ctx context.Context, key fleet.SessionKey, cause fl
 	}
 	err := s.detached(ctx, func(ctx context.Context) error {
 		return s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
-			err := l.finishRestore()
+			err := l.finishChange()
 			if err == nil && l.session.IsBound() {
 				err = fn(l)
 			}
@@ -142,14 +142,22 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 	}
 }
 
-// waitForUses lets work that has begun finish, then takes the workspace from its users.
-func (l *sessionLock) waitForUses() error {
-	key := l.session.Key
+// letUsesFinish waits a little for this replica's commands and uploads.
+func (l *sessionLock) letUsesFinish() error {
 	const step = 20 * time.Millisecond
-	for waited := time.Duration(0); waited < pauseWait && l.sessions.busy(key); waited += step {
+	for waited := time.Duration(0); waited < pauseWait && l.sessions.busy(l.session.Key); waited += step {
 		if err := sleep(l.ctx, step); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// waitForUses lets work that has begun finish, then takes the workspace from its users.
+func (l *sessionLock) waitForUses() error {
+	key := l.session.Key
+	if err := l.letUsesFinish(); err != nil {
+		return err
 	}
 	busy := false
 	err := l.commit(func(c *change) error {
@@ -181,7 +189,7 @@ func (l *sessionLock) pauseAtProvider(prov *provider) (sandbox.Remote, error) {
 	}
 	if !prov.caps.ReadsWhilePaused {
 		// A pause loses nothing, so it goes on without an archive. History says so.
-		if _, err := l.archiveBound("before it was paused"); interrupted(err) || !l.session.IsBound() {
+		if _, err := l.archive(l.session.Binding(), "before it was paused", false); interrupted(err) || !l.session.IsBound() {
 			return remote, err
 		}
 	}

@@ -49,7 +49,7 @@ func (c *change) takeOver(old fleet.Removal) {
 
 // beginDelete commits to deleting a sandbox, which cannot be cancelled. Its
 // session is unbound at once, however long the provider takes to delete.
-func (c *change) beginDelete(row fleet.Sandbox, archive fleet.ArchiveID) {
+func (c *change) beginDelete(row fleet.Sandbox, archive fleet.CheckpointID) {
 	row.Removal.Phase, row.Removal.Archive = fleet.PhaseDeleting, archive
 	row.Problem = fleet.Problem{RetryAt: c.now.Add(deleteGrace)}
 	c.updateItem(row.Removal.Cause, func(item *fleet.PlanItem) { item.Archive = archive })

@@ -46,7 +46,7 @@ func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) err
 }
 
 func (r *removals) archive(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, ref sandbox.Ref) error {
-	var archive fleet.Archive
+	var archive save
 	// step commits fn only while the removal is still the one that this archive
 	// began under. One that was cancelled and begun again may have missed writes.
 	step := func(fn func(*change, fleet.Sandbox)) error {
@@ -75,14 +75,15 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, key fleet.Ses
 	}
 	var asleep bool
 	err := step(func(c *change, row fleet.Sandbox) {
-		archive, asleep = c.newArchive(row, removalNote(row, c.session)), row.State.Asleep()
+		archive, asleep = c.beginSave(row, fleet.CauseArchive, removalNote(row, c.session)), row.State.Asleep()
 		row.Removal.Archive = archive.ID
 		c.put(row)
 	})
 	if err != nil || archive.ID == "" {
 		return err
 	}
-	contents, failure := r.saves.export(ctx, archive)
+	archive.lastCopy = true
+	failure := r.saves.write(ctx, &archive)
 	if failure != nil && asleep {
 		r.pauseAgain(ctx, key, ref)
 	}
@@ -92,8 +93,9 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, key fleet.Ses
 			c.recordLoss(row, sandbox.StateGone)
 		case failure != nil:
 			c.failArchive(row, failure)
+		case !c.recordSave(archive) && !c.session.Purged:
+			c.failArchive(row, errPurgedMeanwhile)
 		default:
-			c.recordArchive(archive, contents)
 			c.beginDelete(row, archive.ID)
 		}
 	})

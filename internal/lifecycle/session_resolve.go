@@ -147,7 +147,7 @@ func (s *Sessions) cancelIdleReap(ctx context.Context, session fleet.Session, ca
 }
 
 func (l *sessionLock) ensure() (fleet.Outcome, error) {
-	if err := l.finishRestore(); err != nil {
+	if err := l.finishChange(); err != nil {
 		return "", err
 	}
 	if l.session.IsBound() {

@@ -12,10 +12,10 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Restore gives the session a new sandbox filled from one of its archives. The
+// Restore gives the session a new sandbox filled from one of its checkpoints. The
 // current workspace is archived first, and stays bound until the new one is
 // whole, so a restore that fails changes nothing.
-func (s *Sessions) Restore(ctx context.Context, key fleet.SessionKey, id fleet.ArchiveID, cause fleet.Cause) (fleet.Resolution, error) {
+func (s *Sessions) Restore(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Resolution, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Resolution{}, err
 	}
@@ -34,7 +34,7 @@ func (s *Sessions) Restore(ctx context.Context, key fleet.SessionKey, id fleet.A
 }
 
 // restore asks allow, inside the transaction that commits the intent.
-func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, id fleet.ArchiveID, cause fleet.Cause, allow func(*change) error) (fleet.Resolution, error) {
+func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause, allow func(*change) error) (fleet.Resolution, error) {
 	var res fleet.Resolution
 	began := false
 	err := s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
@@ -42,7 +42,7 @@ func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, id fleet.A
 			return errCreateCancelled
 		}
 		if !began {
-			if err := l.finishRestore(); err != nil {
+			if err := l.finishChange(); err != nil {
 				return err
 			}
 			if err := l.beginRestore(id, allow); err != nil {
@@ -60,9 +60,9 @@ func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, id fleet.A
 	return res, err
 }
 
-func (l *sessionLock) beginRestore(id fleet.ArchiveID, allow func(*change) error) error {
+func (l *sessionLock) beginRestore(id fleet.CheckpointID, allow func(*change) error) error {
 	return l.commit(func(c *change) error {
-		archive, err := c.tx.Archive(id)
+		archive, err := c.tx.Checkpoint(id)
 		if archive, err = readyIn(c.session.Key, id, archive, err); err != nil {
 			return err
 		}
@@ -73,23 +73,25 @@ func (l *sessionLock) beginRestore(id fleet.ArchiveID, allow func(*change) error
 		c.beginTransition(fleet.Restoring)
 		c.session.Restoring = id
 		c.session.Epoch++
-		c.emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the archive of " + stamp(archive.Created)})
+		c.emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the checkpoint of " + stamp(archive.Created)})
 		return nil
 	})
 }
 
-// finishRestore completes a restore that a crash cut short. If that fails
-// cleanly the session is as it was, and the caller goes on.
-func (l *sessionLock) finishRestore() error {
-	if l.session.Doing != fleet.Restoring {
-		return nil
-	}
+// finishChange completes a restore or a rewind that a crash cut short. If that fails
+// for good, history says so, and the caller goes on.
+func (l *sessionLock) finishChange() (err error) {
 	defer func(own fleet.Cause) { l.cause = own }(l.cause)
-	l.cause = l.session.Cause
-	if err := l.runRestore(); l.session.Doing == fleet.Restoring {
-		return err
+	doing := l.session.Doing
+	switch doing {
+	case fleet.Restoring:
+		l.cause = l.session.Cause
+		err = l.runRestore()
+	case fleet.Rewinding:
+		l.cause = l.session.Rewind.Cause
+		err = l.resumeRewind()
 	}
-	return nil
+	return unless(l.session.Doing != doing, err)
 }
 
 func (l *sessionLock) runRestore() error {
@@ -106,8 +108,8 @@ func (l *sessionLock) runRestore() error {
 	}), err)
 }
 
-func (l *sessionLock) replaceFromArchive(id fleet.ArchiveID) error {
-	archive, err := l.sessions.saves.readyArchive(l.ctx, l.session.Key, id)
+func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
+	archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, id)
 	if err != nil {
 		return err
 	}
@@ -115,9 +117,9 @@ func (l *sessionLock) replaceFromArchive(id fleet.ArchiveID) error {
 	if err != nil {
 		return err
 	}
-	var current fleet.ArchiveID
+	var current fleet.CheckpointID
 	if l.session.IsBound() {
-		if current, err = l.archiveBound("before a restore"); err != nil {
+		if current, err = l.archive(l.session.Binding(), "before a restore", true); err != nil {
 			return err
 		}
 	}
@@ -133,9 +135,9 @@ func (l *sessionLock) replaceFromArchive(id fleet.ArchiveID) error {
 	return err
 }
 
-// restoreLost fills a lost session's new sandbox. A damaged archive must not lock
-// the session out for good, so the next try starts empty, and says so.
-func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Archive) error {
+// restoreLost fills a lost session's new sandbox. A damaged checkpoint must not lock
+// the session out for good, so the next try takes the one before, or starts empty.
+func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Checkpoint) error {
 	err := l.fill(fresh, archive, "")
 	if err == nil || interrupted(err) {
 		return err
@@ -143,7 +145,7 @@ func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Archive) error 
 	damaged := errs.CodeOf(err) == errs.CodeArchiveDamaged
 	commitErr := l.commit(func(c *change) error {
 		if damaged {
-			c.session.RestoreFrom = ""
+			c.session.RestoreFrom = c.fallbackFor(archive)
 		}
 		c.emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: archive.ID, Detail: err.Error()})
 		return nil
@@ -154,9 +156,20 @@ func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Archive) error 
 	return cmp.Or(commitErr, err)
 }
 
+// fallbackFor returns the checkpoint before a damaged one, from the same sandbox.
+func (c *change) fallbackFor(damaged fleet.Checkpoint) fleet.CheckpointID {
+	all := c.checkpoints()
+	for _, older := range all[slices.IndexFunc(all, hasID(damaged.ID))+1:] {
+		if older.Ready && older.Own() && older.Sandbox == damaged.Sandbox && older.ID != damaged.ID {
+			return older.ID
+		}
+	}
+	return ""
+}
+
 // fill unpacks an archive into a new sandbox, and only then binds it. A sandbox
 // that is bound meanwhile, whose files are in the archive saved, is deleted.
-func (l *sessionLock) fill(fresh candidate, archive fleet.Archive, saved fleet.ArchiveID) error {
+func (l *sessionLock) fill(fresh candidate, archive fleet.Checkpoint, saved fleet.CheckpointID) error {
 	err := l.commit(func(c *change) error {
 		row, err := c.claim(fresh)
 		if err != nil {
@@ -211,11 +224,11 @@ func (l *sessionLock) fill(fresh candidate, archive fleet.Archive, saved fleet.A
 	return err
 }
 
-func (l *sessionLock) unpack(fresh candidate, archive fleet.Archive) error {
+func (l *sessionLock) unpack(fresh candidate, archive fleet.Checkpoint) error {
 	ctx, cancel := context.WithTimeout(l.ctx, transferTimeout)
 	defer cancel()
 	l.sessions.keepRunning(ctx, fresh.provider, fresh.remote.ID, transferTimeout)
-	err := fresh.provider.Provider.Workspace(fresh.remote.ID).Import(ctx, l.sessions.archiver.Tree(ctx, archive))
+	err := l.sessions.saves.importFiles(ctx, fresh.provider, fresh.remote.ID, archive, nil)
 	if errs.CodeOf(err) == errs.CodeInternal {
 		return unavailable("unpack the archive", err)
 	}

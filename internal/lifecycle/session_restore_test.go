@@ -15,7 +15,7 @@ import (
 )
 
 // archived returns a running session whose archive has notes.txt as "s", and whose sandbox has it as "changed".
-func (f *fixture) archived() (fleet.SessionKey, sandbox.ID, fleet.ArchiveID) {
+func (f *fixture) archived() (fleet.SessionKey, sandbox.ID, fleet.CheckpointID) {
 	f.unreadableWhilePaused()
 	key, id := f.working("acme", "s")
 	f.pause(key)
@@ -24,7 +24,7 @@ func (f *fixture) archived() (fleet.SessionKey, sandbox.ID, fleet.ArchiveID) {
 	return key, id, f.archives(key)[0].ID
 }
 
-func (f *fixture) restore(key fleet.SessionKey, id fleet.ArchiveID) error {
+func (f *fixture) restore(key fleet.SessionKey, id fleet.CheckpointID) error {
 	_, err := f.core.Sessions.Restore(f.Context(), key, id, byAdmin)
 	f.pass(time.Second)
 	return err
@@ -96,7 +96,7 @@ func TestComebackThatFailsIsTriedAgainRatherThanLeftEmpty(t *testing.T) {
 func TestDamagedArchiveDoesNotLockItsSessionOut(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		key, id, _ := f.archived()
-		f.ok(os.WriteFile(f.storedArchives()[0], []byte("not a zip"), 0o600))
+		f.ok(os.WriteFile(f.stored(".pack")[0], []byte("not a pack"), 0o600))
 		f.vanish(id)
 		f.resolve(key, fleet.Replaced)
 		f.event(key, fleet.EventRestoreFailed)

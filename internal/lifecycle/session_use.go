@@ -158,6 +158,9 @@ func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in
 	case row.Removal.Loss == fleet.LossReclaimed:
 		return errs.Errorf(errs.CodeSandboxReclaimed, "the sandbox of session %s was reclaimed by an admin, which stopped this call", key.ID).
 			WithRemedy("Do not simply repeat it: the session's next sandbox starts empty, unless the reclaim is undone.")
+	case session.Doing == fleet.Rewinding:
+		return errs.Errorf(errs.CodeSandboxReplaced, "the files of session %s are being rewound, which stopped this call", key.ID).
+			WithRemedy("Check its files before you repeat the call.")
 	case !in.IsZero() && (session.Binding() != in || session.Doing == fleet.Restoring):
 		return errs.Errorf(errs.CodeSandboxReplaced, "session %s lost its sandbox, or is getting another, which stopped this call", key.ID).
 			WithRemedy("Resolve the session, and check the outcome and its files before you repeat the call.")

@@ -132,6 +132,7 @@ type Features struct {
 	Notifier Notifier
 	Sizer    Sizer
 	Hosts    Hosts
+	Syncers  Syncers
 }
 
 // Lister is a provider that keeps labels and can list by them. Without it there

@@ -1,129 +1,187 @@
 package simulation
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"fmt"
 	"io"
+	"maps"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/archive"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// shelf holds the bytes of archives, for all replicas.
+// shelf is the storage under every replica's real store of checkpoints.
 type shelf struct {
-	mu    sync.Mutex
-	saved map[fleet.ArchiveID][]providertest.Item
-	mark  fleet.Mark
-	// full refuses new archives. The mark still fits, as it does in the disk's reserve.
+	mu      sync.Mutex
+	objects map[string][]byte
+	// read is what each save was given of its workspace.
+	read map[fleet.CheckpointID]map[workspace.Path]string
+	// removals counts the objects that have been deleted.
+	removals int
+	// full refuses new checkpoints. The mark still fits, as it does in the disk's reserve.
 	full bool
 }
 
-func (s *shelf) get(id fleet.ArchiveID) ([]providertest.Item, bool) {
+func (s *shelf) filesOf(id fleet.CheckpointID) map[workspace.Path]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	items, ok := s.saved[id]
-	return items, ok
+	return s.read[id]
 }
 
-func (s *shelf) holds(id fleet.ArchiveID, path workspace.Path) bool {
-	items, _ := s.get(id)
-	return slices.ContainsFunc(items, func(item providertest.Item) bool { return item.Path == path && item.Content == contentOf(path) })
+func (s *shelf) holds(id fleet.CheckpointID, path workspace.Path) bool {
+	return s.filesOf(id)[path] == contentOf(path)
 }
 
-// archiver is one replica's way to the shelf, on which any step may fail.
-type archiver struct {
+// names returns the objects whose names end in suffix.
+func (s *shelf) names(suffix string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.objects)), func(name string) bool { return !strings.HasSuffix(name, suffix) })
+}
+
+// storage is one replica's way to the shelf, on which any step may fail. With no
+// replica it is the checker's, and never waits or fails.
+type storage struct {
 	*shelf
 	r *replica
 }
 
-func (a archiver) Save(ctx context.Context, id fleet.ArchiveID, tree workspace.Tree) (fleet.Contents, error) {
-	items, err := providertest.Collect(tree)
-	if err != nil {
-		return fleet.Contents{}, fmt.Errorf("read the workspace: %w", err)
+func (s storage) pass(what string, risk float64) error {
+	if s.r == nil {
+		return nil
 	}
-	a.r.w.exports.Add(1)
-	if err := a.r.pass("save an archive", 1); err != nil {
-		return fleet.Contents{}, err
+	if err := s.r.pass(what, risk); err != nil {
+		return errs.Errorf(errs.CodeProviderUnavailable, "archive storage failed: %w", err)
+	}
+	return nil
+}
+
+func (s storage) Put(ctx context.Context, name string, write func(io.Writer) error) error {
+	var data bytes.Buffer
+	if err := cmp.Or(write(&data), s.pass("put "+path.Base(name), 0.4)); err != nil {
+		return err
 	}
 	// An upload can outlive its lease and its caller, but not its deadline.
-	if deadline, _ := ctx.Deadline(); time.Now().After(deadline) {
-		return fleet.Contents{}, context.DeadlineExceeded
+	if deadline, ok := ctx.Deadline(); ok && time.Now().After(deadline) {
+		return context.DeadlineExceeded
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.full {
-		return fleet.Contents{}, errs.Errorf(errs.CodeDiskFull, "the storage that holds archives is full")
+	s.mu.Lock()
+	full := s.full && !strings.HasPrefix(name, "mark-")
+	if !full {
+		s.objects[name] = data.Bytes()
 	}
-	a.saved[id] = items
-	return contentsOf(items), nil
+	s.mu.Unlock()
+	if full {
+		return errs.Errorf(errs.CodeDiskFull, "the storage that holds archives is full")
+	}
+	return s.pass("reply to put "+path.Base(name), 0.1)
 }
 
-func contentsOf(items []providertest.Item) fleet.Contents {
-	return fleet.Contents{Files: int64(len(items)), SHA256: "simulated"}
-}
-
-func (a archiver) Inspect(_ context.Context, id fleet.ArchiveID) (fleet.Contents, error) {
-	if err := a.r.pass("inspect an archive", 1); err != nil {
-		return fleet.Contents{}, err
+func (s storage) Get(_ context.Context, name string, offset int64) (io.ReadCloser, error) {
+	if err := s.pass("get "+path.Base(name), 0.1); err != nil {
+		return nil, err
 	}
-	items, ok := a.get(id)
-	if !ok {
-		return fleet.Contents{}, errs.Errorf(errs.CodeArchiveDamaged, "archive %s has no bytes", id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	data, found := s.objects[name]
+	if !found {
+		return nil, errs.Errorf(errs.CodeArchiveDamaged, "%s is missing", name).WithCause(archive.ErrMissing)
 	}
-	return contentsOf(items), nil
+	return io.NopCloser(bytes.NewReader(data[offset:])), nil
 }
 
-func (a archiver) ReadMark(context.Context, fleet.Deployment) (fleet.Mark, error) {
-	err := a.r.pass("read the mark", 0.3)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.mark, err
-}
+// ownCleanup marks the context of a save, which may take back what it has written itself.
+type ownCleanup struct{}
 
-func (a archiver) WriteMark(_ context.Context, _ fleet.Deployment, mark fleet.Mark) error {
-	if err := a.r.pass("write the mark", 0.3); err != nil {
-		return err
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.mark = mark
-	return nil
-}
-
-// Files is not needed: no move opens a file in an archive.
-func (a archiver) Files(fleet.Archive) workspace.Files { return nil }
-
-func (a archiver) Tree(_ context.Context, archive fleet.Archive) workspace.Tree {
-	return func(visit func(workspace.Entry, io.Reader) error) error {
-		items, ok := a.get(archive.ID)
-		if !ok {
-			return errs.Errorf(errs.CodeArchiveDamaged, "archive %s has no bytes", archive.ID)
+func (s storage) Remove(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if s.r.w.restored && !s.r.dead.Load() && ctx.Value(ownCleanup{}) == nil {
+			s.r.w.violate("%s was deleted by a database that had gone back in time", name)
 		}
-		// A restore can be cut with some of its files in place.
-		return providertest.TreeOf(items...)(func(entry workspace.Entry, content io.Reader) error {
-			if err := a.r.pass("unpack a file", 0.3); err != nil {
-				return err
-			}
-			return visit(entry, content)
-		})
+		if err := s.pass("remove "+path.Base(name), 0.4); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		delete(s.objects, name)
+		s.removals++
+		s.mu.Unlock()
+		s.r.w.touched(fleet.SessionKey{})
 	}
+	return nil
 }
 
-func (a archiver) Delete(_ context.Context, id fleet.ArchiveID) error {
-	if a.r.w.restored && !a.r.dead.Load() {
-		a.r.w.violate("archive %s was deleted by a database that had gone back in time", id)
-	}
-	if err := a.r.pass("delete an archive", 1); err != nil {
+func (s storage) List(_ context.Context, dir string, deep bool, visit func(archive.Object) error) error {
+	if err := s.pass("list "+path.Base(dir), 0.1); err != nil {
 		return err
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.saved, id)
-	a.r.w.touched(fleet.SessionKey{})
+	var found []archive.Object
+	s.mu.Lock()
+	for _, name := range slices.Sorted(maps.Keys(s.objects)) {
+		if rest, inside := strings.CutPrefix(name, dir+"/"); inside && deep {
+			found = append(found, archive.Object{Name: rest, Size: int64(len(s.objects[name]))})
+		}
+	}
+	s.mu.Unlock()
+	for _, object := range found {
+		if err := visit(object); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// archiver notes what each save reads, for the invariants to compare with.
+type archiver struct {
+	fleet.Archiver
+	r *replica
+}
+
+func (w *world) newArchiver(r *replica) archiver {
+	real, err := archive.New(archive.Options{Storage: storage{w.archives, r}})
+	w.must(err)
+	return archiver{real, r}
+}
+
+func (a archiver) Session(deployment fleet.Deployment, key fleet.SessionKey) fleet.SessionArchiver {
+	return sessionArchiver{a.Archiver.Session(deployment, key), a.r}
+}
+
+type sessionArchiver struct {
+	fleet.SessionArchiver
+	r *replica
+}
+
+func (a sessionArchiver) Save(ctx context.Context, req fleet.SaveRequest) (fleet.Contents, error) {
+	w, whole := a.r.w, req.Source.Whole
+	req.Source.Whole = func(visit func(workspace.Entry, io.Reader) error) error {
+		items, err := providertest.Collect(whole)
+		if err != nil {
+			return err
+		}
+		if req.Checkpoint.IsArchive() {
+			w.exports.Add(1)
+		}
+		w.archives.mu.Lock()
+		w.archives.read[req.Checkpoint.ID] = filesAmong(items)
+		w.archives.mu.Unlock()
+		return providertest.TreeOf(items...)(visit)
+	}
+	return a.SessionArchiver.Save(context.WithValue(ctx, ownCleanup{}, true), req)
+}
+
+func filesAmong(items []providertest.Item) map[workspace.Path]string {
+	files := map[workspace.Path]string{}
+	for _, item := range items {
+		files[item.Path] = item.Content
+	}
+	return files
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -61,8 +62,13 @@ func (w *world) checkNoLeak(sessions int) {
 	if len(ours) != sessions || rows != sessions {
 		w.violate("%d live sessions have %d rows and these sandboxes: %v", sessions, rows, ours)
 	}
-	if len(w.archives.saved) != archives {
-		w.violate("%d archives are stored, of which %d are on record", len(w.archives.saved), archives)
+	if stored := w.archives.names(".checkpoint"); len(stored) != archives {
+		w.violate("%d checkpoints are on record, and these are stored: %v", archives, stored)
+	}
+	for _, name := range w.archives.names(".pack") {
+		if parts := strings.Split(name, "/"); len(w.records[fleet.SessionKey{Tenant: fleet.Tenant(parts[2]), ID: fleet.SessionID(parts[3])}].archives) == 0 {
+			w.violate("%s is left of a session that has no checkpoint", name)
+		}
 	}
 	if left := len(w.memory.Sandboxes()) - len(ours); left != len(w.foreign) {
 		w.violate("%d foreign sandboxes are left of %d", left, len(w.foreign))
@@ -70,7 +76,7 @@ func (w *world) checkNoLeak(sessions int) {
 	ctx := w.t.Context()
 	expectNone(w, w.db.UnfinishedSessions(ctx))
 	expectNone(w, w.db.UnfinishedSandboxes(ctx))
-	expectNone(w, w.db.UnreadyArchives(ctx))
+	expectNone(w, w.db.UnfinishedCheckpoints(ctx))
 	expectNone(w, w.db.UnfinishedPlans(ctx))
 	w.check()
 }

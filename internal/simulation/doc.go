@@ -1,4 +1,4 @@
-// Package simulation tests the lifecycle core and the SQLite store together,
+// Package simulation tests the lifecycle core, the SQLite database and the store of checkpoints together,
 // through seeded random histories of work, faults and crashes.
 //
 // Every call that the core makes to the outside waits for a scheduler, which

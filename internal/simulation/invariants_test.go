@@ -21,7 +21,10 @@ const (
 // ledger is what the invariants are checked against.
 type ledger struct {
 	acknowledged []write
-	foreign      map[sandbox.ID]bool
+	taken        []taken
+	// restoredAt holds how many objects had been deleted when each checkpoint was last restored.
+	restoredAt map[fleet.CheckpointID]int
+	foreign    map[sandbox.ID]bool
 	// forfeited sandboxes took their files with them through no fault of the core.
 	forfeited map[sandbox.ID]bool
 	// meddled sandboxes were killed or deleted at the provider.
@@ -68,15 +71,15 @@ type write struct {
 type record struct {
 	session  fleet.Session
 	rows     []fleet.Sandbox
-	archives []fleet.Archive
+	archives []fleet.Checkpoint
 }
 
 func newLedger() ledger {
 	return ledger{
 		foreign: map[sandbox.ID]bool{}, forfeited: map[sandbox.ID]bool{}, meddled: map[sandbox.ID]bool{},
 		purged: map[fleet.SessionKey]bool{}, stale: map[fleet.SessionKey]bool{},
-		rolledBack: map[sandbox.ID]int64{},
-		records:    map[fleet.SessionKey]record{}, stories: map[fleet.SessionKey]*story{},
+		rolledBack: map[sandbox.ID]int64{}, restoredAt: map[fleet.CheckpointID]int{},
+		records: map[fleet.SessionKey]record{}, stories: map[fleet.SessionKey]*story{},
 	}
 }
 
@@ -129,9 +132,11 @@ func (w *world) check() {
 				w.checkBinding(w.records[key])
 				w.checkStory(key)
 			}
+			w.checkRestores(w.records[key].archives)
 		}
 		clear(w.stale)
 		w.checkWrites()
+		w.checkTaken()
 	}
 	w.failIfViolated()
 }
@@ -143,7 +148,7 @@ func (w *world) read(key fleet.SessionKey) {
 		sessionErr = nil
 	}
 	rows, rowsErr := w.db.SandboxesOf(ctx, key)
-	archives, archivesErr := w.db.ArchivesOf(ctx, key)
+	archives, archivesErr := w.db.CheckpointsOf(ctx, key)
 	w.must(errors.Join(sessionErr, rowsErr, archivesErr))
 	w.records[key] = record{session, rows, archives}
 }
@@ -194,7 +199,7 @@ func (w *world) checkWrites() {
 	}
 	for _, wr := range w.acknowledged {
 		r, story := w.records[wr.key], w.story(wr.key)
-		archived := slices.ContainsFunc(r.archives, func(a fleet.Archive) bool { return w.archives.holds(a.ID, wr.path) })
+		archived := slices.ContainsFunc(r.archives, func(a fleet.Checkpoint) bool { return w.archives.holds(a.ID, wr.path) })
 		if !holds(wr.sandbox, wr.path) && !archived && !w.forfeited[wr.sandbox] && !w.purged[wr.key] {
 			w.violate("%s, acknowledged in %s of %s, is in no sandbox and no archive", wr.path, wr.sandbox, wr.key)
 		}

@@ -42,6 +42,11 @@ var moves = []move{
 	{"wake", 1, (*world).wake},
 	{"end", 2, (*world).end},
 	{"restore", 3, (*world).restore},
+	{"work and rest", 8, (*world).workAndRest},
+	{"checkpoint", 5, (*world).takeCheckpoint},
+	{"rewind", 6, (*world).rewind},
+	{"fork", 2, (*world).fork},
+	{"purge", 1, (*world).purge},
 	{"hold", 2, (*world).hold},
 	{"lift the hold", 1, onSession((*lifecycle.Sessions).LiftHold)},
 	{"preview", 7, (*world).preview},
@@ -174,7 +179,7 @@ func (w *world) wake(r *replica, key fleet.SessionKey) {
 func (w *world) end(r *replica, key fleet.SessionKey) {
 	purge, next := w.rng.IntN(4) == 0, w.newKey()
 	w.live[slices.Index(w.live, key)] = next
-	w.purged[key] = purge
+	w.purged[key] = w.purged[key] || purge
 	w.begin(r, func(ctx context.Context, core *lifecycle.Engine) error { return putSession(ctx, core, next) })
 	w.begin(r, func(ctx context.Context, core *lifecycle.Engine) error {
 		_, err := core.Sessions.End(ctx, key, purge, admin)

@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"slices"
-	"testing/synctest"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -16,9 +15,7 @@ import (
 // its files have been read for an archive, which the store then refuses.
 func (w *world) returnDuringReap(r *replica, key fleet.SessionKey) {
 	onSession((*lifecycle.Sessions).Pause)(w, r, key)
-	synctest.Wait()
-	for steps := 0; steps < 100 && w.step(); steps++ {
-	}
+	w.rush()
 	time.Sleep(w.policy.ReapAfter + time.Minute)
 	before := w.exports.Load()
 	w.archives.full = true

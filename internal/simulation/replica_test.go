@@ -39,7 +39,7 @@ func (w *world) newReplica(name string, onlyLooks bool) *replica {
 		return r.pass(fmt.Sprintf("reply to %s %s", c.Op, c.ID), 1)
 	})
 	core, err := lifecycle.New(lifecycle.Options{
-		Deployment: deployment, Store: store{w.db, r}, Archiver: archiver{w.archives, r}, Policy: w.policy, Settle: settle,
+		Deployment: deployment, Store: store{w.db, r}, Archiver: w.newArchiver(r), Policy: w.policy, Settle: settle,
 		Providers: []sandbox.NamedProvider{{Name: providerName, Provider: r.provider.Provider}},
 	})
 	w.must(err)

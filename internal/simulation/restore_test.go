@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing/synctest"
 	"time"
 
@@ -54,6 +55,15 @@ func (w *world) goBackInTime() {
 	})
 	w.upkeep()
 	expectNone(w, w.db.UnfinishedPlans(ctx))
+	// Whatever either database deleted, each checkpoint that the store still has is whole.
+	for stored, err := range w.checker.Sessions(ctx, deployment, "") {
+		found, _, readErr := w.checker.Session(deployment, stored.Key).Read(ctx, stored.Checkpoints)
+		rows, rowsErr := w.db.AllCheckpointsOf(ctx, stored.Key)
+		w.must(errors.Join(err, readErr, rowsErr))
+		w.checkRestores(slices.DeleteFunc(found, func(c fleet.Checkpoint) bool {
+			return slices.ContainsFunc(rows, func(row fleet.Checkpoint) bool { return row.ID == c.ID && row.Dropped })
+		}))
+	}
 	synctest.Wait()
 	w.failIfViolated()
 	page, err := w.db.Events(ctx, fleet.AllTenants(), db.EventQuery{Types: []fleet.EventType{fleet.EventReviewOpened}})

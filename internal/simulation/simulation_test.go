@@ -45,6 +45,8 @@ var hardPaths = []fleet.EventType{
 	fleet.EventSandboxRecovered, fleet.EventSandboxReplaced, fleet.EventSandboxRestored, fleet.EventSandboxVanished,
 	fleet.EventSandboxCreateFailed, fleet.EventSandboxDeleteFailed, fleet.EventArchiveFailed, fleet.EventRestoreFailed,
 	fleet.EventPlanItemSkipped, fleet.EventPlanCancelled, fleet.EventSandboxRolledBack, fleet.EventReviewOpened,
+	fleet.EventCheckpointSaved, fleet.EventCheckpointFailed, fleet.EventCheckpointsThinned, fleet.EventCheckpointsDeleted,
+	fleet.EventRewound, fleet.EventRewindFailed, fleet.EventSessionForked,
 }
 
 func TestSeedRepeatsItsHistory(t *testing.T) {

@@ -125,9 +125,9 @@ func (t tx) PutSandbox(row fleet.Sandbox) error {
 	return t.Tx.PutSandbox(row)
 }
 
-func (t tx) PutArchive(archive fleet.Archive) error {
+func (t tx) PutCheckpoint(archive fleet.Checkpoint) error {
 	t.r.w.touched(archive.Session)
-	return t.Tx.PutArchive(archive)
+	return t.Tx.PutCheckpoint(archive)
 }
 
 func (t tx) Append(event fleet.Event) error {

@@ -16,7 +16,7 @@ type story struct {
 	// given are the sandboxes that it was said to get, and taken those said to go.
 	given, taken map[sandbox.ID]bool
 	gone, asleep map[sandbox.ID]bool
-	archives     map[fleet.ArchiveID]bool
+	archives     map[fleet.CheckpointID]bool
 	written      map[workspace.Path]int64
 	// upset is the latest event that may take files from the workspace, and told
 	// the latest that announces another workspace.
@@ -28,7 +28,7 @@ func (w *world) story(key fleet.SessionKey) *story {
 		set := func() map[sandbox.ID]bool { return map[sandbox.ID]bool{} }
 		w.stories[key] = &story{
 			given: set(), taken: set(), gone: set(), asleep: set(),
-			archives: map[fleet.ArchiveID]bool{}, written: map[workspace.Path]int64{},
+			archives: map[fleet.CheckpointID]bool{}, written: map[workspace.Path]int64{},
 		}
 	}
 	return w.stories[key]
@@ -88,8 +88,14 @@ func (w *world) follow(s *story, e fleet.Event) {
 		}
 	case fleet.EventArchiveSaved:
 		s.archives[e.Archive] = true
-	case fleet.EventArchiveDeleted:
+	case fleet.EventArchiveDeleted, fleet.EventCheckpointsDeleted:
 		delete(s.archives, e.Archive)
+		w.purged[e.Session] = true
+	case fleet.EventRewinding:
+		s.upset, s.told = e.Seq, e.Seq
+	case fleet.EventRewound:
+		s.upset, s.told = e.Seq, e.Seq
+		w.checkRewound(e)
 	case fleet.EventFileWritten:
 		s.written[e.Path] = e.Seq
 	}
@@ -116,11 +122,11 @@ func (w *world) checkStory(key fleet.SessionKey) {
 	for _, row := range r.rows {
 		expect(!s.gone[row.Ref.ID], "whether "+string(row.Ref.ID)+" was deleted")
 	}
-	var ready []fleet.ArchiveID
+	var ready []fleet.CheckpointID
 	for _, archive := range r.archives {
-		_, stored := w.archives.get(archive.ID)
-		expect(stored, "whether an archive has bytes")
-		ready = append(ready, archive.ID)
+		if archive.IsArchive() {
+			ready = append(ready, archive.ID)
+		}
 	}
 	expect(slices.Equal(slices.Sorted(slices.Values(ready)), slices.Sorted(maps.Keys(s.archives))), "which archives it has")
 }

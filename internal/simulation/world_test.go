@@ -17,6 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 const (
@@ -41,8 +42,10 @@ type world struct {
 	// lists distorts the provider's listings, alike for every replica.
 	lists    *providertest.Faulty
 	archives *shelf
-	workers  [2]*replica
-	looker   *replica
+	// checker reads the store with no scheduler in between.
+	checker fleet.Archiver
+	workers [2]*replica
+	looker  *replica
 
 	// live are the sessions that moves pick from, of all that there have been.
 	live, all  []fleet.SessionKey
@@ -64,7 +67,7 @@ func newWorld(t *testing.T, seed uint64, seen map[fleet.EventType]int) *world {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	w := &world{
 		t: t, rng: rng, seen: seen, file: dbtest.SQLiteFile(t), memory: providertest.NewMemory(), ledger: newLedger(),
-		archives: &shelf{saved: map[fleet.ArchiveID][]providertest.Item{}},
+		archives: &shelf{objects: map[string][]byte{}, read: map[fleet.CheckpointID]map[workspace.Path]string{}},
 		sched:    &scheduler{rng: rng, focus: pick(rng, []float64{0, 0.6, 0.9}), faultRate: pick(rng, []float64{0.01, 0.04, 0.12})},
 		policy: fleet.Policy{
 			ScanEvery: time.Minute,
@@ -73,6 +76,8 @@ func newWorld(t *testing.T, seed uint64, seen map[fleet.EventType]int) *world {
 		},
 	}
 	w.db = dbtest.Open(t, db.Options{Database: w.file, NoSync: true})
+	w.policy.CheckpointAfter, w.policy.CheckpointBudget, w.policy.KeepArchives = 5*time.Second, 1, pick(rng, []time.Duration{0, 0, time.Hour})
+	w.checker = w.newArchiver(nil).Archiver
 	w.memory.Caps.ReadsWhilePaused = rng.IntN(2) == 0
 	w.lists = providertest.NewFaulty(w.memory)
 	w.workers = [2]*replica{w.newReplica("a", false), w.newReplica("b", false)}

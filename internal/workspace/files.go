@@ -47,6 +47,10 @@ type Entry struct {
 	// Problem says why the entry cannot be opened or saved, such as a name that
 	// the provider cannot carry.
 	Problem string
+	// Stamp is set by a [Scanner] and by a checkpoint.
+	Stamp Stamp
+	// Sparse marks a file in a checkpoint that is largely zeros.
+	Sparse bool
 }
 
 // Files is a read-only view of a workspace, live or archived.

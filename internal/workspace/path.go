@@ -70,3 +70,29 @@ func (p Path) Rel() string {
 	}
 	return strings.TrimPrefix(string(p), string(Root)+"/")
 }
+
+// PathSet is a set of paths.
+type PathSet map[Path]bool
+
+// NewPathSet returns a set of the paths given.
+func NewPathSet(paths ...Path) PathSet {
+	set := make(PathSet, len(paths))
+	for _, p := range paths {
+		set[p] = true
+	}
+	return set
+}
+
+// Covers reports whether p is in the set, or lies under a path that is.
+func (set PathSet) Covers(p Path) bool {
+	for ; len(set) > 0 && !set[p] && len(p) > len(Root); p = p.Parent() {
+	}
+	return set[p]
+}
+
+// AddParents adds the folders that lead to p, but not Root.
+func (set PathSet) AddParents(p Path) {
+	for p = p.Parent(); len(p) > len(Root); p = p.Parent() {
+		set[p] = true
+	}
+}

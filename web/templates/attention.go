@@ -57,7 +57,7 @@ func (v OverviewView) concerns() []concern {
 	if lost := v.Sessions[fleet.SessionLost]; lost > 0 {
 		all = append(all, concern{id: "lost", tone: Bad, path: "/sessions?state=" + string(fleet.SessionLost),
 			title: Plural(lost, "session has lost its sandbox", "sessions have lost their sandbox"),
-			why:   "It vanished at the provider. The next use restores the newest archive, or starts empty if there is none."})
+			why:   "It vanished at the provider. The next use restores the newest checkpoint, or starts empty if there is none."})
 	}
 	all = append(all, v.limitConcerns()...)
 	for _, class := range fleet.Classes() {
@@ -79,7 +79,7 @@ func (v OverviewView) concerns() []concern {
 func (v OverviewView) installationConcerns() (all []concern) {
 	if free := Bytes(v.Disk.Free) + " of " + Bytes(v.Disk.Size) + " is free. "; v.Disk.Full() {
 		all = append(all, concern{id: "disk", tone: Bad, path: "/#largest", title: "The data disk is full",
-			why: free + "Uploads, restores and archives on it are refused. Reclaim a large session with no archive, or purge archives."})
+			why: free + "Uploads, restores and checkpoints on it are refused. Reclaim a large session with no archive, or purge checkpoints."})
 	} else if v.Disk.Low() {
 		all = append(all, concern{id: "disk", tone: Warn, path: "/#largest", title: "The data disk is nearly full",
 			why: free + "Reclaim large sessions while there is still room to archive them, or add space."})

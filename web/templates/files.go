@@ -24,12 +24,12 @@ type Files struct {
 	Session fleet.Session
 	// Archive is what is shown in place of the live files, if anything is. Chosen
 	// is set if the URL names it.
-	Archive  *fleet.Archive
-	Chosen   bool
-	Archives []fleet.Archive
+	Archive     *fleet.Checkpoint
+	Chosen      bool
+	Checkpoints []fleet.Checkpoint
 	// ReadsProlong is set if looking keeps the sandbox alive.
-	ReadsProlong bool
-	CanWake      bool
+	ReadsProlong          bool
+	CanWake, CanBringBack bool
 
 	// Path is what was asked for, and Dir the folder that is listed.
 	Path, Dir workspace.Path
@@ -189,7 +189,14 @@ func whyNotLive(session fleet.Session) string {
 	return "The session has no live sandbox."
 }
 
-func (f *Files) hasOtherArchives() bool { return len(f.Archives) > pick(f.Archive == nil, 0, 1) }
+func (f *Files) hasOtherCheckpoints() bool { return len(f.Checkpoints) > pick(f.Archive == nil, 0, 1) }
+
+// menuLength is how many of the latest checkpoints the menu offers.
+const menuLength = 12
+
+func (f *Files) versionsHref(ctx context.Context) string {
+	return sessionHref(ctx, f.Session.Key, "/versions", "path", string(f.Path))
+}
 
 func lineID(line preview.Line) string {
 	if line.Number == 0 {

@@ -1024,7 +1024,7 @@ func resultsPane(f *Files) templ.Component {
 		}
 		if len(results.Entries) == 0 {
 			templ_7745c5c3_Err = Empty("search", "Nothing found", pick(f.Find == "", "The workspace holds no files.", "Try a part of the name, or a wildcard such as *.xlsx.")+
-				pick(f.hasOtherArchives(), " An archive may hold what is not here.", "")).Render(ctx, templ_7745c5c3_Buffer)
+				pick(f.hasOtherCheckpoints(), " A checkpoint may hold what is not here.", "")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

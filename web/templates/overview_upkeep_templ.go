@@ -160,7 +160,7 @@ func review(held fleet.Held) templ.Component {
 			}
 		}
 		if held.Expiring > 0 {
-			templ_7745c5c3_Err = heldItem("/providers", "Delete "+Plural(held.Expiring, "archive", "archives")+" for good", "They are past keep_archives. Those of a session on hold are kept.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = heldItem("/providers", "Delete "+Plural(held.Expiring, "checkpoint", "checkpoints")+" for good", "They are past keep_archives. Those of a session on hold are kept.").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -325,7 +325,7 @@ func largestSessions(largest fleet.Largest) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		} else {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 24, "<table class=\"table fixed\" aria-label=\"Largest sessions\"><thead><tr><th>Session</th><th class=\"w-s num\">Workspace</th><th class=\"w-s num\">Archives</th></tr></thead> <tbody>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 24, "<table class=\"table fixed\" aria-label=\"Largest sessions\"><thead><tr><th>Session</th><th class=\"w-s num\">Workspace</th><th class=\"w-s num\">Checkpoints</th></tr></thead> <tbody>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

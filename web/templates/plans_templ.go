@@ -29,7 +29,7 @@ var planActions = []struct {
 	fleet.Action
 	about string
 }{
-	{fleet.ActionRecover, "Bind sandboxes back to their sessions. Nothing is deleted."},
+	{fleet.ActionRecover, "Bind sandboxes back to their sessions, and rebuild sessions from their checkpoints. Nothing is deleted."},
 	{fleet.ActionReap, "Delete what is due: orphans and duplicates past their grace, and sandboxes idle past the limit."},
 	{fleet.ActionReclaim, "Delete sandboxes even if they are in use. Their sessions live on, and start empty."},
 }

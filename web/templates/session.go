@@ -21,10 +21,11 @@ type SessionView struct {
 	Host     fleet.ProviderInfo
 	HostDown bool
 	// Sandboxes are all that carry the session's labels, its own included.
-	Sandboxes []fleet.Sandbox
-	Archives  []fleet.Archive
-	History   Listing[fleet.Event]
-	Kind      EventKind
+	Sandboxes   []fleet.Sandbox
+	Checkpoints []fleet.Checkpoint
+	Rules       fleet.Rules
+	History     Listing[fleet.Event]
+	Kind        EventKind
 	// Commands are those of the history, and all that are running.
 	Commands []fleet.CommandRun
 	Usage    fleet.Usage
@@ -63,13 +64,6 @@ func (v SessionView) departure() (fleet.Event, bool) {
 	return fleet.Event{}, false
 }
 
-func (v SessionView) newestArchive() (fleet.Archive, bool) {
-	if i := slices.IndexFunc(v.Archives, fleet.Archive.Own); i >= 0 {
-		return v.Archives[i], true
-	}
-	return fleet.Archive{}, false
-}
-
 var lossHeadlines = map[fleet.Loss]string{
 	fleet.LossVanished:   "Its sandbox vanished at the provider",
 	fleet.LossIdle:       "Its sandbox was reaped for idleness",
@@ -87,7 +81,8 @@ var activityNames = map[fleet.Activity]string{
 	fleet.ActivityExec:    "A command ran",
 	fleet.ActivityResume:  "It was resumed",
 	fleet.ActivityRecover: "Its sandbox was recovered",
-	fleet.ActivityRestore: "An archive was restored",
+	fleet.ActivityRestore: "Its files were restored",
+	fleet.ActivityRewind:  "Its files were rewound",
 	fleet.ActivityScan:    "A scan saw it start",
 }
 
@@ -120,8 +115,8 @@ func (v SessionView) Ticket(now time.Time) string {
 		line("Hold", fmt.Sprintf("until %s, by %s: %s", Exact(v.Hold.Until), v.Hold.By, v.Hold.Reason))
 	}
 	line("Next", v.Next.What+pick(v.Next.At.IsZero(), "", ", at "+Exact(v.Next.At))+pick(v.Next.Rule == "", "", " ("+v.Next.Rule+")"))
-	if archive, ok := v.newestArchive(); ok {
-		line("Newest archive", Exact(archive.Created)+", "+archiveSize(archive))
+	if archive, ok := v.Latest(v.Checkpoints); ok {
+		line("Newest "+checkpointNoun(archive), Exact(archive.Created)+", "+checkpointSize(archive))
 	}
 	line("Link", v.URL)
 	b.WriteString("\nRecent history, newest first:\n")
@@ -130,8 +125,4 @@ func (v SessionView) Ticket(now time.Time) string {
 		fmt.Fprintf(&b, "- %s  %s (%s)\n", Exact(event.Time), flat(event.Sentence()), flat(cause))
 	}
 	return b.String()
-}
-
-func archiveSize(archive fleet.Archive) string {
-	return Plural(archive.Files, "file", "files") + ", " + Bytes(archive.Bytes)
 }

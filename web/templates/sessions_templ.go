@@ -1275,7 +1275,7 @@ func sessionFilesHref(ctx context.Context, key fleet.SessionKey) string {
 	return archiveHref(ctx, key, "")
 }
 
-func archiveHref(ctx context.Context, key fleet.SessionKey, id fleet.ArchiveID) string {
+func archiveHref(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) string {
 	return Href(ctx, SessionPath(key)+string(TabFiles), "archive", string(id))
 }
 

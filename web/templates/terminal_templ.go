@@ -180,7 +180,7 @@ func TerminalsPage(v TerminalsView) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = historyList(v.Opened.Items, v.Runs, nil).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = historyList(SessionView{History: Listing[fleet.Event]{Items: v.Opened.Items}, Commands: v.Runs}).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

@@ -68,6 +68,9 @@ func (h *host) routes() http.Handler {
 	handle("POST /ports/{port}", tunnel)
 	handle("GET /file", statFile)
 	handle("PUT /file", writeFile)
+	handle("GET /tree", walkTree)
+	handle("POST /tree/read", readTree)
+	handle("POST /tree/apply", applyTree)
 	handle("POST /freeze", func(http.ResponseWriter, *http.Request) error { return h.freeze(true) })
 	handle("POST /thaw", func(http.ResponseWriter, *http.Request) error { return h.freeze(false) })
 	return mux

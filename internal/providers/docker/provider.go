@@ -70,7 +70,7 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests.Hosts()}
+	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers()}
 }
 
 // Workspace implements [sandbox.Provider].

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandboard/sandboard/internal/archive"
+	"github.com/sandboard/sandboard/internal/archive/archivetest"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/testenv"
 )
@@ -81,12 +81,12 @@ func BenchmarkArchiveAndRestore(b *testing.B) {
 	for b.Loop() {
 		scratch, restored := b.TempDir(), create(b, p, "restored")
 		baseline := filepath.Join(scratch, "baseline.zip")
-		var archiver *archive.Archiver
-		var saved fleet.Archive
+		var archiver *archivetest.Store
+		var saved fleet.Checkpoint
 		timed("zip", run(zip, "-1", "-qry", baseline, "."))
 		timed("archive", func() { archiver, saved = save(b, w, scratch) })
 		timed("unzip", run(unzip, "-q", baseline, "-d", filepath.Join(scratch, "unzipped")))
-		timed("restore", func() { must(b, restored.Import(ctx, archiver.Tree(ctx, saved))) })
+		timed("restore", func() { must(b, restored.Import(ctx, archiver.Whole(ctx, saved))) })
 
 		if _, again := save(b, restored, filepath.Join(scratch, "again")); saved.Files != int64(files) || again.Bytes != saved.Bytes || saved.Bytes < int64(total) {
 			b.Fatalf("saved %d files of %d bytes, and restored %d bytes", saved.Files, saved.Bytes, again.Bytes)

@@ -17,12 +17,7 @@ const sortedNames = 16 << 10
 
 func (w workspaceDir) Export(ctx context.Context) workspace.Tree {
 	return func(visit func(workspace.Entry, io.Reader) error) error {
-		err := w.attach(ctx, func(root *os.Root) error { return exporter{ctx, visit}.contents(root, workspace.Root) })
-		if err != nil {
-			return err
-		}
-		// Files that vanish are passed over, so a delete could cut the tree unnoticed.
-		return w.attach(ctx, func(*os.Root) error { return nil })
+		return w.attachWhole(ctx, func(root *os.Root) error { return exporter{ctx, visit}.contents(root, workspace.Root) })
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/archive"
+	"github.com/sandboard/sandboard/internal/archive/archivetest"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
@@ -24,13 +25,10 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-func save(t testing.TB, w workspaceDir, dir string) (*archive.Archiver, fleet.Archive) {
+func save(t testing.TB, w workspaceDir, dir string) (*archivetest.Store, fleet.Checkpoint) {
 	t.Helper()
-	archiver, err := archive.New(archive.Options{Dir: dir})
-	must(t, err)
-	contents, err := archiver.Save(t.Context(), "a-1", w.Export(t.Context()))
-	must(t, err)
-	return archiver, fleet.Archive{ID: "a-1", Contents: contents}
+	store := archivetest.Open(t, archive.Options{Dir: dir})
+	return store, store.Take(t, w.Export(t.Context()))
 }
 
 // outside returns a folder beyond any workspace, and a check that it is untouched.
@@ -60,7 +58,7 @@ func TestLinksDoNotReachTheHost(t *testing.T) {
 		}
 	}
 	wantCode(t, w.Remove(ctx, pt.At("folder/a.txt")), errs.CodeInvalid, "outside /workspace")
-	for _, item := range []pt.Item{pt.File("folder/a.txt", "x"), pt.File("file", "x"), pt.Dir("folder").WithMode(0o777), pt.File("../a", "x")} {
+	for _, item := range []pt.Item{pt.File("folder/a.txt", "x"), pt.File("../a", "x")} {
 		if err := w.Import(ctx, pt.TreeOf(item)); err == nil {
 			t.Errorf("%s was unpacked", item.Path)
 		}
@@ -68,6 +66,9 @@ func TestLinksDoNotReachTheHost(t *testing.T) {
 	if _, saved := save(t, w, t.TempDir()); saved.Files != 0 {
 		t.Errorf("the archive followed links to %d files", saved.Files)
 	}
+	// A link is replaced, and what it led to is left alone.
+	must(t, w.Apply(ctx, []workspace.Path{pt.At("folder/a.txt")}, pt.TreeOf(pt.File("file", "x"), pt.Dir("folder").WithMode(0o777))))
+	wantFile(t, w, "file", "x")
 	must(t, p.Delete(ctx, w.id))
 	untouched()
 }
@@ -127,7 +128,7 @@ func TestPipeAndSocketAreListedRefusedAndNoted(t *testing.T) {
 		wantCode(t, errOf(w.Open(ctx, pt.At(name))), errs.CodeInvalid, "not a regular file")
 		wantCode(t, errOf(w.Write(ctx, pt.At(name), strings.NewReader("x"))), errs.CodeInvalid, "not a regular file")
 	}
-	pt.WantTree(t, archiver.Tree(ctx, saved), []pt.Item{pt.File("z.txt", "kept")})
+	pt.WantTree(t, archiver.Whole(ctx, saved), []pt.Item{pt.File("z.txt", "kept")})
 }
 
 // Other providers may flag these names. This one must carry them.
@@ -142,7 +143,7 @@ func TestAnyNameSurvivesAnArchive(t *testing.T) {
 	p := open(t, t.TempDir())
 	archiver, saved := save(t, create(t, p, "a", items...), t.TempDir())
 	restored := create(t, p, "b")
-	must(t, restored.Import(t.Context(), archiver.Tree(t.Context(), saved)))
+	must(t, restored.Import(t.Context(), archiver.Whole(t.Context(), saved)))
 	pt.WantTree(t, restored.Export(t.Context()), items)
 }
 
@@ -163,7 +164,7 @@ func TestLockedFoldersAreArchivedRestoredAndDeleted(t *testing.T) {
 			must(t, os.Chmod(w.dir(), rootMode))
 			must(t, p.Delete(ctx, w.id))
 
-			must(t, restored.Import(ctx, archiver.Tree(ctx, saved)))
+			must(t, restored.Import(ctx, archiver.Whole(ctx, saved)))
 			pt.WantTree(t, restored.Export(ctx), items)
 			must(t, errors.Join(restored.Remove(ctx, pt.At("0000")), restored.Remove(ctx, pt.At("0555")), p.Delete(ctx, restored.id)))
 			wantNoLeftovers(t, p)
@@ -189,7 +190,7 @@ func TestTreeDeeperThanAnyPathIsNotedAndDeleted(t *testing.T) {
 			t.Errorf("left out %d", saved.LeftOutCount)
 		}
 		restored := create(t, p, "b")
-		must(t, restored.Import(t.Context(), archiver.Tree(t.Context(), saved)))
+		must(t, restored.Import(t.Context(), archiver.Whole(t.Context(), saved)))
 		wantFile(t, restored, "kept", "kept")
 		must(t, errors.Join(p.Delete(t.Context(), w.id), p.Delete(t.Context(), restored.id)))
 		wantNoLeftovers(t, p)

@@ -210,7 +210,7 @@ func (p *Provider) List(ctx context.Context, digest sandbox.Digest, visit func(s
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	has := sandbox.Features{Lister: p, Pauser: p, Sizer: p}
+	has := sandbox.Features{Lister: p, Pauser: p, Sizer: p, Syncers: p}
 	if p.jail.problem == "" {
 		has.Hosts = p.guests
 	}

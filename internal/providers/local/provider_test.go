@@ -248,6 +248,9 @@ func TestFullDiskLosesNothingAndCanBeCleared(t *testing.T) {
 		w := create(t, p, "a", pt.File("a", "old"))
 		wantCode(t, errOf(w.Write(ctx, pt.At("a"), strings.NewReader(big))), errs.CodeDiskFull, "full")
 		wantCode(t, w.Import(ctx, pt.TreeOf(pt.File("filler", big))), errs.CodeDiskFull, "full")
+		if err := os.WriteFile(filepath.Join(w.dir(), "filler"), []byte(big), 0o600); err == nil {
+			t.Fatal("the disk is not full")
+		}
 		wantCode(t, p.Pause(ctx, w.id), errs.CodeDiskFull, "full")
 		_, err := p.Create(ctx, sandbox.CreateRequest{})
 		if wantCode(t, err, errs.CodeDiskFull, "full"); !errors.Is(err, sandbox.ErrNotCreated) {

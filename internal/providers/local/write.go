@@ -54,7 +54,8 @@ func (w workspaceDir) Write(ctx context.Context, path workspace.Path, content io
 	}
 	defer os.Remove(staged.Name())
 	defer staged.Close()
-	if err := receive(sink{ctx, staged, path, w.p.reserve}, content, make([]byte, 256<<10)); err != nil {
+	// The sender's errors pass through as they are.
+	if _, err := io.CopyBuffer(sink{ctx, staged, path, w.p.reserve}, struct{ io.Reader }{content}, make([]byte, 256<<10)); err != nil {
 		return workspace.Entry{}, err
 	}
 	var entry workspace.Entry
@@ -87,12 +88,6 @@ func destination(ctx context.Context, root *os.Root, path workspace.Path) (works
 		return old, workspace.NotFile(path, old.Type)
 	}
 	return old, explain(path, err)
-}
-
-// receive copies content into a file. The sender's errors pass through as they are.
-func receive(to sink, content io.Reader, buffer []byte) error {
-	_, err := io.CopyBuffer(to, struct{ io.Reader }{content}, buffer)
-	return err
 }
 
 type sink struct {

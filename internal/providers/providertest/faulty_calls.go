@@ -27,7 +27,7 @@ func (p faultyProvider) Features() sandbox.Features {
 	if has.Notifier != nil {
 		has.Notifier = faultyNotifier{p.f, has.Notifier}
 	}
-	return has // Sizes and hosts are passed on as they are.
+	return has // Sizes, hosts and syncers are passed on as they are.
 }
 
 func (p faultyProvider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {

@@ -71,6 +71,7 @@ func Register(s *server.Server, sockets *live.Live) {
 	fileRoutes(a)
 	folderRoutes(a)
 	linkRoutes(a)
+	checkpointRoutes(a)
 	archiveRoutes(a)
 	commandRoutes(a)
 	fleetRoutes(a)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -12,12 +13,12 @@ import (
 func archiveRoutes(a *router) {
 	a.tag = "Archives"
 	answer(a, endpoint{route: "GET " + sessionPath + "/archives", right: auth.Inspect, id: "list-archives", summary: "List archives, newest first"}, listArchives)
-	perform(a, endpoint{route: "DELETE " + sessionPath + "/archives", right: auth.Repair, id: "purge-archives", summary: "Delete all of a session's archives"}, purgeArchives)
-	answer(a, endpoint{route: "POST " + sessionPath + "/restore", right: auth.Repair, id: "restore", summary: "Restore an archive; the current workspace is archived first"}, restoreArchive)
+	perform(a, endpoint{route: "DELETE " + sessionPath + "/archives", right: auth.Repair, id: "purge-archives", summary: "Delete all of a session's checkpoints, archives included"}, purgeArchives)
+	answer(a, endpoint{route: "POST " + sessionPath + "/restore", right: auth.Repair, id: "restore", summary: "Restore any checkpoint into a new sandbox; the current workspace is archived first"}, restoreArchive)
 }
 
 type archiveJSON struct {
-	ID        fleet.ArchiveID      `json:"id"`
+	ID        fleet.CheckpointID   `json:"id"`
 	SandboxID sandbox.ID           `json:"sandbox_id"`
 	Provider  sandbox.ProviderName `json:"provider"`
 	Class     fleet.Class          `json:"class" doc:"The sandbox's class when it was saved."`
@@ -35,14 +36,14 @@ type sessionList struct {
 }
 
 func listArchives(r *server.Request, in *sessionList) (listJSON[archiveJSON], error) {
+	session, sessionErr := r.Session.Get(r.Ctx())
 	archives, err := r.Session.Archives(r.Ctx())
-	if err != nil {
+	if err := cmp.Or(sessionErr, err); err != nil {
 		return listJSON[archiveJSON]{}, err
 	}
 	policy := r.Caller.Fleet().Policy()
-	key := func(a fleet.Archive) string { return newestFirst(a.Created, a.ID) }
-	return pageOf(archives, in.PageParams, key, func(a fleet.Archive) archiveJSON {
-		return archiveJSON{a.ID, a.Sandbox.ID, a.Sandbox.Provider, a.Class, a.Created, policy.ArchiveExpiry(a), a.Actor, a.Why, a.Contents}
+	return pageOf(archives, in.PageParams, checkpointOrder, func(a fleet.Checkpoint) archiveJSON {
+		return archiveJSON{a.ID, a.Sandbox.ID, a.Sandbox.Provider, a.Class, a.Created, policy.Expiry(a, session), a.Actor, a.Why, a.Contents}
 	})
 }
 
@@ -51,8 +52,8 @@ func purgeArchives(r *server.Request, in *ReasonParams) error {
 }
 
 type restoreJSON struct {
-	Archive fleet.ArchiveID `json:"archive_id" minLength:"1"`
-	Reason  string          `json:"reason,omitempty"`
+	Archive fleet.CheckpointID `json:"archive_id" minLength:"1"`
+	Reason  string             `json:"reason,omitempty"`
 }
 
 func restoreArchive(r *server.Request, in *struct {

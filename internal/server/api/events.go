@@ -45,9 +45,9 @@ func changeJSON(e fleet.Event) ChangeJSON {
 type eventJSON struct {
 	Type fleet.EventType `json:"type" example:"sandbox.created"`
 	ChangeJSON
-	Plan    fleet.PlanID    `json:"plan_id,omitempty"`
-	Archive fleet.ArchiveID `json:"archive_id,omitempty"`
-	Command fleet.CommandID `json:"command_id,omitempty"`
+	Plan    fleet.PlanID       `json:"plan_id,omitempty"`
+	Archive fleet.CheckpointID `json:"archive_id,omitempty"`
+	Command fleet.CommandID    `json:"command_id,omitempty"`
 }
 
 func eventJSONOf(e fleet.Event) eventJSON {

@@ -37,8 +37,8 @@ type PathParams struct {
 // LookParams name something to read.
 type LookParams struct {
 	SessionParams
-	Path    string          `query:"path" example:"/workspace/report.txt" doc:"A listing defaults to /workspace."`
-	Archive fleet.ArchiveID `query:"archive" doc:"Read this archive, and not the live sandbox."`
+	Path    string             `query:"path" example:"/workspace/report.txt" doc:"A listing defaults to /workspace."`
+	Archive fleet.CheckpointID `query:"archive" doc:"Read this checkpoint or archive, and not the live sandbox."`
 }
 
 // EntryJSON describes a file, a folder or a link.

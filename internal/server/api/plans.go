@@ -84,7 +84,7 @@ type planItemJSON struct {
 	UnderWay   bool                 `json:"under_way,omitempty" doc:"It is pending, and a cancel no longer stops it."`
 	Restored   bool                 `json:"restored,omitempty" doc:"Its archive has been restored."`
 	Detail     string               `json:"detail,omitempty" doc:"Why it was skipped or failed."`
-	Archive    fleet.ArchiveID      `json:"archive_id,omitempty"`
+	Archive    fleet.CheckpointID   `json:"archive_id,omitempty"`
 }
 
 func planSummaryJSON(p fleet.Plan) PlanSummaryJSON {

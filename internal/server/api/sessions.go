@@ -80,6 +80,9 @@ type sessionJSON struct {
 	Ended      time.Time            `json:"ended,omitzero"`
 	WakeUntil  time.Time            `json:"wake_until,omitzero"`
 	Hold       fleet.Hold           `json:"hold,omitzero"`
+	Saved      time.Time            `json:"saved,omitzero" doc:"When its files were last found to be in a checkpoint."`
+	SaveError  string               `json:"save_error,omitempty" doc:"Why the latest checkpoint failed."`
+	ForkedFrom fleet.SessionID      `json:"forked_from,omitempty"`
 	Next       nextJSON             `json:"next" doc:"What happens if nobody uses the session."`
 }
 
@@ -102,6 +105,7 @@ func sessionJSONOf(caller app.Caller, session fleet.Session) sessionJSON {
 		Provider: session.Provider, State: session.State(), Watched: session.Watched, Generation: session.Generation,
 		Created: session.Created.UTC(), LastActive: session.LastActive.UTC(), ActiveBy: session.ActiveBy,
 		Ended: session.Ended.UTC(), WakeUntil: session.WakeUntil.UTC(), Next: nextJSON{next.What, next.At.UTC(), next.Rule},
+		Saved: session.Saving.Saved.UTC(), SaveError: session.Saving.Problem.Message, ForkedFrom: session.ForkedFrom,
 	}
 	if out.Labels == nil {
 		out.Labels = sandbox.Labels{}
@@ -129,7 +133,7 @@ func showSession(r *server.Request) func(fleet.Session, error) (sessionJSON, err
 type ResolutionJSON struct {
 	Outcome      fleet.Outcome `json:"outcome" enum:"reused,resumed,recovered,created,restored,replaced" doc:"Replaced means a new, empty sandbox in place of a lost one."`
 	Sandbox      bindingJSON   `json:"sandbox"`
-	RestoredFrom time.Time     `json:"restored_from,omitzero" doc:"The date of the archive that was restored."`
+	RestoredFrom time.Time     `json:"restored_from,omitzero" doc:"The date of the checkpoint that was restored."`
 	Generation   int64         `json:"generation" doc:"Changes whenever the session's files are swapped for others."`
 }
 
@@ -181,7 +185,7 @@ func getSession(r *server.Request, _ *SessionParams) (sessionJSON, error) {
 
 func endSession(r *server.Request, in *struct {
 	ReasonParams
-	Purge bool `query:"purge" doc:"Keep no archive, old or new."`
+	Purge bool `query:"purge" doc:"Keep no checkpoint, old or new."`
 }) (sessionJSON, error) {
 	return showSession(r)(r.Session.End(r.Ctx(), in.Purge, in.Reason))
 }

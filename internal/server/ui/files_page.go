@@ -25,9 +25,8 @@ type filePages struct {
 	previews, frames *slots
 }
 
-func fileRoutes(rt router) {
+func fileRoutes(rt router, p filePages) {
 	const files = "/files"
-	p := filePages{newSlots(), newSlots()}
 	rt.get(files, auth.See, p.page)
 	rt.get(files+"/raw", auth.ReadFiles, withFile(auth.FileViewed, rawFile))
 	rt.get(files+"/download", auth.ReadFiles, withFile(auth.FileDownloaded, downloadFile))
@@ -49,7 +48,7 @@ func placeOf(r request) (at place, err error) {
 	if at.path, err = workspace.ParsePath(cmp.Or(r.QueryParam("path"), string(workspace.Root))); err != nil {
 		return at, err
 	}
-	if id := fleet.ArchiveID(r.QueryParam("archive")); id != "" {
+	if id := fleet.CheckpointID(r.QueryParam("archive")); id != "" {
 		at.Files, err = r.Session.Files(r.Ctx(), id)
 	} else {
 		at.Files, err = r.Session.LatestFiles(r.Ctx())
@@ -104,7 +103,8 @@ func emptyFilesPage(r request) (view *templates.Files, err error) {
 	}
 	view.ReadsProlong = r.Caller.Fleet().Provider(view.Session.Provider).ReadsProlong
 	view.CanWake = r.Session.Actions(view.Session, nil).Wake
-	view.Archives, err = r.Session.Archives(r.Ctx())
+	view.CanBringBack = r.Session.Allowed(view.Session).BringBack
+	view.Checkpoints, err = r.Session.Checkpoints(r.Ctx())
 	return view, err
 }
 

@@ -21,7 +21,6 @@ const ticketEvents = 15
 
 func sessionRoutes(rt router) {
 	rt.livePage("", auth.See, sessionPage)
-	rt.livePage("/archives", auth.See, archivesPage)
 	rt.get("/ticket", auth.See, ticketText)
 
 	action := func(name string, right auth.Right, do func(r request, reason string) error) {
@@ -59,7 +58,7 @@ func sessionRoutes(rt router) {
 		return errorOf(r.Session.LiftHold(r.Ctx(), reason))
 	})
 	action("restore", auth.Repair, func(r request, reason string) error {
-		return errorOf(r.Session.Restore(r.Ctx(), field[fleet.ArchiveID](r.form(), "archive"), reason))
+		return errorOf(r.Session.Restore(r.Ctx(), field[fleet.CheckpointID](r.form(), "archive"), reason))
 	})
 	action("purge", auth.Repair, func(r request, reason string) error {
 		return r.Session.Purge(r.Ctx(), reason)
@@ -83,7 +82,8 @@ func sessionView(ctx context.Context, in live.Input) (v templates.SessionView, e
 		return v, err
 	}
 	v.Can, v.Allowed = in.Session.Actions(v.Session, v.Sandboxes), in.Session.Allowed(v.Session)
-	if v.Archives, err = in.Session.Archives(ctx); err != nil {
+	v.Rules = in.Caller.Fleet().Policy().For(v.Key.Tenant)
+	if v.Checkpoints, err = in.Session.Checkpoints(ctx); err != nil {
 		return v, err
 	}
 	milestones, err := in.Session.History(ctx, db.EventQuery{NewestFirst: true, SkipRoutine: true, Paging: db.Paging{Limit: ticketEvents}})
@@ -149,20 +149,4 @@ func ticketText(r request) error {
 		return err
 	}
 	return r.String(http.StatusOK, v.Ticket(r.Caller.Now()))
-}
-
-func archivesPage(ctx context.Context, in live.Input) (templ.Component, error) {
-	session, err := in.Session.Get(ctx)
-	if err != nil {
-		return nil, err
-	}
-	archives, err := in.Session.Archives(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rows, policy := make([]templates.ArchiveRow, len(archives)), in.Caller.Fleet().Policy()
-	for i, archive := range archives {
-		rows[i] = templates.ArchiveRow{Archive: archive, Expires: policy.ArchiveExpiry(archive)}
-	}
-	return templates.ArchivesPage(session, rows, in.Session.Allowed(session)), nil
 }

@@ -22,7 +22,9 @@ func Register(s *server.Server, sockets *live.Live, demo Demo) {
 	fleetRoutes(rt)
 	listRoutes(rt)
 	sessionRoutes(rt.ofSession())
-	fileRoutes(rt.ofSession())
+	files := filePages{newSlots(), newSlots()}
+	fileRoutes(rt.ofSession(), files)
+	checkpointRoutes(rt.ofSession(), files)
 	commandRoutes(rt.ofSession())
 	terminalRoutes(rt.ofSession())
 	planRoutes(rt)

@@ -1,0 +1,85 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// Checkpoints lists the session's checkpoints, newest first.
+func (s Session) Checkpoints(ctx context.Context) ([]fleet.Checkpoint, error) {
+	return with(s, auth.Inspect, func() ([]fleet.Checkpoint, error) { return s.engine().Saves.List(ctx, s.key) })
+}
+
+// Archives lists those that were taken before a sandbox was given up or paused.
+func (s Session) Archives(ctx context.Context) ([]fleet.Checkpoint, error) {
+	all, err := s.Checkpoints(ctx)
+	return slices.DeleteFunc(all, func(c fleet.Checkpoint) bool { return !c.IsArchive() }), err
+}
+
+// TakeCheckpoint saves the session's files now.
+func (s Session) TakeCheckpoint(ctx context.Context, name, reason string) (fleet.Checkpoint, error) {
+	return with(s, auth.Work, func() (fleet.Checkpoint, error) {
+		return s.engine().Saves.Take(ctx, s.key, name, s.caller.cause(reason))
+	})
+}
+
+// Versions lists what a path has been, newest first.
+func (s Session) Versions(ctx context.Context, path workspace.Path) ([]fleet.Version, error) {
+	return with(s, auth.Inspect, func() ([]fleet.Version, error) { return s.engine().Diffs.Versions(ctx, s.key, path) })
+}
+
+// PreviewRewind is audited as a look, like any diff.
+func (s Session) PreviewRewind(ctx context.Context, req fleet.RewindRequest) (fleet.RewindPreview, error) {
+	return with(s, auth.BringBack, func() (fleet.RewindPreview, error) {
+		req.FilesOnly = !s.caller.Can(auth.Work)
+		preview, err := s.engine().Diffs.PreviewRewind(ctx, s.key, req)
+		if err == nil {
+			err = s.admit(ctx, auth.Look{Action: auth.FileViewed, Path: workspace.Root, ComparedWith: req.Checkpoint})
+		}
+		if err != nil {
+			return fleet.RewindPreview{}, err
+		}
+		return preview, nil
+	})
+}
+
+// Rewind takes the session's files back to a checkpoint. A caller who may not work
+// in the session may only bring back files, and must say why.
+func (s Session) Rewind(ctx context.Context, req fleet.RewindRequest, reason string) (fleet.Rewound, error) {
+	return with(s, auth.BringBack, func() (fleet.Rewound, error) {
+		cause := s.caller.cause(reason)
+		if req.FilesOnly = !s.caller.Can(auth.Work); req.FilesOnly {
+			if err := cmp.Or(req.Check(), cause.RequireReason()); err != nil {
+				return fleet.Rewound{}, err
+			}
+		}
+		return s.engine().Sessions.Rewind(ctx, s.key, req, cause)
+	})
+}
+
+// Fork makes a new session of the same tenant, from a checkpoint or else from the present.
+func (s Session) Fork(ctx context.Context, id fleet.SessionID, from fleet.CheckpointID, reason string) (fleet.Session, error) {
+	return with(s, auth.Work, func() (fleet.Session, error) {
+		return s.engine().Saves.Fork(ctx, s.key, id, from, s.caller.cause(reason))
+	})
+}
+
+// Restore gives the session a new sandbox with a checkpoint's files. Its present ones are archived first.
+func (s Session) Restore(ctx context.Context, id fleet.CheckpointID, reason string) (fleet.Resolution, error) {
+	return with(s, auth.Repair, func() (fleet.Resolution, error) {
+		return s.engine().Sessions.Restore(ctx, s.key, id, s.caller.cause(reason))
+	})
+}
+
+// Purge deletes all of the session's checkpoints.
+func (s Session) Purge(ctx context.Context, reason string) error {
+	if err := s.Require(auth.Repair); err != nil {
+		return err
+	}
+	return s.engine().Saves.Purge(ctx, s.key, s.caller.cause(reason))
+}

@@ -1,0 +1,201 @@
+package archive
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// A manifest is a workspace's entries, ordered by folder and then by name, in pages.
+// Its root lists the pages. A page ends where a path's checksum says so, so a change
+// leaves every other page as it was, and checkpoints share them.
+const (
+	minPage, maxPage = 64, 448
+	pageSpacing      = 192
+	manifestName     = "its list of files"
+)
+
+// node is an entry of a manifest. One with a Problem was left out.
+type node struct {
+	workspace.Entry
+	// content is the hash of a file that is not empty, or with chunked that of its list of chunks.
+	content hash
+	chunked bool
+}
+
+func (n *node) leftOut() bool { return n.Problem != "" }
+
+func (n *node) hasContent() bool { return n.Type == workspace.TypeFile && n.Size > 0 && !n.leftOut() }
+
+func comparePaths(a, b workspace.Path) int {
+	i, j := strings.LastIndexByte(string(a), '/'), strings.LastIndexByte(string(b), '/')
+	if order := strings.Compare(string(a[:i]), string(b[:j])); order != 0 {
+		return order
+	}
+	return strings.Compare(string(a[i:]), string(b[j:]))
+}
+
+func compareNodes(a, b *node) int { return comparePaths(a.Path, b.Path) }
+
+// The first byte of a node is its place in nodeTypes, plus flags.
+var nodeTypes = []workspace.EntryType{workspace.TypeFile, workspace.TypeDir, workspace.TypeSymlink, workspace.TypeOther}
+
+const typeBits, chunkedFlag, sparseFlag = 0x03, 0x04, 0x08
+
+func appendText[T ~string](to []byte, text T) []byte {
+	return append(binary.AppendVarint(to, int64(len(text))), text...)
+}
+
+func (n *node) appendTo(page []byte) []byte {
+	flags := byte(slices.Index(nodeTypes, n.Type)) //nolint:gosec // There are four.
+	if n.chunked {
+		flags |= chunkedFlag
+	}
+	if n.Sparse {
+		flags |= sparseFlag
+	}
+	page = appendText(appendText(appendText(append(page, flags), n.Path), n.Target), n.Problem)
+	for _, number := range [...]int64{int64(n.Mode), n.Size, n.Modified.Unix(), int64(n.Modified.Nanosecond()), int64(n.Stamp)} { //nolint:gosec // The bits are kept.
+		page = binary.AppendVarint(page, number)
+	}
+	if n.hasContent() {
+		page = append(page, n.content[:]...)
+	}
+	return page
+}
+
+// writeManifest gives each page to store, and then the root, whose hash it returns.
+func writeManifest(nodes []*node, store func([]byte) (hash, error)) (hash, error) {
+	var root, page []byte
+	first := 0
+	for i, n := range nodes {
+		page = n.appendTo(page)
+		count := i + 1 - first
+		if i+1 < len(nodes) && count < maxPage && (count < minPage || crc32.ChecksumIEEE([]byte(n.Path))%pageSpacing != 0) {
+			continue
+		}
+		h, err := store(page)
+		if err != nil {
+			return hash{}, err
+		}
+		root, page, first = appendText(append(root, h[:]...), nodes[first].Path), page[:0], i+1
+	}
+	return store(append([]byte{byte(fleet.FormatPacked)}, root...))
+}
+
+// decoder reads a blob. Past its end it gives zeros, and is bad.
+type decoder struct {
+	data []byte
+	// text is the same bytes, so that the strings of a page share one allocation.
+	text string
+	at   int
+	bad  bool
+}
+
+func newDecoder(data []byte) *decoder { return &decoder{data: data, text: string(data)} }
+
+func (d *decoder) more() bool { return d.at < len(d.data) && !d.bad }
+
+func (d *decoder) take(n int64) string {
+	if d.bad = d.bad || n < 0 || n > int64(len(d.data)-d.at); d.bad {
+		return ""
+	}
+	d.at += int(n)
+	return d.text[d.at-int(n) : d.at]
+}
+
+func (d *decoder) number() int64 {
+	n, size := binary.Varint(d.data[d.at:])
+	d.at, d.bad = d.at+max(size, 0), d.bad || size <= 0
+	return n
+}
+
+func (d *decoder) string() string { return d.take(d.number()) }
+
+func (d *decoder) hash() (h hash) {
+	copy(h[:], d.take(int64(len(h))))
+	return h
+}
+
+func (d *decoder) err() error {
+	if d.bad {
+		return damaged("%s cannot be understood", manifestName)
+	}
+	return nil
+}
+
+// pageRef is an item of a manifest's root.
+type pageRef struct {
+	hash  hash
+	first workspace.Path
+}
+
+// root returns no pages for the zero Checkpoint.
+func (r *reader) root(checkpoint fleet.Checkpoint) (pages []pageRef, _ error) {
+	if checkpoint.ID == "" {
+		return nil, nil
+	} else if checkpoint.Format > fleet.FormatPacked {
+		return nil, errTooNew
+	}
+	h, err := parseHash(checkpoint.SHA256)
+	if err != nil {
+		return nil, err
+	}
+	data, err := r.blob(nil, h, manifestName)
+	if err != nil {
+		return nil, err
+	}
+	d := newDecoder(data)
+	for d.take(1); d.more(); {
+		ref := pageRef{d.hash(), workspace.Path(d.string())}
+		pages, d.bad = append(pages, ref), d.bad || !ref.first.Within(workspace.Root)
+	}
+	return pages, d.err()
+}
+
+func (r *reader) nodes(pages ...pageRef) (all []*node, _ error) {
+	var data []byte
+	for _, page := range pages {
+		var err error
+		if data, err = r.blob(data, page.hash, manifestName); err != nil {
+			return nil, err
+		}
+		d := newDecoder(data)
+		for d.more() {
+			all = append(all, d.node())
+		}
+		if err := d.err(); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (d *decoder) node() *node {
+	flags := d.take(1)[0]
+	n := &node{chunked: flags&chunkedFlag != 0}
+	n.Type, n.Sparse = nodeTypes[flags&typeBits], flags&sparseFlag != 0
+	n.Path, n.Target, n.Problem = workspace.Path(d.string()), d.string(), d.string()
+	n.Mode, n.Size = fs.FileMode(d.number()).Perm(), d.number()                                //nolint:gosec // Only the low bits are kept.
+	n.Modified, n.Stamp = time.Unix(d.number(), d.number()).UTC(), workspace.Stamp(d.number()) //nolint:gosec // The bits are kept.
+	if n.hasContent() {
+		n.content = d.hash()
+	}
+	d.bad = d.bad || n.Size < 0 || !strings.HasPrefix(string(n.Path), string(workspace.Root)+"/")
+	return n
+}
+
+// manifest returns all of a checkpoint's nodes.
+func (r *reader) manifest(checkpoint fleet.Checkpoint) ([]*node, error) {
+	pages, err := r.root(checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	return r.nodes(pages...)
+}

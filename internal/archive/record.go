@@ -1,0 +1,129 @@
+package archive
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// maxRecord is well above a record with the longest labels and omissions.
+const maxRecord = 8 << 20
+
+// record is a stored format. It is written last, so a checkpoint that has one is whole.
+type record struct {
+	ID       fleet.CheckpointID    `json:"id"`
+	Owner    fleet.Owner           `json:"owner"`
+	Provider sandbox.ProviderName  `json:"provider,omitzero"`
+	Sandbox  sandbox.ID            `json:"sandbox,omitzero"`
+	Class    fleet.Class           `json:"class"`
+	Created  time.Time             `json:"created"`
+	Actor    string                `json:"actor"`
+	Cause    fleet.CheckpointCause `json:"cause"`
+	Name     string                `json:"name,omitzero"`
+	Why      string                `json:"why,omitzero"`
+	Parent   fleet.CheckpointID    `json:"parent,omitzero"`
+	Commands []fleet.CommandID     `json:"commands,omitempty"`
+	Contents fleet.Contents        `json:"contents"`
+}
+
+func recordOf(c fleet.Checkpoint, owner fleet.Owner) record {
+	return record{c.ID, owner, c.Sandbox.Provider, c.Sandbox.ID, c.Class, c.Created, c.Actor, c.Cause, c.Name, c.Why, c.Parent, c.Commands, c.Contents}
+}
+
+func (r record) checkpoint() fleet.Checkpoint {
+	return fleet.Checkpoint{
+		ID: r.ID, Session: fleet.SessionKey{Tenant: r.Owner.Tenant, ID: r.Owner.ID}, Sandbox: sandbox.Ref{Provider: r.Provider, ID: r.Sandbox},
+		Class: r.Class, Created: r.Created, Actor: r.Actor, Cause: r.Cause, Name: r.Name, Why: r.Why, Parent: r.Parent, Commands: r.Commands,
+		Ready: true, Contents: r.Contents,
+	}
+}
+
+// seal writes a line of JSON, and then a line with the SHA-256 of that.
+func seal[T record | fleet.Owner](value T) []byte {
+	data, _ := json.Marshal(value) // Their times come from our own clock.
+	return append(data, checksumLine(data)...)
+}
+
+func checksumLine(data []byte) string { return "\n" + hash(sha256.Sum256(data)).String() + "\n" }
+
+func readSealed[T record | fleet.Owner](ctx context.Context, s session, name string) (value T, err error) {
+	stream, err := s.storage.Get(ctx, s.path(name), 0)
+	if err != nil {
+		return value, err
+	}
+	defer stream.Close()
+	stored, err := io.ReadAll(io.LimitReader(stream, maxRecord))
+	if err != nil {
+		return value, unavailable(err)
+	}
+	data := stored[:max(len(stored)-len(checksumLine(nil)), 0)]
+	if string(stored[len(data):]) != checksumLine(data) || json.Unmarshal(data, &value) != nil {
+		return value, damaged("%s: %v", name, errChecksum)
+	}
+	return value, nil
+}
+
+func (s session) readRecord(ctx context.Context, id fleet.CheckpointID) (record, error) {
+	r, err := readSealed[record](ctx, s, string(id)+recordSuffix)
+	if err == nil && (r.ID != id || r.checkpoint().Session != s.key) {
+		err = damaged("%s%s is another checkpoint's record", id, recordSuffix)
+	}
+	return r, err
+}
+
+func (s session) Claim(ctx context.Context, checkpoint fleet.Checkpoint, owner fleet.Owner) error {
+	return s.put(ctx, string(checkpoint.ID)+recordSuffix, seal(recordOf(checkpoint, owner)))
+}
+
+func (s session) WriteOwner(ctx context.Context, owner fleet.Owner) error {
+	return s.put(ctx, ownerName, seal(owner))
+}
+
+func (s session) Inspect(ctx context.Context, checkpoint fleet.Checkpoint) (fleet.Contents, error) {
+	if checkpoint.Format < fleet.FormatPacked {
+		return s.inspectZip(ctx, checkpoint.ID)
+	}
+	r, err := s.readRecord(ctx, checkpoint.ID)
+	return r.Contents, err
+}
+
+func (s session) Read(ctx context.Context, ids []fleet.CheckpointID) (checkpoints []fleet.Checkpoint, owners []fleet.Owner, _ error) {
+	records := make([]record, len(ids))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i, id := range ids {
+		reads.Go(func() error {
+			r, err := s.readRecord(ctx, id)
+			if err == nil {
+				records[i] = r
+			}
+			return unlessDamage(err)
+		})
+	}
+	latest, ownerErr := readSealed[fleet.Owner](ctx, s, ownerName)
+	if err := errors.Join(reads.Wait(), unlessDamage(ownerErr)); err != nil {
+		return nil, nil, err
+	}
+	for _, r := range records {
+		if r.ID != "" {
+			checkpoints, owners = append(checkpoints, r.checkpoint()), append(owners, r.Owner)
+		}
+	}
+	if ownerErr == nil {
+		owners = append(owners, latest)
+	}
+	slices.SortStableFunc(checkpoints, byAge)
+	slices.SortStableFunc(owners, func(a, b fleet.Owner) int { return a.At.Compare(b.At) })
+	return checkpoints, owners, nil
+}
+
+func byAge(a, b fleet.Checkpoint) int { return a.Created.Compare(b.Created) }

@@ -1,0 +1,64 @@
+package dirsync
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// folders keeps one folder open, which the next entry most likely shares.
+type folders struct {
+	top *os.Root
+	dir *os.Root
+	at  workspace.Path
+}
+
+// enter goes down one name at a time, and refuses a link. With makeFolder it makes what is missing.
+func (f *folders) enter(path workspace.Path, makeFolder func(parent *os.Root, path workspace.Path) error) error {
+	if f.dir != nil && f.at == path {
+		return nil
+	}
+	if f.dir == nil || !path.Within(f.at) {
+		f.leave()
+		f.dir, f.at = f.top, workspace.Root
+	}
+	for name := range strings.SplitSeq(string(path[len(f.at):]), "/") {
+		if name == "" {
+			continue
+		}
+		at := f.at.Child(name)
+		next, err := openFolder(f.dir, name)
+		if errors.Is(err, fs.ErrNotExist) && makeFolder != nil {
+			if err = makeFolder(f.dir, at); err == nil {
+				next, err = openFolder(f.dir, name)
+			}
+		}
+		if f.leave(); err != nil {
+			return err
+		}
+		f.dir, f.at = next, at
+	}
+	return nil
+}
+
+func (f *folders) leave() {
+	if f.dir != nil && f.dir != f.top {
+		_ = f.dir.Close()
+	}
+	f.dir = nil
+}
+
+// openFolder refuses a link. One that is swapped in meanwhile still cannot lead out of dir.
+func openFolder(dir *os.Root, name string) (*os.Root, error) {
+	if info, err := dir.Lstat(name); err != nil {
+		return nil, err
+	} else if !info.IsDir() {
+		return nil, syscall.ENOTDIR
+	}
+	// The dot makes this fail, not block, if the folder has just become a pipe.
+	return dir.OpenRoot(name + "/.")
+}

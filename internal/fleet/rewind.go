@@ -1,0 +1,86 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// MaxRewindPaths bounds the paths that one rewind names.
+const MaxRewindPaths = 1000
+
+// RewindRequest asks for a session's files to be as a checkpoint has them.
+type RewindRequest struct {
+	Checkpoint CheckpointID
+	// Paths, unless nil, narrow it to those files and folders. Commands then run on.
+	Paths []workspace.Path
+	// StopCommands lets it kill the commands that are running.
+	StopCommands bool
+	// FilesOnly lets it bring back files, and neither remove anything nor touch a folder.
+	FilesOnly bool
+}
+
+// Check refuses a request that is incomplete or past a limit.
+func (r RewindRequest) Check() error {
+	switch {
+	case r.Checkpoint == "":
+		return errs.Invalid("checkpoint_id is required")
+	case r.Paths != nil && len(r.Paths) == 0:
+		return errs.Invalid("paths is empty").WithRemedy("Name at least one path, or leave the field out to rewind everything.")
+	case len(r.Paths) > MaxRewindPaths:
+		return errs.Errorf(errs.CodeTooLarge, "paths has %d entries; the limit is %d", len(r.Paths), MaxRewindPaths)
+	case slices.Contains(r.Paths, workspace.Root):
+		return errs.Invalid("paths holds %s itself", workspace.Root).WithRemedy("Leave the field out to rewind everything.")
+	case r.FilesOnly && (r.Paths == nil || r.StopCommands):
+		return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, but not rewind a session").WithRemedy("Name the files in paths, or ask an admin.")
+	}
+	return nil
+}
+
+// Intent returns the request as it is committed.
+func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
+	intent := Rewind{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly, Cause: cause, Began: now}
+	for _, path := range r.Paths {
+		intent.Paths = append(intent.Paths, []byte(path))
+	}
+	return intent
+}
+
+// Request returns what was asked for.
+func (r Rewind) Request() RewindRequest {
+	req := RewindRequest{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly}
+	for _, path := range r.Paths {
+		req.Paths = append(req.Paths, workspace.Path(path))
+	}
+	return req
+}
+
+// Rewind is the committed intent to rewind.
+type Rewind struct {
+	Checkpoint CheckpointID `json:"checkpoint"`
+	// Paths are bytes, because JSON would change a name that is not UTF-8.
+	Paths        [][]byte  `json:"paths,omitempty"`
+	StopCommands bool      `json:"stop_commands,omitzero"`
+	FilesOnly    bool      `json:"files_only,omitzero"`
+	Cause        Cause     `json:"cause"`
+	Began        time.Time `json:"began"`
+	// Saved holds the files from before. Nothing is written until it is set.
+	Saved CheckpointID `json:"saved,omitzero"`
+}
+
+// RewindPreview is what a rewind would do now.
+type RewindPreview struct {
+	Changes Changes
+	// Running are the commands that it would have to stop.
+	Running []CommandRun
+}
+
+// Rewound is a finished rewind.
+type Rewound struct {
+	Resolution
+	// Saved holds the files from before, and so undoes it.
+	Saved   CheckpointID
+	Changes ChangeCount
+}

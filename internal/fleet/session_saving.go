@@ -1,0 +1,102 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// LongestUnsaved is how long work that never falls quiet goes without a checkpoint.
+const LongestUnsaved = 5 * time.Minute
+
+// Saving is how far a session's work has been saved, and what is due.
+type Saving struct {
+	// Work counts writes and commands, and LastWork dates the latest.
+	Work     int64     `json:"work,omitzero"`
+	LastWork time.Time `json:"last_work,omitzero"`
+	// UnsavedSince is the first work after the latest checkpoint, if there has been any.
+	UnsavedSince time.Time `json:"unsaved_since,omitzero"`
+	// Saved is when the files were last found to be in a checkpoint.
+	Saved time.Time `json:"saved,omitzero"`
+	// CommandsRan means that a command was running then.
+	CommandsRan bool `json:"commands_ran,omitzero"`
+	// Problem is the failure of the latest automatic checkpoint.
+	Problem Problem `json:"problem,omitzero"`
+	// Due is when the next automatic checkpoint is taken, and ThinAt when they are next thinned.
+	Due    time.Time `json:"due,omitzero"`
+	ThinAt time.Time `json:"thin_at,omitzero"`
+
+	// Stored means that the store may hold something of the session, and
+	// OwnerStale that what it says of the session is out of date.
+	Stored     bool `json:"stored,omitzero"`
+	OwnerStale bool `json:"owner_stale,omitzero"`
+	// DetailsAt and HoldAt date the latest changes to those, to tell the store's word from an old database's.
+	DetailsAt time.Time `json:"details_at,omitzero"`
+	HoldAt    time.Time `json:"hold_at,omitzero"`
+}
+
+// NextAt returns when something is next due, or zero for never.
+func (s Saving) NextAt() time.Time {
+	switch {
+	case s.OwnerStale:
+		return time.Unix(1, 0)
+	case s.Due.IsZero() || !s.ThinAt.IsZero() && s.ThinAt.Before(s.Due):
+		return s.ThinAt
+	}
+	return s.Due
+}
+
+// Owner is what the store says of a session, and enough to rebuild it. It is a stored format.
+type Owner struct {
+	Tenant Tenant    `json:"tenant"`
+	ID     SessionID `json:"session"`
+	// At is when all of this was so.
+	At        time.Time            `json:"at"`
+	User      string               `json:"user,omitzero"`
+	Title     string               `json:"title,omitzero"`
+	Labels    sandbox.Labels       `json:"labels,omitempty"`
+	DetailsAt time.Time            `json:"details_at,omitzero"`
+	Hold      Hold                 `json:"hold,omitzero"`
+	HoldAt    time.Time            `json:"hold_at,omitzero"`
+	Provider  sandbox.ProviderName `json:"provider,omitzero"`
+	Watched   bool                 `json:"watched,omitzero"`
+	Created   time.Time            `json:"created,omitzero"`
+	Ended     time.Time            `json:"ended,omitzero"`
+
+	Generation  int64        `json:"generation,omitzero"`
+	Loss        Loss         `json:"loss,omitzero"`
+	RestoreFrom CheckpointID `json:"restore_from,omitzero"`
+	ForkedFrom  SessionID    `json:"forked_from,omitzero"`
+}
+
+// Owner describes the session for the store.
+func (s Session) Owner(now time.Time) Owner {
+	return Owner{
+		Tenant: s.Key.Tenant, ID: s.Key.ID, At: now, User: s.User, Title: s.Title, Labels: s.Labels, DetailsAt: s.Saving.DetailsAt,
+		Hold: s.Hold, HoldAt: s.Saving.HoldAt, Provider: s.Provider, Watched: s.Watched, Created: s.Created, Ended: s.Ended,
+		Generation: s.Generation, Loss: s.Loss, RestoreFrom: s.RestoreFrom, ForkedFrom: s.ForkedFrom,
+	}
+}
+
+// CurrentAmong picks, by the store's word alone, the checkpoint that a session goes on
+// from: its own newest, unless a restore, a rewind or a reclaim came later. The
+// owners are oldest first.
+func CurrentAmong(checkpoints []Checkpoint, owners []Owner) CheckpointID {
+	var newest Checkpoint
+	for _, c := range checkpoints {
+		if c.Own() && !c.Created.Before(newest.Created) {
+			newest = c
+		}
+	}
+	var generation int64
+	var latest Owner
+	for _, latest = range owners {
+		if !latest.At.After(newest.Created) {
+			generation = max(generation, latest.Generation)
+		}
+	}
+	if latest.Generation > generation || latest.Loss == LossReclaimed {
+		return latest.RestoreFrom
+	}
+	return newest.ID
+}

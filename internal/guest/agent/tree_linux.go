@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"syscall"
+
+	"github.com/sandboard/sandboard/internal/dirsync"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// These calls let a checkpoint read, and a rewind write, only what differs.
+
+func inWorkspace(use func(*os.Root) error) error {
+	top, err := os.OpenRoot(root + "/.")
+	if err != nil {
+		return errUseShell
+	}
+	defer top.Close()
+	return use(top)
+}
+
+func walkTree(w http.ResponseWriter, r *http.Request) error {
+	exclude, err := workspace.ParseExclusions(r.URL.Query()["exclude"])
+	if err != nil {
+		return err
+	}
+	return inWorkspace(func(top *os.Root) error {
+		_ = dirsync.Send(w, func(visit func(workspace.Entry, io.Reader) error) error { // The stream tells of a failure.
+			return dirsync.Walk(r.Context(), top, exclude, func(entry workspace.Entry) error { return visit(entry, nil) })
+		})
+		return nil
+	})
+}
+
+func receive(from io.Reader) workspace.Tree {
+	return dirsync.Receive(from, func(err error) error { return err })
+}
+
+func receiveNames(from io.Reader) (paths []workspace.Path, err error) {
+	err = receive(from)(func(entry workspace.Entry, _ io.Reader) error {
+		paths = append(paths, entry.Path)
+		return nil
+	})
+	return paths, err
+}
+
+func readTree(w http.ResponseWriter, r *http.Request) error {
+	paths, err := receiveNames(r.Body)
+	if err != nil {
+		return err
+	}
+	return inWorkspace(func(top *os.Root) error {
+		_ = dirsync.Send(w, dirsync.Read(r.Context(), top, paths)) // The stream tells of a failure.
+		return nil
+	})
+}
+
+// applyTree takes two trees: the names to remove, and what to write.
+func applyTree(w http.ResponseWriter, r *http.Request) error {
+	body := bufio.NewReaderSize(r.Body, 64<<10) // Shared, so that the first does not read into the second.
+	remove, err := receiveNames(body)
+	if err != nil {
+		return err
+	}
+	err = inWorkspace(func(top *os.Root) error { return dirsync.Apply(r.Context(), top, remove, receive(body), plainHooks{}) })
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		http.Error(w, err.Error(), http.StatusInsufficientStorage)
+		return nil
+	case errors.Is(err, fs.ErrPermission):
+		return errUseShell
+	case errors.As(err, new(syscall.Errno)):
+		return refusal{err}
+	}
+	return err
+}
+
+type plainHooks struct{}
+
+func (plainHooks) Grow() error                            { return nil }
+func (plainHooks) Made(*os.File, string, workspace.Entry) {}
+func (plainHooks) Done(file *os.File, _ workspace.Path)   { _ = file.Close() }
+
+func (plainHooks) Explain(path workspace.Path, err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return fmt.Errorf("%s: %w", path, errno)
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package guest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/dirsync"
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+const (
+	// pathsAtOnce bounds what the guest must hold of a list of files to read.
+	pathsAtOnce = 10_000
+	// silenceFor ends a scan whose guest has stopped sending.
+	silenceFor = time.Minute
+)
+
+// Syncers returns the pool as a feature, which a nil pool is not.
+func (p *Pool) Syncers() sandbox.Syncers {
+	if p == nil {
+		return nil
+	}
+	return p
+}
+
+// Syncer implements [sandbox.Syncers].
+func (p *Pool) Syncer(id sandbox.ID) sandbox.Syncer { return syncer{Client{p, id}} }
+
+// syncer leaves whatever goes wrong to the provider's own tools, which also serve a
+// guest from an earlier release, a paused container and files that only root may read.
+type syncer struct{ client Client }
+
+func cannotScan(err error) error { return fmt.Errorf("%w: %s", workspace.ErrCannotScan, err.Error()) }
+
+func (s syncer) Walk(ctx context.Context, exclude workspace.Exclusions, visit func(workspace.Entry) error) error {
+	request := call{method: http.MethodGet, path: "/tree?" + url.Values{"exclude": exclude.Patterns()}.Encode()}
+	return s.receive(ctx, request, func(entry workspace.Entry, _ io.Reader) error { return visit(entry) })
+}
+
+func (s syncer) Read(ctx context.Context, paths []workspace.Path) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		for batch := range slices.Chunk(paths, pathsAtOnce) {
+			var names bytes.Buffer
+			_ = dirsync.Send(&names, dirsync.Names(batch)) // A buffer cannot fail.
+			if err := s.receive(ctx, call{method: http.MethodPost, path: "/tree/read", body: names.Bytes()}, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func (s syncer) receive(ctx context.Context, request call, visit func(workspace.Entry, io.Reader) error) error {
+	if !s.client.pool.Ready() {
+		return workspace.ErrCannotScan
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silence := time.AfterFunc(silenceFor, cancel)
+	defer silence.Stop()
+	request.start = true
+	body, err := s.client.do(ctx, request)
+	if err != nil {
+		return cannotScan(err)
+	}
+	defer body.Close()
+	return dirsync.Receive(watchedBody{body, silence}, cannotScan)(visit)
+}
+
+// watchedBody counts only the time that is spent waiting for the guest.
+type watchedBody struct {
+	io.Reader
+	silence *time.Timer
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	b.silence.Reset(silenceFor)
+	defer b.silence.Stop()
+	return b.Reader.Read(p)
+}
+
+func (s syncer) Apply(ctx context.Context, remove []workspace.Path, write workspace.Tree) error {
+	if !s.client.pool.Ready() {
+		return workspace.ErrCannotScan
+	}
+	stream, into := io.Pipe()
+	sent := make(chan error, 1)
+	go func() {
+		err := dirsync.Send(into, dirsync.Names(remove))
+		if err == nil {
+			err = dirsync.Send(into, write)
+		}
+		sent <- err
+		into.CloseWithError(err)
+	}()
+	err := s.client.send(ctx, call{method: http.MethodPost, path: "/tree/apply", stream: stream, start: true})
+	_ = stream.Close()
+	if treeErr := <-sent; treeErr != nil && !errors.Is(treeErr, io.ErrClosedPipe) {
+		return treeErr
+	}
+	if code := errs.CodeOf(err); code == errs.CodeInternal || code == errs.CodeUnsupported {
+		return cannotScan(err)
+	}
+	return err
+}

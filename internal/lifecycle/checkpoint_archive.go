@@ -1,0 +1,63 @@
+package lifecycle
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// archive saves one of the session's sandboxes under its lock. One that has
+// gone is recorded so, and gives no archive.
+func (l *sessionLock) archive(ref sandbox.Ref, why string, lastCopy bool) (fleet.CheckpointID, error) {
+	archive, err := l.save(ref, fleet.CauseArchive, why, lastCopy)
+	return archive.ID, err
+}
+
+func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why string, lastCopy bool) (fleet.Checkpoint, error) {
+	var sv save
+	err := l.commit(func(c *change) error {
+		row, _ := c.sandbox(ref)
+		sv = c.beginSave(row, cause, why)
+		return nil
+	})
+	if err != nil {
+		return fleet.Checkpoint{}, err
+	}
+	sv.lastCopy = lastCopy
+	failure := l.sessions.saves.write(l.ctx, &sv)
+	gone := errors.Is(failure, sandbox.ErrGone)
+	err = l.commit(func(c *change) error {
+		if failure == nil && !c.recordSave(sv) {
+			failure = errPurgedMeanwhile
+		}
+		if row, _ := c.sandbox(ref); gone {
+			c.recordLoss(row, sandbox.StateGone)
+		} else if failure != nil && sv.IsArchive() {
+			c.emit(fleet.Event{Type: fleet.EventArchiveFailed, Sandbox: ref, Detail: failure.Error()})
+		}
+		return nil
+	})
+	if failure != nil {
+		return fleet.Checkpoint{}, cmp.Or(err, unless(gone, failure))
+	}
+	return sv.Checkpoint, err
+}
+
+// archiveDead saves what a dead sandbox left behind, so that the session comes back
+// with it. Failing that, the sandbox stays, and the session goes on without.
+func (l *sessionLock) archiveDead() error {
+	if l.session.Loss != fleet.LossVanished {
+		return nil
+	}
+	row, err := l.sessions.store.Sandbox(l.ctx, sandbox.Ref{Provider: l.session.Provider, ID: l.session.LastSandbox})
+	if err != nil || row.State != sandbox.StateDead || row.Removal.Phase == fleet.PhaseDeleting {
+		return unless(errors.Is(err, fleet.ErrNoRecord), err)
+	}
+	if last, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom); err == nil && last.IsArchive() && !last.Created.Before(row.StateSince) {
+		return nil
+	}
+	_, err = l.archive(row.Ref, "after it died", true)
+	return unless(!interrupted(err), err)
+}

@@ -1,0 +1,131 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// This file works out and writes a rewind's changes. session_rewind.go decides when.
+
+// bulkWrite is the size from which a provider's own import is quicker than its guest.
+const bulkWrite = 32 << 20
+
+// rewindTarget checks a request, and returns its checkpoint.
+func (s *Saves) rewindTarget(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest) (fleet.Checkpoint, error) {
+	if err := req.Check(); err != nil {
+		return fleet.Checkpoint{}, err
+	}
+	target, err := s.ready(ctx, key, req.Checkpoint)
+	if err != nil || !req.FilesOnly {
+		return target, err
+	}
+	files := s.saved(key).Files(target)
+	for _, path := range req.Paths {
+		if entry, err := files.Stat(ctx, path); errors.Is(err, fs.ErrNotExist) {
+			return target, workspace.FileNotFound(path).WithRemedy("That checkpoint does not have it. Pick another of its versions, or ask an admin to remove it.")
+		} else if err != nil {
+			return target, err
+		} else if entry.Type == workspace.TypeDir {
+			return target, errFilesOnly(path)
+		}
+	}
+	return target, nil
+}
+
+func errFilesOnly(path workspace.Path) error {
+	return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, and this would change more: %s", path).WithRemedy("Ask an admin to rewind it.")
+}
+
+// rewindChanges narrows the changes from the present to the target to those that a rewind makes.
+func (s *Saves) rewindChanges(ctx context.Context, target fleet.Checkpoint, all fleet.Changes, req fleet.RewindRequest) (changes fleet.Changes, _ error) {
+	chosen, parents, changed := workspace.NewPathSet(req.Paths...), workspace.PathSet{}, workspace.PathSet{}
+	for _, c := range all.Under(req.Paths...) {
+		changed[c.Path] = true
+		if changed.AddParents(c.Path); c.After.Type != "" {
+			parents.AddParents(c.Path)
+		}
+	}
+	for _, c := range all {
+		replacesOtherType := c.Kind() == fleet.Modified && c.Before.Type != c.After.Type
+		switch {
+		case req.Paths != nil && !chosen.Covers(c.Path) && !parents[c.Path], c.HoldsLeftOut && c.Kind() == fleet.Removed:
+		case req.FilesOnly && (replacesOtherType || c.Kind() == fleet.Removed):
+			return nil, errFilesOnly(c.Path)
+		case c.HoldsLeftOut && replacesOtherType && c.Before.Type == workspace.TypeDir:
+			return nil, errs.Errorf(errs.CodeConflict, "%s would be replaced by a file, but holds something that is never saved", c.Path).WithRemedy("Move or remove that folder first.")
+		default:
+			changes = append(changes, c)
+		}
+	}
+	// A mistyped path must not pass for one that needs no change.
+	files := s.saved(target.Session).Files(target)
+	for _, path := range req.Paths {
+		if !changed[path] {
+			if _, err := files.Stat(ctx, path); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return changes, nil
+}
+
+// applyChanges may be repeated, as long as nothing else has changed the files.
+func (s *Saves) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.Checkpoint, changes fleet.Changes) error {
+	prov, err := s.provider(ref.Provider)
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	var remove []workspace.Path
+	var size int64
+	removed, write := workspace.PathSet{}, workspace.PathSet{}
+	for _, c := range changes {
+		if c.Before.Type != "" && c.Before.Type != c.After.Type && !removed.Covers(c.Path) {
+			remove, removed[c.Path] = append(remove, c.Path), true
+		}
+		if size += c.After.Size; c.After.Type != "" {
+			write[c.Path] = true
+			write.AddParents(c.Path)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	err = s.patch(ctx, prov, ref.ID, remove, target, func(entry workspace.Entry) bool { return write[entry.Path] }, size)
+	if errs.CodeOf(err) == errs.CodeInternal {
+		return unavailable("write the rewound files", err)
+	}
+	return err
+}
+
+func (s *Saves) patch(ctx context.Context, prov *provider, id sandbox.ID, remove []workspace.Path, from fleet.Checkpoint, only func(workspace.Entry) bool, size int64) error {
+	err := workspace.ErrCannotScan
+	if prov.Syncers != nil && size < bulkWrite {
+		if err = prov.Syncers.Syncer(id).Apply(ctx, remove, s.saved(from.Session).Tree(ctx, from, only)); !errors.Is(err, workspace.ErrCannotScan) {
+			return err
+		}
+	} else if prov.Syncers != nil {
+		err = prov.Syncers.Syncer(id).Apply(ctx, remove, noFiles)
+	}
+	if errors.Is(err, workspace.ErrCannotScan) {
+		err = removeEach(ctx, prov.workspace(id), remove)
+	}
+	if err != nil {
+		return err
+	}
+	return s.importFiles(ctx, prov, id, from, only)
+}
+
+func removeEach(ctx context.Context, files sandbox.Workspace, paths []workspace.Path) error {
+	for _, path := range slices.Backward(paths) {
+		if err := files.Remove(ctx, path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}

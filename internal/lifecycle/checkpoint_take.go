@@ -1,0 +1,132 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Take saves the session's files now, and is durable when it returns. It never
+// provisions or wakes, and is not activity.
+func (s *Saves) Take(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+	name = strings.TrimSpace(name)
+	if err := cmp.Or(cause.Check(), fleet.CheckText("name", name, fleet.MaxCheckpointName)); err != nil {
+		return fleet.Checkpoint{}, err
+	}
+	all, err := s.List(ctx, key)
+	if err != nil {
+		return fleet.Checkpoint{}, err
+	} else if len(all) >= fleet.MaxCheckpoints {
+		return fleet.Checkpoint{}, errs.Errorf(errs.CodeTooLarge, "session %s has %d checkpoints, which is the limit", key.ID, len(all)).
+			WithRemedy("Wait for some to expire, or fork the session.")
+	}
+	var taken fleet.Checkpoint
+	err = s.detached(ctx, func(ctx context.Context) error {
+		for try := range maxTries {
+			err := withLease(ctx, s.store.Lease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
+				taken, err = s.take(ctx, lease, key, fleet.CauseRequested, name, cause)
+				return err
+			})
+			if !interrupted(err) {
+				return err
+			}
+			if err := sleep(ctx, backoff(try, 50*time.Millisecond, 5*time.Second)); err != nil {
+				return err
+			}
+		}
+		return sandboxBusy(key, "is being paused, removed, restored or rewound")
+	})
+	if err != nil {
+		return fleet.Checkpoint{}, err
+	}
+	return taken, nil
+}
+
+func (s *Saves) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
+	return withLease(ctx, s.store.TryLease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) error {
+		_, err := s.take(ctx, lease, key, fleet.CauseAutomatic, "", bySystem())
+		return unless(errs.CodeOf(err) != errs.CodeInternal, err) // The session's own record has the others.
+	})
+}
+
+// take holds no lock that a caller waits for. So it keeps what it has read only if
+// nothing took the workspace meanwhile.
+func (s *Saves) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+	var sv save
+	_, err := s.commit(ctx, lease, key, cause, func(c *change) error {
+		if kind == fleet.CauseAutomatic && !reached(s.nextCheckpoint(c.session), c.now) {
+			return nil // The commit brings the schedule up to date.
+		}
+		if err := s.checkSavable(c); err != nil {
+			return err
+		}
+		sv = c.beginSave(c.bound(), kind, map[fleet.CheckpointCause]string{fleet.CauseAutomatic: "automatically", fleet.CauseRequested: "on request"}[kind])
+		return nil
+	})
+	if err != nil || sv.ID == "" {
+		return fleet.Checkpoint{}, err
+	}
+	sv.Name = name
+	reading, w := s.work.start(ctx, key, sv.session.Epoch, "")
+	failure := s.write(reading, &sv)
+	s.work.finish(w)
+	_, err = s.commit(ctx, lease, key, cause, func(c *change) error {
+		failure = s.finishTake(c, sv, failure)
+		return nil
+	})
+	return sv.Checkpoint, cmp.Or(err, failure)
+}
+
+func (s *Saves) checkSavable(c *change) error {
+	if err := c.checkUsable(); err != nil {
+		return err
+	}
+	if c.session.Doing != "" {
+		return errInterrupted
+	}
+	_, err := s.readableProvider(c.session)
+	return err
+}
+
+// finishTake records how a save went, and returns what its caller is told.
+func (s *Saves) finishTake(c *change, sv save, failure error) error {
+	was, now := sv.session, c.session
+	switch {
+	case now.Epoch != was.Epoch || now.Generation != was.Generation || now.RestoreFrom != was.RestoreFrom ||
+		now.Doing == fleet.Rewinding || !c.stillSaving(sv.ID):
+		failure = errInterrupted
+	case errors.Is(failure, fleet.ErrUnchanged):
+		c.markSaved(sv, sv.Parent)
+		c.check(c.tx.DeleteCheckpoint(sv.ID))
+		return nil
+	case failure == nil:
+		c.recordSave(sv)
+		s.scheduleThinning(c, sv)
+		return nil
+	default:
+		failure = c.failTake(sv, failure)
+	}
+	c.abandonSave(sv.Checkpoint)
+	return failure
+}
+
+func (c *change) failTake(sv save, failure error) error {
+	// A scan tells of a pause or a loss, and history needs no second word of it.
+	switch problem := c.session.Saving.Problem; {
+	case errors.Is(failure, sandbox.ErrGone):
+		failure = fleet.NoLiveSandbox(sv.Session)
+	case errors.Is(failure, sandbox.ErrPaused):
+		failure = sandboxPaused(sv.Session)
+	case problem.Message == "" || sv.Cause != fleet.CauseAutomatic:
+		c.emit(fleet.Event{Type: fleet.EventCheckpointFailed, Sandbox: sv.Sandbox, Detail: failure.Error()})
+	}
+	c.session.Saving.Problem = nextProblem(c.session.Saving.Problem, failure, c.now, 5*time.Second, fleet.LongestUnsaved)
+	c.session.Saving.UnsavedSince = cmp.Or(c.session.Saving.UnsavedSince, sv.Created)
+	return failure
+}

@@ -1,0 +1,111 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+)
+
+const (
+	// The latest keepAll automatic checkpoints stay for a day.
+	keepAll, keepAllFor = 100, 24 * time.Hour
+	// thinEvery, or else thinAfter more checkpoints, brings the next thinning.
+	thinEvery, thinAfter = 30 * time.Minute, 50
+	// dailyFrom is the age from which one a day is kept, so that nothing more is to be thinned.
+	dailyFrom = 48 * time.Hour
+)
+
+// keepOnePer returns the period of which only the last checkpoint is kept, at an age.
+func keepOnePer(age time.Duration) time.Duration {
+	switch {
+	case age < 6*time.Hour:
+		return 10 * time.Minute
+	case age < dailyFrom:
+		return time.Hour
+	}
+	return 24 * time.Hour
+}
+
+func automatic(checkpoints []fleet.Checkpoint) []fleet.Checkpoint {
+	return slices.DeleteFunc(slices.Clone(checkpoints), func(c fleet.Checkpoint) bool { return c.Cause != fleet.CauseAutomatic })
+}
+
+// tooOld picks from automatic checkpoints, newest first, those that age thins out.
+func tooOld(all []fleet.Checkpoint, now time.Time) (picked []fleet.Checkpoint) {
+	for i, c := range all {
+		age := now.Sub(c.Created)
+		period := keepOnePer(age)
+		if i > 0 && (i >= keepAll || age >= keepAllFor) && c.Created.Truncate(period).Equal(all[i-1].Created.Truncate(period)) {
+			picked = append(picked, c)
+		}
+	}
+	return picked
+}
+
+// overBudget picks the oldest, but never the latest two. The budget is on top of
+// one whole workspace, or deleting a large one would also delete the way back.
+func overBudget(all []fleet.Checkpoint, budget int64) (picked []fleet.Checkpoint) {
+	var stored, largest int64
+	for _, c := range all {
+		stored, largest = stored+c.Size, max(largest, c.Bytes)
+	}
+	for i := len(all) - 1; budget > 0 && i >= 2 && stored-largest > budget; i-- {
+		// It frees about what the next one replaced. Collection then measures.
+		picked, stored = append(picked, all[i]), stored-all[i-1].Size
+	}
+	return picked
+}
+
+// scheduleThinning follows a new checkpoint.
+func (s *Saves) scheduleThinning(c *change, sv save) {
+	all, saving := automatic(append([]fleet.Checkpoint{sv.Checkpoint}, sv.ready...)), &c.session.Saving
+	switch next := c.now.Add(thinEvery); {
+	case len(all) < 2 || c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero():
+	case len(tooOld(all, c.now)) >= thinAfter || overBudget(all, s.policy.For(sv.Session.Tenant).CheckpointBudget) != nil:
+		saving.ThinAt = c.now
+	case saving.ThinAt.IsZero() || saving.ThinAt.After(next):
+		saving.ThinAt = next
+	}
+}
+
+// thin deletes automatic checkpoints by age, and then until the rest are within their budget.
+func (s *Saves) thin(ctx context.Context, key fleet.SessionKey) error {
+	for {
+		dropped, err := s.dropChosen(ctx, key, byPolicy(""), s.chooseToThin)
+		switch {
+		case errors.Is(err, errSaving):
+			return runAgain{s.now().Add(2 * time.Second)}
+		case errors.Is(err, errUnderReview):
+			return runAgain{s.now().Add(time.Minute)}
+		case err != nil || !dropped:
+			return err
+		}
+	}
+}
+
+func (s *Saves) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
+	if c.session.Hold.Active(c.now) {
+		c.session.Saving.ThinAt = slices.MinFunc([]time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)}, time.Time.Compare)
+		return nil
+	}
+	all := automatic(droppable)
+	isCurrent := hasID(c.session.RestoreFrom)
+	picked, why := slices.DeleteFunc(tooOld(all, c.now), isCurrent), "for their age"
+	if len(picked) == 0 {
+		picked, why = slices.DeleteFunc(overBudget(all, s.policy.For(c.session.Key.Tenant).CheckpointBudget), isCurrent), "to stay within checkpoint_budget"
+	}
+	switch {
+	case len(picked) > 0:
+		c.emit(fleet.Event{Type: fleet.EventCheckpointsThinned, Detail: english.Plural(len(picked), "automatic one", "") + ", " + why})
+	case len(all) > 1 && c.now.Sub(all[0].Created) < dailyFrom:
+		c.session.Saving.ThinAt = c.now.Add(max(thinEvery, c.now.Sub(all[0].Created)))
+	default:
+		c.session.Saving.ThinAt = time.Time{}
+	}
+	return picked
+}

@@ -1,0 +1,140 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// previewStoreWait bounds a preview's search of the store.
+const previewStoreWait = 45 * time.Second
+
+// addStored lets a recover rebuild the sessions that only the store remembers.
+func (p *Plans) addStored(ctx context.Context, d *draft, picked *selector) error {
+	if picked.SandboxIDs != nil || picked.Class != "" && picked.Class != fleet.ClassUnrecorded {
+		return nil
+	}
+	in, err := p.store.Installation(ctx)
+	if err != nil {
+		return err
+	}
+	// Recovering a session's sandbox takes in its checkpoints too.
+	taken := map[fleet.SessionKey]bool{}
+	for _, item := range d.items {
+		taken[item.Session] = taken[item.Session] || !item.LeftOut
+	}
+	search, cancel := context.WithTimeout(ctx, previewStoreWait)
+	defer cancel()
+	for stored, err := range p.storedSessions(search, picked) {
+		if err == nil && !taken[stored.Key] && picked.scope.Has(stored.Key.Tenant) {
+			err = p.considerStored(search, d, picked, stored, in.Review.Open() || picked.keys != nil)
+		}
+		if err != nil {
+			d.Warnings = append(d.Warnings, "The store of checkpoints was not searched to its end ("+err.Error()+"). Recover again, or narrow it by tenant.")
+			return ctx.Err()
+		}
+		if len(d.items) == fleet.MaxPlanItems {
+			break
+		}
+	}
+	if picked.scope.All && len(d.items) == 0 {
+		p.warnOfOtherDeployments(search, d)
+	}
+	return nil
+}
+
+// storedSessions takes the narrowest way there is to the selected sessions.
+func (p *Plans) storedSessions(ctx context.Context, picked *selector) iter.Seq2[fleet.StoredSession, error] {
+	if picked.keys == nil {
+		return p.archiver.Sessions(ctx, p.deployment, picked.Tenant)
+	}
+	return func(yield func(fleet.StoredSession, error) bool) {
+		for _, key := range picked.keys {
+			if ids, err := p.saved(key).List(ctx); !yield(fleet.StoredSession{Key: key, Checkpoints: ids}, err) {
+				return
+			}
+		}
+	}
+}
+
+// considerStored reads what the store says of a session that has no new checkpoint only if asked to look closely.
+func (p *Plans) considerStored(ctx context.Context, d *draft, picked *selector, stored fleet.StoredSession, closely bool) error {
+	rows, err := p.store.AllCheckpointsOf(ctx, stored.Key)
+	if err != nil || !closely && len(unknownAmong(stored.Checkpoints, rows)) == 0 {
+		return err
+	}
+	n, err := p.saves.readNews(ctx, stored.Key)
+	if err != nil {
+		return err
+	}
+	session, err := p.sessionIfAny(ctx, stored.Key)
+	if err != nil || !n.newTo(session) || session.Key.IsZero() && len(n.found) == 0 {
+		return err
+	}
+	owner := n.owners[len(n.owners)-1]
+	row := fleet.Sandbox{Ref: sandbox.Ref{Provider: owner.Provider}, Session: stored.Key, Class: fleet.ClassUnrecorded, User: owner.User, Title: owner.Title}
+	if owner.Watched || !picked.covers(row) {
+		return nil
+	}
+	item, why := p.itemFor(row, session), "The store has later details, or a later hold, than the database."
+	if len(n.found) > 0 {
+		newest := n.found[len(n.found)-1]
+		item.Archive, item.LastActive = newest.ID, later(session.LastActive, newest.Created)
+		why = fmt.Sprintf("The store has %s that the database does not know of, the newest from %s.", english.Plural(len(n.found), "checkpoint", ""), stamp(newest.Created))
+	}
+	if session.Key.IsZero() {
+		why += " The session is rebuilt from them."
+	}
+	d.add(item, decision{take: true, why: why})
+	return nil
+}
+
+func (p *Plans) warnOfOtherDeployments(ctx context.Context, d *draft) {
+	all, _ := p.archiver.Deployments(ctx) // It is only a hint.
+	if slices.Contains(all, p.deployment) {
+		return
+	}
+	for _, other := range all[:min(len(all), 5)] {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("The store holds checkpoints of deployment %s. If those are yours, start on a new database with --deployment %s.", other, other))
+	}
+}
+
+// recoverStored makes no sandbox: the session's next use restores it.
+func (r *planRun) recoverStored(ctx context.Context, item fleet.PlanItem) error {
+	p := r.plans
+	return withLease(ctx, p.store.Lease, storeLease(item.Session), func(ctx context.Context, lease fleet.Lease) error {
+		_, err := p.saves.takeInNews(ctx, lease, item.Session, r.cause(item), func(c *change, n news) error {
+			switch err := c.itemMayBegin(); {
+			case err != nil:
+				return err
+			case !n.newTo(c.session) || !c.known && len(n.found) == 0:
+				return skipped("The store no longer has anything that the database lacks.")
+			case !c.known:
+				p.rebuildStored(c, n.owners[len(n.owners)-1])
+			}
+			c.finishItem(fleet.ResultDone, "", "")
+			return nil
+		})
+		return err
+	})
+}
+
+func (p *Plans) rebuildStored(c *change, owner fleet.Owner) {
+	provider := owner.Provider
+	if p.configured(provider) == nil {
+		provider = p.defaultProvider // Its checkpoints suit any.
+	}
+	c.createSession(provider)
+	s := &c.session
+	s.Created, s.Ended = cmp.Or(owner.Created, s.Created), owner.Ended
+	s.User, s.Title, s.Labels, s.Saving.DetailsAt = owner.User, owner.Title, owner.Labels, later(owner.DetailsAt, undated)
+	c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Detail: "from its checkpoints"})
+}

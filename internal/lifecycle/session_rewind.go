@@ -1,0 +1,260 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// rewindPatience is how long a rewind that has begun to write waits out an outage.
+// Its session takes no work meanwhile.
+const rewindPatience = 10 * time.Minute
+
+// Rewind makes the session's files, or some of them, as a checkpoint has them. It
+// resolves the session, saves the present, and writes only the difference.
+func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest, cause fleet.Cause) (fleet.Rewound, error) {
+	_, unknown := s.session(ctx, key)
+	_, refused := s.saves.rewindTarget(ctx, key, req)
+	if err := cmp.Or(cause.Check(), unknown, refused); err != nil {
+		return fleet.Rewound{}, err
+	}
+	var done fleet.Rewound
+	err := s.detached(ctx, func(ctx context.Context) error {
+		began := false
+		return s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
+			if began { // Whoever has the lock now finishes it, or has given it up.
+				return errs.Errorf(errs.CodeSandboxBusy, "the rewind of session %s was interrupted", key.ID).WithRemedy("Its history says whether it was finished.")
+			}
+			outcome, err := l.ensure()
+			if err == nil {
+				err = l.beginRewind(req)
+			}
+			if began = err == nil; began {
+				s.renew(l.ctx, l.session, 0)
+				done, err = l.runRewind()
+				done.Resolution = l.session.Resolution(outcome)
+			}
+			return err
+		})
+	})
+	if errors.Is(err, errCreateCancelled) {
+		err = s.explainInterruption(ctx, key, sandbox.Ref{})
+	}
+	if err != nil {
+		return fleet.Rewound{}, err
+	}
+	return done, nil
+}
+
+func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
+	return l.commit(func(c *change) error {
+		target, err := c.tx.Checkpoint(req.Checkpoint)
+		if target, err = readyIn(c.session.Key, req.Checkpoint, target, err); err != nil {
+			return err
+		}
+		if req.Paths == nil && !req.StopCommands {
+			if err := c.checkNothingRuns(); err != nil {
+				return err
+			}
+		}
+		c.beginTransition(fleet.Rewinding)
+		c.session.Rewind = req.Intent(c.cause, c.now)
+		c.emit(fleet.Event{Type: fleet.EventRewinding, Sandbox: c.session.Binding(), Archive: target.ID, Detail: "to the checkpoint of " + stamp(target.Created)})
+		return nil
+	})
+}
+
+func (c *change) checkNothingRuns() error {
+	running, err := c.tx.RunningIn(c.session.Key)
+	if err != nil || len(running) == 0 {
+		return err
+	}
+	return errs.Errorf(errs.CodeConflict, "a rewind would stop %s in session %s, such as %s",
+		english.Plural(len(running), "running command", ""), c.session.Key.ID, running[0].ID).
+		WithRemedy("Wait for that to end, or let the rewind stop it with stop_commands.")
+}
+
+// resumeRewind goes on after a crash or an outage, during which the sandbox may have paused or gone.
+func (l *sessionLock) resumeRewind() error {
+	if _, err := l.makeRunning(fleet.EventSandboxResumed, "", func(*change) {}); err != nil || !l.session.IsBound() {
+		return l.settleRewind(err)
+	}
+	_, err := l.runRewind()
+	return err
+}
+
+// settleRewind gives a rewind up after a failure, unless it is half done and may yet be finished.
+func (l *sessionLock) settleRewind(failure error) error {
+	intent, code := l.session.Rewind, errs.CodeOf(failure)
+	passing := code == errs.CodeProviderUnavailable || code == errs.CodeInternal
+	if failure == nil || interrupted(failure) || intent.Checkpoint == "" || intent.Saved != "" && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
+		return failure
+	}
+	return cmp.Or(l.commit(func(c *change) error {
+		c.failRewind(failure.Error())
+		return nil
+	}), failure)
+}
+
+func (c *change) failRewind(why string) {
+	intent := c.session.Rewind
+	event := fleet.Event{Type: fleet.EventRewindFailed, Reason: intent.Cause.Reason, Detail: why + "; no file was changed"}
+	if intent.Saved != "" {
+		event.Archive, event.Detail = intent.Saved, why+"; some files may have been changed, and the checkpoint from before has them all"
+		c.noteWork()
+	}
+	c.emit(event)
+	c.endRewind()
+}
+
+func (c *change) endRewind() {
+	if c.session.Rewind = (fleet.Rewind{}); c.session.Doing == fleet.Rewinding {
+		c.endTransition()
+	}
+}
+
+func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
+	defer func() { err = l.settleRewind(err) }()
+	saves, key, req := l.sessions.saves, l.session.Key, l.session.Rewind.Request()
+	target, err := saves.ready(l.ctx, key, req.Checkpoint)
+	if err != nil {
+		return done, err
+	}
+	present, err := l.savePresent(req)
+	if err != nil {
+		return done, err
+	}
+	changes, err := saves.saved(key).Diff(l.ctx, present, target)
+	if err == nil {
+		changes, err = saves.rewindChanges(l.ctx, target, changes, req)
+	}
+	if err != nil {
+		return done, err
+	}
+	if len(changes) > 0 && l.session.Rewind.Saved == "" {
+		err = l.commit(func(c *change) error {
+			c.session.Rewind.Saved = present.ID
+			c.session.Generation++
+			return nil
+		})
+	}
+	if err == nil {
+		err = saves.applyChanges(l.ctx, l.session.Binding(), target, changes)
+	}
+	if err != nil {
+		return done, err
+	}
+	done = fleet.Rewound{Saved: present.ID, Changes: changes.Count()}
+	return done, l.commit(func(c *change) error {
+		c.recordRewind(target, req, done)
+		return nil
+	})
+}
+
+func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, done fleet.Rewound) {
+	event := fleet.Event{Type: fleet.EventRewound, Sandbox: c.session.Binding(), Archive: done.Saved, Detail: fmt.Sprintf("%s, to be as on %s", done.Changes, stamp(target.Created))}
+	switch len(req.Paths) {
+	case 0:
+		c.session.RestoreFrom, c.session.Saving.OwnerStale = target.ID, true
+	case 1:
+		event.Path, event.Detail = req.Paths[0], fmt.Sprintf("only %s, to be as on %s", req.Paths[0], stamp(target.Created))
+	}
+	c.emit(event)
+	c.touch(fleet.ActivityRewind)
+	c.endRewind()
+}
+
+// savePresent returns the checkpoint from before the rewind, which after a crash is there already.
+func (l *sessionLock) savePresent(req fleet.RewindRequest) (fleet.Checkpoint, error) {
+	if saved := l.session.Rewind.Saved; saved != "" {
+		return l.sessions.saves.ready(l.ctx, l.session.Key, saved)
+	}
+	if req.Paths == nil || req.StopCommands {
+		if err := l.takeWorkspace(req.StopCommands); err != nil {
+			return fleet.Checkpoint{}, err
+		}
+	}
+	present, err := l.save(l.session.Binding(), fleet.CauseRewind, "before a rewind", false)
+	if err == nil && present.ID == "" {
+		err = fleet.NoLiveSandbox(l.session.Key)
+	}
+	return present, err
+}
+
+// takeWorkspace ends all work in the sandbox. Commands are stopped first, so that
+// their callers hear how they ended, and again for any that was just starting.
+func (l *sessionLock) takeWorkspace(stopCommands bool) error {
+	key := l.session.Key
+	if stopCommands {
+		if err := l.stopCommands(); err != nil {
+			return err
+		}
+	}
+	if err := l.letUsesFinish(); err != nil {
+		return err
+	}
+	err := l.commit(func(c *change) error {
+		if c.session.Epoch++; stopCommands {
+			return nil
+		} else if err := c.checkNothingRuns(); err != nil || !l.sessions.busy(key) && c.session.Uses.Active(c.now) == "" {
+			return err
+		}
+		return sandboxBusy(key, "is taking an upload")
+	})
+	if err != nil || !stopCommands {
+		return err
+	}
+	return cmp.Or(l.stopCommands(), l.sessions.saves.awaitQuiet(l.ctx, key, l.session.Sandbox))
+}
+
+// stopCommands kills what the guest runs, and waits a little for the ends to be recorded.
+func (l *sessionLock) stopCommands() error {
+	s, killed := l.sessions, map[fleet.CommandID]bool{}
+	for began := time.Now(); time.Since(began) < killTimeout; {
+		running, err := s.store.RunningIn(l.ctx, l.session.Key)
+		waiting := false
+		for _, run := range running {
+			if !run.Hosted || run.Sandbox != l.session.Binding() {
+				continue
+			}
+			if waiting = true; !killed[run.ID] {
+				killed[run.ID], err = true, cmp.Or(err, l.kill(run))
+			}
+		}
+		if err != nil || !waiting {
+			return err
+		}
+		if err := sleep(l.ctx, 10*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *sessionLock) kill(run fleet.CommandRun) error {
+	host, err := l.sessions.hostOf(run.Sandbox)
+	if err != nil {
+		return err
+	}
+	err = l.commit(func(c *change) error {
+		return c.editRunning(run.ID, func(run *fleet.CommandRun) { c.recordSignal(run, "KILL, for a rewind") })
+	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
+	defer cancel()
+	if err := host.Signal(ctx, process.ID(run.ID), process.Kill, process.CauseSignal); err != nil && !errors.Is(err, process.ErrUnknown) {
+		return unavailable("stop a command", err)
+	}
+	return nil
+}

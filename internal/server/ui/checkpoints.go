@@ -1,0 +1,169 @@
+package ui
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/a-h/templ"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/server/live"
+	"github.com/sandboard/sandboard/internal/workspace"
+	"github.com/sandboard/sandboard/web/templates"
+)
+
+func checkpointRoutes(rt router, files filePages) {
+	rt.livePage("/checkpoints", auth.See, checkpointsPage)
+	rt.livePage("/archives", auth.See, checkpointsPage) // Links to it are in old tickets.
+	rt.post("/checkpoints", auth.Work, takeCheckpoint)
+	rt.get("/diff", auth.ReadFiles, files.diffPage)
+	rt.get("/versions", auth.See, versionsPage)
+	rt.get("/rewind", auth.BringBack, rewindPage)
+	rt.post("/rewind", auth.BringBack, rewind)
+	rt.post("/fork", auth.Work, fork)
+}
+
+// slicePage pages a list that is in memory. Its cursor counts the items before the page.
+func slicePage[T any](items []T, form url.Values, size int) templates.Listing[T] {
+	skip, _ := strconv.Atoi(form.Get("cursor")) // Any other cursor is the first page.
+	skip = min(max(skip, 0), len(items))
+	page := templates.Listing[T]{Items: items[skip:min(skip+size, len(items))]}
+	if skip+size < len(items) {
+		page.Next = strconv.Itoa(skip + size)
+	}
+	return page
+}
+
+func checkpointsPage(ctx context.Context, in live.Input) (_ templ.Component, err error) {
+	var v templates.CheckpointsView
+	if v.Session, err = in.Session.Get(ctx); err != nil {
+		return nil, err
+	}
+	if v.All, err = in.Session.Checkpoints(ctx); err != nil {
+		return nil, err
+	}
+	if v.Show, err = oneOf(in.Query, "show", templates.ShowKept, templates.ShowArchives); err != nil {
+		return nil, err
+	}
+	shown := slices.DeleteFunc(slices.Clone(v.All), func(c fleet.Checkpoint) bool { return !v.Show.Has(c) })
+	v.Page, v.Policy = slicePage(shown, in.Query, paging(in.Query).Limit), in.Caller.Fleet().Policy()
+	v.Can, v.Allowed = in.Session.Actions(v.Session, nil), in.Session.Allowed(v.Session)
+	v.Commands, err = in.Session.LastCommandsOf(ctx, v.Page.Items)
+	return templates.CheckpointsPage(v), err
+}
+
+func takeCheckpoint(r request) error {
+	if _, err := r.Session.TakeCheckpoint(r.Ctx(), r.FormValue("name"), ""); err != nil {
+		return err
+	}
+	return r.done("checkpoint", templates.SessionPath(r.Session.Key())+string(templates.TabCheckpoints))
+}
+
+func versionsPage(r request) (err error) {
+	var v templates.VersionsView
+	if v.Path, err = workspace.ParsePath(r.QueryParam("path")); err != nil {
+		return err
+	}
+	if v.Session, err = r.Session.Get(r.Ctx()); err != nil {
+		return err
+	}
+	versions, err := r.Session.Versions(r.Ctx(), v.Path)
+	if err != nil {
+		return err
+	}
+	v.Page, v.Can = slicePage(versions, r.form(), paging(r.form()).Limit), r.Session.Allowed(v.Session)
+	var checkpoints []fleet.Checkpoint
+	for _, version := range v.Page.Items {
+		checkpoints = append(checkpoints, version.Checkpoint)
+	}
+	if v.Commands, err = r.Session.LastCommandsOf(r.Ctx(), checkpoints); err != nil {
+		return err
+	}
+	return r.html(http.StatusOK, templates.VersionsPage(v))
+}
+
+// rewindRequest reads a form, which names one path at most.
+func rewindRequest(r request) (req fleet.RewindRequest, err error) {
+	form := r.form()
+	req = fleet.RewindRequest{Checkpoint: field[fleet.CheckpointID](form, "checkpoint"), StopCommands: form.Get("stop") == "true"}
+	if form.Has("path") {
+		req.Paths = make([]workspace.Path, 1)
+		req.Paths[0], err = workspace.ParsePath(form.Get("path"))
+	}
+	return req, err
+}
+
+// mayLook comes before a page that is audited as a look. If it returns false, it has answered.
+func (r request) mayLook(tab templates.SessionTab) (bool, error) {
+	// Pages are not for an app's token, and another site must not get to write to the audit.
+	if err := cmp.Or(r.Caller.Require(auth.See), r.CheckOrigin()); err != nil {
+		return false, err
+	}
+	needsReason, err := r.Session.NeedsReason(r.Ctx())
+	if err == nil && needsReason {
+		return false, r.askReason(tab)
+	}
+	return err == nil, err
+}
+
+func rewindPage(r request) error { return showRewind(r, http.StatusOK, nil) }
+
+func showRewind(r request, status int, refusal error) (err error) {
+	if ok, err := r.mayLook(templates.TabCheckpoints); !ok {
+		return err
+	}
+	v := templates.RewindView{Refusal: refusal, Reason: r.form().Get("reason")}
+	req, err := rewindRequest(r)
+	if err != nil {
+		return err
+	} else if req.Paths != nil {
+		v.Path = req.Paths[0]
+	}
+	preview, err := r.Session.PreviewRewind(r.Ctx(), req)
+	if err != nil {
+		return err
+	}
+	files, err := r.Session.Files(r.Ctx(), req.Checkpoint)
+	if err != nil {
+		return err
+	}
+	v.Target, v.Running, v.Count, v.Page = *files.Archive, preview.Running, preview.Changes.Count(), slicePage(preview.Changes.Shown(), r.form(), mostRows)
+	if v.Session, err = r.Session.Get(r.Ctx()); err != nil {
+		return err
+	}
+	return r.html(status, templates.RewindPage(v))
+}
+
+func rewind(r request) error {
+	req, err := rewindRequest(r)
+	if err := cmp.Or(r.Caller.Require(auth.See), err); err != nil {
+		return err
+	}
+	done, err := r.Session.Rewind(r.Ctx(), req, r.FormValue("reason"))
+	back := templates.SessionPath(r.Session.Key())
+	switch {
+	case errs.CodeOf(err) == errs.CodeConflict && req.Paths == nil && !req.StopCommands:
+		return showRewind(r, http.StatusConflict, err) // A command has started since the preview.
+	case err != nil:
+		return err
+	case done.Changes.Total() == 0:
+		return r.done("unchanged", back)
+	case len(req.Paths) == 1:
+		return r.done("brought-back", back)
+	}
+	return r.done("rewound", back)
+}
+
+func fork(r request) error {
+	session, err := r.Session.Fork(r.Ctx(), field[fleet.SessionID](r.form(), "id"), field[fleet.CheckpointID](r.form(), "checkpoint"), r.FormValue("reason"))
+	if err != nil {
+		return err
+	}
+	return r.done("fork", templates.SessionPath(session.Key))
+}

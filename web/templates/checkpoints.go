@@ -1,0 +1,142 @@
+package templates
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// CheckpointFilter narrows a list of checkpoints. The zero filter keeps them all.
+type CheckpointFilter string
+
+// The filters.
+const (
+	// ShowKept leaves out the automatic ones.
+	ShowKept     CheckpointFilter = "kept"
+	ShowArchives CheckpointFilter = "archives"
+)
+
+// Has reports whether the filter keeps a checkpoint.
+func (f CheckpointFilter) Has(c fleet.Checkpoint) bool {
+	return f == "" || c.IsArchive() || f == ShowKept && c.Cause != fleet.CauseAutomatic
+}
+
+// CheckpointsView is a session's checkpoints, newest first.
+type CheckpointsView struct {
+	Session      fleet.Session
+	All          []fleet.Checkpoint
+	Show         CheckpointFilter
+	Page         Listing[fleet.Checkpoint]
+	Commands     []fleet.CommandRun
+	Policy       fleet.Policy
+	Can, Allowed fleet.SessionActions
+}
+
+// VersionsView is what one path has been, newest first.
+type VersionsView struct {
+	Session  fleet.Session
+	Path     workspace.Path
+	Page     Listing[fleet.Version]
+	Commands []fleet.CommandRun
+	Can      fleet.SessionActions
+}
+
+// RewindView is the preview of a rewind.
+type RewindView struct {
+	Session fleet.Session
+	// Path is empty for all of the workspace.
+	Path    workspace.Path
+	Target  fleet.Checkpoint
+	Count   fleet.ChangeCount
+	Page    Listing[fleet.Change]
+	Running []fleet.CommandRun
+	// Refusal is why the form came back, with the Reason that was typed.
+	Refusal error
+	Reason  string
+}
+
+func sessionHref(ctx context.Context, key fleet.SessionKey, page string, pairs ...string) string {
+	return Href(ctx, SessionPath(key)+page, pairs...)
+}
+
+func diffHref(ctx context.Context, key fleet.SessionKey, from, to fleet.CheckpointID, path workspace.Path) string {
+	return sessionHref(ctx, key, "/diff", "from", string(from), "to", string(to), "path", pick(path == workspace.Root, "", string(path)))
+}
+
+// checkpointHref opens a checkpoint to its diff, or to its files for one who may not see that.
+func checkpointHref(ctx context.Context, c fleet.Checkpoint) string {
+	if can(ctx, auth.ReadFiles) {
+		return diffHref(ctx, c.Session, "", c.ID, workspace.Root)
+	}
+	return archiveHref(ctx, c.Session, c.ID)
+}
+
+// rewindHref takes an empty path for all of the workspace.
+func rewindHref(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, path workspace.Path) string {
+	return sessionHref(ctx, key, "/rewind", "checkpoint", string(id), "path", string(path))
+}
+
+func checkpointNamed(all []fleet.Checkpoint, id fleet.CheckpointID) (fleet.Checkpoint, bool) {
+	if i := slices.IndexFunc(all, func(c fleet.Checkpoint) bool { return c.ID == id }); i >= 0 {
+		return all[i], true
+	}
+	return fleet.Checkpoint{}, false
+}
+
+func checkpointNoun(c fleet.Checkpoint) string { return pick(c.IsArchive(), "archive", "checkpoint") }
+
+func checkpointSize(c fleet.Checkpoint) string {
+	return Plural(c.Files, "file", "files") + ", " + Bytes(c.Bytes)
+}
+
+// checkpointChanges gives counts only while they are those that its diff shows.
+func checkpointChanges(c fleet.Checkpoint, all []fleet.Checkpoint) string {
+	if _, kept := checkpointNamed(all, c.Parent); c.Format < fleet.FormatPacked || c.Parent != "" && !kept {
+		return "what changed"
+	}
+	return c.Changes.String()
+}
+
+// checkpointLabel names a checkpoint in a menu.
+func checkpointLabel(c fleet.Checkpoint) string {
+	return Exact(c.Created) + pick(c.Cause == fleet.CauseAutomatic, "", " · "+pick(c.Name == "", c.Why, c.Name))
+}
+
+func storedBytes(all []fleet.Checkpoint) (n int64) {
+	for _, c := range all {
+		n += c.Size
+	}
+	return n
+}
+
+// savedNote says why work is not in a checkpoint, or "" if all of it is.
+func savedNote(session fleet.Session, rules fleet.Rules, now time.Time) string {
+	saving := session.Saving
+	switch {
+	case session.Watched:
+		return "another program owns it"
+	case saving.UnsavedSince.IsZero():
+		return pick(rules.CheckpointAfter == 0 && !session.IsEnded(), "automatic checkpoints are off", "")
+	case !session.IsBound():
+		return pick(session.Doing == "", "later work was not saved", "being archived")
+	case rules.CheckpointAfter == 0:
+		return "automatic checkpoints are off"
+	case saving.Problem.Message != "":
+		return "the latest try failed"
+	case saving.Due.IsZero():
+		return "later work is saved when it next runs"
+	case session.Uses.Active(now) != "":
+		return "next when work stops, or in 5 min"
+	}
+	return "newer work is about to be saved"
+}
+
+var changeTones = map[fleet.ChangeKind]Tone{fleet.Added: Good, fleet.Modified: Warn, fleet.Removed: Bad}
+
+func changeWord(kind fleet.ChangeKind) string {
+	return pick(kind == fleet.Modified, "changed", string(kind))
+}

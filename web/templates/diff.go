@@ -1,0 +1,127 @@
+package templates
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandboard/sandboard/internal/diff"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+const (
+	// menuCheckpoints bounds the checkpoints in a menu, and shownLine the bytes of a line.
+	menuCheckpoints = 300
+	shownLine       = 1000
+)
+
+// DiffView is the comparison of two states of a session's files.
+type DiffView struct {
+	Session fleet.Session
+	All     []fleet.Checkpoint
+	// From is zero for an empty workspace, and To for the live files.
+	From, To   fleet.Checkpoint
+	Path       workspace.Path
+	SideBySide bool
+	Count      fleet.ChangeCount
+	Commands   []fleet.CommandRun
+	Files      []FileDiff
+	Next       string
+	Can        fleet.SessionActions
+}
+
+// FileDiff is one change. Its File is zero if the page has not opened it.
+type FileDiff struct {
+	Change fleet.Change
+	diff.File
+	// Limit is how many lines to show.
+	Limit   int
+	Problem error
+}
+
+func (v DiffView) choices() []fleet.Checkpoint {
+	choices := slices.Clone(v.All[:min(len(v.All), menuCheckpoints)])
+	for _, c := range v.All[len(choices):] {
+		if c.ID == v.From.ID || c.ID == v.To.ID {
+			choices = append(choices, c)
+		}
+	}
+	return choices
+}
+
+func changeName(c fleet.Change) string {
+	isFolder := c.After.Type == workspace.TypeDir || c.After.Type == "" && c.Before.Type == workspace.TypeDir
+	return shownName(c.Path.Rel()) + pick(isFolder, "/", "")
+}
+
+// changeFacts says what the lines of a diff do not.
+func changeFacts(c fleet.Change) string {
+	describe := func(side fleet.Side) string {
+		switch side.Type {
+		case workspace.TypeFile:
+			return Bytes(side.Size)
+		case workspace.TypeSymlink:
+			return "link to " + shownName(side.Target)
+		}
+		return "folder"
+	}
+	switch c.Kind() {
+	case fleet.Added:
+		return describe(c.After)
+	case fleet.Removed:
+		return describe(c.Before)
+	}
+	before, after := describe(c.Before), describe(c.After)
+	if before == after && c.Before.Size != c.After.Size {
+		before, after = Number(c.Before.Size), Plural(c.After.Size, "byte", "bytes")
+	}
+	facts := pick(before == after, after, before+" → "+after)
+	if c.Before.Type == c.After.Type && c.Before.Mode != c.After.Mode {
+		facts += fmt.Sprintf(", mode %o → %o", c.Before.Mode, c.After.Mode)
+	}
+	return facts
+}
+
+func lineClass(line diff.Line) string {
+	switch {
+	case line.Before == 0 && line.After == 0:
+		return "none"
+	case line.Before == 0:
+		return "added"
+	case line.After == 0:
+		return "removed"
+	}
+	return ""
+}
+
+func lineSign(line diff.Line) string {
+	return map[string]string{"added": "+", "removed": "−"}[lineClass(line)]
+}
+
+func lineNumber(n int) string { return pick(n == 0, "", decimal(n)) }
+
+// lineText spells out what cannot be seen, since that may be all that has changed.
+func lineText(line diff.Line) string {
+	text, cut := strings.ToValidUTF8(line.Text[:min(len(line.Text), shownLine)], ""), len(line.Text) > shownLine
+	parts := strings.Split(strings.TrimSuffix(text, "\r"), "\t")
+	for i := range parts {
+		parts[i] = shownName(parts[i])
+	}
+	text = strings.Join(parts, "\t")
+	if cut {
+		return text + " … (" + Bytes(int64(len(line.Text))) + " in all)"
+	}
+	return text
+}
+
+// lineEnd names the ending of a changed line, unless it is a plain line feed.
+func lineEnd(line diff.Line) string {
+	switch {
+	case lineSign(line) == "":
+		return ""
+	case line.Unended:
+		return "no line break"
+	}
+	return pick(strings.HasSuffix(line.Text, "\r"), "CRLF", "")
+}
