@@ -52,6 +52,12 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	f.needCommands()
 	_, _, err := f.Core.Processes.Exec(t.Context(), key, sandbox.Command{Line: "echo " + long + "; false"}, servertest.Tester)
 	f.must(err)
+	before, err := f.Core.Saves.Take(t.Context(), key, "Name "+long, fleet.Cause{Actor: servertest.Tester})
+	f.must(err)
+	f.Write(key, "again.txt", "text\n"+long+long+"\n")
+	f.Write(key, long+"/"+long+".bin", "\x00")
+	after, err := f.Core.Saves.Take(t.Context(), key, "", fleet.Cause{Actor: servertest.Tester})
+	f.must(err)
 	f.stray(key)
 	f.orphan("acme", "over")
 	f.plant(sandbox.Labels{"org": "acme", "chat": "theirs"})
@@ -65,7 +71,10 @@ func TestEveryPageIsAccessible(t *testing.T) {
 
 	for _, page := range []struct{ name, path string }{
 		{"overview", "/"}, {"sandboxes", "/sandboxes"}, {"plans", "/plans"}, {"draft", draft}, {"done", done},
-		{"commands", session + "/commands"}, {"archives", session + "/archives"}, {"missing", "/sessions/acme/" + long}, {"events", "/events?tour=2"},
+		{"commands", session + "/commands"}, {"long-checkpoints", session + "/checkpoints"}, {"versions", session + "/versions?path=/workspace/again.txt"},
+		{"unified", session + "/diff?to=" + string(after.ID)}, {"split", session + "/diff?view=split&to=" + string(after.ID)}, {"no-diff", session + "/diff"},
+		{"rewind", session + "/rewind?checkpoint=" + string(before.ID)}, {"as-of", session + "/files?archive=" + string(before.ID)},
+		{"missing", "/sessions/acme/" + long}, {"events", "/events?tour=2"},
 	} {
 		b.Open(f.URL + page.path)
 		check(page.name)

@@ -50,7 +50,7 @@ func TestSessionSaysWhereItsFilesWent(t *testing.T) {
 	page := templates.SessionPath(key)
 	f.lose(lost)
 	f.reclaim(key, "trial ended")
-	f.Admin.Get(templates.SessionPath(lost)).Want(http.StatusOK, "Its sandbox vanished at the provider", "There is no archive of its files")
+	f.Admin.Get(templates.SessionPath(lost)).Want(http.StatusOK, "Its sandbox vanished at the provider", "There is no checkpoint of its files")
 	f.Admin.Get(page).Want(http.StatusOK, "Its sandbox was reclaimed", "By admin", "trial ended", "Open the archived files")
 
 	archives, err := f.Core.Saves.List(t.Context(), key)

@@ -39,18 +39,19 @@ type Demo struct {
 	core      *lifecycle.Engine
 	providers map[sandbox.ProviderName]*flaky
 	log       *slog.Logger
+	archiver  fleet.Archiver
 	// clockOffset is how far the core's clock is set back while the history is replayed.
 	clockOffset atomic.Int64
 	// chatsAdded counts the sessions made up since the start.
 	chatsAdded atomic.Int64
-	// undoable is the finished plan that the tour offers to undo.
-	undoable fleet.PlanID
+	// undoable is the finished plan that the tour offers to undo, and recovery the draft that it offers to apply.
+	undoable, recovery fleet.PlanID
 }
 
 // New starts a core on an empty store, and plays a week of history through it.
 // The options are those of [Configuration].
 func New(ctx context.Context, opts lifecycle.Options) (*Demo, error) {
-	d := &Demo{providers: map[sandbox.ProviderName]*flaky{}, log: opts.Logger}
+	d := &Demo{providers: map[sandbox.ProviderName]*flaky{}, log: opts.Logger, archiver: opts.Archiver}
 	given := opts.Providers
 	opts.Providers, opts.Now = nil, d.now
 	for _, named := range given {

@@ -74,6 +74,9 @@ func TestDemoWithoutBubblewrap(t *testing.T) {
 		if plan := must(d.core.Plans.Undo(ctx, all, d.undoable, admin)); plan.Tally.Pending < 3 {
 			t.Errorf("the undo would restore %+v", plan.Tally)
 		}
+		if plan := must(d.core.Plans.Get(ctx, all, d.recovery)); plan.Tally.Pending != 1 {
+			t.Errorf("the recovery would rebuild %+v", plan.Tally)
+		}
 		restores := db.EventQuery{Tenant: acme, Session: cameBack.key().ID, Types: []fleet.EventType{fleet.EventSandboxRestored}}
 		if events := must(store.Events(ctx, all, restores)).Items; len(events) != 1 {
 			t.Errorf("the session that came back has restores %+v", events)

@@ -20,7 +20,7 @@ type pastEvent struct {
 
 // replayHistory sets the core's clock back to the time of each event, and runs it.
 func (d *Demo) replayHistory(ctx context.Context) error {
-	events := slices.Concat(d.everydayEvents(), d.troubleEvents(), d.backgroundPasses())
+	events := slices.Concat(d.everydayEvents(), d.troubleEvents(), d.ruinEvents(), d.backgroundPasses())
 	slices.SortStableFunc(events, func(a, b pastEvent) int { return cmp.Compare(b.ago, a.ago) })
 	for _, s := range events {
 		d.clockOffset.Store(int64(s.ago))
@@ -31,8 +31,13 @@ func (d *Demo) replayHistory(ctx context.Context) error {
 	return nil
 }
 
-func chatEvent(c chat, ago time.Duration, step func(context.Context, chat) error) pastEvent {
-	return pastEvent{ago, func(ctx context.Context) error { return step(ctx, c) }}
+func (d *Demo) chatEvent(c chat, ago time.Duration, step func(context.Context, chat) error) pastEvent {
+	return pastEvent{ago, func(ctx context.Context) error {
+		if err := step(ctx, c); err != nil {
+			return err
+		}
+		return d.rest(ctx)
+	}}
 }
 
 func (d *Demo) everydayEvents() []pastEvent {
@@ -40,21 +45,21 @@ func (d *Demo) everydayEvents() []pastEvent {
 	for i, c := range sampleChats {
 		// Not everything happens on the hour.
 		began := c.began + time.Duration(i*7%23)*c.began/2000
-		events = append(events, chatEvent(c, began, d.startChat))
+		events = append(events, d.chatEvent(c, began, d.startChat))
 		switch c.pattern {
 		case ends:
-			events = append(events, chatEvent(c, began-40*time.Minute, d.followUp), chatEvent(c, began*4/5, d.end))
+			events = append(events, d.chatEvent(c, began-40*time.Minute, d.followUp), d.chatEvent(c, began*4/5, d.end))
 		case returns:
-			events = append(events, chatEvent(c, began/2, d.followUp), chatEvent(c, began/9, d.followUp))
+			events = append(events, d.chatEvent(c, began/2, d.followUp), d.chatEvent(c, began/9, d.followUp))
 		case busy:
-			events = append(events, chatEvent(c, began/3, d.followUp))
+			events = append(events, d.chatEvent(c, began/3, d.followUp))
 		}
 	}
 	return append(events,
-		chatEvent(held, 5*day, d.hold),
-		chatEvent(held, 100*time.Minute, d.wake),
+		d.chatEvent(held, 5*day, d.hold),
+		d.chatEvent(held, 100*time.Minute, d.wake),
 		// By now policy has reaped it, so this restores its archive.
-		chatEvent(cameBack, 200*time.Minute, d.followUp),
+		d.chatEvent(cameBack, 200*time.Minute, d.followUp),
 		pastEvent{290 * time.Minute, d.closeTrial},
 	)
 }
@@ -62,14 +67,14 @@ func (d *Demo) everydayEvents() []pastEvent {
 func (d *Demo) troubleEvents() []pastEvent {
 	events := []pastEvent{
 		{2*day + 10*time.Hour, d.otherPrograms},
-		chatEvent(duplicated, 170*time.Minute, d.duplicate),
-		chatEvent(cameBack, 130*time.Minute, d.duplicate),
-		chatEvent(unbound, unbound.began, d.loseBinding),
-		chatEvent(unrecorded, 55*time.Minute, d.addUnboundSandbox),
-		chatEvent(vanished, 25*time.Minute, d.vanish),
+		d.chatEvent(duplicated, 170*time.Minute, d.duplicate),
+		d.chatEvent(cameBack, 130*time.Minute, d.duplicate),
+		d.chatEvent(unbound, unbound.began, d.loseBinding),
+		d.chatEvent(unrecorded, 55*time.Minute, d.addUnboundSandbox),
+		d.chatEvent(vanished, 25*time.Minute, d.vanish),
 	}
 	for _, ago := range []time.Duration{39 * time.Hour, 20 * time.Hour, 14 * time.Hour, 215 * time.Minute} {
-		events = append(events, chatEvent(d.newChat(), ago, d.orphan))
+		events = append(events, d.chatEvent(d.newChat(), ago, d.orphan))
 	}
 	return events
 }

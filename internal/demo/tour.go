@@ -28,6 +28,7 @@ func (d *Demo) Tour() []ui.TourStep {
 		{Title: "Open any file", Text: "Spreadsheets, notebooks, PDFs and code open in the browser.", Path: showcase.filePage(workspace.Root)},
 		{Title: "Follow a log", Text: "This job is still writing. Looking never keeps a sandbox alive.", Path: showcase.filePage(growingLog) + "&at=end&view=text&follow=1"},
 		{Title: "“Where did my files go?”", Text: "This sandbox was reaped for idleness, and came back with its files.", Path: cameBack.page()},
+		{Title: "Lose the database too", Text: "This session's sandbox and record are both gone. Apply the plan, and open it: its checkpoint has its files.", Path: "/plans/" + string(d.recovery)},
 		{Title: "Stop the leaks", Text: "Preview a reap of these orphans, and see what it saves.", Path: "/sandboxes?class=orphan"},
 		{Title: "Undo a reclaim", Text: "A whole tenant was reclaimed a few hours ago. Bring it back.", Path: "/plans/" + string(d.undoable)},
 		{Title: "See who looked", Text: "Every file that you have just opened is in the audit.", Path: "/audit"},
@@ -36,6 +37,7 @@ func (d *Demo) Tour() []ui.TourStep {
 		return steps
 	}
 	return slices.Insert(steps, 3,
+		ui.TourStep{Title: "“It was right an hour ago”", Text: "One of four commands ruined report.md. Open the checkpoint beside it, and bring the file back.", Path: ruined.page()},
 		ui.TourStep{Title: "“My agent hangs”", Text: "Open the running build, watch its memory climb, and stop it.", Path: hung.page()},
 		ui.TourStep{Title: "“Why did it die?”", Text: "This job ran out of memory. Its output is kept.", Path: starved.page()},
 		ui.TourStep{Title: "Open its web app", Text: "Open port 3000, or step in through the Terminal tab.", Path: webApp.page()},

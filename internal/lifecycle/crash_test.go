@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"os"
@@ -75,6 +76,28 @@ var crashes = map[string]struct{ prepare, job, verify func(*installation) }{
 			files, _, err := in.core.Files.Archived(in.Context(), victim, in.archives(victim)[0].ID)
 			in.ok(err)
 			equal(in.fixture, "what it replaced", readFile(in, files, "notes.txt"), "newer")
+		},
+	},
+	"rewind": {
+		prepare: func(in *installation) {
+			in.fill()
+			_, err := in.core.Saves.Take(in.Context(), victim, "good", byAdmin)
+			in.ok(errors.Join(err, in.write(victim, "notes.txt", "ruined"), in.write(victim, "second.txt", "ruined"), in.write(victim, "extra.txt", "3")))
+		},
+		job: func(in *installation) {
+			in.ok(in.tryRewind(victim, fleet.RewindRequest{Checkpoint: in.checkpoints(victim)[0].ID}))
+		},
+		verify: func(in *installation) {
+			if len(in.events(victim, fleet.EventRewinding)) == 0 {
+				in.holdsOnly("notes.txt", "ruined")
+				return
+			}
+			in.holdsOnly("notes.txt", "s")
+			equal(in.fixture, "second file", in.read(victim, "second.txt"), "2")
+			equal(in.fixture, "what it replaced", in.readAt(fleet.Checkpoint{ID: in.event(victim, fleet.EventRewound).Archive, Session: victim}, "extra.txt"), "3")
+			left, err := in.core.Diffs.Compare(in.Context(), victim, in.checkpoints(victim)[len(in.checkpoints(victim))-1].ID, "")
+			in.ok(err)
+			equal(in.fixture, "differences", len(left.Changes), 0)
 		},
 	},
 	"comeback": {

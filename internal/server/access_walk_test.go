@@ -23,23 +23,25 @@ var walkRules = map[string][]string{
 		"GET /signin", "POST /signin", "GET /signin/oidc", "GET /signin/oidc/callback", "GET /shared",
 	},
 	"viewer support admin app": {
-		"POST /signout", "GET V/me", "GET V/openapi.json", "GET A", "GET A/stat", "GET A/files", "GET A/archives", "GET A/resources", "GET V/sessions",
+		"POST /signout", "GET V/me", "GET V/openapi.json", "GET A", "GET A/stat", "GET A/files", "GET A/archives", "GET A/checkpoints", "GET A/versions", "GET A/resources", "GET V/sessions",
 	},
 	"viewer support admin": {
 		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
-		"GET S", "GET S/archives", "GET S/ticket", "GET S/files", "POST /demo/role",
+		"GET S", "GET S/archives", "GET S/checkpoints", "GET S/versions", "GET S/ticket", "GET S/files", "POST /demo/role",
 		"GET V/sandboxes", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/events", "GET V/events/ws", "GET V/disk",
 	},
 	"support admin app": {
 		"GET S/files/raw", "GET S/files/download", "GET S/files/frame", "GET S/files/zip", "GET S/files/follow", "POST S/reason", "GET A/file",
 		"GET A/zip", "POST A/links", "GET A/commands", "GET A/commands/:command", "GET A/commands/:command/output", "POST A/commands/:command/signal",
+		"GET A/diff", "GET A/rewind", "POST A/rewind",
 	},
 	"support admin": {
 		"GET S/commands", "GET S/commands/:command", "POST S/commands/:command/stop", "GET S/ports/:port", "POST S/wake", "POST S/files/wake", "POST A/wake",
+		"GET S/diff", "GET S/rewind", "POST S/rewind",
 	},
 	"admin app": {
 		"POST S/pause", "POST S/end", "PUT A", "DELETE A", "POST A/resolve", "POST A/pause", "POST A/exec", "PUT A/file", "DELETE A/file",
-		"PUT A/files", "POST A/commands", "POST A/commands/:command/input",
+		"PUT A/files", "POST A/commands", "POST A/commands/:command/input", "POST A/checkpoints", "POST A/fork", "POST S/checkpoints", "POST S/fork",
 	},
 	"admin": {
 		"GET /audit", "GET /audit/export", "POST /scans", "POST /plans", "POST /plans/:plan", "POST /plans/:plan/cancel", "POST /plans/:plan/undo",

@@ -65,8 +65,8 @@ func TestOnAFullDiskAnAdminSignsInFindsWhatIsLargeAndDeletesIt(t *testing.T) {
 func TestARestoreThatDoesNotFitLeavesNothingBehind(t *testing.T) {
 	onSmallDisk(t, func(a apiCaller, _ string) {
 		id := a.working(apiChat)
-		// Zeros pack small. Another session's files take the room that they would need.
-		a.ok("POST "+apiChat+"/exec", `{"command": "head -c 80000000 /dev/zero > x"}`)
+		// One word, repeated, packs small. Another session's files take the room that they would need.
+		a.ok("POST "+apiChat+"/exec", `{"command": "yes | head -c 80000000 > x"}`)
 		a.apply(a.want(http.StatusCreated, "POST /plans", `{"action": "reclaim", "sandbox_ids": ["`+id+`"]}`), `{"reason": "idle"}`).has("tally.done=1")
 		const other = "/tenants/acme/sessions/other"
 		a.working(other)

@@ -41,6 +41,7 @@ func Run(t *testing.T, s Suite) {
 	})
 	t.Run("Writing", s.writing)
 	t.Run("Trees", s.trees)
+	t.Run("Syncing", s.syncing)
 	t.Run("Commands", s.commands)
 }
 
