@@ -47,6 +47,7 @@ func (s scan) run(b *builder, scanner workspace.Scanner) error {
 	if err != nil {
 		return err
 	}
+	b.isFolder = nil // Nothing more is added, and reading needs the memory.
 	slices.SortFunc(b.nodes, compareNodes)
 	changed, err := s.reuse(b)
 	if err != nil {

@@ -46,7 +46,7 @@ func TestTheSupportGuide(t *testing.T) {
 	p.Screenshots("ruined")
 	p.ClickText("2 changed, 1 removed")
 	p.WaitText("#diff-commands", "sed -i")
-	p.Illustration("diff", 900)
+	p.Illustration("diff", 1210)
 	p.Screenshots("diff")
 	p.Click(`[aria-label="report.md"] .diff-head button`)
 	p.Type(`dialog[open] [name="reason"]`, "SUP-1059")
@@ -54,7 +54,7 @@ func TestTheSupportGuide(t *testing.T) {
 	p.Click("dialog[open] .primary")
 	p.WaitText("#history", "SUP-1059")
 	p.ClickText("Checkpoints")
-	p.WaitText("main", "Checkpoint before a rewind")
+	p.WaitText("main", "Saved before a rewind")
 	p.Screenshots("checkpoints")
 
 	find("elena", "Join all orders")

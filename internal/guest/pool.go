@@ -152,7 +152,7 @@ func (p *Pool) connect(ctx context.Context, id sandbox.ID, start bool, l *link) 
 			Protocols: &protocols, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10,
 			DialContext: func(context.Context, string, string) (net.Conn, error) { return raw, nil },
 			// A reader that stalls holds this much, and delays no other.
-			HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, SendPingTimeout: 20 * time.Second, PingTimeout: 20 * time.Second},
+			HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, MaxReadFrameSize: 64 << 10, SendPingTimeout: 20 * time.Second, PingTimeout: 20 * time.Second},
 		}
 		conn, err = transport.NewClientConn(context.WithoutCancel(ctx), "http", "guest:80")
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/klauspost/readahead"
+
 	"github.com/sandboard/sandboard/internal/dirsync"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -73,7 +75,11 @@ func (s syncer) receive(ctx context.Context, request call, visit func(workspace.
 		return cannotScan(err)
 	}
 	defer body.Close()
-	return dirsync.Receive(watchedBody{body, silence}, cannotScan)(visit)
+	// Reading ahead lets the transfer go on while a chunk is compressed.
+	ahead, _ := readahead.NewReaderSize(watchedBody{body, silence}, 16, 128<<10) // Only bad sizes fail.
+	defer ahead.Close()
+	defer cancel() // First, because Close waits for a read.
+	return dirsync.Receive(ahead, cannotScan)(visit)
 }
 
 // watchedBody counts only the time that is spent waiting for the guest.

@@ -63,7 +63,7 @@ func bridge() error {
 			}
 		}
 	}()
-	_, _ = io.Copy(struct{ io.Writer }{os.Stdout}, conn) // However it ends, the server sees that.
+	_, _ = io.CopyBuffer(struct{ io.Writer }{os.Stdout}, struct{ io.Reader }{conn}, make([]byte, 128<<10)) // However it ends, the server sees that.
 	return nil
 }
 
