@@ -94,7 +94,7 @@ func (f file) Read(ctx context.Context, offset, length int64) (io.ReadCloser, er
 	if err != nil {
 		return nil, err
 	}
-	if _, err := content.Read(nil); err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
+	if _, err := content.Read(nil); err != nil && err != io.EOF {
 		_ = content.Close()
 		return nil, err
 	}

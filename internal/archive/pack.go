@@ -18,7 +18,7 @@ import (
 const (
 	packMagic = "SBP2"
 	// A pack is closed once it has reached packSize.
-	packSize      = 4 << 20
+	packSize      = 6 << 20
 	packEntrySize = len(hash{}) + 4
 )
 

@@ -88,7 +88,7 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 			}
 			if failure != nil {
 				c.abandonSave(sv.Checkpoint)
-				return nil
+				return nil //nolint:nilerr // The abandoning must commit.
 			}
 			create(c)
 			c.session.Saving.Stored = true

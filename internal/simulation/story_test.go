@@ -12,6 +12,7 @@ import (
 
 // story is a session as its events alone tell it.
 type story struct {
+	rewinding    bool
 	began, ended bool
 	// given are the sandboxes that it was said to get, and taken those said to go.
 	given, taken map[sandbox.ID]bool
@@ -91,10 +92,20 @@ func (w *world) follow(s *story, e fleet.Event) {
 	case fleet.EventArchiveDeleted, fleet.EventCheckpointsDeleted:
 		delete(s.archives, e.Archive)
 		w.purged[e.Session] = true
+		// With no sandbox, these were the session's files. Its next caller must still be told.
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(s.given)), func(id sandbox.ID) bool { return !s.taken[id] && !s.gone[id] }) {
+			s.upset = e.Seq
+		}
 	case fleet.EventRewinding:
-		s.upset, s.told = e.Seq, e.Seq
+		s.rewinding = true
+	case fleet.EventCheckpointSaved:
+		if s.rewinding { // A write that was under way may finish until the present is saved.
+			s.upset, s.told = e.Seq, e.Seq
+		}
+	case fleet.EventRewindFailed:
+		s.rewinding = false
 	case fleet.EventRewound:
-		s.upset, s.told = e.Seq, e.Seq
+		s.upset, s.told, s.rewinding = e.Seq, e.Seq, false
 		w.checkRewound(e)
 	case fleet.EventFileWritten:
 		s.written[e.Path] = e.Seq

@@ -14,10 +14,8 @@ import (
 )
 
 // The session, and its folder in the store.
-const (
-	Deployment fleet.Deployment = "test"
-	Folder                      = "checkpoints/test/acme/chat"
-)
+const Deployment fleet.Deployment = "test"
+const Folder = "checkpoints/test/acme/chat"
 
 // Key names the session.
 var Key = fleet.SessionKey{Tenant: "acme", ID: "chat"}
