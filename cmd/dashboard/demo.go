@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ func (demoCommand) Run(ctx context.Context, s settings, out io.Writer) error {
 	if s.Data != "" || s.Database != "" || s.Config != "" || s.Deployment != "" {
 		s.logger().Warn("the demo ignores --data, --database, --config and --deployment")
 	}
-	s.Database, s.Deployment = "", "demo"
+	s.Database, s.Deployment, s.E2BListen = "", "demo", cmp.Or(s.E2BListen, "127.0.0.1:0")
 	if s.Data, err = os.MkdirTemp("", "sandboard-demo-"); err != nil {
 		return err
 	}

@@ -10,12 +10,15 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/demo"
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/secret"
 	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/server/api"
 	"github.com/sandboard/sandboard/internal/server/links"
@@ -89,6 +92,11 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 	}
 	defer listener.Close()
 
+	e2b, err := listenForE2B(s)
+	if err != nil {
+		return err
+	}
+	defer e2b.close()
 	engine, sample, err := newEngine(ctx, opts, asDemo)
 	if err != nil {
 		return err
@@ -119,10 +127,16 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 	api.Register(srv, sockets)
 	links.Register(srv, application)
 	ui.Register(srv, sockets, sample)
+	if err := e2b.prepare(srv, application, s.E2BDomain); err != nil {
+		return err
+	}
 
 	log.Info("serving", "version", buildVersion(), "listen", listener.Addr().String(), "url", url, "deployment", opts.Deployment, "data", s.data())
 	warn(log, engine, db.IsPostgres(s.database()), cfg)
 	fmt.Fprintf(out, "\nSandboard is serving %s\n", url)
+	if err := e2b.announce(ctx, out, access, sample); err != nil {
+		return err
+	}
 	if s.Link {
 		if err := printLink(ctx, out, access, url); err != nil {
 			return err
@@ -138,7 +152,10 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 	if sample != nil {
 		workers.Go(func() { sample.Run(background) })
 	}
-	err = srv.Serve(ctx, listener)
+	servers, serving := errgroup.WithContext(ctx)
+	servers.Go(func() error { return srv.Serve(serving, listener) })
+	servers.Go(func() error { return e2b.serve(serving) })
+	err = servers.Wait()
 	log.Info("stopping")
 	return err
 }
@@ -155,6 +172,9 @@ func warn(log *slog.Logger, engine *lifecycle.Engine, replicated bool, cfg confi
 		if replicated && config.Type(p.Type) == config.TypeLocal {
 			log.Warn("the local provider serves one machine only: a replica with another data folder would find its sandboxes gone", "provider", p.Name)
 		}
+	}
+	if replicated && os.Getenv(secret.Variable) == "" {
+		log.Warn("the key for sessions' env is kept in the data folder: give every replica the same $" + secret.Variable)
 	}
 	if replicated && cfg.Archives.S3 == nil {
 		log.Warn("archives are kept in the data folder: set archives.s3 before you add a replica on another machine")

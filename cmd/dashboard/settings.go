@@ -25,6 +25,8 @@ type settings struct {
 	Listen        string           `placeholder:"HOST:PORT" help:"Address to serve on. Default: 127.0.0.1:8080."`
 	PublicURL     string           `placeholder:"URL" help:"Address that browsers use, with any path prefix. Default: the listen address."`
 	PreviewDomain string           `placeholder:"HOST[:PORT]" help:"Domain whose subdomains lead to this server, for links to sandboxes' ports. Default: localhost."`
+	E2BListen     string           `name:"e2b-listen" placeholder:"HOST:PORT" help:"Address on which to serve the E2B protocol. Default: off."`
+	E2BDomain     string           `name:"e2b-domain" placeholder:"HOST[:PORT]" help:"Domain whose subdomains lead to that address, for getHost. Default: localhost."`
 	Data          string           `placeholder:"DIR" help:"Folder for the database, local sandboxes and archives. Default: sandboard in the user's data directory."`
 	Database      string           `placeholder:"FILE|URL" help:"SQLite file or postgres:// URL. Default: sandboard.db in --data."`
 	Config        string           `placeholder:"FILE" help:"YAML configuration. Default: one local provider."`
@@ -62,11 +64,13 @@ func inHome(path string) string {
 }
 
 // publicURL returns where browsers find a server that listens on address.
-func (s settings) publicURL(address string) string {
+func (s settings) publicURL(address string) string { return cmp.Or(s.PublicURL, localURL(address)) }
+
+func localURL(address string) string {
 	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
 		address = net.JoinHostPort("localhost", port)
 	}
-	return cmp.Or(s.PublicURL, "http://"+address)
+	return "http://" + address
 }
 
 func (s settings) logger() *slog.Logger {

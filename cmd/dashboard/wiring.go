@@ -21,6 +21,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/secret"
 )
 
 // openProviders keeps local sandboxes in dir. With no store, none is known to exist.
@@ -48,6 +49,11 @@ func openProviders(ctx context.Context, cfg config.Config, dir string, guests *g
 // setting makes none. A local provider cannot be opened until then.
 func checkProviders(cfg config.Config) error {
 	for _, p := range cfg.Providers {
+		for _, profile := range cfg.ProfilesInForce() {
+			if err := providers.CheckShape(p.Type, profile.Shape); err != nil && profile.Provider == p.Name {
+				return fmt.Errorf("profile %q: %w", profile.Name, err)
+			}
+		}
 		if p.Type == config.TypeLocal {
 			continue
 		}
@@ -63,12 +69,16 @@ func checkProviders(cfg config.Config) error {
 }
 
 func engineOptions(ctx context.Context, s settings, cfg config.Config, store *db.DB, archiver fleet.Archiver, reserve *disk.Reserve) (lifecycle.Options, error) {
+	key, err := secret.New(os.Getenv(secret.Variable), s.data())
+	if err != nil {
+		return lifecycle.Options{}, err
+	}
 	guests := s.guests()
 	guests.Prepare()
 	named, err := openProviders(ctx, cfg, filepath.Join(s.data(), "sandboxes"), guests, reserve, store)
 	return lifecycle.Options{
 		Deployment: store.Deployment(), Store: store, Archiver: archiver, Logger: s.logger(),
-		Providers: named, DefaultProvider: cfg.DefaultProvider, Policy: cfg.Policy.InForce(),
+		Providers: named, DefaultProvider: cfg.DefaultProvider, Profiles: cfg.ProfilesInForce(), Sealer: key, Policy: cfg.Policy.InForce(),
 	}, err
 }
 

@@ -70,7 +70,7 @@ func (s Session) commandsAmong(ctx context.Context, ids []fleet.CommandID) ([]fl
 		runs, err := s.caller.app.db.CommandsAmong(ctx, s.key, ids)
 		if !s.caller.Can(auth.SeeCommands) {
 			for i := range runs {
-				runs[i].Line, runs[i].Dir, runs[i].Error = "", "", ""
+				runs[i].Line, runs[i].Dir, runs[i].Error, runs[i].Program = "", "", "", nil
 			}
 		}
 		return runs, err
@@ -131,10 +131,8 @@ func (c Command) output(asOwner bool) Output {
 
 // Input writes to the command's standard input or terminal, and with last ends that.
 func (c Command) Input(ctx context.Context, data io.Reader, last bool) error {
-	if err := c.session.Require(auth.Work); err != nil {
+	if err := c.checkMayType(); err != nil {
 		return err
-	} else if c.Terminal && !c.IsOwnTerminal() {
-		return errOthersTerminal
 	}
 	return revokedOr(ctx, c.session.engine().Processes.Input(ctx, c.CommandRun, data, last))
 }
@@ -151,4 +149,24 @@ func (c Command) Signal(ctx context.Context, signal process.Signal, reason strin
 		}
 	}
 	return c.session.engine().Processes.Signal(ctx, c.CommandRun, signal, cause)
+}
+
+// Resize changes the size of the command's terminal.
+func (c Command) Resize(ctx context.Context, size process.Size) error {
+	if err := c.checkMayType(); err != nil {
+		return err
+	}
+	return c.session.engine().Processes.Resize(ctx, c.CommandRun, size)
+}
+
+func (c Command) checkMayType() error {
+	if err := c.session.Require(auth.Work); err != nil || !c.Terminal || c.IsOwnTerminal() {
+		return err
+	}
+	return errOthersTerminal
+}
+
+// Printed returns the offset of a running command's next output.
+func (c Command) Printed(ctx context.Context) (int64, error) {
+	return c.session.engine().Processes.Printed(ctx, c.CommandRun)
 }

@@ -43,11 +43,3 @@ func (c Command) Attach() (Output, error) {
 		return run, err
 	}, nil
 }
-
-// Resize changes the size of the caller's own terminal.
-func (c Command) Resize(ctx context.Context, size process.Size) error {
-	if !c.IsOwnTerminal() {
-		return errOthersTerminal
-	}
-	return c.session.engine().Processes.Resize(ctx, c.CommandRun, size)
-}

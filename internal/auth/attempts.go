@@ -32,6 +32,12 @@ func (a *attempts) fail(from string, now time.Time) bool {
 	return a.limiter(from, now).AllowN(now, 1)
 }
 
+func (a *attempts) exhausted(from string, now time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.limiter(from, now).TokensAt(now) < 1
+}
+
 // pass reports whether a right guess from an address may be acknowledged.
 func (a *attempts) pass(from string, now time.Time) bool {
 	a.mu.Lock()

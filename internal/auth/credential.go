@@ -89,11 +89,19 @@ type Person struct {
 // secretPrefix lets a scanner for leaked keys know one.
 const secretPrefix = "sandboard_"
 
+func newSecret(kind Kind) Secret {
+	return Secret(secretPrefix + string(kind) + "_" + strings.ToLower(rand.Text()))
+}
+
 // mint completes c with an id and a secret.
 func (c Credential) mint(now time.Time) (Credential, Secret) {
-	secret := Secret(secretPrefix + string(c.Kind) + "_" + strings.ToLower(rand.Text()))
+	secret := newSecret(c.Kind)
+	return c.withSecret(secret, now), secret
+}
+
+func (c Credential) withSecret(secret Secret, now time.Time) Credential {
 	c.ID, c.Digest, c.Created = ident.New[ID](string(c.Kind[:1])+"-"), secret.Digest(), now
-	return c, secret
+	return c
 }
 
 func (c Credential) principal(from string) Principal {

@@ -128,14 +128,16 @@ func notValid(kind Kind) error {
 	}
 }
 
+var errTooManyFailures = errs.Errorf(errs.CodeRateLimited, "too many failed attempts from this address").
+	WithRemedy("Check the token or the link, and try again in a minute.")
+
 // countFailure turns a refusal into a rate limit once an address has had too many.
 func (s *Service) countFailure(from string, err error) error {
 	if errs.CodeOf(err) != errs.CodeUnauthorized {
 		return err
 	}
 	if !s.attempts.fail(from, s.now()) {
-		return errs.Errorf(errs.CodeRateLimited, "too many failed attempts from this address").
-			WithRemedy("Check the token or the link, and try again in a minute.")
+		return errTooManyFailures
 	}
 	s.log.Warn("failed attempt to sign in", "from", from, "error", err)
 	return err

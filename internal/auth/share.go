@@ -72,5 +72,6 @@ func (s *Service) WatchShare(ctx context.Context, share Share) (context.Context,
 
 // IsOurs reports whether a secret is, or looks like, one of Sandboard's credentials.
 func (s *Service) IsOurs(secret Secret) bool {
-	return strings.HasPrefix(string(secret), secretPrefix) || subtle.ConstantTimeCompare([]byte(secret.Digest()), []byte(s.adminToken)) == 1
+	return strings.HasPrefix(string(secret), secretPrefix) || strings.HasPrefix(string(secret), e2bPrefix) ||
+		subtle.ConstantTimeCompare([]byte(secret.Digest()), []byte(s.adminToken)) == 1
 }

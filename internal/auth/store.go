@@ -13,6 +13,7 @@ import (
 type Store interface {
 	// Credential finds one by its digest, expired or not.
 	Credential(ctx context.Context, digest Digest) (Credential, error)
+	CredentialByID(ctx context.Context, id ID) (Credential, error)
 	// Credentials lists every token, and the links and sign-ins that have not
 	// expired, newest first.
 	Credentials(ctx context.Context, now time.Time) ([]Credential, error)

@@ -15,11 +15,15 @@ import (
 
 // NewToken issues a bearer token. A zero expiry means never.
 func (s *Service) NewToken(ctx context.Context, name string, grant Grant, expires time.Time, by fleet.Actor) (Credential, Secret, error) {
+	return s.issueToken(ctx, name, grant, expires, by, newSecret(KindToken))
+}
+
+func (s *Service) issueToken(ctx context.Context, name string, grant Grant, expires time.Time, by fleet.Actor, secret Secret) (Credential, Secret, error) {
 	name = strings.TrimSpace(name)
 	if err := checkName(name); err != nil {
 		return Credential{}, "", err
 	}
-	token, secret := Credential{Kind: KindToken, Name: name, Grant: grant, CreatedBy: by.Name, Expires: expires}.mint(s.now())
+	token := Credential{Kind: KindToken, Name: name, Grant: grant, CreatedBy: by.Name, Expires: expires}.withSecret(secret, s.now())
 	if token.Expired(token.Created) {
 		return Credential{}, "", errs.Invalid("expires must be in the future")
 	}

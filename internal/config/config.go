@@ -23,6 +23,7 @@ const MaxSize = 1 << 20
 type Config struct {
 	DefaultProvider sandbox.ProviderName `yaml:"default_provider"`
 	Providers       []Provider           `yaml:"providers"`
+	Profiles        []Profile            `yaml:"profiles"`
 	Policy          Policy               `yaml:"policy"`
 	Archives        Archives             `yaml:"archives"`
 	Access          Access               `yaml:"access"`
@@ -86,7 +87,7 @@ func Parse(text []byte) (Config, error) {
 	if config.Providers == nil {
 		config.Providers = []Provider{{Name: "local", Type: TypeLocal}}
 	}
-	return config, errors.Join(config.validateProviders(), config.Policy.validate())
+	return config, errors.Join(config.validateProviders(), config.validateProfiles(), config.Policy.validate())
 }
 
 func decode(text []byte, into *Config) error {

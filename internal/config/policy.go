@@ -34,6 +34,8 @@ type Rules struct {
 
 	CheckpointAfter  *Duration `yaml:"checkpoint_after"`
 	CheckpointBudget *Size     `yaml:"checkpoint_budget"`
+
+	Profile *fleet.ProfileName `yaml:"profile"`
 }
 
 // Brake is [fleet.Brake] as it is written.
@@ -67,6 +69,7 @@ func (r Rules) over(rules fleet.Rules) fleet.Rules {
 	override(&rules.ReapAfter, (*time.Duration)(r.ReapAfter))
 	override(&rules.KeepArchives, (*time.Duration)(r.KeepArchives))
 	override(&rules.KeepOutput, (*time.Duration)(r.KeepOutput))
+	override(&rules.Profile, r.Profile)
 	override(&rules.MaxLive, r.MaxLive)
 	override(&rules.CheckpointAfter, (*time.Duration)(r.CheckpointAfter))
 	override(&rules.CheckpointBudget, (*int64)(r.CheckpointBudget))

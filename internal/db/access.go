@@ -54,6 +54,11 @@ func (d *DB) Credential(ctx context.Context, digest auth.Digest) (auth.Credentia
 	return credentials.one(d.reader(ctx), "WHERE digest = ?", digest)
 }
 
+// CredentialByID implements [auth.Store].
+func (d *DB) CredentialByID(ctx context.Context, id auth.ID) (auth.Credential, error) {
+	return credentials.one(d.reader(ctx), "WHERE id = ?", id)
+}
+
 // Credentials implements [auth.Store].
 func (d *DB) Credentials(ctx context.Context, now time.Time) ([]auth.Credential, error) {
 	return credentials.all(d.reader(ctx), "WHERE kind = ? OR expires > ? ORDER BY created DESC, id", auth.KindToken, now)

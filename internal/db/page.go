@@ -161,6 +161,33 @@ func (t *table[T]) page(r runner, l listing, paging Paging) (Page[T], error) {
 	return page, err
 }
 
+// pageWhere is for a filter that SQL cannot apply. It reads on until the page is full.
+func (t *table[T]) pageWhere(r runner, l listing, paging Paging, keep func(T) bool) (kept Page[T], _ error) {
+	for step := (Paging{Cursor: paging.Cursor, Limit: batchSize}); ; {
+		batch, err := t.page(r, l, step)
+		if err != nil {
+			return Page[T]{}, err
+		}
+		for i, record := range batch.Items {
+			if !keep(record) {
+				continue
+			} else if len(kept.Items) < paging.size() {
+				kept.Items = append(kept.Items, record)
+				continue
+			}
+			// The next page starts at this one, after the i rows before it.
+			if kept.Next = step.Cursor; i > 0 {
+				batch, err = t.page(r, l, Paging{Cursor: step.Cursor, Limit: i})
+				kept.Next = batch.Next
+			}
+			return kept, err
+		}
+		if step.Cursor = batch.Next; batch.Next == "" {
+			return kept, nil
+		}
+	}
+}
+
 // walk yields a whole list.
 func (t *table[T]) walk(r runner, l listing) iter.Seq2[T, error] {
 	return walkPages(func(paging Paging) (Page[T], error) { return t.page(r, l, paging) })

@@ -32,6 +32,9 @@ func searchText(s fleet.Session) string {
 	if s.Sandbox != s.LastSandbox {
 		parts = append(parts, string(s.Sandbox))
 	}
+	if s.E2B.ID != "" && string(s.E2B.ID) != string(s.Key.ID) {
+		parts = append(parts, string(s.E2B.ID))
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
 		parts = append(parts, name+"="+s.Labels[name])
 	}

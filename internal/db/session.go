@@ -11,17 +11,19 @@ import (
 var sessions = &table[fleet.Session]{
 	name: "sessions", key: "tenant, id", number: "n",
 	columns: `tenant, id, user_name, title, labels, provider, watched, created, last_active, active_by, ended, purged,
-		sandbox, sandbox_state, last_sandbox, loss, comeback, hold, wake_until, progress`,
+		sandbox, sandbox_state, last_sandbox, loss, comeback, hold, wake_until, progress, profile, env, e2b`,
 	fields: func(s *fleet.Session) []any {
 		return []any{
 			text(&s.Key.Tenant), text(&s.Key.ID), text(&s.User), text(&s.Title), asJSON(&s.Labels), text(&s.Provider), &s.Watched,
 			asTime(&s.Created), asTime(&s.LastActive), text(&s.ActiveBy), asTime(&s.Ended), &s.Purged,
 			text(&s.Sandbox), text(&s.SandboxState), text(&s.LastSandbox), text(&s.Loss), text(&s.RestoreFrom),
-			asJSON(&s.Hold), asTime(&s.WakeUntil), asJSON(&s.Progress),
+			asJSON(&s.Hold), asTime(&s.WakeUntil), asJSON(&s.Progress), text(&s.Profile), text(&s.Env), asJSON(&s.E2B),
 		}
 	},
-	derived: "state, unfinished, save_at",
-	derive:  func(s fleet.Session) []any { return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt()))} },
+	derived: "state, unfinished, save_at, e2b_id, expires",
+	derive: func(s fleet.Session) []any {
+		return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt())), liveE2BID(s), asTime(new(s.Expires()))}
+	},
 }
 
 func sessionByKey(q querier, key fleet.SessionKey) (fleet.Session, error) {

@@ -4,6 +4,8 @@ providers:
     type: local
     cost_per_hour: 0.48
     watch: {tenant_label: app.tenant, session_label: app.session, user_label: app.user}
+profiles:
+  - {name: analysis, memory: 512MiB, env: {TZ: UTC}, setup: "mkdir -p results"}
 policy:
   scan_every: 10s
   # Leaks wait for the presenter, who can reap them at once.

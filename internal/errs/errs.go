@@ -28,6 +28,7 @@ const (
 	CodeArchiveDamaged      Code = "archive_damaged"
 	CodeCommandNotFound     Code = "command_not_found"
 	CodeCommandLost         Code = "command_lost"
+	CodeSetupFailed         Code = "setup_failed"
 	CodePlanNotFound        Code = "plan_not_found"
 	CodeNotFound            Code = "not_found"
 	CodeConflict            Code = "conflict"

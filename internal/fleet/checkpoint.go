@@ -26,6 +26,8 @@ type CheckpointCause string
 const (
 	CauseAutomatic CheckpointCause = "automatic"
 	CauseRequested CheckpointCause = "requested"
+	// CauseSnapshot is a template for E2B's clients, which is kept until they delete it.
+	CauseSnapshot CheckpointCause = "snapshot"
 	// CauseRewind is the state before a rewind, by which that is undone.
 	CauseRewind CheckpointCause = "rewind"
 	// CauseFork is the state that a forked session starts from.

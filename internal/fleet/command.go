@@ -39,6 +39,10 @@ type CommandRun struct {
 	Terminal bool
 	// Size is that of its terminal, if it has one.
 	Size process.Size
+	// PID is its id in the sandbox, once it has started.
+	PID int
+	// Program is set if an E2B client started it.
+	Program *sandbox.Program
 
 	State    CommandState
 	Finished time.Time

@@ -44,6 +44,8 @@ const (
 	EventSessionCreated   EventType = "session.created"
 	EventSessionUpdated   EventType = "session.updated"
 	EventSessionEnded     EventType = "session.ended"
+	EventSessionReopened  EventType = "session.reopened"
+	EventTimeoutSet       EventType = "session.timeout_set"
 	EventSessionRebuilt   EventType = "session.rebuilt"
 	EventSessionWatched   EventType = "session.watched"
 	EventSessionHeld      EventType = "session.held"
@@ -67,9 +69,12 @@ const (
 	EventSandboxDeleting     EventType = "sandbox.deleting"
 	EventSandboxDeleted      EventType = "sandbox.deleted"
 	EventSandboxDeleteFailed EventType = "sandbox.delete_failed"
+	EventSetupStarted        EventType = "sandbox.setup_started"
+	EventSetupFailed         EventType = "sandbox.setup_failed"
 	EventSandboxPauseFailed  EventType = "sandbox.pause_failed"
 
 	EventFileWritten     EventType = "file.written"
+	EventFileMoved       EventType = "file.moved"
 	EventFileRemoved     EventType = "file.removed"
 	EventCommandStarted  EventType = "command.started"
 	EventCommandFinished EventType = "command.finished"
@@ -88,6 +93,7 @@ const (
 	EventCheckpointFailed   EventType = "checkpoint.failed"
 	EventCheckpointsDeleted EventType = "checkpoint.deleted"
 	EventCheckpointsThinned EventType = "checkpoint.thinned"
+	EventSnapshotDeleted    EventType = "checkpoint.snapshot_deleted"
 	EventCheckpointsFound   EventType = "checkpoint.found"
 	EventRewinding          EventType = "workspace.rewinding"
 	EventRewound            EventType = "workspace.rewound"
@@ -135,7 +141,7 @@ type Event struct {
 // written to the audit, rather than a step of one or something observed.
 func (e Event) Audited() bool {
 	switch e.Type {
-	case EventSandboxCreating, EventSandboxProgress, EventSandboxDeleting, EventSandboxRestoring, EventRewinding, EventCheckpointsThinned,
+	case EventSandboxCreating, EventSandboxProgress, EventSetupStarted, EventSandboxDeleting, EventSandboxRestoring, EventRewinding, EventCheckpointsThinned,
 		EventCommandFinished, EventCommandKilled, EventCommandLost, EventPlanItemSkipped, EventPlanItemFailed, EventPlanFinished:
 		return false
 	case EventCheckpointSaved, EventCheckpointFailed:
@@ -150,7 +156,7 @@ func (e Event) Audited() bool {
 func (t EventType) Routine() bool {
 	switch t {
 	case EventFileWritten, EventCommandStarted, EventCommandFinished, EventSandboxCreating, EventSandboxDeleting,
-		EventCheckpointSaved, EventCheckpointsThinned, EventRewinding:
+		EventCheckpointSaved, EventCheckpointsThinned, EventRewinding, EventSetupStarted, EventTimeoutSet:
 		return true
 	default:
 		return false
@@ -160,7 +166,7 @@ func (t EventType) Routine() bool {
 // Trouble reports whether the event tells of something that went wrong.
 func (t EventType) Trouble() bool {
 	switch t {
-	case EventSandboxCreateFailed, EventSandboxReplaced, EventSandboxVanished, EventSandboxDeleteFailed,
+	case EventSandboxCreateFailed, EventSetupFailed, EventSandboxReplaced, EventSandboxVanished, EventSandboxDeleteFailed,
 		EventSandboxPauseFailed, EventArchiveFailed, EventRestoreFailed, EventPlanItemFailed, EventPlanBraked, EventProviderDown,
 		EventProviderFailing, EventSandboxRolledBack, EventReviewOpened, EventCommandKilled, EventCommandLost, EventCheckpointFailed, EventRewindFailed:
 		return true

@@ -23,6 +23,8 @@ type Rules struct {
 	CheckpointBudget int64
 	// MaxLive caps a tenant's sandboxes, running or paused.
 	MaxLive int
+	// Profile is that of new sessions which name none.
+	Profile ProfileName
 }
 
 // Brake stops an automatic pass that would delete more than Floor sandboxes
@@ -87,6 +89,8 @@ func (p Policy) ReapableAt(row Sandbox) time.Time {
 func (p Policy) Expiry(checkpoint Checkpoint, session Session) time.Time {
 	keep := p.For(checkpoint.Session.Tenant).KeepArchives
 	switch {
+	case checkpoint.Cause == CauseSnapshot:
+		return time.Time{}
 	case keep == 0 || session.IsBound() && session.RestoreFrom == checkpoint.ID:
 		return time.Time{} // It is all that stands between its sandbox and a loss.
 	case checkpoint.Name != "" && session.LastActive.After(checkpoint.Created):

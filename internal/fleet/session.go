@@ -15,6 +15,10 @@ type Session struct {
 	Labels sandbox.Labels
 	// Provider holds the session's sandbox, and will hold its next one.
 	Provider sandbox.ProviderName
+	Profile  ProfileName
+	// Env is given to each of its commands.
+	Env Sealed
+	E2B E2B
 	// Watched marks another program's session, which is read-only here.
 	Watched bool
 
@@ -68,6 +72,7 @@ type Progress struct {
 	// RestartAt is when to pause and resume the sandbox, ahead of its provider's cap on run time.
 	RestartAt time.Time `json:"restart_at,omitzero"`
 
+	Setup  Setup  `json:"setup,omitzero"`
 	Saving Saving `json:"saving,omitzero"`
 	// Rewind outlasts any other transition that comes between, until it is finished or its sandbox goes.
 	Rewind Rewind `json:"rewind,omitzero"`

@@ -13,12 +13,14 @@ import (
 )
 
 // SessionDetails are what a caller may set on a session. A nil field, or an
-// empty provider, stays as it is.
+// empty provider or profile, stays as it is.
 type SessionDetails struct {
 	User     *string
 	Title    *string
 	Provider sandbox.ProviderName
 	Labels   sandbox.Labels
+	Profile  ProfileName
+	Env      map[string]string
 }
 
 // Limits on what describes a session.
@@ -57,7 +59,7 @@ func (d SessionDetails) Check() error {
 			return err
 		}
 	}
-	return cmp.Or(CheckText("user", given.User, MaxUserLength), CheckText("title", given.Title, MaxTitleLength))
+	return cmp.Or(CheckText("user", given.User, MaxUserLength), CheckText("title", given.Title, MaxTitleLength), sandbox.CheckEnv(d.Env))
 }
 
 func CheckText(field, text string, limit int) error {

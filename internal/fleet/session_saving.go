@@ -55,6 +55,9 @@ type Owner struct {
 	User      string               `json:"user,omitzero"`
 	Title     string               `json:"title,omitzero"`
 	Labels    sandbox.Labels       `json:"labels,omitempty"`
+	Profile   ProfileName          `json:"profile,omitzero"`
+	Env       Sealed               `json:"env,omitzero"`
+	E2B       E2B                  `json:"e2b,omitzero"`
 	DetailsAt time.Time            `json:"details_at,omitzero"`
 	Hold      Hold                 `json:"hold,omitzero"`
 	HoldAt    time.Time            `json:"hold_at,omitzero"`
@@ -74,7 +77,7 @@ func (s Session) Owner(now time.Time) Owner {
 	return Owner{
 		Tenant: s.Key.Tenant, ID: s.Key.ID, At: now, User: s.User, Title: s.Title, Labels: s.Labels, DetailsAt: s.Saving.DetailsAt,
 		Hold: s.Hold, HoldAt: s.Saving.HoldAt, Provider: s.Provider, Watched: s.Watched, Created: s.Created, Ended: s.Ended,
-		Generation: s.Generation, Loss: s.Loss, RestoreFrom: s.RestoreFrom, ForkedFrom: s.ForkedFrom,
+		Generation: s.Generation, Loss: s.Loss, RestoreFrom: s.RestoreFrom, ForkedFrom: s.ForkedFrom, Profile: s.Profile, Env: s.Env, E2B: s.E2B,
 	}
 }
 

@@ -59,6 +59,9 @@ type Store interface {
 	// SessionsToSave have a [Saving.NextAt] that now has reached, the earliest first.
 	SessionsToSave(ctx context.Context, now time.Time) iter.Seq2[Session, error]
 
+	// ExpiredSessions have a [Session.Expires] that now has reached.
+	ExpiredSessions(ctx context.Context, now time.Time) iter.Seq2[Session, error]
+
 	// Sandbox also finds one that is gone; the lists do not.
 	Sandbox(ctx context.Context, ref sandbox.Ref) (Sandbox, error)
 	SandboxesOf(ctx context.Context, key SessionKey) ([]Sandbox, error)
@@ -83,6 +86,8 @@ type Store interface {
 
 	// Checkpoint also finds one that is not ready.
 	Checkpoint(ctx context.Context, id CheckpointID) (Checkpoint, error)
+	// Snapshot finds a ready one by its id, or the newest of a name.
+	Snapshot(ctx context.Context, tenant Tenant, name string) (Checkpoint, error)
 	// CheckpointsOf returns the ready ones, newest first.
 	CheckpointsOf(ctx context.Context, key SessionKey) ([]Checkpoint, error)
 	// CheckpointsBefore are ready, and created before the time given.

@@ -41,9 +41,14 @@ type call struct {
 	whilePaused bool
 	// harmless is for a call that may as well arrive after a pause has ended.
 	harmless bool
+	// answerLimit replaces maxAnswer.
+	answerLimit int64
 }
 
-var errNoDir = errors.New("no such folder")
+var (
+	errMissing = errors.New("no such file or folder")
+	errExists  = errors.New("it exists already")
+)
 
 // do repeats a call once, since a guest may have left for idleness a moment ago.
 func (c Client) do(ctx context.Context, call call) (io.ReadCloser, error) {
@@ -86,7 +91,9 @@ func refusalOf(resp *http.Response) error {
 	case http.StatusNotFound:
 		return process.ErrUnknown
 	case http.StatusGone:
-		return errNoDir
+		return errMissing
+	case http.StatusConflict:
+		return errExists
 	case http.StatusBadRequest:
 		return errs.Invalid("%s", message)
 	case http.StatusInsufficientStorage:
@@ -120,7 +127,7 @@ func ask[T any](ctx context.Context, c Client, call call) (answer T, err error) 
 		return answer, err
 	}
 	defer body.Close()
-	if err := json.NewDecoder(io.LimitReader(body, maxAnswer)).Decode(&answer); err != nil {
+	if err := json.NewDecoder(io.LimitReader(body, cmp.Or(call.answerLimit, maxAnswer))).Decode(&answer); err != nil {
 		return answer, c.explain(ctx, err)
 	}
 	return answer, nil
@@ -139,13 +146,23 @@ func unknownIfAbsent(err error) error {
 }
 
 // Start implements [sandbox.Host].
-func (c Client) Start(ctx context.Context, id process.ID, spec process.Spec) error {
+func (c Client) Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error) {
 	body, _ := json.Marshal(spec) // It always marshals.
-	err := c.send(ctx, call{method: http.MethodPut, path: processPath(id, ""), body: body, start: true})
-	if errors.Is(err, errNoDir) {
-		return workspace.FileNotFound(workspace.Path(spec.Dir))
+	answer, err := c.do(ctx, call{method: http.MethodPut, path: processPath(id, ""), body: body, start: true})
+	var status process.Status
+	if errors.Is(err, errMissing) {
+		return status, workspace.FileNotFound(workspace.Path(spec.Dir))
+	} else if err == nil {
+		defer answer.Close()
+		_ = json.NewDecoder(io.LimitReader(answer, maxAnswer)).Decode(&status) // An older guest says nothing.
 	}
-	return err
+	return status, err
+}
+
+// Status implements [sandbox.Host].
+func (c Client) Status(ctx context.Context, id process.ID) (process.Status, error) {
+	status, err := ask[process.Status](ctx, c, call{method: http.MethodGet, path: processPath(id, "/status")})
+	return status, unknownIfAbsent(err)
 }
 
 // Follow implements [sandbox.Host].

@@ -141,7 +141,7 @@ func (c *change) rowFor(provider sandbox.ProviderName, remote sandbox.Remote) fl
 func (c *change) bind(row fleet.Sandbox, state sandbox.State) {
 	if row.Ref.ID != c.session.LastSandbox {
 		c.session.Generation++
-		c.session.Snapshot = fleet.Snapshot{}
+		c.session.Snapshot, c.session.Setup = fleet.Snapshot{}, fleet.Setup{}
 	}
 	c.session.Provider, c.session.Sandbox, c.session.LastSandbox = row.Ref.Provider, row.Ref.ID, row.Ref.ID
 	c.session.Loss, c.session.Attempt, c.session.AttemptAt = "", "", time.Time{}

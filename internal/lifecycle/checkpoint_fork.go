@@ -59,6 +59,7 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 	create := func(c *change) {
 		c.createSession(source.Provider)
 		c.session.User, c.session.Title, c.session.Labels, c.session.ForkedFrom = source.User, source.Title, source.Labels, source.Key.ID
+		c.session.Profile, c.session.Env = source.Profile, source.Env
 	}
 	var sv save
 	_, err := s.commit(ctx, lease, key, cause, func(c *change) error {

@@ -11,7 +11,8 @@ import (
 // The store says whose each checkpoint is, so that saved work outlives the database.
 
 func sameDetails(a, b fleet.Session) bool {
-	return a.User == b.User && a.Title == b.Title && maps.Equal(a.Labels, b.Labels)
+	return a.User == b.User && a.Title == b.Title && maps.Equal(a.Labels, b.Labels) && a.Profile == b.Profile && a.Env == b.Env &&
+		a.E2B.ID == b.E2B.ID && a.E2B.Paused == b.E2B.Paused && a.E2B.TimedOut == b.E2B.TimedOut
 }
 
 func sameHold(a, b fleet.Hold) bool {

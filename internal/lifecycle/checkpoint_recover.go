@@ -120,7 +120,7 @@ func (c *change) takeInOwners(owners []fleet.Owner) {
 	s, before := &c.session, c.session
 	for _, o := range owners {
 		if o.DetailsAt.After(s.Saving.DetailsAt) || s.Saving.DetailsAt.IsZero() && sameDetails(*s, fleet.Session{}) {
-			s.User, s.Title, s.Labels, s.Saving.DetailsAt = o.User, o.Title, o.Labels, later(o.DetailsAt, undated)
+			c.takeInDetails(o)
 		}
 		if o.HoldAt.After(s.Saving.HoldAt) || s.Saving.HoldAt.IsZero() && o.Hold.Active(c.now) {
 			s.Hold, s.Saving.HoldAt = o.Hold, later(o.HoldAt, undated)
@@ -134,6 +134,17 @@ func (c *change) takeInOwners(owners []fleet.Owner) {
 		c.emit(fleet.Event{Type: fleet.EventSessionHeld, Reason: s.Hold.Reason, Detail: "until " + stamp(s.Hold.Until) + ", as the store of checkpoints says"})
 	} else if before.Hold.Active(c.now) && !s.Hold.Active(c.now) {
 		c.emit(fleet.Event{Type: fleet.EventSessionHoldEnded, Detail: "as the store of checkpoints says"})
+	}
+}
+
+// recoveredFor is the least timeout of a recovered E2B sandbox. The store does not hear of each renewal.
+const recoveredFor = time.Hour
+
+func (c *change) takeInDetails(o fleet.Owner) {
+	s := &c.session
+	s.User, s.Title, s.Labels, s.Saving.DetailsAt = o.User, o.Title, o.Labels, later(o.DetailsAt, undated)
+	if s.Profile, s.Env, s.E2B = o.Profile, o.Env, o.E2B; !s.Expires().IsZero() {
+		s.E2B.Ends = later(s.E2B.Ends, c.now.Add(recoveredFor))
 	}
 }
 

@@ -15,6 +15,10 @@ import (
 // Take saves the session's files now, and is durable when it returns. It never
 // provisions or wakes, and is not activity.
 func (s *Saves) Take(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+	return s.takeAsked(ctx, key, fleet.CauseRequested, name, cause)
+}
+
+func (s *Saves) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
 	name = strings.TrimSpace(name)
 	if err := cmp.Or(cause.Check(), fleet.CheckText("name", name, fleet.MaxCheckpointName)); err != nil {
 		return fleet.Checkpoint{}, err
@@ -30,7 +34,7 @@ func (s *Saves) Take(ctx context.Context, key fleet.SessionKey, name string, cau
 	err = s.detached(ctx, func(ctx context.Context) error {
 		for try := range maxTries {
 			err := withLease(ctx, s.store.Lease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
-				taken, err = s.take(ctx, lease, key, fleet.CauseRequested, name, cause)
+				taken, err = s.take(ctx, lease, key, kind, name, cause)
 				return err
 			})
 			if !interrupted(err) {
@@ -55,6 +59,8 @@ func (s *Saves) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
 	})
 }
 
+var whyTaken = map[fleet.CheckpointCause]string{fleet.CauseAutomatic: "automatically", fleet.CauseRequested: "on request", fleet.CauseSnapshot: "as a snapshot"}
+
 // take holds no lock that a caller waits for. So it keeps what it has read only if
 // nothing took the workspace meanwhile.
 func (s *Saves) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
@@ -66,7 +72,7 @@ func (s *Saves) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKe
 		if err := s.checkSavable(c); err != nil {
 			return err
 		}
-		sv = c.beginSave(c.bound(), kind, map[fleet.CheckpointCause]string{fleet.CauseAutomatic: "automatically", fleet.CauseRequested: "on request"}[kind])
+		sv = c.beginSave(c.bound(), kind, whyTaken[kind])
 		return nil
 	})
 	if err != nil || sv.ID == "" {

@@ -21,6 +21,7 @@ type core struct {
 	providers       []*provider
 	defaultProvider sandbox.ProviderName
 	policy          fleet.Policy
+	profiles        profiles
 	log             *slog.Logger
 	now             func() time.Time
 	settle          time.Duration

@@ -23,8 +23,11 @@ type Options struct {
 	Providers  []sandbox.NamedProvider
 	// DefaultProvider takes new sessions. Empty means the first.
 	DefaultProvider sandbox.ProviderName
-	Policy          fleet.Policy
-	Logger          *slog.Logger
+	Profiles        []fleet.Profile
+	// Sealer is needed for sessions that have an env.
+	Sealer fleet.Sealer
+	Policy fleet.Policy
+	Logger *slog.Logger
 	// Now dates records and decides what is due. Nil means time.Now.
 	Now func() time.Time
 	// Settle is how long a provider's list may lag behind a create. Zero means 3 s.
@@ -34,16 +37,18 @@ type Options struct {
 // Engine is the lifecycle engine, in parts with one job each. It checks no
 // roles or tenants: package app does.
 type Engine struct {
-	Sessions  *Sessions
-	Files     *Files
-	Processes *Processes
-	Monitor   *Monitor
-	Scans     *Scans
-	Plans     *Plans
-	Saves     *Saves
-	Diffs     *Diffs
-	Policy    *Policy
-	Reviews   *Reviews
+	Sessions    *Sessions
+	Files       *Files
+	Processes   *Processes
+	Filesystems *Filesystems
+	E2B         *E2B
+	Monitor     *Monitor
+	Scans       *Scans
+	Plans       *Plans
+	Saves       *Saves
+	Diffs       *Diffs
+	Policy      *Policy
+	Reviews     *Reviews
 
 	*core
 	removals *removals
@@ -68,6 +73,7 @@ func New(opts Options) (*Engine, error) {
 		archiver:        opts.Archiver,
 		defaultProvider: cmp.Or(opts.DefaultProvider, opts.Providers[0].Name),
 		policy:          opts.Policy,
+		profiles:        profiles{opts.Profiles, opts.Sealer},
 		log:             cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		now:             opts.Now,
 		settle:          cmp.Or(opts.Settle, 3*time.Second),
@@ -92,7 +98,8 @@ func New(opts Options) (*Engine, error) {
 	return assemble(shared), nil
 }
 
-// assemble gives each part the parts that it calls. None calls one made after it.
+// assemble gives each part the parts that it calls. None calls one made after it, but
+// for the setup of a sandbox, which is a command that a resolve waits for.
 func assemble(shared *core) *Engine {
 	e := &Engine{core: shared}
 	shared.timeline = &timeline{core: shared}
@@ -104,6 +111,9 @@ func assemble(shared *core) *Engine {
 	e.Files = &Files{core: shared, saves: e.Saves, sessions: e.Sessions, uses: e.uses}
 	e.Diffs = &Diffs{core: shared, saves: e.Saves, files: e.Files, scans: semaphore.NewWeighted(liveDiffs)}
 	e.Processes = &Processes{core: shared, sessions: e.Sessions, uses: e.uses}
+	e.Sessions.setUp = e.Processes.setUp
+	e.Filesystems = &Filesystems{core: shared, files: e.Files, processes: e.Processes, uses: e.uses}
+	e.E2B = &E2B{core: shared, sessions: e.Sessions, saves: e.Saves, processes: e.Processes}
 	e.Monitor = &Monitor{core: shared, processes: e.Processes, meters: map[fleet.SessionKey]*meter{}}
 	e.Plans = &Plans{core: shared, saves: e.Saves, removals: e.removals, sessions: e.Sessions, scans: e.Scans}
 	e.Policy = &Policy{core: shared, saves: e.Saves, sessions: e.Sessions, scans: e.Scans, plans: e.Plans}

@@ -55,7 +55,7 @@ func untar(ctx context.Context, host sandbox.Host, dir workspace.Path, tree work
 	cmd := sandbox.Command{
 		Line: unpackScript, Shell: sandbox.DefaultShell, Dir: workspace.Root, Env: map[string]string{"INTO": string(dir)}, Timeout: transferTimeout, Stdin: true,
 	}
-	if err := host.Start(ctx, id, cmd.Spec()); err != nil {
+	if _, err := host.Start(ctx, id, cmd.Spec()); err != nil {
 		return err
 	}
 	defer func() {

@@ -135,6 +135,6 @@ func (p *Plans) rebuildStored(c *change, owner fleet.Owner) {
 	c.createSession(provider)
 	s := &c.session
 	s.Created, s.Ended = cmp.Or(owner.Created, s.Created), owner.Ended
-	s.User, s.Title, s.Labels, s.Saving.DetailsAt = owner.User, owner.Title, owner.Labels, later(owner.DetailsAt, undated)
+	c.takeInDetails(owner)
 	c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Detail: "from its checkpoints"})
 }

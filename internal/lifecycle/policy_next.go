@@ -10,6 +10,17 @@ import (
 
 // Next says what will happen to a session if nobody uses it.
 func (p *Policy) Next(session fleet.Session) fleet.Next {
+	next, expires := p.nextByRules(session), session.Expires()
+	switch {
+	case expires.IsZero() || session.Doing != "" || !next.At.IsZero() && next.At.Before(expires):
+		return next
+	case session.E2B.PauseOnTimeout:
+		return fleet.Next{What: "Paused", At: expires, Rule: "its E2B timeout"}
+	}
+	return fleet.Next{What: "Archived and ended", At: expires, Rule: "its E2B timeout"}
+}
+
+func (p *Policy) nextByRules(session fleet.Session) fleet.Next {
 	switch {
 	case session.Watched:
 		return fleet.Next{What: "Nothing: another program owns it", Rule: "watch"}

@@ -35,7 +35,9 @@ func (p *Policy) pauseIdle(ctx context.Context, answering map[sandbox.ProviderNa
 			defer queue.Release(1)
 			return p.sessions.withLock(ctx, p.store.TryLease, session.Key, cause, func(l *sessionLock) error {
 				// Each try may write an archive, so a failure is waited out in full.
-				return l.pause(func(c *change) bool { return due(c.session, c.now) && !c.now.Before(c.bound().Problem.RetryAt) })
+				return l.pause(func(c *change) bool {
+					return due(c.session, c.now) && !c.now.Before(c.bound().Problem.RetryAt) && !c.keepAwake()
+				})
 			})
 		}))
 	}

@@ -49,6 +49,16 @@ func (p *Processes) Signal(ctx context.Context, run fleet.CommandRun, signal pro
 	return cmp.Or(recording, err)
 }
 
+// Printed returns the offset of a running command's next output.
+func (p *Processes) Printed(ctx context.Context, run fleet.CommandRun) (offset int64, err error) {
+	err = p.control(ctx, run, func(host sandbox.Host) error {
+		status, err := host.Status(ctx, process.ID(run.ID))
+		offset = max(status.Printed, 0)
+		return err
+	})
+	return offset, err
+}
+
 // HangUp closes a terminal whose person may no longer use it.
 func (p *Processes) HangUp(run fleet.CommandRun) error {
 	ctx, cancel := context.WithTimeout(p.ctx, killTimeout)

@@ -15,9 +15,9 @@ import (
 // Exec resolves the session, starts a command and waits for it. The session counts
 // as active meanwhile. A caller who hangs up takes the command along.
 func (p *Processes) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command, actor fleet.Actor) (sandbox.ExecResult, fleet.Resolution, error) {
-	cmd, err := cmd.WithDefaults()
 	cmd.Shell = cmp.Or(cmd.Shell, sandbox.DefaultShell)
-	if err := cmp.Or(err, p.canRun(ctx, key, cmd.Shell != sandbox.DefaultShell)); err != nil {
+	cmd, err := p.admit(ctx, key, cmd, cmd.Shell != sandbox.DefaultShell)
+	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
 	u, err := p.uses.start(ctx, key, fleet.ActivityExec, actor, p.sessions.resolveShared)

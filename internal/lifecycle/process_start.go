@@ -40,8 +40,8 @@ func (p *Processes) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox
 	if !cmd.Background {
 		cmd.Timeout = cmp.Or(cmd.Timeout, defaultTimeout)
 	}
-	cmd, err := cmd.WithDefaults()
-	if err := cmp.Or(err, p.canRun(ctx, key, true)); err != nil {
+	cmd, err := p.admit(ctx, key, cmd, true)
+	if err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
 	u, err := p.uses.start(ctx, key, fleet.ActivityExec, actor, p.sessions.resolveShared)
@@ -49,14 +49,14 @@ func (p *Processes) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
 	defer u.finish()
-	run := p.newRun(u, cmd)
-	err = p.launch(u, run, cmd.Spec(), u.reportOutcome)
+	run, err := p.launch(u, p.newRun(u, cmd), cmd.Spec(), u.reportOutcome)
 	return run, u.res, err
 }
 
 // OpenTerminal starts an interactive shell for a person. It never provisions or wakes.
 func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size process.Size, cause fleet.Cause) (fleet.CommandRun, error) {
-	if err := cmp.Or(cause.RequireReason(), p.canRun(ctx, key, true)); err != nil {
+	session, err := p.session(ctx, key)
+	if err := cmp.Or(cause.RequireReason(), err, p.canRun(session, true)); err != nil {
 		return fleet.CommandRun{}, err
 	}
 	u, err := p.uses.start(ctx, key, fleet.ActivityExec, cause.Actor, p.currentSandbox)
@@ -64,19 +64,29 @@ func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size
 		return fleet.CommandRun{}, err
 	}
 	defer u.finish()
+	profile, _ := p.profiles.of(session) // The session's own env is not for people to see.
 	// Without HISTFILE, the shell would leave its history among the customer's files.
-	cmd := sandbox.Command{Dir: workspace.Root, Env: map[string]string{"HISTFILE": ""}, Timeout: terminalTimeout, Terminal: size}
+	cmd := sandbox.Command{Dir: workspace.Root, Env: overlay(profile.Env, map[string]string{"HISTFILE": ""}), Timeout: terminalTimeout, Terminal: size}
 	run, spec := p.newRun(u, cmd), cmd.Spec()
 	u.cause, run.Terminal, spec.IdleTimeout = cause, true, TerminalIdle
-	return run, p.launch(u, run, spec, func(*change) {})
+	return p.launch(u, run, spec, func(*change) {})
+}
+
+// admit gives a command its defaults, and its session's environment.
+func (p *Processes) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command, hosted bool) (sandbox.Command, error) {
+	cmd, err := cmd.WithDefaults()
+	if err != nil {
+		return cmd, err
+	}
+	session, err := p.session(ctx, key)
+	if err = cmp.Or(err, p.canRun(session, hosted), session.CheckUsable()); err == nil {
+		cmd.Env, err = p.profiles.env(session, cmd.Env)
+	}
+	return cmd, err
 }
 
 // canRun refuses before a sandbox is made for a command that cannot run.
-func (p *Processes) canRun(ctx context.Context, key fleet.SessionKey, hosted bool) error {
-	session, err := p.session(ctx, key)
-	if err != nil {
-		return err
-	}
+func (p *Processes) canRun(session fleet.Session, hosted bool) error {
 	if prov := p.configured(session.Provider); prov != nil && session.CheckUsable() == nil && (hosted || prov.caps.ExecProblem != "") {
 		return prov.canHost()
 	}
@@ -98,34 +108,38 @@ func (p *Processes) newRun(u *use, cmd sandbox.Command) fleet.CommandRun {
 	return fleet.CommandRun{
 		ID: ident.New[fleet.CommandID]("c-"), Session: u.work.key, Sandbox: u.res.Sandbox, Actor: u.cause.Actor.Name,
 		Line: cmd.Line, Dir: cmd.Dir, Started: p.now(), Timeout: cmd.Timeout, Background: cmd.Background, Size: cmd.Terminal,
-		Hosted: true, State: fleet.CommandRunning,
+		Program: cmd.Program, Hosted: true, State: fleet.CommandRunning,
 	}
 }
 
 // launch hands a command from its caller's use to a follower in the background.
-func (p *Processes) launch(u *use, run fleet.CommandRun, spec process.Spec, report func(*change)) error {
+func (p *Processes) launch(u *use, run fleet.CommandRun, spec process.Spec, report func(*change)) (fleet.CommandRun, error) {
 	if err := u.provider.canHost(); err != nil {
-		return err
+		return run, err
 	}
 	if !u.provider.Hosts.Ready() {
 		// This waits for the guest to be compiled, which can take longer than a start may.
 		if _, err := u.provider.Hosts.Host(run.Sandbox.ID).Resources(u.ctx, true); err != nil {
-			return u.failure(err)
+			return run, u.failure(err)
 		}
 	}
 	f, _ := p.claim(run)
 	if err := f.start(u, spec); err != nil {
 		defer f.close()
-		return f.failStart(u, err)
+		return run, f.failStart(u, err)
 	}
 	follow := f.takeOver(u.res.Epoch)
+	run.PID = f.run.PID
 	err := u.acknowledge(func(c *change) {
 		if report(c); !run.Background {
 			c.recordUse(f.use.work)
 		}
+		if run.Program != nil { // Its client knows it by nothing else.
+			c.check(c.editRunning(run.ID, func(stored *fleet.CommandRun) { stored.PID = run.PID }))
+		}
 	})
 	follow()
-	return err
+	return run, err
 }
 
 // start commits the intent, and then starts the process.
@@ -135,8 +149,8 @@ func (f *follower) start(u *use, spec process.Spec) error {
 	}
 	ctx, cancel := context.WithTimeout(u.ctx, startTimeout)
 	defer cancel()
-	err := u.provider.Hosts.Host(f.run.Sandbox.ID).Start(ctx, process.ID(f.run.ID), spec)
-	f.seen = err == nil
+	status, err := u.provider.Hosts.Host(f.run.Sandbox.ID).Start(ctx, process.ID(f.run.ID), spec)
+	f.seen, f.run.PID = err == nil, status.PID
 	return err
 }
 

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 
 	"golang.org/x/sync/singleflight"
@@ -16,6 +15,7 @@ type Sessions struct {
 	*core
 	saves    *Saves
 	removals *removals
+	setUp    func(context.Context, fleet.SessionKey) error
 	resolves singleflight.Group
 }
 
@@ -26,7 +26,19 @@ func (s *Sessions) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session
 
 // Put creates a session or updates its details. It makes no sandbox.
 func (s *Sessions) Put(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor) (session fleet.Session, created bool, err error) {
-	if err := details.Check(); err != nil {
+	return s.put(ctx, key, details, actor, func(*change) error { return nil })
+}
+
+// put runs also last, in the same transaction.
+func (s *Sessions) put(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor, also func(*change) error) (session fleet.Session, created bool, err error) {
+	var env fleet.Sealed
+	if err = details.Check(); err == nil && details.Env != nil {
+		if session, err = s.sessionIfAny(ctx, key); err == nil {
+			session.Key = key
+			env, err = s.profiles.seal(session, details.Env)
+		}
+	}
+	if err != nil {
 		return fleet.Session{}, false, err
 	}
 	session, err = s.commit(ctx, s.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
@@ -37,17 +49,19 @@ func (s *Sessions) Put(ctx context.Context, key fleet.SessionKey, details fleet.
 			return err
 		}
 		before := c.session
-		if err := s.changeProvider(c, cmp.Or(details.Provider, before.Provider)); err != nil {
+		if err := s.changeProfile(c, details, created); err != nil {
 			return err
 		}
-		details.Apply(&c.session)
+		if details.Apply(&c.session); details.Env != nil {
+			c.session.Env = env
+		}
 		switch after := c.session; {
 		case created:
 			c.emit(fleet.Event{Type: fleet.EventSessionCreated})
 		case !sameDetails(before, after) || before.Provider != after.Provider:
 			c.emit(fleet.Event{Type: fleet.EventSessionUpdated})
 		}
-		return nil
+		return also(c)
 	})
 	return session, created && err == nil, err
 }

@@ -100,6 +100,10 @@ func (l *sessionLock) create() (candidate, error) {
 	if err != nil {
 		return candidate{}, err
 	}
+	profile, err := l.sessions.profiles.of(l.session)
+	if err != nil {
+		return candidate{}, err
+	}
 	attempt, ref := ident.New[fleet.Attempt](""), sandbox.Ref{Provider: prov.Name}
 	err = l.commit(func(c *change) error {
 		if err := l.sessions.checkLimit(c); err != nil {
@@ -112,7 +116,7 @@ func (l *sessionLock) create() (candidate, error) {
 	if err != nil {
 		return candidate{}, err
 	}
-	remote, err := l.callCreate(prov, attempt)
+	remote, err := l.callCreate(prov, attempt, profile.Shape)
 	l.sessions.noteCall(l.ctx, prov, fleet.CallCreate, "", err)
 	if err == nil || errors.Is(err, errCreateCancelled) {
 		return candidate{provider: prov, remote: remote}, err
@@ -145,9 +149,9 @@ func (s *Sessions) checkLimit(c *change) error {
 
 // callCreate waits for the provider only while the lock is held. The call itself
 // goes on, because cutting it would hide whether it made a sandbox.
-func (l *sessionLock) callCreate(prov *provider, attempt fleet.Attempt) (sandbox.Remote, error) {
+func (l *sessionLock) callCreate(prov *provider, attempt fleet.Attempt, shape sandbox.Shape) (sandbox.Remote, error) {
 	s, key, cause := l.sessions, l.session.Key, l.cause
-	req := sandbox.CreateRequest{Labels: s.deployment.Labels(l.session, attempt), Progress: func(note string) {
+	req := sandbox.CreateRequest{Labels: s.deployment.Labels(l.session, attempt), Shape: shape, Progress: func(note string) {
 		// A progress note is only for people: losing one must not fail the create.
 		_, _ = s.commit(s.ctx, s.store, key, cause, func(c *change) error {
 			c.emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})

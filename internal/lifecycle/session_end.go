@@ -29,13 +29,11 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 			return sessionHeld(c.session)
 		}
 		if !c.session.IsEnded() {
-			c.session.Ended = c.now
-			c.emit(fleet.Event{Type: fleet.EventSessionEnded, Sandbox: c.session.Binding()})
-			c.unbind("")
-			c.beginTransition(fleet.Ending)
+			c.end()
 		}
-		if purge {
-			c.session.Purged = true
+		// What was asked for stands, even after a timeout.
+		if c.session.E2B.TimedOut = false; purge {
+			c.session.Purged, c.session.Env = true, ""
 			c.beginTransition(fleet.Ending)
 			c.purge()
 		}
@@ -56,6 +54,13 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 		s.log.Warn("an ended session's cleanup goes on in the background", "session", key.String(), "error", err)
 	}
 	return s.session(ctx, key)
+}
+
+func (c *change) end() {
+	c.session.Ended = c.now
+	c.emit(fleet.Event{Type: fleet.EventSessionEnded, Sandbox: c.session.Binding()})
+	c.unbind("")
+	c.beginTransition(fleet.Ending)
 }
 
 // finishEnd removes an ended session's sandboxes, also those that only the

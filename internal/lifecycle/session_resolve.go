@@ -28,7 +28,7 @@ func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor flee
 			return fleet.Resolution{}, err
 		}
 		res := session.Resolution(fleet.Reused)
-		if !s.recentChecks.trusts(session, s.now()) {
+		if !s.recentChecks.trusts(session, s.now()) || s.needsSetup(session) {
 			if res, err = s.resolveShared(ctx, key, actor); err != nil {
 				return fleet.Resolution{}, err
 			}
@@ -111,7 +111,11 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 		}
 		asked = s.now()
 	}
-	s.renew(ctx, session, 0)
+	if s.renew(ctx, session, 0); s.needsSetup(session) {
+		if err := s.setUp(ctx, key); err != nil {
+			return fleet.Resolution{}, err
+		}
+	}
 	s.recentChecks.record(session, asked)
 	return session.Resolution(outcome), nil
 }

@@ -25,6 +25,9 @@ func (s *Sessions) Restore(ctx context.Context, key fleet.SessionKey, id fleet.C
 	var res fleet.Resolution
 	err := s.detached(ctx, func(ctx context.Context) (err error) {
 		res, err = s.restore(ctx, key, id, cause, func(*change) error { return nil })
+		if err == nil {
+			_ = s.setUp(ctx, key) // The files are back all the same. History has a failure, and the next use tries again.
+		}
 		return err
 	})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 // Source is this package, for compiling the guest.
 //
-//go:embed process.go log.go resources.go secrets.go
+//go:embed process.go files.go log.go resources.go secrets.go
 var Source embed.FS
 
 // ID names a process within its sandbox.
@@ -35,6 +35,23 @@ type Spec struct {
 	// Stdin keeps its standard input open. A terminal always is.
 	Stdin    bool
 	Terminal Size
+	// Program, if set, gives Shell its arguments in place of Line.
+	Program *Program `json:",omitempty"`
+}
+
+// Program is a process as E2B's clients start one. It may start in any folder, has
+// [Home] as its home, and waits for its first reader rather than lose output.
+type Program struct {
+	Args []string
+	// User is that of a [Place].
+	User string
+}
+
+// Status is what a guest says of a process.
+type Status struct {
+	PID int
+	// Printed is the offset of its next output.
+	Printed int64
 }
 
 // Size is that of a terminal, or zero for none.

@@ -53,3 +53,15 @@ func open(p config.Provider, disk local.Options) (sandbox.Provider, error) {
 		return nil, fmt.Errorf("type %q is not known", p.Type)
 	}
 }
+
+// CheckShape refuses a profile's image or sizes, if a provider of that type could not use them.
+func CheckShape(kind config.Type, shape sandbox.Shape) error {
+	switch kind {
+	case config.TypeLocal:
+		return local.CheckShape(shape)
+	case config.TypeDocker:
+		return docker.CheckShape(shape)
+	default:
+		return nil
+	}
+}

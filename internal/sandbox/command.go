@@ -43,6 +43,16 @@ type Command struct {
 	Terminal process.Size
 	// Background has no timeout, and is not activity.
 	Background bool
+	// Program, if set, is what runs, and Line only describes it. It may have any timeout.
+	Program *Program
+}
+
+// Program is a command as E2B's clients start one. It is a stored format.
+type Program struct {
+	// Args begin with the program's name or path.
+	Args []string `json:"args"`
+	Tag  string   `json:"tag,omitzero"`
+	User string   `json:"user,omitzero"`
 }
 
 // DefaultShell runs the commands of [Workspace.Exec].
@@ -50,9 +60,17 @@ const DefaultShell = "/bin/sh"
 
 // Spec describes the command to a [Host].
 func (c Command) Spec() process.Spec {
-	return process.Spec{
-		Line: []byte(c.Line), Shell: c.Shell, Dir: []byte(c.Dir), Env: c.Env, Timeout: c.Timeout, Stdin: c.Stdin, Terminal: c.Terminal,
+	spec := process.Spec{Shell: c.Shell, Dir: []byte(c.Dir), Env: c.Env, Timeout: c.Timeout, Stdin: c.Stdin, Terminal: c.Terminal}
+	if c.Program == nil {
+		spec.Line = []byte(c.Line)
+		return spec
 	}
+	spec.Program = &process.Program{Args: c.Program.Args[1:], User: c.Program.User}
+	// Clients name bash for every command, and many images have only sh.
+	if c.Program.Args[0] != "/bin/bash" {
+		spec.Shell = c.Program.Args[0]
+	}
+	return spec
 }
 
 // ExecResult is how a command ended. A killed command has exit code 137.
@@ -73,7 +91,7 @@ func (c Command) WithDefaults() (Command, error) {
 		c.Timeout = cmp.Or(c.Timeout, DefaultCommandTimeout)
 	}
 	switch {
-	case c.Background && c.Timeout != 0:
+	case c.Background && c.Timeout != 0 && c.Program == nil:
 		return c, errs.Invalid("a background command has no timeout").WithRemedy("Leave out timeout_s or background.")
 	case len(c.Shell) > workspace.MaxPathLength || strings.ContainsRune(c.Shell, 0):
 		return c, errs.Invalid("shell must be the name or the path of a program")
@@ -84,18 +102,23 @@ func (c Command) WithDefaults() (Command, error) {
 			WithRemedy("Write the script to a file, and run that.")
 	case strings.ContainsRune(c.Line, 0):
 		return c, errs.Invalid("command may not hold a NUL byte")
-	case c.Timeout < 0 || c.Timeout > MaxCommandTimeout:
+	case c.Timeout < 0 || c.Timeout > MaxCommandTimeout && c.Program == nil:
 		return c, errs.Invalid("timeout_s must be between 1 and %.0f", MaxCommandTimeout.Seconds())
 	}
+	return c, CheckEnv(c.Env)
+}
+
+// CheckEnv refuses an environment that no command could be given.
+func CheckEnv(env map[string]string) error {
 	size := 0
-	for name, value := range c.Env {
+	for name, value := range env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
-			return c, errs.Invalid("env %q: a name may not be empty or hold =, and nothing may hold a NUL byte", name)
+			return errs.Invalid("env %q: a name may not be empty or hold =, and nothing may hold a NUL byte", name)
 		}
 		size += len(name) + len(value)
 	}
 	if size > MaxEnvSize {
-		return c, errs.Errorf(errs.CodeTooLarge, "env is %d bytes; the limit is %d", size, MaxEnvSize)
+		return errs.Errorf(errs.CodeTooLarge, "env is %d bytes; the limit is %d", size, MaxEnvSize)
 	}
-	return c, nil
+	return nil
 }

@@ -28,7 +28,8 @@ type Hosts interface {
 type Host interface {
 	// Start may be repeated with the same id. Where the sandbox cannot host
 	// processes, its error is [errs.CodeUnsupported], and nothing has started.
-	Start(ctx context.Context, id process.ID, spec process.Spec) error
+	Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error)
+	Status(ctx context.Context, id process.ID) (process.Status, error)
 	// Follow visits the output in order, until the process ends. Output that was not
 	// kept shows as a jump in the offsets.
 	Follow(ctx context.Context, id process.ID, how process.Follow, visit func(process.Chunk) error) (process.Exit, error)
@@ -43,4 +44,6 @@ type Host interface {
 	Resources(ctx context.Context, start bool) (process.Resources, error)
 	// Dial connects to a port on the sandbox's loopback.
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
+	// Filesystem does no I/O.
+	Filesystem() Filesystem
 }

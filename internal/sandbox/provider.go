@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -71,11 +72,29 @@ type Capabilities struct {
 	Limits string
 	// Concurrency is how many calls are worth making at once. Zero means 8.
 	Concurrency int
+	// NoInternet means that its sandboxes have no network.
+	NoInternet bool
+	// Shape is that of a sandbox with no profile, as far as it is known.
+	Shape Shape
+}
+
+// Shape is what a sandbox is made of. A zero field is as its provider is configured.
+type Shape struct {
+	Image  string  `json:"image,omitzero"`
+	Memory int64   `json:"memory,omitzero"`
+	CPUs   float64 `json:"cpus,omitzero"`
+	Pids   int64   `json:"pids,omitzero"`
+}
+
+// Over fills in what the shape leaves out.
+func (s Shape) Over(usual Shape) Shape {
+	return Shape{cmp.Or(s.Image, usual.Image), cmp.Or(s.Memory, usual.Memory), cmp.Or(s.CPUs, usual.CPUs), cmp.Or(s.Pids, usual.Pids)}
 }
 
 // CreateRequest describes a new sandbox.
 type CreateRequest struct {
 	Labels Labels
+	Shape  Shape
 	// Progress, if set, takes a sentence now and then about a slow step, such as
 	// pulling an image. Each becomes an event.
 	Progress func(note string)
@@ -133,6 +152,8 @@ type Features struct {
 	Sizer    Sizer
 	Hosts    Hosts
 	Syncers  Syncers
+
+	HomeLinker HomeLinker
 }
 
 // Lister is a provider that keeps labels and can list by them. Without it there

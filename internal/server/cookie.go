@@ -71,8 +71,8 @@ func (r *Request) IsSignedIn() bool {
 	return err == nil
 }
 
-// IsOurCookie reports whether a name=value pair is one that any deployment may have set.
-func IsOurCookie(pair string) bool {
+// isOurCookie reports whether a name=value pair is one that any deployment may have set.
+func isOurCookie(pair string) bool {
 	name := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(pair), "__Host-"), "__Secure-")
 	return strings.HasPrefix(name, "sandboard_")
 }

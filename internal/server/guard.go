@@ -60,11 +60,11 @@ func Recover(fn func() error) (err error) {
 // session is not found, whatever the role.
 func (s *Server) guard(r *Request, route Route) error {
 	if route.Right != auth.Anyone {
-		if err := r.identify(); err != nil {
+		if err := s.identify(r); err != nil {
 			return err
 		}
 	}
-	if err := s.crossSite.Check(r.Request()); err != nil {
+	if s.protocol == nil && s.crossSite.Check(r.Request()) != nil {
 		return errCrossSite
 	}
 	if err := r.parseParams(); err != nil {
@@ -114,9 +114,11 @@ var errCrossSite = errs.Errorf(errs.CodeForbidden, "this request came from anoth
 
 // identify sets the caller. A bearer token, if there is one, is all that counts.
 // Other schemes are ignored: they are for a proxy in front.
-func (r *Request) identify() (err error) {
+func (s *Server) identify(r *Request) (err error) {
 	var who auth.Principal
-	if token, ok := bearerToken(r.Request()); ok {
+	if s.protocol != nil {
+		who, err = s.protocol.Identify(r)
+	} else if token, ok := bearerToken(r.Request()); ok {
 		who, err = r.Authenticator().Bearer(r.Ctx(), token, r.RealIP())
 	} else if cookie, ok := r.ReadCookie(r.Site.signInCookie()); ok {
 		who, err = r.Authenticator().Cookie(r.Ctx(), auth.Secret(cookie), r.RealIP())

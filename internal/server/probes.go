@@ -14,7 +14,6 @@ func (s *Server) probeRoutes() {
 		s.Handle(Route{Method: method, Path: "/healthz", Right: auth.Anyone}, func(r *Request) error { return r.String(http.StatusOK, "ok\n") })
 		s.Handle(Route{Method: method, Path: "/readyz", Right: auth.Anyone}, s.ready)
 	}
-	s.Handle(Route{Method: http.MethodGet, Path: "/metrics", Right: auth.See}, s.metrics)
 }
 
 // ready does not ask the providers: a replica is of use while one of them is down.

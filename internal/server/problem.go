@@ -41,6 +41,7 @@ var statuses = map[errs.Code]int{
 	errs.CodeArchiveDamaged:      http.StatusInternalServerError,
 	errs.CodeCommandNotFound:     http.StatusNotFound,
 	errs.CodeCommandLost:         http.StatusConflict,
+	errs.CodeSetupFailed:         http.StatusFailedDependency,
 	errs.CodePlanNotFound:        http.StatusNotFound,
 	errs.CodeNotFound:            http.StatusNotFound,
 	errs.CodeConflict:            http.StatusConflict,
@@ -110,7 +111,9 @@ func (r *Request) Explain(err error) Problem {
 // fail answers with an error: as JSON to programs, and as a page to people.
 func (s *Server) fail(r *Request, err error) {
 	path, p := r.Request().URL.Path, r.Explain(err)
-	if s.ErrorPage == nil || strings.HasPrefix(path, "/api/") || path == "/metrics" || path == "/readyz" || websocket.IsWebSocketUpgrade(r.Request()) {
+	if s.protocol != nil {
+		err = s.protocol.Fail(r, p)
+	} else if s.ErrorPage == nil || strings.HasPrefix(path, "/api/") || path == "/metrics" || path == "/readyz" || websocket.IsWebSocketUpgrade(r.Request()) {
 		body, unfit := json.Marshal(p)
 		err = cmp.Or(unfit, r.Blob(p.Status, ProblemType, append(body, '\n')))
 	} else {

@@ -44,11 +44,13 @@ type Server struct {
 	// ErrorPage shows a problem to a person. Without one, they get JSON.
 	ErrorPage func(*Request, Problem) error
 	// OtherHosts returns the handler of a host that is not the dashboard, or nil.
-	OtherHosts func(host string) http.Handler
+	OtherHosts func(*http.Request) http.Handler
 
 	app *app.App
 	log *slog.Logger
 
+	// protocol is nil for the dashboard's own.
+	protocol  Protocol
 	echo      *echo.Echo
 	routes    []Route
 	crossSite *http.CrossOriginProtection
@@ -67,7 +69,7 @@ func New(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if site.PreviewDomain, err = parseDomain(opts.PreviewDomain); err != nil {
+	if site.PreviewDomain, err = ParseDomain("--preview-domain", opts.PreviewDomain); err != nil {
 		return nil, err
 	}
 	site.Version, site.Deployment = cmp.Or(opts.Version, "development"), opts.App.Deployment()
@@ -82,16 +84,36 @@ func New(opts Options) (*Server, error) {
 	if err := s.crossSite.AddTrustedOrigin(site.Origin); err != nil {
 		return nil, fmt.Errorf("--public-url: %w", err)
 	}
+	s.prepare(addressBehind(opts.TrustedProxies))
+	s.Handle(Route{Method: http.MethodGet, Path: "/metrics", Right: auth.See}, s.metrics)
+	return s, nil
+}
+
+func (s *Server) prepare(address echo.IPExtractor) {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.echo.IPExtractor = addressBehind(opts.TrustedProxies)
+	s.echo.IPExtractor = address
 	s.probeRoutes()
 	s.echo.RouteNotFound("/*", s.guarded(Route{Right: auth.SignedIn}, s.noRoute))
-	return s, nil
+}
+
+// Protocol is another program's, with credentials and errors of its own. It takes no
+// cookie, so a request from another site is no danger to it.
+type Protocol interface {
+	Identify(*Request) (auth.Principal, error)
+	Fail(*Request, Problem) error
+}
+
+// Beside returns a server for another listener, with the same guard, log and metrics. Close it when done.
+func (s *Server) Beside(protocol Protocol) *Server {
+	other := &Server{Site: s.Site, app: s.app, log: s.log, protocol: protocol, echo: echo.New(), meter: s.meter}
+	other.Site.Base = ""
+	other.prepare(s.echo.IPExtractor)
+	return other
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.OtherHosts != nil {
-		if other := s.OtherHosts(r.Host); other != nil {
+		if other := s.OtherHosts(r); other != nil {
 			other.ServeHTTP(w, r)
 			return
 		}

@@ -44,11 +44,11 @@ func parseSite(publicURL string) (Site, error) {
 
 var plainDomain = regexp.MustCompile(`^([a-z0-9-]+\.)*[a-z][a-z0-9-]*(:[0-9]{1,5})?$`)
 
-// parseDomain also takes the name as a DNS record has it, such as *.example.net.
-func parseDomain(typed string) (string, error) {
+// ParseDomain also takes the name as a DNS record has it, such as *.example.net.
+func ParseDomain(flag, typed string) (string, error) {
 	domain := strings.Trim(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(typed)), "*"), ".")
 	if typed != "" && !plainDomain.MatchString(domain) {
-		return "", fmt.Errorf("--preview-domain must be a host name like previews.example.net, not %q", typed)
+		return "", fmt.Errorf("%s must be a host name like previews.example.net, not %q", flag, typed)
 	}
 	return domain, nil
 }

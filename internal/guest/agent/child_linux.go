@@ -2,8 +2,10 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"sync"
 	"syscall"
@@ -38,7 +40,7 @@ type child struct {
 func newChild(id process.ID, spec process.Spec) *child {
 	return &child{
 		id: id, env: spec.Env, terminal: spec.Terminal != process.Size{}, started: time.Now(), idleFor: spec.IdleTimeout,
-		writing: make(chan struct{}, 1), output: newOutput(),
+		writing: make(chan struct{}, 1), output: newOutput(spec.Program != nil),
 	}
 }
 
@@ -131,6 +133,7 @@ func (c *child) signal(name process.Signal, cause process.Cause) error {
 	c.cause = cause
 	_ = syscall.Kill(-c.pid, sig)
 	if sig == syscall.SIGKILL {
+		c.stopWaiting()
 		for _, stat := range procStats() {
 			if stat.session == c.pid {
 				_ = syscall.Kill(stat.pid, sig)
@@ -163,4 +166,11 @@ func (c *child) input(ctx context.Context, from io.Reader, last bool) error {
 		_ = c.stdin.Close()
 	}
 	return err
+}
+
+func (c *child) describe(w http.ResponseWriter, _ *http.Request) error {
+	c.mu.Lock()
+	status := process.Status{PID: c.pid, Printed: c.total}
+	c.mu.Unlock()
+	return json.NewEncoder(w).Encode(status)
 }

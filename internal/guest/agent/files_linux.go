@@ -17,6 +17,9 @@ import (
 // The guest answers the common file calls at once. Anything unusual, such as a link
 // or a failure, it leaves to the server's shell, which holds the rules and the errors.
 
+// stagedPrefix starts the names of what is not in place yet, which checkpoints and watches pass over.
+const stagedPrefix = ".sandboard-upload-"
+
 // lookUp returns nil for a path that is missing, and the deepest folder on its way.
 func lookUp(path string) (info fs.FileInfo, dir string, _ error) {
 	if path != root && !strings.HasPrefix(path, root+"/") {
@@ -60,7 +63,7 @@ func writeFile(w http.ResponseWriter, r *http.Request) error {
 	} else if old != nil {
 		mode = old.Mode().Perm()
 	}
-	staged, err := os.CreateTemp(dir, ".sandboard-upload-")
+	staged, err := os.CreateTemp(dir, stagedPrefix)
 	if err != nil {
 		return errUseShell
 	}

@@ -29,16 +29,29 @@ type host struct {
 	// memoryKills counts the processes that watchMemory has killed.
 	memoryKills atomic.Int64
 	disk        diskUsage
+	watchers    watchers
 
 	mu       sync.Mutex
 	byID     map[process.ID]*child
 	byPID    map[int]*child
 	ended    []*child
 	lastUsed time.Time
+	// holds counts the calls and watchers that the guest must stay for.
+	holds int
 }
 
 func newHost() *host {
-	return &host{byID: map[process.ID]*child{}, byPID: map[int]*child{}, lastUsed: time.Now()}
+	return &host{byID: map[process.ID]*child{}, byPID: map[int]*child{}, lastUsed: time.Now(), watchers: watchers{byID: map[process.WatcherID]*watcher{}}}
+}
+
+func (h *host) hold() (release func()) {
+	add := func(n int) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.holds, h.lastUsed = h.holds+n, time.Now()
+	}
+	add(1)
+	return func() { add(-1) }
 }
 
 func (h *host) find(id process.ID) *child {
@@ -48,21 +61,21 @@ func (h *host) find(id process.ID) *child {
 }
 
 // start does nothing for an id that it has seen, so that it can be repeated.
-func (h *host) start(id process.ID, spec process.Spec) error {
+func (h *host) start(id process.ID, spec process.Spec) (*child, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.lastUsed = time.Now(); h.byID[id] != nil {
-		return nil
+		return h.byID[id], nil
 	}
 	if len(h.byPID) >= maxRunning {
-		return refuse("%d commands are running, which is the limit for one sandbox", maxRunning)
+		return nil, refuse("%d commands are running, which is the limit for one sandbox", maxRunning)
 	}
 	kills := h.outOfMemoryKills()
 	c, err := spawn(id, spec)
 	if err == nil {
 		c.killsBefore, h.byID[id], h.byPID[c.pid] = kills, c, c
 	}
-	return err
+	return c, err
 }
 
 // reap waits for every child, orphans too, which is an init's duty.
@@ -127,7 +140,7 @@ func (h *host) exitWhenIdle(after time.Duration, listener net.Listener) {
 	for range time.Tick(after / 4) {
 		h.mu.Lock()
 		waiting := slices.ContainsFunc(h.ended, func(c *child) bool { return c.released.IsZero() })
-		if idle := time.Since(h.lastUsed); idle > after && len(h.byPID) == 0 && len(pids()) == 1 && (!waiting || idle > 24*time.Hour) {
+		if idle := time.Since(h.lastUsed); idle > after && h.holds == 0 && len(h.byPID) == 0 && len(pids()) == 1 && (!waiting || idle > 24*time.Hour) {
 			_ = listener.Close()
 			return // With the lock, so that nothing starts meanwhile.
 		}

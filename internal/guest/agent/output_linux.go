@@ -15,6 +15,11 @@ const (
 	keptBytes = 1 << 20
 	// patience is how long a process waits for a paced reader, before it counts as stalled.
 	patience = time.Second
+	// A process that must lose no output waits longer than a server does for its client, and
+	// for a first reader to come.
+	longPatience, firstReader = 3 * time.Minute, 10 * time.Second
+	// maxUnread is under the number of chunks that a log keeps.
+	maxUnread = 4096
 )
 
 // output is what a process has printed, and those who follow it.
@@ -24,6 +29,9 @@ type output struct {
 	total   int64
 	exit    *process.Exit
 	readers []*reader
+	// lossless makes it wait longer. expected then stands for the reader who is still to come.
+	lossless bool
+	expected *reader
 	// changed is closed, and replaced, when there is more or a reader moves on.
 	changed chan struct{}
 }
@@ -31,10 +39,33 @@ type output struct {
 type reader struct {
 	offset  int64
 	stalled bool
+	// unread counts the chunks since it last had them all.
+	unread int
 }
 
-func newOutput() *output {
-	return &output{log: process.Log{Head: keptBytes, Tail: keptBytes}, changed: make(chan struct{})}
+func newOutput(lossless bool) *output {
+	o := &output{log: process.Log{Head: keptBytes, Tail: keptBytes}, changed: make(chan struct{}), lossless: lossless}
+	if lossless {
+		o.expected = &reader{}
+		o.readers = append(o.readers, o.expected)
+		time.AfterFunc(firstReader, func() { o.leave(o.expected) })
+	}
+	return o
+}
+
+func (o *output) leave(r *reader) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.readers = slices.DeleteFunc(o.readers, func(other *reader) bool { return other == r })
+	o.announce()
+}
+
+// stopWaiting, which needs the lock, lets a process that is killed end at once.
+func (o *output) stopWaiting() {
+	for _, r := range o.readers {
+		r.stalled = true
+	}
+	o.announce()
 }
 
 func (o *output) announce() {
@@ -51,8 +82,14 @@ func (o *output) size() int {
 func (o *output) append(chunk process.Chunk) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	behind := func(r *reader) bool { return !r.stalled && o.total-r.offset > keptBytes-2*process.MaxChunk }
-	for until := time.Now().Add(patience); slices.ContainsFunc(o.readers, behind); {
+	wait, lead := patience, int64(keptBytes-2*process.MaxChunk)
+	if o.lossless {
+		wait, lead = longPatience, keptBytes/2
+	}
+	behind := func(r *reader) bool {
+		return !r.stalled && (o.total-r.offset > lead || o.lossless && r.unread > maxUnread)
+	}
+	for until := time.Now().Add(wait); slices.ContainsFunc(o.readers, behind); {
 		changed := o.changed
 		o.mu.Unlock()
 		select {
@@ -67,6 +104,9 @@ func (o *output) append(chunk process.Chunk) {
 	chunk.Offset = o.total
 	o.log.Append(chunk)
 	o.total = chunk.End()
+	for _, r := range o.readers {
+		r.unread++
+	}
 	o.announce()
 }
 
@@ -83,12 +123,10 @@ func (o *output) follow(ctx context.Context, how process.Follow, to flushed) {
 	o.mu.Lock()
 	o.readers = append(o.readers, r)
 	o.mu.Unlock()
-	defer func() {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.readers = slices.DeleteFunc(o.readers, func(other *reader) bool { return other == r })
-		o.announce()
-	}()
+	defer o.leave(r)
+	if how.Paced && o.lossless {
+		o.leave(o.expected)
+	}
 	for lines := json.NewEncoder(to.ResponseWriter); ; {
 		message, changed := o.next(r)
 		if message == (process.Message{}) {
@@ -110,6 +148,9 @@ func (o *output) next(r *reader) (process.Message, <-chan struct{}) {
 	chunk, found := o.log.Next(r.offset)
 	if !found {
 		return process.Message{Exit: o.exit}, o.changed
+	}
+	if chunk.End() == o.total {
+		r.unread = 0
 	}
 	if r.offset = chunk.End(); !r.stalled {
 		o.announce()

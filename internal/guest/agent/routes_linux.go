@@ -40,13 +40,18 @@ func (h *host) routes() http.Handler {
 			return do(c, w, r)
 		})
 	}
-	handle("PUT /processes/{id}", func(_ http.ResponseWriter, r *http.Request) error {
+	handle("PUT /processes/{id}", func(w http.ResponseWriter, r *http.Request) error {
 		var spec process.Spec
 		if err := json.NewDecoder(r.Body).Decode(&spec); err != nil {
 			return err
 		}
-		return h.start(process.ID(r.PathValue("id")), spec)
+		c, err := h.start(process.ID(r.PathValue("id")), spec)
+		if err != nil {
+			return err
+		}
+		return c.describe(w, r)
 	})
+	onProcess("GET /processes/{id}/status", (*child).describe)
 	onProcess("GET /processes/{id}", func(c *child, w http.ResponseWriter, r *http.Request) error {
 		c.follow(r.Context(), process.Follow{From: number(r, "from"), Paced: r.URL.Query().Has("paced")}, flushed{w})
 		return nil
@@ -71,6 +76,19 @@ func (h *host) routes() http.Handler {
 	handle("GET /tree", walkTree)
 	handle("POST /tree/read", readTree)
 	handle("POST /tree/apply", applyTree)
+	handle("GET /fs/entry", h.onPlace(statPlace))
+	handle("DELETE /fs/entry", h.onPlace(removePlace))
+	handle("GET /fs/folder", h.onPlace(listPlace))
+	handle("PUT /fs/folder", h.onPlace(makePlace))
+	handle("GET /fs/content", h.onPlace(readPlace))
+	handle("PUT /fs/content", h.onPlace(writePlace))
+	handle("POST /fs/move", h.onPlace(movePlace))
+	handle("POST /fs/watchers", h.onPlace(h.watch))
+	handle("GET /fs/watchers/{id}", h.onWatcher((*watcher).send))
+	handle("DELETE /fs/watchers/{id}", h.onWatcher(func(w *watcher, _ http.ResponseWriter, _ *http.Request) error {
+		w.stop()
+		return nil
+	}))
 	handle("POST /freeze", func(http.ResponseWriter, *http.Request) error { return h.freeze(true) })
 	handle("POST /thaw", func(http.ResponseWriter, *http.Request) error { return h.freeze(false) })
 	return mux
@@ -86,6 +104,10 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, fs.ErrNotExist):
 		return http.StatusGone
+	case errors.Is(err, errExists):
+		return http.StatusConflict
+	case isFull(err):
+		return http.StatusInsufficientStorage
 	}
 	return http.StatusInternalServerError
 }

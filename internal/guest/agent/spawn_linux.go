@@ -22,7 +22,7 @@ const root = "/workspace"
 // spawn starts a process in a session of its own.
 func spawn(id process.ID, spec process.Spec) (*child, error) {
 	dir := cmp.Or(string(spec.Dir), root)
-	if err := checkDir(dir); err != nil {
+	if err := checkStart(dir, spec.Program); err != nil {
 		return nil, err
 	}
 	shell, err := findShell(spec.Shell)
@@ -30,7 +30,9 @@ func spawn(id process.ID, spec process.Spec) (*child, error) {
 		return nil, err
 	}
 	args := []string{shell}
-	if len(spec.Line) > 0 {
+	if spec.Program != nil {
+		args = append(args, spec.Program.Args...)
+	} else if len(spec.Line) > 0 {
 		args = append(args, "-c", "--", string(spec.Line))
 	}
 	c := newChild(id, spec)
@@ -68,8 +70,13 @@ func closeAll(files []*os.File) {
 	}
 }
 
-// checkDir keeps a link from leading the working folder out of the workspace.
-func checkDir(dir string) error {
+// checkStart keeps a link from leading the working folder out of the workspace, unless it is a program's.
+func checkStart(dir string, program *process.Program) error {
+	if program != nil {
+		if err := checkUser(program.User); err != nil {
+			return err
+		}
+	}
 	top, _ := filepath.EvalSymlinks(root)
 	resolved, err := filepath.EvalSymlinks(dir)
 	switch info, _ := os.Stat(dir); {
@@ -77,7 +84,7 @@ func checkDir(dir string) error {
 		return err
 	case err != nil:
 		return refuse("%s cannot be entered: %v", dir, cmp.Or(errors.Unwrap(err), err))
-	case resolved != top && !strings.HasPrefix(resolved, top+"/"):
+	case program == nil && resolved != top && !strings.HasPrefix(resolved, top+"/"):
 		return refuse("%s leads through a link to a place outside %s", dir, root)
 	case info == nil || !info.IsDir():
 		return refuse("%s is not a folder", dir)
@@ -92,7 +99,7 @@ func findShell(name string) (string, error) {
 	}
 	path, err := exec.LookPath(name)
 	if err != nil {
-		return "", refuse("the sandbox has no shell %q", name)
+		return "", refuse("the sandbox has no shell or program %q", name)
 	}
 	return path, nil
 }
@@ -105,6 +112,9 @@ func environment(spec process.Spec, dir string) (list []string) {
 	}
 	if env["PWD"] = dir; spec.Terminal != (process.Size{}) {
 		env["TERM"] = "xterm-256color"
+	}
+	if spec.Program != nil {
+		env["HOME"], env["USER"] = process.Home, ownName()
 	}
 	maps.Copy(env, spec.Env)
 	for name, value := range env {

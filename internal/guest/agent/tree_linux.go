@@ -62,7 +62,7 @@ func readTree(w http.ResponseWriter, r *http.Request) error {
 }
 
 // applyTree takes two trees: the names to remove, and what to write.
-func applyTree(w http.ResponseWriter, r *http.Request) error {
+func applyTree(_ http.ResponseWriter, r *http.Request) error {
 	body := bufio.NewReaderSize(r.Body, 64<<10) // Shared, so that the first does not read into the second.
 	remove, err := receiveNames(body)
 	if err != nil {
@@ -70,9 +70,8 @@ func applyTree(w http.ResponseWriter, r *http.Request) error {
 	}
 	err = inWorkspace(func(top *os.Root) error { return dirsync.Apply(r.Context(), top, remove, receive(body), plainHooks{}) })
 	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		http.Error(w, err.Error(), http.StatusInsufficientStorage)
-		return nil
+	case isFull(err):
+		return err
 	case errors.Is(err, fs.ErrPermission):
 		return errUseShell
 	case errors.As(err, new(syscall.Errno)):

@@ -25,7 +25,8 @@ const idle = `while :; do sleep 2147483647; done`
 
 // Create implements [sandbox.Provider]. It pulls the image if the engine lacks it.
 func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
-	if err := p.needImage(ctx, req.Progress); err != nil {
+	shape := req.Shape.Over(p.opts.shape())
+	if err := p.needImage(ctx, shape.Image, req.Progress); err != nil {
 		return sandbox.Remote{}, notCreated{err}
 	}
 	id := ident.New[sandbox.ID](namePrefix)
@@ -33,15 +34,15 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	maps.Copy(labels, req.Labels)
 	labels[labelSandbox] = string(id)
 
-	spec := p.confined(id, labels, idle)
-	spec.Name, spec.Config.Image, spec.Config.User = string(id), p.opts.Image, p.opts.User
+	spec := p.confined(id, labels, idle, shape)
+	spec.Name, spec.Config.Image, spec.Config.User = string(id), shape.Image, p.opts.User
 	spec.Config.WorkingDir = string(workspace.Root)
 	spec.HostConfig.NetworkMode, spec.HostConfig.CapAdd = container.NetworkMode(p.opts.Network), p.opts.CapAdd
 	_, err := p.engine.ContainerCreate(ctx, spec)
 	// Without an answer the engine may still be at work, and finish after any clean-up.
 	unanswered := err != nil && (client.IsErrConnectionFailed(err) || ctx.Err() != nil)
 	if err = explain("create the container", err); err == nil {
-		err = p.boot(ctx, id)
+		err = p.boot(ctx, id, shape.Image)
 	}
 	if err == nil {
 		p.justBooted.Store(id, true)
@@ -56,9 +57,9 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 }
 
 // confined describes a container that runs script beside a sandbox's volume,
-// with no capability, no network and the configured limits. The engine makes the
+// with no capability, no network and a shape's limits. The engine makes the
 // volume in the same call if there is none.
-func (p *Provider) confined(id sandbox.ID, labels map[string]string, script string) client.ContainerCreateOptions {
+func (p *Provider) confined(id sandbox.ID, labels map[string]string, script string, shape sandbox.Shape) client.ContainerCreateOptions {
 	return client.ContainerCreateOptions{
 		Config: &container.Config{
 			Labels: labels, Entrypoint: []string{"/bin/sh", "-c"}, Cmd: []string{script},
@@ -68,7 +69,7 @@ func (p *Provider) confined(id sandbox.ID, labels map[string]string, script stri
 			Init: new(true), CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
 			NetworkMode: "none", Runtime: p.opts.Runtime, LogConfig: container.LogConfig{Type: "none"},
 			Resources: container.Resources{
-				Memory: p.opts.Memory, MemorySwap: p.opts.Memory, NanoCPUs: int64(p.opts.CPUs * 1e9), PidsLimit: new(p.opts.Pids),
+				Memory: shape.Memory, MemorySwap: shape.Memory, NanoCPUs: int64(shape.CPUs * 1e9), PidsLimit: new(shape.Pids),
 			},
 			Mounts: []mount.Mount{{
 				Type: mount.TypeVolume, Source: string(id), Target: string(workspace.Root),
@@ -85,7 +86,7 @@ func (p *Provider) start(ctx context.Context, container string) error {
 }
 
 // boot starts a new container, and finds out now whether its image will do.
-func (p *Provider) boot(ctx context.Context, id sandbox.ID) error {
+func (p *Provider) boot(ctx context.Context, id sandbox.ID, image string) error {
 	if err := p.start(ctx, string(id)); err != nil {
 		return err
 	}
@@ -93,14 +94,14 @@ func (p *Provider) boot(ctx context.Context, id sandbox.ID) error {
 	sh, _, err := sandboxClient{p, id}.openWritable(ctx, nil, functions)
 	switch {
 	case errors.Is(err, sandbox.ErrPaused), errors.Is(err, errShellEnded):
-		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", p.opts.Image), remedy)
+		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", image), remedy)
 	case err != nil:
 		return err
 	}
 	defer sh.Close()
 	missing, err := sh.run(ctx, workspace.Root, "missing_tools")
 	if err == nil && missing != "" {
-		return withRemedy(fmt.Errorf("image %s lacks %s", p.opts.Image, strings.Join(strings.Fields(missing), ", ")), remedy)
+		return withRemedy(fmt.Errorf("image %s lacks %s", image, strings.Join(strings.Fields(missing), ", ")), remedy)
 	}
 	return err
 }

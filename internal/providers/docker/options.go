@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 
 	"github.com/distribution/reference"
+	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/guest"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Limits of a sandbox whose options set none.
@@ -34,7 +36,7 @@ type Options struct {
 	CertDir string
 
 	Image string
-	// RegistryUser and RegistryPassword are used only to pull Image.
+	// RegistryUser and RegistryPassword are sent only to the registry of Image.
 	RegistryUser     string
 	RegistryPassword string
 
@@ -103,4 +105,24 @@ func (o Options) connect() (*client.Client, error) {
 		return nil, fmt.Errorf("host or cert_dir: %w", err)
 	}
 	return engine, nil
+}
+
+func (o Options) shape() sandbox.Shape {
+	return sandbox.Shape{Image: o.Image, Memory: o.Memory, CPUs: o.CPUs, Pids: o.Pids}
+}
+
+// CheckShape refuses what the options could not hold either.
+func CheckShape(shape sandbox.Shape) error {
+	_, err := Options{Image: cmp.Or(shape.Image, "any"), Memory: shape.Memory, CPUs: shape.CPUs, Pids: shape.Pids}.complete()
+	return err
+}
+
+// loginFor is empty for an image in another registry.
+func (o Options) loginFor(image string) registry.AuthConfig {
+	own, ownErr := reference.ParseNormalizedNamed(o.Image)
+	other, err := reference.ParseNormalizedNamed(image)
+	if ownErr != nil || err != nil || reference.Domain(own) != reference.Domain(other) {
+		return registry.AuthConfig{}
+	}
+	return registry.AuthConfig{Username: o.RegistryUser, Password: o.RegistryPassword}
 }

@@ -65,12 +65,15 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 	} else {
 		limits += "CPU and disk are not limited."
 	}
-	return sandbox.Capabilities{Type: "docker", Reconnect: true, ReadsWhilePaused: true, Concurrency: p.opts.Concurrency, Limits: limits}
+	return sandbox.Capabilities{
+		Type: "docker", Reconnect: true, ReadsWhilePaused: true, Concurrency: p.opts.Concurrency, Limits: limits,
+		NoInternet: p.opts.Network == "none", Shape: p.opts.shape(),
+	}
 }
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers()}
+	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers(), HomeLinker: p}
 }
 
 // Workspace implements [sandbox.Provider].

@@ -9,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/jsonstream"
-	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -18,40 +17,40 @@ import (
 // pullNoteEvery spaces out notes of progress, each of which is kept as an event.
 const pullNoteEvery = 5 * time.Second
 
-// needImage pulls the configured image unless the engine has it.
-func (p *Provider) needImage(ctx context.Context, progress func(string)) error {
-	if _, err := p.engine.ImageInspect(ctx, p.opts.Image); !noSuch("image", err) {
-		return explain("look for image "+p.opts.Image, err)
+// needImage pulls an image unless the engine has it.
+func (p *Provider) needImage(ctx context.Context, image string, progress func(string)) error {
+	if _, err := p.engine.ImageInspect(ctx, image); !noSuch("image", err) {
+		return explain("look for image "+image, err)
 	}
 	note := func(format string, args ...any) {
 		if progress != nil {
 			progress(fmt.Sprintf(format, args...))
 		}
 	}
-	note("pulling image %s", p.opts.Image)
+	note("pulling image %s", image)
 	began := time.Now()
 	var noted time.Time
-	err := p.pull(ctx, func(done, total int64) {
+	err := p.pull(ctx, image, func(done, total int64) {
 		if time.Since(noted) >= pullNoteEvery {
 			noted = time.Now()
-			note("pulling image %s: %s of %s", p.opts.Image, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
+			note("pulling image %s: %s of %s", image, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
 		}
 	})
 	if err != nil {
-		return errs.Errorf(errs.CodeProviderUnavailable, "pull image %s: %s%w", p.opts.Image, pullCause(err), err).
+		return errs.Errorf(errs.CodeProviderUnavailable, "pull image %s: %s%w", image, pullCause(err), err).
 			WithRemedy("Check the image's name, and that the engine can reach its registry. A private one needs registry_user and registry_password.")
 	}
-	note("pulled image %s in %s", p.opts.Image, time.Since(began).Round(100*time.Millisecond))
+	note("pulled image %s in %s", image, time.Since(began).Round(100*time.Millisecond))
 	return nil
 }
 
 // pull reports bytes downloaded. The total grows as the engine starts on more layers.
-func (p *Provider) pull(ctx context.Context, downloaded func(done, total int64)) error {
-	auth, err := authconfig.Encode(registry.AuthConfig{Username: p.opts.RegistryUser, Password: p.opts.RegistryPassword})
+func (p *Provider) pull(ctx context.Context, image string, downloaded func(done, total int64)) error {
+	auth, err := authconfig.Encode(p.opts.loginFor(image))
 	if err != nil {
 		return err
 	}
-	stream, err := p.engine.ImagePull(ctx, p.opts.Image, client.ImagePullOptions{RegistryAuth: auth})
+	stream, err := p.engine.ImagePull(ctx, image, client.ImagePullOptions{RegistryAuth: auth})
 	if err != nil {
 		return err
 	}

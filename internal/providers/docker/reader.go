@@ -73,7 +73,7 @@ func (p *Provider) startReader(ctx context.Context, inspected inspected) error {
 }
 
 func (p *Provider) createReader(ctx context.Context, inspected inspected) error {
-	spec := p.confined(inspected.ID, map[string]string{labelReader: string(inspected.ID)}, fmt.Sprintf(readerMain, p.readerIdle.Seconds()))
+	spec := p.confined(inspected.ID, map[string]string{labelReader: string(inspected.ID)}, fmt.Sprintf(readerMain, p.readerIdle.Seconds()), p.opts.shape())
 	spec.Name, spec.Config.User, spec.Config.WorkingDir = readerName(inspected.ID), "0:0", "/"
 	spec.Config.Env = []string{"PATH=/usr/bin:/bin:/usr/local/bin"}
 	host := spec.HostConfig
@@ -86,7 +86,7 @@ func (p *Provider) createReader(ctx context.Context, inspected inspected) error 
 			return explain("create a container to read the volume", err)
 		}
 	}
-	if err := p.needImage(ctx, nil); err != nil {
+	if err := p.needImage(ctx, p.opts.Image, nil); err != nil {
 		return err
 	}
 	spec.Config.Image = p.opts.Image

@@ -7,6 +7,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,13 +57,14 @@ func New(opts Options) (*Provider, error) {
 func (p *Provider) Capabilities() sandbox.Capabilities {
 	return sandbox.Capabilities{
 		Type: "e2b", Reconnect: true, ReadsProlong: p.opts.Flavor == FlavorCube, Concurrency: p.opts.Concurrency,
-		Limits: "Each sandbox is a machine of its own, with the memory, CPUs and disk of its template.",
+		Limits:     "Each sandbox is a machine of its own, with the memory, CPUs and disk of its template.",
+		NoInternet: p.opts.NoInternet, Shape: sandbox.Shape{Image: p.opts.Template},
 	}
 }
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Renewer: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers()}
+	return sandbox.Features{Lister: p, Pauser: p, Renewer: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers(), HomeLinker: p}
 }
 
 // Workspace implements [sandbox.Provider].
@@ -90,14 +92,15 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 		return sandbox.Remote{}, fmt.Errorf("%w: %w", sandbox.ErrNotCreated, err)
 	}
 	var made description
+	template := cmp.Or(req.Shape.Image, p.opts.Template)
 	began := time.Now()
 	_, err := p.api.call(ctx, apiCall{method: http.MethodPost, path: "/sandboxes", into: &made, again: rateLimited, body: createRequest{
-		TemplateID: p.opts.Template, Timeout: seconds(p.opts.Timeout), Secure: true, Internet: !p.opts.NoInternet,
+		TemplateID: template, Timeout: seconds(p.opts.Timeout), Secure: true, Internet: !p.opts.NoInternet,
 		Metadata: req.Labels, AutoPause: true, Lifecycle: expiry{OnTimeout: "pause"},
 	}})
 	switch {
 	case err != nil:
-		return sandbox.Remote{}, p.createFailure(err)
+		return sandbox.Remote{}, p.createFailure(template, err)
 	case made.ID == "":
 		return sandbox.Remote{}, notProtocol("the answer to a create names no sandbox")
 	}
@@ -107,11 +110,11 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 
 // createFailure marks the failures that certainly made nothing. A timeout or a
 // 5xx may come from a proxy, behind which the create went through.
-func (p *Provider) createFailure(err error) error {
+func (p *Provider) createFailure(template string, err error) error {
 	status := statusOf(err)
 	if status == http.StatusBadRequest || status == http.StatusNotFound {
 		err = withRemedy(err, fmt.Sprintf("Check api_url, that the template %q exists for this key, and that your plan allows a timeout of %s.",
-			p.opts.Template, p.opts.Timeout))
+			template, p.opts.Timeout))
 	}
 	refused := status >= http.StatusMultipleChoices && status <= http.StatusTooManyRequests && status != http.StatusRequestTimeout
 	if op, ok := errors.AsType[*net.OpError](err); refused || ok && op.Op == "dial" {

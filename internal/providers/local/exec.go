@@ -26,7 +26,7 @@ func (w workspaceDir) Exec(ctx context.Context, cmd sandbox.Command) (result san
 			}
 			_ = host.Release(ctx, id) // A guest that is out of reach has nothing to keep.
 		}()
-		if err = host.Start(ctx, id, cmd.Spec()); err != nil {
+		if _, err = host.Start(ctx, id, cmd.Spec()); err != nil {
 			return err
 		}
 		var output sandbox.ExecOutput

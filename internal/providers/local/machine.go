@@ -64,13 +64,19 @@ func (p *Provider) connectGuest(ctx context.Context, id sandbox.ID, start bool) 
 	if err := p.running(ctx, id); err != nil {
 		return nil, err
 	}
-	if err := p.boot(id, address); err != nil {
+	if err := p.boot(ctx, id, address); err != nil {
 		return nil, whenFull(err)
 	}
 	return net.Dial("unix", address)
 }
 
-func (p *Provider) boot(id sandbox.ID, address string) error {
+func (p *Provider) boot(ctx context.Context, id sandbox.ID, address string) error {
+	rec, err := p.record(ctx, id)
+	if err != nil {
+		return err
+	}
+	jail := p.jail
+	jail.limits = limits{cmp.Or(rec.Shape.Memory, jail.memory), cmp.Or(rec.Shape.Pids, jail.pids)}
 	p.reserve.MakeRoom()
 	tmp := filepath.Join(p.folder(id), tmpName)
 	if err := os.Mkdir(tmp, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -92,7 +98,7 @@ func (p *Provider) boot(id sandbox.ID, address string) error {
 		return err
 	}
 	defer socket.Close()
-	pid, err := p.jail.start(machine{
+	pid, err := jail.start(machine{
 		id: id, workspace: workspaceDir{p, id}.dir(), tmp: tmp, socket: socket,
 		program: cmp.Or(p.binaries.Prepare(), p.jail.self),
 	})

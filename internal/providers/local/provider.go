@@ -23,6 +23,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 
 	"github.com/sandboard/sandboard/internal/disk"
@@ -68,8 +69,8 @@ func New(opts Options) (*Provider, error) {
 	if opts.Dir == "" {
 		return nil, errors.New("the local provider needs a folder")
 	}
-	if opts.Memory != 0 && opts.Memory < minMemory || opts.Pids != 0 && opts.Pids < minPids {
-		return nil, fmt.Errorf("memory must be at least %d MiB, and pids at least %d", minMemory>>20, minPids)
+	if err := CheckShape(sandbox.Shape{Memory: opts.Memory, Pids: opts.Pids}); err != nil {
+		return nil, err
 	}
 	dir, err := filepath.Abs(opts.Dir)
 	if err != nil {
@@ -88,15 +89,26 @@ func New(opts Options) (*Provider, error) {
 	return p, nil
 }
 
+// CheckShape refuses limits that no sandbox could start under.
+func CheckShape(shape sandbox.Shape) error {
+	if shape.Memory != 0 && shape.Memory < minMemory || shape.Pids != 0 && shape.Pids < minPids {
+		return fmt.Errorf("memory must be at least %d MiB, and pids at least %d", minMemory>>20, minPids)
+	}
+	return nil
+}
+
 // Capabilities implements [sandbox.Provider].
 func (p *Provider) Capabilities() sandbox.Capabilities {
-	return sandbox.Capabilities{Type: "local", Reconnect: true, ReadsWhilePaused: true, ExecProblem: p.jail.problem, Limits: p.jail.describe()}
+	return sandbox.Capabilities{
+		Type: "local", Reconnect: true, ReadsWhilePaused: true, ExecProblem: p.jail.problem, Limits: p.jail.describe(),
+		NoInternet: p.jail.pasta == "", Shape: sandbox.Shape{Memory: p.jail.memory, CPUs: float64(runtime.NumCPU()), Pids: p.jail.pids},
+	}
 }
 
 // Create implements [sandbox.Provider].
 func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
 	id := newID(sandbox.Digest(req.Labels[sandbox.LabelDigest]))
-	rec := record{Version: recordVersion, State: sandbox.StateRunning, Labels: maps.Clone(req.Labels)}
+	rec := record{Version: recordVersion, State: sandbox.StateRunning, Labels: maps.Clone(req.Labels), Shape: req.Shape}
 	if err := p.build(ctx, id, rec); err != nil {
 		return sandbox.Remote{}, fmt.Errorf("%w: %w", sandbox.ErrNotCreated, whenFull(err))
 	}

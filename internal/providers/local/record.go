@@ -21,6 +21,7 @@ type record struct {
 	Version int            `json:"version"`
 	State   sandbox.State  `json:"state"`
 	Labels  sandbox.Labels `json:"labels"`
+	Shape   sandbox.Shape  `json:"shape,omitzero"`
 }
 
 func (r record) remote(id sandbox.ID) sandbox.Remote {

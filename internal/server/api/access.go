@@ -53,6 +53,7 @@ func tokenJSONOf(c auth.Credential) tokenJSON {
 type newTokenJSON struct {
 	GranteeJSON
 	Expires time.Time `json:"expires,omitzero" doc:"Leave it out for never."`
+	Format  string    `json:"format,omitempty" enum:"e2b" doc:"A key that E2B's clients accept too. It needs the role app, and one tenant."`
 }
 
 func createToken(r *server.Request, in *struct{ Body newTokenJSON }) (tokenJSON, error) {
@@ -64,7 +65,7 @@ func createToken(r *server.Request, in *struct{ Body newTokenJSON }) (tokenJSON,
 	if err != nil {
 		return tokenJSON{}, err
 	}
-	token, secret, err := access.NewToken(r.Ctx(), in.Body.Name, grant, in.Body.Expires)
+	token, secret, err := access.NewToken(r.Ctx(), in.Body.Name, grant, in.Body.Expires, in.Body.Format == "e2b")
 	out := tokenJSONOf(token)
 	out.Token = secret
 	return out, err

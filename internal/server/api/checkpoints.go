@@ -28,7 +28,7 @@ type checkpointJSON struct {
 	ID           fleet.CheckpointID    `json:"id"`
 	Created      time.Time             `json:"created"`
 	Name         string                `json:"name"`
-	Cause        fleet.CheckpointCause `json:"cause" enum:"automatic,requested,rewind,fork,archive"`
+	Cause        fleet.CheckpointCause `json:"cause" enum:"automatic,requested,snapshot,rewind,fork,archive"`
 	Commands     []fleet.CommandID     `json:"commands" nullable:"false" doc:"The commands that led to it, oldest first."`
 	StoredBytes  int64                 `json:"stored_bytes" doc:"What it adds to the session's older checkpoints."`
 	Parent       fleet.CheckpointID    `json:"parent_id,omitempty" doc:"The checkpoint that it follows, which may have been thinned out."`

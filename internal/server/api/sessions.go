@@ -70,6 +70,8 @@ type sessionJSON struct {
 	Title      string               `json:"title"`
 	Labels     sandbox.Labels       `json:"labels"`
 	Provider   sandbox.ProviderName `json:"provider"`
+	Profile    fleet.ProfileName    `json:"profile,omitempty"`
+	E2BID      fleet.E2BID          `json:"e2b_id,omitempty" doc:"Its sandbox's id for E2B's clients."`
 	State      fleet.SessionState   `json:"state" enum:"new,starting,running,paused,lost,released,ended"`
 	Sandbox    *bindingJSON         `json:"sandbox" doc:"Null while the session has none."`
 	Generation int64                `json:"generation" doc:"Changes whenever the session's files are swapped for others."`
@@ -105,7 +107,7 @@ func sessionJSONOf(caller app.Caller, session fleet.Session) sessionJSON {
 		Provider: session.Provider, State: session.State(), Watched: session.Watched, Generation: session.Generation,
 		Created: session.Created.UTC(), LastActive: session.LastActive.UTC(), ActiveBy: session.ActiveBy,
 		Ended: session.Ended.UTC(), WakeUntil: session.WakeUntil.UTC(), Next: nextJSON{next.What, next.At.UTC(), next.Rule},
-		Saved: session.Saving.Saved.UTC(), SaveError: session.Saving.Problem.Message, ForkedFrom: session.ForkedFrom,
+		Saved: session.Saving.Saved.UTC(), SaveError: session.Saving.Problem.Message, ForkedFrom: session.ForkedFrom, Profile: session.Profile, E2BID: session.E2B.ID,
 	}
 	if out.Labels == nil {
 		out.Labels = sandbox.Labels{}
@@ -158,6 +160,8 @@ type sessionDetailsJSON struct {
 	Title    *string              `json:"title,omitempty"`
 	Provider sandbox.ProviderName `json:"provider,omitempty"`
 	Labels   sandbox.Labels       `json:"labels,omitempty" doc:"Replaces all of the session's labels."`
+	Profile  fleet.ProfileName    `json:"profile,omitempty" doc:"What its sandboxes are made of. A new session gets its tenant's default."`
+	Env      map[string]string    `json:"env,omitempty" doc:"Given to every command, stored encrypted, and never returned. It replaces the earlier one."`
 }
 
 type putSessionReply struct {

@@ -2,18 +2,13 @@ package links
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/auth"
@@ -52,9 +47,9 @@ type ports struct {
 }
 
 // handlerFor returns nil for a host that is not a link's.
-func (p ports) handlerFor(host string) http.Handler {
+func (p ports) handlerFor(r *http.Request) http.Handler {
 	domain, _, _ := strings.Cut(cmp.Or(p.server.Site.PreviewDomain, localDomain), ":")
-	parts := portHost.FindStringSubmatch(strings.ToLower(host))
+	parts := portHost.FindStringSubmatch(strings.ToLower(r.Host))
 	if parts == nil || parts[3] != domain {
 		return nil
 	}
@@ -65,61 +60,17 @@ func (p ports) handlerFor(host string) http.Handler {
 func (p ports) serve(w http.ResponseWriter, r *http.Request, secret auth.Secret, port uint16) {
 	shared, err := p.app.Shared(r.Context(), secret, port)
 	if err != nil {
-		p.fail(w, r, err)
+		w.Header().Set("Cache-Control", "no-store")
+		fail(w, err)
 		return
 	}
 	watched, release := shared.Watch(r.Context())
 	defer release()
-	ctx, stop := p.server.UntilClosing(watched)
-	defer stop()
-	proxy := httputil.ReverseProxy{
-		// A connection is never used twice, since the session's sandbox may have changed.
-		Transport: &http.Transport{
-			DialContext:       func(context.Context, string, string) (net.Conn, error) { return shared.Dial(ctx) },
-			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10, ResponseHeaderTimeout: 5 * time.Minute,
-		},
-		Rewrite: p.rewrite, ModifyResponse: confine, ErrorHandler: p.fail, FlushInterval: -1,
-		ErrorLog: slog.NewLogLogger(p.server.Logger().Handler(), slog.LevelDebug),
-	}
-	proxy.ServeHTTP(w, r.WithContext(ctx))
-}
-
-// rewrite keeps the Host, which an app's redirects and origin checks rest on, and
-// drops any credential of ours that a client sends here by mistake.
-func (p ports) rewrite(r *httputil.ProxyRequest) {
-	r.Out.URL.Scheme, r.Out.URL.Host = "http", localDomain
-	r.Out.Header.Set("X-Forwarded-Host", r.In.Host)
-	r.Out.Header.Set("X-Forwarded-Proto", "http")
-	if p.server.Site.PreviewDomain != "" && strings.HasPrefix(p.server.Site.Origin, "https:") {
-		r.Out.Header.Set("X-Forwarded-Proto", "https")
-	}
-	for _, value := range r.In.Header.Values("Authorization") {
-		if _, token, _ := strings.Cut(value, " "); p.app.IsCredential(auth.Secret(strings.TrimSpace(token))) {
-			r.Out.Header.Del("Authorization")
-		}
-	}
-	r.Out.Header.Del("Cookie")
-	// By hand, because net/http drops the cookies of an app that it finds ill-formed.
-	cookies := strings.Split(strings.Join(r.In.Header.Values("Cookie"), ";"), ";")
-	if cookies = slices.DeleteFunc(cookies, server.IsOurCookie); strings.Join(cookies, "") != "" {
-		r.Out.Header.Set("Cookie", strings.TrimSpace(strings.Join(cookies, ";")))
-	}
-}
-
-var cookieDomain = regexp.MustCompile(`(?i);\s*domain\s*=[^;]*`)
-
-// confine keeps an answer's effects to the link's own host.
-func confine(answer *http.Response) error {
-	for i, cookie := range answer.Header["Set-Cookie"] {
-		answer.Header["Set-Cookie"][i] = cookieDomain.ReplaceAllString(cookie, "")
-	}
-	answer.Header.Del("Clear-Site-Data")                // It clears the cookies of sibling hosts too.
-	answer.Header.Set("Referrer-Policy", "same-origin") // The host is the secret.
-	return nil
+	p.server.Proxy(server.Upstream{Dial: shared.Dial, Fail: fail}).ServeHTTP(w, r.WithContext(watched))
 }
 
 // fail names no session, since a visitor may be a stranger to it.
-func (p ports) fail(w http.ResponseWriter, _ *http.Request, err error) {
+func fail(w http.ResponseWriter, err error) {
 	status, text := http.StatusBadGateway, "Nothing answers on this port of the sandbox. Its web server may have stopped, or not have started yet."
 	switch errs.CodeOf(err) {
 	case errs.CodeNotFound:
@@ -129,7 +80,5 @@ func (p ports) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	case errs.CodeSessionEnded:
 		status, text = http.StatusGone, "The session has ended."
 	}
-	p.server.Logger().Debug("a link to a port failed", "error", errs.ForLog(err))
-	w.Header().Set("Cache-Control", "no-store")
 	http.Error(w, text, status)
 }

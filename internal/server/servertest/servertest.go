@@ -5,6 +5,7 @@ package servertest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -24,8 +25,10 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/providers/local/localtest"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/secret"
 	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/server/api"
+	"github.com/sandboard/sandboard/internal/server/e2bapi"
 	"github.com/sandboard/sandboard/internal/server/links"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/internal/server/ui"
@@ -39,7 +42,10 @@ const AdminToken = "the-admin-token-of-a-test"
 type Options struct {
 	DB        *db.DB
 	Providers []sandbox.NamedProvider
+	Profiles  []fleet.Profile
 	Policy    *fleet.Policy
+	// SecretKey defaults to one of its own.
+	SecretKey string
 	// Archiver defaults to a folder of its own.
 	Archiver fleet.Archiver
 	// Reserve is that of the data disk.
@@ -74,6 +80,9 @@ type App struct {
 	Provider sandbox.Provider
 	Server   *server.Server
 	Live     *live.Live
+	// E2B serves that protocol at E2BURL.
+	E2B    *server.Server
+	E2BURL string
 	// Admin calls as an admin of all tenants.
 	Admin *Client
 
@@ -97,8 +106,10 @@ func Start(t testing.TB, opts Options) *App {
 		must(t, err)
 		opts.Archiver = archiver
 	}
-	var err error
+	key, err := secret.New(opts.SecretKey, t.TempDir())
+	must(t, err)
 	a.Core, err = lifecycle.New(lifecycle.Options{
+		Profiles: opts.Profiles, Sealer: key,
 		Deployment: a.DB.Deployment(), Store: a.DB, Archiver: opts.Archiver, Providers: opts.Providers,
 		Policy: *cmp.Or(opts.Policy, new(fleet.DefaultPolicy())), Logger: opts.Logger, Now: opts.Now, Settle: 50 * time.Millisecond,
 	})
@@ -151,11 +162,16 @@ func (a *App) serve(listener net.Listener) {
 	links.Register(srv, application)
 	ui.Register(srv, a.Live, a.opts.Demo)
 	ctx, cancel := context.WithCancel(context.Background())
-	served := make(chan error, 1)
+	a.E2B, err = e2bapi.New(srv, application, "")
+	must(a.t, err)
+	e2bListener := Listen(a.t)
+	a.E2BURL = "http://" + e2bListener.Addr().String()
+	served := make(chan error, 2)
 	go func() { served <- srv.Serve(ctx, listener) }()
+	go func() { served <- a.E2B.Serve(ctx, e2bListener) }()
 	a.Server, a.stop = srv, sync.OnceFunc(func() {
 		cancel()
-		if err := <-served; err != nil {
+		if err := errors.Join(<-served, <-served); err != nil {
 			a.t.Errorf("serve: %v", err)
 		}
 		application.Close()
@@ -203,6 +219,14 @@ func (a *App) Token(role auth.Role, tenants ...string) string {
 	_, secret, err := a.Auth.NewToken(a.t.Context(), string(role)+"-token", a.grant(role, tenants), time.Time{}, Tester)
 	must(a.t, err)
 	return string(secret)
+}
+
+// E2BKey issues a key for E2B's clients.
+func (a *App) E2BKey(tenant string) (auth.ID, string) {
+	a.t.Helper()
+	token, key, err := a.Auth.NewE2BKey(a.t.Context(), "e2b-app", a.grant(auth.App, []string{tenant}), time.Time{}, Tester)
+	must(a.t, err)
+	return token.ID, string(key)
 }
 
 // AdminLink is the one-time link that signs a browser in as the admin.

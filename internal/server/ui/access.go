@@ -47,6 +47,7 @@ func accessPage(r request) error {
 func grantForm(r request, kind auth.Kind, wrong error) error {
 	form, status := templates.GrantForm{
 		Kind: kind, Name: r.FormValue("name"), Role: auth.Role(r.FormValue("role")), Tenants: r.FormValue("tenants"), Days: r.FormValue("days"),
+		E2B: forE2B(r),
 	}, http.StatusOK
 	if wrong != nil {
 		p := r.Explain(wrong)
@@ -59,7 +60,7 @@ func grantForm(r request, kind auth.Kind, wrong error) error {
 // the secret is never in a URL or a cookie.
 func grant(kind auth.Kind, issue func(request, auth.Grant) (string, error)) handler {
 	return func(r request) error {
-		granted := templates.Granted{Kind: kind, Name: field[string](r.form(), "name"), PublicURL: r.Site.URL()}
+		granted := templates.Granted{Kind: kind, Name: field[string](r.form(), "name"), E2B: forE2B(r), PublicURL: r.Site.URL()}
 		var err error
 		if granted.Grant, err = auth.NewGrant(field[auth.Role](r.form(), "role"), tenantList(r.FormValue("tenants"))); err == nil {
 			granted.Secret, err = issue(r, granted.Grant)
@@ -87,6 +88,8 @@ func invite(r request, grant auth.Grant) (string, error) {
 	return access.Invite(r.Ctx(), r.Site.URL(), r.FormValue("name"), grant)
 }
 
+func forE2B(r request) bool { return r.FormValue("format") == "e2b" }
+
 func newToken(r request, grant auth.Grant) (string, error) {
 	days, err := strconv.Atoi(cmp.Or(field[string](r.form(), "days"), "0"))
 	if err != nil || days < 0 || days > maxTokenDays {
@@ -100,7 +103,7 @@ func newToken(r request, grant auth.Grant) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_, secret, err := access.NewToken(r.Ctx(), r.FormValue("name"), grant, expires)
+	_, secret, err := access.NewToken(r.Ctx(), r.FormValue("name"), grant, expires, forE2B(r))
 	return string(secret), err
 }
 

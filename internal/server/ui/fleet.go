@@ -146,7 +146,7 @@ func providersPage(ctx context.Context, in live.Input, checked sandbox.ProviderN
 		return nil, err
 	}
 	policy := in.Caller.Fleet().Policy()
-	v := templates.ProvidersView{ScanEvery: policy.ScanEvery, Rules: []templates.TenantRules{{Rules: policy.Rules}}}
+	v := templates.ProvidersView{Profiles: in.Caller.Fleet().Profiles(), ScanEvery: policy.ScanEvery, Rules: []templates.TenantRules{{Rules: policy.Rules}}}
 	for _, tenant := range slices.Sorted(maps.Keys(policy.Tenants)) {
 		v.Rules = append(v.Rules, templates.TenantRules{Tenant: tenant, Rules: policy.For(tenant)})
 	}

@@ -1,0 +1,186 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// E2B is one tenant's sessions as E2B's clients see them.
+type E2B struct {
+	caller Caller
+	tenant fleet.Tenant
+}
+
+// E2B refuses a caller who may not work in sessions, or whose tenant would be a guess.
+func (c Caller) E2B() (E2B, error) {
+	return with(c, auth.Work, func() (E2B, error) {
+		tenant, single := c.E2BTenant()
+		if !single {
+			return E2B{}, errs.Errorf(errs.CodeForbidden, "the E2B protocol names no tenant, so its key must have exactly one").
+				WithRemedy("Create a token with the role app, one tenant and the format e2b.")
+		}
+		return E2B{c, tenant}, nil
+	})
+}
+
+// ErrNoE2BSandbox is the answer for one that has ended, or is another tenant's, too.
+var ErrNoE2BSandbox = errs.Errorf(errs.CodeSessionNotFound, "The sandbox was not found")
+
+func (a *App) e2bSession(ctx context.Context, id fleet.E2BID) (fleet.Session, error) {
+	session, err := a.db.E2BSession(ctx, id)
+	if errors.Is(err, fleet.ErrNoRecord) {
+		return session, ErrNoE2BSandbox
+	}
+	return session, err
+}
+
+// Sandbox finds one of the tenant's.
+func (e E2B) Sandbox(ctx context.Context, id fleet.E2BID) (E2BSandbox, error) {
+	session, err := e.caller.app.e2bSession(ctx, id)
+	if err == nil && session.Key.Tenant != e.tenant {
+		err = outOfScope{ErrNoE2BSandbox}
+	}
+	if err != nil {
+		return E2BSandbox{}, err
+	}
+	return e.wrap(session), nil
+}
+
+func (e E2B) wrap(session fleet.Session) E2BSandbox {
+	return E2BSandbox{session, Session{caller: e.caller, key: session.Key}}
+}
+
+func (a *App) e2bAs(ctx context.Context, who auth.Principal, id fleet.E2BID) (E2BSandbox, error) {
+	tenant, err := a.As(who).E2B()
+	if err != nil {
+		return E2BSandbox{}, err
+	}
+	return tenant.Sandbox(ctx, id)
+}
+
+// E2BByToken opens a sandbox to the holder of its access token, as the key that this came from.
+func (a *App) E2BByToken(ctx context.Context, id fleet.E2BID, token auth.Secret, from string) (E2BSandbox, error) {
+	session, err := a.e2bSession(ctx, id)
+	if err != nil {
+		return E2BSandbox{}, err
+	}
+	who, err := a.auth.AccessBearer(ctx, token, id, session.Key.Tenant, from)
+	if errors.Is(err, auth.ErrOtherTenant) {
+		return E2BSandbox{}, ErrNoE2BSandbox
+	} else if err != nil {
+		return E2BSandbox{}, err
+	}
+	tenant, err := a.As(who).E2B()
+	return tenant.wrap(session), err
+}
+
+// E2BBySignature opens the sandbox with whose access token a URL was signed. The id may be empty.
+func (a *App) E2BBySignature(ctx context.Context, id fleet.E2BID, from string, signed func(auth.Secret) bool) (E2BSandbox, error) {
+	who, id, err := a.auth.Signer(ctx, from, func() (map[fleet.E2BID]fleet.Tenant, error) {
+		if id == "" {
+			return a.db.RunningE2B(ctx)
+		}
+		session, err := a.e2bSession(ctx, id)
+		return map[fleet.E2BID]fleet.Tenant{id: session.Key.Tenant}, err
+	}, signed)
+	if err != nil {
+		return E2BSandbox{}, err
+	}
+	return a.e2bAs(ctx, who, id)
+}
+
+// E2BRuns needs no credential, and wakes nothing.
+func (a *App) E2BRuns(ctx context.Context, id fleet.E2BID) error {
+	session, err := a.e2bSession(ctx, id)
+	if err == nil && session.E2B.Paused {
+		return ErrNoE2BSandbox
+	}
+	return err
+}
+
+// DialE2B connects whoever knows a sandbox's id to one of its ports.
+func (a *App) DialE2B(ctx context.Context, id fleet.E2BID, port uint16) (net.Conn, error) {
+	session, err := a.e2bSession(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return a.engine.E2B.Dial(ctx, session, port)
+}
+
+// Create returns a running sandbox. With [sandbox.LabelSession] in the metadata, it is that session's.
+func (e E2B) Create(ctx context.Context, req fleet.E2BRequest, idempotencyKey string) (E2BSandbox, error) {
+	a := e.caller.app
+	name, named := req.Metadata[sandbox.LabelSession]
+	// Another Sandboard, which uses this one as its provider, labels several sandboxes with one session.
+	if _, nested := req.Metadata[sandbox.LabelDeployment]; nested || !named {
+		name, named = "", false
+	} else {
+		idempotencyKey = ""
+	}
+	var err error
+	if req.ID, err = a.auth.NewE2BID(ctx, e.caller.Principal, idempotencyKey); err != nil {
+		return E2BSandbox{}, err
+	}
+	if req.Session = fleet.SessionID(req.ID); named {
+		req.Session = fleet.SessionID(name)
+	}
+	session, err := a.engine.E2B.Create(ctx, e.tenant, req, e.caller.Actor())
+	if err != nil && !named && idempotencyKey == "" {
+		// Nobody can ask for it again. If it cannot be ended now, its timeout does that.
+		key := fleet.SessionKey{Tenant: e.tenant, ID: req.Session}
+		_, _ = a.engine.Sessions.End(context.WithoutCancel(ctx), key, false, e.caller.cause("its create failed"))
+	}
+	return e.wrap(session), err
+}
+
+// List returns those that have not ended.
+func (e E2B) List(ctx context.Context, query db.E2BQuery) (db.Page[E2BSandbox], error) {
+	page, err := e.caller.app.db.E2BSessions(ctx, e.tenant, query)
+	wrapped := db.Page[E2BSandbox]{Next: page.Next}
+	for _, session := range page.Items {
+		wrapped.Items = append(wrapped.Items, e.wrap(session))
+	}
+	return wrapped, err
+}
+
+// Templates are the profiles, and before them the tenant's default under the name base.
+func (e E2B) Templates() []fleet.ProfileSummary {
+	a := e.caller.app
+	usual := a.engine.DefaultProfile(e.tenant)
+	usual.Name = fleet.BaseProfile
+	all := []fleet.ProfileSummary{a.summarize(usual)}
+	for _, profile := range a.engine.Profiles() {
+		if profile.Name != fleet.BaseProfile {
+			all = append(all, a.summarize(profile))
+		}
+	}
+	return all
+}
+
+// Snapshot finds one by its id or its name.
+func (e E2B) Snapshot(ctx context.Context, name string) (fleet.Checkpoint, error) {
+	return e.caller.app.engine.E2B.Snapshot(ctx, e.tenant, name)
+}
+
+// Snapshots lists the tenant's, or those of one sandbox or name.
+func (e E2B) Snapshots(ctx context.Context, of fleet.E2BID, name string, paging db.Paging) (db.Page[fleet.Checkpoint], error) {
+	// A sandbox that has ended is still found if its session is named after it.
+	live, err := e.Sandbox(ctx, of)
+	if err != nil && errs.CodeOf(err) != errs.CodeSessionNotFound {
+		return db.Page[fleet.Checkpoint]{}, err
+	}
+	return e.caller.app.db.Snapshots(ctx, e.tenant, cmp.Or(live.Key.ID, fleet.SessionID(of)), name, paging)
+}
+
+// DeleteSnapshot takes one by its id or its name.
+func (e E2B) DeleteSnapshot(ctx context.Context, name string) error {
+	return e.caller.app.engine.E2B.DeleteSnapshot(ctx, e.tenant, name, e.caller.Actor())
+}

@@ -1,0 +1,160 @@
+package app
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// E2BSandbox is a session, as it was when a caller who may work in it asked for it.
+type E2BSandbox struct {
+	fleet.Session
+	session Session
+}
+
+// Caller is who has the sandbox open.
+func (s E2BSandbox) Caller() Caller { return s.session.caller }
+
+func (s E2BSandbox) engine() *lifecycle.Engine { return s.session.engine() }
+
+func (s E2BSandbox) actor() fleet.Actor { return s.session.caller.Actor() }
+
+// AccessToken opens this sandbox, for as long as the caller's key stands.
+func (s E2BSandbox) AccessToken(ctx context.Context) (auth.Secret, error) {
+	return s.session.caller.app.auth.AccessToken(ctx, s.session.caller.Principal, s.E2B.ID)
+}
+
+// Shape is what the sandbox is made of, as far as that is known.
+func (s E2BSandbox) Shape() sandbox.Shape {
+	profile := fleet.Profile{Provider: s.Provider}
+	for _, known := range s.engine().Profiles() {
+		if known.Name == s.Profile && known.Provider == s.Provider {
+			profile = known
+		}
+	}
+	usage := s.engine().Monitor.Usage(s.Key)
+	return s.session.caller.app.summarize(profile).Over(sandbox.Shape{Memory: usage.MemoryLimit, CPUs: usage.CPUs})
+}
+
+// Connect makes it run, for at least the timeout.
+func (s E2BSandbox) Connect(ctx context.Context, timeout time.Duration) (E2BSandbox, error) {
+	session, err := s.engine().E2B.Connect(ctx, s.Key, timeout, s.actor())
+	return E2BSandbox{session, s.session}, err
+}
+
+// SetTimeout counts from now.
+func (s E2BSandbox) SetTimeout(ctx context.Context, timeout time.Duration) error {
+	return s.engine().E2B.SetTimeout(ctx, s.Key, timeout, s.actor())
+}
+
+// Pause reports false if it was paused already.
+func (s E2BSandbox) Pause(ctx context.Context) (bool, error) {
+	return s.engine().E2B.Pause(ctx, s.Key, s.actor())
+}
+
+// Kill ends the session, with an archive.
+func (s E2BSandbox) Kill(ctx context.Context) error {
+	_, err := s.session.End(ctx, false, "")
+	return err
+}
+
+// Snapshot saves its files as a template.
+func (s E2BSandbox) Snapshot(ctx context.Context, name string) (fleet.Checkpoint, error) {
+	return s.engine().E2B.TakeSnapshot(ctx, s.Session, name, s.actor())
+}
+
+// E2BFork is one of the results of a fork.
+type E2BFork struct {
+	Sandbox E2BSandbox
+	Err     error
+}
+
+// Fork makes new sandboxes with its files.
+func (s E2BSandbox) Fork(ctx context.Context, count int, timeout time.Duration) (made []E2BFork, err error) {
+	caller, ids := s.session.caller, make([]fleet.E2BID, count)
+	for i := range ids {
+		if ids[i], err = caller.app.auth.NewE2BID(ctx, caller.Principal, ""); err != nil {
+			return nil, err
+		}
+	}
+	forks, err := s.engine().E2B.Fork(ctx, s.Key, ids, timeout, s.actor())
+	for _, fork := range forks {
+		made = append(made, E2BFork{E2B{caller, s.Key.Tenant}.wrap(fork.Session), fork.Err})
+	}
+	return made, err
+}
+
+// Usage measures a sandbox that is running, and wakes no other.
+func (s E2BSandbox) Usage(ctx context.Context) (fleet.Usage, error) {
+	if !s.Ready() {
+		return s.engine().Monitor.Usage(s.Key), nil
+	}
+	return s.session.Measure(ctx)
+}
+
+// Use makes the sandbox run, unless its client has paused it, and gives the way to its files and commands.
+func (s E2BSandbox) Use(ctx context.Context) (RunningSandbox, error) {
+	if err := s.engine().E2B.Use(ctx, s.Session, s.actor()); err != nil {
+		return RunningSandbox{}, err
+	}
+	return RunningSandbox{Filesystem{s.session}, s.session}, nil
+}
+
+// UseAgain is Use for a call that has lasted, during which the sandbox may have been paused or killed.
+func (s E2BSandbox) UseAgain(ctx context.Context) error {
+	now, err := s.session.caller.app.e2bSession(ctx, s.E2B.ID)
+	if err != nil {
+		return err
+	}
+	now.E2B.AutoResume = false // The call is older than the pause.
+	return s.engine().E2B.Use(ctx, now, s.actor())
+}
+
+// CheckRuns refuses a sandbox that has been paused or killed since it was asked for.
+func (s E2BSandbox) CheckRuns(ctx context.Context) error {
+	return s.session.caller.app.E2BRuns(ctx, s.E2B.ID)
+}
+
+// RunningSandbox is an [E2BSandbox] that has just been found running.
+type RunningSandbox struct {
+	Files   Filesystem
+	session Session
+}
+
+// Start starts a program, which outlives the call.
+func (s RunningSandbox) Start(ctx context.Context, command sandbox.Command) (Command, error) {
+	run, _, err := s.session.Start(ctx, command)
+	return Command{run, s.session}, err
+}
+
+// Programs lists the running commands that E2B's clients have started.
+func (s RunningSandbox) Programs(ctx context.Context) (all []Command, _ error) {
+	runs, err := s.session.caller.app.db.RunningIn(ctx, s.session.key)
+	for _, run := range runs {
+		if run.Program != nil {
+			all = append(all, Command{run, s.session})
+		}
+	}
+	return all, err
+}
+
+// Program finds one by its process id, or else by its tag.
+func (s RunningSandbox) Program(ctx context.Context, pid int, tag string) (Command, error) {
+	all, err := s.Programs(ctx)
+	i := slices.IndexFunc(all, func(c Command) bool { return pid != 0 && c.PID == pid || pid == 0 && tag != "" && c.Program.Tag == tag })
+	switch {
+	case err != nil:
+		return Command{}, err
+	case i < 0 && pid == 0:
+		return Command{}, errs.Errorf(errs.CodeCommandNotFound, "process with tag %.100q not found", tag)
+	case i < 0:
+		return Command{}, errs.Errorf(errs.CodeCommandNotFound, "process with pid %d not found", pid)
+	}
+	return all[i], nil
+}

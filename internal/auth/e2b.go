@@ -1,0 +1,132 @@
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/ident"
+)
+
+// e2bPrefix, and then only hex digits, is all that some of E2B's clients accept as a key.
+const e2bPrefix = "e2b_"
+
+// E2BTenant returns the tenant in which a grant uses the E2B protocol, which names none.
+func (g Grant) E2BTenant() (fleet.Tenant, bool) {
+	if g.Scope.All || len(g.Scope.Tenants) != 1 {
+		return "", false
+	}
+	return g.Scope.Tenants[0], true
+}
+
+// NewE2BKey issues a token that E2B's clients accept.
+func (s *Service) NewE2BKey(ctx context.Context, name string, grant Grant, expires time.Time, by fleet.Actor) (Credential, Secret, error) {
+	if _, single := grant.E2BTenant(); !single || grant.Role != App {
+		return Credential{}, "", errs.Invalid("a key for E2B's clients must have the role app, and exactly one tenant")
+	}
+	var random [20]byte
+	_, _ = rand.Read(random[:]) // Documented never to fail.
+	return s.issueToken(ctx, name, grant, expires, by, Secret(e2bPrefix+hex.EncodeToString(random[:])))
+}
+
+// derive gives a value that only the holder of the credential, or of the database, can know.
+func (c Credential) derive(purpose, from string) string {
+	mac := hmac.New(sha256.New, []byte(c.Digest))
+	mac.Write([]byte(purpose + "\x00" + from))
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// accessToken opens one sandbox. It is not stored, and stands for as long as the credential does.
+func (c Credential) accessToken(id fleet.E2BID) Secret {
+	return Secret(string(c.ID) + "." + c.derive("access", string(id)))
+}
+
+func (s *Service) token(ctx context.Context, id ID) (Credential, error) {
+	if ident.Check("id", string(id)) != nil {
+		return Credential{}, errBadAccessToken
+	}
+	c, err := s.store.CredentialByID(ctx, id)
+	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (c.Kind != KindToken || c.Expired(s.now())) {
+		return Credential{}, errBadAccessToken
+	}
+	return c, err
+}
+
+var (
+	errBadAccessToken = errs.Errorf(errs.CodeUnauthorized, "the sandbox's access token is missing or wrong, or its key was revoked").
+				WithRemedy("Connect to the sandbox again, with a valid key.")
+	errBadSignature = errs.Errorf(errs.CodeUnauthorized, "the signature is wrong, or its sandbox or its key is gone").WithRemedy("Make a new URL.")
+	// ErrOtherTenant is an access token shown to a sandbox that its holder must not learn of.
+	ErrOtherTenant = errors.New("the sandbox is another tenant's")
+)
+
+// AccessToken returns the token with which p's programs reach one sandbox.
+func (s *Service) AccessToken(ctx context.Context, p Principal, id fleet.E2BID) (Secret, error) {
+	c, err := s.token(ctx, p.Credential)
+	if err != nil {
+		return "", err
+	}
+	return c.accessToken(id), nil
+}
+
+// NewE2BID is random, or the same for each call with the same credential and idempotency key.
+func (s *Service) NewE2BID(ctx context.Context, p Principal, idempotencyKey string) (fleet.E2BID, error) {
+	const length = 24
+	if idempotencyKey == "" {
+		return fleet.E2BID(strings.ToLower(rand.Text())[:length]), nil
+	}
+	c, err := s.token(ctx, p.Credential)
+	return fleet.E2BID(c.derive("id", idempotencyKey)[:length]), err
+}
+
+// AccessBearer returns the principal whose key an access token to a sandbox came from.
+func (s *Service) AccessBearer(ctx context.Context, token Secret, id fleet.E2BID, tenant fleet.Tenant, from string) (Principal, error) {
+	credential, _, _ := strings.Cut(string(token), ".")
+	c, err := s.token(ctx, ID(credential))
+	if err == nil && !c.Scope.Has(tenant) {
+		return Principal{}, ErrOtherTenant
+	} else if err == nil && !hmac.Equal([]byte(token), []byte(c.accessToken(id))) {
+		err = errBadAccessToken
+	}
+	if err != nil {
+		return Principal{}, s.countFailure(from, err)
+	}
+	return c.principal(from), nil
+}
+
+// Signer finds the sandbox, and the key, whose access token made a signature. A signed
+// URL names neither, so an address that keeps failing is refused before the search.
+func (s *Service) Signer(ctx context.Context, from string, sandboxes func() (map[fleet.E2BID]fleet.Tenant, error), signed func(Secret) bool) (Principal, fleet.E2BID, error) {
+	if s.attempts.exhausted(from, s.now()) {
+		return Principal{}, "", errTooManyFailures
+	}
+	tokens, err := s.Credentials(ctx, KindToken)
+	if err != nil {
+		return Principal{}, "", err
+	}
+	keys := map[fleet.Tenant][]Credential{}
+	for _, c := range tokens {
+		if tenant, single := c.E2BTenant(); single && !c.Expired(s.now()) {
+			keys[tenant] = append(keys[tenant], c)
+		}
+	}
+	candidates, err := sandboxes()
+	if err != nil {
+		return Principal{}, "", err
+	}
+	for id, tenant := range candidates {
+		for _, c := range keys[tenant] {
+			if signed(c.accessToken(id)) {
+				return c.principal(from), id, nil
+			}
+		}
+	}
+	return Principal{}, "", s.countFailure(from, errBadSignature)
+}

@@ -1,0 +1,87 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Profile is one entry of the profiles list. What it leaves out is as its provider has it.
+type Profile struct {
+	Name     fleet.ProfileName    `yaml:"name"`
+	Provider sandbox.ProviderName `yaml:"provider"`
+	// Image is a template on a provider of type e2b.
+	Image        string            `yaml:"image"`
+	Memory       Size              `yaml:"memory"`
+	CPUs         float64           `yaml:"cpus"`
+	Pids         int               `yaml:"pids"`
+	Env          map[string]string `yaml:"env"`
+	Setup        string            `yaml:"setup"`
+	SetupTimeout Duration          `yaml:"setup_timeout"`
+}
+
+// ProfilesInForce gives each profile its provider.
+func (c Config) ProfilesInForce() (all []fleet.Profile) {
+	for _, p := range c.Profiles {
+		all = append(all, fleet.Profile{
+			Name: p.Name, Provider: cmp.Or(p.Provider, c.DefaultProvider, c.Providers[0].Name),
+			Shape: sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids)},
+			Env:   p.Env, Setup: p.Setup, SetupTimeout: time.Duration(p.SetupTimeout),
+		})
+	}
+	return all
+}
+
+func (c Config) validateProfiles() error {
+	if len(c.Providers) == 0 {
+		return nil // That is a problem of its own.
+	}
+	var problems []error
+	known := map[fleet.ProfileName]bool{}
+	for i, p := range c.ProfilesInForce() {
+		key := fmt.Sprintf("profiles[%d]", i)
+		problems = append(problems, require(!known[p.Name], fmt.Sprintf("%s.name: %q is used twice", key, p.Name)), c.validateProfile(key, p))
+		known[p.Name] = true
+	}
+	check := func(key string, name *fleet.ProfileName) {
+		if name != nil && !known[*name] {
+			problems = append(problems, fmt.Errorf("%s.profile: there is no profile %q", key, *name))
+		}
+	}
+	check("policy", c.Policy.Profile)
+	for _, tenant := range slices.Sorted(maps.Keys(c.Policy.Tenants)) {
+		check("policy.tenants."+string(tenant), c.Policy.Tenants[tenant].Profile)
+	}
+	return errors.Join(problems...)
+}
+
+// validateProfile refuses what the provider would ignore. The provider checks the values.
+func (c Config) validateProfile(key string, p fleet.Profile) error {
+	i := slices.IndexFunc(c.Providers, func(provider Provider) bool { return provider.Name == p.Provider })
+	if i < 0 {
+		return fmt.Errorf("%s.provider: there is no provider %q", key, p.Provider)
+	}
+	kind := c.Providers[i].Type
+	only := func(setting string, unset bool, kinds ...Type) error {
+		return require(unset || slices.Contains(kinds, kind), fmt.Sprintf("%s.%s is not a setting of provider %q, whose type is %s", key, setting, p.Provider, kind))
+	}
+	_, commandErr := sandbox.Command{Line: cmp.Or(p.Setup, "true"), Env: p.Env}.WithDefaults()
+	return errors.Join(
+		ident.Check(key+".name", string(p.Name)),
+		only("image", p.Image == "", TypeDocker, TypeE2B),
+		only("memory", p.Memory == 0, TypeLocal, TypeDocker),
+		only("pids", p.Pids == 0, TypeLocal, TypeDocker),
+		only("cpus", p.CPUs == 0, TypeDocker),
+		require(p.CPUs >= 0 && !math.IsInf(p.CPUs, 0) && p.Pids >= 0, key+": cpus and pids may not be negative"),
+		require(p.SetupTimeout <= sandbox.MaxCommandTimeout, key+".setup_timeout may be at most 6h"),
+		require(commandErr == nil, fmt.Sprintf("%s: setup or env: %v", key, commandErr)),
+	)
+}

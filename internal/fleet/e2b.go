@@ -1,0 +1,73 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// E2BID is the id by which E2B's clients know a session. It cannot be guessed, because
+// it is all that a visitor needs to reach the sandbox's ports.
+type E2BID string
+
+// MaxE2BTimeout bounds how far ahead a sandbox's end may be set.
+const MaxE2BTimeout = 30 * 24 * time.Hour
+
+// E2B is what makes a session a sandbox to E2B's clients. It is a stored format.
+type E2B struct {
+	ID       E2BID     `json:"id,omitzero"`
+	Template string    `json:"template,omitzero"`
+	Started  time.Time `json:"started,omitzero"`
+	// Ends is its timeout, or while it is Paused, when that began.
+	Ends time.Time `json:"ends,omitzero"`
+	// Paused is what its client asked for. A pause for idleness does not show here.
+	Paused bool `json:"paused,omitzero"`
+	E2BLifecycle
+	// TimedOut means that its timeout ended the session, and nobody asked for that.
+	TimedOut bool `json:"timed_out,omitzero"`
+}
+
+// E2BLifecycle is what happens at a sandbox's timeout, and after it.
+type E2BLifecycle struct {
+	PauseOnTimeout bool `json:"pause_on_timeout,omitzero"`
+	// AutoResume lets any call or visit end a pause.
+	AutoResume bool `json:"auto_resume,omitzero"`
+}
+
+// Expires returns the session's timeout, or zero if none is running.
+func (s Session) Expires() time.Time {
+	if s.E2B.Paused || s.IsEnded() {
+		return time.Time{}
+	}
+	return s.E2B.Ends
+}
+
+// E2BRequest asks for a sandbox.
+type E2BRequest struct {
+	// Session may exist. ID is used unless that has one.
+	Session SessionID
+	ID      E2BID
+	// Template names a profile or a snapshot.
+	Template string
+	// Metadata and Env are laid over what an existing session has.
+	Metadata   sandbox.Labels
+	Env        map[string]string
+	Timeout    time.Duration
+	NoInternet bool
+	E2BLifecycle
+}
+
+// E2BFork is one of the results of a fork.
+type E2BFork struct {
+	Session Session
+	Err     error
+}
+
+// CheckE2BTimeout refuses a timeout that is out of range.
+func CheckE2BTimeout(timeout time.Duration) error {
+	if timeout < 0 || timeout > MaxE2BTimeout {
+		return errs.Invalid("timeout must be between 0 and %.0f seconds", MaxE2BTimeout.Seconds())
+	}
+	return nil
+}

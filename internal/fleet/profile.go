@@ -1,0 +1,53 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// ProfileName names a configured profile.
+type ProfileName string
+
+// BaseProfile stands for a tenant's default. A profile of this name is everyone's, unless policy names another.
+const BaseProfile ProfileName = "base"
+
+// DefaultSetupTimeout bounds a setup command, unless its profile says otherwise.
+const DefaultSetupTimeout = 15 * time.Minute
+
+// Profile is what a session's sandboxes are made of.
+type Profile struct {
+	Name     ProfileName
+	Provider sandbox.ProviderName
+	sandbox.Shape
+	Env map[string]string
+	// Setup is a command line that must succeed once in each new sandbox, before any other work.
+	Setup        string
+	SetupTimeout time.Duration
+}
+
+// Setup is how far the session's present sandbox has been made ready.
+type Setup struct {
+	// Command is the run of the profile's setup that is under way.
+	Command    CommandID `json:"command,omitzero"`
+	Done       bool      `json:"done,omitzero"`
+	HomeLinked bool      `json:"home_linked,omitzero"`
+}
+
+// Sealed is encrypted text.
+type Sealed string
+
+// Sealer encrypts what the database and the checkpoint store must not reveal.
+type Sealer interface {
+	Seal(tenant Tenant, plain []byte) (Sealed, error)
+	Open(tenant Tenant, sealed Sealed) ([]byte, error)
+}
+
+// ProfileSummary is a profile without its environment and its setup, which may hold secrets.
+type ProfileSummary struct {
+	Name     ProfileName
+	Provider sandbox.ProviderName
+	// Shape has the provider's own settings filled in.
+	sandbox.Shape
+	HasSetup bool
+}

@@ -1,0 +1,61 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+)
+
+// template finds a profile, or else a snapshot. For the tenant's default, both are zero.
+func (e *E2B) template(ctx context.Context, tenant fleet.Tenant, name string) (fleet.ProfileName, fleet.Checkpoint, error) {
+	if fleet.ProfileName(name) == fleet.BaseProfile {
+		return "", fleet.Checkpoint{}, nil
+	} else if profile, found := e.profiles.named(fleet.ProfileName(name)); found {
+		return profile.Name, fleet.Checkpoint{}, nil
+	}
+	snapshot, err := e.Snapshot(ctx, tenant, name)
+	return "", snapshot, err
+}
+
+// Snapshot finds a tenant's snapshot by its id, or the newest of a name.
+func (e *E2B) Snapshot(ctx context.Context, tenant fleet.Tenant, name string) (fleet.Checkpoint, error) {
+	snapshot, err := e.store.Snapshot(ctx, tenant, name)
+	if errors.Is(err, fleet.ErrNoRecord) {
+		return snapshot, errs.Errorf(errs.CodeNotFound, "template '%.200s' not found", name).
+			WithRemedy("Use base, a profile of the server's configuration, or a snapshot.")
+	}
+	return snapshot, err
+}
+
+// TakeSnapshot saves the files as a checkpoint that is kept until it is deleted.
+func (e *E2B) TakeSnapshot(ctx context.Context, session fleet.Session, name string, actor fleet.Actor) (fleet.Checkpoint, error) {
+	if _, taken := e.profiles.named(fleet.ProfileName(name)); taken || fleet.ProfileName(name) == fleet.BaseProfile {
+		return fleet.Checkpoint{}, errs.Invalid("name %q is that of a profile", name)
+	}
+	if _, unreadable := e.readableProvider(session); unreadable != nil {
+		if err := e.Use(ctx, session, actor); err != nil {
+			return fleet.Checkpoint{}, err
+		}
+	}
+	return e.saves.takeAsked(ctx, session.Key, fleet.CauseSnapshot, name, fleet.Cause{Actor: actor})
+}
+
+// DeleteSnapshot leaves an ordinary checkpoint, which expires in time. Its session may still need it.
+func (e *E2B) DeleteSnapshot(ctx context.Context, tenant fleet.Tenant, name string, actor fleet.Actor) error {
+	snapshot, err := e.Snapshot(ctx, tenant, name)
+	if err != nil {
+		return err
+	}
+	_, err = e.commit(ctx, e.store, snapshot.Session, fleet.Cause{Actor: actor}, func(c *change) error {
+		stored, err := c.tx.Checkpoint(snapshot.ID)
+		if stored, err = readyIn(snapshot.Session, snapshot.ID, stored, err); err != nil {
+			return err
+		}
+		stored.Cause, stored.Name = fleet.CauseRequested, ""
+		c.emit(fleet.Event{Type: fleet.EventSnapshotDeleted, Archive: stored.ID})
+		return c.tx.PutCheckpoint(stored)
+	})
+	return err
+}

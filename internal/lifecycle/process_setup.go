@@ -1,0 +1,133 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// needsSetup reports whether the session's sandbox must be made ready before it takes work.
+func (e *core) needsSetup(session fleet.Session) bool {
+	profile, _ := e.profiles.named(session.Profile)
+	return session.IsBound() && (profile.Setup != "" && !session.Setup.Done || session.E2B.ID != "" && !session.Setup.HomeLinked)
+}
+
+// setUp makes the session's running sandbox ready. After a crash it waits for the run
+// that had begun. After a failure, the session's next use runs it again.
+func (p *Processes) setUp(ctx context.Context, key fleet.SessionKey) error {
+	return withLease(ctx, p.store.Lease, "setup/"+key.String(), func(ctx context.Context, lease fleet.Lease) error {
+		session, err := p.session(ctx, key)
+		if err != nil || !p.needsSetup(session) {
+			return err
+		}
+		s := &setup{p: p, ctx: ctx, lease: lease, session: session}
+		if err = s.linkHome(); err == nil {
+			err = s.run()
+		}
+		return unless(interrupted(err), err) // The caller finds that the session has changed, and starts over.
+	})
+}
+
+// setup is one try to make a sandbox ready.
+type setup struct {
+	p       *Processes
+	ctx     context.Context
+	lease   fleet.Lease
+	session fleet.Session
+}
+
+func (s *setup) commit(record func(*change)) error {
+	_, err := s.p.commit(s.ctx, s.lease, s.session.Key, bySystem(), func(c *change) error {
+		if c.session.Binding() != s.session.Binding() {
+			return errInterrupted
+		}
+		record(c)
+		return nil
+	})
+	return err
+}
+
+func (s *setup) linkHome() error {
+	if s.session.E2B.ID == "" || s.session.Setup.HomeLinked {
+		return nil
+	}
+	prov, err := s.p.provider(s.session.Provider)
+	if err == nil && prov.HomeLinker != nil {
+		ctx, cancel := context.WithTimeout(s.ctx, changeTimeout)
+		defer cancel()
+		err = s.p.uses.workspaceError(s.ctx, prov, s.session.Key, s.session.Sandbox, prov.HomeLinker.LinkHome(ctx, s.session.Sandbox))
+	}
+	if err != nil {
+		return err
+	}
+	return s.commit(func(c *change) { c.session.Setup.HomeLinked = true })
+}
+
+func (s *setup) run() error {
+	profile, _ := s.p.profiles.named(s.session.Profile)
+	if profile.Setup == "" || s.session.Setup.Done {
+		return nil
+	}
+	run, err := s.p.Get(s.ctx, s.session.Key, s.session.Setup.Command)
+	if errs.CodeOf(err) == errs.CodeCommandNotFound || err == nil && run.State == fleet.CommandLost {
+		run, err = s.start(profile)
+	}
+	if err == nil {
+		run, err = s.p.Wait(s.ctx, run.Session, run.ID, run.Timeout+changeTimeout)
+	}
+	if err != nil {
+		return err
+	} else if run.Running() {
+		return sandboxBusy(run.Session, "is still running its setup")
+	}
+	failure := setupFailure(run)
+	err = s.commit(func(c *change) {
+		if c.session.Setup.Command, c.session.Setup.Done = "", failure == ""; failure != "" {
+			c.emit(fleet.Event{Type: fleet.EventSetupFailed, Sandbox: run.Sandbox, Detail: failure})
+		}
+	})
+	if err != nil || failure == "" {
+		return err
+	}
+	return errs.Errorf(errs.CodeSetupFailed, "the setup of profile %q failed in session %s: %s", profile.Name, run.Session.ID, failure).
+		WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
+}
+
+func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
+	p, key := s.p, s.session.Key
+	cmd, err := p.admit(s.ctx, key, sandbox.Command{Line: profile.Setup, Timeout: cmp.Or(profile.SetupTimeout, fleet.DefaultSetupTimeout)}, true)
+	if err != nil {
+		return fleet.CommandRun{}, err
+	}
+	u, err := p.uses.start(s.ctx, key, fleet.ActivityExec, bySystem().Actor, p.currentSandbox)
+	if err != nil {
+		return fleet.CommandRun{}, err
+	}
+	defer u.finish()
+	run := p.newRun(u, cmd)
+	err = s.commit(func(c *change) {
+		c.session.Setup.Command = run.ID
+		c.emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: run.Sandbox, Detail: "that of profile " + string(profile.Name)})
+	})
+	if err != nil {
+		return run, err
+	}
+	return p.launch(u, run, cmd.Spec(), func(*change) {})
+}
+
+// setupFailure is empty for a run that succeeded.
+func setupFailure(run fleet.CommandRun) string {
+	switch {
+	case run.State == fleet.CommandLost:
+		return run.Error
+	case run.State == fleet.CommandKilled:
+		return run.WhyKilled()
+	case run.ExitCode != 0:
+		return fmt.Sprintf("it ended with exit code %d", run.ExitCode)
+	}
+	return ""
+}
