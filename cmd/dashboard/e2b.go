@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/secret"
 	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/server/e2bapi"
 )
@@ -67,4 +70,12 @@ func (e *e2bListener) close() {
 	if e.listener != nil {
 		_ = e.listener.Close()
 	}
+}
+
+// sharedSalt is nil where replicas may each have a key of their own, and would refuse each other's tokens.
+func sharedSalt(s settings, key *secret.Key) func() ([]byte, error) {
+	if db.IsPostgres(s.database()) && os.Getenv(secret.Variable) == "" {
+		return nil
+	}
+	return key.Salt
 }

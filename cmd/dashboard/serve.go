@@ -68,6 +68,10 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 	if err := os.MkdirAll(s.data(), 0o700); err != nil {
 		return fmt.Errorf("--data: %w", err)
 	}
+	key, err := secret.New(os.Getenv(secret.Variable), s.data())
+	if err != nil {
+		return err
+	}
 	reserve := disk.NewReserve(s.data())
 	archiver, err := openArchiver(ctx, s, cfg.Archives, reserve)
 	if err := cmp.Or(err, checkProviders(cfg)); err != nil {
@@ -82,7 +86,8 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 	if err != nil {
 		return err
 	}
-	access, err := newAuth(store, cfg.Access, log)
+	opts.Sealer = key
+	access, err := newAuth(store, cfg.Access, sharedSalt(s, key), log)
 	if err != nil {
 		return err
 	}
@@ -174,7 +179,7 @@ func warn(log *slog.Logger, engine *lifecycle.Engine, replicated bool, cfg confi
 		}
 	}
 	if replicated && os.Getenv(secret.Variable) == "" {
-		log.Warn("the key for sessions' env is kept in the data folder: give every replica the same $" + secret.Variable)
+		log.Warn("the key for sessions' env is kept in the data folder, and E2B access tokens do without it: give every replica the same $" + secret.Variable)
 	}
 	if replicated && cfg.Archives.S3 == nil {
 		log.Warn("archives are kept in the data folder: set archives.s3 before you add a replica on another machine")

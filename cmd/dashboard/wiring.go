@@ -21,7 +21,6 @@ import (
 	"github.com/sandboard/sandboard/internal/providers"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/secret"
 )
 
 // openProviders keeps local sandboxes in dir. With no store, none is known to exist.
@@ -69,16 +68,12 @@ func checkProviders(cfg config.Config) error {
 }
 
 func engineOptions(ctx context.Context, s settings, cfg config.Config, store *db.DB, archiver fleet.Archiver, reserve *disk.Reserve) (lifecycle.Options, error) {
-	key, err := secret.New(os.Getenv(secret.Variable), s.data())
-	if err != nil {
-		return lifecycle.Options{}, err
-	}
 	guests := s.guests()
 	guests.Prepare()
 	named, err := openProviders(ctx, cfg, filepath.Join(s.data(), "sandboxes"), guests, reserve, store)
 	return lifecycle.Options{
 		Deployment: store.Deployment(), Store: store, Archiver: archiver, Logger: s.logger(),
-		Providers: named, DefaultProvider: cfg.DefaultProvider, Profiles: cfg.ProfilesInForce(), Sealer: key, Policy: cfg.Policy.InForce(),
+		Providers: named, DefaultProvider: cfg.DefaultProvider, Profiles: cfg.ProfilesInForce(), Policy: cfg.Policy.InForce(),
 	}, err
 }
 
@@ -106,10 +101,10 @@ func openArchiver(ctx context.Context, s settings, cfg config.Archives, reserve 
 	return archiver, nil
 }
 
-func newAuth(store *db.DB, cfg config.Access, log *slog.Logger) (*auth.Service, error) {
+func newAuth(store *db.DB, cfg config.Access, salt func() ([]byte, error), log *slog.Logger) (*auth.Service, error) {
 	opts := auth.Options{
 		Store: store, AdminToken: os.Getenv(adminTokenVariable), Logger: log,
-		SignInFor: time.Duration(cfg.SignInFor), RequireReason: cfg.RequireReason,
+		SignInFor: time.Duration(cfg.SignInFor), RequireReason: cfg.RequireReason, Salt: salt,
 	}
 	if oidc := cfg.OIDC; oidc != nil {
 		opts.OIDC = &auth.OIDC{

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -36,27 +37,34 @@ func (s *Service) NewE2BKey(ctx context.Context, name string, grant Grant, expir
 	return s.issueToken(ctx, name, grant, expires, by, Secret(e2bPrefix+hex.EncodeToString(random[:])))
 }
 
-// derive gives a value that only the holder of the credential, or of the database, can know.
-func (c Credential) derive(purpose, from string) string {
-	mac := hmac.New(sha256.New, []byte(c.Digest))
+// e2bKey is a token from which others are derived.
+type e2bKey struct {
+	Credential
+	salt []byte
+}
+
+func (k e2bKey) derive(purpose, from string) string {
+	mac := hmac.New(sha256.New, append([]byte(k.Digest), k.salt...))
 	mac.Write([]byte(purpose + "\x00" + from))
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// accessToken opens one sandbox. It is not stored, and stands for as long as the credential does.
-func (c Credential) accessToken(id fleet.E2BID) Secret {
-	return Secret(string(c.ID) + "." + c.derive("access", string(id)))
+// accessToken opens one sandbox. It is not stored, and stands for as long as the key does.
+func (k e2bKey) accessToken(id fleet.E2BID) Secret {
+	return Secret(string(k.ID) + "." + k.derive("access", string(id)))
 }
 
-func (s *Service) token(ctx context.Context, id ID) (Credential, error) {
+func (s *Service) e2bKey(ctx context.Context, id ID) (key e2bKey, err error) {
 	if ident.Check("id", string(id)) != nil {
-		return Credential{}, errBadAccessToken
+		return key, errBadAccessToken
 	}
-	c, err := s.store.CredentialByID(ctx, id)
-	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (c.Kind != KindToken || c.Expired(s.now())) {
-		return Credential{}, errBadAccessToken
+	key.Credential, err = s.store.CredentialByID(ctx, id)
+	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (key.Kind != KindToken || key.Expired(s.now())) {
+		return e2bKey{}, errBadAccessToken
+	} else if err == nil {
+		key.salt, err = s.salt()
 	}
-	return c, err
+	return key, err
 }
 
 var (
@@ -69,7 +77,7 @@ var (
 
 // AccessToken returns the token with which p's programs reach one sandbox.
 func (s *Service) AccessToken(ctx context.Context, p Principal, id fleet.E2BID) (Secret, error) {
-	c, err := s.token(ctx, p.Credential)
+	c, err := s.e2bKey(ctx, p.Credential)
 	if err != nil {
 		return "", err
 	}
@@ -82,14 +90,14 @@ func (s *Service) NewE2BID(ctx context.Context, p Principal, idempotencyKey stri
 	if idempotencyKey == "" {
 		return fleet.E2BID(strings.ToLower(rand.Text())[:length]), nil
 	}
-	c, err := s.token(ctx, p.Credential)
+	c, err := s.e2bKey(ctx, p.Credential)
 	return fleet.E2BID(c.derive("id", idempotencyKey)[:length]), err
 }
 
 // AccessBearer returns the principal whose key an access token to a sandbox came from.
 func (s *Service) AccessBearer(ctx context.Context, token Secret, id fleet.E2BID, tenant fleet.Tenant, from string) (Principal, error) {
 	credential, _, _ := strings.Cut(string(token), ".")
-	c, err := s.token(ctx, ID(credential))
+	c, err := s.e2bKey(ctx, ID(credential))
 	if err == nil && !c.Scope.Has(tenant) {
 		return Principal{}, ErrOtherTenant
 	} else if err == nil && !hmac.Equal([]byte(token), []byte(c.accessToken(id))) {
@@ -107,14 +115,15 @@ func (s *Service) Signer(ctx context.Context, from string, sandboxes func() (map
 	if s.attempts.exhausted(from, s.now()) {
 		return Principal{}, "", errTooManyFailures
 	}
+	salt, saltErr := s.salt()
 	tokens, err := s.Credentials(ctx, KindToken)
-	if err != nil {
+	if err := cmp.Or(saltErr, err); err != nil {
 		return Principal{}, "", err
 	}
-	keys := map[fleet.Tenant][]Credential{}
+	keys := map[fleet.Tenant][]e2bKey{}
 	for _, c := range tokens {
 		if tenant, single := c.E2BTenant(); single && !c.Expired(s.now()) {
-			keys[tenant] = append(keys[tenant], c)
+			keys[tenant] = append(keys[tenant], e2bKey{c, salt})
 		}
 	}
 	candidates, err := sandboxes()

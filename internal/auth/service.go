@@ -29,8 +29,10 @@ type Options struct {
 	SignInFor time.Duration
 	// RequireReason makes a person say why before opening a session's files.
 	RequireReason bool
-	OIDC          *OIDC
-	Logger        *slog.Logger
+	// Salt, if set, keeps whoever has only the database from working out E2B access tokens.
+	Salt   func() ([]byte, error)
+	OIDC   *OIDC
+	Logger *slog.Logger
 	// Now dates records and decides what has expired. Nil means time.Now.
 	Now func() time.Time
 }
@@ -41,6 +43,7 @@ type Service struct {
 	adminToken    Digest
 	signInFor     time.Duration
 	requireReason bool
+	salt          func() ([]byte, error)
 	idp           *identityProvider
 	log           *slog.Logger
 	now           func() time.Time
@@ -59,11 +62,15 @@ func New(opts Options) (*Service, error) {
 		store:         opts.Store,
 		signInFor:     opts.SignInFor,
 		requireReason: opts.RequireReason,
+		salt:          opts.Salt,
 		log:           cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		now:           opts.Now,
 	}
 	if s.now == nil {
 		s.now = time.Now
+	}
+	if s.salt == nil {
+		s.salt = func() ([]byte, error) { return nil, nil }
 	}
 	if opts.AdminToken != "" {
 		s.adminToken = Secret(opts.AdminToken).Digest()

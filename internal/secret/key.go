@@ -1,4 +1,5 @@
-// Package secret encrypts sessions' environments, under a key that is not in the database.
+// Package secret holds the key that is not in the database. It encrypts sessions'
+// environments, and goes into the access tokens of E2B sandboxes.
 package secret
 
 import (
@@ -37,6 +38,7 @@ type Key struct {
 
 	mu   sync.Mutex
 	aead cipher.AEAD
+	salt []byte
 }
 
 // New uses the given text, or else a file in dir, which is made when it is first needed.
@@ -53,6 +55,8 @@ func (k *Key) use(text, source string) error {
 		return fmt.Errorf("%s must be at least %d characters: make a key with openssl rand -hex 32", source, minLength)
 	}
 	sum := sha256.Sum256([]byte(text))
+	salt := sha256.Sum256([]byte("salt " + text))
+	k.salt = salt[:]
 	block, err := aes.NewCipher(sum[:])
 	if err == nil {
 		k.aead, err = cipher.NewGCMWithRandomNonce(block)
@@ -93,6 +97,14 @@ func (k *Key) create() error {
 		return err
 	}
 	return disk.SyncDir(filepath.Dir(k.file))
+}
+
+// Salt returns a secret of its own for making tokens.
+func (k *Key) Salt() ([]byte, error) {
+	if _, err := k.load(true); err != nil {
+		return nil, fmt.Errorf("get the key for access tokens: %w", err)
+	}
+	return k.salt, nil
 }
 
 // Seal implements [fleet.Sealer].

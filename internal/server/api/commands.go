@@ -140,7 +140,7 @@ func commandRunJSONOf(run fleet.CommandRun) commandRunJSON {
 	out := commandRunJSON{
 		ID: run.ID, Line: run.Line, Dir: run.Dir, SandboxID: run.Sandbox.ID, Actor: run.Actor, State: run.State,
 		Started: run.Started, Finished: run.Finished, Cause: run.Cause, SignalledBy: run.SignalledBy, Reason: run.SignalReason,
-		TimedOut: run.Cause == process.CauseTimeout, Background: run.Background, Terminal: run.Terminal, Error: run.Error,
+		TimedOut: run.Cause == process.CauseTimeout, Background: run.Background && run.Program == nil, Terminal: run.Terminal, Error: run.Error,
 	}
 	if run.HasExitCode() {
 		out.ExitCode = &run.ExitCode

@@ -187,6 +187,9 @@ func TestCredentialsOpenOnlyWhatIsTheirs(t *testing.T) {
 	f.Admin.Get(own(b.ID) + "/file?path=/workspace/link").Want(http.StatusBadRequest).Without("private")
 	f.Admin.Get("/sessions/acme/"+b.ID).Want(http.StatusOK, "/tmp/outside", "/workspace/a.txt").Without("path=%2Ftmp")
 
+	// The database alone does not give the token.
+	b.envd.At(start(t, servertest.Options{DB: f.DB}).E2BURL).Get(files("a.txt")).Want(http.StatusUnauthorized)
+
 	stream := b.begin("sleep 600")
 	_, second := f.E2BKey("acme")
 	f.Admin.Do(http.MethodDelete, "/api/v1/tokens/"+string(f.keyID), "").Want(http.StatusNoContent)

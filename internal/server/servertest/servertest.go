@@ -125,7 +125,7 @@ func Start(t testing.TB, opts Options) *App {
 
 	access := opts.Auth
 	access.Store, access.AdminToken = cmp.Or[auth.Store](access.Store, a.DB), cmp.Or(access.AdminToken, AdminToken)
-	access.Logger, access.Now = opts.Logger, opts.Now
+	access.Logger, access.Now, access.Salt = opts.Logger, opts.Now, key.Salt
 	a.Auth, err = auth.New(access)
 	must(t, err)
 
