@@ -25,8 +25,8 @@ type settings struct {
 	Listen        string           `placeholder:"HOST:PORT" help:"Address to serve on. Default: 127.0.0.1:8080."`
 	PublicURL     string           `placeholder:"URL" help:"Address that browsers use, with any path prefix. Default: the listen address."`
 	PreviewDomain string           `placeholder:"HOST[:PORT]" help:"Domain whose subdomains lead to this server, for links to sandboxes' ports. Default: localhost."`
-	E2BListen     string           `name:"e2b-listen" placeholder:"HOST:PORT" help:"Address on which to serve the E2B protocol. Default: off."`
-	E2BDomain     string           `name:"e2b-domain" placeholder:"HOST[:PORT]" help:"Domain whose subdomains lead to that address, for getHost. Default: localhost."`
+	E2BListen     string           `name:"e2b-listen" env:"SANDBOARD_E2B_LISTEN" placeholder:"HOST:PORT" help:"Address on which to serve the E2B protocol. Default: off."`
+	E2BDomain     string           `name:"e2b-domain" env:"SANDBOARD_E2B_DOMAIN" placeholder:"HOST[:PORT]" help:"Domain whose subdomains lead to that address, for getHost. Default: localhost."`
 	Data          string           `placeholder:"DIR" help:"Folder for the database, local sandboxes and archives. Default: sandboard in the user's data directory."`
 	Database      string           `placeholder:"FILE|URL" help:"SQLite file or postgres:// URL. Default: sandboard.db in --data."`
 	Config        string           `placeholder:"FILE" help:"YAML configuration. Default: one local provider."`

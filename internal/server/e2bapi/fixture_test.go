@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -119,12 +120,12 @@ func (b box) run(line string) *servertest.Reply {
 }
 
 // begin returns once the command has started.
-func (b box) begin(line string) *http.Response {
+func (b box) begin(line string) io.ReadCloser {
 	b.t.Helper()
 	response, err := b.streams().Stream(http.MethodPost, "/process.Process/Start", strings.NewReader(startBody("/bin/sh", line)))
 	must(b.t, err)
 	b.t.Cleanup(func() { response.Body.Close() })
-	return response
+	return response.Body
 }
 
 func (b box) wantOutput(line, want string) {

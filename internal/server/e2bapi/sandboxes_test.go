@@ -91,7 +91,7 @@ func TestAnIdOutlivesIdlenessAndLoss(t *testing.T) {
 	}
 
 	// A command that still runs is not frozen behind its client's back.
-	b.begin("sleep 600").Body.Close()
+	b.begin("sleep 600").Close()
 	if f.pass(time.Hour); f.session(b.ID).State() != fleet.SessionRunning {
 		t.Errorf("under a command, the session is %s", f.session(b.ID).State())
 	}
@@ -193,13 +193,13 @@ func TestCredentialsOpenOnlyWhatIsTheirs(t *testing.T) {
 	stream := b.begin("sleep 600")
 	_, second := f.E2BKey("acme")
 	f.Admin.Do(http.MethodDelete, "/api/v1/tokens/"+string(f.keyID), "").Want(http.StatusNoContent)
-	if rest, _ := io.ReadAll(stream.Body); strings.Contains(string(rest), "exit status") {
+	if rest, _ := io.ReadAll(stream); strings.Contains(string(rest), "exit status") {
 		t.Errorf("after the key was revoked, its stream gave %q", rest)
 	}
 	b.envd.Get(files("a.txt")).Want(http.StatusUnauthorized)
 	b.run("true").Want(http.StatusUnauthorized, `"unauthenticated"`)
 	f.boxOf(f.withKey(second).Do(http.MethodPost, b.path()+"/connect", "").Want(http.StatusOK)).wantOutput("cat a.txt", "private")
-	if written := f.Audit(auth.Filter{Action: auth.Action(fleet.EventFileWritten)}); len(written) != 2 || written[0].Actor.Name != "e2b-app" {
+	if written := f.Audit(auth.Filter{Action: fleet.EventFileWritten}); len(written) != 2 || written[0].Actor.Name != "e2b-app" {
 		t.Errorf("the audit has %+v", written)
 	}
 }
@@ -283,7 +283,7 @@ func TestACreateWhoseCallerLeavesEndsByItself(t *testing.T) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, f.E2BURL+"/sandboxes", strings.NewReader(chat))
 	must(t, err)
 	request.Header.Set("X-API-Key", f.key)
-	go http.DefaultClient.Do(request) //nolint:bodyclose,errcheck // It is cancelled.
+	go http.DefaultClient.Do(request) //nolint:errcheck // It is cancelled.
 	testenv.Eventually(t, time.Minute, "the setup", func() bool {
 		return f.Admin.Get(own("Chat:1")+"/stat?path=/workspace/begun").Status == http.StatusOK
 	})
