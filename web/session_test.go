@@ -59,7 +59,7 @@ func TestSessionSaysWhereItsFilesWent(t *testing.T) {
 	f.submit(page+"/restore", "archive", string(archives[0].ID))
 	f.Admin.Get("/api/v1/tenants/acme/sessions/mine/file?path=/workspace/notes.txt").Want(http.StatusOK, "notes of mine")
 	f.submit(page+"/purge", "reason", "erasure request")
-	f.Admin.Get(page+"/archives").Want(http.StatusOK, "No archives")
+	f.Admin.Get(page+"/archives").Want(http.StatusOK, "No checkpoints")
 }
 
 func TestTicketIsPlainTextThatATitleCannotForge(t *testing.T) {

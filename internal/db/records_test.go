@@ -30,6 +30,9 @@ func filled[T any]() T {
 			for i := range v.NumField() {
 				fill(v.Field(i))
 			}
+		case kind == reflect.Pointer:
+			v.Set(reflect.New(v.Type().Elem()))
+			fill(v.Elem())
 		case kind == reflect.Slice:
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 			fill(v.Index(0))

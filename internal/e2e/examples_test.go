@@ -74,6 +74,8 @@ func TestAScriptForE2BRunsOnTheDemoAndSupportReadsWhatItDid(t *testing.T) {
 	must(t, keys.Close())
 	must(t, script.Wait())
 	p.WaitText("#session-header", "Ended")
+	p.ClickText("Commands") // The history still moves.
+	p.WaitFor("#results")
 	p.ClickText("awk -F,")
 	p.WaitText("#output", "North 165")
 	p.ClickText("Files")
