@@ -74,7 +74,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 		{"commands", session + "/commands"}, {"long-checkpoints", session + "/checkpoints"}, {"versions", session + "/versions?path=/workspace/again.txt"},
 		{"unified", session + "/diff?to=" + string(after.ID)}, {"split", session + "/diff?view=split&to=" + string(after.ID)}, {"no-diff", session + "/diff"},
 		{"rewind", session + "/rewind?checkpoint=" + string(before.ID)}, {"as-of", session + "/files?archive=" + string(before.ID)},
-		{"missing", "/sessions/acme/" + long}, {"events", "/events?tour=2"},
+		{"token", "/access/token"}, {"missing", "/sessions/acme/" + long}, {"events", "/events?tour=2"},
 	} {
 		b.Open(f.URL + page.path)
 		check(page.name)

@@ -3,6 +3,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -87,7 +88,8 @@ func Parse(text []byte) (Config, error) {
 	if config.Providers == nil {
 		config.Providers = []Provider{{Name: "local", Type: TypeLocal}}
 	}
-	return config, errors.Join(config.validateProviders(), config.validateProfiles(), config.Policy.validate())
+	// A wrong provider would make its profiles seem wrong too.
+	return config, errors.Join(cmp.Or(config.validateProviders(), config.validateProfiles()), config.Policy.validate())
 }
 
 func decode(text []byte, into *Config) error {

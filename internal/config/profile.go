@@ -42,7 +42,7 @@ func (c Config) ProfilesInForce() (all []fleet.Profile) {
 
 func (c Config) validateProfiles() error {
 	if len(c.Providers) == 0 {
-		return nil // That is a problem of its own.
+		return nil // validateProviders says so.
 	}
 	var problems []error
 	known := map[fleet.ProfileName]bool{}
