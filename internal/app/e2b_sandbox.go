@@ -106,14 +106,12 @@ func (s E2BSandbox) Use(ctx context.Context) (RunningSandbox, error) {
 	return RunningSandbox{Filesystem{s.session}, s.session}, nil
 }
 
-// UseAgain is Use for a call that has lasted, during which the sandbox may have been paused or killed.
-func (s E2BSandbox) UseAgain(ctx context.Context) error {
-	now, err := s.session.caller.app.e2bSession(ctx, s.E2B.ID)
-	if err != nil {
+// KeepInUse is for a call that has lasted, during which the sandbox may have been paused or killed.
+func (s E2BSandbox) KeepInUse(ctx context.Context) error {
+	if _, err := s.session.caller.app.e2bSession(ctx, s.E2B.ID); err != nil {
 		return err
 	}
-	now.E2B.AutoResume = false // The call is older than the pause.
-	return s.engine().E2B.Use(ctx, now, s.actor())
+	return s.engine().E2B.KeepInUse(ctx, s.Key, s.actor())
 }
 
 // CheckRuns refuses a sandbox that has been paused or killed since it was asked for.

@@ -101,6 +101,21 @@ func (e *E2B) Use(ctx context.Context, session fleet.Session, actor fleet.Actor)
 	return e.resolve(ctx, session.Key, actor)
 }
 
+// KeepInUse puts off the idle rules. It wakes and makes no sandbox, since its caller
+// began before whatever pause or reclaim has come since.
+func (e *E2B) KeepInUse(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) error {
+	_, err := e.edit(ctx, key, actor, func(c *change, state *fleet.E2B) error {
+		if state.Paused {
+			return errE2BPaused
+		}
+		if c.session.Ready() {
+			c.touch(fleet.ActivityResolve)
+		}
+		return nil
+	})
+	return err
+}
+
 // Dial connects a visitor to a port. It ends a pause for idleness, but makes no sandbox.
 func (e *E2B) Dial(ctx context.Context, session fleet.Session, port uint16) (net.Conn, error) {
 	visit := fleet.Cause{Actor: bySystem().Actor, Reason: "a visit to one of its ports"}

@@ -15,6 +15,7 @@ import (
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testenv"
 )
 
 func must(t testing.TB, err error) {
@@ -58,6 +59,13 @@ func (f *fixture) pass(d time.Duration) {
 	f.Admin.Do(http.MethodPost, "/api/v1/scans", "").Want(http.StatusOK)
 	must(f.t, f.Core.Policy.Enforce(f.t.Context()))
 	must(f.t, f.Core.ResumeUnfinished(f.t.Context()))
+}
+
+func (f *fixture) reclaim(b box) {
+	f.t.Helper()
+	plan := servertest.Decode[struct{ ID string }](f.Admin.Do(http.MethodPost, "/api/v1/plans", `{"action": "reclaim"}`))
+	f.Admin.Do(http.MethodPost, "/api/v1/plans/"+plan.ID+"/apply", `{"reason": "test"}`).Want(http.StatusAccepted)
+	testenv.Eventually(f.t, time.Minute, "the reclaim", func() bool { return !f.session(b.ID).IsBound() })
 }
 
 func (f *fixture) session(id string) fleet.Session {
@@ -122,7 +130,13 @@ func (b box) run(line string) *servertest.Reply {
 // begin returns once the command has started.
 func (b box) begin(line string) io.ReadCloser {
 	b.t.Helper()
-	response, err := b.streams().Stream(http.MethodPost, "/process.Process/Start", strings.NewReader(startBody("/bin/sh", line)))
+	return b.open("/process.Process/Start", startBody("/bin/sh", line))
+}
+
+// open returns once the stream has its first message.
+func (b box) open(procedure, body string) io.ReadCloser {
+	b.t.Helper()
+	response, err := b.streams().Stream(http.MethodPost, procedure, strings.NewReader(body))
 	must(b.t, err)
 	b.t.Cleanup(func() { response.Body.Close() })
 	return response.Body

@@ -96,9 +96,7 @@ func TestAnIdOutlivesIdlenessAndLoss(t *testing.T) {
 		t.Errorf("under a command, the session is %s", f.session(b.ID).State())
 	}
 
-	plan := servertest.Decode[struct{ ID string }](f.Admin.Do(http.MethodPost, "/api/v1/plans", `{"action": "reclaim"}`))
-	f.Admin.Do(http.MethodPost, "/api/v1/plans/"+plan.ID+"/apply", `{"reason": "test"}`).Want(http.StatusAccepted)
-	testenv.Eventually(t, time.Minute, "the reclaim", func() bool { return !f.session(b.ID).IsBound() })
+	f.reclaim(b)
 	b.envd.Get(files("a.txt")).Want(http.StatusConflict, "a new, empty one has taken its place")
 	b.envd.Get(files("a.txt")).Want(http.StatusNotFound)
 }
@@ -241,6 +239,33 @@ func TestAWatcherCanBePolled(t *testing.T) {
 	})
 	b.rpc("/filesystem.Filesystem/RemoveWatcher", watcher).Want(http.StatusOK)
 	b.rpc("/filesystem.Filesystem/GetWatcherEvents", watcher).Want(http.StatusNotFound, "not_found")
+}
+
+func TestAnOpenWatchUndoesNoPauseOrReclaim(t *testing.T) {
+	t.Parallel()
+	f := start(t, servertest.Options{})
+	b := f.create(`{"timeout": 86400}`)
+	// watchThrough returns once the server has ended the watch.
+	watchThrough := func(happen func()) {
+		t.Helper()
+		stream := b.open("/filesystem.Filesystem/WatchDir", framed(`{"path": "/tmp"}`))
+		defer time.AfterFunc(2*time.Minute, func() { stream.Close() }).Stop()
+		happen()
+		if rest, err := io.ReadAll(stream); err != nil || !strings.Contains(string(rest), `"error"`) {
+			t.Errorf("the watch ended with %q, %v", rest, err)
+		}
+	}
+
+	watchThrough(func() { f.Admin.Do(http.MethodPost, own(b.ID)+"/pause", `{"reason": "test"}`).Want(http.StatusOK) })
+	if state := f.session(b.ID).State(); state != fleet.SessionPaused {
+		t.Errorf("after a pause, the session is %s", state)
+	}
+
+	watchThrough(func() { f.reclaim(b) })
+	if f.session(b.ID).IsBound() {
+		t.Error("after a reclaim, the session has a sandbox")
+	}
+	b.envd.Get(files("a.txt")).Want(http.StatusConflict, "a new, empty one has taken its place")
 }
 
 func TestBadRequestsAreRefusedByNameAndLeaveNothing(t *testing.T) {

@@ -86,7 +86,7 @@ func (c call) nextEvents(ctx context.Context, id process.WatcherID) ([]process.F
 	events, err := c.Files.Events(ctx, id, true)
 	if len(events) > 0 {
 		return events, err
-	} else if stopped := sandboxOf(c.r).UseAgain(ctx); stopped != nil {
+	} else if stopped := sandboxOf(c.r).KeepInUse(ctx); stopped != nil {
 		return nil, stopped
 	} else if err != nil {
 		return c.Files.Events(ctx, id, false)
