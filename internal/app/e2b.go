@@ -58,14 +58,6 @@ func (e E2B) wrap(session fleet.Session) E2BSandbox {
 	return E2BSandbox{session, Session{caller: e.caller, key: session.Key}}
 }
 
-func (a *App) e2bAs(ctx context.Context, who auth.Principal, id fleet.E2BID) (E2BSandbox, error) {
-	tenant, err := a.As(who).E2B()
-	if err != nil {
-		return E2BSandbox{}, err
-	}
-	return tenant.Sandbox(ctx, id)
-}
-
 // E2BByToken opens a sandbox to the holder of its access token, as the key that this came from.
 func (a *App) E2BByToken(ctx context.Context, id fleet.E2BID, token auth.Secret, from string) (E2BSandbox, error) {
 	session, err := a.e2bSession(ctx, id)
@@ -94,7 +86,11 @@ func (a *App) E2BBySignature(ctx context.Context, id fleet.E2BID, from string, s
 	if err != nil {
 		return E2BSandbox{}, err
 	}
-	return a.e2bAs(ctx, who, id)
+	tenant, err := a.As(who).E2B()
+	if err != nil {
+		return E2BSandbox{}, err
+	}
+	return tenant.Sandbox(ctx, id)
 }
 
 // E2BRuns needs no credential, and wakes nothing.
@@ -120,16 +116,17 @@ func (e E2B) Create(ctx context.Context, req fleet.E2BRequest, idempotencyKey st
 	a := e.caller.app
 	name, named := req.Metadata[sandbox.LabelSession]
 	// Another Sandboard, which uses this one as its provider, labels several sandboxes with one session.
-	if _, nested := req.Metadata[sandbox.LabelDeployment]; nested || !named {
-		name, named = "", false
-	} else {
+	_, nested := req.Metadata[sandbox.LabelDeployment]
+	named = named && !nested
+	if named {
 		idempotencyKey = ""
 	}
 	var err error
 	if req.ID, err = a.auth.NewE2BID(ctx, e.caller.Principal, idempotencyKey); err != nil {
 		return E2BSandbox{}, err
 	}
-	if req.Session = fleet.SessionID(req.ID); named {
+	req.Session = fleet.SessionID(req.ID)
+	if named {
 		req.Session = fleet.SessionID(name)
 	}
 	session, err := a.engine.E2B.Create(ctx, e.tenant, req, e.caller.Actor())

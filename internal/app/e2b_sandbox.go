@@ -32,12 +32,7 @@ func (s E2BSandbox) AccessToken(ctx context.Context) (auth.Secret, error) {
 
 // Shape is what the sandbox is made of, as far as that is known.
 func (s E2BSandbox) Shape() sandbox.Shape {
-	profile := fleet.Profile{Provider: s.Provider}
-	for _, known := range s.engine().Profiles() {
-		if known.Name == s.Profile && known.Provider == s.Provider {
-			profile = known
-		}
-	}
+	profile := fleet.Profile{Provider: s.Provider, Shape: s.engine().ShapeOf(s.Session)}
 	usage := s.engine().Monitor.Usage(s.Key)
 	return s.session.caller.app.summarize(profile).Over(sandbox.Shape{Memory: usage.MemoryLimit, CPUs: usage.CPUs})
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	// stagedName is always the same, so that a second try takes over what a crash left.
-	stagedName = uploadPrefix + "replacement"
+	stagedName = workspace.StagedPrefix + "replacement"
 	// holeSize is the unit in which zeros are left unwritten.
 	holeSize = 4 << 10
 )

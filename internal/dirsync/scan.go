@@ -22,8 +22,6 @@ const (
 	// A file's times move in ticks. It is known to keep its stamp until it next
 	// changes only once a tick has passed. Some file systems count whole seconds.
 	fineTick, coarseTick = 15 * time.Millisecond, 2 * time.Second
-	// uploadPrefix starts the name of a file that is not yet in its place.
-	uploadPrefix = ".sandboard-upload-"
 )
 
 // Walk is [workspace.Scanner.Walk] for a folder.
@@ -96,7 +94,7 @@ func describe(dir *os.Root, name string, path workspace.Path) (workspace.Entry, 
 	switch {
 	case len(path) > workspace.MaxPathLength:
 		entry.Problem = fmt.Sprintf("its path is longer than %d bytes", workspace.MaxPathLength)
-	case entry.Type == workspace.TypeFile && strings.HasPrefix(name, uploadPrefix):
+	case entry.Type == workspace.TypeFile && strings.HasPrefix(name, workspace.StagedPrefix):
 		entry.Problem = "it is an upload that had not finished"
 	case entry.Type == workspace.TypeSymlink:
 		entry.Target, err = dir.Readlink(name)

@@ -40,6 +40,12 @@ func (p profiles) of(session fleet.Session) (fleet.Profile, error) {
 // Profiles lists those that are configured.
 func (e *Engine) Profiles() []fleet.Profile { return e.profiles.all }
 
+// ShapeOf is what the session's profile asks for. It is zero if that is no longer configured.
+func (e *Engine) ShapeOf(session fleet.Session) sandbox.Shape {
+	profile, _ := e.profiles.of(session)
+	return profile.Shape
+}
+
 // DefaultProfile is zero if the tenant has none.
 func (e *core) DefaultProfile(tenant fleet.Tenant) fleet.Profile {
 	profile, _ := e.profiles.named(cmp.Or(e.policy.For(tenant).Profile, fleet.BaseProfile))

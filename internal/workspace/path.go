@@ -15,6 +15,10 @@ type Path string
 // Root is the folder that lasts across a session's turns.
 const Root Path = "/workspace"
 
+// StagedPrefix starts the names of what is not yet in its place, which checkpoints and
+// watches pass over. The providers' files.sh scripts spell it too.
+const StagedPrefix = ".sandboard-upload-"
+
 // Limits on paths, as on Linux.
 const (
 	MaxPathLength = 4096

@@ -12,13 +12,11 @@ import (
 	"strings"
 
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // The guest answers the common file calls at once. Anything unusual, such as a link
 // or a failure, it leaves to the server's shell, which holds the rules and the errors.
-
-// stagedPrefix starts the names of what is not in place yet, which checkpoints and watches pass over.
-const stagedPrefix = ".sandboard-upload-"
 
 // lookUp returns nil for a path that is missing, and the deepest folder on its way.
 func lookUp(path string) (info fs.FileInfo, dir string, _ error) {
@@ -63,7 +61,7 @@ func writeFile(w http.ResponseWriter, r *http.Request) error {
 	} else if old != nil {
 		mode = old.Mode().Perm()
 	}
-	staged, err := os.CreateTemp(dir, stagedPrefix)
+	staged, err := os.CreateTemp(dir, workspace.StagedPrefix)
 	if err != nil {
 		return errUseShell
 	}

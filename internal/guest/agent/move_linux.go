@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // checkRemovable keeps the workspace, and the way to it.
@@ -43,7 +44,7 @@ func movePlace(w http.ResponseWriter, r *http.Request, from string) error {
 // moveAcross is for /tmp and the workspace, which on E2B are one disk. The original
 // goes only once the copy is in place.
 func moveAcross(from, to string) error {
-	staging, err := os.MkdirTemp(filepath.Dir(to), stagedPrefix)
+	staging, err := os.MkdirTemp(filepath.Dir(to), workspace.StagedPrefix)
 	if err != nil {
 		return err
 	}

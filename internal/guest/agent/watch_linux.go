@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 const (
@@ -154,7 +155,7 @@ func (w *watcher) take(descriptor int32, mask, cookie uint32, name string) error
 		return errTooManyEvents
 	case mask&syscall.IN_IGNORED != 0:
 		delete(w.folders, descriptor)
-	case !known || name == "" || strings.HasPrefix(name, stagedPrefix):
+	case !known || name == "" || strings.HasPrefix(name, workspace.StagedPrefix):
 	case mask&(syscall.IN_CREATE|syscall.IN_MOVED_TO) != 0:
 		w.tell(rel, process.FileCreated)
 		if mask&syscall.IN_ISDIR != 0 && w.recursive {

@@ -15,14 +15,11 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// stagedPrefix starts the names of uploads under way, which files.sh hides.
-const stagedPrefix = ".sandboard-upload-"
-
 // Write uploads beside the workspace's files and then renames, because envd
 // writes in place.
 func (w sandboxClient) Write(ctx context.Context, path workspace.Path, content io.Reader) (entry workspace.Entry, err error) {
-	if strings.Contains(string(path), "/"+stagedPrefix) {
-		return entry, errs.Invalid("names that start with %s are reserved", stagedPrefix)
+	if strings.Contains(string(path), "/"+workspace.StagedPrefix) {
+		return entry, errs.Invalid("names that start with %s are reserved", workspace.StagedPrefix)
 	}
 	err = w.withUpload(ctx, content, func(name string) error {
 		written, err := w.asUser().Describe(ctx, "commit", path, name)
@@ -40,7 +37,7 @@ func (w sandboxClient) Remove(ctx context.Context, path workspace.Path) error {
 // withUpload stores content under a new name at the top of the workspace, which
 // envd makes if need be. If it arrives whole, use must move or remove it.
 func (w sandboxClient) withUpload(ctx context.Context, content io.Reader, use func(name string) error) error {
-	name := ident.New[string](stagedPrefix)
+	name := ident.New[string](workspace.StagedPrefix)
 	path := workspace.Root.Child(name)
 	err := w.upload(ctx, path, content)
 	if err == nil {
