@@ -18,9 +18,14 @@ func (b *Browser) Open(url string) int {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
+	began := time.Now()
 	response, err := chromedp.RunResponse(ctx, chromedp.Navigate(url))
 	if err != nil {
 		b.t.Fatalf("open %s: %v", url, err)
+	}
+	if response == nil {
+		// chromedp stops waiting if the page that is being left changes its own address.
+		return await[int](b, url, fmt.Sprintf(`performance.timeOrigin >= %d ? performance.getEntriesByType("navigation")[0].responseStatus : null`, began.UnixMilli()))
 	}
 	return int(response.Status)
 }
