@@ -144,14 +144,20 @@ func mainJob(t *testing.T, in *installation, providers ...string) {
 	expectAll()
 
 	// A server on yet another database makes sandboxes for sessions that this one has ended.
+	// They take turns: side by side, each would take the other's mark for a sign that its
+	// own database was restored, and call off its creates.
+	for _, provider := range providers {
+		server.call("PUT", sessionPath("acme/ended-"+provider), fmt.Sprintf(`{"provider": %q}`, provider))
+		server.call("DELETE", sessionPath("acme/ended-"+provider), "")
+	}
+	server.stop()
 	other := in.start("--database", "third.db")
 	for _, provider := range providers {
-		name, details := "acme/ended-"+provider, fmt.Sprintf(`{"provider": %q}`, provider)
-		server.call("PUT", sessionPath(name), details)
-		server.call("DELETE", sessionPath(name), "")
-		other.begin(name, details, "left.txt", "left behind")
+		other.begin("acme/ended-"+provider, fmt.Sprintf(`{"provider": %q}`, provider), "left.txt", "left behind")
 	}
 	other.stop()
+	server = in.start("--database", "second.db")
+	admin.follow(server)
 	server.scan()
 	admin.visit("/sandboxes?class=orphan")
 	admin.Wait(fmt.Sprintf(`document.querySelectorAll("#sandbox-rows tr").length === %d`, len(providers)))
