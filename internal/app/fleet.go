@@ -43,6 +43,19 @@ func (f Fleet) Counts(ctx context.Context, tenant fleet.Tenant) (db.Counts, erro
 	return with(c, auth.See, func() (db.Counts, error) { return c.app.db.Counts(ctx, db.Narrow(c.Scope, tenant)) })
 }
 
+// InTransit counts the duplicates that a restore or a move is filling, or that are on their way out.
+func (f Fleet) InTransit(ctx context.Context) (n int, _ error) {
+	for row, err := range f.caller.app.db.UnfinishedSandboxes(ctx) {
+		if err != nil {
+			return 0, err
+		}
+		if row.Class == fleet.ClassDuplicate && row.Problem.Message == "" && f.caller.Scope.Has(row.Session.Tenant) {
+			n++
+		}
+	}
+	return n, nil
+}
+
 // History returns the fleet's totals over time, oldest first.
 func (f Fleet) History(ctx context.Context, since time.Time) ([]fleet.Totals, error) {
 	c := f.caller

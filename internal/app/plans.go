@@ -62,6 +62,14 @@ func (p Plans) Preview(ctx context.Context, action fleet.Action, selection fleet
 	})
 }
 
+// PreviewMove scans, and saves a draft that moves sessions.
+func (p Plans) PreviewMove(ctx context.Context, opts fleet.MoveOptions, selection fleet.Selection) (fleet.Plan, error) {
+	c := p.caller
+	return with(c, auth.Repair, func() (fleet.Plan, error) {
+		return c.app.engine.Plans.PreviewMove(ctx, c.Scope, opts, selection, c.Actor())
+	})
+}
+
 // Apply starts a draft, or retries a finished plan's failed items.
 func (p Plans) Apply(ctx context.Context, id fleet.PlanID, archive bool, reason string) (fleet.Plan, error) {
 	c := p.caller
@@ -76,7 +84,7 @@ func (p Plans) Cancel(ctx context.Context, id fleet.PlanID, reason string) (flee
 	return with(c, auth.Repair, func() (fleet.Plan, error) { return c.app.engine.Plans.Cancel(ctx, c.Scope, id, c.cause(reason)) })
 }
 
-// Undo saves a draft that restores what a plan deleted.
+// Undo saves a draft that restores what a plan deleted, or moves back what it moved.
 func (p Plans) Undo(ctx context.Context, id fleet.PlanID) (fleet.Plan, error) {
 	c := p.caller
 	return with(c, auth.Repair, func() (fleet.Plan, error) { return c.app.engine.Plans.Undo(ctx, c.Scope, id, c.Actor()) })

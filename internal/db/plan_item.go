@@ -18,12 +18,12 @@ const (
 var planItems = &table[fleet.PlanItem]{
 	name: "plan_items", key: "plan, n",
 	columns: `plan, n, provider, sandbox, tenant, session, class, state, user_name, title, last_active, why,
-		left_out, cost_per_hour, result, detail, archive, begun, restored, undoes`,
+		left_out, cost_per_hour, result, detail, archive, begun, restored, undoes, route`,
 	fields: func(i *fleet.PlanItem) []any {
 		return []any{
 			text(&i.Plan), &i.N, text(&i.Sandbox.Provider), text(&i.Sandbox.ID), text(&i.Session.Tenant), text(&i.Session.ID),
 			text(&i.Class), text(&i.State), text(&i.User), text(&i.Title), asTime(&i.LastActive), text(&i.Why),
-			&i.LeftOut, &i.CostPerHour, text(&i.Result), text(&i.Detail), text(&i.Archive), &i.Begun, &i.Restored, &i.Undoes,
+			&i.LeftOut, &i.CostPerHour, text(&i.Result), text(&i.Detail), text(&i.Archive), &i.Begun, &i.Restored, &i.Undoes, asJSON(&i.Route),
 		}
 	},
 }
@@ -76,8 +76,8 @@ func (t *tx) PlanItem(id fleet.PlanID, n int) (fleet.PlanItem, error) {
 
 func (t *tx) PutPlanItem(item fleet.PlanItem) error {
 	var was fleet.PlanItem
-	existed, err := present(scanOne(t, "SELECT result, left_out FROM plan_items WHERE plan = ? AND n = ?",
-		[]any{item.Plan, item.N}, text(&was.Result), &was.LeftOut))
+	existed, err := present(scanOne(t, "SELECT result, left_out, restored FROM plan_items WHERE plan = ? AND n = ?",
+		[]any{item.Plan, item.N}, text(&was.Result), &was.LeftOut, &was.Restored))
 	if err != nil {
 		return err
 	}
@@ -88,6 +88,11 @@ func (t *tx) PutPlanItem(item fleet.PlanItem) error {
 	}
 	if err := planItems.put(t, item); err != nil {
 		return err
+	}
+	if item.Restored && !was.Restored {
+		if err := t.countItems(item.Plan, restored, 1); err != nil {
+			return err
+		}
 	}
 	return t.countItems(item.Plan, talliedAs(item), 1)
 }
@@ -105,7 +110,7 @@ func (t *tx) SetResults(id fleet.PlanID, from, to fleet.Result, detail string) e
 
 func (t *tx) MarkRestored(archive fleet.CheckpointID) ([]fleet.PlanID, error) {
 	plans, err := scanAll(t, `UPDATE plan_items SET restored = TRUE WHERE archive = ? AND archive <> '' AND NOT restored
-		AND (SELECT action FROM plans WHERE id = plan_items.plan) <> 'restore' RETURNING plan`, []any{archive},
+		AND (SELECT action FROM plans WHERE id = plan_items.plan) IN ('reap', 'reclaim') RETURNING plan`, []any{archive},
 		func(id *fleet.PlanID) []any { return []any{text(id)} })
 	for _, id := range plans {
 		err = cmp.Or(err, t.countItems(id, restored, 1))

@@ -41,8 +41,12 @@ func (c *cloud) provider() string {
 
 // withBucket returns the configuration of a server that keeps no files of its own.
 func (c *cloud) withBucket(s3 archive.S3) string {
-	return fmt.Sprintf("archives: {s3: {endpoint: %q, bucket: %q, region: %q, access_key: %q, secret_key: %q}}\nproviders:\n%s",
-		c.before(c.t, s3.Endpoint), s3.Bucket, s3.Region, s3.AccessKey, s3.SecretKey, c.provider())
+	return bucket(s3, c.before(c.t, s3.Endpoint)) + "providers:\n" + c.provider()
+}
+
+// bucket returns the setting that keeps checkpoints in S3.
+func bucket(s3 archive.S3, endpoint string) string {
+	return fmt.Sprintf("archives: {s3: {endpoint: %q, bucket: %q, region: %q, access_key: %q, secret_key: %q}}\n", endpoint, s3.Bucket, s3.Region, s3.AccessKey, s3.SecretKey)
 }
 
 // holds counts the sandboxes that are labelled for a session's id.

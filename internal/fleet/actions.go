@@ -6,8 +6,8 @@ type SessionActions struct {
 	Hold, LiftHold                      bool
 	Restore, Purge                      bool
 	Checkpoint, Rewind, BringBack, Fork bool
-	// Recover and Reclaim preview a plan.
-	Recover, Reclaim bool
+	// These preview a plan.
+	Recover, Reclaim, Move bool
 }
 
 // PlanActions are what a plan offers a caller.

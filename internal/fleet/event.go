@@ -51,6 +51,11 @@ const (
 	EventSessionHeld      EventType = "session.held"
 	EventSessionHoldEnded EventType = "session.hold_lifted"
 
+	EventSessionMoving       EventType = "session.moving"
+	EventSessionMoveProgress EventType = "session.move_progress"
+	EventSessionMoved        EventType = "session.moved"
+	EventSessionMoveFailed   EventType = "session.move_failed"
+
 	EventSandboxCreating     EventType = "sandbox.creating"
 	EventSandboxProgress     EventType = "sandbox.progress"
 	EventSandboxCreated      EventType = "sandbox.created"
@@ -72,6 +77,7 @@ const (
 	EventSetupStarted        EventType = "sandbox.setup_started"
 	EventSetupFailed         EventType = "sandbox.setup_failed"
 	EventSandboxPauseFailed  EventType = "sandbox.pause_failed"
+	EventSandboxResumeFailed EventType = "sandbox.resume_failed"
 
 	EventFileWritten     EventType = "file.written"
 	EventFileMoved       EventType = "file.moved"
@@ -113,6 +119,9 @@ const (
 	EventProviderFailing EventType = "provider.failing"
 	EventProviderWorking EventType = "provider.working"
 
+	EventProviderCordoned   EventType = "provider.cordoned"
+	EventProviderUncordoned EventType = "provider.uncordoned"
+
 	EventReviewOpened   EventType = "review.opened"
 	EventReviewReleased EventType = "review.released"
 )
@@ -142,7 +151,8 @@ type Event struct {
 func (e Event) Audited() bool {
 	switch e.Type {
 	case EventSandboxCreating, EventSandboxProgress, EventSetupStarted, EventSandboxDeleting, EventSandboxRestoring, EventRewinding, EventCheckpointsThinned,
-		EventCommandFinished, EventCommandKilled, EventCommandLost, EventPlanItemSkipped, EventPlanItemFailed, EventPlanFinished:
+		EventCommandFinished, EventCommandKilled, EventCommandLost, EventPlanItemSkipped, EventPlanItemFailed, EventPlanFinished,
+		EventSessionMoving, EventSessionMoveProgress:
 		return false
 	case EventCheckpointSaved, EventCheckpointFailed:
 		return e.Actor.Name != ActorSystem
@@ -156,7 +166,7 @@ func (e Event) Audited() bool {
 func (t EventType) Routine() bool {
 	switch t {
 	case EventFileWritten, EventCommandStarted, EventCommandFinished, EventSandboxCreating, EventSandboxDeleting,
-		EventCheckpointSaved, EventCheckpointsThinned, EventRewinding, EventSetupStarted, EventTimeoutSet:
+		EventCheckpointSaved, EventCheckpointsThinned, EventRewinding, EventSetupStarted, EventTimeoutSet, EventSessionMoveProgress:
 		return true
 	default:
 		return false
@@ -168,7 +178,8 @@ func (t EventType) Trouble() bool {
 	switch t {
 	case EventSandboxCreateFailed, EventSetupFailed, EventSandboxReplaced, EventSandboxVanished, EventSandboxDeleteFailed,
 		EventSandboxPauseFailed, EventArchiveFailed, EventRestoreFailed, EventPlanItemFailed, EventPlanBraked, EventProviderDown,
-		EventProviderFailing, EventSandboxRolledBack, EventReviewOpened, EventCommandKilled, EventCommandLost, EventCheckpointFailed, EventRewindFailed:
+		EventProviderFailing, EventSandboxRolledBack, EventReviewOpened, EventCommandKilled, EventCommandLost, EventCheckpointFailed, EventRewindFailed,
+		EventSessionMoveFailed, EventSandboxResumeFailed:
 		return true
 	default:
 		return false

@@ -42,6 +42,11 @@ var headlines = map[EventType]string{
 	EventSessionHeld:      "A hold stops all cleanup",
 	EventSessionHoldEnded: "The hold was lifted",
 
+	EventSessionMoving:       "A move to {provider} began",
+	EventSessionMoveProgress: "The session is being moved",
+	EventSessionMoved:        "The session was moved to {provider}",
+	EventSessionMoveFailed:   "The move to {provider} was called off",
+
 	EventSandboxCreating:     "A sandbox was requested from {provider}",
 	EventSandboxProgress:     "The sandbox is being prepared",
 	EventSandboxCreated:      "Sandbox {sandbox} was created on {provider}",
@@ -63,6 +68,7 @@ var headlines = map[EventType]string{
 	EventSetupStarted:        "The setup of sandbox {sandbox} began",
 	EventSetupFailed:         "The setup of sandbox {sandbox} failed",
 	EventSandboxPauseFailed:  "Sandbox {sandbox} could not be paused",
+	EventSandboxResumeFailed: "Sandbox {sandbox} could not be resumed",
 
 	EventFileWritten:      "{path} was written",
 	EventFileMoved:        "{path} was moved",
@@ -102,6 +108,9 @@ var headlines = map[EventType]string{
 	EventProviderChecked: "Provider {provider} was checked",
 	EventProviderFailing: "Calls to {provider} fail",
 	EventProviderWorking: "Calls to {provider} work again",
+
+	EventProviderCordoned:   "Provider {provider} takes no new sandboxes",
+	EventProviderUncordoned: "Provider {provider} takes new sandboxes again",
 
 	EventReviewOpened:   "All deletions are held for review",
 	EventReviewReleased: "The held deletions were released",

@@ -18,12 +18,16 @@ const (
 	ActionRecover Action = "recover"
 	ActionReap    Action = "reap"
 	ActionReclaim Action = "reclaim"
+	ActionMove    Action = "move"
 	// ActionRestore is made only by undoing a plan.
 	ActionRestore Action = "restore"
 )
 
-// Deletes reports whether the action removes sandboxes.
+// Deletes reports whether the action is there to remove sandboxes.
 func (a Action) Deletes() bool { return a == ActionReap || a == ActionReclaim }
+
+// NeedsTrust reports whether the action gives up sandboxes, and so must not run on a database that may be out of date.
+func (a Action) NeedsTrust() bool { return a.Deletes() || a == ActionMove }
 
 // PlanState is how far a plan has come.
 type PlanState string
@@ -80,8 +84,10 @@ type Plan struct {
 	// Tenants are all that the plan touches or names. Only a caller who has all
 	// of them may see it; with none, only a caller who has every tenant.
 	Tenants []Tenant
-	// Warnings name providers that did not answer the preview's scan.
+	// Warnings are sentences, such as on a provider that did not answer the preview's scan.
 	Warnings []string
+	// Move has no destination in an undo, whose items each have their own.
+	Move MoveOptions
 
 	Created   time.Time
 	CreatedBy string
@@ -131,16 +137,19 @@ func (p Plan) Latest() Application {
 type Tally struct {
 	Pending, Done, Skipped, Failed int
 	LeftOut                        int
-	// Restored counts the deletions whose files have been given back.
+	// Restored counts the items that have been undone.
 	Restored int
 }
 
 // Total counts the items that the plan acts on.
 func (t Tally) Total() int { return t.Pending + t.Done + t.Skipped + t.Failed }
 
-// CanUndo reports whether the plan begins no more deletions, and has made some.
+// CanUndo reports whether the plan begins no more deletions or moves, and has made some.
 func (p Plan) CanUndo() bool {
-	return p.Action.Deletes() && (p.State == PlanDone || p.State == PlanCancelled) && p.Tally.Done+p.Tally.Pending+p.Tally.Failed > 0
+	if p.State != PlanDone && p.State != PlanCancelled {
+		return false
+	}
+	return p.Action == ActionMove && p.Tally.Done > 0 || p.Action.Deletes() && p.Tally.Done+p.Tally.Pending+p.Tally.Failed > 0
 }
 
 // CanRetry reports whether applying the plan again would retry its failed items.
@@ -151,7 +160,7 @@ type PlanItem struct {
 	Plan PlanID
 	// N numbers a plan's items from 1.
 	N int
-	// Sandbox has no id when the item is a create that is stuck, or a session to recover from its checkpoints.
+	// Sandbox has no id when the item is a create that is stuck, or a session that has no sandbox.
 	Sandbox    sandbox.Ref
 	Session    SessionKey
 	Class      Class
@@ -164,17 +173,18 @@ type PlanItem struct {
 	// gives the cause, and the result is skipped from the start.
 	LeftOut     bool
 	CostPerHour float64
+	Route       Route
 
 	Result Result
 	// Begun marks a pending item that is under way, which a cancel no longer stops.
 	Begun bool
-	// Detail says why the item was skipped or failed.
+	// Detail says why the item was skipped or failed, or how its move is going.
 	Detail string
 	// Archive is what a deletion saved, or what a restore unpacks.
 	Archive CheckpointID
-	// Restored marks a deletion whose archive has been restored, by any means.
+	// Restored marks a deletion whose archive has been restored, by any means, or a move that was undone.
 	Restored bool
-	// Undoes is the number of the item that a restore reverses.
+	// Undoes is the number of the item that this one reverses.
 	Undoes int
 }
 

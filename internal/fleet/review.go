@@ -15,6 +15,7 @@ type Installation struct {
 	Review    Review `json:"review,omitzero"`
 	// BrakeQuietUntil is when the brake may leave a draft again, after one was discarded.
 	BrakeQuietUntil time.Time `json:"brake_quiet_until,omitzero"`
+	Cordons         Cordons   `json:"cordons,omitempty"`
 }
 
 // Review holds every deletion, because the database may have gone back in time.
@@ -30,7 +31,7 @@ func (r Review) Open() bool { return !r.Since.IsZero() }
 
 // Holds reports whether a plan waits for the review. An admin may recover and restore meanwhile.
 func (r Review) Holds(plan Plan) bool {
-	return r.Open() && (plan.Action.Deletes() || plan.Latest().At.Before(r.Since))
+	return r.Open() && (plan.Action.NeedsTrust() || plan.Latest().At.Before(r.Since))
 }
 
 // Held is what would happen if a review were released now.

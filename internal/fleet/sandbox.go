@@ -69,7 +69,7 @@ type Phase string
 
 // The phases of a removal.
 const (
-	// PhaseFilling is a new sandbox that an archive is being unpacked into. It
+	// PhaseFilling is a new sandbox that a restore or a move is copying files into. It
 	// is deleted unless that finishes.
 	PhaseFilling Phase = "filling"
 	// PhaseArchiving can still be cancelled.
@@ -103,7 +103,7 @@ type Problem struct {
 func (s Sandbox) Why() string {
 	switch {
 	case s.Removal.Phase == PhaseFilling:
-		return "An archive is being unpacked into it."
+		return "Files are being copied into it, for a restore or a move."
 	case s.Removal.Phase == PhaseDeleting:
 		return "It is being deleted."
 	case s.Removal.Loss == LossRolledBack:

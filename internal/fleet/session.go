@@ -60,7 +60,7 @@ type Progress struct {
 	// Attempt is a create whose result is not recorded yet.
 	Attempt   Attempt   `json:"attempt,omitzero"`
 	AttemptAt time.Time `json:"attempt_at,omitzero"`
-	// PendingOutcome is a restored or replaced outcome that no caller has received yet.
+	// PendingOutcome is a restored, replaced or moved outcome that no caller has received yet.
 	PendingOutcome Outcome `json:"untold,omitzero"`
 	// RestoredFrom is the date of the archive behind a pending outcome.
 	RestoredFrom time.Time `json:"restored_from,omitzero"`
@@ -78,6 +78,12 @@ type Progress struct {
 	Rewind Rewind `json:"rewind,omitzero"`
 	// ForkedFrom is the session of the same tenant whose files it began with.
 	ForkedFrom SessionID `json:"forked_from,omitzero"`
+
+	Move Move `json:"move,omitzero"`
+	// MovedIn is the generation that its latest move gave it.
+	MovedIn int64 `json:"moved_in,omitzero"`
+	// MovedFrom are places that its backend may go on naming, to no effect.
+	MovedFrom Placements `json:"moved_from,omitempty"`
 }
 
 // Snapshot is a pause at the provider.
@@ -96,6 +102,8 @@ const (
 	Removing  Transition = "removing"
 	Restoring Transition = "restoring"
 	Rewinding Transition = "rewinding"
+	// Moving is only the last step of a [Move].
+	Moving Transition = "moving"
 	// Ending lasts until the provider has been searched for the session's sandboxes.
 	Ending Transition = "ending"
 )
@@ -202,7 +210,7 @@ func (s Session) Binding() sandbox.Ref {
 
 // Unfinished reports whether background work has something to do for the session.
 func (s Session) Unfinished() bool {
-	return s.Doing != "" || s.Attempt != "" || !s.WakeUntil.IsZero() || !s.RestartAt.IsZero()
+	return s.Doing != "" || s.Attempt != "" || s.Move.UnderWay() || !s.WakeUntil.IsZero() || !s.RestartAt.IsZero()
 }
 
 // Outcome says where a resolve got its sandbox.
@@ -218,6 +226,8 @@ const (
 	Restored Outcome = "restored"
 	// Replaced is a new, empty sandbox in place of a lost one.
 	Replaced Outcome = "replaced"
+	// Moved is a new sandbox with all the files of the last one, and none of its processes.
+	Moved Outcome = "moved"
 )
 
 // Resolution is a running sandbox, and how it came to be the session's.

@@ -27,6 +27,9 @@ func (e *Engine) resumeUnfinished(ctx context.Context, eager bool, started *star
 			if job := e.Sessions.unfinishedJob(session, now); job != nil {
 				started.add(e.startJob(sessionLease(session.Key), job))
 			}
+			if session.Move.UnderWay() {
+				started.add(e.startJob("move/"+session.Key.String(), func(ctx context.Context) error { return e.Plans.moves.settle(ctx, session) }))
+			}
 		}),
 		each(e.store.UnfinishedSandboxes(ctx), func(row fleet.Sandbox) {
 			if row.Removal.Phase != fleet.PhaseFilling && (eager || !now.Before(row.Problem.RetryAt)) {
@@ -75,7 +78,7 @@ func (s *Sessions) unfinishedJob(session fleet.Session, now time.Time) func(cont
 // resumeUnfinished runs only with the session's lease, so whoever began the work is gone.
 func (l *sessionLock) resumeUnfinished() error {
 	switch {
-	case l.session.Doing == fleet.Restoring || l.session.Doing == fleet.Rewinding:
+	case l.session.Doing == fleet.Restoring || l.session.Doing == fleet.Rewinding || l.session.Doing == fleet.Moving:
 		return l.finishChange()
 	case l.session.Doing == fleet.Pausing:
 		l.cause = l.session.Cause

@@ -160,7 +160,8 @@ func (c *change) unbind(loss fleet.Loss) {
 	if c.session.Rewind.Checkpoint != "" {
 		c.failRewind("the session's sandbox went meanwhile")
 	}
-	if c.session.Doing == fleet.Pausing || c.session.Doing == fleet.Removing {
+	c.abandonMove("the session's sandbox went meanwhile")
+	if c.session.Doing == fleet.Pausing || c.session.Doing == fleet.Moving || c.session.Doing == fleet.Removing {
 		c.endTransition()
 	}
 }

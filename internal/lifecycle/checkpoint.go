@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -74,6 +75,18 @@ func (p *provider) source(ctx context.Context, id sandbox.ID, scan bool) workspa
 		source.Scanner = p.Syncers.Syncer(id)
 	}
 	return source
+}
+
+// unpack fills a new sandbox from a checkpoint.
+func (s *Saves) unpack(ctx context.Context, prov *provider, id sandbox.ID, checkpoint fleet.Checkpoint) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	s.keepRunning(ctx, prov, id, transferTimeout)
+	err := s.importFiles(ctx, prov, id, checkpoint, nil)
+	if errs.CodeOf(err) == errs.CodeInternal {
+		return unavailable("unpack the archive", err)
+	}
+	return err
 }
 
 // importFiles writes those of a checkpoint's entries that only accepts, or all if

@@ -28,9 +28,10 @@ func (s *Saves) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cau
 			return fleet.SessionNotFound(key)
 		case c.session.Hold.Active(c.now):
 			return sessionHeld(c.session)
-		case c.session.Doing == fleet.Restoring || c.session.Rewind.Checkpoint != "":
-			return sandboxBusy(key, "is being restored or rewound from a checkpoint")
+		case c.session.Doing == fleet.Restoring || c.session.Doing == fleet.Moving || c.session.Rewind.Checkpoint != "":
+			return sandboxBusy(key, "is being restored, moved or rewound from a checkpoint")
 		}
+		c.abandonMove("its checkpoints were purged")
 		c.purge()
 		return nil
 	})
@@ -107,7 +108,7 @@ func (s *Saves) dropChosen(ctx context.Context, key fleet.SessionKey, cause flee
 }
 
 func inUse(session fleet.Session, id fleet.CheckpointID) bool {
-	return id == session.Restoring || id == session.Rewind.Checkpoint || id == session.Rewind.Saved || id == session.RestoreFrom && session.Attempt != ""
+	return session.Move.UnderWay() || id == session.Restoring || id == session.Rewind.Checkpoint || id == session.Rewind.Saved || id == session.RestoreFrom && session.Attempt != ""
 }
 
 // expired yields the checkpoints that are past their tenant's keep_archives, but for held sessions'.

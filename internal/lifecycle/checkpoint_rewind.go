@@ -98,7 +98,7 @@ func (s *Saves) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.
 	defer cancel()
 	err = s.patch(ctx, prov, ref.ID, remove, target, func(entry workspace.Entry) bool { return write[entry.Path] }, size)
 	if errs.CodeOf(err) == errs.CodeInternal {
-		return unavailable("write the rewound files", err)
+		return unavailable("write the changed files", err)
 	}
 	return err
 }

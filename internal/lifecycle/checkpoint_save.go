@@ -82,7 +82,7 @@ func (s *Saves) write(ctx context.Context, sv *save) error {
 	case prov.mustWakeToRead(remote.State) && !sv.IsArchive():
 		return sandbox.ErrPaused
 	case prov.mustWakeToRead(remote.State):
-		if err := prov.resume(ctx, ref.ID); err != nil {
+		if err := s.wakeToRead(ctx, prov, sv.Checkpoint); err != nil {
 			return err
 		}
 	}
@@ -100,6 +100,22 @@ func (s *Saves) write(ctx context.Context, sv *save) error {
 		return unavailable("save the workspace", err)
 	}
 	return err
+}
+
+// wakeToRead has a lost setup run again, since the session may yet go on in this sandbox.
+func (s *Saves) wakeToRead(ctx context.Context, prov *provider, archive fleet.Checkpoint) error {
+	if prov.caps.ResumesFresh {
+		_, err := s.commit(ctx, s.store, archive.Session, bySystem(), func(c *change) error {
+			if c.session.Binding() == archive.Sandbox {
+				c.session.Setup = fleet.Setup{}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return prov.resume(ctx, archive.Sandbox.ID)
 }
 
 func (s *Saves) noteCommands(ctx context.Context, sv *save, state sandbox.State) error {

@@ -31,20 +31,9 @@ func (s *Saves) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.
 			WithRemedy("Wait for some to expire, or fork the session.")
 	}
 	var taken fleet.Checkpoint
-	err = s.detached(ctx, func(ctx context.Context) error {
-		for try := range maxTries {
-			err := withLease(ctx, s.store.Lease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
-				taken, err = s.take(ctx, lease, key, kind, name, cause)
-				return err
-			})
-			if !interrupted(err) {
-				return err
-			}
-			if err := sleep(ctx, backoff(try, 50*time.Millisecond, 5*time.Second)); err != nil {
-				return err
-			}
-		}
-		return sandboxBusy(key, "is being paused, removed, restored or rewound")
+	err = s.detached(ctx, func(ctx context.Context) (err error) {
+		taken, err = s.takeWhenFree(ctx, key, takeRequest{cause: kind, name: name}, cause)
+		return err
 	})
 	if err != nil {
 		return fleet.Checkpoint{}, err
@@ -52,9 +41,33 @@ func (s *Saves) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.
 	return taken, nil
 }
 
+// takeRequest describes a checkpoint to take. With ifDue, the schedule decides.
+type takeRequest struct {
+	cause fleet.CheckpointCause
+	name  string
+	ifDue bool
+}
+
+// takeWhenFree waits out whatever has taken the workspace.
+func (s *Saves) takeWhenFree(ctx context.Context, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (taken fleet.Checkpoint, _ error) {
+	for try := range maxTries {
+		err := withLease(ctx, s.store.Lease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
+			taken, err = s.take(ctx, lease, key, req, cause)
+			return err
+		})
+		if !interrupted(err) {
+			return taken, err
+		}
+		if err := cmp.Or(s.awaitSwitch(ctx, key), sleep(ctx, backoff(try, 50*time.Millisecond, 5*time.Second))); err != nil {
+			return taken, err
+		}
+	}
+	return taken, sandboxBusy(key, "is being paused, removed, restored or rewound")
+}
+
 func (s *Saves) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
 	return withLease(ctx, s.store.TryLease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) error {
-		_, err := s.take(ctx, lease, key, fleet.CauseAutomatic, "", bySystem())
+		_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, bySystem())
 		return unless(errs.CodeOf(err) != errs.CodeInternal, err) // The session's own record has the others.
 	})
 }
@@ -63,22 +76,22 @@ var whyTaken = map[fleet.CheckpointCause]string{fleet.CauseAutomatic: "automatic
 
 // take holds no lock that a caller waits for. So it keeps what it has read only if
 // nothing took the workspace meanwhile.
-func (s *Saves) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Saves) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (fleet.Checkpoint, error) {
 	var sv save
 	_, err := s.commit(ctx, lease, key, cause, func(c *change) error {
-		if kind == fleet.CauseAutomatic && !reached(s.nextCheckpoint(c.session), c.now) {
+		if req.ifDue && !reached(s.nextCheckpoint(c.session), c.now) {
 			return nil // The commit brings the schedule up to date.
 		}
 		if err := s.checkSavable(c); err != nil {
 			return err
 		}
-		sv = c.beginSave(c.bound(), kind, whyTaken[kind])
+		sv = c.beginSave(c.bound(), req.cause, whyTaken[req.cause])
 		return nil
 	})
 	if err != nil || sv.ID == "" {
 		return fleet.Checkpoint{}, err
 	}
-	sv.Name = name
+	sv.Name = req.name
 	reading, w := s.work.start(ctx, key, sv.session.Epoch, "")
 	failure := s.write(reading, &sv)
 	s.work.finish(w)

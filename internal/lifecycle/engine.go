@@ -116,6 +116,7 @@ func assemble(shared *core) *Engine {
 	e.E2B = &E2B{core: shared, sessions: e.Sessions, saves: e.Saves, processes: e.Processes}
 	e.Monitor = &Monitor{core: shared, processes: e.Processes, meters: map[fleet.SessionKey]*meter{}}
 	e.Plans = &Plans{core: shared, saves: e.Saves, removals: e.removals, sessions: e.Sessions, scans: e.Scans}
+	e.Plans.moves = &moves{core: shared, saves: e.Saves, sessions: e.Sessions, processes: e.Processes, removals: e.removals}
 	e.Policy = &Policy{core: shared, saves: e.Saves, sessions: e.Sessions, scans: e.Scans, plans: e.Plans}
 	e.Reviews = &Reviews{core: shared, plans: e.Plans, rules: e.Policy}
 	return e

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"io"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -25,7 +24,7 @@ func (f *Files) Live(ctx context.Context, key fleet.SessionKey) (workspace.Files
 	if err != nil {
 		return nil, err
 	}
-	return liveFiles{f.uses, prov, key, session.Sandbox, prov.workspace(session.Sandbox)}, nil
+	return liveFiles{f.uses, prov, session}, nil
 }
 
 // readable returns the session with the sandbox whose files can be read without waking it.
@@ -107,52 +106,4 @@ func (f *Files) Size(ctx context.Context, ref sandbox.Ref) (int64, error) {
 func sandboxPaused(key fleet.SessionKey) *errs.Error {
 	return errs.Errorf(errs.CodeSandboxPaused, "the sandbox of session %s is paused", key.ID).
 		WithRemedy("Resolve the session to resume it, or read one of its checkpoints.")
-}
-
-// liveFiles is a workspace with its errors put in the session's terms.
-type liveFiles struct {
-	uses     *uses
-	provider *provider
-	key      fleet.SessionKey
-	id       sandbox.ID
-	files    workspace.Files
-}
-
-func (l liveFiles) explain(ctx context.Context, err error) error {
-	return l.uses.workspaceError(ctx, l.provider, l.key, l.id, err)
-}
-
-func (l liveFiles) Stat(ctx context.Context, path workspace.Path) (workspace.Entry, error) {
-	entry, err := l.files.Stat(ctx, path)
-	return entry, l.explain(ctx, err)
-}
-
-func (l liveFiles) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
-	var stopped error
-	err := l.files.List(ctx, dir, func(entry workspace.Entry) error {
-		stopped = visit(entry)
-		return stopped
-	})
-	if stopped != nil {
-		return stopped
-	}
-	return l.explain(ctx, err)
-}
-
-func (l liveFiles) Open(ctx context.Context, path workspace.Path) (workspace.File, error) {
-	file, err := l.files.Open(ctx, path)
-	if err != nil {
-		return nil, l.explain(ctx, err)
-	}
-	return liveFile{file, l}, nil
-}
-
-type liveFile struct {
-	workspace.File
-	in liveFiles
-}
-
-func (f liveFile) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
-	content, err := f.File.Read(ctx, offset, length)
-	return content, f.in.explain(ctx, err)
 }

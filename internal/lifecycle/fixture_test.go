@@ -42,18 +42,20 @@ type fixture struct {
 // scenario runs a test on a fixture. Nothing runs in the background until the test calls run.
 func scenario(t *testing.T, test func(f *fixture)) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, dbFile: dbtest.SQLiteFile(t), memory: pt.NewMemory(), archiveDir: t.TempDir()}
-		f.db = dbtest.Open(t, db.Options{Database: f.dbFile, NoSync: true})
-		f.faults = pt.NewFaulty(f.memory)
-		f.opts = Options{
-			Deployment: "test", Store: f.db, Archiver: folderArchiver(t, f.archiveDir), Policy: fleet.DefaultPolicy(),
-			Providers: []sandbox.NamedProvider{{Name: "cloud", Provider: f.faults.Provider}},
-		}
-		f.restart()
-		defer func() { f.core.Close() }()
-		test(f)
-	})
+	synctest.Test(t, func(t *testing.T) { test(newFixture(t)) })
+}
+
+func newFixture(t *testing.T) *fixture {
+	f := &fixture{T: t, dbFile: dbtest.SQLiteFile(t), memory: pt.NewMemory(), archiveDir: t.TempDir()}
+	f.db = dbtest.Open(t, db.Options{Database: f.dbFile, NoSync: true})
+	f.faults = pt.NewFaulty(f.memory)
+	f.opts = Options{
+		Deployment: "test", Store: f.db, Archiver: folderArchiver(t, f.archiveDir), Policy: fleet.DefaultPolicy(),
+		Providers: []sandbox.NamedProvider{{Name: "cloud", Provider: f.faults.Provider}},
+	}
+	f.restart()
+	t.Cleanup(func() { f.core.Close() })
+	return f
 }
 
 func folderArchiver(t testing.TB, dir string) fleet.Archiver {

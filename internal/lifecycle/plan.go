@@ -15,6 +15,7 @@ type Plans struct {
 	removals *removals
 	sessions *Sessions
 	scans    *Scans
+	moves    *moves
 }
 
 // Get returns a plan that the scope covers.

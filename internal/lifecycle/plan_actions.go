@@ -26,6 +26,10 @@ func (p *Plans) Actions(ctx context.Context, plan fleet.Plan) (fleet.PlanActions
 	if !plan.CanUndo() {
 		return can, nil
 	}
+	if plan.Action == fleet.ActionMove {
+		can.Undo = plan.Tally.Restored < plan.Tally.Done
+		return can, nil
+	}
 	for item, err := range p.deletions(ctx, plan.ID) {
 		can.Undo = !item.Restored && (item.Archive != "" || item.Begun && plan.Latest().Archive)
 		if err != nil || can.Undo {

@@ -17,8 +17,15 @@ func (p *Plans) Apply(ctx context.Context, scope fleet.Scope, id fleet.PlanID, a
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Plan{}, err
 	}
-	plan, err := p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
-		if plan.Action.Deletes() && c.installation().Review.Open() {
+	plan, err := p.Get(ctx, scope, id)
+	if err == nil {
+		err = p.checkDestinationsOpen(ctx, plan)
+	}
+	if err != nil {
+		return fleet.Plan{}, err
+	}
+	plan, err = p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
+		if plan.Action.NeedsTrust() && c.installation().Review.Open() {
 			return errUnderReview
 		}
 		return c.applyPlan(plan, archive)
@@ -43,7 +50,9 @@ func (c *change) applyPlan(plan *fleet.Plan, archive bool) error {
 	}
 	plan.State, plan.Finished = fleet.PlanRunning, time.Time{}
 	detail := fmt.Sprintf("%s %s", plan.Action, english.Plural(n, "sandbox", "sandboxes"))
-	if plan.Action.Deletes() && !archive {
+	if plan.Action == fleet.ActionMove {
+		detail = "move " + english.Plural(n, "session", "")
+	} else if plan.Action.Deletes() && !archive {
 		detail += ", keeping no archive"
 	}
 	c.emitPlan(*plan, fleet.EventPlanApplied, detail)

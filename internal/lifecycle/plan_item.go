@@ -32,6 +32,8 @@ func (r *planRun) cause(item fleet.PlanItem) fleet.Cause {
 func (r *planRun) runItem(ctx context.Context, item fleet.PlanItem) error {
 	var failure error
 	switch {
+	case r.plan.Action == fleet.ActionMove:
+		failure = r.move(ctx, item)
 	case r.plan.Action == fleet.ActionRecover && item.Sandbox.IsZero():
 		failure = r.recoverStored(ctx, item)
 	case r.plan.Action == fleet.ActionRecover:

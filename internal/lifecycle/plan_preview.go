@@ -23,8 +23,20 @@ const (
 // Preview scans, and saves a draft of what an action would do. It changes no sandbox.
 func (p *Plans) Preview(ctx context.Context, scope fleet.Scope, action fleet.Action, sel fleet.Selection, actor fleet.Actor) (fleet.Plan, error) {
 	if action != fleet.ActionRecover && !action.Deletes() {
-		return fleet.Plan{}, errs.Invalid("action must be recover, reap or reclaim, not %q", action)
+		return fleet.Plan{}, errs.Invalid("action must be recover, reap, reclaim or move, not %q", action)
 	}
+	return p.preview(ctx, scope, action, sel, actor, func(d *draft, picked *selector) error {
+		switch err := p.addSelected(ctx, d, picked); {
+		case err != nil || action == fleet.ActionReap:
+			return err
+		case action == fleet.ActionReclaim:
+			return p.addStuckCreates(ctx, d, picked)
+		}
+		return p.addStored(ctx, d, picked)
+	})
+}
+
+func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Action, sel fleet.Selection, actor fleet.Actor, fill func(*draft, *selector) error) (fleet.Plan, error) {
 	if sel.Class != "" && !slices.Contains(fleet.Classes(), sel.Class) {
 		return fleet.Plan{}, errs.Invalid("class %q is not one of %v", sel.Class, fleet.Classes())
 	}
@@ -42,18 +54,8 @@ func (p *Plans) Preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 	if err != nil {
 		return fleet.Plan{}, err
 	}
-	if err := p.addSelected(ctx, d, picked); err != nil {
+	if err := fill(d, picked); err != nil {
 		return fleet.Plan{}, err
-	}
-	if action == fleet.ActionReclaim {
-		if err := p.addStuckCreates(ctx, d, picked); err != nil {
-			return fleet.Plan{}, err
-		}
-	}
-	if action == fleet.ActionRecover {
-		if err := p.addStored(ctx, d, picked); err != nil {
-			return fleet.Plan{}, err
-		}
 	}
 	d.involve(sel.Tenant)
 	if len(d.Tenants) == 0 && !scope.All {

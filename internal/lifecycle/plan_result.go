@@ -39,10 +39,15 @@ func (c *change) markRestored(archive fleet.CheckpointID) {
 	plans, err := c.tx.MarkRestored(archive)
 	c.check(err)
 	for _, id := range plans {
-		if plan, err := c.tx.Plan(id); err == nil && c.cause.Plan != "" {
-			plan.UndoneBy = c.cause.Plan
-			c.check(c.tx.PutPlan(plan))
-		}
+		c.markUndone(id)
+	}
+}
+
+// markUndone points a plan to the one behind the change, if there are both.
+func (c *change) markUndone(id fleet.PlanID) {
+	if plan, err := c.tx.Plan(id); err == nil && c.cause.Plan != "" {
+		plan.UndoneBy = c.cause.Plan
+		c.check(c.tx.PutPlan(plan))
 	}
 }
 

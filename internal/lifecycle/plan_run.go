@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -32,6 +33,8 @@ type planRun struct {
 	plan  fleet.Plan
 	// shown holds a recover plan's sandboxes: only those may be adopted.
 	shown map[fleet.SessionKey][]sandbox.Ref
+	// copies bounds the moves that are filling a sandbox.
+	copies *semaphore.Weighted
 }
 
 func (p *Plans) run(ctx context.Context, lease fleet.Lease, id fleet.PlanID) error {
@@ -41,10 +44,10 @@ func (p *Plans) run(ctx context.Context, lease fleet.Lease, id fleet.PlanID) err
 	}
 	// Without the archive storage no deletion is safe, but a recovery still is.
 	review, err := p.timeline.review(ctx)
-	if err != nil && plan.Action.Deletes() || review.Holds(plan) {
+	if err != nil && plan.Action.NeedsTrust() || review.Holds(plan) {
 		return err
 	}
-	r := &planRun{plans: p, lease: lease, plan: plan, shown: map[fleet.SessionKey][]sandbox.Ref{}}
+	r := &planRun{plans: p, lease: lease, plan: plan, shown: map[fleet.SessionKey][]sandbox.Ref{}, copies: semaphore.NewWeighted(transfersAtOnce)}
 	var items []fleet.PlanItem
 	for item, err := range p.store.ItemsOf(ctx, id, fleet.ResultPending) {
 		if err != nil {
@@ -130,6 +133,9 @@ func chains(items []fleet.PlanItem) [][]fleet.PlanItem {
 }
 
 func (r *planRun) workers(name sandbox.ProviderName) int {
+	if r.plan.Action == fleet.ActionMove {
+		return movesAtOnce
+	}
 	prov := r.plans.configured(name)
 	if prov == nil || r.plan.Action == fleet.ActionRestore || r.plan.Action.Deletes() && r.plan.Latest().Archive {
 		return transfersAtOnce

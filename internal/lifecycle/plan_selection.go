@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 
@@ -39,8 +40,7 @@ func (p *Plans) checkSelection(ctx context.Context, scope fleet.Scope, sel fleet
 	if sel.Provider == "" {
 		return nil
 	}
-	healths, err := p.scans.Healths(ctx)
-	if err != nil || slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == sel.Provider }) {
+	if err := p.scans.checkKnown(ctx, sel.Provider); errs.CodeOf(err) != errs.CodeNotFound {
 		return err
 	}
 	return errs.Invalid("provider %q is not configured", sel.Provider)
@@ -137,6 +137,36 @@ func (p *selector) rows(ctx context.Context, store fleet.Store) iter.Seq2[fleet.
 			}
 			for _, row := range rows {
 				if !offer(row, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// sessionsIn yields the selected sessions that are in any of the states.
+func (p *selector) sessionsIn(ctx context.Context, store fleet.Store, states ...fleet.SessionState) iter.Seq2[fleet.Session, error] {
+	return func(yield func(fleet.Session, error) bool) {
+		seen := map[fleet.SessionKey]bool{}
+		offer := func(session fleet.Session, err error) bool {
+			row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key}
+			if errors.Is(err, fleet.ErrNoRecord) || err == nil && (seen[session.Key] || !p.covers(row) || !slices.Contains(states, session.State())) {
+				return true
+			}
+			seen[session.Key] = true
+			return yield(session, err) && err == nil
+		}
+		if p.keys != nil {
+			for _, key := range p.keys {
+				if !offer(store.Session(ctx, key)) {
+					return
+				}
+			}
+			return
+		}
+		for _, state := range states {
+			for session, err := range store.MatchingSessions(ctx, p.scope, fleet.SessionFilter{Tenant: p.Tenant, Provider: p.Provider, State: state}) {
+				if !offer(session, err) {
 					return
 				}
 			}

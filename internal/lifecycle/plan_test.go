@@ -13,9 +13,7 @@ import (
 
 func (f *fixture) undo(plan fleet.Plan) fleet.Plan {
 	f.Helper()
-	draft, err := f.core.Plans.Undo(f.Context(), fleet.AllTenants(), plan.ID, byAdmin.Actor)
-	f.ok(err)
-	return f.apply(draft)
+	return f.apply(f.previewUndo(plan))
 }
 
 func (f *fixture) fleet(tenant fleet.Tenant, n int) {

@@ -25,25 +25,29 @@ func (p *Plans) deletions(ctx context.Context, id fleet.PlanID) iter.Seq2[fleet.
 	}
 }
 
-// Undo saves a draft that restores what a plan deleted and has not been restored
-// yet, to be previewed and applied like any other.
+// Undo saves a draft that restores what a plan deleted, or moves back what it moved,
+// to be previewed and applied like any other.
 func (p *Plans) Undo(ctx context.Context, scope fleet.Scope, id fleet.PlanID, actor fleet.Actor) (fleet.Plan, error) {
 	plan, err := p.Get(ctx, scope, id)
 	if err != nil {
 		return fleet.Plan{}, err
 	}
-	d := p.newDraft(fleet.ActionRestore, "undo of "+string(plan.Action)+": "+plan.Summary, actor)
+	action, fill := fleet.ActionRestore, p.addRestores
+	if plan.Action == fleet.ActionMove {
+		action, fill = fleet.ActionMove, p.addMovesBack
+	}
+	d := p.newDraft(action, "undo of "+string(plan.Action)+": "+plan.Summary, actor)
 	d.Undoes = id
 	for _, tenant := range plan.Tenants {
 		d.involve(tenant)
 	}
 	if plan.CanUndo() {
-		if err := p.addRestores(ctx, d, plan); err != nil {
+		if err := fill(ctx, d, plan); err != nil {
 			return fleet.Plan{}, err
 		}
 	}
 	if !plan.CanUndo() || len(d.items) == 0 && plan.Tally.Done == 0 {
-		return fleet.Plan{}, errs.Errorf(errs.CodeConflict, "plan %s has deleted nothing, or is not finished, so there is nothing to undo", id)
+		return fleet.Plan{}, errs.Errorf(errs.CodeConflict, "plan %s has deleted or moved nothing, or is not finished, so there is nothing to undo", id)
 	}
 	return p.saveDraft(ctx, d, func(*change) error { return nil })
 }

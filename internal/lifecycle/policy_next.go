@@ -30,6 +30,8 @@ func (p *Policy) nextByRules(session fleet.Session) fleet.Next {
 		return fleet.Next{What: "The hold expires, and cleanup resumes", At: session.Hold.Until, Rule: "hold by " + session.Hold.By}
 	case session.Doing != "":
 		return fleet.Next{What: transitionNotes[session.Doing]}
+	case session.Move.UnderWay():
+		return fleet.Next{What: "It is being moved to " + session.Move.To.String()}
 	case session.IsEnded():
 		return fleet.Next{What: "Nothing: the session has ended"}
 	case session.IsBound() && session.Uses.Active(p.now()) == fleet.ActivityExec:
@@ -54,6 +56,7 @@ var transitionNotes = map[fleet.Transition]string{
 	fleet.Removing:  "Its sandbox is being archived, then deleted",
 	fleet.Restoring: "A checkpoint is being restored",
 	fleet.Rewinding: "Its files are being rewound",
+	fleet.Moving:    "Its calls wait for the last step of a move",
 	fleet.Ending:    "Its sandboxes are being removed",
 }
 

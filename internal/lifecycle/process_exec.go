@@ -25,7 +25,7 @@ func (p *Processes) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
 	defer u.finish()
-	f, _ := p.claim(p.newRun(u, cmd))
+	f, _ := p.claim(p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd))
 	defer f.close()
 	result, err := f.exec(u, cmd)
 	if err != nil {

@@ -209,7 +209,7 @@ func (f *follower) giveUp(why error, callerLeft bool) {
 
 func removedOnPurpose(session fleet.Session, row fleet.Sandbox) bool {
 	lost := row.Removal.Loss == fleet.LossVanished || row.Removal.Loss == fleet.LossRolledBack
-	return session.IsEnded() || session.Doing == fleet.Restoring || row.Removal.Phase != "" && !lost
+	return session.IsEnded() || session.Doing == fleet.Restoring || row.Removal.Cause != fleet.Cause{} && !lost
 }
 
 // kill returns how the process ended, which may have been by itself. With an

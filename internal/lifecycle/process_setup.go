@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -93,13 +94,61 @@ func (s *setup) run() error {
 	if err != nil || failure == "" {
 		return err
 	}
-	return errs.Errorf(errs.CodeSetupFailed, "the setup of profile %q failed in session %s: %s", profile.Name, run.Session.ID, failure).
-		WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
+	return errSetupFailed(profile, run).WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
+}
+
+func errSetupFailed(profile fleet.Profile, run fleet.CommandRun) *errs.Error {
+	return errs.Errorf(errs.CodeSetupFailed, "the setup of profile %q failed in session %s: %s", profile.Name, run.Session.ID, setupFailure(run))
+}
+
+func setupCommand(profile fleet.Profile) sandbox.Command {
+	return sandbox.Command{Line: profile.Setup, Timeout: cmp.Or(profile.SetupTimeout, fleet.DefaultSetupTimeout)}
+}
+
+// setUpAhead runs a setup in a sandbox that is not the session's yet. No other replica
+// could take that over, so it goes on record only when it has ended.
+func (p *Processes) setUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
+	cmd, cmdErr := setupCommand(profile).WithDefaults()
+	env, envErr := p.profiles.env(session, nil)
+	host, err := p.hostOf(in)
+	if err := cmp.Or(cmdErr, envErr, err); err != nil {
+		return err
+	}
+	cmd.Env = env
+	f, _ := p.claim(p.newRun(session.Key, in, bySystem().Actor, cmd))
+	defer f.close()
+	running, cancel := context.WithTimeout(ctx, cmd.Timeout+changeTimeout)
+	defer cancel()
+	var exit process.Exit
+	if _, err = host.Start(running, process.ID(f.run.ID), cmd.Spec()); err == nil {
+		exit, err = host.Follow(running, process.ID(f.run.ID), process.Follow{}, func(chunk process.Chunk) error {
+			f.keep(chunk)
+			return nil
+		})
+	}
+	if err != nil {
+		return unavailable("run the setup", err)
+	}
+	defer f.release()
+	err = f.commit(func(c *change) {
+		c.check(c.tx.PutCommand(f.run))
+		c.emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: in, Detail: "that of profile " + string(profile.Name)})
+		c.emitCommand(&f.run, fleet.EventCommandStarted, "")
+		f.recordExit(c, exit)
+	})
+	if err != nil {
+		return err
+	}
+	run, err := p.store.Command(ctx, f.run.ID)
+	if err == nil && setupFailure(run) != "" {
+		return errSetupFailed(profile, run)
+	}
+	return err
 }
 
 func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
 	p, key := s.p, s.session.Key
-	cmd, err := p.admit(s.ctx, key, sandbox.Command{Line: profile.Setup, Timeout: cmp.Or(profile.SetupTimeout, fleet.DefaultSetupTimeout)}, true)
+	cmd, err := p.admit(s.ctx, key, setupCommand(profile), true)
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}
@@ -108,7 +157,7 @@ func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
 		return fleet.CommandRun{}, err
 	}
 	defer u.finish()
-	run := p.newRun(u, cmd)
+	run := p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd)
 	err = s.commit(func(c *change) {
 		c.session.Setup.Command = run.ID
 		c.emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: run.Sandbox, Detail: "that of profile " + string(profile.Name)})

@@ -49,7 +49,7 @@ func (p *Processes) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
 	defer u.finish()
-	run, err := p.launch(u, p.newRun(u, cmd), cmd.Spec(), u.reportOutcome)
+	run, err := p.launch(u, p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd), cmd.Spec(), u.reportOutcome)
 	return run, u.res, err
 }
 
@@ -67,7 +67,7 @@ func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size
 	profile, _ := p.profiles.of(session) // The session's own env is not for people to see.
 	// Without HISTFILE, the shell would leave its history among the customer's files.
 	cmd := sandbox.Command{Dir: workspace.Root, Env: overlay(profile.Env, map[string]string{"HISTFILE": ""}), Timeout: terminalTimeout, Terminal: size}
-	run, spec := p.newRun(u, cmd), cmd.Spec()
+	run, spec := p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd), cmd.Spec()
 	u.cause, run.Terminal, spec.IdleTimeout = cause, true, TerminalIdle
 	return p.launch(u, run, spec, func(*change) {})
 }
@@ -104,9 +104,9 @@ func (p *provider) canHost() error {
 	return nil
 }
 
-func (p *Processes) newRun(u *use, cmd sandbox.Command) fleet.CommandRun {
+func (p *Processes) newRun(key fleet.SessionKey, in sandbox.Ref, actor fleet.Actor, cmd sandbox.Command) fleet.CommandRun {
 	return fleet.CommandRun{
-		ID: ident.New[fleet.CommandID]("c-"), Session: u.work.key, Sandbox: u.res.Sandbox, Actor: u.cause.Actor.Name,
+		ID: ident.New[fleet.CommandID]("c-"), Session: key, Sandbox: in, Actor: actor.Name,
 		Line: cmd.Line, Dir: cmd.Dir, Started: p.now(), Timeout: cmd.Timeout, Background: cmd.Background, Size: cmd.Terminal,
 		Program: cmd.Program, Hosted: true, State: fleet.CommandRunning,
 	}

@@ -90,7 +90,7 @@ func (r *Reviews) Release(ctx context.Context, cancelPlans bool, cause fleet.Cau
 
 const wentBack = "the database went back to a time when it was under way"
 
-// settleAfterRestore gives up the creates, restores and rewinds that the database shows under
+// settleAfterRestore gives up the creates, restores, moves and rewinds that the database shows under
 // way. They may have finished long ago, and their sandboxes may now hold work.
 func (t *timeline) settleAfterRestore(ctx context.Context) (err error) {
 	walkErr := each(t.store.UnfinishedSessions(ctx), func(session fleet.Session) {
@@ -99,7 +99,7 @@ func (t *timeline) settleAfterRestore(ctx context.Context) (err error) {
 				c.failRewind(wentBack)
 				c.session.Epoch++
 			}
-			if c.session.Attempt == "" && c.session.Doing != fleet.Restoring {
+			if c.session.Attempt == "" && c.session.Doing != fleet.Restoring && !c.session.Move.UnderWay() {
 				return nil
 			}
 			for _, row := range c.sandboxes() {
@@ -112,6 +112,7 @@ func (t *timeline) settleAfterRestore(ctx context.Context) (err error) {
 				c.emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: c.session.Restoring, Detail: wentBack})
 				c.endTransition()
 			}
+			c.abandonMove(wentBack)
 			c.dropAttempt()
 			c.session.Epoch++
 			return nil

@@ -129,7 +129,7 @@ func (t *timeline) checkAtStart(ctx context.Context) error {
 	})
 	suspicion := ""
 	err = each(t.store.UnfinishedPlans(ctx), func(plan fleet.Plan) {
-		if silent && plan.Action.Deletes() {
+		if silent && plan.Action.NeedsTrust() {
 			suspicion = "The server was off for long, or its disk was restored, in the middle of a plan."
 		}
 	})

@@ -19,7 +19,7 @@ func classInputsOf(s fleet.Session) classInputs {
 func (c *change) reclassify() {
 	for _, row := range c.sandboxes() {
 		switch {
-		case row.Removal.Phase == fleet.PhaseFilling && c.session.Attempt == "":
+		case row.Removal.Phase == fleet.PhaseFilling && c.session.Attempt == "" && row.Ref != c.session.Move.Target():
 			c.discard(row, "its restore did not finish")
 		case classify(row, c.session, c.known) != row.Class:
 			c.put(row)

@@ -74,7 +74,7 @@ func (s *Scans) recordNew(c *change, prov *provider, remote sandbox.Remote) {
 	row := c.rowFor(prov.Name, remote)
 	if _, ours := s.deployment.Owner(remote.Labels); ours {
 		// A create that is under way records its own sandbox.
-		if !(candidate{remote: remote}).from(c.session.Attempt) {
+		if made := (candidate{remote: remote}); !made.from(c.session.Attempt) && !made.from(c.session.Move.Attempt) {
 			c.recordFound(row)
 		}
 		return

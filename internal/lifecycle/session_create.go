@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func (l *sessionLock) adopt(c candidate, wake bool) (fleet.Outcome, error) {
 	// be reported as recovered.
 	doubtful := l.session.Loss != "" && c.lastBound.IsZero()
 	if c.remote.State.Asleep() && (wake || doubtful) {
-		if err := c.provider.resume(l.ctx, c.remote.ID); errors.Is(err, sandbox.ErrGone) {
+		if err := l.resume(c.provider, c.remote.ID); errors.Is(err, sandbox.ErrGone) {
 			return "", errInterrupted
 		} else if err != nil {
 			return "", err
@@ -96,26 +97,26 @@ func (c *change) claim(found candidate) (fleet.Sandbox, error) {
 
 // create commits the intent to create, and then asks the provider.
 func (l *sessionLock) create() (candidate, error) {
-	prov, err := l.sessions.provider(l.session.Provider)
-	if err != nil {
-		return candidate{}, err
-	}
-	profile, err := l.sessions.profiles.of(l.session)
-	if err != nil {
-		return candidate{}, err
-	}
-	attempt, ref := ident.New[fleet.Attempt](""), sandbox.Ref{Provider: prov.Name}
-	err = l.commit(func(c *change) error {
-		if err := l.sessions.checkLimit(c); err != nil {
+	var prov *provider
+	var profile fleet.Profile
+	attempt := ident.New[fleet.Attempt]("")
+	err := l.commit(func(c *change) (err error) {
+		c.followCordons()
+		if prov, err = l.sessions.provider(c.session.Provider); err != nil {
+			return err
+		}
+		profile, err = l.sessions.profiles.of(c.session)
+		if err := cmp.Or(err, c.checkNotCordoned(prov.Name), l.sessions.checkLimit(c)); err != nil {
 			return err
 		}
 		c.session.Attempt, c.session.AttemptAt = attempt, c.now
-		c.emit(fleet.Event{Type: fleet.EventSandboxCreating, Sandbox: ref})
+		c.emit(fleet.Event{Type: fleet.EventSandboxCreating, Sandbox: sandbox.Ref{Provider: prov.Name}})
 		return nil
 	})
 	if err != nil {
 		return candidate{}, err
 	}
+	ref := sandbox.Ref{Provider: prov.Name}
 	remote, err := l.callCreate(prov, attempt, profile.Shape)
 	l.sessions.noteCall(l.ctx, prov, fleet.CallCreate, "", err)
 	if err == nil || errors.Is(err, errCreateCancelled) {
@@ -150,19 +151,10 @@ func (s *Sessions) checkLimit(c *change) error {
 // callCreate waits for the provider only while the lock is held. The call itself
 // goes on, because cutting it would hide whether it made a sandbox.
 func (l *sessionLock) callCreate(prov *provider, attempt fleet.Attempt, shape sandbox.Shape) (sandbox.Remote, error) {
-	s, key, cause := l.sessions, l.session.Key, l.cause
-	req := sandbox.CreateRequest{Labels: s.deployment.Labels(l.session, attempt), Shape: shape, Progress: func(note string) {
-		// A progress note is only for people: losing one must not fail the create.
-		_, _ = s.commit(s.ctx, s.store, key, cause, func(c *change) error {
-			c.emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})
-			return nil
-		})
-	}}
+	s, session, cause := l.sessions, l.session, l.cause
 	var remote sandbox.Remote
 	done := s.spawn(func(ctx context.Context) (err error) {
-		ctx, cancel := context.WithTimeout(ctx, createTimeout)
-		defer cancel()
-		remote, err = prov.Provider.Create(ctx, req)
+		remote, err = s.createAt(ctx, prov, session, attempt, shape, cause)
 		return err
 	})
 	select {
@@ -171,12 +163,25 @@ func (l *sessionLock) callCreate(prov *provider, attempt fleet.Attempt, shape sa
 	case <-l.ctx.Done():
 		s.spawn(func(context.Context) error {
 			if <-done == nil {
-				s.discardLate(key, candidate{provider: prov, remote: remote})
+				s.discardLate(session.Key, candidate{provider: prov, remote: remote})
 			}
 			return nil
 		})
 		return sandbox.Remote{}, errCreateCancelled
 	}
+}
+
+// createAt asks a provider for a sandbox, and puts its progress in the session's history.
+func (e *core) createAt(ctx context.Context, prov *provider, session fleet.Session, attempt fleet.Attempt, shape sandbox.Shape, cause fleet.Cause) (sandbox.Remote, error) {
+	ctx, cancel := context.WithTimeout(ctx, createTimeout)
+	defer cancel()
+	return prov.Provider.Create(ctx, sandbox.CreateRequest{Labels: e.deployment.Labels(session, attempt), Shape: shape, Progress: func(note string) {
+		// A progress note is only for people: losing one must not fail the create.
+		_, _ = e.commit(e.ctx, e.store, session.Key, cause, func(c *change) error {
+			c.emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})
+			return nil
+		})
+	}})
 }
 
 // discardLate removes a new sandbox that its session no longer wants. If this

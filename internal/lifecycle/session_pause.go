@@ -187,6 +187,9 @@ func (l *sessionLock) pauseAtProvider(prov *provider) (sandbox.Remote, error) {
 	if err != nil || remote.State != sandbox.StateRunning {
 		return remote, err
 	}
+	if prov.caps.ResumesFresh {
+		_ = l.stopCommands() // The pause ends them anyway. This way their records say why.
+	}
 	if !prov.caps.ReadsWhilePaused {
 		// A pause loses nothing, so it goes on without an archive. History says so.
 		if _, err := l.archive(l.session.Binding(), "before it was paused", false); interrupted(err) || !l.session.IsBound() {

@@ -54,6 +54,7 @@ func (e *core) DefaultProfile(tenant fleet.Tenant) fleet.Profile {
 
 // changeProfile also takes the session to the profile's provider.
 func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, created bool) error {
+	details = s.withoutOldPlaces(c.session, details)
 	profile, found := s.profiles.named(details.Profile)
 	switch usual := s.DefaultProfile(c.session.Key.Tenant); {
 	case details.Profile == fleet.BaseProfile, details.Profile == "" && created && cmp.Or(details.Provider, usual.Provider) == usual.Provider:
@@ -72,6 +73,21 @@ func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, create
 		c.session.Profile, c.session.Setup.Done = profile.Name, false
 	}
 	return s.changeProvider(c, cmp.Or(profile.Provider, details.Provider, c.session.Provider))
+}
+
+// withoutOldPlaces lets a backend go on naming a provider or profile that an admin has moved the session from.
+func (s *Sessions) withoutOldPlaces(session fleet.Session, details fleet.SessionDetails) fleet.SessionDetails {
+	named := details.Profile
+	if named == fleet.BaseProfile {
+		named = s.DefaultProfile(session.Key.Tenant).Name
+	}
+	if session.MovedFrom.HasProfile(named) {
+		details.Profile = ""
+	}
+	if session.MovedFrom.HasProvider(details.Provider) {
+		details.Provider = ""
+	}
+	return details
 }
 
 func (p profiles) ownEnv(session fleet.Session) (env map[string]string, err error) {

@@ -1,9 +1,11 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,7 +55,7 @@ func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor flee
 	return fleet.Resolution{}, sandboxBusy(key, "keeps changing")
 }
 
-// reportOutcome moves a pending "restored" or "replaced" into a reply that is
+// reportOutcome moves a pending outcome into a reply that is
 // about to succeed, so that exactly one caller receives it.
 func (c *change) reportOutcome(res *fleet.Resolution) {
 	if c.session.PendingOutcome != "" {
@@ -90,7 +92,7 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 	if err := session.CheckUsable(); err != nil {
 		return fleet.Resolution{}, err
 	}
-	asked, outcome := s.now(), fleet.Reused
+	asked, outcome, generation := s.now(), fleet.Reused, session.Generation
 	warm, err := s.isRunning(ctx, session)
 	if err != nil {
 		return fleet.Resolution{}, err
@@ -117,7 +119,15 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 		}
 	}
 	s.recentChecks.record(session, asked)
-	return session.Resolution(outcome), nil
+	return session.Resolution(outcomeSince(generation, session, outcome)), nil
+}
+
+// outcomeSince tells each caller who waited for a move, and not only the first.
+func outcomeSince(generation int64, session fleet.Session, outcome fleet.Outcome) fleet.Outcome {
+	if session.MovedSince(generation) && (outcome == fleet.Reused || outcome == fleet.Resumed) {
+		return fleet.Moved
+	}
+	return outcome
 }
 
 func (s *Sessions) isRunning(ctx context.Context, session fleet.Session) (bool, error) {
@@ -185,8 +195,10 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 			}
 		}
 		outcome = fleet.Resumed
-		err := prov.resume(l.ctx, remote.ID)
-		if l.sessions.noteCall(l.ctx, prov, fleet.CallResume, remote.ID, err); errors.Is(err, sandbox.ErrGone) {
+		if prov.caps.ResumesFresh {
+			detail = strings.TrimSuffix("only /workspace was kept, and "+detail, ", and ")
+		}
+		if err := l.resume(prov, remote.ID); errors.Is(err, sandbox.ErrGone) {
 			remote.State = sandbox.StateGone
 		} else if err != nil {
 			return "", err
@@ -211,6 +223,27 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 		also(c)
 		return nil
 	})
+}
+
+// resume says in the session's history why a sandbox would not start.
+func (l *sessionLock) resume(prov *provider, id sandbox.ID) error {
+	// First, since the sandbox may start although the call fails.
+	if prov.caps.ResumesFresh && l.session.Setup != (fleet.Setup{}) {
+		if err := l.commit(func(c *change) error {
+			c.session.Setup = fleet.Setup{}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	failure := prov.resume(l.ctx, id)
+	if l.sessions.noteCall(l.ctx, prov, fleet.CallResume, id, failure); failure == nil || errors.Is(failure, sandbox.ErrGone) {
+		return failure
+	}
+	return cmp.Or(l.commit(func(c *change) error {
+		c.emit(fleet.Event{Type: fleet.EventSandboxResumeFailed, Sandbox: sandbox.Ref{Provider: prov.Name, ID: id}, Detail: failure.Error()})
+		return nil
+	}), failure)
 }
 
 // recentChecks remembers which sandboxes were just seen running.

@@ -72,6 +72,10 @@ func (l *sessionLock) beginRestore(id fleet.CheckpointID, allow func(*change) er
 		if err := cmp.Or(allow(c), c.checkNotHeld(), l.sessions.checkLimit(c)); err != nil {
 			return err
 		}
+		if c.followCordons(); c.checkNotCordoned(c.session.Provider) != nil {
+			return errCordoned(errs.CodeConflict, c.session.Provider)
+		}
+		c.abandonMove("a restore came between")
 		c.beginItem()
 		c.beginTransition(fleet.Restoring)
 		c.session.Restoring = id
@@ -81,7 +85,7 @@ func (l *sessionLock) beginRestore(id fleet.CheckpointID, allow func(*change) er
 	})
 }
 
-// finishChange completes a restore or a rewind that a crash cut short. If that fails
+// finishChange settles a restore, a rewind or a move that a crash cut short. If that fails
 // for good, history says so, and the caller goes on.
 func (l *sessionLock) finishChange() (err error) {
 	defer func(own fleet.Cause) { l.cause = own }(l.cause)
@@ -93,6 +97,12 @@ func (l *sessionLock) finishChange() (err error) {
 	case fleet.Rewinding:
 		l.cause = l.session.Rewind.Cause
 		err = l.resumeRewind()
+	case fleet.Moving:
+		// Whoever held the calls is gone, and the old sandbox still has everything.
+		err = l.commit(func(c *change) error {
+			c.endTransition()
+			return nil
+		})
 	}
 	return unless(l.session.Doing != doing, err)
 }
@@ -189,7 +199,7 @@ func (l *sessionLock) fill(fresh candidate, archive fleet.Checkpoint, saved flee
 	if err != nil {
 		return err
 	}
-	if err := l.unpack(fresh, archive); err != nil {
+	if err := l.sessions.saves.unpack(l.ctx, fresh.provider, fresh.remote.ID, archive); err != nil {
 		defer l.sessions.removals.start(fresh.ref())
 		return cmp.Or(l.discardUnfilled(), err)
 	}
@@ -223,17 +233,6 @@ func (l *sessionLock) fill(fresh candidate, archive fleet.Checkpoint, saved flee
 	}
 	if err == nil && !old.IsZero() {
 		l.sessions.removals.start(old)
-	}
-	return err
-}
-
-func (l *sessionLock) unpack(fresh candidate, archive fleet.Checkpoint) error {
-	ctx, cancel := context.WithTimeout(l.ctx, transferTimeout)
-	defer cancel()
-	l.sessions.keepRunning(ctx, fresh.provider, fresh.remote.ID, transferTimeout)
-	err := l.sessions.saves.importFiles(ctx, fresh.provider, fresh.remote.ID, archive, nil)
-	if errs.CodeOf(err) == errs.CodeInternal {
-		return unavailable("unpack the archive", err)
 	}
 	return err
 }

@@ -240,13 +240,15 @@ func (l *sessionLock) stopCommands() error {
 	return nil
 }
 
+var stoppedFor = map[fleet.Transition]string{fleet.Rewinding: "a rewind", fleet.Moving: "a move", fleet.Pausing: "a pause"}
+
 func (l *sessionLock) kill(run fleet.CommandRun) error {
 	host, err := l.sessions.hostOf(run.Sandbox)
 	if err != nil {
 		return err
 	}
 	err = l.commit(func(c *change) error {
-		return c.editRunning(run.ID, func(run *fleet.CommandRun) { c.recordSignal(run, "KILL, for a rewind") })
+		return c.editRunning(run.ID, func(run *fleet.CommandRun) { c.recordSignal(run, "KILL, for "+stoppedFor[c.session.Doing]) })
 	})
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -33,11 +34,13 @@ type resolver func(context.Context, fleet.SessionKey, fleet.Actor) (fleet.Resolu
 // start registers the work before its last look at the session, so that a
 // pause either waits for it or has already made it start over.
 func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, actor fleet.Actor, resolve resolver) (*use, error) {
+	var began int64
 	for range maxTries {
 		res, err := resolve(ctx, key, actor)
 		if err != nil {
 			return nil, err
 		}
+		began = cmp.Or(began, res.Generation)
 		prov, err := us.provider(res.Sandbox.Provider)
 		if err != nil {
 			return nil, err
@@ -45,15 +48,32 @@ func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.
 		u := &use{uses: us, cause: fleet.Cause{Actor: actor}, res: res, provider: prov, workspace: prov.workspace(res.Sandbox.ID)}
 		u.ctx, u.work = us.work.start(ctx, key, res.Epoch, activity)
 		session, err := us.session(ctx, key)
+		if err == nil && session.Matches(res) && session.Move.UnderWay() {
+			session, err = u.announce()
+		}
 		if err == nil && session.Matches(res) {
+			u.res.Outcome = outcomeSince(began, session, u.res.Outcome)
 			return u, nil
 		}
-		us.work.finish(u.work)
+		if u.finish(); err == nil {
+			err = us.awaitSwitch(ctx, key)
+		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return nil, sandboxBusy(key, "keeps changing")
+}
+
+// announce records the use before it begins, so that a move on another replica
+// waits for it and does not refuse it.
+func (u *use) announce() (fleet.Session, error) {
+	return u.uses.commit(u.uses.ctx, u.uses.store, u.work.key, u.cause, func(c *change) error {
+		if c.session.Matches(u.res) {
+			c.recordUse(u.work)
+		}
+		return nil
+	})
 }
 
 // commit changes the session, unless the workspace was taken from the use
@@ -161,6 +181,9 @@ func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in
 	case session.Doing == fleet.Rewinding:
 		return errs.Errorf(errs.CodeSandboxReplaced, "the files of session %s are being rewound, which stopped this call", key.ID).
 			WithRemedy("Check its files before you repeat the call.")
+	case session.Doing == fleet.Moving || row.Removal.Cause.Reason == movedAway:
+		return errs.Errorf(errs.CodeSandboxReplaced, "session %s is being moved to another sandbox, which stopped this call", key.ID).
+			WithRemedy("Its files go with it. Check them before you repeat the call.")
 	case !in.IsZero() && (session.Binding() != in || session.Doing == fleet.Restoring):
 		return errs.Errorf(errs.CodeSandboxReplaced, "session %s lost its sandbox, or is getting another, which stopped this call", key.ID).
 			WithRemedy("Resolve the session, and check the outcome and its files before you repeat the call.")
@@ -169,7 +192,7 @@ func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in
 }
 
 // currentSandbox returns the sandbox if it is running. Unlike a resolve, it
-// creates and wakes nothing.
+// creates and wakes nothing. During a move it is the old one, which still has everything.
 func (e *core) currentSandbox(ctx context.Context, key fleet.SessionKey, _ fleet.Actor) (fleet.Resolution, error) {
 	session, err := e.session(ctx, key)
 	if err != nil {
@@ -182,7 +205,7 @@ func (e *core) currentSandbox(ctx context.Context, key fleet.SessionKey, _ fleet
 		return fleet.Resolution{}, fleet.NoLiveSandbox(key)
 	case session.SandboxState.Asleep():
 		return fleet.Resolution{}, sandboxPaused(key)
-	case session.Doing != "":
+	case session.Doing != "" && session.Doing != fleet.Moving:
 		return fleet.Resolution{}, sandboxBusy(key, "is %s", session.Doing)
 	}
 	return session.Resolution(fleet.Reused), nil

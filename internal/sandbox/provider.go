@@ -66,6 +66,8 @@ type Capabilities struct {
 	ReadsWhilePaused bool
 	// ReadsProlong means that any read resets the provider's own idle timer.
 	ReadsProlong bool
+	// ResumesFresh means that a sandbox which sleeps keeps only its workspace: its processes and all other files are lost.
+	ResumesFresh bool
 	// ExecProblem, if set, says why commands cannot run and what to install.
 	ExecProblem string
 	// Limits says what bounds one sandbox, and what does not.

@@ -54,6 +54,7 @@ var walkRules = map[string][]string{
 		"GET /access", "GET /access/invite", "POST /access/invite", "GET /access/token", "POST /access/token", "POST /access/revoke", "POST /access/remove",
 		"POST /providers", "POST /demo/trouble", "POST /review/release", "GET V/review", "POST V/review/release",
 		"GET V/tokens", "POST V/tokens", "DELETE V/tokens/:id", "POST V/invitations", "POST V/providers/:name/check",
+		"POST /providers/:name/drain", "POST /providers/:name/uncordon", "PUT V/providers/:name/cordon", "DELETE V/providers/:name/cordon",
 	},
 }
 

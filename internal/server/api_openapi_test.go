@@ -116,6 +116,9 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 		has("time", "actor", "action", "tenant=acme", "session=chat-1", "path=/workspace/in/a.txt", "reason")
 	a.call("GET /audit/export?format=csv", "").Want(http.StatusOK, "file.downloaded")
 
+	a.ok("PUT /providers/local/cordon", "").has("name=local", "cordoned=true")
+	a.ok("DELETE /providers/local/cordon", "").has("cordoned=false")
+
 	token := a.want(http.StatusCreated, "POST /tokens", `{"name": "backend", "role": "app", "tenants": ["acme"]}`)
 	backend := a.with("Authorization", "Bearer "+token.text("token"))
 	backend.get("/me").has("name=backend", "role=app", "tenants=[acme]")

@@ -105,7 +105,7 @@ func (w *world) vet(r *replica, c providertest.Call) {
 	case c.Op == providertest.OpDelete && w.restored:
 		w.violate("%s was deleted by a database that had gone back in time", c.ID)
 	case c.Op == providertest.OpDelete:
-		row, err := w.db.Sandbox(w.t.Context(), sandbox.Ref{Provider: providerName, ID: c.ID})
+		row, err := w.db.Sandbox(w.t.Context(), w.refOf(c.ID))
 		// A row is pruned some time after its sandbox has gone.
 		if w.memory.Contents(c.ID) != nil && (err != nil || row.Removal.Phase != fleet.PhaseDeleting) {
 			w.violate("%s was deleted with no committed intent: %+v, %v", c.ID, row, err)
@@ -114,7 +114,7 @@ func (w *world) vet(r *replica, c providertest.Call) {
 }
 
 func (w *world) isReady(id sandbox.ID) bool {
-	row, _ := w.db.Sandbox(w.t.Context(), sandbox.Ref{Provider: providerName, ID: id})
+	row, _ := w.db.Sandbox(w.t.Context(), w.refOf(id))
 	session, _ := w.db.Session(w.t.Context(), row.Session)
 	return session.Sandbox == id && session.Ready()
 }

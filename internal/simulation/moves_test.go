@@ -46,6 +46,7 @@ var moves = []move{
 	{"checkpoint", 5, (*world).takeCheckpoint},
 	{"rewind", 6, (*world).rewind},
 	{"fork", 2, (*world).fork},
+	{"move", 5, (*world).relocate},
 	{"purge", 1, (*world).purge},
 	{"hold", 2, (*world).hold},
 	{"lift the hold", 1, onSession((*lifecycle.Sessions).LiftHold)},

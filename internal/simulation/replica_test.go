@@ -40,7 +40,10 @@ func (w *world) newReplica(name string, onlyLooks bool) *replica {
 	})
 	core, err := lifecycle.New(lifecycle.Options{
 		Deployment: deployment, Store: store{w.db, r}, Archiver: w.newArchiver(r), Policy: w.policy, Settle: settle,
-		Providers: []sandbox.NamedProvider{{Name: providerName, Provider: r.provider.Provider}},
+		Providers: []sandbox.NamedProvider{
+			{Name: providerName, Provider: providertest.Part(r.provider.Provider, "")},
+			{Name: otherProvider, Provider: providertest.Part(r.provider.Provider, string(otherProvider))},
+		},
 	})
 	w.must(err)
 	r.core = core

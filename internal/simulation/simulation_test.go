@@ -46,7 +46,7 @@ var hardPaths = []fleet.EventType{
 	fleet.EventSandboxCreateFailed, fleet.EventSandboxDeleteFailed, fleet.EventArchiveFailed, fleet.EventRestoreFailed,
 	fleet.EventPlanItemSkipped, fleet.EventPlanCancelled, fleet.EventSandboxRolledBack, fleet.EventReviewOpened,
 	fleet.EventCheckpointSaved, fleet.EventCheckpointFailed, fleet.EventCheckpointsThinned, fleet.EventCheckpointsDeleted,
-	fleet.EventRewound, fleet.EventRewindFailed, fleet.EventSessionForked,
+	fleet.EventRewound, fleet.EventRewindFailed, fleet.EventSessionForked, fleet.EventSessionMoved, fleet.EventSessionMoveFailed,
 }
 
 func TestSeedRepeatsItsHistory(t *testing.T) {

@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	deployment   fleet.Deployment     = "simulated"
-	providerName sandbox.ProviderName = "cloud"
+	deployment    fleet.Deployment     = "simulated"
+	providerName  sandbox.ProviderName = "cloud"
+	otherProvider sandbox.ProviderName = "edge"
 )
 
 // world is one history: a database, a provider, three replicas, and what the

@@ -3,6 +3,8 @@ package workspace
 import (
 	"context"
 	"errors"
+	"io"
+	"maps"
 )
 
 // Stamp changes whenever a file's content may have. Zero proves nothing.
@@ -29,4 +31,38 @@ type Source struct {
 	// Scanner may be nil. Whole is read where there is none, or it cannot scan.
 	Scanner Scanner
 	Whole   Tree
+}
+
+// Only narrows a source to some paths, and the folders that hold them.
+func (s Source) Only(paths PathSet) Source {
+	wanted := maps.Clone(paths)
+	for path := range paths {
+		wanted.AddParents(path)
+	}
+	narrow := Source{Whole: func(visit func(Entry, io.Reader) error) error {
+		return s.Whole(func(entry Entry, content io.Reader) error {
+			if !wanted[entry.Path] {
+				return nil
+			}
+			return visit(entry, content)
+		})
+	}}
+	if s.Scanner != nil {
+		narrow.Scanner = narrowScanner{s.Scanner, wanted}
+	}
+	return narrow
+}
+
+type narrowScanner struct {
+	Scanner
+	wanted PathSet
+}
+
+func (s narrowScanner) Walk(ctx context.Context, exclude Exclusions, visit func(Entry) error) error {
+	return s.Scanner.Walk(ctx, exclude, func(entry Entry) error {
+		if !s.wanted[entry.Path] {
+			return nil
+		}
+		return visit(entry)
+	})
 }

@@ -61,7 +61,8 @@ func (v OverviewView) concerns() []concern {
 	}
 	all = append(all, v.limitConcerns()...)
 	for _, class := range fleet.Classes() {
-		if advice, n := classAdvice[class], v.Classes[class]; class.Leaked() && n > 0 {
+		n := v.Classes[class] - pick(class == fleet.ClassDuplicate, v.InTransit, 0)
+		if advice := classAdvice[class]; class.Leaked() && n > 0 {
 			all = append(all, concern{id: string(class), tone: Warn, path: "/sandboxes?class=" + string(class),
 				title: Plural(n, advice.one, advice.many), why: advice.about, action: advice.action, class: class})
 		}
@@ -104,6 +105,8 @@ func (v OverviewView) providerConcerns() (all []concern) {
 		case p.Health.Incomplete:
 			c.tone, c.title = Warn, fmt.Sprintf("Provider %s answers only in part", p.Name)
 			c.why = "The latest scan could not list or confirm all of its sandboxes. They are shown as last seen."
+		case p.cordoned() && p.Cordon.To == "":
+			c.tone, c.title, c.why = Warn, fmt.Sprintf("Provider %s is cordoned", p.Name), "A session that needs a new sandbox there is refused."
 		default:
 			continue
 		}

@@ -18,8 +18,9 @@ type SessionView struct {
 	// Can is what the viewer can do now, and Allowed what they could in another state.
 	Can, Allowed fleet.SessionActions
 	// Host is the session's provider. It has only a name if that is no longer configured.
-	Host     fleet.ProviderInfo
-	HostDown bool
+	Host         fleet.ProviderInfo
+	HostDown     bool
+	Destinations Destinations
 	// Sandboxes are all that carry the session's labels, its own included.
 	Sandboxes   []fleet.Sandbox
 	Checkpoints []fleet.Checkpoint
@@ -49,7 +50,7 @@ func (v SessionView) running() []fleet.CommandRun {
 }
 
 func (v SessionView) others() []fleet.Sandbox {
-	return slices.DeleteFunc(slices.Clone(v.Sandboxes), func(row fleet.Sandbox) bool { return row.Ref == v.Binding() })
+	return slices.DeleteFunc(slices.Clone(v.Sandboxes), func(row fleet.Sandbox) bool { return row.Ref == v.Binding() || row.Ref == v.Move.Target() })
 }
 
 // departure finds the event that tells how the session ended, or else how its last sandbox went.

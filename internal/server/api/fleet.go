@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,6 +19,8 @@ func fleetRoutes(a *router) {
 	answer(a, endpoint{route: "POST /scans", right: auth.Repair, id: "scan", summary: "Scan every provider now, and wait"}, scan)
 	answer(a, endpoint{route: "GET /providers", right: auth.See, id: "list-providers", summary: "List providers, with their health"}, listProviders)
 	answer(a, endpoint{route: "POST /providers/{name}/check", right: auth.Manage, id: "check-provider", summary: "Take one new sandbox through its whole life"}, checkProvider)
+	answer(a, endpoint{route: "PUT /providers/{name}/cordon", right: auth.Manage, id: "cordon-provider", summary: "Keep new sandboxes off a provider"}, cordonProvider)
+	answer(a, endpoint{route: "DELETE /providers/{name}/cordon", right: auth.Manage, id: "lift-cordon", summary: "Let a provider take new sandboxes again"}, liftCordon)
 }
 
 type sandboxJSON struct {
@@ -73,9 +76,11 @@ type providerJSON struct {
 	Scanned    time.Time            `json:"scanned,omitzero" doc:"The latest scan that succeeded."`
 	LatencyMS  int64                `json:"latency_ms"`
 	LastError  string               `json:"last_error,omitempty" doc:"Only for an admin of all tenants."`
+	Cordoned   bool                 `json:"cordoned" doc:"It takes no new sandboxes."`
+	CordonTo   sandbox.ProviderName `json:"cordon_to,omitempty" doc:"Where those are made instead."`
 }
 
-func providerJSONFor(caller app.Caller) func(fleet.Health) providerJSON {
+func providerJSONFor(caller app.Caller, cordons fleet.Cordons) func(fleet.Health) providerJSON {
 	return func(h fleet.Health) providerJSON {
 		info := caller.Fleet().Provider(h.Provider)
 		out := providerJSON{
@@ -83,6 +88,9 @@ func providerJSONFor(caller app.Caller) func(fleet.Health) providerJSON {
 			CanList: info.CanList, CanPause: info.CanPause, CanExec: info.Type != "" && info.ExecProblem == "",
 			Down: h.Down, Incomplete: h.Incomplete, Scanned: h.Scanned, LatencyMS: h.Latency.Milliseconds(),
 			Healthy: h.Healthy(), Failing: each(h.Failures, func(f fleet.Failure) fleet.Call { return f.Call }),
+		}
+		if cordon, found := cordons[h.Provider]; found {
+			out.Cordoned, out.CordonTo = true, cordon.To
 		}
 		if caller.Can(auth.Manage) {
 			out.LastError = h.LastError
@@ -93,15 +101,61 @@ func providerJSONFor(caller app.Caller) func(fleet.Health) providerJSON {
 
 func scan(r *server.Request, _ *struct{}) (listJSON[providerJSON], error) {
 	healths, err := r.Caller.Fleet().Scan(r.Ctx())
-	return listJSON[providerJSON]{Items: each(healths, providerJSONFor(r.Caller))}, err
-}
-
-func listProviders(r *server.Request, in *PageParams) (listJSON[providerJSON], error) {
-	healths, err := r.Caller.Fleet().Healths(r.Ctx())
 	if err != nil {
 		return listJSON[providerJSON]{}, err
 	}
-	return pageOf(healths, *in, func(h fleet.Health) string { return string(h.Provider) }, providerJSONFor(r.Caller))
+	cordons, err := r.Caller.Fleet().Cordons(r.Ctx())
+	return listJSON[providerJSON]{Items: each(healths, providerJSONFor(r.Caller, cordons))}, err
+}
+
+func allProviders(r *server.Request) ([]providerJSON, error) {
+	healths, healthsErr := r.Caller.Fleet().Healths(r.Ctx())
+	cordons, err := r.Caller.Fleet().Cordons(r.Ctx())
+	return each(healths, providerJSONFor(r.Caller, cordons)), cmp.Or(healthsErr, err)
+}
+
+func listProviders(r *server.Request, in *PageParams) (listJSON[providerJSON], error) {
+	all, err := allProviders(r)
+	if err != nil {
+		return listJSON[providerJSON]{}, err
+	}
+	return pageOf(all, *in, func(p providerJSON) string { return string(p.Name) }, func(p providerJSON) providerJSON { return p })
+}
+
+// ProviderParams name a provider.
+type ProviderParams struct {
+	Name sandbox.ProviderName `path:"name"`
+}
+
+type cordonJSON struct {
+	To     sandbox.ProviderName `json:"to,omitempty" doc:"Sessions that need a new sandbox get it here. Without this, they are refused."`
+	Reason string               `json:"reason,omitempty"`
+}
+
+func cordonProvider(r *server.Request, in *struct {
+	ProviderParams
+	Body *cordonJSON
+}) (providerJSON, error) {
+	body := orZero(in.Body)
+	return providerAfter(r, in.Name, r.Caller.Fleet().Cordon(r.Ctx(), in.Name, body.To, body.Reason))
+}
+
+func liftCordon(r *server.Request, in *struct {
+	ProviderParams
+	Reason string `query:"reason"`
+}) (providerJSON, error) {
+	return providerAfter(r, in.Name, r.Caller.Fleet().LiftCordon(r.Ctx(), in.Name, in.Reason))
+}
+
+func providerAfter(r *server.Request, name sandbox.ProviderName, changeErr error) (providerJSON, error) {
+	if changeErr != nil {
+		return providerJSON{}, changeErr
+	}
+	all, err := allProviders(r)
+	if i := slices.IndexFunc(all, func(p providerJSON) bool { return p.Name == name }); i >= 0 {
+		return all[i], err
+	}
+	return providerJSON{Name: name}, err
 }
 
 type checkJSON struct {
@@ -117,9 +171,7 @@ type checkStepJSON struct {
 	Remedy string       `json:"remedy,omitempty"`
 }
 
-func checkProvider(r *server.Request, in *struct {
-	Name sandbox.ProviderName `path:"name"`
-}) (checkJSON, error) {
+func checkProvider(r *server.Request, in *ProviderParams) (checkJSON, error) {
 	steps, err := r.Caller.Fleet().Check(r.Ctx(), in.Name)
 	return checkJSON{
 		Passed: !slices.ContainsFunc(steps, func(step fleet.CheckStep) bool { return step.Result == fleet.ResultFailed }),

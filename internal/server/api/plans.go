@@ -6,6 +6,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server"
@@ -18,7 +19,7 @@ func planRoutes(a *router) {
 	answer(a, endpoint{route: "GET /plans/{id}", right: auth.See, id: "get-plan", summary: "Describe a plan, with all of its items"}, getPlan)
 	answer(a, endpoint{route: "POST /plans/{id}/apply", right: auth.Repair, id: "apply-plan", summary: "Apply a draft, or retry a finished plan's failed items", status: http.StatusAccepted}, applyPlan)
 	answer(a, endpoint{route: "POST /plans/{id}/cancel", right: auth.Repair, id: "cancel-plan", summary: "Skip every item that has not begun"}, cancelPlan)
-	answer(a, endpoint{route: "POST /plans/{id}/undo", right: auth.Repair, id: "undo-plan", summary: "Preview a plan that restores what this one deleted", status: http.StatusCreated}, undoPlan)
+	answer(a, endpoint{route: "POST /plans/{id}/undo", right: auth.Repair, id: "undo-plan", summary: "Preview a plan that restores what this one deleted, or moves back what it moved", status: http.StatusCreated}, undoPlan)
 }
 
 // PlanParams name a plan.
@@ -28,24 +29,33 @@ type PlanParams struct {
 
 // PlanSummaryJSON is a plan without its items.
 type PlanSummaryJSON struct {
-	ID           fleet.PlanID    `json:"id"`
-	Action       fleet.Action    `json:"action" enum:"recover,reap,reclaim,restore"`
-	State        fleet.PlanState `json:"state" enum:"draft,running,done,cancelled"`
-	Summary      string          `json:"summary"`
-	Warnings     []string        `json:"warnings,omitempty"`
-	Created      time.Time       `json:"created"`
-	CreatedBy    string          `json:"created_by"`
-	Braked       bool            `json:"braked" doc:"Policy left it as a draft, because it would delete too much."`
-	Applied      time.Time       `json:"applied,omitzero"`
-	AppliedBy    string          `json:"applied_by,omitempty"`
-	Reason       string          `json:"reason,omitempty"`
-	Archive      bool            `json:"archive"`
-	Retries      []retryJSON     `json:"retries,omitempty" doc:"Each later application. The fields above are of the first."`
-	Finished     time.Time       `json:"finished,omitzero"`
-	Undoes       fleet.PlanID    `json:"undoes,omitempty"`
-	UndoneBy     fleet.PlanID    `json:"undone_by,omitempty"`
-	SavesPerHour float64         `json:"saves_per_hour" doc:"An estimate."`
-	Tally        tallyJSON       `json:"tally"`
+	ID      fleet.PlanID    `json:"id"`
+	Action  fleet.Action    `json:"action" enum:"recover,reap,reclaim,restore,move"`
+	State   fleet.PlanState `json:"state" enum:"draft,running,done,cancelled"`
+	Summary string          `json:"summary"`
+	MoveJSON
+	Warnings     []string     `json:"warnings,omitempty"`
+	Created      time.Time    `json:"created"`
+	CreatedBy    string       `json:"created_by"`
+	Braked       bool         `json:"braked" doc:"Policy left it as a draft, because it would delete too much."`
+	Applied      time.Time    `json:"applied,omitzero"`
+	AppliedBy    string       `json:"applied_by,omitempty"`
+	Reason       string       `json:"reason,omitempty"`
+	Archive      bool         `json:"archive"`
+	Retries      []retryJSON  `json:"retries,omitempty" doc:"Each later application. The fields above are of the first."`
+	Finished     time.Time    `json:"finished,omitzero"`
+	Undoes       fleet.PlanID `json:"undoes,omitempty"`
+	UndoneBy     fleet.PlanID `json:"undone_by,omitempty"`
+	SavesPerHour float64      `json:"saves_per_hour" doc:"An estimate."`
+	Tally        tallyJSON    `json:"tally"`
+}
+
+// MoveJSON is what only a move takes.
+type MoveJSON struct {
+	To              sandbox.ProviderName `json:"to,omitempty" doc:"For a move: the provider that takes the sessions."`
+	Profile         fleet.ProfileName    `json:"profile,omitempty" doc:"For a move: their new profile, whose provider is the default for to."`
+	StopCommands    bool                 `json:"stop_commands,omitempty" doc:"For a move: kill running commands instead of waiting for them."`
+	FromCheckpoints bool                 `json:"from_checkpoints,omitempty" doc:"For a move: give up the sandboxes of a provider that does not answer, and go on from the newest checkpoints."`
 }
 
 type tallyJSON struct {
@@ -54,7 +64,7 @@ type tallyJSON struct {
 	Skipped  int `json:"skipped"`
 	Failed   int `json:"failed"`
 	LeftOut  int `json:"left_out"`
-	Restored int `json:"restored" doc:"Deletions whose files have been given back."`
+	Restored int `json:"restored" doc:"Items that have been undone."`
 }
 
 type retryJSON struct {
@@ -74,6 +84,7 @@ type planJSON struct {
 type planItemJSON struct {
 	SandboxID  sandbox.ID           `json:"sandbox_id"`
 	Provider   sandbox.ProviderName `json:"provider"`
+	To         sandbox.ProviderName `json:"to,omitempty" doc:"Where a move takes it."`
 	Tenant     fleet.Tenant         `json:"tenant"`
 	Session    fleet.SessionID      `json:"session"`
 	User       string               `json:"user"`
@@ -82,15 +93,16 @@ type planItemJSON struct {
 	Why        string               `json:"why"`
 	Result     fleet.Result         `json:"result" enum:"pending,done,skipped,failed"`
 	UnderWay   bool                 `json:"under_way,omitempty" doc:"It is pending, and a cancel no longer stops it."`
-	Restored   bool                 `json:"restored,omitempty" doc:"Its archive has been restored."`
-	Detail     string               `json:"detail,omitempty" doc:"Why it was skipped or failed."`
+	Restored   bool                 `json:"restored,omitempty" doc:"Its archive has been restored, or its move undone."`
+	Detail     string               `json:"detail,omitempty" doc:"Why it was skipped or failed, or how its move is going."`
 	Archive    fleet.CheckpointID   `json:"archive_id,omitempty"`
 }
 
 func planSummaryJSON(p fleet.Plan) PlanSummaryJSON {
 	return PlanSummaryJSON{
 		ID: p.ID, Action: p.Action, State: p.State, Summary: p.Summary, Warnings: p.Warnings,
-		Created: p.Created, CreatedBy: p.CreatedBy, Braked: p.Braked,
+		MoveJSON: MoveJSON{p.Move.To.Provider, p.Move.To.Profile, p.Move.StopCommands, p.Move.FromCheckpoints},
+		Created:  p.Created, CreatedBy: p.CreatedBy, Braked: p.Braked,
 		Applied: p.Applied.UTC(), AppliedBy: p.AppliedBy.Name, Reason: p.Reason, Archive: p.Archive, Finished: p.Finished.UTC(),
 		Undoes: p.Undoes, UndoneBy: p.UndoneBy, SavesPerHour: p.SavesPerHour, Tally: tallyJSON(p.Tally),
 		Retries: each(p.Retries, func(a fleet.Application) retryJSON {
@@ -111,7 +123,7 @@ func withItems(r *server.Request, plan fleet.Plan, err error) (planJSON, error) 
 			list = &out.LeftOut
 		}
 		*list = append(*list, planItemJSON{
-			SandboxID: item.Sandbox.ID, Provider: item.Sandbox.Provider, Tenant: item.Session.Tenant, Session: item.Session.ID,
+			SandboxID: item.Sandbox.ID, Provider: item.Sandbox.Provider, To: item.Route.To.Provider, Tenant: item.Session.Tenant, Session: item.Session.ID,
 			User: item.User, LastActive: item.LastActive, Class: item.Class, Why: item.Why,
 			Result: item.Result, Detail: item.Detail, Archive: item.Archive, UnderWay: item.Begun, Restored: item.Restored,
 		})
@@ -120,17 +132,37 @@ func withItems(r *server.Request, plan fleet.Plan, err error) (planJSON, error) 
 }
 
 type newPlanJSON struct {
-	Action     fleet.Action         `json:"action" enum:"recover,reap,reclaim"`
+	Action     fleet.Action         `json:"action" enum:"recover,reap,reclaim,move"`
 	Tenant     fleet.Tenant         `json:"tenant,omitempty"`
 	Provider   sandbox.ProviderName `json:"provider,omitempty"`
 	Class      fleet.Class          `json:"class,omitempty"`
 	SandboxIDs []sandbox.ID         `json:"sandbox_ids,omitempty" doc:"An empty list is refused, lest it mean everything."`
+	Session    fleet.SessionID      `json:"session,omitempty" doc:"Only this session of the tenant."`
+	MoveJSON
 }
 
 func previewPlan(r *server.Request, in *struct{ Body newPlanJSON }) (planJSON, error) {
-	selection := fleet.Selection{Tenant: in.Body.Tenant, Provider: in.Body.Provider, Class: in.Body.Class, SandboxIDs: in.Body.SandboxIDs}
-	plan, err := r.Caller.Plans().Preview(r.Ctx(), in.Body.Action, selection)
+	plan, err := in.Body.preview(r)
 	return withItems(r, plan, err)
+}
+
+func (in newPlanJSON) preview(r *server.Request) (fleet.Plan, error) {
+	selection := fleet.Selection{Tenant: in.Tenant, Provider: in.Provider, Class: in.Class, SandboxIDs: in.SandboxIDs}
+	if in.Session != "" {
+		key, err := fleet.ParseSessionKey(string(in.Tenant), string(in.Session))
+		if err != nil {
+			return fleet.Plan{}, err
+		}
+		selection.Sessions = []fleet.SessionKey{key}
+	}
+	switch {
+	case in.Action == fleet.ActionMove:
+		opts := fleet.MoveOptions{To: fleet.Placement{Provider: in.To, Profile: in.Profile}, StopCommands: in.StopCommands, FromCheckpoints: in.FromCheckpoints}
+		return r.Caller.Plans().PreviewMove(r.Ctx(), opts, selection)
+	case in.MoveJSON != MoveJSON{}:
+		return fleet.Plan{}, errs.Invalid("to, profile, stop_commands and from_checkpoints are only for a move")
+	}
+	return r.Caller.Plans().Preview(r.Ctx(), in.Action, selection)
 }
 
 func listPlans(r *server.Request, in *struct {

@@ -133,7 +133,7 @@ func showSession(r *server.Request) func(fleet.Session, error) (sessionJSON, err
 
 // ResolutionJSON is part of the answer to every call that resolves.
 type ResolutionJSON struct {
-	Outcome      fleet.Outcome `json:"outcome" enum:"reused,resumed,recovered,created,restored,replaced" doc:"Replaced means a new, empty sandbox in place of a lost one."`
+	Outcome      fleet.Outcome `json:"outcome" enum:"reused,resumed,recovered,created,restored,replaced,moved" doc:"Replaced means a new, empty sandbox in place of a lost one."`
 	Sandbox      bindingJSON   `json:"sandbox"`
 	RestoredFrom time.Time     `json:"restored_from,omitzero" doc:"The date of the checkpoint that was restored."`
 	Generation   int64         `json:"generation" doc:"Changes whenever the session's files are swapped for others."`

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -29,6 +30,15 @@ func fleetRoutes(rt router) {
 		return providersPage(ctx, in, "", nil)
 	})
 	rt.post("/providers", auth.Manage, checkFromPage)
+	rt.post("/providers/:name/drain", auth.Manage, func(r request) error {
+		return r.showPlan(r.Caller.Fleet().Drain(r.Ctx(), r.providerName(), r.moveOptions(), r.FormValue("reason")))
+	})
+	rt.post("/providers/:name/uncordon", auth.Manage, func(r request) error {
+		if err := r.Caller.Fleet().LiftCordon(r.Ctx(), r.providerName(), ""); err != nil {
+			return err
+		}
+		return r.done("uncordon", cmp.Or(r.FormValue("next"), "/providers"))
+	})
 	rt.post("/review/release", auth.Manage, func(r request) error {
 		if err := r.Caller.Fleet().Release(r.Ctx(), r.FormValue("cancel_plans") == "true", r.FormValue("reason")); err != nil {
 			return err
@@ -37,6 +47,8 @@ func fleetRoutes(rt router) {
 	})
 	rt.post("/scans", auth.Repair, scanFromPage)
 }
+
+func (r request) providerName() sandbox.ProviderName { return sandbox.ProviderName(r.Param("name")) }
 
 func overviewPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	now := in.Caller.Now()
@@ -98,6 +110,9 @@ func addUpkeep(ctx context.Context, caller app.Caller, v *templates.OverviewView
 			return err
 		}
 	}
+	if v.InTransit, err = all.InTransit(ctx); err != nil {
+		return err
+	}
 	v.Predecessors, err = all.Predecessors(ctx)
 	return err
 }
@@ -123,10 +138,11 @@ func sumUp(in live.Input, counts db.Counts) templates.OverviewView {
 }
 
 func providerRows(ctx context.Context, caller app.Caller, counts db.Counts) ([]templates.ProviderRow, error) {
-	healths, err := caller.Fleet().Healths(ctx)
+	healths, healthsErr := caller.Fleet().Healths(ctx)
+	cordons, err := caller.Fleet().Cordons(ctx)
 	rows := make([]templates.ProviderRow, len(healths))
 	for i, health := range healths {
-		rows[i] = templates.ProviderRow{ProviderInfo: caller.Fleet().Provider(health.Provider), Health: health}
+		rows[i] = templates.ProviderRow{ProviderInfo: caller.Fleet().Provider(health.Provider), Health: health, Cordon: cordons[health.Provider]}
 		for _, count := range counts.Sandboxes {
 			if count.Provider != health.Provider {
 				continue
@@ -137,7 +153,7 @@ func providerRows(ctx context.Context, caller app.Caller, counts db.Counts) ([]t
 			}
 		}
 	}
-	return rows, err
+	return rows, cmp.Or(healthsErr, err)
 }
 
 func providersPage(ctx context.Context, in live.Input, checked sandbox.ProviderName, steps []fleet.CheckStep) (templ.Component, error) {
@@ -158,7 +174,8 @@ func providersPage(ctx context.Context, in live.Input, checked sandbox.ProviderN
 			v.Providers[i].Steps = steps
 		}
 	}
-	return templates.ProvidersPage(v), nil
+	v.Destinations, err = destinations(ctx, in.Caller)
+	return templates.ProvidersPage(v), err
 }
 
 func checkFromPage(r request) error {

@@ -27,6 +27,7 @@ var notices = map[string]string{
 	"stopped":      "The command has stopped.",
 	"signalled":    "The command was asked to stop, and still runs. Stop it again to kill it.",
 	"release":      "The held deletions are released.",
+	"uncordon":     "The cordon is lifted.",
 	"scan":         "The scan has finished.",
 	"trouble":      "There is new trouble. This page shows it.",
 }

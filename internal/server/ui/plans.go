@@ -7,6 +7,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/errs"
@@ -53,7 +54,8 @@ func plansPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	if v.Tenants, err = tenantChoices(ctx, in.Caller); err != nil {
 		return nil, err
 	}
-	return templates.PlansPage(v), nil
+	v.Destinations, err = destinations(ctx, in.Caller)
+	return templates.PlansPage(v), err
 }
 
 func previewFromPage(r request) error {
@@ -61,7 +63,36 @@ func previewFromPage(r request) error {
 	if err != nil {
 		return err
 	}
-	return r.showPlan(r.Caller.Plans().Preview(r.Ctx(), field[fleet.Action](r.form(), "action"), selection))
+	if action := field[fleet.Action](r.form(), "action"); action != fleet.ActionMove {
+		return r.showPlan(r.Caller.Plans().Preview(r.Ctx(), action, selection))
+	}
+	return r.showPlan(r.Caller.Plans().PreviewMove(r.Ctx(), r.moveOptions(), selection))
+}
+
+// moveOptions reads a destination that is a provider, or a provider and a profile with a slash between.
+func (r request) moveOptions() fleet.MoveOptions {
+	provider, profile, _ := strings.Cut(field[string](r.form(), "to"), "/")
+	return fleet.MoveOptions{
+		To:           fleet.Placement{Provider: sandbox.ProviderName(provider), Profile: fleet.ProfileName(profile)},
+		StopCommands: r.FormValue("stop_commands") == "true", FromCheckpoints: r.FormValue("from_checkpoints") == "true",
+	}
+}
+
+// destinations lists where sessions can be moved to.
+func destinations(ctx context.Context, caller app.Caller) (all templates.Destinations, _ error) {
+	cordons, err := caller.Fleet().Cordons(ctx)
+	for _, name := range providerNames(caller) {
+		if _, closed := cordons[name]; closed {
+			continue
+		}
+		all = append(all, fleet.Placement{Provider: name})
+		for _, profile := range caller.Fleet().Profiles() {
+			if profile.Provider == name {
+				all = append(all, fleet.Placement{Provider: name, Profile: profile.Name})
+			}
+		}
+	}
+	return all, err
 }
 
 // selection reads which sandboxes a form asks for. A form with ticks says so in
@@ -125,6 +156,13 @@ func planPage(ctx context.Context, in live.Input, form templates.ApplyForm) (tem
 	}
 	installation, err := in.Caller.Fleet().Installation(ctx)
 	v.Held = plan.State == fleet.PlanRunning && installation.Review.Holds(plan)
+	if v.Can.Apply && plan.Action == fleet.ActionMove {
+		for _, item := range items.Items {
+			if _, closed := installation.Cordons[item.Route.To.Provider]; closed && !item.LeftOut {
+				v.Cordoned = item.Route.To.Provider
+			}
+		}
+	}
 	return templates.PlanPage(v), err
 }
 

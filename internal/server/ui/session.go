@@ -109,6 +109,9 @@ func sessionPage(ctx context.Context, in live.Input) (templ.Component, error) {
 		return nil, err
 	}
 	v.History, v.Kind = listing(history), kind
+	if v.Destinations, err = destinations(ctx, in.Caller); err != nil {
+		return nil, err
+	}
 	if v.Commands, err = in.Session.CommandsOf(ctx, history.Items); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,154 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// liveFiles is a workspace with its errors put in the session's terms. A read that a
+// move overtakes goes on in the new sandbox.
+type liveFiles struct {
+	uses     *uses
+	provider *provider
+	session  fleet.Session
+}
+
+func (l liveFiles) files() workspace.Files { return l.provider.workspace(l.session.Sandbox) }
+
+func (l liveFiles) explain(ctx context.Context, err error) error {
+	return l.uses.workspaceError(ctx, l.provider, l.session.Key, l.session.Sandbox, err)
+}
+
+// afterMove returns the files in the session's new sandbox, if a move explains a failure.
+func (l liveFiles) afterMove(ctx context.Context, failure error) (liveFiles, bool) {
+	if failure == nil || ctx.Err() != nil {
+		return l, false
+	}
+	session, err := l.uses.session(ctx, l.session.Key)
+	if err != nil || !session.MovedSince(l.session.Generation) {
+		return l, false
+	}
+	prov, err := l.uses.readableProvider(session)
+	return liveFiles{l.uses, prov, session}, err == nil
+}
+
+func (l liveFiles) Stat(ctx context.Context, path workspace.Path) (workspace.Entry, error) {
+	entry, err := l.files().Stat(ctx, path)
+	if next, moved := l.afterMove(ctx, err); moved {
+		return next.Stat(ctx, path)
+	}
+	return entry, l.explain(ctx, err)
+}
+
+func (l liveFiles) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
+	var stopped error
+	begun := false
+	err := l.files().List(ctx, dir, func(entry workspace.Entry) error {
+		begun, stopped = true, visit(entry)
+		return stopped
+	})
+	if stopped != nil {
+		return stopped
+	} else if next, moved := l.afterMove(ctx, err); moved && !begun {
+		return next.List(ctx, dir, visit)
+	}
+	return l.explain(ctx, err)
+}
+
+func (l liveFiles) Open(ctx context.Context, path workspace.Path) (workspace.File, error) {
+	file, err := l.files().Open(ctx, path)
+	if next, moved := l.afterMove(ctx, err); moved {
+		return next.Open(ctx, path)
+	} else if err != nil {
+		return nil, l.explain(ctx, err)
+	}
+	return liveFile{file, l, path}, nil
+}
+
+type liveFile struct {
+	workspace.File
+	in   liveFiles
+	path workspace.Path
+}
+
+func (f liveFile) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
+	content, err := f.File.Read(ctx, offset, length)
+	if err != nil {
+		if content, moved := f.readAfterMove(ctx, err, offset, length); moved {
+			return content, nil
+		}
+		return nil, f.in.explain(ctx, err)
+	}
+	return &liveContent{content, ctx, f, offset, length}, f.in.explain(ctx, nil)
+}
+
+// readAfterMove reads from the new sandbox, if the file is still the same there.
+func (f liveFile) readAfterMove(ctx context.Context, failure error, offset, length int64) (io.ReadCloser, bool) {
+	next, moved := f.in.afterMove(ctx, failure)
+	if !moved {
+		return nil, false
+	}
+	file, err := next.Open(ctx, f.path)
+	if err != nil {
+		return nil, false
+	}
+	// Not every provider keeps fractions of a second.
+	if was, is := f.Entry(), file.Entry(); was.Size == is.Size && was.Modified.Unix() == is.Modified.Unix() {
+		if content, err := file.Read(ctx, offset, length); err == nil {
+			return ownedContent{content, file}, true
+		}
+	}
+	_ = file.Close()
+	return nil, false
+}
+
+// ownedContent closes its file too.
+type ownedContent struct {
+	io.ReadCloser
+	file workspace.File
+}
+
+func (c ownedContent) Close() error { return errors.Join(c.ReadCloser.Close(), c.file.Close()) }
+
+// liveContent knows how far a read has come.
+type liveContent struct {
+	io.ReadCloser
+	ctx          context.Context
+	file         liveFile
+	offset, left int64
+}
+
+// resume counts what was read, and reports whether the rest can be had after a failure.
+func (c *liveContent) resume(n int64, failure error) bool {
+	if c.offset, c.left = c.offset+n, c.left-n; failure == nil || c.left <= 0 {
+		return false
+	}
+	rest, moved := c.file.readAfterMove(c.ctx, failure, c.offset, c.left)
+	if moved {
+		_ = c.ReadCloser.Close()
+		c.ReadCloser = rest
+	}
+	return moved
+}
+
+func (c *liveContent) Read(p []byte) (int, error) {
+	n, err := c.ReadCloser.Read(p)
+	if err == io.EOF && c.offset+int64(n) >= c.file.Entry().Size { // Only a bare EOF is the end of a stream.
+		return n, err
+	}
+	return n, unless(c.resume(int64(n), err), err)
+}
+
+// WriteTo keeps the way open for sendfile.
+func (c *liveContent) WriteTo(to io.Writer) (int64, error) {
+	n, err := io.Copy(to, c.ReadCloser)
+	if !c.resume(n, err) {
+		return n, err
+	}
+	more, err := io.Copy(to, c.ReadCloser)
+	return n + more, err
+}

@@ -1,0 +1,311 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// A move has three steps. move_copy.go fills a new sandbox while the session works,
+// move_switch.go holds its calls for the last difference, and this file begins and
+// calls off the whole. Only the switch changes anything that the session uses, so
+// after a crash the new sandbox is deleted, and the move starts over.
+
+const (
+	// movesAtOnce bounds a plan's moves on one provider. Most only wait, for a turn to copy or for a command.
+	movesAtOnce = 32
+	// movePoll is how often a move that waits looks again.
+	movePoll = 250 * time.Millisecond
+)
+
+// errMoveCalledOff means that the session no longer has the move that was being worked on.
+var errMoveCalledOff = errors.New("the move was called off, because the session lost its sandbox or was given another")
+
+// moves takes sessions to other providers and profiles, for plans.
+type moves struct {
+	*core
+	saves     *Saves
+	sessions  *Sessions
+	processes *Processes
+	removals  *removals
+}
+
+// mover is one try to move one session.
+type mover struct {
+	*moves
+	ctx   context.Context
+	lease fleet.Lease
+	key   fleet.SessionKey
+	route fleet.Route
+	opts  fleet.MoveOptions
+	move  fleet.Move
+	// undoes is the item that this move reverses, if any.
+	undoes fleet.Cause
+	to     *provider
+	// copied is the checkpoint that the new sandbox has, and setup how far that was made ready.
+	copied fleet.Checkpoint
+	setup  fleet.Setup
+}
+
+// move carries out an item. The transaction that switches the session records its success.
+func (r *planRun) move(ctx context.Context, item fleet.PlanItem) error {
+	ms := r.plans.moves
+	session, err := ms.session(ctx, item.Session)
+	if err != nil {
+		return err
+	}
+	if cause := session.Move.Cause; cause.Plan == item.Plan && cause.Item == item.N {
+		if err := ms.callOff(ctx, session.Key, session.Move, "it was interrupted, and starts over"); err != nil {
+			return err
+		}
+	}
+	m := &mover{
+		moves: ms, ctx: ctx, lease: r.lease, key: item.Session, route: item.Route, opts: r.plan.Move,
+		move:   fleet.Move{To: item.Route.To, Cause: r.cause(item), Attempt: ident.New[fleet.Attempt]("")},
+		undoes: fleet.Cause{Plan: r.plan.Undoes, Item: item.Undoes},
+	}
+	if m.to, err = ms.provider(item.Route.To.Provider); err != nil {
+		return err
+	}
+	if begun, err := m.begin(); err != nil || !begun {
+		return err
+	}
+	if err = m.run(r.copies); err != nil {
+		_ = ms.callOff(ctx, m.key, m.move, err.Error()) // Else the background does, once the item has its result.
+	}
+	return skipIfEnded(err)
+}
+
+// begin commits the intent. A session with no sandbox to copy is moved there and then.
+func (m *mover) begin() (begun bool, err error) {
+	for {
+		giveUp, err := m.mayGiveUp()
+		if err != nil {
+			return false, err
+		}
+		starting := false
+		_, err = m.commit(m.ctx, m.lease, m.key, m.move.Cause, func(c *change) error {
+			if err := m.recheck(c); err != nil {
+				return err
+			}
+			if giveUp {
+				c.giveUpSandboxes(m.route.From.Provider)
+			}
+			if starting = c.session.Attempt != ""; starting {
+				return nil
+			}
+			if begun = c.session.IsBound(); begun {
+				m.move.Began = c.now
+				c.session.Move = m.move
+				c.emit(fleet.Event{Type: fleet.EventSessionMoving, Sandbox: sandbox.Ref{Provider: m.to.Name}})
+				return nil
+			}
+			c.takeRoute(m.route, unboundNote(c.session))
+			c.session.Epoch++ // A resolve that is searching the old provider must start over.
+			m.finish(c, "", "")
+			return nil
+		})
+		if err != nil || !starting {
+			return begun, err
+		}
+		if err := sleep(m.ctx, movePoll); err != nil {
+			return false, err
+		}
+	}
+}
+
+func unboundNote(session fleet.Session) string {
+	if session.RestoreFrom != "" {
+		return "its next use restores its newest checkpoint there"
+	}
+	return "its next use makes an empty sandbox there"
+}
+
+// mayGiveUp reports whether the admin has allowed it, and the provider still does not answer.
+func (m *mover) mayGiveUp() (bool, error) {
+	if !m.opts.FromCheckpoints {
+		return false, nil
+	}
+	healths, err := m.store.Healths(m.ctx)
+	if err != nil {
+		return false, err
+	}
+	prov := m.configured(m.route.From.Provider)
+	if prov == nil || !slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == prov.Name && h.Down }) {
+		return prov == nil, nil
+	}
+	session, err := m.session(m.ctx, m.key)
+	if err != nil || !session.IsBound() {
+		return err == nil, err
+	}
+	_, silent := prov.get(m.ctx, session.Sandbox)
+	return silent != nil, m.ctx.Err()
+}
+
+// giveUpSandboxes takes an admin's word that a provider is gone. Should it come back,
+// a scan finds its sandboxes again, and none is deleted without an archive.
+func (c *change) giveUpSandboxes(provider sandbox.ProviderName) {
+	for _, row := range c.sandboxes() {
+		if row.Ref.Provider != provider {
+			continue
+		}
+		if row.Ref == c.session.Binding() {
+			c.unbind(fleet.LossVanished)
+			c.endTransition()
+		}
+		c.takeOver(row.Removal)
+		row.Removal, row.Problem = fleet.Removal{}, fleet.Problem{}
+		c.putState(row, sandbox.StateGone)
+		c.emit(fleet.Event{Type: fleet.EventSandboxVanished, Sandbox: row.Ref, Detail: "its provider does not answer, and an admin gave it up"})
+	}
+	c.dropAttempt()
+}
+
+// recheck decides, in each transaction that matters, that the move is still wanted.
+func (m *mover) recheck(c *change) error {
+	if err := c.itemMayBegin(); err != nil {
+		return err
+	}
+	switch s := c.session; {
+	case s.IsEnded():
+		return skipped("Its session has ended since the preview.")
+	case s.Placement() != m.route.From:
+		return skipped(fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement()))
+	case s.IsBound() && s.Hold.Active(c.now):
+		return skipped("Its session is on hold until " + stamp(s.Hold.Until) + ".")
+	case !m.move.Began.IsZero() && s.Move.Attempt != m.move.Attempt:
+		return errMoveCalledOff
+	case m.move.Began.IsZero() && s.Move.UnderWay():
+		return skipped("Another plan is moving its session.")
+	}
+	return c.checkNotCordoned(m.to.Name)
+}
+
+// report shows in the plan what the move is doing, and fails if it is no longer wanted.
+func (m *mover) report(doing string) (fleet.Session, error) {
+	return m.commit(m.ctx, m.lease, m.key, m.move.Cause, func(c *change) error {
+		if err := m.recheck(c); err != nil {
+			return err
+		}
+		changed := false
+		c.updateItem(c.cause, func(item *fleet.PlanItem) { changed, item.Detail = item.Detail != doing, doing })
+		if changed {
+			c.emit(fleet.Event{Type: fleet.EventSessionMoveProgress, Detail: doing})
+		}
+		return nil
+	})
+}
+
+func (m *mover) run(copies *semaphore.Weighted) error {
+	if err := copies.Acquire(m.ctx, 1); err != nil {
+		return err
+	}
+	err := m.fill()
+	if copies.Release(1); err != nil {
+		return err
+	}
+	for try := 0; ; try++ {
+		patience := backoff(try, firstPatience, lastPatience)
+		if err := m.awaitCommands(patience); err != nil {
+			return err
+		}
+		if err := m.catchUp(); err != nil {
+			return err
+		}
+		if err := m.switchOver(patience); !errors.Is(err, errStillBusy) {
+			return err
+		}
+		// The callers who waited get their turn.
+		if err := sleep(m.ctx, patience); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *mover) finish(c *change, detail string, archive fleet.CheckpointID) {
+	c.finishItem(fleet.ResultDone, detail, archive)
+	c.updateItem(m.undoes, func(item *fleet.PlanItem) { item.Restored = true })
+	c.markUndone(m.undoes.Plan)
+}
+
+// takeRoute changes where the session's next sandbox is made.
+func (c *change) takeRoute(route fleet.Route, detail string) {
+	s := &c.session
+	s.Provider, s.Profile, s.MovedFrom = route.To.Provider, route.To.Profile, s.MovedFrom.After(route)
+	c.emit(fleet.Event{
+		Type: fleet.EventSessionMoved, Sandbox: sandbox.Ref{Provider: s.Provider, ID: s.Sandbox}, Detail: fmt.Sprintf("from %s; %s", route.From, detail),
+	})
+}
+
+// abandonMove leaves the session where it is, and deletes what was made for the move.
+func (c *change) abandonMove(why string) {
+	move := c.session.Move
+	if !move.UnderWay() {
+		return
+	}
+	if c.session.Move = (fleet.Move{}); c.session.Doing == fleet.Moving {
+		c.endTransition()
+	}
+	c.emit(fleet.Event{Type: fleet.EventSessionMoveFailed, Sandbox: move.Target(), Plan: move.Cause.Plan, Detail: why})
+	if row, _ := c.sandbox(move.Target()); row.Removal.Phase == fleet.PhaseFilling {
+		c.discard(row, "its move was called off")
+	}
+}
+
+// callOff abandons a move, and looks for a sandbox whose create was never answered.
+// One that this misses is a duplicate to the next scan.
+func (ms *moves) callOff(ctx context.Context, key fleet.SessionKey, move fleet.Move, why string) error {
+	prov := ms.configured(move.To.Provider)
+	var labelled []sandbox.Remote
+	if prov != nil && move.Sandbox == "" {
+		labelled, _ = ms.sessions.listLabelled(ctx, prov, key)
+	}
+	_, err := ms.commit(ctx, ms.store, key, move.Cause, func(c *change) error {
+		if c.session.Move.Attempt == move.Attempt {
+			c.abandonMove(why)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, remote := range labelled {
+		if made := (candidate{provider: prov, remote: remote}); made.from(move.Attempt) {
+			ms.sessions.discardLate(key, made)
+		}
+	}
+	if move.Sandbox != "" {
+		ms.removals.start(move.Target())
+	}
+	return nil
+}
+
+// settle calls off a move that its plan no longer wants, as after a cancel.
+func (ms *moves) settle(ctx context.Context, session fleet.Session) error {
+	item, err := ms.store.PlanItem(ctx, session.Move.Cause.Plan, session.Move.Cause.Item)
+	if err != nil && !errors.Is(err, fleet.ErrNoRecord) || item.Result == fleet.ResultPending {
+		return err
+	}
+	return ms.callOff(ctx, session.Key, session.Move, lowerFirst(cmp.Or(item.Detail, "its plan has gone")))
+}
+
+// awaitSwitch returns once no move holds the session's calls.
+func (e *core) awaitSwitch(ctx context.Context, key fleet.SessionKey) error {
+	for try := 0; ; try++ {
+		if session, err := e.session(ctx, key); err != nil || session.Doing != fleet.Moving {
+			return err
+		}
+		if err := sleep(ctx, backoff(try, 5*time.Millisecond, 100*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+}

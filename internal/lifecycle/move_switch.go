@@ -1,0 +1,212 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+const (
+	// A switch holds new calls while it waits for those under way. If they outlast its
+	// patience it lets the others through, and tries again with more.
+	firstPatience, lastPatience = 2 * time.Second, 30 * time.Second
+	// announceWithin is how long a use that began before the move may go unrecorded.
+	announceWithin = 2 * heartbeatEvery
+)
+
+// movedAway is the reason for which the old sandbox is deleted.
+const movedAway = "its session was moved"
+
+var errStillBusy = errors.New("the session is still in use")
+
+// awaitCommands waits, without holding any call, until no command has run for longer than patience.
+func (m *mover) awaitCommands(patience time.Duration) error {
+	for try := 0; ; try++ {
+		session, err := m.session(m.ctx, m.key)
+		if err != nil || session.SandboxState != sandbox.StateRunning {
+			return err
+		}
+		runs, err := m.store.RunningIn(m.ctx, m.key)
+		long := slices.IndexFunc(runs, func(run fleet.CommandRun) bool { return !run.Background && m.now().Sub(run.Started) > patience })
+		if err != nil {
+			return err
+		} else if long < 0 || m.opts.StopCommands {
+			return sleep(m.ctx, m.move.Began.Add(announceWithin).Sub(m.now()))
+		}
+		if _, err := m.report("it waits for command " + string(runs[long].ID) + " to end"); err != nil {
+			return err
+		}
+		m.keepRunning(m.ctx, m.to, m.move.Sandbox, transferTimeout)
+		if err := sleep(m.ctx, backoff(try, movePoll, 2*time.Second)); err != nil {
+			return err
+		}
+	}
+}
+
+// switchOver holds the session's calls, copies the last difference, and binds the new sandbox.
+func (m *mover) switchOver(patience time.Duration) error {
+	old, held := sandbox.Ref{}, false
+	err := m.sessions.withLockRetrying(m.ctx, m.key, m.move.Cause, func(l *sessionLock) error {
+		if held { // The new sandbox may have half of the last difference.
+			return errs.Errorf(errs.CodeSandboxBusy, "the move was interrupted at its last step")
+		}
+		began := time.Now()
+		if err := m.holdCalls(l, patience); err != nil {
+			return err
+		}
+		old, held = l.session.Binding(), true
+		return m.copyRestAndBind(l, began)
+	})
+	if err != nil {
+		return err
+	}
+	// Reads that began in the old sandbox get a moment to finish. A failed delete is retried in the background.
+	if sleep(m.ctx, deleteGrace) == nil {
+		_ = m.removals.run(m.ctx, m.store.Lease, old)
+	}
+	return nil
+}
+
+// holdCalls takes the workspace from its users, once none is at work in it.
+func (m *mover) holdCalls(l *sessionLock, patience time.Duration) error {
+	if err := l.finishChange(); err != nil {
+		return err
+	}
+	err := l.commit(func(c *change) error {
+		if err := m.recheck(c); err != nil {
+			return err
+		}
+		if c.session.Doing != "" {
+			return errStillBusy
+		}
+		c.beginTransition(fleet.Moving)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	idle, err := m.awaitUses(l, patience)
+	if err == nil && (idle || m.opts.StopCommands) && l.session.SandboxState == sandbox.StateRunning {
+		err = l.stopCommands() // Those in the background too, or they would write on after the last copy.
+	}
+	if err != nil {
+		return err
+	}
+	busy := false
+	err = l.commit(func(c *change) error {
+		if busy = m.inUse(c.session, !m.opts.StopCommands); busy {
+			c.endTransition()
+		} else {
+			c.session.Epoch++
+		}
+		return nil
+	})
+	if err == nil && busy {
+		return errStillBusy
+	}
+	return err
+}
+
+func (m *mover) awaitUses(l *sessionLock, patience time.Duration) (idle bool, _ error) {
+	for began, try := time.Now(), 0; time.Since(began) < patience; try++ {
+		if session, err := m.session(l.ctx, m.key); err != nil || !m.inUse(session, true) {
+			return err == nil, err
+		}
+		if err := sleep(l.ctx, backoff(try, 2*time.Millisecond, 50*time.Millisecond)); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// inUse reports whether any replica is changing a file or, if those count, running a command.
+func (m *mover) inUse(session fleet.Session, commandsCount bool) bool {
+	counts := func(by fleet.Activity) bool { return commandsCount || by != fleet.ActivityExec }
+	return slices.ContainsFunc(m.work.uses(m.key), func(w *work) bool { return counts(w.activity) }) ||
+		slices.ContainsFunc(session.Uses, func(use fleet.Use) bool { return m.now().Before(use.Until) && counts(use.By) })
+}
+
+func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error) {
+	old, asleep := l.session.Binding(), l.session.SandboxState.Asleep()
+	if from := m.configured(old.Provider); from != nil && from.mustWakeToRead(l.session.SandboxState) {
+		defer func() {
+			if err != nil && l.ctx.Err() == nil {
+				_ = from.pause(l.ctx, old.ID) // It was woken for the archive. Should this fail, a scan sees it running.
+			}
+		}()
+	}
+	last, err := l.save(old, fleet.CauseArchive, "before it was moved", false)
+	if err != nil || last.ID == "" {
+		return cmp.Or(err, errMoveCalledOff)
+	}
+	if _, err := m.advance(l.ctx, last); err != nil {
+		return err
+	}
+	remote, err := m.settleTarget(l.ctx, asleep)
+	if err != nil {
+		return err
+	}
+	err = l.commit(func(c *change) error {
+		if err := m.recheck(c); err != nil {
+			return err
+		}
+		m.bind(c, remote, last, time.Since(heldSince))
+		return nil
+	})
+	if err == nil {
+		m.renew(l.ctx, l.session, 0)
+	}
+	return err
+}
+
+// settleTarget checks that the new sandbox still runs, and puts it to sleep if the old one slept.
+func (m *mover) settleTarget(ctx context.Context, asleep bool) (sandbox.Remote, error) {
+	remote, err := m.to.get(ctx, m.move.Sandbox)
+	switch {
+	case err == nil && remote.State != sandbox.StateRunning:
+		return remote, errs.Errorf(errs.CodeProviderUnavailable, "the new sandbox on %s is %s", m.to.Name, remote.State)
+	case err != nil || !asleep || m.to.Pauser == nil:
+		return remote, err
+	}
+	if err := m.to.pause(ctx, remote.ID); err != nil {
+		return remote, err
+	}
+	if remote, err = m.to.get(ctx, remote.ID); remote.State == sandbox.StateRunning {
+		remote.State = sandbox.StatePaused // The provider's word may lag behind its pause.
+	}
+	if err == nil && !remote.State.Usable() {
+		err = errs.Errorf(errs.CodeProviderUnavailable, "the new sandbox on %s is %s", m.to.Name, remote.State)
+	}
+	return remote, err
+}
+
+// bind is the one step at which the session changes sandboxes. It is not activity.
+func (m *mover) bind(c *change, remote sandbox.Remote, last fleet.Checkpoint, held time.Duration) {
+	s, old := &c.session, c.bound()
+	row, _ := c.sandbox(m.move.Target())
+	wakeUntil := s.WakeUntil
+	s.Move, old.Removal = fleet.Move{}, fleet.Removal{Cause: fleet.Cause{Actor: c.cause.Actor, Reason: movedAway}}
+	c.beginDelete(old, last.ID)
+	c.bind(row, remote.State)
+	s.WakeUntil, s.Setup, s.RestoreFrom, s.MovedIn = wakeUntil, m.setup, last.ID, s.Generation
+	s.PendingOutcome = cmp.Or(s.PendingOutcome, fleet.Moved)
+	if c.notePause(remote); remote.State.Asleep() {
+		c.emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: row.Ref})
+	}
+
+	detail := "calls were held for " + held.Round(time.Millisecond).String()
+	if last.LeftOutCount > 0 {
+		detail += fmt.Sprintf(", and %s left out, such as %s", english.Plural(int(last.LeftOutCount), "path was", "paths were"), last.LeftOut[0].Path)
+	}
+	c.takeRoute(m.route, detail)
+	m.finish(c, detail, last.ID)
+}

@@ -1,0 +1,256 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+const doesNotTravel = "Only /workspace travels, without the folders that archives.exclude names. " +
+	"Running processes, and whatever was installed or written elsewhere, stay behind. A profile's setup runs again."
+
+// movePreview decides what a move would do to each session.
+type movePreview struct {
+	*Plans
+	*draft
+	// silent holds the providers that do not answer, and routes those that the plan takes.
+	silent map[sandbox.ProviderName]bool
+	routes map[fleet.Route]bool
+}
+
+// PreviewMove scans, and saves a draft that moves the selected sessions. It changes no sandbox.
+func (p *Plans) PreviewMove(ctx context.Context, scope fleet.Scope, opts fleet.MoveOptions, sel fleet.Selection, actor fleet.Actor) (_ fleet.Plan, err error) {
+	if opts.To, err = p.checkDestination(ctx, opts.To); err != nil {
+		return fleet.Plan{}, err
+	}
+	return p.preview(ctx, scope, fleet.ActionMove, sel, actor, func(d *draft, picked *selector) error {
+		v, err := p.newMovePreview(ctx, d, opts)
+		if err != nil {
+			return err
+		}
+		if err := v.addBound(ctx, picked); err != nil {
+			return err
+		}
+		if err := v.addUnbound(ctx, picked); err != nil {
+			return err
+		}
+		v.addWarnings()
+		return nil
+	})
+}
+
+// checkDestination fills in the provider of a profile.
+func (p *Plans) checkDestination(ctx context.Context, to fleet.Placement) (fleet.Placement, error) {
+	profile, found := p.profiles.named(to.Profile)
+	switch to.Provider = cmp.Or(to.Provider, profile.Provider); {
+	case to.Profile != "" && !found:
+		return to, errs.Invalid("profile %.100q is not configured", to.Profile)
+	case to.Provider == "":
+		return to, errs.Invalid("a move needs to, the provider that takes the sessions, or a profile")
+	case p.configured(to.Provider) == nil:
+		return to, errs.Invalid("provider %.100q is not configured", to.Provider)
+	case found && profile.Provider != to.Provider:
+		return to, errs.Invalid("profile %q is for provider %q, not %q", to.Profile, profile.Provider, to.Provider).WithRemedy("Leave to out.")
+	}
+	in, err := p.store.Installation(ctx)
+	if _, closed := in.Cordons[to.Provider]; closed {
+		return to, errCordoned(errs.CodeConflict, to.Provider)
+	}
+	return to, err
+}
+
+func (p *Plans) newMovePreview(ctx context.Context, d *draft, opts fleet.MoveOptions) (*movePreview, error) {
+	d.Move = opts
+	v := &movePreview{Plans: p, draft: d, silent: map[sandbox.ProviderName]bool{}, routes: map[fleet.Route]bool{}}
+	healths, err := p.scans.Healths(ctx)
+	for _, health := range healths {
+		v.silent[health.Provider] = health.Down
+	}
+	return v, err
+}
+
+func (v *movePreview) routeOf(session fleet.Session) fleet.Route {
+	return fleet.Route{From: session.Placement(), To: fleet.Placement{Provider: v.Move.To.Provider, Profile: cmp.Or(v.Move.To.Profile, session.Profile)}}
+}
+
+// addBound also lists the sandboxes that stay, so that a drain shows what is left to do.
+func (v *movePreview) addBound(ctx context.Context, picked *selector) error {
+	for row, err := range picked.rows(ctx, v.store) {
+		if err != nil {
+			return err
+		}
+		session, err := v.sessionIfAny(ctx, row.Session)
+		switch {
+		case err != nil:
+			return err
+		case row.Class == fleet.ClassBound:
+			if route := v.routeOf(session); route.From != route.To || picked.names(row) {
+				err = v.addSession(ctx, v.itemFor(row, session), session, route)
+			}
+		case row.Class != fleet.ClassForeign && row.Ref.Provider != v.Move.To.Provider && !row.Unfinished():
+			v.add(v.itemFor(row, session), leaveOut("%s Only a session's own sandbox is moved: recover or reclaim this one.", row.Why()))
+		}
+		if err != nil {
+			return err
+		} else if len(v.items) > fleet.MaxPlanItems {
+			return planTooLarge()
+		}
+	}
+	return nil
+}
+
+// addUnbound takes the sessions that have no sandbox now, but would get their next one in the old place.
+func (v *movePreview) addUnbound(ctx context.Context, picked *selector) error {
+	if picked.SandboxIDs != nil || picked.Class != "" {
+		return nil
+	}
+	for session, err := range picked.sessionsIn(ctx, v.store, fleet.SessionStarting, fleet.SessionLost, fleet.SessionReleased, fleet.SessionNew) {
+		if err != nil {
+			return err
+		} else if len(v.items) == fleet.MaxPlanItems {
+			v.Warnings = append(v.Warnings, "More sessions without a sandbox match than a plan holds. Preview it again once this one is done.")
+			return nil
+		}
+		if route := v.routeOf(session); !session.Watched && (route.From != route.To || picked.Sessions != nil) {
+			row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key, Class: fleet.ClassBound}
+			if err := v.addSession(ctx, v.itemFor(row, session), session, route); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (v *movePreview) addSession(ctx context.Context, item fleet.PlanItem, session fleet.Session, route fleet.Route) error {
+	decided, err := v.decideMove(ctx, session, route)
+	if item.Route = route; decided.take {
+		v.routes[route] = true
+	}
+	v.add(item, decided)
+	return err
+}
+
+func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, route fleet.Route) (decision, error) {
+	unconfigured := v.configured(session.Provider) == nil
+	switch {
+	case route.From == route.To:
+		return leaveOut("It is on %s already.", route.To), nil
+	case !session.IsBound():
+		return decision{take: true, why: "It has no sandbox, so nothing is copied: " + unboundNote(session) + "."}, nil
+	case session.Hold.Active(v.Created):
+		return leaveOut("Its session is on hold until %s.", stamp(session.Hold.Until)), nil
+	case v.Move.FromCheckpoints && (unconfigured || v.silent[session.Provider]):
+		return v.decideFromCheckpoint(ctx, session)
+	case unconfigured:
+		return leaveOut("Its provider is no longer in the configuration. Put it back, or move the session from its checkpoints."), nil
+	}
+	runs, err := v.store.RunningIn(ctx, session.Key)
+	stopped := slices.DeleteFunc(slices.Clone(runs), func(run fleet.CommandRun) bool { return !run.Background && !v.Move.StopCommands })
+	why := "Its files are copied to " + route.To.String() + " while it works."
+	if session.SandboxState.Asleep() {
+		why = "Its files are copied to " + route.To.String() + ", where it stays paused."
+	}
+	if n := len(runs) - len(stopped); n > 0 {
+		why += " The move waits for " + english.Plural(n, "running command", "") + "."
+	}
+	if len(stopped) > 0 {
+		why += " It stops " + english.Plural(len(stopped), "running command", "") + "."
+	}
+	return decision{take: true, why: why}, err
+}
+
+func (v *movePreview) decideFromCheckpoint(ctx context.Context, session fleet.Session) (decision, error) {
+	newest, err := v.saves.ready(ctx, session.Key, session.RestoreFrom)
+	if err != nil {
+		return decision{take: true, why: "Its sandbox is given up. It has no checkpoint, so it starts empty."}, unless(errs.CodeOf(err) == errs.CodeArchiveNotFound, err)
+	}
+	why := "Its sandbox is given up, and its next use restores the checkpoint of " + stamp(newest.Created) + "."
+	if !session.Saving.UnsavedSince.IsZero() {
+		why += " Its work since " + stamp(session.Saving.UnsavedSince) + " was not saved, and is lost."
+	}
+	return decision{take: true, why: why}, nil
+}
+
+// addWarnings names what will be different in the new place.
+func (v *movePreview) addWarnings() {
+	var found []string
+	for route := range v.routes {
+		from, to := v.configured(route.From.Provider), v.configured(route.To.Provider)
+		profile, _ := v.profiles.named(route.To.Profile)
+		warn := func(applies bool, format string, args ...any) {
+			if applies {
+				found = append(found, fmt.Sprintf(format, args...))
+			}
+		}
+		warn(profile.Provider != route.To.Provider && profile.Shape != sandbox.Shape{},
+			"Profile %s is for %s. On %s its sessions keep its environment and setup, but get that provider's own image and sizes.", profile.Name, profile.Provider, route.To.Provider)
+		warn(v.silent[route.From.Provider] && !v.Move.FromCheckpoints,
+			"Moves from %s fail while it does not answer. If it is gone for good, move its sessions from their checkpoints.", route.From.Provider)
+		if from != nil && to != nil {
+			warn(from.caps.NoInternet && !to.caps.NoInternet, "Sandboxes on %s may reach the network, unlike those on %s.", to.Name, from.Name)
+			warn(!from.caps.NoInternet && to.caps.NoInternet, "Sandboxes on %s have no network.", to.Name)
+			warn(from.caps.ExecProblem == "" && to.caps.ExecProblem != "", "Sandboxes on %s cannot run commands.", to.Name)
+		}
+	}
+	if slices.Sort(found); len(v.routes) > 0 {
+		v.Warnings = slices.Concat(v.Warnings, []string{doesNotTravel}, slices.Compact(found))
+	}
+}
+
+// addMovesBack fills the undo of a move. The sessions take their present files along.
+func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) error {
+	v, err := p.newMovePreview(ctx, d, fleet.MoveOptions{StopCommands: plan.Move.StopCommands})
+	if err != nil {
+		return err
+	}
+	for moved, err := range p.store.ItemsOf(ctx, plan.ID, fleet.ResultDone) {
+		if err != nil {
+			return err
+		}
+		session, err := p.session(ctx, moved.Session)
+		if err != nil {
+			return err
+		}
+		row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider, ID: session.Sandbox}, Session: session.Key, Class: fleet.ClassBound, State: session.SandboxState}
+		item, back := p.itemFor(row, session), fleet.Route{From: moved.Route.To, To: moved.Route.From}
+		switch item.Undoes = moved.N; {
+		case moved.Restored:
+			d.add(item, leaveOut("It was moved back already."))
+		case session.IsEnded():
+			d.add(item, leaveOut("Its session has ended."))
+		case session.Placement() != back.From:
+			d.add(item, leaveOut("It has since gone on to %s.", session.Placement()))
+		case p.configured(back.To.Provider) == nil:
+			d.add(item, leaveOut("Provider %s is no longer in the configuration.", back.To.Provider))
+		default:
+			if err := v.addSession(ctx, item, session, back); err != nil {
+				return err
+			}
+		}
+	}
+	v.addWarnings()
+	return nil
+}
+
+// checkDestinationsOpen refuses to apply a move that would fail on a cordon.
+func (p *Plans) checkDestinationsOpen(ctx context.Context, plan fleet.Plan) error {
+	in, err := p.store.Installation(ctx)
+	if err != nil || plan.Action != fleet.ActionMove || len(in.Cordons) == 0 {
+		return err
+	}
+	for item, err := range p.store.ItemsOf(ctx, plan.ID, "") {
+		if _, closed := in.Cordons[item.Route.To.Provider]; closed && (item.Result == fleet.ResultPending || item.Result == fleet.ResultFailed) {
+			return errCordoned(errs.CodeConflict, item.Route.To.Provider)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
