@@ -129,7 +129,7 @@ func (c *liveContent) resume(n int64, failure error) bool {
 	}
 	rest, moved := c.file.readAfterMove(c.ctx, failure, c.offset, c.left)
 	if moved {
-		_ = c.ReadCloser.Close()
+		_ = c.Close()
 		c.ReadCloser = rest
 	}
 	return moved

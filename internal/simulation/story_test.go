@@ -18,7 +18,9 @@ type story struct {
 	given, taken map[sandbox.ID]bool
 	gone, asleep map[sandbox.ID]bool
 	archives     map[fleet.CheckpointID]bool
-	written      map[workspace.Path]int64
+	// archived is the sandbox of the latest archive.
+	archived sandbox.ID
+	written  map[workspace.Path]int64
 	// upset is the latest event that may take files from the workspace, and told
 	// the latest that announces another workspace.
 	upset, told int64
@@ -88,7 +90,12 @@ func (w *world) follow(s *story, e fleet.Event) {
 			w.violate("%s is said to be deleted, but exists", id)
 		}
 	case fleet.EventArchiveSaved:
-		s.archives[e.Archive] = true
+		s.archives[e.Archive], s.archived = true, id
+	case fleet.EventSessionMoved:
+		// A move takes nothing away. What a rollback took from the old sandbox is missing in the new one too.
+		if id != "" && w.forfeited[s.archived] {
+			s.upset, s.told = e.Seq, e.Seq
+		}
 	case fleet.EventArchiveDeleted, fleet.EventCheckpointsDeleted:
 		delete(s.archives, e.Archive)
 		w.purged[e.Session] = true
