@@ -1,13 +1,16 @@
 package guest
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -56,4 +59,25 @@ func entryOf(path workspace.Path, file process.File) workspace.Entry {
 		entry.Type, entry.Size = workspace.TypeFile, max(file.Size, 0)
 	}
 	return entry
+}
+
+// WriteQuickly sends a small file through a guest that is connected, and warms one
+// that is not. If it cannot, it returns the whole content again, for the provider's own way.
+func (p *Pool) WriteQuickly(ctx context.Context, id sandbox.ID, path workspace.Path, content io.Reader) (_ workspace.Entry, rest io.Reader, _ error) {
+	if !p.Connected(id) {
+		if p != nil && p.Ready() {
+			p.Client(id).Warm()
+		}
+		return workspace.Entry{}, content, nil
+	}
+	start, err := io.ReadAll(io.LimitReader(content, MaxQuickWrite+1))
+	if err != nil {
+		return workspace.Entry{}, nil, err
+	}
+	if len(start) <= MaxQuickWrite {
+		if entry, ok := p.Client(id).Write(ctx, path, start); ok {
+			return entry, nil, nil
+		}
+	}
+	return workspace.Entry{}, io.MultiReader(bytes.NewReader(start), content), nil
 }

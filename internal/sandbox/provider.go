@@ -23,6 +23,13 @@ var (
 	ErrListIncomplete = errors.New("the listing may be incomplete")
 )
 
+// NotCreated marks an error as [ErrNotCreated], and keeps its words.
+func NotCreated(err error) error { return notCreated{err} }
+
+type notCreated struct{ error }
+
+func (e notCreated) Unwrap() []error { return []error{e.error, ErrNotCreated} }
+
 // State is a sandbox's state at its provider.
 type State string
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -13,6 +12,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -27,7 +27,7 @@ const idle = `while :; do sleep 2147483647; done`
 func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
 	shape := req.Shape.Over(p.opts.shape())
 	if err := p.needImage(ctx, shape.Image, req.Progress); err != nil {
-		return sandbox.Remote{}, notCreated{err}
+		return sandbox.Remote{}, sandbox.NotCreated(err)
 	}
 	id := ident.New[sandbox.ID](namePrefix)
 	labels := map[string]string{}
@@ -53,7 +53,7 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	if p.Delete(ctx, id) != nil || unanswered {
 		return sandbox.Remote{}, err
 	}
-	return sandbox.Remote{}, notCreated{err}
+	return sandbox.Remote{}, sandbox.NotCreated(err)
 }
 
 // confined describes a container that runs script beside a sandbox's volume,
@@ -90,23 +90,13 @@ func (p *Provider) boot(ctx context.Context, id sandbox.ID, image string) error 
 	if err := p.start(ctx, string(id)); err != nil {
 		return err
 	}
-	const remedy = "Use an image with /bin/sh and the tools of busybox, or of coreutils, findutils and tar."
-	sh, _, err := sandboxClient{p, id}.openWritable(ctx, nil, functions)
+	sh, _, err := sandboxClient{p, id}.openWritable(ctx, nil, shell.Functions)
 	switch {
-	case errors.Is(err, sandbox.ErrPaused), errors.Is(err, errShellEnded):
-		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", image), remedy)
+	case errors.Is(err, sandbox.ErrPaused), errors.Is(err, shell.ErrEnded):
+		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", image), shell.ImageRemedy)
 	case err != nil:
 		return err
 	}
 	defer sh.Close()
-	missing, err := sh.run(ctx, workspace.Root, "missing_tools")
-	if err == nil && missing != "" {
-		return withRemedy(fmt.Errorf("image %s lacks %s", image, strings.Join(strings.Fields(missing), ", ")), remedy)
-	}
-	return err
+	return sh.CheckTools(ctx, image)
 }
-
-// notCreated marks an error as [sandbox.ErrNotCreated], and keeps its words.
-type notCreated struct{ error }
-
-func (e notCreated) Unwrap() []error { return []error{e.error, sandbox.ErrNotCreated} }

@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net"
@@ -12,7 +11,6 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 func (p *Provider) newGuests() *guest.Pool {
@@ -71,26 +69,4 @@ func (s execStream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 func (s execStream) Close() error {
 	_ = s.PipeReader.Close()
 	return s.conn.Close()
-}
-
-// writeQuickly sends a small file through the guest. If it cannot, it returns the
-// whole content again, for the shell.
-func (w sandboxClient) writeQuickly(ctx context.Context, path workspace.Path, content io.Reader) (_ workspace.Entry, rest io.Reader, _ error) {
-	guests := w.p.guests
-	if !guests.Connected(w.id) {
-		if guests != nil && isOurs(w.id) && guests.Ready() {
-			guests.Client(w.id).Warm()
-		}
-		return workspace.Entry{}, content, nil
-	}
-	start, err := io.ReadAll(io.LimitReader(content, guest.MaxQuickWrite+1))
-	if err != nil {
-		return workspace.Entry{}, nil, err
-	}
-	if len(start) <= guest.MaxQuickWrite {
-		if entry, ok := guests.Client(w.id).Write(ctx, path, start); ok {
-			return entry, nil, nil
-		}
-	}
-	return workspace.Entry{}, io.MultiReader(bytes.NewReader(start), content), nil
 }

@@ -71,7 +71,7 @@ func (p *Provider) settle(ctx context.Context, inspected inspected) {
 	// The container is thawed, whatever comes of this.
 	_ = retry(ctx, paused, func() error {
 		if sh, err := p.openShell(ctx, inspected.container, nil); err == nil {
-			sh.exit(ctx)
+			sh.Exit(ctx)
 		}
 		_, err := sandboxClient{p, inspected.ID}.running(ctx)
 		return err

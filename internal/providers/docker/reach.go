@@ -10,6 +10,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/providers/shellfs"
 	"github.com/sandboard/sandboard/internal/providers/tarstream"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -29,7 +30,7 @@ type finalError struct{ error }
 // read goes through a shell in the sandbox, which is quickest. If that sleeps,
 // is broken or may not read the path, it turns to the reader, or for another
 // program's container to copies. The shell is try's to close.
-func (w sandboxClient) read(ctx context.Context, try func(*shell) error, copying func(copier) error) error {
+func (w sandboxClient) read(ctx context.Context, try func(*execShell) error, copying func(copier) error) error {
 	inspected, err := w.p.find(ctx, w.id)
 	if err != nil {
 		return err
@@ -43,14 +44,14 @@ func (w sandboxClient) read(ctx context.Context, try func(*shell) error, copying
 		return w.checkGone(ctx, copying(copier{w.p.engine, inspected.container}))
 	}
 	err = withShell(ctx, w.p.enterReader, inspected, try)
-	if errors.Is(err, errShellEnded) && !conclusive(ctx, err) {
+	if errors.Is(err, shell.ErrEnded) && !conclusive(ctx, err) {
 		// The reader chose this very moment to leave for idleness.
 		err = withShell(ctx, w.p.enterReader, inspected, try)
 	}
 	return w.checkGone(ctx, unwrapFinal(err))
 }
 
-func withShell(ctx context.Context, enter func(context.Context, inspected) (*shell, error), inspected inspected, try func(*shell) error) error {
+func withShell(ctx context.Context, enter func(context.Context, inspected) (*execShell, error), inspected inspected, try func(*execShell) error) error {
 	sh, err := enter(ctx, inspected)
 	if err != nil {
 		return err
@@ -60,12 +61,7 @@ func withShell(ctx context.Context, enter func(context.Context, inspected) (*she
 
 func conclusive(ctx context.Context, err error) bool {
 	_, isFinal := errors.AsType[finalError](err)
-	return err == nil || ctx.Err() != nil || isFinal || aboutPath(err) && !errors.Is(err, shellfs.ErrDenied)
-}
-
-func aboutPath(err error) bool {
-	code := errs.CodeOf(err)
-	return code == errs.CodeFileNotFound || code == errs.CodeInvalid
+	return err == nil || ctx.Err() != nil || isFinal || shell.AboutPath(err) && !errors.Is(err, shellfs.ErrDenied)
 }
 
 func unwrapFinal(err error) error {
@@ -88,7 +84,7 @@ func (w sandboxClient) checkGone(ctx context.Context, err error) error {
 
 // interrupted reports a failed change as a pause or a loss, if that is its cause.
 func (w sandboxClient) interrupted(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() != nil || aboutPath(err) {
+	if err == nil || ctx.Err() != nil || shell.AboutPath(err) {
 		return err
 	}
 	if _, why := w.running(ctx); errors.Is(why, sandbox.ErrGone) || errors.Is(why, sandbox.ErrPaused) {
@@ -111,22 +107,22 @@ func (w sandboxClient) running(ctx context.Context) (inspected, error) {
 }
 
 // enter opens a shell with the file functions in the sandbox's own container.
-func (w sandboxClient) enter(ctx context.Context, inspected inspected) (*shell, error) {
-	sh, _, err := w.p.openShellWith(ctx, inspected.container, nil, functions)
+func (w sandboxClient) enter(ctx context.Context, inspected inspected) (*execShell, error) {
+	sh, _, err := w.p.openShellWith(ctx, inspected.container, nil, shell.Functions)
 	return sh, err
 }
 
 // openShellWith opens a shell and runs its first script, which proves that it works.
-func (p *Provider) openShellWith(ctx context.Context, container string, env []string, script string) (*shell, string, error) {
+func (p *Provider) openShellWith(ctx context.Context, container string, env []string, script string) (*execShell, string, error) {
 	sh, err := p.openShell(ctx, container, env)
 	if err != nil {
 		return nil, "", err
 	}
-	sh.frozen = func(ctx context.Context) bool {
+	sh.Frozen = func(ctx context.Context) bool {
 		found, err := p.engine.ContainerInspect(ctx, container, client.ContainerInspectOptions{})
 		return err == nil && found.Container.State != nil && found.Container.State.Paused
 	}
-	output, err := sh.run(ctx, workspace.Root, script)
+	output, err := sh.Run(ctx, workspace.Root, script)
 	if err != nil {
 		sh.Close()
 		return nil, "", err
@@ -138,7 +134,7 @@ func (p *Provider) openShellWith(ctx context.Context, container string, env []st
 //
 // A new volume belongs to root. It is given to the sandbox's user here rather
 // than in Create, so that a create that was cut short is finished by the next use.
-func (w sandboxClient) openWritable(ctx context.Context, env []string, prelude string) (*shell, inspected, error) {
+func (w sandboxClient) openWritable(ctx context.Context, env []string, prelude string) (*execShell, inspected, error) {
 	inspected, err := w.running(ctx)
 	if err != nil {
 		return nil, inspected, err
@@ -160,7 +156,7 @@ func (w sandboxClient) openWritable(ctx context.Context, env []string, prelude s
 }
 
 // chownWorkspace goes through the engine, because nothing in the container may chown.
-func (w sandboxClient) chownWorkspace(ctx context.Context, sh *shell, inspected inspected) error {
+func (w sandboxClient) chownWorkspace(ctx context.Context, sh *execShell, inspected inspected) error {
 	return w.unpack(ctx, sh, inspected, ".", func(visit func(workspace.Entry, io.Reader) error) error {
 		// A folder named workspace, unpacked into /, lands on the mount point.
 		return visit(workspace.Entry{Path: workspace.Root.Child(workspace.Root.Name()), Type: workspace.TypeDir, Mode: 0o755, Modified: time.Now()}, nil)
@@ -169,8 +165,8 @@ func (w sandboxClient) chownWorkspace(ctx context.Context, sh *shell, inspected 
 
 // unpack has the engine write a tree under top, as the shell's user. Unlike
 // busybox's tar, it keeps the times of folders and fills read-only ones.
-func (w sandboxClient) unpack(ctx context.Context, sh *shell, inspected inspected, top string, tree workspace.Tree) error {
-	output, err := sh.run(ctx, workspace.Root, `(PATH="/usr/bin:/bin:$PATH"; id -u && id -g)`)
+func (w sandboxClient) unpack(ctx context.Context, sh *execShell, inspected inspected, top string, tree workspace.Tree) error {
+	output, err := sh.Run(ctx, workspace.Root, `(PATH="/usr/bin:/bin:$PATH"; id -u && id -g)`)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
+	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -30,11 +31,11 @@ var errReaderStarting = errors.New("the container that reads the volume did not 
 func readerName(id sandbox.ID) string { return string(id) + "-reader" }
 
 // enterReader opens a shell with the file functions in a sandbox's reader.
-func (p *Provider) enterReader(ctx context.Context, inspected inspected) (sh *shell, err error) {
+func (p *Provider) enterReader(ctx context.Context, inspected inspected) (sh *execShell, err error) {
 	raced := func(err error) bool { return errors.Is(err, errReaderStarting) }
 	err = retry(ctx, raced, func() error {
 		for started := false; ; started = true {
-			if sh, _, err = p.openShellWith(ctx, readerName(inspected.ID), nil, readerUsed+functions); err == nil {
+			if sh, _, err = p.openShellWith(ctx, readerName(inspected.ID), nil, readerUsed+shell.Functions); err == nil {
 				return nil
 			}
 			if ctx.Err() != nil || client.IsErrConnectionFailed(err) {

@@ -28,7 +28,7 @@ func (w sandboxClient) export(ctx context.Context, inspected inspected, visit fu
 		return err
 	}
 	defer sh.Close()
-	return sh.files().Export(ctx)(visit)
+	return sh.Files().Export(ctx)(visit)
 }
 
 func (w sandboxClient) Import(ctx context.Context, tree workspace.Tree) error {

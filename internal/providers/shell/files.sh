@@ -1,7 +1,7 @@
-# What Docker adds to the functions of shellfs: content moves through the shell itself.
+# What this package adds to the functions of shellfs: content moves through the shell itself.
 
 missing_tools() {
-	for tool in cat chmod dd find id mkdir mv readlink rm sleep stat tail tar; do
+	for tool in cat chmod dd find id mkdir mv readlink rm sleep stat tail tar "$@"; do
 		command -v $tool >/dev/null || echo $tool
 	done
 }
