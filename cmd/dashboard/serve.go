@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
 
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/config"
@@ -58,6 +59,7 @@ func newEngine(ctx context.Context, opts lifecycle.Options, asDemo bool) (*lifec
 // closes the database, and leaves every sandbox as it is.
 func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, asDemo bool) (err error) {
 	log := s.logger()
+	klog.SetSlogLogger(log) // client-go would write to standard error in a format of its own.
 	defer func() {
 		if ctx.Err() != nil && err != nil { // A start that was told to stop has not failed.
 			log.Debug("stopped", "during", err)

@@ -76,10 +76,10 @@ func (c Config) validateProfile(key string, p fleet.Profile) error {
 	_, commandErr := sandbox.Command{Line: cmp.Or(p.Setup, "true"), Env: p.Env}.WithDefaults()
 	return errors.Join(
 		ident.Check(key+".name", string(p.Name)),
-		only("image", p.Image == "", TypeDocker, TypeE2B),
-		only("memory", p.Memory == 0, TypeLocal, TypeDocker),
+		only("image", p.Image == "", TypeDocker, TypeE2B, TypeKubernetes),
+		only("memory", p.Memory == 0, TypeLocal, TypeDocker, TypeKubernetes),
 		only("pids", p.Pids == 0, TypeLocal, TypeDocker),
-		only("cpus", p.CPUs == 0, TypeDocker),
+		only("cpus", p.CPUs == 0, TypeDocker, TypeKubernetes),
 		require(p.CPUs >= 0 && !math.IsInf(p.CPUs, 0) && p.Pids >= 0, key+": cpus and pids may not be negative"),
 		require(p.SetupTimeout <= sandbox.MaxCommandTimeout, key+".setup_timeout may be at most 6h"),
 		require(commandErr == nil, fmt.Sprintf("%s: setup or env: %v", key, commandErr)),

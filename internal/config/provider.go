@@ -17,9 +17,10 @@ type Type string
 
 // The provider types.
 const (
-	TypeLocal  Type = "local"
-	TypeDocker Type = "docker"
-	TypeE2B    Type = "e2b"
+	TypeLocal      Type = "local"
+	TypeDocker     Type = "docker"
+	TypeE2B        Type = "e2b"
+	TypeKubernetes Type = "kubernetes"
 )
 
 // Provider is one entry of the providers list. Each provider checks the values
@@ -30,10 +31,11 @@ type Provider struct {
 	Concurrency int                  `yaml:"concurrency"`
 	CostPerHour float64              `yaml:"cost_per_hour"`
 	Watch       *Watch               `yaml:"watch"`
-	// User runs commands in a docker or e2b sandbox.
-	User   string `yaml:"user"`
-	Docker `yaml:",inline"`
-	E2B    `yaml:",inline"`
+	// User runs commands in a sandbox of any type but local.
+	User       string `yaml:"user"`
+	Docker     `yaml:",inline"`
+	E2B        `yaml:",inline"`
+	Kubernetes `yaml:",inline"`
 }
 
 // Docker holds the settings of a docker provider.
@@ -64,6 +66,28 @@ type E2B struct {
 	Timeout *Duration `yaml:"timeout"`
 }
 
+// Kubernetes holds the settings of a kubernetes provider, besides those that it borrows.
+type Kubernetes struct {
+	Kubeconfig   string            `yaml:"kubeconfig"`
+	Namespace    string            `yaml:"namespace"`
+	StorageClass string            `yaml:"storage_class"`
+	Disk         Size              `yaml:"disk"`
+	RuntimeClass string            `yaml:"runtime_class"`
+	NodeSelector map[string]string `yaml:"node_selector"`
+	Tolerations  []Toleration      `yaml:"tolerations"`
+	PullSecrets  []string          `yaml:"pull_secrets"`
+	// StartTimeout is nil when it is left out, which differs from a zero that is refused.
+	StartTimeout *Duration `yaml:"start_timeout"`
+}
+
+// Toleration is written as in a Pod.
+type Toleration struct {
+	Key      string `yaml:"key"`
+	Operator string `yaml:"operator"`
+	Value    string `yaml:"value"`
+	Effect   string `yaml:"effect"`
+}
+
 // Watch is [sandbox.Watch] as it is written.
 type Watch struct {
 	TenantLabel  string `yaml:"tenant_label"`
@@ -88,8 +112,8 @@ func (c Config) validateProviders() error {
 }
 
 func (p Provider) validate(key string) error {
-	if !slices.Contains([]Type{TypeLocal, TypeDocker, TypeE2B}, p.Type) {
-		return fmt.Errorf("%s.type must be local, docker or e2b, not %q", key, p.Type)
+	if !slices.Contains([]Type{TypeLocal, TypeDocker, TypeE2B, TypeKubernetes}, p.Type) {
+		return fmt.Errorf("%s.type must be local, docker, e2b or kubernetes, not %q", key, p.Type)
 	}
 	return errors.Join(
 		ident.Check(key+".name", string(p.Name)),
@@ -97,14 +121,16 @@ func (p Provider) validate(key string) error {
 		require(p.CostPerHour >= 0 && !math.IsInf(p.CostPerHour, 0), key+".cost_per_hour must be zero or more"),
 		require(p.Watch == nil || p.Watch.SessionLabel != "", key+".watch.session_label is required"),
 		require(p.Timeout == nil || *p.Timeout > 0, key+".timeout must be positive"),
+		require(p.StartTimeout == nil || *p.StartTimeout > 0, key+".start_timeout must be positive"),
 		require(p.User == "" || p.Type != TypeLocal, key+".user is not a setting of type local, whose commands run as the server's user"),
 		p.refuseUnless(TypeDocker, key, reflect.ValueOf(p.Docker)),
 		p.refuseUnless(TypeE2B, key, reflect.ValueOf(p.E2B)),
+		p.refuseUnless(TypeKubernetes, key, reflect.ValueOf(p.Kubernetes)),
 	)
 }
 
-// localSettings are those of other types that a local provider also takes.
-var localSettings = []string{"memory", "pids", "internet"}
+// borrowed are the settings of other types that a type also takes.
+var borrowed = map[Type][]string{TypeLocal: {"memory", "pids", "internet"}, TypeKubernetes: {"image", "memory", "cpus"}}
 
 // refuseUnless refuses another type's settings: a memory limit or a network
 // that was silently ignored would be a false comfort.
@@ -112,7 +138,7 @@ func (p Provider) refuseUnless(owner Type, key string, settings reflect.Value) e
 	var problems []error
 	for field, value := range settings.Fields() {
 		name := field.Tag.Get("yaml")
-		problems = append(problems, require(p.Type == owner || p.Type == TypeLocal && slices.Contains(localSettings, name) || value.IsZero(),
+		problems = append(problems, require(p.Type == owner || slices.Contains(borrowed[p.Type], name) || value.IsZero(),
 			fmt.Sprintf("%s.%s is a setting of type %s, and this provider's type is %s", key, name, owner, p.Type)))
 	}
 	return errors.Join(problems...)

@@ -10,6 +10,7 @@ import (
 	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/e2b"
+	"github.com/sandboard/sandboard/internal/providers/kubernetes"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -49,6 +50,19 @@ func open(p config.Provider, disk local.Options) (sandbox.Provider, error) {
 			opts.Timeout = time.Duration(*p.Timeout)
 		}
 		return e2b.New(opts)
+	case config.TypeKubernetes:
+		opts := kubernetes.Options{
+			Kubeconfig: p.Kubeconfig, Namespace: p.Namespace, Image: p.Image, PullSecrets: p.PullSecrets, User: p.User,
+			StorageClass: p.StorageClass, RuntimeClass: p.RuntimeClass, NodeSelector: p.NodeSelector,
+			Disk: int64(p.Disk), Memory: int64(p.Memory), CPUs: p.CPUs, Concurrency: p.Concurrency, Guest: disk.Guest,
+		}
+		for _, toleration := range p.Tolerations {
+			opts.Tolerations = append(opts.Tolerations, kubernetes.Toleration(toleration))
+		}
+		if p.StartTimeout != nil {
+			opts.StartTimeout = time.Duration(*p.StartTimeout)
+		}
+		return kubernetes.New(opts)
 	default:
 		return nil, fmt.Errorf("type %q is not known", p.Type)
 	}
@@ -61,6 +75,8 @@ func CheckShape(kind config.Type, shape sandbox.Shape) error {
 		return local.CheckShape(shape)
 	case config.TypeDocker:
 		return docker.CheckShape(shape)
+	case config.TypeKubernetes:
+		return kubernetes.CheckShape(shape)
 	default:
 		return nil
 	}

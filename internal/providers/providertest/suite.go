@@ -22,6 +22,8 @@ type Suite struct {
 	Reconnect func() sandbox.Provider
 	// NoShell is for a double whose commands are not real.
 	NoShell bool
+	// Parallel is for a provider whose tests mostly wait for sandboxes to start and go.
+	Parallel bool
 }
 
 // patience bounds every wait, generously: it is reached only by a failing test.
@@ -31,18 +33,27 @@ const patience = 90 * time.Second
 // [sandbox.Workspace]. It skips only what the provider says that it cannot do.
 // Commands need no more than BusyBox, and a /tmp that they can write to.
 func Run(t *testing.T, s Suite) {
-	t.Run("Sandboxes", s.sandboxes)
-	t.Run("Reading", func(t *testing.T) {
+	s.run(t, "Sandboxes", s.sandboxes)
+	s.run(t, "Reading", func(t *testing.T) {
 		RunFiles(t, func(t *testing.T, tree workspace.Tree) workspace.Files {
 			b := s.create(t, nil)
 			must(t, b.Import(t.Context(), tree))
 			return b
 		})
 	})
-	t.Run("Writing", s.writing)
-	t.Run("Trees", s.trees)
-	t.Run("Syncing", s.syncing)
-	t.Run("Commands", s.commands)
+	s.run(t, "Writing", s.writing)
+	s.run(t, "Trees", s.trees)
+	s.run(t, "Syncing", s.syncing)
+	s.run(t, "Commands", s.commands)
+}
+
+func (s Suite) run(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		if s.Parallel {
+			t.Parallel()
+		}
+		test(t)
+	})
 }
 
 // box is a sandbox that is deleted when its test ends.

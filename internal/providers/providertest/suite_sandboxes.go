@@ -19,12 +19,12 @@ import (
 )
 
 func (s Suite) sandboxes(t *testing.T) {
-	t.Run("KeepsLabelsAndFilesAcrossARestart", s.reconnects)
-	t.Run("SessionsAreListedByDigestAndKeptApart", s.lists)
-	t.Run("DeletedIsGoneForEveryCall", s.deletes)
-	t.Run("LookingNeverWakes", s.pauses)
-	t.Run("Renews", s.renews)
-	t.Run("TellsOfChanges", s.notifies)
+	s.run(t, "KeepsLabelsAndFilesAcrossARestart", s.reconnects)
+	s.run(t, "SessionsAreListedByDigestAndKeptApart", s.lists)
+	s.run(t, "DeletedIsGoneForEveryCall", s.deletes)
+	s.run(t, "LookingNeverWakes", s.pauses)
+	s.run(t, "Renews", s.renews)
+	s.run(t, "TellsOfChanges", s.notifies)
 }
 
 func (s Suite) wantState(t *testing.T, id sandbox.ID, asleep bool) {

@@ -1,0 +1,133 @@
+// Package kubernetes runs sandboxes in one namespace of a cluster. A sandbox is a
+// PersistentVolumeClaim, which carries its labels, and while it runs a Pod of the same
+// name. Since names are unique, no race can give one sandbox two Pods.
+//
+// Commands and small files go through the guest, and the rest through a shell in the
+// Pod. Both are reached by exec, so nothing connects to a Pod over the network.
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sandboard/sandboard/internal/guest"
+	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubeapi"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Provider keeps no state of its own, so replicas may share a namespace.
+type Provider struct {
+	api  *kubeapi.Client
+	opts Options
+	user user
+	// guests is nil on a server that has no guest program.
+	guests *guest.Pool
+}
+
+// New checks the options. It does not call the cluster, which may be down.
+func New(opts Options) (*Provider, error) {
+	opts, err := opts.complete()
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{opts: opts}
+	if p.user, err = parseUser(opts.User); err != nil {
+		return nil, err
+	}
+	config, namespace, err := kubeapi.Load(opts.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	if p.api, err = kubeapi.New(config, cmp.Or(opts.Namespace, namespace)); err != nil {
+		return nil, err
+	}
+	p.guests = p.newGuests()
+	return p, nil
+}
+
+// Close drops idle connections. Sandboxes are left as they are.
+func (p *Provider) Close() error {
+	p.guests.Close()
+	p.api.Close()
+	return nil
+}
+
+// Capabilities implements [sandbox.Provider].
+func (p *Provider) Capabilities() sandbox.Capabilities {
+	limits := fmt.Sprintf("Each sandbox is limited to %s of memory and %v CPUs, and claims %s of disk. "+
+		"Whether disk, processes and the network are limited is up to the cluster's storage class, kubelets and network policies.",
+		humanize.IBytes(uint64(p.opts.Memory)), p.opts.CPUs, humanize.IBytes(uint64(p.opts.Disk)))
+	return sandbox.Capabilities{
+		Type: "kubernetes", Reconnect: true, ResumesFresh: true, Concurrency: p.opts.Concurrency, Limits: limits, Shape: p.opts.shape(),
+	}
+}
+
+// Features implements [sandbox.Provider].
+func (p *Provider) Features() sandbox.Features {
+	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers()}
+}
+
+// Workspace implements [sandbox.Provider].
+func (p *Provider) Workspace(id sandbox.ID) sandbox.Workspace { return sandboxClient{p, id} }
+
+// Delete asks for the claim's deletion first, so that no new Pod can start on it. The
+// cluster keeps it until its Pod has gone, so an interrupted delete is still listed.
+func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
+	p.guests.Drop(id)
+	if !isOurs(id) {
+		pod, err := p.findForeign(ctx, id)
+		if errors.Is(err, sandbox.ErrGone) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return p.removePod(ctx, pod)
+	}
+	claim, pod, err := p.findParts(ctx, id)
+	if err != nil {
+		return err
+	}
+	if claim != nil {
+		if err := p.api.Claims.Remove(ctx, claim.Name, nil); err != nil {
+			return explain("delete the claim", err)
+		}
+		// A resume may have made one meanwhile.
+		if pod, err = p.findPod(ctx, id); err != nil {
+			return err
+		}
+	}
+	if err := p.removePod(ctx, pod); err != nil || claim == nil {
+		return err
+	}
+	err = p.api.Claims.Await(ctx, claim.Name, func(now *corev1.PersistentVolumeClaim) bool { return now == nil })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return withRemedy(fmt.Errorf("its claim is still being deleted: %w", err),
+			"Remove whatever else uses it: `kubectl describe pvc -n "+p.api.Namespace+" "+claim.Name+"` lists that.")
+	}
+	return explain("wait for the claim to go", err)
+}
+
+// removePod returns when a Pod, which may be nil, has gone. It never forces that: on a
+// node that is cut off, the Pod may still be writing.
+func (p *Provider) removePod(ctx context.Context, pod *corev1.Pod) error {
+	if pod == nil {
+		return nil
+	}
+	// A conflict means that the name is a newer Pod's.
+	if err := p.api.Pods.Remove(ctx, pod.Name, &metav1.Preconditions{UID: &pod.UID}); err != nil && !apierrors.IsConflict(err) {
+		return explain("delete the Pod", err)
+	}
+	err := p.api.Pods.Await(ctx, pod.Name, func(now *corev1.Pod) bool { return now == nil || now.UID != pod.UID })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return withRemedy(fmt.Errorf("its Pod is still terminating on node %s: %w", pod.Spec.NodeName, err),
+			"Check that node. If it is gone for good, delete it from the cluster.")
+	}
+	return explain("wait for the Pod to go", err)
+}
