@@ -1,5 +1,6 @@
 // Takes an official client, named by the first argument, through every call that
-// Sandboard serves or refuses. The environment points it at a server on loopback.
+// Sandboard serves or refuses. The environment points it at a server on loopback. A second
+// argument, "fresh", is for a provider whose sandboxes lose their processes in a pause.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import http from "node:http";
@@ -191,7 +192,7 @@ await step("ports, pause and resume", async () => {
   await rejects(box.setTimeout(60_000), sdk.SandboxNotFoundError);
   deepEqual(await ids({ query: { state: ["paused"] } }), [box.sandboxId]);
   equal(await (await Sandbox.connect(box.sandboxId)).files.read("signed.txt"), "signed");
-  equal((await visit(host, "/signed.txt")).text, "signed");
+  match((await visit(host, "/signed.txt")).text, process.argv[3] === "fresh" ? /port is not open/ : /^signed$/);
 });
 
 await step("snapshots, forks, templates and lists", async () => {

@@ -48,10 +48,14 @@ func (p *Provider) boot(ctx context.Context, claim *corev1.PersistentVolumeClaim
 	if err != nil {
 		return err
 	}
+	id := sandbox.ID(claim.Name)
 	if p.guests != nil && p.guests.Ready() {
-		p.guests.Client(sandbox.ID(claim.Name)).Warm() // Work follows a create, so this overlaps the check.
+		p.guests.Client(id).Warm() // Work follows a create, so this overlaps the check.
 	}
-	sh, err := p.openShell(ctx, pod, shell.Functions)
+	sh, err := p.shells.Take(ctx, id, func() (*shell.Shell, error) {
+		sh, _, err := p.openShell(ctx, pod, shell.Functions)
+		return sh, err
+	})
 	if err != nil {
 		return err
 	}

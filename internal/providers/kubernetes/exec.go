@@ -14,14 +14,14 @@ func (w sandboxClient) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.E
 		return sandbox.ExecResult{}, err
 	}
 	// Without the file functions, whose variables the command would inherit.
-	sh, err := w.p.openShell(ctx, inspected.pod, "true")
+	sh, exec, err := w.p.openShell(ctx, inspected.pod, "true")
 	if err != nil {
 		return sandbox.ExecResult{}, w.interrupted(ctx, err)
 	}
 	defer sh.Close()
 	result, err := sh.Exec(ctx, cmd, shell.Rescue{
 		Run: func(ctx context.Context, script string) {
-			if second, err := w.p.openShell(ctx, inspected.pod, script); err == nil {
+			if second, _, err := w.p.openShell(ctx, inspected.pod, script); err == nil {
 				second.Close()
 			}
 		},
@@ -29,7 +29,7 @@ func (w sandboxClient) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.E
 			if _, err := w.readable(ctx); err != nil {
 				return 0 // It went with its Pod, which is no result of its own.
 			}
-			return sh.exec.ExitCode()
+			return exec.ExitCode()
 		},
 	})
 	if errors.Is(err, shell.ErrLost) { // It may have run, so it must not look like a refusal.

@@ -16,7 +16,7 @@ import (
 
 // Pause deletes the Pod, and keeps the claim.
 func (p *Provider) Pause(ctx context.Context, id sandbox.ID) error {
-	defer p.guests.Drop(id)
+	defer p.disconnect(id)
 	inspected, err := p.findUsable(ctx, id)
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func (p *Provider) Resume(ctx context.Context, id sandbox.ID) error {
 		return err
 	}
 	if inspected.State != sandbox.StateRunning {
-		p.guests.Drop(id)
+		p.disconnect(id)
 		if _, err := p.start(ctx, inspected.claim, inspected.pod, nil); err != nil {
 			p.discardPod(ctx, id)
 			return sandboxClient{p, id}.checkGone(ctx, err)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubeapi"
+	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -29,6 +30,7 @@ type Provider struct {
 	user user
 	// guests is nil on a server that has no guest program.
 	guests *guest.Pool
+	shells shell.Spares
 }
 
 // New checks the options. It does not call the cluster, which may be down.
@@ -55,6 +57,7 @@ func New(opts Options) (*Provider, error) {
 // Close drops idle connections. Sandboxes are left as they are.
 func (p *Provider) Close() error {
 	p.guests.Close()
+	p.shells.Close()
 	p.api.Close()
 	return nil
 }
@@ -77,10 +80,16 @@ func (p *Provider) Features() sandbox.Features {
 // Workspace implements [sandbox.Provider].
 func (p *Provider) Workspace(id sandbox.ID) sandbox.Workspace { return sandboxClient{p, id} }
 
+// disconnect closes the connections to a Pod that is going or has gone.
+func (p *Provider) disconnect(id sandbox.ID) {
+	p.guests.Drop(id)
+	p.shells.Drop(id)
+}
+
 // Delete asks for the claim's deletion first, so that no new Pod can start on it. The
 // cluster keeps it until its Pod has gone, so an interrupted delete is still listed.
 func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
-	p.guests.Drop(id)
+	p.disconnect(id)
 	if !isOurs(id) {
 		pod, err := p.findForeign(ctx, id)
 		if errors.Is(err, sandbox.ErrGone) {

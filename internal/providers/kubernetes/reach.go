@@ -46,13 +46,19 @@ func (w sandboxClient) writable(ctx context.Context) (inspected, error) {
 }
 
 // enter opens a shell with the file functions, if the sandbox is readable or writable.
-func (w sandboxClient) enter(ctx context.Context, reach func(context.Context) (inspected, error)) (*execShell, error) {
+func (w sandboxClient) enter(ctx context.Context, reach func(context.Context) (inspected, error)) (*shell.Shell, error) {
 	inspected, err := reach(ctx)
 	if err != nil {
 		return nil, err
 	}
-	sh, err := w.p.openShell(ctx, inspected.pod, shell.Functions)
-	return sh, w.interrupted(ctx, err)
+	open := func() (*shell.Shell, error) {
+		sh, _, err := w.p.openShell(ctx, inspected.pod, shell.Functions)
+		return sh, w.interrupted(ctx, err)
+	}
+	if !isOurs(w.id) { // Nothing stays in another program's Pod.
+		return open()
+	}
+	return w.p.shells.Take(ctx, w.id, open)
 }
 
 // interrupted reports a failure as a pause or a loss, if that is its cause.
@@ -74,21 +80,15 @@ func (w sandboxClient) checkGone(ctx context.Context, err error) error {
 	return err
 }
 
-// execShell is a shell with the exec that it runs in.
-type execShell struct {
-	*shell.Shell
-	exec *kubeapi.Exec
-}
-
 // openShell opens a shell and runs its first script, which proves that it works.
-func (p *Provider) openShell(ctx context.Context, pod *corev1.Pod, script string) (*execShell, error) {
+func (p *Provider) openShell(ctx context.Context, pod *corev1.Pod, script string) (*shell.Shell, *kubeapi.Exec, error) {
 	exec, err := p.api.Exec(pod.Name, containerOf(pod), []string{"/bin/sh"})
 	if err == nil {
-		sh := &execShell{shell.New(exec, "Remove files from the sandbox, or enlarge its claim."), exec}
+		sh := shell.New(exec, "Remove files from the sandbox, or enlarge its claim.")
 		if _, err = sh.Run(ctx, workspace.Root, script); err == nil {
-			return sh, nil
+			return sh, exec, nil
 		}
 		sh.Close()
 	}
-	return nil, explain("run a shell in the Pod", err)
+	return nil, nil, explain("run a shell in the Pod", err)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/providers/shellfs"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -28,7 +29,7 @@ const openScript = `enter /workspace && { find . -mindepth 1 \( -type d ! -perm 
 	-exec stat -c %a {} \; -print0 -exec chmod u+rX {} \; 2>/dev/null || true; }`
 
 // openShut also returns those that were opened before an error.
-func openShut(ctx context.Context, sh *execShell) (shutModes, error) {
+func openShut(ctx context.Context, sh *shell.Shell) (shutModes, error) {
 	output, err := sh.Files().Start(ctx, openScript)
 	if err != nil {
 		return nil, err

@@ -48,6 +48,12 @@ func (j *job) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// finished reports whether all of the job's output has been read.
+func (j *job) finished() bool {
+	_, exited := errors.AsType[*shellfs.ExitError](j.err)
+	return exited || errors.Is(j.err, io.EOF)
+}
+
 // section reads a stream as far as a mark, which is followed by a status.
 type section struct {
 	from   *bufio.Reader

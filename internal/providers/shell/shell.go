@@ -47,6 +47,10 @@ type Shell struct {
 	// life ends when the shell is closed, with the reason as its cause.
 	life  context.Context
 	abort context.CancelCauseFunc
+	// last is the newest job.
+	last *job
+	// keep, if set, takes the shell when it is closed between jobs.
+	keep func()
 }
 
 // New takes over a connection. The remedy says how to make room on the provider.
@@ -71,7 +75,14 @@ func New(conn Conn, diskFullRemedy string) *Shell {
 }
 
 // Close ends the shell, and kills a job that has not finished.
-func (sh *Shell) Close() { sh.abort(ErrEnded) }
+func (sh *Shell) Close() {
+	if keep := sh.keep; keep != nil && sh.last.finished() {
+		sh.keep = nil
+		keep()
+		return
+	}
+	sh.abort(ErrEnded)
+}
 
 // Exit ends an idle shell, and waits until the provider has seen it end.
 func (sh *Shell) Exit(ctx context.Context) {
@@ -91,6 +102,7 @@ func (sh *Shell) start(ctx context.Context, script string) *job {
 // has parsed it, and its exit, before any of that input is sent: none of it can
 // be taken for a command.
 func (sh *Shell) feed(ctx context.Context, script string) (*job, error) {
+	sh.keep = nil
 	ready := sh.send(ctx, "{ _sb_status=0; "+sh.report()+"; "+script+"; _sb_status=$?; "+sh.report()+"; exit; }\n")
 	if _, err := io.Copy(io.Discard, ready); err != nil {
 		return nil, err
@@ -104,6 +116,7 @@ func (sh *Shell) report() string {
 
 func (sh *Shell) send(ctx context.Context, text string) *job {
 	j := &job{stdout: section{from: sh.stdout, mark: []byte(sh.mark)}, stderrDone: make(chan struct{}), done: make(chan struct{})}
+	sh.last = j
 	go func() {
 		defer close(j.stderrDone)
 		_, _ = io.Copy(&j.stderr, &section{from: sh.stderr, mark: []byte(sh.mark)}) // Stdout fails in the same way.

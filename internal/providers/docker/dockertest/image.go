@@ -25,7 +25,7 @@ const Image = "sandboard.invalid/busybox:test"
 // Layer returns the files of [Image] as a tar, without some of its programs.
 func Layer(t testing.TB, without ...string) []byte {
 	t.Helper()
-	return pack(t, busybox(t, without))
+	return Pack(t, busybox(t, without))
 }
 
 // GNULayer is like [Layer], with this machine's dash, coreutils, find and tar in
@@ -45,7 +45,7 @@ func GNULayer(t testing.TB) []byte {
 		}
 	}
 	files["bin/sh"] = link("dash")
-	return pack(t, files)
+	return Pack(t, files)
 }
 
 func busybox(t testing.TB, without []string) fstest.MapFS {
@@ -80,7 +80,8 @@ func link(target string) *fstest.MapFile {
 	return &fstest.MapFile{Mode: fs.ModeSymlink | 0o777, Data: []byte(target)}
 }
 
-func pack(t testing.TB, files fs.FS) []byte {
+// Pack returns files as a tar.
+func Pack(t testing.TB, files fs.FS) []byte {
 	t.Helper()
 	var layer bytes.Buffer
 	w := tar.NewWriter(&layer)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,12 +58,25 @@ func (c *Cluster) run(t testing.TB, input io.Reader, program string, args ...str
 	return string(output)
 }
 
-func (c *Cluster) writeKubeconfig(t testing.TB, path, server, namespace, token string) {
+// Kubeconfig returns the path of one with no credentials, for a server that stands in for an API server.
+func Kubeconfig(t testing.TB, url, namespace string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	writeKubeconfig(t, path, &clientcmdapi.Cluster{Server: url}, namespace, "")
+	return path
+}
+
+func (c *Cluster) writeKubeconfig(t testing.TB, path, address, namespace, token string) {
+	t.Helper()
+	writeKubeconfig(t, path, &clientcmdapi.Cluster{Server: "https://" + address, CertificateAuthorityData: c.authority}, namespace, token)
+}
+
+func writeKubeconfig(t testing.TB, path string, cluster *clientcmdapi.Cluster, namespace, token string) {
 	t.Helper()
 	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: "test",
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test", Namespace: namespace}},
-		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: "https://" + server, CertificateAuthorityData: c.authority}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"test": cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {Token: token}},
 	}, path))
 }

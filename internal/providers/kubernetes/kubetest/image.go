@@ -1,7 +1,6 @@
 package kubetest
 
 import (
-	"archive/tar"
 	"bytes"
 	"crypto/sha256"
 	"fmt"
@@ -29,9 +28,5 @@ func (c *Cluster) Import(t testing.TB, name string, layers ...[]byte) {
 	files["config.json"] = &fstest.MapFile{Data: fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": [%s]},
 		"config": {"Env": ["PATH=/usr/local/bin:/bin"], "Cmd": ["sleep", "1000000"]}}`, runtime.GOARCH, strings.Join(digests, ","))}
 	files["manifest.json"] = &fstest.MapFile{Data: fmt.Appendf(nil, `[{"RepoTags": [%q], "Config": "config.json", "Layers": ["%s"]}]`, name, strings.Join(names, `","`))}
-	var saved bytes.Buffer
-	w := tar.NewWriter(&saved)
-	must(t, w.AddFS(files))
-	must(t, w.Close())
-	c.run(t, &saved, "ctr", "--address", c.at("containerd.sock"), "--connect-timeout", patience.String(), "--namespace", "k8s.io", "images", "import", "-")
+	c.run(t, bytes.NewReader(dockertest.Pack(t, files)), "ctr", "--address", c.at("containerd.sock"), "--connect-timeout", patience.String(), "--namespace", "k8s.io", "images", "import", "-")
 }
