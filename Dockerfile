@@ -11,7 +11,7 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     done
 
 # There is no bubblewrap, which a container's default profile would not let run.
-# Commands need a docker or e2b provider.
+# Commands need a docker, e2b or kubernetes provider.
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl \

@@ -31,6 +31,7 @@ func TestOnKubernetes(t *testing.T) {
 		"ASessionWorksSleepsAndSurvivesItsPod":  livesInAPod,
 		"AFailedStartIsInTheErrorAndTheHistory": explainsAFailedStart,
 		"AnOfficialE2BClient":                   servesE2BFromPods,
+		"TheCheckAndAWatchedPod":                checksAndWatchesPods,
 		"TheChart":                              installsTheChart,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })
@@ -131,6 +132,26 @@ func explainsAFailedStart(t *testing.T, cluster *kubetest.Cluster) {
 	}
 	if left := ns.Contents(t); len(left) > 0 {
 		t.Errorf("it left %v", left)
+	}
+}
+
+func checksAndWatchesPods(t *testing.T, cluster *kubetest.Cluster) {
+	const theirs = "theirs/chat-9"
+	open := kubetest.Namespace{Kubeconfig: cluster.Admin}
+	in := install(t, "providers:\n"+open.Provider("theirs", "namespace: default", "watch: {session_label: chat}"))
+	if out := in.succeeds("check"); strings.Count(out, " ok ") != 8 {
+		t.Errorf("check printed:\n%s", out)
+	}
+	cluster.Kubectl(t, "run", "agent", "--image", kubetest.Image, "--labels", "chat=chat-9",
+		"--", "sh", "-c", "mkdir /workspace; printf theirs > /workspace/a.txt; exec sleep 1000000")
+	server := in.start()
+	testenv.Eventually(t, patience, "the watched session's file", func() bool {
+		server.scan()
+		content, _ := server.try(t.Context(), "GET", filePath(theirs, "a.txt"), "")
+		return string(content) == "theirs"
+	})
+	if _, err := server.try(t.Context(), "PUT", filePath(theirs, "a.txt"), "ours"); !strings.Contains(fmt.Sprint(err), "session_read_only") {
+		t.Errorf("a write gave %v", err)
 	}
 }
 
