@@ -51,9 +51,9 @@ func TestLargePlanNeedsAReasonAndTypedWords(t *testing.T) {
 	f.Admin.Get(plan).Want(http.StatusOK, "<code>reclaim 10</code>")
 	for _, typed := range []string{"", "yes", "reclaim 9"} {
 		f.Admin.Form(plan, "reason", "ticket <7>", "archive", "true", "confirm", typed).
-			Want(http.StatusUnprocessableEntity, "Nothing was applied", `value="ticket &lt;7&gt;"`)
+			Want(http.StatusBadRequest, "Nothing was applied", `value="ticket &lt;7&gt;"`)
 	}
-	f.Admin.Form(plan, "reason", " ", "archive", "true", "confirm", "reclaim 10").Want(http.StatusUnprocessableEntity, "reason")
+	f.Admin.Form(plan, "reason", " ", "archive", "true", "confirm", "reclaim 10").Want(http.StatusBadRequest, "reason")
 	if state := f.plan(plan).State; state != fleet.PlanDraft {
 		t.Fatalf("a refused plan is %s", state)
 	}

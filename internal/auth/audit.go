@@ -194,7 +194,7 @@ func (s *Service) GiveReason(ctx context.Context, p Principal, key fleet.Session
 	case err != nil:
 		return err
 	case reason == "":
-		return errs.Invalid("reason is required").WithRemedy("Give a ticket number, or a few words.")
+		return errs.Invalid("reason is required").WithRemedy("Give a ticket number, or a few words.").At("reason")
 	case !p.IsPerson():
 		return errs.Invalid("a token gives its reason with each read, in the reason parameter")
 	}
@@ -206,9 +206,9 @@ func (s *Service) GiveReason(ctx context.Context, p Principal, key fleet.Session
 func cleanReason(reason string) (string, error) {
 	switch n := utf8.RuneCountInString(reason); {
 	case n > fleet.MaxReasonLength:
-		return "", errs.Invalid("reason is %d characters long; the limit is %d", n, fleet.MaxReasonLength)
+		return "", errs.Invalid("reason is %d characters long; the limit is %d", n, fleet.MaxReasonLength).At("reason")
 	case !utf8.ValidString(reason) || strings.ContainsRune(reason, 0):
-		return "", errs.Invalid("reason must be UTF-8 text with no NUL")
+		return "", errs.Invalid("reason must be UTF-8 text with no NUL").At("reason")
 	}
 	return strings.TrimSpace(reason), nil
 }

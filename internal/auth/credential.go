@@ -115,13 +115,13 @@ const MaxNameLength = 320
 func checkName(name string) error {
 	switch n := utf8.RuneCountInString(name); {
 	case n == 0:
-		return errs.Invalid("name is required").WithRemedy("History and the audit show it beside all that is done.")
+		return errs.Invalid("name is required").WithRemedy("History and the audit show it beside all that is done.").At("name")
 	case n > MaxNameLength:
-		return errs.Invalid("name is %d characters long; the limit is %d", n, MaxNameLength)
+		return errs.Invalid("name is %d characters long; the limit is %d", n, MaxNameLength).At("name")
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
-		return errs.Invalid("name may hold only printable characters")
+		return errs.Invalid("name may hold only printable characters").At("name")
 	case slices.Contains([]string{fleet.ActorPolicy, fleet.ActorScan, fleet.ActorSystem}, strings.ToLower(name)):
-		return errs.Invalid("name %q is reserved for what Sandboard does by itself", name)
+		return errs.Invalid("name %q is reserved for what Sandboard does by itself", name).At("name")
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func (g Grant) E2BTenant() (fleet.Tenant, bool) {
 // NewE2BKey issues a token that E2B's clients accept.
 func (s *Service) NewE2BKey(ctx context.Context, name string, grant Grant, expires time.Time, by fleet.Actor) (Credential, Secret, error) {
 	if _, single := grant.E2BTenant(); !single || grant.Role != App {
-		return Credential{}, "", errs.Invalid("a key for E2B's clients must have the role app, and exactly one tenant")
+		return Credential{}, "", errs.Invalid("a key for E2B's clients must have the role app, and exactly one tenant").At("format")
 	}
 	var random [20]byte
 	_, _ = rand.Read(random[:]) // Documented never to fail.

@@ -42,7 +42,7 @@ func (s *Service) Invite(ctx context.Context, publicURL, name string, grant Gran
 		return "", err
 	}
 	if grant.Role == App {
-		return "", errs.Invalid("role app is for programs").WithRemedy("Create a token instead.")
+		return "", errs.Invalid("role app is for programs").WithRemedy("Create a token instead.").At("role")
 	}
 	return s.newLink(ctx, publicURL, Person{Name: name, Grant: grant, Source: SourceInvitation}, InvitationFor, by)
 }

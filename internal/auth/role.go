@@ -81,20 +81,20 @@ type Grant struct {
 func NewGrant(role Role, tenants []string) (Grant, error) {
 	switch {
 	case !slices.Contains(Roles(), role):
-		return Grant{}, errs.Invalid("role must be viewer, support, admin or app, not %q", role)
+		return Grant{}, errs.Invalid("role must be viewer, support, admin or app, not %q", role).At("role")
 	case tenants == nil || slices.Equal(tenants, []string{EveryTenant}):
 		return Grant{role, fleet.Scope{All: true, NoForeign: role != Admin}}, nil
 	case len(tenants) == 0:
-		return Grant{}, errs.Invalid("tenants is empty").WithRemedy("Name at least one tenant, or * for all.")
+		return Grant{}, errs.Invalid("tenants is empty").WithRemedy("Name at least one tenant, or * for all.").At("tenants")
 	case len(tenants) > MaxTenants:
-		return Grant{}, errs.Invalid("tenants has %d entries; the limit is %d", len(tenants), MaxTenants)
+		return Grant{}, errs.Invalid("tenants has %d entries; the limit is %d", len(tenants), MaxTenants).At("tenants")
 	case slices.Contains(tenants, EveryTenant):
-		return Grant{}, errs.Invalid("tenants holds both * and names").WithRemedy("Give either * alone, or names.")
+		return Grant{}, errs.Invalid("tenants holds both * and names").WithRemedy("Give either * alone, or names.").At("tenants")
 	}
 	grant := Grant{Role: role}
 	for _, tenant := range slices.Compact(slices.Sorted(slices.Values(tenants))) {
 		if err := ident.Check("a name in tenants", tenant); err != nil {
-			return Grant{}, err
+			return Grant{}, errs.Invalid("%w", err).At("tenants")
 		}
 		grant.Scope.Tenants = append(grant.Scope.Tenants, fleet.Tenant(tenant))
 	}

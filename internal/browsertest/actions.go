@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -28,6 +29,14 @@ func (b *Browser) Open(url string) int {
 		return await[int](b, url, fmt.Sprintf(`performance.timeOrigin >= %d ? performance.getEntriesByType("navigation")[0].responseStatus : null`, began.UnixMilli()))
 	}
 	return int(response.Status)
+}
+
+// Reload loads the page again, and agrees to send its form again if it has one.
+func (b *Browser) Reload() {
+	b.t.Helper()
+	before := Eval[float64](b, "performance.timeOrigin")
+	send(b, page.Reload, page.ReloadParams{})
+	b.Wait(fmt.Sprintf("performance.timeOrigin > %f + 1", before))
 }
 
 // Eval returns the value of a JavaScript expression, awaiting a promise.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
 	"github.com/sandboard/sandboard/internal/testenv"
@@ -122,9 +121,6 @@ func (b *Browser) ExpectError(part string) {
 	b.expected = append(b.expected, part)
 }
 
-// Context is for chromedp calls that Browser has no method for.
-func (b *Browser) Context() context.Context { return b.ctx }
-
 // Do runs chromedp actions.
 func (b *Browser) Do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
@@ -166,12 +162,4 @@ func (b *Browser) Dark(dark bool) {
 func (b *Browser) DisableScripts() {
 	b.t.Helper()
 	send(b, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
-}
-
-// UseToken sends a bearer token with every request, in place of signing in.
-func (b *Browser) UseToken(token string) {
-	b.t.Helper()
-	send(b, network.SetExtraHTTPHeaders, network.SetExtraHTTPHeadersParams{
-		Headers: network.Headers{"Authorization": "Bearer " + token},
-	})
 }

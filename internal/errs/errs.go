@@ -48,7 +48,9 @@ type Error struct {
 	Message string
 	// Remedy says what to do next, as a sentence. It may be empty.
 	Remedy string
-	cause  error
+	// Field names the input at fault, if one is, so that a form can show the error there.
+	Field string
+	cause error
 }
 
 // Errorf makes an Error. A %w verb keeps its operand as the cause.
@@ -61,6 +63,13 @@ func Errorf(code Code, format string, args ...any) *Error {
 func (e *Error) WithRemedy(remedy string) *Error {
 	with := *e
 	with.Remedy = remedy
+	return &with
+}
+
+// At returns a copy of e that names the input at fault.
+func (e *Error) At(field string) *Error {
+	with := *e
+	with.Field = field
 	return &with
 }
 
@@ -98,6 +107,14 @@ func RemedyOf(err error) string {
 		}
 		err = e.cause
 	}
+}
+
+// FieldOf returns the field of the outermost Error in err, or "".
+func FieldOf(err error) string {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Field
+	}
+	return ""
 }
 
 // Invalid reports bad input. The message names the field or the limit.

@@ -190,7 +190,7 @@ func (c Cause) Check() error { return CheckText("reason", c.Reason, MaxReasonLen
 
 func (c Cause) RequireReason() error {
 	if strings.TrimSpace(c.Reason) == "" {
-		return errs.Invalid("reason is required").WithRemedy("Say why, for whoever reads the history later.")
+		return errs.Invalid("reason is required").WithRemedy("Say why, for whoever reads the history later.").At("reason")
 	}
 	return c.Check()
 }

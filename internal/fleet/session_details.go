@@ -65,9 +65,9 @@ func (d SessionDetails) Check() error {
 func CheckText(field, text string, limit int) error {
 	switch n := utf8.RuneCountInString(text); {
 	case n > limit:
-		return errs.Invalid("%s is %d characters long; the limit is %d", field, n, limit)
+		return errs.Invalid("%s is %d characters long; the limit is %d", field, n, limit).At(field)
 	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
-		return errs.Invalid("%s must be UTF-8 text with no NUL", field)
+		return errs.Invalid("%s must be UTF-8 text with no NUL", field).At(field)
 	}
 	return nil
 }

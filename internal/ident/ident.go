@@ -15,11 +15,11 @@ const MaxLength = 128
 func Check(field, id string) error {
 	switch {
 	case id == "" || len(id) > MaxLength:
-		return errs.Invalid("%s must be 1 to %d characters long, not %d", field, MaxLength, len(id))
+		return errs.Invalid("%s must be 1 to %d characters long, not %d", field, MaxLength, len(id)).At(field)
 	case strings.ContainsFunc(id, forbiddenInID):
-		return errs.Invalid("%s %q may hold only letters, digits and . _ : @ + = -", field, id)
+		return errs.Invalid("%s %q may hold only letters, digits and . _ : @ + = -", field, id).At(field)
 	case strings.Trim(id, ".") == "":
-		return errs.Invalid("%s may not be only dots", field)
+		return errs.Invalid("%s may not be only dots", field).At(field)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func (s *Saves) Fork(ctx context.Context, key fleet.SessionKey, id fleet.Session
 }
 
 func sessionExists(id fleet.SessionID) *errs.Error {
-	return errs.Errorf(errs.CodeConflict, "session %s exists already", id).WithRemedy("Give the fork a new id.")
+	return errs.Errorf(errs.CodeConflict, "session %s exists already", id).WithRemedy("Give the fork a new id.").At("id")
 }
 
 func (s *Saves) forkPoint(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Session, fleet.Checkpoint, error) {

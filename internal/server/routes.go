@@ -35,7 +35,7 @@ const codeMethodNotAllowed errs.Code = "method_not_allowed"
 func (s *Server) noRoute(r *Request) error {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
-		if s.isRoute(method, r.Request().URL.EscapedPath()) {
+		if s.IsRoute(method, r.Request().URL.EscapedPath()) {
 			allowed = append(allowed, method)
 		}
 	}

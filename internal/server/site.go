@@ -62,7 +62,7 @@ func (s Site) isHTTPS() bool { return strings.HasPrefix(s.Origin, "https:") }
 // route as it stands is left alone: the base may be the name of one of our pages.
 func (s *Server) belowBase(r *http.Request) *http.Request {
 	rest, found := strings.CutPrefix(r.URL.Path, s.Site.Base)
-	if s.Site.Base == "" || !found || rest != "" && rest[0] != '/' || s.isRoute(r.Method, echo.GetPath(r)) {
+	if s.Site.Base == "" || !found || rest != "" && rest[0] != '/' || s.IsRoute(r.Method, echo.GetPath(r)) {
 		return r
 	}
 	r = r.Clone(r.Context())
@@ -70,7 +70,8 @@ func (s *Server) belowBase(r *http.Request) *http.Request {
 	return r
 }
 
-func (s *Server) isRoute(method, path string) bool {
+// IsRoute reports whether anything is served at a path below the base.
+func (s *Server) IsRoute(method, path string) bool {
 	probe := s.echo.NewContext(nil, nil)
 	s.echo.Router().Find(method, path, probe)
 	return probe.Path() != "" && probe.Path() != "/*"

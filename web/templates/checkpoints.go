@@ -2,6 +2,7 @@ package templates
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"time"
 
@@ -54,9 +55,6 @@ type RewindView struct {
 	Count   fleet.ChangeCount
 	Page    Listing[fleet.Change]
 	Running []fleet.CommandRun
-	// Refusal is why the form came back, with the Reason that was typed.
-	Refusal error
-	Reason  string
 }
 
 func sessionHref(ctx context.Context, key fleet.SessionKey, page string, pairs ...string) string {
@@ -75,9 +73,13 @@ func checkpointHref(ctx context.Context, c fleet.Checkpoint) string {
 	return archiveHref(ctx, c.Session, c.ID)
 }
 
-// rewindHref takes an empty path for all of the workspace.
+// rewindPath takes an empty path for all of the workspace.
+func rewindPath(key fleet.SessionKey, id fleet.CheckpointID, path workspace.Path) string {
+	return withQuery(SessionPath(key)+"/rewind", url.Values{}, []string{"checkpoint", string(id), "path", string(path)})
+}
+
 func rewindHref(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, path workspace.Path) string {
-	return sessionHref(ctx, key, "/rewind", "checkpoint", string(id), "path", string(path))
+	return Href(ctx, rewindPath(key, id, path))
 }
 
 func checkpointNamed(all []fleet.Checkpoint, id fleet.CheckpointID) (fleet.Checkpoint, bool) {

@@ -27,6 +27,10 @@ type Frame struct {
 	// Notice confirms what the previous request did.
 	Notice string
 	Demo   *DemoBar
+	// Refusal is the form, if any, for which the page is shown again.
+	Refusal *Refusal
+	// Address is what the browser should reload, if this page answers a form.
+	Address string
 }
 
 // DemoBar is the banner over sample data.

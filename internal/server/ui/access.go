@@ -18,10 +18,10 @@ const maxTokenDays = 3650
 
 func accessRoutes(rt router) {
 	rt.get("/access", auth.Manage, accessPage)
-	rt.get("/access/invite", auth.Manage, func(r request) error { return grantForm(r, auth.KindLink, nil) })
-	rt.post("/access/invite", auth.Manage, grant(auth.KindLink, invite))
-	rt.get("/access/token", auth.Manage, func(r request) error { return grantForm(r, auth.KindToken, nil) })
-	rt.post("/access/token", auth.Manage, grant(auth.KindToken, newToken))
+	rt.get("/access/invite", auth.Manage, grantForm(auth.KindLink))
+	rt.post("/access/invite", auth.Manage, once("/access", grant(auth.KindLink, invite)))
+	rt.get("/access/token", auth.Manage, grantForm(auth.KindToken))
+	rt.post("/access/token", auth.Manage, once("/access", grant(auth.KindToken, newToken)))
 	rt.post("/access/revoke", auth.Manage, revoke)
 	rt.post("/access/remove", auth.Manage, removePerson)
 }
@@ -42,18 +42,12 @@ func accessPage(r request) error {
 	return r.html(http.StatusOK, templates.AccessPage(v))
 }
 
-// grantForm asks who is to have a link or a token. It keeps what was typed, and
-// says what was wrong with it.
-func grantForm(r request, kind auth.Kind, wrong error) error {
-	form, status := templates.GrantForm{
-		Kind: kind, Name: r.FormValue("name"), Role: auth.Role(r.FormValue("role")), Tenants: r.FormValue("tenants"), Days: r.FormValue("days"),
-		E2B: forE2B(r),
-	}, http.StatusOK
-	if wrong != nil {
-		p := r.Explain(wrong)
-		status, form.Problem, form.Remedy = p.Status, p.Message, p.Remedy
+// grantForm asks who is to have a link or a token.
+func grantForm(kind auth.Kind) handler {
+	return func(r request) error {
+		form := templates.GrantForm{Kind: kind, Name: r.QueryParam("name"), Role: auth.Role(r.QueryParam("role")), Tenants: r.QueryParam("tenants")}
+		return r.html(http.StatusOK, templates.GrantPage(form))
 	}
-	return r.html(status, templates.GrantPage(form))
 }
 
 // grant shows the new secret in its answer, and not after a redirect, so that
@@ -65,10 +59,7 @@ func grant(kind auth.Kind, issue func(request, auth.Grant) (string, error)) hand
 		if granted.Grant, err = auth.NewGrant(field[auth.Role](r.form(), "role"), tenantList(r.FormValue("tenants"))); err == nil {
 			granted.Secret, err = issue(r, granted.Grant)
 		}
-		switch {
-		case errs.CodeOf(err) == errs.CodeInvalid:
-			return grantForm(r, kind, err)
-		case err != nil:
+		if err != nil {
 			return err
 		}
 		return r.html(http.StatusCreated, templates.GrantedPage(granted))
@@ -93,7 +84,7 @@ func forE2B(r request) bool { return r.FormValue("format") == "e2b" }
 func newToken(r request, grant auth.Grant) (string, error) {
 	days, err := strconv.Atoi(cmp.Or(field[string](r.form(), "days"), "0"))
 	if err != nil || days < 0 || days > maxTokenDays {
-		return "", errs.Invalid("days must be a whole number up to %d, or 0 for never", maxTokenDays)
+		return "", errs.Invalid("days must be a whole number up to %d, or 0 for never", maxTokenDays).At("days")
 	}
 	var expires time.Time
 	if days > 0 {

@@ -112,13 +112,11 @@ func (r request) mayLook(tab templates.SessionTab) (bool, error) {
 	return err == nil, err
 }
 
-func rewindPage(r request) error { return showRewind(r, http.StatusOK, nil) }
-
-func showRewind(r request, status int, refusal error) (err error) {
+func rewindPage(r request) (err error) {
 	if ok, err := r.mayLook(templates.TabCheckpoints); !ok {
 		return err
 	}
-	v := templates.RewindView{Refusal: refusal, Reason: r.form().Get("reason")}
+	var v templates.RewindView
 	req, err := rewindRequest(r)
 	if err != nil {
 		return err
@@ -137,7 +135,7 @@ func showRewind(r request, status int, refusal error) (err error) {
 	if v.Session, err = r.Session.Get(r.Ctx()); err != nil {
 		return err
 	}
-	return r.html(status, templates.RewindPage(v))
+	return r.html(http.StatusOK, templates.RewindPage(v))
 }
 
 func rewind(r request) error {
@@ -149,7 +147,7 @@ func rewind(r request) error {
 	back := templates.SessionPath(r.Session.Key())
 	switch {
 	case errs.CodeOf(err) == errs.CodeConflict && req.Paths == nil && !req.StopCommands:
-		return showRewind(r, http.StatusConflict, err) // A command has started since the preview.
+		return errs.Errorf(errs.CodeConflict, "nothing was rewound: a command has started since the preview").WithCause(err).At("stop")
 	case err != nil:
 		return err
 	case done.Changes.Total() == 0:

@@ -82,7 +82,7 @@ func (p filePages) page(r request) error {
 	}
 	// The page is streamed: escaped, a preview can be five times its own size.
 	r.Response().Header().Set("Content-Type", "text/html; charset=utf-8")
-	r.Response().WriteHeader(status)
+	r.Response().WriteHeader(r.statusOf(status))
 	out := bufio.NewWriterSize(r.BodyWriter(), 64<<10)
 	if err := templates.FilesPage(view).Render(r.pageContext(), out); err != nil {
 		return err

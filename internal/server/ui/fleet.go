@@ -29,7 +29,7 @@ func fleetRoutes(rt router) {
 	rt.livePage("/providers", auth.See, func(ctx context.Context, in live.Input) (templ.Component, error) {
 		return providersPage(ctx, in, "", nil)
 	})
-	rt.post("/providers", auth.Manage, checkFromPage)
+	rt.post("/providers", auth.Manage, once("/providers", checkFromPage))
 	rt.post("/providers/:name/drain", auth.Manage, func(r request) error {
 		return r.showPlan(r.Caller.Fleet().Drain(r.Ctx(), r.providerName(), r.moveOptions(), r.FormValue("reason")))
 	})

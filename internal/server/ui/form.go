@@ -39,7 +39,7 @@ func paging(form url.Values) db.Paging {
 func period(form url.Values, name string, unit, most time.Duration) (time.Duration, error) {
 	n, err := strconv.ParseInt(field[string](form, name), 10, 64)
 	if limit := int64(most / unit); err != nil || n < 1 || n > limit {
-		return 0, errs.Invalid("%s must be a whole number from 1 to %d", name, limit)
+		return 0, errs.Invalid("%s must be a whole number from 1 to %d", name, limit).At(name)
 	}
 	return time.Duration(n) * unit, nil
 }

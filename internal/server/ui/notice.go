@@ -10,6 +10,7 @@ var notices = map[string]string{
 	"revoke-link":   "The link is withdrawn.",
 	"revoke-signin": "That browser is signed out.",
 	"remove-person": "They are removed, and signed out everywhere.",
+	"repeated":      "That was done already, and has not been repeated.",
 
 	"pause":        "The sandbox is paused.",
 	"resume":       "The sandbox is running.",

@@ -2,7 +2,6 @@ package ui
 
 import (
 	"context"
-	"net/http"
 	"strings"
 
 	"github.com/a-h/templ"
@@ -20,9 +19,7 @@ import (
 func planRoutes(rt router) {
 	rt.livePage("/plans", auth.See, plansPage)
 	rt.post("/plans", auth.Repair, previewFromPage)
-	rt.livePage("/plans/:plan", auth.See, func(ctx context.Context, in live.Input) (templ.Component, error) {
-		return planPage(ctx, in, templates.ApplyForm{})
-	})
+	rt.livePage("/plans/:plan", auth.See, planPage)
 	rt.post("/plans/:plan", auth.Repair, applyFromPage)
 	rt.post("/plans/:plan/cancel", auth.Repair, func(r request) error {
 		return r.showPlan(r.Caller.Plans().Cancel(r.Ctx(), r.planID(), ""))
@@ -128,16 +125,12 @@ func (r request) selection() (fleet.Selection, error) {
 	return selection, nil
 }
 
-// planPage shows the form as it was sent, if that was refused.
-func planPage(ctx context.Context, in live.Input, form templates.ApplyForm) (templ.Component, error) {
+func planPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	plan, err := in.Caller.Plans().Get(ctx, fleet.PlanID(in.Params["plan"]))
 	if err != nil {
 		return nil, err
 	}
-	v := templates.PlanView{Plan: plan, Form: form}
-	if form.Refusal == "" {
-		v.Form = templates.ApplyForm{Reason: plan.Latest().Reason, Archive: plan.Latest().Archive}
-	}
+	v := templates.PlanView{Plan: plan}
 	v.Show, err = oneOf(in.Query, "show", fleet.ResultPending, fleet.ResultDone, fleet.ResultFailed, fleet.ResultSkipped, templates.ResultLeftOut)
 	if err != nil {
 		return nil, err
@@ -171,20 +164,10 @@ func applyFromPage(r request) error {
 	if err != nil {
 		return err
 	}
-	form := templates.ApplyForm{Reason: r.FormValue("reason"), Archive: r.FormValue("archive") == "true" || !plan.Action.Deletes()}
 	typed := strings.Join(strings.Fields(r.FormValue("confirm")), " ")
 	if words := templates.Confirmation(plan); words != "" && !strings.EqualFold(typed, words) {
-		err = errs.Invalid("nothing was applied: type %q to confirm", words)
-	} else {
-		_, err = r.Caller.Plans().Apply(r.Ctx(), plan.ID, form.Archive, form.Reason)
+		return errs.Invalid("nothing was applied: type %q to confirm", words).At("confirm")
 	}
-	if errs.CodeOf(err) != errs.CodeInvalid {
-		return r.showPlan(plan, err)
-	}
-	form.Refusal = err.Error()
-	refused, err := planPage(r.Ctx(), r.input(), form)
-	if err != nil {
-		return err
-	}
-	return r.html(http.StatusUnprocessableEntity, refused)
+	archive := r.FormValue("archive") == "true" || !plan.Action.Deletes()
+	return r.showPlan(r.Caller.Plans().Apply(r.Ctx(), plan.ID, archive, r.FormValue("reason")))
 }

@@ -26,6 +26,8 @@ type request struct {
 	demo Demo
 	// seq is the latest event from before a live page's data was read.
 	seq int64
+	// address is the page that a reload should fetch, if a form is being answered.
+	address string
 }
 
 // form holds the query and the posted fields.
@@ -45,6 +47,10 @@ func (r request) isRefresh() bool { return r.Request().Header.Get("Sandboard-Ref
 func (r request) pageContext() context.Context {
 	frame := r.input().Frame()
 	frame.Notice, frame.Demo, frame.Seq = r.takeNotice(), r.demoBar(), r.seq
+	frame.Refusal, frame.Address = r.refusal(), r.address
+	if frame.Refusal != nil {
+		frame.Address = r.Request().URL.RequestURI()
+	}
 	return templates.WithFrame(r.Ctx(), frame)
 }
 
@@ -55,7 +61,7 @@ func (r request) html(status int, component templ.Component) error {
 	if err := component.Render(r.pageContext(), &page); err != nil {
 		return err
 	}
-	return r.HTMLBlob(status, page.Bytes())
+	return r.HTMLBlob(r.statusOf(status), page.Bytes())
 }
 
 func (r request) serveLive(page live.Page) error {

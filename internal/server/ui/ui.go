@@ -72,7 +72,10 @@ func (rt router) post(path string, right auth.Right, h handler) {
 		if err := r.ParseForm(); err != nil {
 			return err
 		}
-		return h(r)
+		if err := h(r); err != nil {
+			return rt.sendBack(r, err)
+		}
+		return nil
 	})
 }
 

@@ -56,6 +56,15 @@
     });
   }
 
+  // This page answers a form: reloading it must not send that again.
+  if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address + location.hash);
+
+  // A dialog that was refused comes back open, and only a script can make it modal.
+  for (const dialog of document.querySelectorAll("dialog[open]")) {
+    dialog.removeAttribute("open");
+    dialog.showModal();
+  }
+
   // A form that changes something is sent once, and its button shows the wait.
   document.addEventListener("submit", (event) => {
     if (event.defaultPrevented || event.target.getAttribute("method") !== "post") return;
