@@ -32,7 +32,7 @@ func TestSessionListFiltersSortsAndPages(t *testing.T) {
 	f := start(t)
 	one := f.working("acme", "one")
 	f.Session("acme", "two", "Ada@example.com", "100% <done>")
-	f.Session("globex", "three", "", "")
+	f.Session("globex", "three", "", "Cafe\u0301  at 9\u202fAM")
 	for query, want := range map[string]string{
 		"":                                    "three two one",
 		"sort=oldest&limit=1":                 "one two three",
@@ -43,7 +43,10 @@ func TestSessionListFiltersSortsAndPages(t *testing.T) {
 		"q=+ada@EXAMPLE.com+":                 "two",
 		"q=100%25+%3Cdone":                    "two",
 		"q=" + string(f.session(one).Sandbox): "one",
-		"q=%22+OR+1":                          "",
+		"q=caf%C3%A9+at+9+am":                 "three",
+		"q=++at+9%E2%80%AF":                   "three",
+		"session=globex/three&session=acme/gone&session=acme/one": "three one",
+		"q=%22+OR+1": "",
 	} {
 		var ids []string
 		for next := []string{"/sessions?" + query}; len(next) > 0; {
@@ -62,6 +65,7 @@ func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {
 	page := templates.SessionPath(key)
 	for path, want := range map[string]string{
 		"/sessions?state=asleep": "State must be one of",
+		"/sessions?session=mine": "must be 1 to 128",
 		"/sessions?sort=up":      "Sort must be one of",
 		"/sessions?cursor=x":     "Cursor is not one",
 		"/sandboxes?class=%3Cb":  "Class must be one of",
@@ -71,6 +75,7 @@ func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {
 	} {
 		f.Admin.Get(path).Want(http.StatusBadRequest, want)
 	}
+	f.As(auth.Viewer, "globex").Get("/sessions?session=acme/mine").Want(http.StatusOK).Without("Work on mine")
 	f.Admin.Get("/sessions/acme/nobody").Want(http.StatusNotFound, "Search sessions")
 	f.Admin.Get("/plans/p-0").Want(http.StatusNotFound)
 	f.Admin.Form("/plans", "action", "explode").Want(http.StatusBadRequest, "Action must be")

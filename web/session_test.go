@@ -1,11 +1,15 @@
 package web_test
 
 import (
+	"errors"
 	"net/http"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/archive"
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
@@ -172,5 +176,72 @@ func TestRolesGetOnlyTheirButtonsAndTenants(t *testing.T) {
 				t.Errorf("%s sees %q: %t, want %t", name, text, has, want)
 			}
 		}
+	}
+}
+
+func TestEveryTabOfASessionNamesItsUser(t *testing.T) {
+	f := start(t, requiringReasons)
+	f.needCommands()
+	key := f.working("acme", "mine")
+	saved, err := f.Core.Saves.Take(t.Context(), key, "", byTester)
+	f.must(err)
+	run, _, err := f.Core.Processes.Start(t.Context(), key, sandbox.Command{Line: "true"}, servertest.Tester)
+	f.must(err)
+	header, session := regexp.MustCompile(`(?s)id="session-header".*?<nav class="tabs"`), templates.SessionPath(key)
+	for _, who := range []*servertest.Client{f.Admin, f.Person("not yet asked why", auth.Admin)} {
+		for _, tab := range []string{
+			"", "/files", "/files?path=/workspace/notes.txt", "/files?q=notes", "/files/zip", "/commands", "/commands/" + string(run.ID), "/checkpoints",
+			"/diff", "/versions?path=/workspace/notes.txt", "/rewind?checkpoint=" + string(saved.ID), "/terminal",
+		} {
+			if page := who.Get(session + tab).Body; !strings.HasPrefix(page, "PK") && !strings.Contains(header.FindString(page), ">mine@acme.example<") {
+				t.Errorf("%q does not name the user: %.500s", tab, header.FindString(page))
+			}
+		}
+	}
+}
+
+func TestAnIdleReapSaysWhyUntilWhenAndWhatWasLeftOut(t *testing.T) {
+	f := start(t, func(opts *servertest.Options) {
+		var err error
+		if opts.Archiver, err = archive.New(archive.Options{Dir: t.TempDir(), Exclude: []string{"node_modules"}}); err != nil {
+			t.Fatal(err)
+		}
+	})
+	key := f.working("acme", "mine")
+	f.Write(key, "app/node_modules/left/index.js", "installed")
+	f.ahead.Store(int64(9 * 24 * time.Hour))
+	f.scan()
+	f.must(f.Core.Policy.Enforce(t.Context()))
+	f.until("it is reaped", func() bool { return strings.Contains(f.Admin.Get("/events").Body, "it was idle") })
+	archives, err := f.Core.Saves.List(t.Context(), key)
+	f.must(err)
+
+	page, support := templates.SessionPath(key), f.As(auth.Support)
+	why, until := "It had been idle for 9 d, and the limit is 7 d (reap_after).", "It is kept until "+templates.Exact(archives[0].Created.Add(30*24*time.Hour))
+	support.Get(page+"/ticket").Want(http.StatusOK, "reaped for idleness", why, until, "Left out of it: app/node_modules\n")
+	support.Get(page).Want(http.StatusOK, why, until)
+	const leftOut = "app/node_modules was not saved: it is excluded by the pattern node_modules"
+	support.Get(page+"/files").Want(http.StatusOK, "Left out: ", ">app/node_modules<")
+	support.Get(page+"/files?path=/workspace/app/node_modules").Want(http.StatusNotFound, leftOut).Without("is empty")
+	support.Get(page+"/files?path=/workspace/app").Want(http.StatusOK, leftOut).Without("is empty")
+	support.Get(page+"/files?path=/workspace/app/node_modules/left/index.js").Want(http.StatusNotFound, leftOut).Without("is empty", "moved or removed")
+}
+
+func TestWorkThatIsNotSavedIsToldInPlainWords(t *testing.T) {
+	store := t.TempDir()
+	f := start(t, func(opts *servertest.Options) {
+		var err error
+		if opts.Archiver, err = archive.New(archive.Options{Dir: store}); err != nil {
+			t.Fatal(err)
+		}
+	})
+	key := f.working("acme", "mine")
+	f.must(errors.Join(os.RemoveAll(store), os.WriteFile(store, nil, 0o600)))
+	if _, err := f.Core.Saves.Take(t.Context(), key, "", byTester); err == nil {
+		t.Fatal("a store that is a file took a checkpoint")
+	}
+	page := f.Admin.Get(templates.SessionPath(key)+"/checkpoints").Want(http.StatusOK, "The latest work is not saved", "It is still in the sandbox").Body
+	if said, folded, _ := strings.Cut(page, `<details class="sub cause">`); strings.Contains(said, "not a directory") || !strings.Contains(folded, "not a directory") {
+		t.Errorf("the store's own error must be there, and folded away: %s", page)
 	}
 }

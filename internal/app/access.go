@@ -1,10 +1,14 @@
 package app
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/fleet"
 )
 
 // Access manages people and tokens. Only an admin of all tenants gets one.
@@ -36,6 +40,34 @@ func (a Access) People(ctx context.Context) ([]auth.Person, error) {
 // Invite returns a one-time link that signs a person in.
 func (a Access) Invite(ctx context.Context, publicURL, name string, grant auth.Grant) (string, error) {
 	return a.caller.app.auth.Invite(ctx, publicURL, name, grant, a.caller.Actor())
+}
+
+// KnownAs returns a name as the person who has it spells it.
+func (a Access) KnownAs(ctx context.Context, name string) (string, error) {
+	return a.caller.app.auth.KnownAs(ctx, name)
+}
+
+// UnknownTenant has no session and no sandbox. Meant is its name in lower case, if that has.
+type UnknownTenant struct{ Name, Meant fleet.Tenant }
+
+// UnknownTenants returns those of a grant that may be typing mistakes.
+func (a Access) UnknownTenants(ctx context.Context, grant auth.Grant) (unknown []UnknownTenant, err error) {
+	known := func(name fleet.Tenant) bool {
+		page, failed := a.caller.app.db.Tenants(ctx, fleet.Scope{Tenants: []fleet.Tenant{name}}, db.Paging{Limit: 1})
+		err = cmp.Or(err, failed)
+		return len(page.Items) > 0
+	}
+	for _, name := range grant.Scope.Tenants {
+		if known(name) {
+			continue
+		}
+		tenant := UnknownTenant{Name: name}
+		if lower := fleet.Tenant(strings.ToLower(string(name))); known(lower) {
+			tenant.Meant = lower
+		}
+		unknown = append(unknown, tenant)
+	}
+	return unknown, err
 }
 
 // RemovePerson ends a person's sign-ins and links.

@@ -17,6 +17,7 @@ type Files struct {
 	Archive *fleet.Checkpoint
 	session Session
 	files   workspace.Files
+	part    bool
 }
 
 // Files returns a checkpoint's files, or with no id the live ones.
@@ -30,7 +31,7 @@ func (s Session) Files(ctx context.Context, id fleet.CheckpointID) (Files, error
 		if err != nil {
 			return Files{}, err
 		}
-		return Files{&archive, s, files}, nil
+		return Files{Archive: &archive, session: s, files: files}, nil
 	})
 }
 
@@ -38,8 +39,14 @@ func (s Session) Files(ctx context.Context, id fleet.CheckpointID) (Files, error
 func (s Session) LatestFiles(ctx context.Context) (Files, error) {
 	return with(s, auth.Inspect, func() (Files, error) {
 		files, archive, err := s.engine().Files.Browse(ctx, s.key)
-		return Files{archive, s, files}, err
+		return Files{Archive: archive, session: s, files: files}, err
 	})
+}
+
+// AsPart is for what a page loads by itself, which is not a second look at the same file.
+func (f Files) AsPart() Files {
+	f.part = true
+	return f
 }
 
 // Stat implements [workspace.Names].
@@ -82,7 +89,7 @@ func (f Files) Zip(ctx context.Context, dir workspace.Path) (*browse.Zip, error)
 }
 
 func (f Files) admit(ctx context.Context, as auth.Action, path workspace.Path) error {
-	look := auth.Look{Action: as, Path: path}
+	look := auth.Look{Action: as, Path: path, Part: f.part && as == auth.FileViewed}
 	if f.Archive != nil {
 		look.Archive = f.Archive.ID
 	}
@@ -125,6 +132,11 @@ func (s Session) Because(reason string) Session {
 // NeedsReason reports whether to ask for a reason in place of showing contents.
 func (s Session) NeedsReason(ctx context.Context) (bool, error) {
 	return with(s, auth.Inspect, func() (bool, error) { return s.caller.app.auth.NeedsReason(ctx, s.caller.Principal, s.key) })
+}
+
+// Reason is the one that the caller's looks are audited under, or "".
+func (s Session) Reason(ctx context.Context) (string, error) {
+	return with(s, auth.Inspect, func() (string, error) { return s.caller.app.auth.Reason(ctx, s.caller.Principal, s.key) })
 }
 
 // GiveReason opens the session's contents to a person for the rest of their sign-in.

@@ -108,6 +108,8 @@ type Look struct {
 	Port         uint16
 	// Reason, if empty, is the one that the person gave earlier.
 	Reason string
+	// Part marks what a page loads by itself. It needs no entry of its own if the page has one.
+	Part bool
 }
 
 func (s *Service) entry(by fleet.Actor, action Action, detail string) Entry {
@@ -139,6 +141,8 @@ func Check(p Principal, right Right) error {
 	}
 }
 
+const liveFiles = "the live files"
+
 // Admit decides whether p may have a file's contents. When it returns nil the
 // audit's entry is durable, and the bytes may leave.
 func (s *Service) Admit(ctx context.Context, p Principal, look Look) error {
@@ -155,9 +159,14 @@ func (s *Service) Admit(ctx context.Context, p Principal, look Look) error {
 	if err != nil {
 		return err
 	}
+	if look.Part {
+		if covered, err := s.covered(ctx, p, look, reason); covered || err != nil {
+			return err
+		}
+	}
 	entry := Entry{Type: look.Action, Session: look.Session, Path: look.Path, Command: look.Command, Reason: reason}
 	if look.ComparedWith != "" {
-		entry.Detail = fmt.Sprintf("a diff of checkpoint %s and %s", look.ComparedWith, cmp.Or(string(look.Archive), "the live files"))
+		entry.Detail = fmt.Sprintf("a diff of checkpoint %s and %s", look.ComparedWith, cmp.Or(string(look.Archive), liveFiles))
 	} else if look.Archive != "" {
 		entry.Detail = "from archive " + string(look.Archive)
 	} else if look.Port != 0 {
@@ -175,6 +184,15 @@ func (s *Service) NeedsReason(ctx context.Context, p Principal, key fleet.Sessio
 	return false, err
 }
 
+// Reason is the one that p's looks at a session are audited under, or "".
+func (s *Service) Reason(ctx context.Context, p Principal, key fleet.SessionKey) (string, error) {
+	reason, err := s.reasonOf(ctx, p, key)
+	if errs.CodeOf(err) == CodeReasonRequired {
+		return "", nil
+	}
+	return reason, err
+}
+
 func (s *Service) reasonOf(ctx context.Context, p Principal, key fleet.SessionKey) (string, error) {
 	if !s.requireReason || !p.IsPerson() {
 		return "", nil
@@ -187,7 +205,8 @@ func (s *Service) reasonOf(ctx context.Context, p Principal, key fleet.SessionKe
 	return reason, err
 }
 
-// GiveReason opens a session's files to a person for the rest of their sign-in.
+// GiveReason opens a session's files to a person for the rest of their sign-in, in
+// place of any reason that they gave before.
 func (s *Service) GiveReason(ctx context.Context, p Principal, key fleet.SessionKey, reason string) error {
 	reason, err := cleanReason(reason)
 	switch {

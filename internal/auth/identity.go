@@ -60,7 +60,7 @@ func (s *Service) nameFor(ctx context.Context, who identity) (string, error) {
 	if slices.ContainsFunc(people, func(p Person) bool { return strings.EqualFold(p.Name, who.name) && p.Subject != "" }) {
 		return fmt.Sprintf("%s (%.6s)", who.name, Secret(who.subject).Digest()), nil
 	}
-	return who.name, err
+	return spelling(people, who.name, sameAddress), err
 }
 
 type claims map[string]json.RawMessage

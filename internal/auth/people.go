@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,14 +38,30 @@ func (s *Service) AdminLink(ctx context.Context, publicURL string) (string, erro
 // Invite returns a one-time link for a person, new or known. If it changes their
 // grant, their sign-ins end.
 func (s *Service) Invite(ctx context.Context, publicURL, name string, grant Grant, by fleet.Actor) (string, error) {
-	name = strings.TrimSpace(name)
-	if err := checkName(name); err != nil {
+	name, err := s.KnownAs(ctx, name)
+	if err := cmp.Or(err, checkName(name)); err != nil {
 		return "", err
 	}
 	if grant.Role == App {
 		return "", errs.Invalid("role app is for programs").WithRemedy("Create a token instead.").At("role")
 	}
 	return s.newLink(ctx, publicURL, Person{Name: name, Grant: grant, Source: SourceInvitation}, InvitationFor, by)
+}
+
+// KnownAs returns a name as the person who has it spells it: letter case makes no second person.
+func (s *Service) KnownAs(ctx context.Context, name string) (string, error) {
+	people, err := s.store.People(ctx)
+	return spelling(people, strings.TrimSpace(name), strings.EqualFold), err
+}
+
+// spelling prefers the exact name, since earlier releases let in names that differ only in case.
+func spelling(people []Person, name string, same func(a, b string) bool) string {
+	if !slices.ContainsFunc(people, func(p Person) bool { return p.Name == name }) {
+		if i := slices.IndexFunc(people, func(p Person) bool { return same(p.Name, name) }); i >= 0 {
+			return people[i].Name
+		}
+	}
+	return name
 }
 
 func (s *Service) newLink(ctx context.Context, publicURL string, person Person, lasts time.Duration, by fleet.Actor) (string, error) {

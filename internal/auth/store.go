@@ -38,6 +38,8 @@ type Store interface {
 	// Share finds one that has not expired, and whose maker's credential stands.
 	Share(ctx context.Context, digest Digest, now time.Time) (Share, error)
 
+	// LatestEntries returns the last few hundred of an actor's in a session.
+	LatestEntries(ctx context.Context, key fleet.SessionKey, actor string) ([]Entry, error)
 	// Record is durable when it returns nil.
 	Record(ctx context.Context, entry Entry) error
 }

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -128,29 +125,4 @@ func fileAt(entries []workspace.Entry, i int) *workspace.Entry {
 		return entry
 	}
 	return nil
-}
-
-// matcher accepts a name that holds the pattern, or that matches it as a
-// wildcard such as *.csv, in any letter case.
-func matcher(pattern string) (func(name string) bool, error) {
-	if len(pattern) > MaxPatternLength {
-		return nil, errs.Invalid("the name to look for is %d bytes long; the limit is %d", len(pattern), MaxPatternLength)
-	}
-	pattern = strings.ToLower(strings.TrimSpace(pattern))
-	if pattern == "" {
-		return func(string) bool { return true }, nil
-	}
-	wild := strings.ContainsAny(pattern, "*?")
-	return func(name string) bool {
-		name = strings.ToLower(name)
-		if strings.Contains(name, pattern) {
-			return true
-		}
-		if !wild {
-			return false
-		}
-		// A malformed wildcard is just text that did not match.
-		matched, _ := path.Match(pattern, name)
-		return matched
-	}, nil
 }

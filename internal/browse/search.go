@@ -43,21 +43,21 @@ type Results struct {
 }
 
 // Find looks through the workspace for names that hold the pattern, or match it
-// as a wildcard, in any letter case. A pattern with a slash is tried on whole
+// as a wildcard, as a person would read them. A pattern with a slash is tried on whole
 // paths. Exact names come first, then the shallowest. Links are not followed.
 func Find(ctx context.Context, files workspace.Names, pattern string) (Results, error) {
 	matches, err := matcher(pattern)
 	if err != nil {
 		return Results{}, err
 	}
-	pattern = strings.TrimSpace(pattern)
+	pattern = fold(pattern)
 	keep := func(e workspace.Entry) bool { return matches(e.Path.Name()) }
 	if strings.Contains(pattern, "/") {
 		keep = func(e workspace.Entry) bool { return matches(string(e.Path)) || matches(e.Path.Rel()) }
 	}
 	rank := func(e workspace.Entry) int {
 		depth := strings.Count(string(e.Path), "/")
-		if strings.EqualFold(e.Path.Name(), pattern) {
+		if fold(e.Path.Name()) == pattern {
 			return depth - workspace.MaxPathLength
 		}
 		return depth

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/browse"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 func TestFindPutsExactNamesFirst(t *testing.T) {
@@ -58,4 +59,32 @@ func TestASearchThatFailsOrIsCancelledIsNotAnEmptyResult(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestNamesAreFoundAsAPersonReadsThem(t *testing.T) {
+	for _, test := range []struct {
+		name, typed string
+		found       bool
+	}{
+		{"two  spaces.txt", "two spaces", true},
+		{"one space.txt", "one  space", true},
+		{"new\nline.txt", "new line", true},
+		{"new\nline.txt", `new\nline`, true},
+		{"tab\there.txt", "tab here*", true},
+		{"re\u0301sume\u0301.pdf", "RÉSUMÉ", true},
+		{"résumé.pdf", "re\u0301sum?.*", true},
+		{"Screenshot 9.41.00\u202fAM.png", "00 am.png", true},
+		{"no\u00a0break\u200b.txt", "no break.txt", true},
+		{"ΟΔΟΣ.txt", "οδος", true},
+		{"ｒｅｐｏｒｔ.txt", "report", true},
+		{"\xff.txt", `\xff`, true},
+		{"twospaces.txt", "two spaces", false},
+		{"resume.pdf", "résumé", false},
+	} {
+		files := treeOf(test.name)
+		found, filtered := must(browse.Find(t.Context(), files, test.typed)), must(browse.List(t.Context(), files, workspace.Root, browse.Query{Filter: test.typed}))
+		if (found.Matched == 1) != test.found || filtered.Matched != found.Matched {
+			t.Errorf("%q finds %q %d times, and filters to %d", test.typed, test.name, found.Matched, filtered.Matched)
+		}
+	}
 }

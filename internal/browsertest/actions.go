@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
@@ -207,4 +208,12 @@ func visible(selector string) string {
 func quote(text string) string {
 	literal, _ := json.Marshal(text) // A string always encodes.
 	return string(literal)
+}
+
+// Downloads returns a folder that receives what is downloaded from now on.
+func (b *Browser) Downloads() string {
+	b.t.Helper()
+	dir := b.t.TempDir()
+	send(b, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: browser.SetDownloadBehaviorBehaviorAllow, DownloadPath: dir})
+	return dir
 }

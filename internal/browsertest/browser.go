@@ -143,7 +143,13 @@ func send[P, R any](b *Browser, command cdp.Command[P, R], params P) {
 // Resize sets the width of the window.
 func (b *Browser) Resize(width int64) {
 	b.t.Helper()
-	b.Do(chromedp.EmulateViewport(width, 900))
+	b.ResizeTo(width, 900)
+}
+
+// ResizeTo sets the width and the height of the window.
+func (b *Browser) ResizeTo(width, height int64) {
+	b.t.Helper()
+	b.Do(chromedp.EmulateViewport(width, height))
 }
 
 // Dark sets the colour scheme that the person prefers.

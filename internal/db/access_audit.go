@@ -27,6 +27,12 @@ func (d *DB) Audit(ctx context.Context, scope fleet.Scope, filter auth.Filter, p
 	return auditLog.page(d.reader(ctx), l, paging)
 }
 
+// LatestEntries implements [auth.Store].
+func (d *DB) LatestEntries(ctx context.Context, key fleet.SessionKey, actor string) ([]auth.Entry, error) {
+	page, err := d.Audit(ctx, fleet.AllTenants(), auth.Filter{Tenant: key.Tenant, Session: key.ID, Actor: actor}, Paging{Limit: 200})
+	return page.Items, err
+}
+
 // maxAuditWindow bounds the entries that are counted to find where a period lies.
 const maxAuditWindow = 200_000
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 )
@@ -37,6 +39,12 @@ func searchText(s fleet.Session) string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
 		parts = append(parts, name+"="+s.Labels[name])
+	}
+	// A page shows any run of white space as one space, and accents composed. That is what people type.
+	for _, part := range parts {
+		if shown := strings.Join(strings.Fields(norm.NFKC.String(part)), " "); shown != part {
+			parts = append(parts, shown)
+		}
 	}
 	return foldCase(strings.Join(parts, "\n"))
 }

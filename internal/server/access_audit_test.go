@@ -5,7 +5,9 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"errors"
+	"html"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/demo/samples"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/servertest"
 )
@@ -195,4 +198,60 @@ func TestAuditAndEventsHaveTheirOwnRetention(t *testing.T) {
 		}
 		clock.skip(48 * time.Hour)
 	}
+}
+
+func TestAPageAndWhatItLoadsAreOneLook(t *testing.T) {
+	var clock testClock
+	app, key := auditedFiles(t, servertest.Options{Now: clock.now}), fleet.SessionKey{Tenant: "acme", ID: "chat-1"}
+	sam, source := app.Person("sam", auth.Support), regexp.MustCompile(`<(?:img|iframe) [^>]*src="(/sessions/[^"]+)"`)
+	audited := func(want int, what string, do func()) {
+		t.Helper()
+		before := len(app.Audit(auth.Filter{Action: auth.AnyLook}))
+		do()
+		if got := len(app.Audit(auth.Filter{Action: auth.AnyLook})) - before; got != want {
+			t.Errorf("%s made %d entries, want %d", what, got, want)
+		}
+	}
+	var part string
+	open := func(path string, parts int) func() {
+		return func() {
+			found := source.FindAllStringSubmatch(sam.Get(ownSession+path).Want(http.StatusOK).Body, -1)
+			for _, match := range found {
+				part = html.UnescapeString(match[1])
+				sam.Get(part).Want(http.StatusOK)
+			}
+			if len(found) != parts {
+				t.Errorf("%s loads %q", path, found)
+			}
+		}
+	}
+	app.Write(key, "a.png", string(samples.Data("charts/revenue.png")))
+	saved := filesMust(app.Core.Saves.Take(t.Context(), key, "", fleet.Cause{Actor: servertest.Tester}))
+	app.Write(key, "a.png", string(samples.Data("charts/revenue.png"))+"\x00")
+	audited(1, "an image's diff", open("/diff?path=/workspace/a.png&from="+string(saved.ID), 2))
+	audited(1, "a web page", open("/files?path=/workspace/page.html", 1))
+	audited(1, "an image", open("/files?path=/workspace/chart.svg", 1))
+	audited(1, "the image again", open("/files?path=/workspace/chart.svg", 1))
+
+	// Claiming to be a part hides nothing that is not on record.
+	audited(1, "someone else", func() { app.Person("lee", auth.Support).Get(part) })
+	audited(1, "another version", func() { sam.Get(part + "&archive=" + string(saved.ID)) })
+	audited(1, "another file", func() { sam.Get(ownSession + "/files/raw" + guardedFile + "&part=1") })
+	audited(2, "two downloads", func() {
+		for range 2 {
+			sam.Get(strings.Replace(part, "/raw", "/download", 1))
+		}
+	})
+	clock.skip(auth.PartOfLookFor)
+	audited(1, "a late part", func() { sam.Get(part) })
+}
+
+func TestAuditIsFilteredByASessionAsItsColumnShowsIt(t *testing.T) {
+	app := notesOnly(t, servertest.Options{})
+	app.Session("globex", "chat-1", "", "")
+	for _, route := range []string{"/audit", "/audit/export", "/api/v1/audit"} {
+		app.Admin.Get(route+"?session=acme/chat-1").Want(http.StatusOK, "session.created").Without(`globex/chat-1`, `globex,`, `"tenant":"globex"`)
+		app.Admin.Get(route+"?session=acme/chat-1&tenant=globex").Want(http.StatusBadRequest, "is not one of tenant")
+	}
+	app.As(auth.Admin, "acme").Get("/api/v1/audit?session=globex/chat-1").Want(http.StatusOK, `"items":[]`)
 }

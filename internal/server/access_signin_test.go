@@ -227,3 +227,46 @@ func TestAccessFormsKeepBadInput(t *testing.T) {
 	app.Admin.Form("/access/token", "name", " backend ", "role", "app", "tenants", "globex;acme,\tinitech acme,", "days", "7").Want(http.StatusCreated)
 	app.Admin.Get("/api/v1/tokens").Want(http.StatusOK, `"backend"`, `["acme","globex","initech"]`, `"expires"`).Without("sandboard_token_")
 }
+
+func TestAnInvitationMakesNoSecondPersonAndNamesUnknownTenants(t *testing.T) {
+	app := notesOnly(t, servertest.Options{})
+	invite := func(name, tenants string) *servertest.Reply {
+		return app.Admin.Form("/access/invite", "name", name, "role", "support", "tenants", tenants).Want(http.StatusCreated)
+	}
+	invite("lee@example.com", "acme").Without("unknown-tenants")
+	invite("Lee@Example.com", "*").Want(http.StatusCreated, "<strong>lee@example.com<").Without("unknown-tenants")
+	app.Admin.With("Content-Type", "application/json").Do(http.MethodPost, "/api/v1/invitations", `{"name": "LEE@example.com", "role": "viewer"}`)
+	invite("lee@example.com", "Acme Corp").Want(http.StatusCreated, "<q>Acme</q>", "Did you mean “acme”?", "<q>Corp</q>")
+	people, err := app.Auth.People(t.Context())
+	if links, _ := app.Auth.Credentials(t.Context(), auth.KindLink); err != nil || len(people) != 1 || len(links) != 1 {
+		t.Errorf("there are %+v, with the links %+v: %v", people, links, err)
+	}
+
+	// A backend's token may come before its tenant, but not with a slip of the shift key.
+	app.Admin.Form("/access/token", "name", "new", "role", "app", "tenants", "globex").Want(http.StatusCreated).Without("unknown-tenants")
+	app.Admin.Form("/access/token", "name", "new", "role", "app", "tenants", "ACME").Want(http.StatusCreated, "Did you mean “acme”?")
+}
+
+func TestALinkWarnsBeforeItReplacesASignIn(t *testing.T) {
+	app := servertest.Start(t, servertest.Options{})
+	sam := app.Person("sam", auth.Support)
+	for _, link := range []string{app.Invite("lee", auth.Viewer), app.AdminLink()} {
+		if page := sam.Get(signInQuery(link)).Want(http.StatusOK, "signed in as <strong>sam<", "Keep my sign-in"); len(page.Cookies) > 0 {
+			t.Errorf("opening the link set %v", page.Cookies)
+		}
+	}
+	sam.Get(signInQuery(app.Invite("sam", auth.Support))).Want(http.StatusOK).Without("Keep my sign-in")
+}
+
+func TestAnEndedSignInSaysSoAndReturnsToAPage(t *testing.T) {
+	app := notesOnly(t, servertest.Options{})
+	sam := app.Person("sam", auth.Admin)
+	sam.Form("/signout").Want(http.StatusSeeOther)
+	wantSentTo(t, sam.Get("/plans"), "/signin?ended=1&next=%2Fplans")
+	onPage := app.Anonymous().With("Referer", app.URL+"/plans")
+	for _, download := range []string{"/audit/export", ownSession + "/files/zip", ownSession + "/files/download" + guardedFile, ownSession + "/terminal/c-1/cast"} {
+		wantSentTo(t, onPage.Get(download), "/signin?ended=1&next=%2Fplans")
+	}
+	wantSentTo(t, onPage.Form("/scans"), "/signin?ended=1&next=%2Fplans")
+	wantSentTo(t, app.Anonymous().With("Referer", "https://tickets.example/plans").Get("/events"), "/signin?next=%2Fevents")
+}

@@ -60,15 +60,21 @@ func (r *Request) SetSignIn(in auth.SignIn) {
 	r.WriteCookie(r.Site.signInCookie(), string(in.Secret), in.Lasts)
 }
 
-// IsSignedIn is for a route that is open to anyone. It looks at the cookie only,
+// SignedInAs is for a route that is open to anyone. It looks at the cookie only,
 // and leaves the caller as nobody.
-func (r *Request) IsSignedIn() bool {
+func (r *Request) SignedInAs() auth.Principal {
 	cookie, found := r.ReadCookie(r.Site.signInCookie())
 	if !found {
-		return false
+		return auth.Principal{}
 	}
-	_, err := r.Authenticator().Cookie(r.Ctx(), auth.Secret(cookie), r.RealIP())
-	return err == nil
+	who, _ := r.Authenticator().Cookie(r.Ctx(), auth.Secret(cookie), r.RealIP()) // One that has ended is nobody's.
+	return who
+}
+
+// HadSignIn reports whether the browser sent a sign-in, ended or not.
+func (r *Request) HadSignIn() bool {
+	_, found := r.ReadCookie(r.Site.signInCookie())
+	return found
 }
 
 // isOurCookie reports whether a name=value pair is one that any deployment may have set.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -93,6 +94,18 @@ func checkpointNoun(c fleet.Checkpoint) string { return pick(c.IsArchive(), "arc
 
 func checkpointSize(c fleet.Checkpoint) string {
 	return Plural(c.Files, "file", "files") + ", " + Bytes(c.Bytes)
+}
+
+// leftOutNames names the first things that a checkpoint does not hold.
+func leftOutNames(c fleet.Checkpoint) string {
+	var names []string
+	for _, omission := range c.LeftOut[:min(len(c.LeftOut), 3)] {
+		names = append(names, shownName(omission.Path.Rel()))
+	}
+	if more := c.LeftOutCount - int64(len(names)); more > 0 {
+		names = append(names, Number(more)+" more")
+	}
+	return strings.Join(names, ", ")
 }
 
 // checkpointChanges gives counts only while they are those that its diff shows.

@@ -3,12 +3,10 @@ package templates
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/a-h/templ"
 
@@ -45,6 +43,9 @@ type Files struct {
 	Entry       *workspace.Entry
 	Preview     *preview.Preview
 	NeedsReason bool
+	// Line is the one that the address names. NoLine says why there is none.
+	Line   *preview.Line
+	NoLine string
 
 	// Problem says why Path cannot be shown.
 	Problem error
@@ -73,13 +74,18 @@ func (f *Files) entryHref(ctx context.Context, entry workspace.Entry) string {
 	return f.href(ctx, entry.Path, "filter", pick(entry.Type == workspace.TypeFile, f.Filter, ""))
 }
 
-// contentHref names the archive even if the page's URL does not, so that the
+// contentPath names the archive even if the page's URL does not, so that the
 // bytes are those that the page describes.
-func (f *Files) contentHref(ctx context.Context, route string, path workspace.Path, pairs ...string) string {
+func (f *Files) contentPath(route string, path workspace.Path, pairs ...string) string {
 	if f.Archive != nil {
 		pairs = append(pairs, "archive", string(f.Archive.ID))
 	}
-	return Href(ctx, f.route(route), append(pairs, "path", string(path))...)
+	return withQuery(f.route(route), url.Values{}, append(pairs, "path", string(path)))
+}
+
+// contentHref is for what the page loads by itself, as part of the same look.
+func (f *Files) contentHref(ctx context.Context, route string, path workspace.Path, pairs ...string) string {
+	return Href(ctx, f.contentPath(route, path, append(pairs, "part", "1")...))
 }
 
 // Links leads from a previewed document to the files beside it.
@@ -95,7 +101,7 @@ func (l fileLinks) Image(path workspace.Path) string { return l.files.contentHre
 
 // moved is the current URL at another place in the file, or else at its start.
 func moved(ctx context.Context, pairs ...string) string {
-	return Here(ctx, append([]string{"at", "", "before", "", "row", "", "follow", ""}, pairs...)...)
+	return Here(ctx, append([]string{"at", "", "before", "", "row", "", "line", "", "follow", ""}, pairs...)...)
 }
 
 func fileParam(ctx context.Context, name string) string { return frameOf(ctx).Query.Get(name) }
@@ -125,21 +131,7 @@ func pathTrail(path workspace.Path) []workspace.Path {
 	return trail
 }
 
-// shownName spells out what cannot be seen, or could disguise a name: control
-// characters, changes of direction and bytes that are not UTF-8.
-func shownName[S ~string](name S) string {
-	var shown strings.Builder
-	for rest := string(name); rest != ""; {
-		r, n := utf8.DecodeRuneInString(rest)
-		if r == utf8.RuneError && n == 1 || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
-			shown.WriteString(strings.Trim(strconv.Quote(rest[:n]), `"`))
-		} else {
-			shown.WriteString(rest[:n])
-		}
-		rest = rest[n:]
-	}
-	return shown.String()
-}
+func shownName[S ~string](name S) string { return browse.Shown(string(name)) }
 
 var kindIcons = map[preview.Kind]IconName{
 	preview.KindCSV: "table", preview.KindWorkbook: "table", preview.KindImage: "image", preview.KindSVG: "image",
@@ -189,6 +181,47 @@ func whyNotLive(session fleet.Session) string {
 	return "The session has no live sandbox."
 }
 
+// WhyNotFollowing is the status of a followed file that could not be read.
+func WhyNotFollowing(session fleet.Session, err error) string {
+	switch {
+	case session.IsEnded():
+		return whyNotLive(session)
+	case session.State() == fleet.SessionRunning:
+		return "Waiting: " + sentence(err.Error())
+	}
+	return whyNotLive(session) + " Following goes on when the session is next used."
+}
+
+// FileEndHref leads to the last page of a file, live or else as it was last saved.
+func FileEndHref(ctx context.Context, key fleet.SessionKey, path workspace.Path) string {
+	return sessionHref(ctx, key, string(TabFiles), "path", string(path), "view", "text", "at", "end", "encoding", fileParam(ctx, "encoding"))
+}
+
+// omissions are those that the archive left out, and that keep accepts.
+func (f *Files) omissions(keep func(workspace.Path) bool) []fleet.Omission {
+	if f.Archive == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(f.Archive.LeftOut), func(o fleet.Omission) bool { return !keep(o.Path) })
+}
+
+func (f *Files) inDir(path workspace.Path) bool { return path.Parent() == f.Dir }
+
+func omissionText(o fleet.Omission) string { return o.Path.Rel() + " was not saved: " + o.Why + "." }
+
+// whyEmpty does not call a folder empty if the archive may have left its contents out.
+func (f *Files) whyEmpty() (title, why string) {
+	switch {
+	case f.Archive == nil:
+		return "This folder is empty", "Files appear here when the session writes them."
+	case len(f.omissions(f.inDir)) > 0:
+		return "Nothing here was saved", "All that it held was left out."
+	case f.Archive.LeftOutCount > int64(len(f.Archive.LeftOut)):
+		return "Nothing here was saved", "It was empty, or all that it held was left out."
+	}
+	return "This folder is empty", "It held nothing when it was saved."
+}
+
 func (f *Files) hasOtherCheckpoints() bool { return len(f.Checkpoints) > pick(f.Archive == nil, 0, 1) }
 
 // menuLength is how many of the latest checkpoints the menu offers.
@@ -205,10 +238,15 @@ func lineID(line preview.Line) string {
 	return "L" + decimal(line.Number)
 }
 
-// lineHref leaves the end of a file, which moves, for the page that it is now.
+// lineHref leaves the end of a file, which moves, for a link that stays true.
 func lineHref(ctx context.Context, text *preview.Text) func(preview.Line) string {
-	page := pick(fileParam(ctx, "at") == "end", moved(ctx, "at", decimal(text.Start)), "")
-	return func(line preview.Line) string { return page + "#" + lineID(line) }
+	if fileParam(ctx, "at") != "end" || text.Formatted {
+		page := pick(fileParam(ctx, "at") == "end", moved(ctx, "at", decimal(text.Start)), "")
+		return func(line preview.Line) string { return page + "#" + lineID(line) }
+	}
+	return func(line preview.Line) string {
+		return moved(ctx, "line", "@"+decimal(line.Offset)) + "#" + lineID(line)
+	}
 }
 
 func windowText(w preview.Window, lines []preview.Line) string {

@@ -326,7 +326,7 @@ func FollowedLines(key fleet.SessionKey, path workspace.Path, lines []preview.Li
 		ctx = templ.ClearChildren(ctx)
 		templ_7745c5c3_Err = textLines(lines, func(line preview.Line) string {
 			return Href(ctx, SessionPath(key)+string(TabFiles), "path", string(path), "view", "text",
-				"encoding", fileParam(ctx, "encoding"), "at", decimal(line.Offset)) + "#" + lineID(line)
+				"encoding", fileParam(ctx, "encoding"), "line", "@"+decimal(line.Offset)) + "#" + lineID(line)
 		}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err

@@ -29,6 +29,8 @@ type Frame struct {
 	Demo   *DemoBar
 	// Refusal is the form, if any, for which the page is shown again.
 	Refusal *Refusal
+	// Reason is the one that the viewer gave for looking into the page's session.
+	Reason string
 	// Address is what the browser should reload, if this page answers a form.
 	Address string
 }

@@ -24,9 +24,11 @@ type SessionView struct {
 	// Sandboxes are all that carry the session's labels, its own included.
 	Sandboxes   []fleet.Sandbox
 	Checkpoints []fleet.Checkpoint
-	Rules       fleet.Rules
-	History     Listing[fleet.Event]
-	Kind        EventKind
+	// LatestExpires is when the newest checkpoint is deleted, or zero if that is not yet known.
+	LatestExpires time.Time
+	Rules         fleet.Rules
+	History       Listing[fleet.Event]
+	Kind          EventKind
 	// Commands are those of the history, and all that are running.
 	Commands []fleet.CommandRun
 	Usage    fleet.Usage
@@ -63,6 +65,26 @@ func (v SessionView) departure() (fleet.Event, bool) {
 		}
 	}
 	return fleet.Event{}, false
+}
+
+// idleness says why a sandbox was reaped for idleness, or else nothing.
+func (v SessionView) idleness(departure fleet.Event) string {
+	if v.Loss != fleet.LossIdle || v.IsEnded() || !departure.Time.After(v.LastActive) {
+		return ""
+	}
+	return "It had been idle for " + span(departure.Time.Sub(v.LastActive)) +
+		pick(v.Rules.ReapAfter > 0, ", and the limit is "+period(v.Rules.ReapAfter)+" (reap_after).", ".")
+}
+
+// keptUntil says when the newest checkpoint goes.
+func (v SessionView) keptUntil(now time.Time) string {
+	switch {
+	case v.Hold.Active(now):
+		return "It is kept while the session is on hold."
+	case v.LatestExpires.IsZero():
+		return ""
+	}
+	return "It is kept until " + Exact(v.LatestExpires) + "."
 }
 
 var lossHeadlines = map[fleet.Loss]string{
@@ -116,8 +138,12 @@ func (v SessionView) Ticket(now time.Time) string {
 		line("Hold", fmt.Sprintf("until %s, by %s: %s", Exact(v.Hold.Until), v.Hold.By, v.Hold.Reason))
 	}
 	line("Next", v.Next.What+pick(v.Next.At.IsZero(), "", ", at "+Exact(v.Next.At))+pick(v.Next.Rule == "", "", " ("+v.Next.Rule+")"))
+	if event, told := v.departure(); told && !v.IsBound() && !v.IsEnded() {
+		line("What happened", lossHeadlines[v.Loss]+", at "+Exact(event.Time)+". "+v.idleness(event))
+	}
 	if archive, ok := v.Latest(v.Checkpoints); ok {
-		line("Newest "+checkpointNoun(archive), Exact(archive.Created)+", "+checkpointSize(archive))
+		line("Newest "+checkpointNoun(archive), Exact(archive.Created)+", "+checkpointSize(archive)+". "+v.keptUntil(now))
+		line("Left out of it", leftOutNames(archive))
 	}
 	line("Link", v.URL)
 	b.WriteString("\nRecent history, newest first:\n")

@@ -37,7 +37,7 @@ func auditRoutes(a *router) {
 type AuditParams struct {
 	Actor   string `query:"actor" doc:"The exact name of a person or a token."`
 	Tenant  string `query:"tenant"`
-	Session string `query:"session"`
+	Session string `query:"session" doc:"Its id, or tenant/id."`
 	Action  string `query:"action" example:"file.viewed" doc:"One action, or looks for every view, follow and download."`
 	Since   string `query:"since" example:"2026-01-31" doc:"An RFC 3339 time, or a day in UTC."`
 	Until   string `query:"until" doc:"An RFC 3339 time, which is left out, or a day in UTC, which is included."`
@@ -51,6 +51,12 @@ func (p AuditParams) Filter() (auth.Filter, error) {
 		Actor: strings.TrimSpace(p.Actor), Tenant: fleet.Tenant(strings.TrimSpace(p.Tenant)),
 		Session: fleet.SessionID(strings.TrimSpace(p.Session)), Action: auth.Action(strings.ToLower(strings.TrimSpace(p.Action))),
 		Since: since, Until: until,
+	}
+	if tenant, id, both := strings.Cut(string(filter.Session), "/"); both {
+		if filter.Tenant != "" && string(filter.Tenant) != tenant {
+			return filter, errs.Invalid("session %.300q is not one of tenant %.150q", filter.Session, filter.Tenant).WithRemedy("Give only one of the two.")
+		}
+		filter.Tenant, filter.Session = fleet.Tenant(tenant), fleet.SessionID(id)
 	}
 	// An empty answer to a mistyped filter would read as "nobody did".
 	if filter.Action != "" && filter.Action != auth.AnyLook && !slices.Contains(auth.Actions(), filter.Action) {

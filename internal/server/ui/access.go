@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/web/templates"
@@ -52,17 +53,30 @@ func grantForm(kind auth.Kind) handler {
 
 // grant shows the new secret in its answer, and not after a redirect, so that
 // the secret is never in a URL or a cookie.
-func grant(kind auth.Kind, issue func(request, auth.Grant) (string, error)) handler {
+func grant(kind auth.Kind, issue func(request, app.Access, *templates.Granted) error) handler {
 	return func(r request) error {
-		granted := templates.Granted{Kind: kind, Name: field[string](r.form(), "name"), E2B: forE2B(r), PublicURL: r.Site.URL()}
-		var err error
-		if granted.Grant, err = auth.NewGrant(field[auth.Role](r.form(), "role"), tenantList(r.FormValue("tenants"))); err == nil {
-			granted.Secret, err = issue(r, granted.Grant)
-		}
+		access, err := r.Caller.Access()
 		if err != nil {
 			return err
 		}
-		return r.html(http.StatusCreated, templates.GrantedPage(granted))
+		g := templates.Granted{Kind: kind, Name: field[string](r.form(), "name"), E2B: r.FormValue("format") == "e2b", PublicURL: r.Site.URL()}
+		if g.Grant, err = auth.NewGrant(field[auth.Role](r.form(), "role"), tenantList(r.FormValue("tenants"))); err != nil {
+			return err
+		}
+		unknown, err := access.UnknownTenants(r.Ctx(), g.Grant)
+		if err != nil {
+			return err
+		}
+		for _, tenant := range unknown {
+			// A backend's token comes before its tenant's first session.
+			if g.Role != auth.App || tenant.Meant != "" {
+				g.Unknown = append(g.Unknown, templates.UnknownTenant(tenant))
+			}
+		}
+		if err := issue(r, access, &g); err != nil {
+			return err
+		}
+		return r.html(http.StatusCreated, templates.GrantedPage(g))
 	}
 }
 
@@ -71,31 +85,25 @@ func tenantList(text string) []string {
 	return append([]string{}, strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })...)
 }
 
-func invite(r request, grant auth.Grant) (string, error) {
-	access, err := r.Caller.Access()
-	if err != nil {
-		return "", err
+func invite(r request, access app.Access, g *templates.Granted) (err error) {
+	if g.Name, err = access.KnownAs(r.Ctx(), g.Name); err == nil {
+		g.Secret, err = access.Invite(r.Ctx(), r.Site.URL(), g.Name, g.Grant)
 	}
-	return access.Invite(r.Ctx(), r.Site.URL(), r.FormValue("name"), grant)
+	return err
 }
 
-func forE2B(r request) bool { return r.FormValue("format") == "e2b" }
-
-func newToken(r request, grant auth.Grant) (string, error) {
+func newToken(r request, access app.Access, g *templates.Granted) error {
 	days, err := strconv.Atoi(cmp.Or(field[string](r.form(), "days"), "0"))
 	if err != nil || days < 0 || days > maxTokenDays {
-		return "", errs.Invalid("days must be a whole number up to %d, or 0 for never", maxTokenDays).At("days")
+		return errs.Invalid("days must be a whole number up to %d, or 0 for never", maxTokenDays).At("days")
 	}
 	var expires time.Time
 	if days > 0 {
 		expires = r.Caller.Now().AddDate(0, 0, days)
 	}
-	access, err := r.Caller.Access()
-	if err != nil {
-		return "", err
-	}
-	_, secret, err := access.NewToken(r.Ctx(), r.FormValue("name"), grant, expires, forE2B(r))
-	return string(secret), err
+	_, secret, err := access.NewToken(r.Ctx(), g.Name, g.Grant, expires, g.E2B)
+	g.Secret = string(secret)
+	return err
 }
 
 func revoke(r request) error {

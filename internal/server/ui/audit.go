@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/api"
 	"github.com/sandboard/sandboard/web/templates"
 )
@@ -33,7 +34,10 @@ func auditPage(r request) error {
 	if err != nil {
 		return err
 	}
-	v := templates.AuditView{Listing: listing(page), Filter: filter, Since: params.Since, Until: params.Until, Kept: r.Caller.Fleet().Policy().KeepAudit}
+	v := templates.AuditView{
+		Listing: listing(page), Filter: filter, Tenant: field[fleet.Tenant](r.form(), "tenant"), Session: params.Session,
+		Since: params.Since, Until: params.Until, Kept: r.Caller.Fleet().Policy().KeepAudit,
+	}
 	if v.Tenants, err = tenantChoices(r.Ctx(), r.Caller); err != nil {
 		return err
 	}

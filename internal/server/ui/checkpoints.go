@@ -99,19 +99,6 @@ func rewindRequest(r request) (req fleet.RewindRequest, err error) {
 	return req, err
 }
 
-// mayLook comes before a page that is audited as a look. If it returns false, it has answered.
-func (r request) mayLook(tab templates.SessionTab) (bool, error) {
-	// Pages are not for an app's token, and another site must not get to write to the audit.
-	if err := cmp.Or(r.Caller.Require(auth.See), r.CheckOrigin()); err != nil {
-		return false, err
-	}
-	needsReason, err := r.Session.NeedsReason(r.Ctx())
-	if err == nil && needsReason {
-		return false, r.askReason(tab)
-	}
-	return err == nil, err
-}
-
 func rewindPage(r request) (err error) {
 	if ok, err := r.mayLook(templates.TabCheckpoints); !ok {
 		return err

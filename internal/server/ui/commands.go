@@ -53,15 +53,6 @@ func (r request) command() (app.Command, error) {
 	return r.Session.Command(r.Ctx(), fleet.CommandID(r.Param("command")))
 }
 
-// askReason answers in place of a session's contents.
-func (r request) askReason(tab templates.SessionTab) error {
-	session, err := r.Session.Get(r.Ctx())
-	if err != nil {
-		return err
-	}
-	return r.html(http.StatusOK, templates.ReasonPage(session, tab))
-}
-
 func commandPage(r request) error {
 	command, err := r.command()
 	if err := cmp.Or(err, r.CheckOrigin()); err != nil { // Another site must not get to write to the audit.
@@ -69,7 +60,7 @@ func commandPage(r request) error {
 	}
 	follow, err := command.OpenOutput(r.Ctx())
 	if errs.CodeOf(err) == auth.CodeReasonRequired && !live.WantsSocket(r.base) {
-		return r.askReason(templates.TabCommands)
+		return r.askReason(http.StatusOK, templates.TabCommands)
 	} else if err != nil {
 		return err
 	}
@@ -158,7 +149,7 @@ func openPort(r request) error {
 	secret, _, err := r.Session.SharePort(r.Ctx(), uint16(port), 0)
 	switch {
 	case errs.CodeOf(err) == auth.CodeReasonRequired:
-		return r.askReason(templates.TabSummary)
+		return r.askReason(http.StatusOK, templates.TabSummary)
 	case err != nil:
 		return err
 	}

@@ -16,6 +16,9 @@ func withFile(as auth.Action, serve func(request, place, workspace.File) error) 
 		if err != nil {
 			return err
 		}
+		if r.QueryParam("part") != "" {
+			at.Files = at.AsPart()
+		}
 		file, err := at.Open(r.Ctx(), at.path, as)
 		if err != nil {
 			return err

@@ -1,13 +1,15 @@
 package ui
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/preview"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/internal/workspace"
@@ -24,6 +26,11 @@ type followMessage struct {
 	HTML string `json:"html,omitempty"`
 	// Status takes the place of the page's range.
 	Status string `json:"status"`
+	// State is the session's badge, since nothing else updates the page.
+	State string `json:"state"`
+	// Away leads to the saved files while there are no live ones, and Over means that there never will be.
+	Away string `json:"away,omitempty"`
+	Over bool   `json:"over,omitempty"`
 }
 
 func followFile(r request) error {
@@ -38,6 +45,9 @@ func followFile(r request) error {
 	if err := r.CheckOrigin(); err != nil { // Another site must not get to write to the audit.
 		return err
 	}
+	if !live.WantsSocket(r.base) { // The page asks why its socket was refused. That is no look.
+		return mayFollow(r)
+	}
 	open, err := r.Session.Follow(r.Ctx(), path)
 	if err != nil {
 		return err
@@ -48,7 +58,8 @@ func followFile(r request) error {
 			message, more, err := pollFile(ctx, r, follower, open, path)
 			if err == nil && (message.HTML != "" || message != last) {
 				data, _ := json.Marshal(message) // Strings cannot fail.
-				last, err = followMessage{Status: message.Status}, sock.Send(data)
+				last, err = message, sock.Send(data)
+				last.Note, last.HTML = "", ""
 			}
 			if err != nil {
 				return err
@@ -66,15 +77,39 @@ func followFile(r request) error {
 	})
 }
 
-// pollFile shows a pause or an outage, and waits it out.
-func pollFile(ctx context.Context, r request, follower *preview.Follower, open preview.Reopener, path workspace.Path) (message followMessage, more bool, err error) {
-	update, err := follower.Poll(ctx, open)
-	if code := errs.CodeOf(err); code == errs.CodeInternal {
-		return message, false, cmp.Or(ctx.Err(), err)
-	} else if code != "" {
-		return followMessage{Status: "Waiting: " + err.Error()}, false, nil
+func mayFollow(r request) error {
+	needsReason, err := r.Session.NeedsReason(r.Ctx())
+	if err := cmp.Or(err, errorOf(r.Session.Get(r.Ctx()))); err != nil {
+		return err
+	} else if needsReason {
+		return r.NoContent(http.StatusForbidden)
 	}
-	var lines bytes.Buffer
-	err = templates.FollowedLines(r.Session.Key(), path, update.Lines).Render(r.pageContext(), &lines)
-	return followMessage{Note: update.Note, HTML: lines.String(), Status: "Following · " + templates.Bytes(update.Size)}, update.More, err
+	return r.NoContent(http.StatusNoContent)
+}
+
+// pollFile says what has become of a sandbox that cannot be read, and waits for it.
+func pollFile(ctx context.Context, r request, follower *preview.Follower, open preview.Reopener, path workspace.Path) (message followMessage, more bool, err error) {
+	update, unread := follower.Poll(ctx, open)
+	if errs.CodeOf(unread) == errs.CodeInternal {
+		return message, false, cmp.Or(ctx.Err(), unread)
+	}
+	session, err := r.Session.Get(ctx)
+	if err != nil {
+		return message, false, err
+	}
+	var state, lines strings.Builder
+	err = cmp.Or(templates.SessionBadge(session).Render(ctx, &state), templates.FollowedLines(session.Key, path, update.Lines).Render(r.linkContext(), &lines))
+	message = followMessage{Note: update.Note, HTML: lines.String(), State: state.String(), Status: "Following · " + templates.Bytes(update.Size)}
+	if unread != nil {
+		message.Status, message.Over = templates.WhyNotFollowing(session, unread), session.IsEnded()
+		if session.State() != fleet.SessionRunning && hasCheckpoints(ctx, r) {
+			message.Away = templates.FileEndHref(r.linkContext(), session.Key, path)
+		}
+	}
+	return message, update.More, err
+}
+
+func hasCheckpoints(ctx context.Context, r request) bool {
+	saved, _ := r.Session.Checkpoints(ctx) // The next poll asks again.
+	return len(saved) > 0
 }

@@ -72,6 +72,7 @@ func (p filePages) page(r request) error {
 	status := http.StatusOK
 	switch code := errs.CodeOf(err); {
 	case err == nil:
+		r.startAskedDownload(view)
 	case code == errs.CodeInternal || r.Ctx().Err() != nil:
 		return err
 	case at.path == workspace.Root && (code == errs.CodeNoLiveSandbox || code == errs.CodeSandboxPaused):
@@ -92,7 +93,7 @@ func (p filePages) page(r request) error {
 
 func emptyFilesPage(r request) (view *templates.Files, err error) {
 	view = &templates.Files{
-		Filter: r.QueryParam("filter"), Find: strings.TrimSpace(r.QueryParam("q")), Recent: r.QueryParam("recent") != "",
+		Filter: r.QueryParam("filter"), Find: strings.Join(strings.Fields(r.QueryParam("q")), " "), Recent: r.QueryParam("recent") != "",
 		Chosen: r.QueryParam("archive") != "",
 	}
 	if view.Order, err = browse.ParseOrder(r.QueryParam("sort")); err != nil {
@@ -104,6 +105,9 @@ func emptyFilesPage(r request) (view *templates.Files, err error) {
 	view.ReadsProlong = r.Caller.Fleet().Provider(view.Session.Provider).ReadsProlong
 	view.CanWake = r.Session.Actions(view.Session, nil).Wake
 	view.CanBringBack = r.Session.Allowed(view.Session).BringBack
+	if view.NeedsReason, err = r.Session.NeedsReason(r.Ctx()); err != nil {
+		return nil, err
+	}
 	view.Checkpoints, err = r.Session.Checkpoints(r.Ctx())
 	return view, err
 }
@@ -136,11 +140,10 @@ func (p filePages) fill(r request, at place, view *templates.Files) error {
 	if err := listFolder(r, at, view, &entry); err != nil && errs.CodeOf(err) != errs.CodeInvalid {
 		return err
 	}
-	if view.NeedsReason, err = r.Session.NeedsReason(r.Ctx()); err != nil || view.NeedsReason || !r.Caller.Can(auth.ReadFiles) {
-		return err
+	if view.NeedsReason || !r.Caller.Can(auth.ReadFiles) {
+		return nil
 	}
-	view.Preview, err = p.preview(r, at, view)
-	return err
+	return p.preview(r, at, view)
 }
 
 func searchFiles(r request, at place, view *templates.Files) (err error) {
@@ -175,23 +178,24 @@ func listFolder(r request, at place, view *templates.Files, around *workspace.En
 	return err
 }
 
-func (p filePages) preview(r request, at place, view *templates.Files) (*preview.Preview, error) {
+func (p filePages) preview(r request, at place, view *templates.Files) error {
 	opts, err := previewOptions(r)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	opts.Links = view.Links(r.pageContext())
+	opts.Links = view.Links(r.linkContext())
 	file, err := at.Open(r.Ctx(), at.path, auth.FileViewed)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer file.Close()
-	var shown *preview.Preview
-	err = p.previews.with(r.Ctx(), view.Session, func() (err error) {
-		shown, err = preview.Render(r.Ctx(), file, opts)
+	return p.previews.with(r.Ctx(), view.Session, func() (err error) {
+		if line := r.QueryParam("line"); line != "" {
+			return showLine(r, file, opts, line, view)
+		}
+		view.Preview, err = preview.Render(r.Ctx(), file, opts)
 		return err
 	})
-	return shown, err
 }
 
 func previewOptions(r request) (opts preview.Options, err error) {
@@ -220,13 +224,6 @@ func previewOptions(r request) (opts preview.Options, err error) {
 
 func wakeForFiles(r request) error {
 	if _, err := r.Session.Wake(r.Ctx(), fleet.DefaultWake, ""); err != nil {
-		return err
-	}
-	return r.redirect(cmp.Or(r.FormValue("next"), templates.SessionPath(r.Session.Key())+string(templates.TabFiles)))
-}
-
-func giveReason(r request) error {
-	if err := r.Session.GiveReason(r.Ctx(), r.FormValue("reason")); err != nil {
 		return err
 	}
 	return r.redirect(cmp.Or(r.FormValue("next"), templates.SessionPath(r.Session.Key())+string(templates.TabFiles)))

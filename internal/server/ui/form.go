@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
 )
 
 const mostRows = 200
@@ -42,4 +43,10 @@ func period(form url.Values, name string, unit, most time.Duration) (time.Durati
 		return 0, errs.Invalid("%s must be a whole number from 1 to %d", name, limit).At(name)
 	}
 	return time.Duration(n) * unit, nil
+}
+
+// sessionKey reads a session as pages name it, tenant/id.
+func sessionKey(name string) (fleet.SessionKey, error) {
+	tenant, id, _ := strings.Cut(name, "/")
+	return fleet.ParseSessionKey(tenant, id)
 }

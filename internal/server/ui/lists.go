@@ -10,6 +10,7 @@ import (
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/live"
@@ -97,6 +98,9 @@ var usageOrders = map[templates.SessionSort]func(fleet.Reading) float64{
 
 // findSessions leaves the view saying what is listed: only running sessions use anything.
 func findSessions(ctx context.Context, in live.Input, v *templates.SessionsView) (db.Page[fleet.Session], error) {
+	if named := in.Query["session"]; named != nil {
+		return namedSessions(ctx, in.Caller, named)
+	}
 	if use := usageOrders[v.Sort]; use != nil {
 		if v.Filter.State = cmp.Or(v.Filter.State, fleet.SessionRunning); v.Filter.State == fleet.SessionRunning {
 			return in.Caller.Fleet().Busiest(ctx, v.Filter, use, paging(in.Query))
@@ -104,6 +108,30 @@ func findSessions(ctx context.Context, in live.Input, v *templates.SessionsView)
 		v.Sort = templates.SortNewest
 	}
 	return in.Caller.Fleet().Sessions(ctx, db.SessionQuery{SessionFilter: v.Filter, Sort: db.Sort(v.Sort), Paging: paging(in.Query)})
+}
+
+// namedSessions is how a page learns the state of rows that have left its list.
+func namedSessions(ctx context.Context, caller app.Caller, names []string) (page db.Page[fleet.Session], _ error) {
+	if len(names) > mostRows {
+		return page, errs.Invalid("%d sessions are named; the limit is %d", len(names), mostRows)
+	}
+	for _, name := range names {
+		key, err := sessionKey(name)
+		if err != nil {
+			return page, err
+		}
+		var found fleet.Session
+		session, err := caller.Session(key)
+		if err == nil {
+			found, err = session.Get(ctx)
+		}
+		if err == nil {
+			page.Items = append(page.Items, found)
+		} else if errs.CodeOf(err) != errs.CodeSessionNotFound {
+			return page, err
+		}
+	}
+	return page, nil
 }
 
 func sandboxesPage(ctx context.Context, in live.Input) (templ.Component, error) {

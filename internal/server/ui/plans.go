@@ -115,8 +115,7 @@ func (r request) selection() (fleet.Selection, error) {
 		selection.SandboxIDs = append(selection.SandboxIDs, sandbox.ID(id))
 	}
 	for _, text := range form["session"] {
-		tenant, id, _ := strings.Cut(text, "/")
-		key, err := fleet.ParseSessionKey(tenant, id)
+		key, err := sessionKey(text)
 		if err != nil {
 			return fleet.Selection{}, err
 		}

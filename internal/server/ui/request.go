@@ -47,11 +47,16 @@ func (r request) isRefresh() bool { return r.Request().Header.Get("Sandboard-Ref
 func (r request) pageContext() context.Context {
 	frame := r.input().Frame()
 	frame.Notice, frame.Demo, frame.Seq = r.takeNotice(), r.demoBar(), r.seq
-	frame.Refusal, frame.Address = r.refusal(), r.address
+	frame.Refusal, frame.Address, frame.Reason = r.refusal(), r.address, r.reasonInForce()
 	if frame.Refusal != nil {
 		frame.Address = r.Request().URL.RequestURI()
 	}
 	return templates.WithFrame(r.Ctx(), frame)
+}
+
+// linkContext is enough to render a part of a page that only makes links.
+func (r request) linkContext() context.Context {
+	return templates.WithFrame(r.Ctx(), r.input().Frame())
 }
 
 // html renders the whole component before sending any of it, so that a failure
@@ -77,16 +82,15 @@ func (r request) serveLive(page live.Page) error {
 	return r.html(http.StatusOK, component)
 }
 
-// errorPage sends a person who is not signed in to do so, and then back.
+// errorPage asks for a sign-in or a reason, where that is all that is missing.
 func (r request) errorPage(p server.Problem) error {
-	if p.Code != errs.CodeUnauthorized || r.HasToken() {
-		return r.html(p.Status, templates.ErrorPage(p.Status, p.Message, p.Remedy))
+	switch {
+	case p.Code == errs.CodeUnauthorized && !r.HasToken():
+		return r.toSignIn()
+	case p.Code == auth.CodeReasonRequired && r.Request().Method == http.MethodGet:
+		return r.askReason(p.Status, templates.TabFiles)
 	}
-	next := r.Request().URL.RequestURI()
-	if r.Request().Method != http.MethodGet || next == "/" {
-		return r.redirect(auth.SignInPath)
-	}
-	return r.redirect(auth.SignInPath + "?next=" + url.QueryEscape(next))
+	return r.html(p.Status, templates.ErrorPage(p.Status, p.Message, p.Remedy))
 }
 
 // redirect sends the browser to one of our own paths, given without the base.

@@ -91,6 +91,9 @@ func sessionView(ctx context.Context, in live.Input) (v templates.SessionView, e
 		return v, err
 	}
 	v.Milestones = milestones.Items
+	if latest, saved := v.Latest(v.Checkpoints); saved {
+		v.LatestExpires = in.Caller.Fleet().Policy().Expiry(latest, v.Session)
+	}
 	v.Usage, err = in.Session.Usage(ctx)
 	return v, err
 }

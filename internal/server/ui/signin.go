@@ -42,24 +42,26 @@ func onSignInPage(h handler) handler {
 }
 
 // signInPage uses up the console's link at once. An invitation waits for a click,
-// because mail and chat programs fetch the links that pass through them.
+// because mail and chat programs fetch the links that pass through them, and so
+// does any link that would replace someone else's sign-in.
 func signInPage(r request) error {
 	secret, next := auth.Secret(r.QueryParam("token")), localPath(r.QueryParam("next"))
+	present := r.SignedInAs()
 	if secret == "" {
-		if r.IsSignedIn() {
+		if !present.IsZero() {
 			return r.redirect(next)
 		}
-		view := templates.SignInView{OIDC: r.Authenticator().Issuer() != "", Next: next, SignedOut: r.QueryParam("left") != ""}
+		view := templates.SignInView{OIDC: r.Authenticator().Issuer() != "", Next: next, SignedOut: r.QueryParam("left") != "", Ended: r.QueryParam("ended") != ""}
 		return r.html(http.StatusOK, templates.SignIn(view))
 	}
 	link, err := r.Authenticator().Link(r.Ctx(), secret, r.RealIP())
 	switch {
-	case errs.CodeOf(err) == errs.CodeUnauthorized && r.IsSignedIn():
+	case errs.CodeOf(err) == errs.CodeUnauthorized && !present.IsZero():
 		return r.redirect(next) // People keep the link that let them in, and open it again.
 	case err != nil:
 		return err
-	case link.Source == auth.SourceInvitation:
-		return r.html(http.StatusOK, templates.Invitation(link, secret))
+	case link.Source == auth.SourceInvitation || !present.IsZero() && present.Name != link.Name:
+		return r.html(http.StatusOK, templates.Invitation(link, secret, present))
 	}
 	return redeem(r, link, next)
 }

@@ -77,7 +77,7 @@ func terminalPage(r request) error {
 	if needed, err := r.Session.NeedsReason(r.Ctx()); err != nil {
 		return err
 	} else if needed && !attached {
-		return r.askReason(templates.TabTerminal)
+		return r.askReason(http.StatusOK, templates.TabTerminal)
 	}
 	r.AllowInlineStyles()
 	return r.html(http.StatusOK, templates.TerminalPage(session, terminal.CommandRun, attached))

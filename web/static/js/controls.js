@@ -75,11 +75,18 @@
     for (const button of document.querySelectorAll("button[aria-busy]")) button.removeAttribute("aria-busy");
   });
 
-  // Filters that are not set stay out of the URL.
-  document.addEventListener("htmx:config:request", ({ target, detail: { ctx } }) => {
-    if (!target.matches("form.filters")) return;
-    for (const [name, value] of [...ctx.request.body]) if (value === "") ctx.request.body.delete(name);
+  // The server never sees a fragment, such as a file's line, so the ways back here are given it.
+  const withFragment = (path) => path.replace(/#.*|$/, () => location.hash);
+  document.addEventListener("submit", ({ target }) => {
+    const { next } = target.elements;
+    if (next && location.hash) next.value = withFragment(next.value);
   });
+  const sso = document.querySelector("a#sso");
+  if (sso && location.hash) {
+    const url = new URL(sso.href);
+    url.searchParams.set("next", withFragment(url.searchParams.get("next") ?? "/"));
+    sso.href = url;
+  }
 
   document.addEventListener("click", (event) => {
     if (!event.target.closest("[data-back]") || history.length < 2) return;

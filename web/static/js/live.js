@@ -33,9 +33,42 @@
       late.add(row.id);
     }
   };
+  // The socket tells nothing more of a row that has left its list, so its state is no longer known.
+  const depart = (row) => {
+    if ("departed" in row.dataset) return row;
+    row.dataset.departed = "";
+    row.querySelectorAll(".badge").forEach((badge, i) => (i ? badge.remove() : Object.assign(badge, { className: "badge neutral", textContent: "Not listed" })));
+    return row;
+  };
+
+  // Sessions can be asked for by name, a few at a time for the sake of the address's length.
+  let asking = false;
+  const askDeparted = async () => {
+    const list = document.querySelector("[data-by-name]");
+    const rows = [...(list?.querySelectorAll("[data-departed]") ?? [])];
+    if (asking) return;
+    asking = true;
+    try {
+      for (let some; (some = rows.splice(0, 20)).length > 0; ) {
+        const names = new URLSearchParams(some.map((row) => ["session", row.id.replace("session-", "")]));
+        const page = new DOMParser().parseFromString(await fetchPage(`${list.dataset.byName}?${names}`).catch(() => ""), "text/html");
+        for (const { id } of some) {
+          const [row, fresh] = [document.getElementById(id), page.getElementById(id)];
+          if (!fresh || !row?.matches("[data-departed]")) continue;
+          // Cells that hold the tick or the focus stay.
+          for (const cell of row.querySelectorAll("td:has(.badge, time):not(:has(:focus)), td.sub:not(:has(:focus))")) {
+            if (!cell.isEqualNode(fresh.cells[cell.cellIndex])) cell.replaceWith(fresh.cells[cell.cellIndex].cloneNode(true));
+          }
+        }
+      }
+    } finally {
+      asking = false;
+    }
+  };
+
   const keepOrder = (list, fresh) => {
     const arrivals = new Map([...fresh.children].map((row) => [row.id, row]));
-    const kept = [...list.children].map((row) => arrivals.get(row.id) ?? row.cloneNode(true));
+    const kept = [...list.children].map((row) => arrivals.get(row.id) ?? depart(row.cloneNode(true)));
     fresh.replaceChildren(...kept);
     join(fresh, [...arrivals.values()].filter((row) => !kept.includes(row)));
   };
@@ -44,15 +77,23 @@
     held = false;
     for (const region of document.querySelectorAll("[data-live]")) {
       const fresh = page.getElementById(region.id);
-      if (!fresh) continue;
-      const lists = [...region.querySelectorAll("[data-rows]")].filter(inUse);
+      // An inert region is waiting for the answer to another filter.
+      if (!fresh || region.inert) continue;
+      // A list that has emptied stays only for its ticks.
+      const emptied = (list) => !page.getElementById(list.id);
+      const lists = [...region.querySelectorAll("[data-rows]")].filter((list) => (emptied(list) ? list.querySelector(":checked") : inUse(list)));
       const busy = region.querySelector(occupied);
       held ||= Boolean(busy) || lists.length > 0;
-      if (busy || lists.some((list) => !page.getElementById(list.id))) continue;
+      for (const list of lists.filter(emptied)) {
+        for (const row of list.children) depart(row);
+        region.querySelector(".spare")?.remove();
+      }
+      if (busy || lists.some(emptied)) continue;
       for (const list of lists) keepOrder(list, page.getElementById(list.id));
       await htmx.swap({ sourceElement: region, target: region, swap: "outerMorph", text: fresh.outerHTML });
     }
     if (!held) late.clear();
+    askDeparted();
     showPushed();
   };
 
@@ -82,8 +123,8 @@
 
   const gunzip = (blob) => new Response(blob.stream().pipeThrough(new DecompressionStream("gzip"))).text();
 
-  const fetchPage = async () => {
-    const response = await fetch(location.href, { headers: { Accept: "text/html", "Sandboard-Refresh": "true" }, signal: AbortSignal.timeout(30000) });
+  const fetchPage = async (address = location.href) => {
+    const response = await fetch(address, { headers: { Accept: "text/html", "Sandboard-Refresh": "true" }, signal: AbortSignal.timeout(30000) });
     // The sign-in has ended, or the page has gone: show what the server says.
     if (response.redirected || [401, 403, 404].includes(response.status)) location.reload();
     return response.ok ? response.text() : "";
@@ -165,6 +206,8 @@
     const lists = [...document.querySelectorAll("[data-live] [data-rows]")];
     if (held && !document.hidden && !lists.some(inUse) && !document.querySelector(`[data-live] :is(${occupied})`)) refresh();
   }, 1000);
+
+  setInterval(() => document.hidden || askDeparted(), 3000);
 
   // A page that the browser kept for Back has lost its socket.
   addEventListener("pageshow", ({ persisted }) => {
