@@ -28,11 +28,12 @@ func TestOnKubernetes(t *testing.T) {
 	cluster := kubetest.Start(t)
 	var running sync.WaitGroup
 	for name, test := range map[string]func(*testing.T, *kubetest.Cluster){
-		"ASessionWorksSleepsAndSurvivesItsPod":  livesInAPod,
-		"AFailedStartIsInTheErrorAndTheHistory": explainsAFailedStart,
-		"AnOfficialE2BClient":                   servesE2BFromPods,
-		"TheCheckAndAWatchedPod":                checksAndWatchesPods,
-		"TheChart":                              installsTheChart,
+		"ASessionWorksSleepsAndSurvivesItsPod":   livesInAPod,
+		"AFailedStartIsInTheErrorAndTheHistory":  explainsAFailedStart,
+		"AnOfficialE2BClient":                    servesE2BFromPods,
+		"TheCheckAndAWatchedPod":                 checksAndWatchesPods,
+		"ADrainFromDockerSurvivesAKilledReplica": drainsDockerIntoPods,
+		"TheChart":                               installsTheChart,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })
 	}
