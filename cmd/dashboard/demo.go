@@ -13,11 +13,7 @@ import (
 
 type demoCommand struct{}
 
-func (demoCommand) Run(ctx context.Context, s settings, out io.Writer) error {
-	cfg, err := config.Parse(demo.Configuration)
-	if err != nil {
-		return err
-	}
+func (demoCommand) Run(ctx context.Context, s settings, out io.Writer) (err error) {
 	// A variable left in the shell must not lead sample data into a real installation.
 	if s.Data != "" || s.Database != "" || s.Config != "" || s.Deployment != "" {
 		s.logger().Warn("the demo ignores --data, --database, --config and --deployment")
@@ -27,6 +23,15 @@ func (demoCommand) Run(ctx context.Context, s settings, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(s.Data)
+	stage, err := demo.NewStage(s.Data)
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	file, err := config.ReadFile(stage.ConfigPath)
+	if err != nil {
+		return err
+	}
 	fmt.Fprintln(out, "Making sample data, which is deleted when the demo stops.")
-	return serve(ctx, s, cfg, out, true)
+	return serve(ctx, s, file, out, stage)
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -19,22 +20,24 @@ import (
 	"github.com/sandboard/sandboard/internal/demo"
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/reload"
 	"github.com/sandboard/sandboard/internal/secret"
 	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/server/api"
 	"github.com/sandboard/sandboard/internal/server/links"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/internal/server/ui"
+	"github.com/sandboard/sandboard/internal/webhook"
 )
 
 type serveCommand struct{}
 
 func (serveCommand) Run(ctx context.Context, s settings, out io.Writer) error {
-	cfg, err := s.config()
+	file, err := config.ReadFile(inHome(s.Config))
 	if err != nil {
 		return err
 	}
-	return serve(ctx, s, cfg, out, false)
+	return serve(ctx, s, file, out, nil)
 }
 
 // sampleData is the demo, and nil on a real server.
@@ -43,12 +46,12 @@ type sampleData interface {
 	Run(context.Context)
 }
 
-func newEngine(ctx context.Context, opts lifecycle.Options, asDemo bool) (*lifecycle.Engine, sampleData, error) {
-	if !asDemo {
+func newEngine(ctx context.Context, opts lifecycle.Options, stage *demo.Stage) (*lifecycle.Engine, sampleData, error) {
+	if stage == nil {
 		engine, err := lifecycle.New(opts)
 		return engine, nil, err
 	}
-	sample, err := demo.New(ctx, opts)
+	sample, err := demo.New(ctx, opts, stage)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -57,8 +60,8 @@ func newEngine(ctx context.Context, opts lifecycle.Options, asDemo bool) (*lifec
 
 // serve runs until ctx ends. It stops taking requests, then stops the engine, then
 // closes the database, and leaves every sandbox as it is.
-func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, asDemo bool) (err error) {
-	log := s.logger()
+func serve(ctx context.Context, s settings, file config.File, out io.Writer, stage *demo.Stage) (err error) {
+	log, cfg := s.logger(), file.Config
 	klog.SetSlogLogger(log) // client-go would write to standard error in a format of its own.
 	defer func() {
 		if ctx.Err() != nil && err != nil { // A start that was told to stop has not failed.
@@ -79,12 +82,13 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 	if err := cmp.Or(err, checkProviders(cfg)); err != nil {
 		return err
 	}
-	store, err := db.Open(ctx, db.Options{Database: s.database(), Deployment: s.Deployment, Logger: log, NoSync: asDemo, Reserve: reserve})
+	store, err := db.Open(ctx, db.Options{Database: s.database(), Deployment: s.Deployment, Logger: log, NoSync: stage != nil, Reserve: reserve})
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	opts, err := engineOptions(ctx, s, cfg, store, archiver, reserve)
+	providers := opener{filepath.Join(s.data(), "sandboxes"), s.guests(), reserve, store}
+	opts, err := engineOptions(ctx, s, cfg, providers, archiver)
 	if err != nil {
 		return err
 	}
@@ -104,18 +108,23 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 		return err
 	}
 	defer e2b.close()
-	engine, sample, err := newEngine(ctx, opts, asDemo)
+	engine, sample, err := newEngine(ctx, opts, stage)
 	if err != nil {
 		return err
 	}
 	defer engine.Close()
+	webhooks := webhook.New(webhook.Options{DB: store, Encode: api.WebhookBody, Logger: log})
+	defer webhooks.Close()
+	reloader := reload.New(ctx, reload.Options{
+		File: file, Engine: engine.Config, Open: providers.open, Check: checkProviders, Auth: access, Webhooks: webhooks, DB: store, Logger: log,
+	})
 	checking, cancel := context.WithTimeout(ctx, storageWait)
 	defer cancel()
 	if err := engine.Reviews.CheckAtStart(checking); err != nil {
 		log.Warn("nothing is deleted until the archive storage answers", "error", err)
 	}
 	application, err := app.New(app.Options{
-		Engine: engine, DB: store, Auth: access, Logger: log, Reserve: reserve, ArchivesOnDisk: cfg.Archives.S3 == nil,
+		Engine: engine, DB: store, Auth: access, Reloader: reloader, Logger: log, Reserve: reserve, ArchivesOnDisk: cfg.Archives.S3 == nil,
 	})
 	if err != nil {
 		return err
@@ -156,6 +165,7 @@ func serve(ctx context.Context, s settings, cfg config.Config, out io.Writer, as
 	defer workers.Wait()
 	defer stop()
 	workers.Go(func() { engine.Run(background) })
+	workers.Go(func() { reloader.Run(background) })
 	if sample != nil {
 		workers.Go(func() { sample.Run(background) })
 	}

@@ -23,23 +23,35 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// openProviders keeps local sandboxes in dir. With no store, none is known to exist.
-func openProviders(ctx context.Context, cfg config.Config, dir string, guests *guest.Binaries, reserve *disk.Reserve, store *db.DB) ([]sandbox.NamedProvider, error) {
+// An opener opens providers, at the start and at a reload. It keeps local sandboxes in dir.
+type opener struct {
+	dir     string
+	guests  *guest.Binaries
+	reserve *disk.Reserve
+	// store is nil when no sandbox is known to exist.
+	store *db.DB
+}
+
+func (o opener) open(ctx context.Context, p config.Provider) (sandbox.Provider, error) {
 	var counts db.Counts
-	if store != nil {
+	if o.store != nil {
 		var err error
-		if counts, err = store.Counts(ctx, fleet.AllTenants()); err != nil {
+		if counts, err = o.store.Counts(ctx, fleet.AllTenants()); err != nil {
 			return nil, err
 		}
 	}
-	var all []sandbox.NamedProvider
+	used := slices.ContainsFunc(counts.Sandboxes, func(c db.SandboxCount) bool { return c.Provider == p.Name && c.N > 0 })
+	named, err := providers.Open(p, local.Options{Dir: o.dir, Used: used, Reserve: o.reserve, Guest: o.guests})
+	return named.Provider, err
+}
+
+func (o opener) openAll(ctx context.Context, cfg config.Config) (all []sandbox.NamedProvider, _ error) {
 	for _, p := range cfg.Providers {
-		used := slices.ContainsFunc(counts.Sandboxes, func(c db.SandboxCount) bool { return c.Provider == p.Name && c.N > 0 })
-		named, err := providers.Open(p, local.Options{Dir: dir, Used: used, Reserve: reserve, Guest: guests})
+		provider, err := o.open(ctx, p)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, named)
+		all = append(all, p.Named(provider))
 	}
 	return all, nil
 }
@@ -67,12 +79,11 @@ func checkProviders(cfg config.Config) error {
 	return nil
 }
 
-func engineOptions(ctx context.Context, s settings, cfg config.Config, store *db.DB, archiver fleet.Archiver, reserve *disk.Reserve) (lifecycle.Options, error) {
-	guests := s.guests()
-	guests.Prepare()
-	named, err := openProviders(ctx, cfg, filepath.Join(s.data(), "sandboxes"), guests, reserve, store)
+func engineOptions(ctx context.Context, s settings, cfg config.Config, o opener, archiver fleet.Archiver) (lifecycle.Options, error) {
+	o.guests.Prepare()
+	named, err := o.openAll(ctx, cfg)
 	return lifecycle.Options{
-		Deployment: store.Deployment(), Store: store, Archiver: archiver, Logger: s.logger(),
+		Deployment: o.store.Deployment(), Store: o.store, Archiver: archiver, Logger: s.logger(),
 		Providers: named, DefaultProvider: cfg.DefaultProvider, Profiles: cfg.ProfilesInForce(), Policy: cfg.Policy.InForce(),
 	}, err
 }
@@ -102,21 +113,11 @@ func openArchiver(ctx context.Context, s settings, cfg config.Archives, reserve 
 }
 
 func newAuth(store *db.DB, cfg config.Access, salt func() ([]byte, error), log *slog.Logger) (*auth.Service, error) {
-	opts := auth.Options{
-		Store: store, AdminToken: os.Getenv(adminTokenVariable), Logger: log,
-		SignInFor: time.Duration(cfg.SignInFor), RequireReason: cfg.RequireReason, Salt: salt,
-	}
-	if oidc := cfg.OIDC; oidc != nil {
-		opts.OIDC = &auth.OIDC{
-			Issuer: oidc.Issuer, ClientID: oidc.ClientID, ClientSecret: oidc.ClientSecret, Scopes: oidc.Scopes, GroupsClaim: oidc.GroupsClaim,
-		}
-		for _, group := range oidc.Groups {
-			opts.OIDC.Groups = append(opts.OIDC.Groups, auth.GroupRule{
-				Group: group.Group, Email: group.Email, Domain: group.Domain, Role: auth.Role(group.Role), Tenants: group.Tenants,
-			})
-		}
-	}
-	return auth.New(opts)
+	rules := cfg.InForce()
+	return auth.New(auth.Options{
+		Store: store, AdminToken: os.Getenv(adminTokenVariable), Logger: log, Salt: salt,
+		SignInFor: rules.SignInFor, RequireReason: rules.RequireReason, OIDC: rules.OIDC,
+	})
 }
 
 // readStore opens the store for a command that only reads it, and returns the deployments to look in.

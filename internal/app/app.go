@@ -16,14 +16,16 @@ import (
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/reload"
 )
 
 // Options configure an [App].
 type Options struct {
-	Engine *lifecycle.Engine
-	DB     *db.DB
-	Auth   *auth.Service
-	Logger *slog.Logger
+	Engine   *lifecycle.Engine
+	DB       *db.DB
+	Auth     *auth.Service
+	Reloader *reload.Reloader
+	Logger   *slog.Logger
 	// Reserve, if set, is that of the data disk, which may also hold the archives.
 	Reserve        *disk.Reserve
 	ArchivesOnDisk bool
@@ -31,11 +33,12 @@ type Options struct {
 
 // App is Sandboard without a transport. Close it when done.
 type App struct {
-	engine *lifecycle.Engine
-	db     *db.DB
-	auth   *auth.Service
-	log    *slog.Logger
-	hub    *hub
+	engine   *lifecycle.Engine
+	db       *db.DB
+	auth     *auth.Service
+	log      *slog.Logger
+	hub      *hub
+	reloader *reload.Reloader
 
 	reserve        *disk.Reserve
 	archivesOnDisk bool
@@ -47,7 +50,7 @@ type App struct {
 
 // New starts following the database's events.
 func New(opts Options) (*App, error) {
-	a := &App{engine: opts.Engine, db: opts.DB, auth: opts.Auth, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
+	a := &App{engine: opts.Engine, db: opts.DB, auth: opts.Auth, reloader: opts.Reloader, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
 	a.reserve, a.archivesOnDisk = opts.Reserve, opts.ArchivesOnDisk
 	var err error
 	if a.hub, err = newHub(a.db, a.log); err != nil {

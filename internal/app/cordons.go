@@ -12,6 +12,13 @@ import (
 // Cordons returns the providers that take no new sandboxes.
 func (f Fleet) Cordons(ctx context.Context) (fleet.Cordons, error) {
 	in, err := f.Installation(ctx)
+	for name, cordon := range in.Cordons {
+		// Its reason may name that provider too.
+		if !f.caller.Scope.All && cordon.To != "" && f.Provider(cordon.To).Type == "" {
+			cordon.To, cordon.Reason = "", ""
+			in.Cordons[name] = cordon
+		}
+	}
 	return in.Cordons, err
 }
 

@@ -155,7 +155,7 @@ func (e E2B) Templates() []fleet.ProfileSummary {
 	usual.Name = fleet.BaseProfile
 	all := []fleet.ProfileSummary{a.summarize(usual)}
 	for _, profile := range a.engine.Profiles() {
-		if profile.Name != fleet.BaseProfile {
+		if profile.Name != fleet.BaseProfile && profile.Tenants.Admits(e.tenant) {
 			all = append(all, a.summarize(profile))
 		}
 	}

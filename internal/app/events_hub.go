@@ -118,7 +118,13 @@ func (h *hub) publish(events []fleet.Event) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.recent = append(h.recent, events...)
-	if surplus := len(h.recent) - RecentEvents; surplus > 0 {
+	surplus := len(h.recent) - RecentEvents
+	if slices.ContainsFunc(events, func(e fleet.Event) bool {
+		return e.Type == fleet.EventSessionErased || e.Type == fleet.EventErasureFinished
+	}) {
+		surplus = len(h.recent) // Earlier ones have been rewritten, so followers must read them from the database.
+	}
+	if surplus > 0 {
 		h.floor, h.recent = h.recent[surplus-1].Seq, h.recent[surplus:]
 	}
 	close(h.grown)

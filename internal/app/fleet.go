@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -83,13 +84,28 @@ func (f Fleet) Next(session fleet.Session) fleet.Next {
 	return f.caller.app.engine.Policy.Next(session)
 }
 
-// CostPerHour estimates what the counted sandboxes cost.
-func (f Fleet) CostPerHour(count db.SandboxCount) float64 {
-	return float64(count.N) * f.caller.app.engine.CostPerHour(count.Provider, count.State)
+// Costs estimates what the caller's running sandboxes cost an hour, on each provider.
+func (f Fleet) Costs(ctx context.Context) (map[sandbox.ProviderName]fleet.Amounts, error) {
+	c := f.caller
+	return with(c, auth.See, func() (map[sandbox.ProviderName]fleet.Amounts, error) { return c.app.db.HourlyCosts(ctx, c.Scope) })
 }
 
-// Providers describes the configured providers, in their order.
-func (f Fleet) Providers() []fleet.ProviderInfo { return f.caller.app.engine.Providers() }
+// Priced reports whether anything that the caller may use has a price.
+func (f Fleet) Priced() bool {
+	return slices.ContainsFunc(f.Providers(), func(p fleet.ProviderInfo) bool { return p.CostPerHour > 0 }) ||
+		slices.ContainsFunc(f.Profiles(), func(p fleet.ProfileSummary) bool { return p.CostPerHour != nil })
+}
+
+// Providers describes the providers that any of the caller's tenants may use, in their order.
+func (f Fleet) Providers() (visible []fleet.ProviderInfo) {
+	for _, info := range f.caller.app.engine.Providers() {
+		if info.Tenants.VisibleTo(f.caller.Scope) {
+			info.Tenants = info.Tenants.Within(f.caller.Scope)
+			visible = append(visible, info)
+		}
+	}
+	return visible
+}
 
 // Provider has only the name of one that is no longer configured.
 func (f Fleet) Provider(name sandbox.ProviderName) fleet.ProviderInfo {
@@ -103,22 +119,29 @@ func (f Fleet) Provider(name sandbox.ProviderName) fleet.ProviderInfo {
 
 // Healths returns each provider's health.
 func (f Fleet) Healths(ctx context.Context) ([]fleet.Health, error) {
-	return with(f.caller, auth.See, func() ([]fleet.Health, error) { return f.redact(f.caller.app.engine.Scans.Healths(ctx)) })
+	return with(f.caller, auth.See, func() ([]fleet.Health, error) { return f.ownHealths(ctx, f.caller.app.engine.Scans.Healths) })
 }
 
 // Scan scans every provider now, and waits.
 func (f Fleet) Scan(ctx context.Context) ([]fleet.Health, error) {
-	return with(f.caller, auth.Repair, func() ([]fleet.Health, error) { return f.redact(f.caller.app.engine.Scans.Run(ctx)) })
+	return with(f.caller, auth.Repair, func() ([]fleet.Health, error) { return f.ownHealths(ctx, f.caller.app.engine.Scans.Run) })
 }
 
-// redact drops errors from those with only some tenants, because one may name another's sandbox.
-func (f Fleet) redact(healths []fleet.Health, err error) ([]fleet.Health, error) {
-	if !f.caller.Scope.All {
-		for i := range healths {
-			healths[i].LastError = ""
+// ownHealths shows those with only some tenants the providers that they may use, or still
+// have sandboxes on. It drops errors, because one may name another's sandbox.
+func (f Fleet) ownHealths(ctx context.Context, read func(context.Context) ([]fleet.Health, error)) (own []fleet.Health, _ error) {
+	healths, err := read(ctx)
+	if err != nil || f.caller.Scope.All {
+		return healths, err
+	}
+	counts, err := f.caller.app.db.Counts(ctx, f.caller.Scope)
+	for _, health := range healths {
+		if f.Provider(health.Provider).Type != "" || counts.SandboxesWhere(func(c db.SandboxCount) bool { return c.Provider == health.Provider }) > 0 {
+			health.LastError = ""
+			own = append(own, health)
 		}
 	}
-	return healths, err
+	return own, err
 }
 
 // Check takes one new sandbox of a provider through its whole life.

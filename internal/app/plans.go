@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
@@ -88,4 +89,17 @@ func (p Plans) Cancel(ctx context.Context, id fleet.PlanID, reason string) (flee
 func (p Plans) Undo(ctx context.Context, id fleet.PlanID) (fleet.Plan, error) {
 	c := p.caller
 	return with(c, auth.Repair, func() (fleet.Plan, error) { return c.app.engine.Plans.Undo(ctx, c.Scope, id, c.Actor()) })
+}
+
+// Receipt describes an erasure that has been applied.
+func (p Plans) Receipt(ctx context.Context, id fleet.PlanID) (string, error) {
+	plan, err := p.Get(ctx, id)
+	if err != nil {
+		return "", err
+	} else if plan.Action != fleet.ActionErase || plan.Applied.IsZero() {
+		return "", errs.Errorf(errs.CodeConflict, "plan %s has no receipt: only an erasure that has been applied has one", id)
+	}
+	var items []fleet.PlanItem
+	err = p.EachItem(ctx, id, func(item fleet.PlanItem) { items = append(items, item) })
+	return fleet.Receipt(p.caller.app.Deployment(), plan, items), err
 }

@@ -6,7 +6,7 @@ import (
 )
 
 func (a *App) summarize(profile fleet.Profile) fleet.ProfileSummary {
-	summary := fleet.ProfileSummary{Name: profile.Name, HasSetup: profile.Setup != ""}
+	summary := fleet.ProfileSummary{Name: profile.Name, HasSetup: profile.Setup != "", CostPerHour: profile.CostPerHour}
 	for _, provider := range a.engine.Providers() {
 		if provider.Name == profile.Provider || profile.Provider == "" && provider.Default {
 			summary.Provider, summary.Shape = provider.Name, profile.Over(provider.Shape)
@@ -15,11 +15,14 @@ func (a *App) summarize(profile fleet.Profile) fleet.ProfileSummary {
 	return summary
 }
 
-// Profiles lists those that are configured.
+// Profiles lists those that any of the caller's tenants may use.
 func (f Fleet) Profiles() (all []fleet.ProfileSummary) {
 	if f.caller.Can(auth.See) {
 		for _, profile := range f.caller.app.engine.Profiles() {
-			all = append(all, f.caller.app.summarize(profile))
+			if summary := f.caller.app.summarize(profile); profile.Tenants.VisibleTo(f.caller.Scope) {
+				summary.Tenants = profile.Tenants.Within(f.caller.Scope)
+				all = append(all, summary)
+			}
 		}
 	}
 	return all

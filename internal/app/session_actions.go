@@ -12,7 +12,7 @@ func (s Session) Allowed(session fleet.Session) fleet.SessionActions {
 	return fleet.SessionActions{
 		Pause: usable && work, End: usable && work, Wake: usable && s.caller.Can(auth.Wake),
 		Resume: usable && repair, Restore: usable && repair, Hold: !session.Watched && repair,
-		LiftHold: repair, Purge: repair, Recover: repair, Reclaim: repair, Move: usable && repair,
+		LiftHold: repair, Purge: repair, Recover: repair, Reclaim: repair, Erase: repair, Move: usable && repair,
 		Checkpoint: usable && work, Rewind: usable && work, BringBack: usable && s.caller.Can(auth.BringBack), Fork: !session.Watched && work,
 	}
 }
@@ -26,6 +26,7 @@ func (s Session) Actions(session fleet.Session, sandboxes []fleet.Sandbox) fleet
 	can.Wake = can.Wake && state == fleet.SessionPaused
 	can.Checkpoint = can.Checkpoint && session.IsBound() && (state == fleet.SessionRunning || s.caller.Fleet().Provider(session.Provider).ReadsWhilePaused)
 	can.Move = can.Move && !session.Move.UnderWay() && !session.Hold.Active(s.caller.Now())
+	can.Erase = can.Erase && !session.Hold.Active(s.caller.Now()) && (!session.Watched || len(sandboxes) == 0)
 	can.LiftHold = can.LiftHold && session.Hold.Active(s.caller.Now())
 	can.Recover = can.Recover && plans.WouldTake(fleet.ActionRecover, session, sandboxes)
 	can.Reclaim = can.Reclaim && plans.WouldTake(fleet.ActionReclaim, session, sandboxes)

@@ -176,7 +176,7 @@ func (s *Service) NeedsReason(ctx context.Context, p Principal, key fleet.Sessio
 }
 
 func (s *Service) reasonOf(ctx context.Context, p Principal, key fleet.SessionKey) (string, error) {
-	if !s.requireReason || !p.IsPerson() {
+	if !s.rules.Load().RequireReason || !p.IsPerson() {
 		return "", nil
 	}
 	reason, err := s.store.Reason(ctx, p.Credential, key)

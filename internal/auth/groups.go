@@ -45,10 +45,10 @@ func (r GroupRule) Describe() string {
 
 // GroupRules returns who may enter through the identity provider, if there is one.
 func (s *Service) GroupRules() []GroupRule {
-	if s.idp == nil {
-		return nil
+	if idp := s.rules.Load().idp; idp != nil {
+		return idp.Groups
 	}
-	return s.idp.Groups
+	return nil
 }
 
 func checkGroupRules(rules []GroupRule) error {

@@ -65,15 +65,15 @@ type Flow struct {
 
 // Issuer returns the identity provider's address, or "" if there is none.
 func (s *Service) Issuer() string {
-	if s.idp == nil {
-		return ""
+	if idp := s.rules.Load().idp; idp != nil {
+		return idp.Issuer
 	}
-	return s.idp.Issuer
+	return ""
 }
 
 // BeginOIDC returns where to send the browser.
 func (s *Service) BeginOIDC(ctx context.Context, callback string) (string, Flow, error) {
-	_, config, err := s.idp.connect(ctx, callback)
+	_, config, err := s.rules.Load().idp.connect(ctx, callback)
 	if err != nil {
 		return "", Flow{}, s.unreachable(err)
 	}
@@ -90,11 +90,12 @@ func (s *Service) FinishOIDC(ctx context.Context, callback string, flow Flow, an
 	if refusal := answer.Get("error"); refusal != "" {
 		return SignIn{}, s.countFailure(from, signInFailed("the identity provider answered %.100q", refusal))
 	}
-	provider, config, err := s.idp.connect(ctx, callback)
+	idp := s.rules.Load().idp
+	provider, config, err := idp.connect(ctx, callback)
 	if err != nil {
 		return SignIn{}, s.unreachable(err)
 	}
-	who, err := s.idp.identify(ctx, provider, config, flow, answer.Get("code"))
+	who, err := idp.identify(ctx, provider, config, flow, answer.Get("code"))
 	if err != nil {
 		s.log.Warn("verify the identity provider's answer", "error", err)
 		return SignIn{}, s.countFailure(from, signInFailed("the identity provider's answer could not be verified"))
@@ -103,12 +104,12 @@ func (s *Service) FinishOIDC(ctx context.Context, callback string, flow Flow, an
 	if err != nil {
 		return SignIn{}, err
 	}
-	grant, ok := grantFor(s.idp.Groups, who)
+	grant, ok := grantFor(idp.Groups, who)
 	if !ok {
 		detail := fmt.Sprintf("no rule matches their groups: %.500s", fmt.Sprintf("%q", who.groups))
 		refusal := errs.Errorf(errs.CodeForbidden, "the account %s is in no group that may use Sandboard", name).
 			WithRemedy("Ask an admin to add you to one, then sign in again.")
-		if why, remedy := who.whyUnknown(s.idp.Groups); why != "" {
+		if why, remedy := who.whyUnknown(idp.Groups); why != "" {
 			detail = "no rule matches, and " + why
 			refusal = errs.Errorf(errs.CodeForbidden, "no rule lets the account %s in, and %s", name, why).WithRemedy(remedy)
 		}

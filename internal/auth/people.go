@@ -87,7 +87,7 @@ func (s *Service) signIn(ctx context.Context, person Person, spends ID, from str
 	if person.Source == SourceOIDC {
 		lasts = 12 * time.Hour
 	}
-	c, secret := s.credentialOf(person, KindSignIn, cmp.Or(s.signInFor, lasts))
+	c, secret := s.credentialOf(person, KindSignIn, cmp.Or(s.rules.Load().SignInFor, lasts))
 	c.LastUsed, c.LastFrom, person.SignedIn = c.Created, from, c.Created
 	entry := s.entry(c.principal(from).Actor(), SignedInAction, "as "+c.Describe()+", by "+string(person.Source))
 	err := s.store.Issue(ctx, Issue{Credential: c, Spends: spends, Person: &person, Entry: entry})

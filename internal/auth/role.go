@@ -42,6 +42,8 @@ const (
 	Inspect      Right = "inspect a session"
 	ReadFiles    Right = "read the contents of files"
 	ListSessions Right = "list sessions"
+	// FollowEvents covers the history of the caller's tenants, which holds no contents.
+	FollowEvents Right = "follow events"
 	SeeCommands  Right = "see command lines"
 	Signal       Right = "stop commands"
 	// Terminal covers opening one, and all about those that were opened.
@@ -58,10 +60,10 @@ const (
 )
 
 var rights = map[Role][]Right{
-	Viewer:  {SignedIn, See, ListSessions, Inspect},
-	Support: {SignedIn, See, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake},
-	Admin:   {SignedIn, See, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake, Work, Terminal, Repair, ReadAudit},
-	App:     {SignedIn, ListSessions, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Work},
+	Viewer:  {SignedIn, See, ListSessions, FollowEvents, Inspect},
+	Support: {SignedIn, See, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake},
+	Admin:   {SignedIn, See, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake, Work, Terminal, Repair, ReadAudit},
+	App:     {SignedIn, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Work},
 }
 
 // EveryTenant stands for all tenants in a list of them.

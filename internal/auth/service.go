@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -24,14 +25,12 @@ type Options struct {
 	Store Store
 	// AdminToken, if set, is the bearer token of an admin of all tenants.
 	AdminToken string
-	// SignInFor is how long a sign-in lasts. Zero means 12 hours through an
-	// identity provider and 7 days through a link, which is harder to come by again.
-	SignInFor time.Duration
-	// RequireReason makes a person say why before opening a session's files.
+	// These are the first [Rules].
+	SignInFor     time.Duration
 	RequireReason bool
+	OIDC          *OIDC
 	// Salt, if set, keeps whoever has only the database from working out E2B access tokens.
 	Salt   func() ([]byte, error)
-	OIDC   *OIDC
 	Logger *slog.Logger
 	// Now dates records and decides what has expired. Nil means time.Now.
 	Now func() time.Time
@@ -39,14 +38,12 @@ type Options struct {
 
 // Service checks credentials, issues and revokes them, and writes the audit.
 type Service struct {
-	store         Store
-	adminToken    Digest
-	signInFor     time.Duration
-	requireReason bool
-	salt          func() ([]byte, error)
-	idp           *identityProvider
-	log           *slog.Logger
-	now           func() time.Time
+	store      Store
+	adminToken Digest
+	rules      atomic.Pointer[CheckedRules]
+	salt       func() ([]byte, error)
+	log        *slog.Logger
+	now        func() time.Time
 
 	attempts attempts
 	watches  watches
@@ -55,16 +52,15 @@ type Service struct {
 // New checks the options. It does not call the identity provider, so one that
 // is down does not stop the start.
 func New(opts Options) (*Service, error) {
-	if opts.SignInFor < 0 {
-		return nil, errors.New("access.sign_in_for must be positive")
+	rules, err := Rules{opts.SignInFor, opts.RequireReason, opts.OIDC}.Check()
+	if err != nil {
+		return nil, err
 	}
 	s := &Service{
-		store:         opts.Store,
-		signInFor:     opts.SignInFor,
-		requireReason: opts.RequireReason,
-		salt:          opts.Salt,
-		log:           cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		now:           opts.Now,
+		store: opts.Store,
+		salt:  opts.Salt,
+		log:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		now:   opts.Now,
 	}
 	if s.now == nil {
 		s.now = time.Now
@@ -75,11 +71,8 @@ func New(opts Options) (*Service, error) {
 	if opts.AdminToken != "" {
 		s.adminToken = Secret(opts.AdminToken).Digest()
 	}
-	var err error
-	if opts.OIDC != nil {
-		s.idp, err = newIdentityProvider(*opts.OIDC)
-	}
-	return s, err
+	s.SetRules(rules)
+	return s, nil
 }
 
 // HasAdminToken reports whether [Options.AdminToken] is set.

@@ -3,8 +3,11 @@ package config
 import (
 	"fmt"
 	"net/netip"
+	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/sandboard/sandboard/internal/auth"
 )
 
 // Access is the access block.
@@ -57,4 +60,18 @@ func (a Access) Proxies() []netip.Prefix {
 		prefixes[i] = netip.Prefix(network)
 	}
 	return prefixes
+}
+
+// InForce returns the rules that a reload may replace.
+func (a Access) InForce() auth.Rules {
+	rules := auth.Rules{SignInFor: time.Duration(a.SignInFor), RequireReason: a.RequireReason}
+	if oidc := a.OIDC; oidc != nil {
+		rules.OIDC = &auth.OIDC{Issuer: oidc.Issuer, ClientID: oidc.ClientID, ClientSecret: oidc.ClientSecret, Scopes: oidc.Scopes, GroupsClaim: oidc.GroupsClaim}
+		for _, group := range oidc.Groups {
+			rules.OIDC.Groups = append(rules.OIDC.Groups, auth.GroupRule{
+				Group: group.Group, Email: group.Email, Domain: group.Domain, Role: auth.Role(group.Role), Tenants: group.Tenants,
+			})
+		}
+	}
+	return rules
 }

@@ -4,6 +4,8 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +30,7 @@ type Config struct {
 	Policy          Policy               `yaml:"policy"`
 	Archives        Archives             `yaml:"archives"`
 	Access          Access               `yaml:"access"`
+	Webhooks        []Webhook            `yaml:"webhooks"`
 }
 
 // Archives is the archives block.
@@ -50,29 +53,63 @@ type S3 struct {
 	Credentials  string `yaml:"credentials"`
 }
 
+// File is a configuration, and where it came from.
+type File struct {
+	Config
+	Path string
+	// Digest is the start of the SHA-256 of its text, and empty for the defaults.
+	Digest string
+}
+
 // Load reads and checks a file. An empty path gives the defaults.
 func Load(path string) (Config, error) {
-	if path == "" {
-		return Parse(nil)
+	file, err := ReadFile(path)
+	return file.Config, err
+}
+
+// ReadFile is [Load] with the file's digest, which it has even if the text is refused.
+func ReadFile(path string) (file File, err error) {
+	var text []byte
+	if path != "" {
+		if text, err = readText(path); err != nil {
+			return file, fmt.Errorf("read the configuration: %w", err)
+		}
+		file.Path, file.Digest = path, digest(text)
+		// A failed export or mount must not put sessions on the default provider.
+		if len(bytes.TrimSpace(text)) == 0 {
+			return file, fmt.Errorf("configuration %s is empty; for the defaults, leave --config out", path)
+		}
 	}
+	if file.Config, err = Parse(text); err != nil {
+		return file, fmt.Errorf("configuration %s:\n  %s", path, strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	}
+	return file, nil
+}
+
+// DigestOf is empty for a file that cannot be read, or only once, as a pipe can.
+func DigestOf(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	text, err := readText(path)
+	if err != nil {
+		return ""
+	}
+	return digest(text)
+}
+
+func digest(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:6])
+}
+
+func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return Config{}, fmt.Errorf("read the configuration: %w", err)
+		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
-	if err != nil {
-		return Config{}, fmt.Errorf("read the configuration: %w", err)
-	}
-	// A failed export or mount must not put sessions on the default provider.
-	if len(bytes.TrimSpace(text)) == 0 {
-		return Config{}, fmt.Errorf("configuration %s is empty; for the defaults, leave --config out", path)
-	}
-	config, err := Parse(text)
-	if err != nil {
-		return Config{}, fmt.Errorf("configuration %s:\n  %s", path, strings.ReplaceAll(err.Error(), "\n", "\n  "))
-	}
-	return config, nil
+	return io.ReadAll(io.LimitReader(file, MaxSize+1))
 }
 
 // Parse checks a configuration, and expands each ${VARIABLE} from the
@@ -89,7 +126,11 @@ func Parse(text []byte) (Config, error) {
 		config.Providers = []Provider{{Name: "local", Type: TypeLocal}}
 	}
 	// A wrong provider would make its profiles seem wrong too.
-	return config, errors.Join(cmp.Or(config.validateProviders(), config.validateProfiles()), config.Policy.validate())
+	err := cmp.Or(config.validateProviders(), config.validateProfiles())
+	if err == nil {
+		err = config.validateDefaults()
+	}
+	return config, errors.Join(err, config.Policy.validate(), config.validateWebhooks())
 }
 
 func decode(text []byte, into *Config) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Policy is the policy block. A nil field keeps its default, because zero has a
@@ -30,12 +31,14 @@ type Rules struct {
 	ReapAfter    *Duration `yaml:"reap_after"`
 	KeepArchives *Duration `yaml:"keep_archives"`
 	KeepOutput   *Duration `yaml:"keep_output"`
+	KeepEnded    *Duration `yaml:"keep_ended"`
 	MaxLive      *int      `yaml:"max_live"`
 
 	CheckpointAfter  *Duration `yaml:"checkpoint_after"`
 	CheckpointBudget *Size     `yaml:"checkpoint_budget"`
 
-	Profile *fleet.ProfileName `yaml:"profile"`
+	Profile  *fleet.ProfileName    `yaml:"profile"`
+	Provider *sandbox.ProviderName `yaml:"provider"`
 }
 
 // Brake is [fleet.Brake] as it is written.
@@ -69,7 +72,9 @@ func (r Rules) over(rules fleet.Rules) fleet.Rules {
 	override(&rules.ReapAfter, (*time.Duration)(r.ReapAfter))
 	override(&rules.KeepArchives, (*time.Duration)(r.KeepArchives))
 	override(&rules.KeepOutput, (*time.Duration)(r.KeepOutput))
+	override(&rules.KeepEnded, (*time.Duration)(r.KeepEnded))
 	override(&rules.Profile, r.Profile)
+	override(&rules.Provider, r.Provider)
 	override(&rules.MaxLive, r.MaxLive)
 	override(&rules.CheckpointAfter, (*time.Duration)(r.CheckpointAfter))
 	override(&rules.CheckpointBudget, (*int64)(r.CheckpointBudget))

@@ -26,13 +26,19 @@ type Profile struct {
 	Env          map[string]string `yaml:"env"`
 	Setup        string            `yaml:"setup"`
 	SetupTimeout Duration          `yaml:"setup_timeout"`
+	CostPerHour  *float64          `yaml:"cost_per_hour"`
+	Tenants      []string          `yaml:"tenants"`
 }
 
 // ProfilesInForce gives each profile its provider.
 func (c Config) ProfilesInForce() (all []fleet.Profile) {
 	for _, p := range c.Profiles {
+		p.Provider = cmp.Or(p.Provider, c.defaultProvider())
+		if own, _ := c.Provider(p.Provider); p.Tenants == nil {
+			p.Tenants = own.Tenants
+		}
 		all = append(all, fleet.Profile{
-			Name: p.Name, Provider: cmp.Or(p.Provider, c.DefaultProvider, c.Providers[0].Name),
+			Name: p.Name, Provider: p.Provider, CostPerHour: p.CostPerHour, Tenants: fleet.LimitTo(p.Tenants),
 			Shape: sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids)},
 			Env:   p.Env, Setup: p.Setup, SetupTimeout: time.Duration(p.SetupTimeout),
 		})
@@ -48,7 +54,7 @@ func (c Config) validateProfiles() error {
 	known := map[fleet.ProfileName]bool{}
 	for i, p := range c.ProfilesInForce() {
 		key := fmt.Sprintf("profiles[%d]", i)
-		problems = append(problems, require(!known[p.Name], fmt.Sprintf("%s.name: %q is used twice", key, p.Name)), c.validateProfile(key, p))
+		problems = append(problems, require(!known[p.Name], fmt.Sprintf("%s.name: %q is used twice", key, p.Name)), c.validateProfile(key, p), checkTenants(key, c.Profiles[i].Tenants))
 		known[p.Name] = true
 	}
 	check := func(key string, name *fleet.ProfileName) {
@@ -65,11 +71,11 @@ func (c Config) validateProfiles() error {
 
 // validateProfile refuses what the provider would ignore. The provider checks the values.
 func (c Config) validateProfile(key string, p fleet.Profile) error {
-	i := slices.IndexFunc(c.Providers, func(provider Provider) bool { return provider.Name == p.Provider })
-	if i < 0 {
+	own, found := c.Provider(p.Provider)
+	if !found {
 		return fmt.Errorf("%s.provider: there is no provider %q", key, p.Provider)
 	}
-	kind := c.Providers[i].Type
+	kind := own.Type
 	only := func(setting string, unset bool, kinds ...Type) error {
 		return require(unset || slices.Contains(kinds, kind), fmt.Sprintf("%s.%s is not a setting of provider %q, whose type is %s", key, setting, p.Provider, kind))
 	}
@@ -81,6 +87,9 @@ func (c Config) validateProfile(key string, p fleet.Profile) error {
 		only("pids", p.Pids == 0, TypeLocal, TypeDocker),
 		only("cpus", p.CPUs == 0, TypeDocker, TypeKubernetes),
 		require(p.CPUs >= 0 && !math.IsInf(p.CPUs, 0) && p.Pids >= 0, key+": cpus and pids may not be negative"),
+		require(p.CostPerHour == nil || *p.CostPerHour >= 0 && !math.IsInf(*p.CostPerHour, 0), key+".cost_per_hour must be zero or more"),
+		require(!slices.ContainsFunc(p.Tenants, func(t fleet.Tenant) bool { return !fleet.LimitTo(own.Tenants).Admits(t) }),
+			fmt.Sprintf("%s.tenants names one that provider %q is not for", key, p.Provider)),
 		require(p.SetupTimeout <= sandbox.MaxCommandTimeout, key+".setup_timeout may be at most 6h"),
 		require(commandErr == nil, fmt.Sprintf("%s: setup or env: %v", key, commandErr)),
 	)

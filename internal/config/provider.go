@@ -31,11 +31,23 @@ type Provider struct {
 	Concurrency int                  `yaml:"concurrency"`
 	CostPerHour float64              `yaml:"cost_per_hour"`
 	Watch       *Watch               `yaml:"watch"`
+	Tenants     []string             `yaml:"tenants"`
 	// User runs commands in a sandbox of any type but local.
 	User       string `yaml:"user"`
 	Docker     `yaml:",inline"`
 	E2B        `yaml:",inline"`
 	Kubernetes `yaml:",inline"`
+}
+
+// Named joins an open provider with the settings that are the engine's.
+func (p Provider) Named(open sandbox.Provider) sandbox.NamedProvider {
+	return sandbox.NamedProvider{Name: p.Name, Provider: open, Concurrency: p.Concurrency, CostPerHour: p.CostPerHour, Watch: (*sandbox.Watch)(p.Watch), Tenants: p.Tenants}
+}
+
+// OpensAs reports whether two differ in those settings only.
+func (p Provider) OpensAs(other Provider) bool {
+	p.Concurrency, p.CostPerHour, p.Watch, p.Tenants = other.Concurrency, other.CostPerHour, other.Watch, other.Tenants
+	return reflect.DeepEqual(p, other)
 }
 
 // Docker holds the settings of a docker provider.
@@ -119,6 +131,7 @@ func (p Provider) validate(key string) error {
 		ident.Check(key+".name", string(p.Name)),
 		require(p.Concurrency >= 0, key+".concurrency may not be negative"),
 		require(p.CostPerHour >= 0 && !math.IsInf(p.CostPerHour, 0), key+".cost_per_hour must be zero or more"),
+		checkTenants(key, p.Tenants),
 		require(p.Watch == nil || p.Watch.SessionLabel != "", key+".watch.session_label is required"),
 		require(p.Timeout == nil || *p.Timeout > 0, key+".timeout must be positive"),
 		require(p.StartTimeout == nil || *p.StartTimeout > 0, key+".start_timeout must be positive"),

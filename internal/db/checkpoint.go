@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"iter"
@@ -21,6 +22,15 @@ var checkpoints = &table[fleet.Checkpoint]{
 			text(&a.Cause), text(&a.Name), text(&a.Parent), asJSON(&a.Commands), &a.Dropped, &a.Ownerless,
 		}
 	},
+	derived: "size",
+	derive:  func(a fleet.Checkpoint) []any { return []any{storedSize(a)} },
+}
+
+func storedSize(checkpoint fleet.Checkpoint) int64 {
+	if !checkpoint.Ready {
+		return 0
+	}
+	return checkpoint.Size
 }
 
 // contentsField is JSON that keeps the bytes of paths that are not UTF-8.
@@ -82,8 +92,10 @@ func (t *tx) AllCheckpointsOf(key fleet.SessionKey) ([]fleet.Checkpoint, error) 
 	return allCheckpointsOf(t, key)
 }
 
-func (t *tx) PutCheckpoint(checkpoint fleet.Checkpoint) error { return checkpoints.put(t, checkpoint) }
+func (t *tx) PutCheckpoint(checkpoint fleet.Checkpoint) error {
+	return cmp.Or(t.countStored(checkpoint.ID, checkpoint.Session.Tenant, checkpoint.Sandbox.Provider, storedSize(checkpoint)), checkpoints.put(t, checkpoint))
+}
 
 func (t *tx) DeleteCheckpoint(id fleet.CheckpointID) error {
-	return t.exec("DELETE FROM archives WHERE id = ?", id)
+	return cmp.Or(t.countStored(id, "", "", 0), t.exec("DELETE FROM archives WHERE id = ?", id))
 }

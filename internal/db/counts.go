@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -157,4 +158,19 @@ func countedRanges(r runner, counts, column string, scope fleet.Scope, narrowed 
 		ranges[i] = where(column+" = ? AND provider = ?", c.value, c.provider).and(tenants)
 	}
 	return ranges, err
+}
+
+func (t *tx) Occupants() ([]fleet.Occupant, error) {
+	occupants, err := scanAll(t, `SELECT provider, tenant, `+sumOfTotals+` FROM (
+			SELECT provider, tenant, total FROM sandbox_counts WHERE class <> 'foreign'
+			UNION ALL SELECT provider, tenant, total FROM session_counts WHERE state = 'starting'
+		) held WHERE tenant <> ? AND total > 0 GROUP BY 1, 2 ORDER BY 1, 2`, []any{totalsTenant},
+		func(o *fleet.Occupant) []any { return []any{text(&o.Provider), text(&o.Tenant), &o.Sandboxes} })
+	unfinished, unfinishedErr := sessions.all(t, "WHERE unfinished")
+	for _, session := range unfinished {
+		if session.Move.UnderWay() && session.Move.Sandbox == "" {
+			occupants = append(occupants, fleet.Occupant{Provider: session.Move.To.Provider, Tenant: session.Key.Tenant, Sandboxes: 1})
+		}
+	}
+	return occupants, cmp.Or(err, unfinishedErr)
 }

@@ -11,13 +11,13 @@ import (
 var plans = &table[fleet.Plan]{
 	name: "plans", key: "id", number: "n",
 	columns: `id, action, state, summary, tenants, warnings, created, created_by, automatic, braked,
-		applied, applied_by, reason, archive, finished, undoes, undone_by, saves_per_hour, retries, move`,
+		applied, applied_by, reason, archive, finished, undoes, undone_by, saves_per_hour, retries, move, erasure`,
 	fields: func(p *fleet.Plan) []any {
 		return []any{
 			text(&p.ID), text(&p.Action), text(&p.State), text(&p.Summary), asJSON(&p.Tenants), asJSON(&p.Warnings),
 			asTime(&p.Created), text(&p.CreatedBy), &p.Automatic, &p.Braked,
 			asTime(&p.Applied), asJSON(&p.AppliedBy), text(&p.Reason), &p.Archive, asTime(&p.Finished),
-			text(&p.Undoes), text(&p.UndoneBy), &p.SavesPerHour, asJSON(&p.Retries), asJSON(&p.Move),
+			text(&p.Undoes), text(&p.UndoneBy), &p.SavesPerHour, asJSON(&p.Retries), asJSON(&p.Move), asJSON(&p.Erasure),
 		}
 	},
 }
@@ -57,12 +57,14 @@ type PlanQuery struct {
 	State fleet.PlanState
 	// Braked keeps those that the brake stopped. The drafts among them await an admin.
 	Braked bool
+	// Returned keeps those that erase again what a restored database has brought back.
+	Returned bool
 	Paging
 }
 
 // Plans lists the plans that a scope wholly covers, newest first.
 func (d *DB) Plans(ctx context.Context, scope fleet.Scope, query PlanQuery) (Page[fleet.Plan], error) {
-	wanted := equals("state", query.State).and(when(query.Braked, where("braked")))
+	wanted := equals("state", query.State).and(when(query.Braked, where("braked")), when(query.Returned, where("automatic AND action = 'erase'")))
 	if !scope.All {
 		// MIN is NULL for a plan with no tenant, which only a scope of all covers.
 		inside := within(scope, "tenant")

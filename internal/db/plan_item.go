@@ -18,12 +18,12 @@ const (
 var planItems = &table[fleet.PlanItem]{
 	name: "plan_items", key: "plan, n",
 	columns: `plan, n, provider, sandbox, tenant, session, class, state, user_name, title, last_active, why,
-		left_out, cost_per_hour, result, detail, archive, begun, restored, undoes, route`,
+		left_out, cost_per_hour, result, detail, archive, begun, restored, undoes, route, holdings`,
 	fields: func(i *fleet.PlanItem) []any {
 		return []any{
 			text(&i.Plan), &i.N, text(&i.Sandbox.Provider), text(&i.Sandbox.ID), text(&i.Session.Tenant), text(&i.Session.ID),
 			text(&i.Class), text(&i.State), text(&i.User), text(&i.Title), asTime(&i.LastActive), text(&i.Why),
-			&i.LeftOut, &i.CostPerHour, text(&i.Result), text(&i.Detail), text(&i.Archive), &i.Begun, &i.Restored, &i.Undoes, asJSON(&i.Route),
+			&i.LeftOut, &i.CostPerHour, text(&i.Result), text(&i.Detail), text(&i.Archive), &i.Begun, &i.Restored, &i.Undoes, asJSON(&i.Route), asJSON(&i.Holdings),
 		}
 	},
 }

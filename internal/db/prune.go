@@ -18,8 +18,9 @@ func (d *DB) Prune(ctx context.Context, before fleet.PruneBefore) error {
 		d.pruneRows(ctx, "shares", "digest", "expires < ?", before.Now),
 		d.pruneRows(ctx, "sandboxes", "n", "state = 'gone' AND state_since < ?", before.Gone),
 		d.pruneRows(ctx, "samples", "tenant, at", "at < ?", before.Samples),
-		d.prunePlans(ctx, "state = 'draft' AND created < ?", before.Drafts),
-		d.prunePlans(ctx, "state IN ('done', 'cancelled') AND finished < ?", before.Events),
+		d.prunePlans(ctx, "state = 'draft' AND NOT (automatic AND action = 'erase') AND created < ?", before.Drafts),
+		d.prunePlans(ctx, "state IN ('done', 'cancelled') AND action = 'erase' AND finished < ?", before.Audit),
+		d.prunePlans(ctx, "state IN ('done', 'cancelled') AND (action <> 'erase' OR applied = 0) AND finished < ?", before.Events),
 	)
 }
 

@@ -20,9 +20,9 @@ var sessions = &table[fleet.Session]{
 			asJSON(&s.Hold), asTime(&s.WakeUntil), asJSON(&s.Progress), text(&s.Profile), text(&s.Env), asJSON(&s.E2B),
 		}
 	},
-	derived: "state, unfinished, save_at, e2b_id, expires",
+	derived: "state, unfinished, save_at, e2b_id, expires, forked_from",
 	derive: func(s fleet.Session) []any {
-		return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt())), liveE2BID(s), asTime(new(s.Expires()))}
+		return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt())), liveE2BID(s), asTime(new(s.Expires())), s.ForkedFrom}
 	},
 }
 
@@ -94,4 +94,10 @@ func (d *DB) UnfinishedSessions(ctx context.Context) iter.Seq2[fleet.Session, er
 // SessionsToSave implements [fleet.Store].
 func (d *DB) SessionsToSave(ctx context.Context, now time.Time) iter.Seq2[fleet.Session, error] {
 	return sessions.walk(d.reader(ctx), listing{ranges: only(where("save_at <> 0 AND save_at <= ?", now)), order: []string{"save_at", "n"}})
+}
+
+// ProfileUsers implements [fleet.Store].
+func (d *DB) ProfileUsers(ctx context.Context, profile fleet.ProfileName) (n int, err error) {
+	err = scanOne(d.reader(ctx), "SELECT COUNT(*) FROM sessions WHERE state IN ('starting', 'running', 'paused') AND profile = ?", []any{profile}, &n)
+	return n, err
 }

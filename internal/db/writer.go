@@ -80,6 +80,7 @@ func (j *job) run(t *tx) {
 type writer struct {
 	engine    *engine
 	jobs      chan *job
+	exclusive chan func()
 	stopping  <-chan struct{}
 	announced func()
 
@@ -88,7 +89,7 @@ type writer struct {
 }
 
 func newWriter(e *engine, stopping <-chan struct{}, announced func()) *writer {
-	return &writer{engine: e, jobs: make(chan *job), stopping: stopping, announced: announced}
+	return &writer{engine: e, jobs: make(chan *job), exclusive: make(chan func()), stopping: stopping, announced: announced}
 }
 
 func (w *writer) run() {
@@ -99,6 +100,8 @@ func (w *writer) run() {
 			return
 		case first := <-w.jobs:
 			w.serve(first)
+		case work := <-w.exclusive:
+			work()
 		}
 	}
 }
@@ -147,14 +150,19 @@ func (w *writer) gather(first *job) []*job {
 	return batch
 }
 
-func (w *writer) begin(ctx context.Context) (r runner, err error) {
+func (w *writer) connect(ctx context.Context) (r runner, err error) {
 	if w.conn == nil {
-		if w.conn, err = w.engine.writers.Connx(ctx); err != nil {
-			return r, err
-		}
+		w.conn, err = w.engine.writers.Connx(ctx)
 	}
-	r = runner{ctx, w.conn, w.engine.postgres != nil, &w.prepared}
-	if r.postgres {
+	return runner{ctx, w.conn, w.engine.postgres != nil, &w.prepared}, err
+}
+
+func (w *writer) begin(ctx context.Context) (runner, error) {
+	r, err := w.connect(ctx)
+	switch {
+	case err != nil:
+		return r, err
+	case r.postgres:
 		return r, r.exec(beginPostgres)
 	}
 	return r, r.exec("BEGIN IMMEDIATE")

@@ -70,11 +70,13 @@ func (d *Demo) startAgents(ctx context.Context) (err error) {
 
 // deleteSandboxes ends their processes, which would outlive the demo.
 func (d *Demo) deleteSandboxes(ctx context.Context) {
-	for _, provider := range d.providers {
-		reliable := provider.Provider
-		err := reliable.Features().Lister.List(ctx, "", func(found sandbox.Remote) { _ = reliable.Delete(ctx, found.ID) })
-		if err != nil {
-			d.log.Warn("the demo's sandboxes could not be listed", "error", err)
+	d.providers[large].outage.begin(0)
+	for _, named := range d.core.Config.InForce().Providers {
+		// Any other is a real one that the presenter has added, and may hold what is not ours.
+		if provider := named.Provider; provider.Capabilities().Type == "local" {
+			if err := provider.Features().Lister.List(ctx, "", func(found sandbox.Remote) { _ = provider.Delete(ctx, found.ID) }); err != nil {
+				d.log.Warn("the demo's sandboxes could not be listed", "error", err)
+			}
 		}
 	}
 }

@@ -71,5 +71,5 @@ func (d *Demo) end(ctx context.Context, c chat) error {
 
 // importFiles puts files in a sandbox as a program inside it would, dated by the demo's clock.
 func (d *Demo) importFiles(ctx context.Context, ref sandbox.Ref, files []samples.File) error {
-	return d.providers[ref.Provider].Workspace(ref.ID).Import(ctx, treeOf(files, d.now()))
+	return d.provider(ref.Provider).Workspace(ref.ID).Import(ctx, treeOf(files, d.now()))
 }

@@ -5,7 +5,6 @@ package demo
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -16,12 +15,7 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Configuration is the configuration file that the demo runs with.
-//
-//go:embed demo.yaml
-var Configuration []byte
-
-// The providers of [Configuration].
+// The providers of demo.yaml.
 const (
 	standard sandbox.ProviderName = "local"
 	large    sandbox.ProviderName = "local-large"
@@ -42,16 +36,15 @@ type Demo struct {
 	archiver  fleet.Archiver
 	// clockOffset is how far the core's clock is set back while the history is replayed.
 	clockOffset atomic.Int64
-	// chatsAdded counts the sessions made up since the start.
-	chatsAdded atomic.Int64
-	// undoable is the finished plan that the tour offers to undo, and recovery the draft that it offers to apply.
-	undoable, recovery fleet.PlanID
+	// These count what has been made up since the start.
+	chatsAdded, providersAdded atomic.Int64
+	stage                      *Stage
 }
 
 // New starts a core on an empty store, and plays a week of history through it.
-// The options are those of [Configuration].
-func New(ctx context.Context, opts lifecycle.Options) (*Demo, error) {
-	d := &Demo{providers: map[sandbox.ProviderName]*flaky{}, log: opts.Logger, archiver: opts.Archiver}
+// The options are those of the stage's file.
+func New(ctx context.Context, opts lifecycle.Options, stage *Stage) (*Demo, error) {
+	d := &Demo{providers: map[sandbox.ProviderName]*flaky{}, log: opts.Logger, archiver: opts.Archiver, stage: stage}
 	given := opts.Providers
 	opts.Providers, opts.Now = nil, d.now
 	for _, named := range given {
@@ -77,3 +70,13 @@ func New(ctx context.Context, opts lifecycle.Options) (*Demo, error) {
 func (d *Demo) Core() *lifecycle.Engine { return d.core }
 
 func (d *Demo) now() time.Time { return time.Now().Add(-time.Duration(d.clockOffset.Load())) }
+
+// provider also finds one that the presenter has added, and moved a chat to.
+func (d *Demo) provider(name sandbox.ProviderName) sandbox.Provider {
+	for _, named := range d.core.Config.InForce().Providers {
+		if named.Name == name {
+			return named.Provider
+		}
+	}
+	return d.providers[standard]
+}

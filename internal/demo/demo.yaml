@@ -17,3 +17,5 @@ policy:
     initech: {pause_after: 4h, max_live: 40}
 archives:
   exclude: [node_modules]
+webhooks:
+  - {name: on-call, url: "http://RECEIVER/sample", secret: whsec_SECRET, types: [trouble, provider.up, session.created]}

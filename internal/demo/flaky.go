@@ -3,8 +3,6 @@ package demo
 import (
 	"context"
 	"errors"
-	"sync/atomic"
-	"time"
 
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -14,12 +12,8 @@ var errOutage = errors.New("503 Service Unavailable (an outage staged by the dem
 // flaky is a real provider whose control plane can be made to fail for a while.
 type flaky struct {
 	sandbox.Provider
-	downUntil atomic.Int64
+	outage outage
 }
-
-func (f *flaky) failFor(d time.Duration) { f.downUntil.Store(time.Now().Add(d).UnixNano()) }
-
-func (f *flaky) down() bool { return time.Now().UnixNano() < f.downUntil.Load() }
 
 func (f *flaky) Features() sandbox.Features {
 	has := f.Provider.Features()
@@ -28,21 +22,21 @@ func (f *flaky) Features() sandbox.Features {
 }
 
 func (f *flaky) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, error) {
-	if f.down() {
+	if f.outage.on() {
 		return sandbox.Remote{}, errOutage
 	}
 	return f.Provider.Get(ctx, id)
 }
 
 func (f *flaky) List(ctx context.Context, digest sandbox.Digest, visit func(sandbox.Remote)) error {
-	if f.down() {
+	if f.outage.on() {
 		return errOutage
 	}
 	return f.Provider.Features().Lister.List(ctx, digest, visit)
 }
 
 func (f *flaky) Delete(ctx context.Context, id sandbox.ID) error {
-	if f.down() {
+	if f.outage.on() {
 		return errOutage
 	}
 	return f.Provider.Delete(ctx, id)

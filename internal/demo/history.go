@@ -119,7 +119,6 @@ func (d *Demo) closeTrial(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.undoable = plan.ID
 	plan, err = d.core.Plans.Apply(ctx, everyone, plan.ID, true, fleet.Cause{Actor: admin, Reason: "Trial ended, ticket SUP-1042"})
 	for err == nil && plan.State == fleet.PlanRunning {
 		time.Sleep(5 * time.Millisecond)

@@ -10,12 +10,8 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// The chats whose work only their checkpoints can give back.
-var (
-	ruined = chat{acme, "lena", "Orders by region for Monday", analysis, 70 * time.Minute, idles}
-	// forgotten has lost its sandbox, and the database has never heard of it.
-	forgotten = chat{acme, "hugo", "Returns by region", analysis, 0, idles}
-)
+// ruined is the chat whose work only its checkpoints can give back.
+var ruined = chat{acme, "lena", "Orders by region for Monday", analysis, 70 * time.Minute, idles}
 
 // ruiningCommands are an agent's turn. The third was meant to round one figure.
 var ruiningCommands = []string{
@@ -29,7 +25,7 @@ func (d *Demo) ruinEvents() (events []pastEvent) {
 	for i, line := range ruiningCommands {
 		events = append(events, d.chatEvent(ruined, ruined.began-time.Duration(i+1)*2*time.Minute, func(ctx context.Context, c chat) error { return d.run(ctx, c, line) }))
 	}
-	return append(events, pastEvent{0, d.forget})
+	return events
 }
 
 // rest lets the time pass after which work is saved.
@@ -38,9 +34,9 @@ func (d *Demo) rest(ctx context.Context) error {
 	return d.core.ResumeUnfinished(ctx)
 }
 
-// forget leaves in the store what a lost database would have, and previews its recovery.
-func (d *Demo) forget(ctx context.Context) error {
-	c, saved := forgotten, d.now().Add(-3*time.Hour)
+// forget leaves in the store what a lost database would have.
+func (d *Demo) forget(ctx context.Context, c chat) error {
+	saved := d.now().Add(-3 * time.Hour)
 	session := fleet.Session{Key: c.key(), User: c.email(), Title: c.title, Provider: c.provider(), Created: saved}
 	_, err := d.archiver.Session(d.core.Deployment(), c.key()).Save(ctx, fleet.SaveRequest{
 		Owner: session.Owner(saved), Source: workspace.Source{Whole: treeOf(c.work(saved).files, saved)},
@@ -49,10 +45,5 @@ func (d *Demo) forget(ctx context.Context) error {
 			Class: fleet.ClassBound, Created: saved, Actor: fleet.ActorSystem, Cause: fleet.CauseAutomatic, Why: "automatically",
 		},
 	})
-	if err != nil {
-		return err
-	}
-	plan, err := d.core.Plans.Preview(ctx, fleet.AllTenants(), fleet.ActionRecover, fleet.Selection{Sessions: []fleet.SessionKey{c.key()}}, admin)
-	d.recovery = plan.ID
 	return err
 }

@@ -94,7 +94,7 @@ func (t *traffic) growLog(ctx context.Context) error {
 		t.logged = nil
 	}
 	t.logged = append(t.logged, logLines(n, n+1, t.now())...)
-	_, err := t.providers[ref.Provider].Workspace(ref.ID).Write(ctx, growingLog, bytes.NewReader(t.logged))
+	_, err := t.provider(ref.Provider).Workspace(ref.ID).Write(ctx, growingLog, bytes.NewReader(t.logged))
 	return err
 }
 

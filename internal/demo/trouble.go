@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/demo/samples"
@@ -13,7 +14,7 @@ import (
 // This file holds what goes wrong at a provider. The core is never told: it
 // finds out by scanning.
 
-const outageLasts = 45 * time.Second
+const outageLasts = 20 * time.Second
 
 // createAtProvider makes a sandbox without telling the core.
 func (d *Demo) createAtProvider(ctx context.Context, provider sandbox.ProviderName, labels sandbox.Labels, files []samples.File) error {
@@ -65,10 +66,25 @@ func (d *Demo) vanish(ctx context.Context, c chat) error {
 	if err != nil {
 		return err
 	}
-	return d.providers[session.Provider].Delete(ctx, session.Sandbox)
+	return d.provider(session.Provider).Delete(ctx, session.Sandbox)
 }
 
 func (d *Demo) outage(context.Context, chat) error {
-	d.providers[large].failFor(outageLasts)
+	d.providers[large].outage.begin(outageLasts)
 	return nil
+}
+
+func (d *Demo) breakReceiver(context.Context, chat) error {
+	d.stage.outage.begin(outageLasts)
+	return nil
+}
+
+func (d *Demo) editConfig(context.Context, chat) error {
+	return d.stage.addProvider(fmt.Sprintf("%s-%d", globex, d.providersAdded.Add(1)))
+}
+
+// save does now what a few quiet seconds would.
+func (d *Demo) save(ctx context.Context, c chat) error {
+	_, err := d.core.Saves.Take(ctx, c.key(), "", fleet.Cause{Actor: backend})
+	return err
 }

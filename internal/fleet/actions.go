@@ -7,7 +7,7 @@ type SessionActions struct {
 	Restore, Purge                      bool
 	Checkpoint, Rewind, BringBack, Fork bool
 	// These preview a plan.
-	Recover, Reclaim, Move bool
+	Recover, Reclaim, Move, Erase bool
 }
 
 // PlanActions are what a plan offers a caller.

@@ -13,6 +13,7 @@ import (
 // the size limit is [errs.CodeTooLarge].
 type Archiver interface {
 	MarkStore
+	TombstoneStore
 	// Session does no I/O.
 	Session(deployment Deployment, key SessionKey) SessionArchiver
 	// Sessions lists the checkpoints in the store, by session. With a tenant, it lists only that one's.

@@ -122,6 +122,17 @@ const (
 	EventProviderCordoned   EventType = "provider.cordoned"
 	EventProviderUncordoned EventType = "provider.uncordoned"
 
+	EventSessionErased   EventType = "session.erased"
+	EventErasureFinished EventType = "erasure.finished"
+	EventErasureUndone   EventType = "erasure.undone"
+
+	EventConfigReloaded EventType = "config.reloaded"
+	EventConfigFollowed EventType = "config.followed"
+	EventConfigRefused  EventType = "config.refused"
+	EventWebhookFailing EventType = "webhook.failing"
+	EventWebhookWorking EventType = "webhook.working"
+	EventWebhookTested  EventType = "webhook.tested"
+
 	EventReviewOpened   EventType = "review.opened"
 	EventReviewReleased EventType = "review.released"
 )
@@ -152,7 +163,7 @@ func (e Event) Audited() bool {
 	switch e.Type {
 	case EventSandboxCreating, EventSandboxProgress, EventSetupStarted, EventSandboxDeleting, EventSandboxRestoring, EventRewinding, EventCheckpointsThinned,
 		EventCommandFinished, EventCommandKilled, EventCommandLost, EventPlanItemSkipped, EventPlanItemFailed, EventPlanFinished,
-		EventSessionMoving, EventSessionMoveProgress:
+		EventSessionMoving, EventSessionMoveProgress, EventWebhookFailing, EventWebhookWorking:
 		return false
 	case EventCheckpointSaved, EventCheckpointFailed:
 		return e.Actor.Name != ActorSystem
@@ -179,7 +190,7 @@ func (t EventType) Trouble() bool {
 	case EventSandboxCreateFailed, EventSetupFailed, EventSandboxReplaced, EventSandboxVanished, EventSandboxDeleteFailed,
 		EventSandboxPauseFailed, EventArchiveFailed, EventRestoreFailed, EventPlanItemFailed, EventPlanBraked, EventProviderDown,
 		EventProviderFailing, EventSandboxRolledBack, EventReviewOpened, EventCommandKilled, EventCommandLost, EventCheckpointFailed, EventRewindFailed,
-		EventSessionMoveFailed, EventSandboxResumeFailed:
+		EventSessionMoveFailed, EventSandboxResumeFailed, EventErasureUndone, EventConfigRefused, EventWebhookFailing:
 		return true
 	default:
 		return false

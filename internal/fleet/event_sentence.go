@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ func (e Event) headline() string {
 	return strings.NewReplacer(
 		"{sandbox}", string(e.Sandbox.ID),
 		"{provider}", string(e.Sandbox.Provider),
-		"{path}", strings.ToValidUTF8(string(e.Path), "\uFFFD"),
+		"{path}", cmp.Or(strings.ToValidUTF8(string(e.Path), "\uFFFD"), "A file"),
 	).Replace(pattern)
 }
 
@@ -111,6 +112,17 @@ var headlines = map[EventType]string{
 
 	EventProviderCordoned:   "Provider {provider} takes no new sandboxes",
 	EventProviderUncordoned: "Provider {provider} takes new sandboxes again",
+
+	EventSessionErased:   "A session was erased",
+	EventErasureFinished: "An erasure finished",
+	EventErasureUndone:   "A restored database has brought erased sessions back",
+
+	EventConfigReloaded: "The configuration was reloaded",
+	EventConfigFollowed: "Another replica followed a reload",
+	EventConfigRefused:  "A reload changed nothing",
+	EventWebhookFailing: "A webhook fails",
+	EventWebhookWorking: "A webhook works again",
+	EventWebhookTested:  "A webhook was tested",
 
 	EventReviewOpened:   "All deletions are held for review",
 	EventReviewReleased: "The held deletions were released",

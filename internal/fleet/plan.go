@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +21,7 @@ const (
 	ActionReap    Action = "reap"
 	ActionReclaim Action = "reclaim"
 	ActionMove    Action = "move"
+	ActionErase   Action = "erase"
 	// ActionRestore is made only by undoing a plan.
 	ActionRestore Action = "restore"
 )
@@ -27,7 +30,7 @@ const (
 func (a Action) Deletes() bool { return a == ActionReap || a == ActionReclaim }
 
 // NeedsTrust reports whether the action gives up sandboxes, and so must not run on a database that may be out of date.
-func (a Action) NeedsTrust() bool { return a.Deletes() || a == ActionMove }
+func (a Action) NeedsTrust() bool { return a.Deletes() || a == ActionMove || a == ActionErase }
 
 // PlanState is how far a plan has come.
 type PlanState string
@@ -70,6 +73,8 @@ type Selection struct {
 	Class      Class
 	SandboxIDs []sandbox.ID
 	Sessions   []SessionKey
+	// User is matched whole, in any case. Only an erasure takes it.
+	User string
 	// Matching selects the sessions that a search finds at the time of the preview.
 	Matching *SessionFilter
 }
@@ -87,7 +92,8 @@ type Plan struct {
 	// Warnings are sentences, such as on a provider that did not answer the preview's scan.
 	Warnings []string
 	// Move has no destination in an undo, whose items each have their own.
-	Move MoveOptions
+	Move    MoveOptions
+	Erasure Erasure
 
 	Created   time.Time
 	CreatedBy string
@@ -174,6 +180,8 @@ type PlanItem struct {
 	LeftOut     bool
 	CostPerHour float64
 	Route       Route
+	// Holdings are what an erasure found when it began on the session.
+	Holdings Holdings
 
 	Result Result
 	// Begun marks a pending item that is under way, which a cancel no longer stops.
@@ -197,6 +205,7 @@ func (sel Selection) Summary() string {
 	}
 	add(sel.SandboxIDs != nil, english.Plural(len(sel.SandboxIDs), "chosen sandbox", "chosen sandboxes"))
 	add(sel.Sessions != nil, english.Plural(len(sel.Sessions), "chosen session", ""))
+	add(sel.User != "", "one user") // The plan outlives the name.
 	add(sel.Class != "", "class "+string(sel.Class))
 	add(sel.Tenant != "", "tenant "+string(sel.Tenant))
 	add(sel.Provider != "", "provider "+string(sel.Provider))
@@ -208,4 +217,27 @@ func (sel Selection) Summary() string {
 	}
 	add(len(parts) == 0, "all sandboxes")
 	return strings.Join(parts, ", ")
+}
+
+var searchInSummary = regexp.MustCompile(`sessions matching "(?:[^"\\]|\\.)*"`)
+
+// WithoutSearch takes the text that was searched for out of a [Selection.Summary].
+func WithoutSearch(summary string) string {
+	return searchInSummary.ReplaceAllLiteralString(summary, "sessions matching "+Redacted)
+}
+
+// Rewrite passes each text that a person wrote through edit, and reports whether any changed.
+func (p *Plan) Rewrite(edit func(string) string) (changed bool) {
+	p.Retries = slices.Clone(p.Retries)
+	texts := []*string{&p.Summary, &p.Reason}
+	for i := range p.Retries {
+		texts = append(texts, &p.Retries[i].Reason)
+	}
+	for _, text := range texts {
+		if was := *text; was != "" {
+			*text = edit(was)
+			changed = changed || *text != was
+		}
+	}
+	return changed
 }

@@ -3,6 +3,8 @@ package fleet
 import (
 	"cmp"
 	"time"
+
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Rules are the cleanup settings that a tenant may override. A zero PauseAfter,
@@ -25,6 +27,10 @@ type Rules struct {
 	MaxLive int
 	// Profile is that of new sessions which name none.
 	Profile ProfileName
+	// Provider takes new sessions which name none, in place of the default provider.
+	Provider sandbox.ProviderName
+	// KeepEnded is how long after its end a session is erased. Zero keeps it for ever.
+	KeepEnded time.Duration
 }
 
 // Brake stops an automatic pass that would delete more than Floor sandboxes
@@ -114,4 +120,12 @@ func (p Policy) Shortest(setting func(Rules) time.Duration) time.Duration {
 		}
 	}
 	return least
+}
+
+// ErasedAt returns when a session will be erased, or zero for never. A hold or a snapshot puts that off.
+func (p Policy) ErasedAt(session Session) time.Time {
+	if keep := p.For(session.Key.Tenant).KeepEnded; keep > 0 && session.IsEnded() {
+		return session.Ended.Add(keep)
+	}
+	return time.Time{}
 }

@@ -24,6 +24,9 @@ type Profile struct {
 	// Setup is a command line that must succeed once in each new sandbox, before any other work.
 	Setup        string
 	SetupTimeout time.Duration
+	// CostPerHour, if set, replaces its provider's.
+	CostPerHour *float64
+	Tenants     TenantLimit
 }
 
 // Setup is how far the session's present sandbox has been made ready.
@@ -49,5 +52,7 @@ type ProfileSummary struct {
 	Provider sandbox.ProviderName
 	// Shape has the provider's own settings filled in.
 	sandbox.Shape
-	HasSetup bool
+	HasSetup    bool
+	CostPerHour *float64
+	Tenants     TenantLimit
 }

@@ -15,6 +15,7 @@ type ProviderInfo struct {
 	CanPause    bool
 	CostPerHour float64
 	Watch       *sandbox.Watch
+	Tenants     TenantLimit
 }
 
 // Health is how a provider's latest scan, calls and check went.

@@ -15,7 +15,11 @@ type Installation struct {
 	Review    Review `json:"review,omitzero"`
 	// BrakeQuietUntil is when the brake may leave a draft again, after one was discarded.
 	BrakeQuietUntil time.Time `json:"brake_quiet_until,omitzero"`
-	Cordons         Cordons   `json:"cordons,omitempty"`
+	// Prices is a digest of those that the meters were last set by.
+	Prices string `json:"prices,omitzero"`
+	// CheckErasures means that the database has gone back, and has not been searched for erased sessions yet.
+	CheckErasures bool    `json:"check_erasures,omitzero"`
+	Cordons       Cordons `json:"cordons,omitempty"`
 }
 
 // Review holds every deletion, because the database may have gone back in time.

@@ -41,6 +41,7 @@ type Lease interface {
 // Sequences fetch a page at a time, so their callers may read and write meanwhile.
 type Store interface {
 	Updater
+	ErasureStore
 	// Lease waits for a name until ctx ends. A dead replica's leases pass on
 	// within seconds.
 	Lease(ctx context.Context, name string) (Lease, error)
@@ -108,6 +109,11 @@ type Store interface {
 
 	// Healths returns a record for each provider that was ever scanned.
 	Healths(ctx context.Context) ([]Health, error)
+	// SettleUsage writes what has been used so far where it is due, such as after midnight.
+	SettleUsage(ctx context.Context, now time.Time) error
+	// ProfileUsers counts the sessions of a profile that have a sandbox.
+	ProfileUsers(ctx context.Context, profile ProfileName) (int, error)
+
 	// Sample records the fleet's counts for the chart. A later call within the
 	// same period replaces an earlier one.
 	Sample(ctx context.Context, now time.Time) error
@@ -188,6 +194,17 @@ type Tx interface {
 	SetResults(id PlanID, from, to Result, detail string) error
 	// MarkRestored marks the items whose deletion saved an archive, and returns their plans.
 	MarkRestored(archive CheckpointID) ([]PlanID, error)
+
+	// Meter is zero for a sandbox whose time does not count.
+	Meter(ref sandbox.Ref) (Meter, error)
+	// PutMeter counts the time up to now by the sandbox's last meter, and from then on by this one.
+	PutMeter(meter Meter, now time.Time) error
+	Occupants() ([]Occupant, error)
+
+	Holdings(key SessionKey) (Holdings, error)
+	// EraseSession deletes a session that has no sandbox or checkpoint left, with all that is about
+	// it. Its events, audit entries and plan items are blanked, and given to the pseudonym.
+	EraseSession(key, pseudonym SessionKey) error
 
 	Health(provider sandbox.ProviderName) (Health, error)
 	PutHealth(health Health) error

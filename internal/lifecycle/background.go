@@ -30,34 +30,55 @@ func (e *Engine) Run(ctx context.Context) {
 		every := func(period time.Duration, name string, pass func(first bool) error) {
 			loops.Go(func() { e.repeat(ctx, period, name, pass) })
 		}
-		for _, prov := range e.providers {
-			every(e.policy.ScanEvery, "scan", func(first bool) error {
-				if first {
-					return e.Scans.scanUnlessSince(ctx, e.store.Lease, prov, e.now())
-				}
-				// The margin keeps a replica from skipping its own next scan.
-				return e.Scans.scanUnlessSince(ctx, e.store.TryLease, prov, e.now().Add(-e.policy.ScanEvery*9/10))
-			})
-			if prov.Notifier != nil {
-				every(5*time.Second, "follow changes", func(bool) error {
-					e.Scans.followChanges(ctx, prov)
-					return nil
-				})
+		loops.Go(func() {
+			for ctx.Err() == nil {
+				e.runOn(ctx, e.settings.Load())
 			}
-		}
+		})
 		every(heartbeatEvery, "heartbeat", func(bool) error { return e.Heartbeat(ctx) })
 		every(measureEvery, "measure", func(bool) error { return e.Monitor.MeasureAll(ctx) })
 		every(markEvery, "mark", func(bool) error { return e.timeline.follow(ctx) })
 		every(resumeEvery, "resume unfinished", func(first bool) error { return e.resumeUnfinished(ctx, first, &startedJobs{}) })
-		every(min(e.policy.ScanEvery, enforceEvery), "policy", func(first bool) error {
-			if first {
-				return nil // What the database remembers is stale until the first scan.
-			}
-			return e.Policy.enforce(ctx, &startedJobs{})
-		})
 		loops.Wait()
 		return nil
 	})
+}
+
+// runOn does the work that depends on the settings, until they are replaced.
+func (e *Engine) runOn(ctx context.Context, in *settings) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var loops sync.WaitGroup
+	every := func(period time.Duration, name string, pass func(first bool) error) {
+		loops.Go(func() { e.repeat(ctx, period, name, pass) })
+	}
+	for _, prov := range in.providers {
+		every(in.Policy.ScanEvery, "scan", func(first bool) error {
+			if first {
+				return e.Scans.scanUnlessSince(ctx, e.store.Lease, prov, e.now())
+			}
+			// The margin keeps a replica from skipping its own next scan.
+			return e.Scans.scanUnlessSince(ctx, e.store.TryLease, prov, e.now().Add(-in.Policy.ScanEvery*9/10))
+		})
+		if prov.Notifier != nil {
+			every(5*time.Second, "follow changes", func(bool) error {
+				e.Scans.followChanges(ctx, prov)
+				return nil
+			})
+		}
+	}
+	every(min(in.Policy.ScanEvery, enforceEvery), "policy", func(first bool) error {
+		if first {
+			return e.metering.reprice(ctx, in) // All else that the database remembers is stale until the first scan.
+		}
+		return e.Policy.enforce(ctx, &startedJobs{})
+	})
+	select {
+	case <-in.replaced:
+	case <-ctx.Done():
+	}
+	cancel()
+	loops.Wait()
 }
 
 func (e *Engine) repeat(ctx context.Context, period time.Duration, name string, pass func(first bool) error) {

@@ -15,9 +15,10 @@ import (
 // keeps their classes true to the session, and writes the session if it changed.
 // Its helpers remember the first error, which then undoes the whole.
 type change struct {
-	tx    fleet.Tx
-	now   time.Time
-	cause fleet.Cause
+	tx       fleet.Tx
+	now      time.Time
+	cause    fleet.Cause
+	settings *settings
 	// session holds only its key while known is false.
 	session fleet.Session
 	known   bool
@@ -44,7 +45,7 @@ func (e *core) commit(ctx context.Context, via fleet.Updater, key fleet.SessionK
 }
 
 func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
-	c := &change{tx: tx, now: e.now(), cause: cause, session: fleet.Session{Key: key}}
+	c := &change{tx: tx, now: e.now(), cause: cause, settings: e.settings.Load(), session: fleet.Session{Key: key}}
 	if !key.IsZero() {
 		switch session, err := tx.Session(key); {
 		case err == nil:
@@ -63,6 +64,9 @@ func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn
 		c.check(tx.PutSession(c.session))
 		if classInputsOf(before) != classInputsOf(c.session) {
 			c.reclassify()
+		}
+		if c.session.IsBound() && (before.User != c.session.User || before.Profile != c.session.Profile) {
+			c.meter(c.bound(), false)
 		}
 	}
 	return c.session, c.err
@@ -105,14 +109,18 @@ func (c *change) put(row fleet.Sandbox) {
 	}
 	row.Version++
 	c.check(c.tx.PutSandbox(row))
+	c.meter(row, false)
 }
 
 // putState writes a row in a state.
 func (c *change) putState(row fleet.Sandbox, state sandbox.State) {
+	idled := row.State == sandbox.StateRunning && state.Asleep() && c.cause.Actor.Name == fleet.ActorPolicy
 	if row.State != state {
 		row.State, row.StateSince = state, c.now
 	}
-	c.put(row)
+	if c.put(row); idled {
+		c.meter(row, true)
+	}
 }
 
 // emit completes an event from the change, and commits it with the change.

@@ -114,7 +114,7 @@ func inUse(session fleet.Session, id fleet.CheckpointID) bool {
 // expired yields the checkpoints that are past their tenant's keep_archives, but for held sessions'.
 func (s *Saves) expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, error] {
 	return func(yield func(fleet.Checkpoint, error) bool) {
-		keep := s.policy.Shortest(func(r fleet.Rules) time.Duration { return r.KeepArchives })
+		keep := s.policy().Shortest(func(r fleet.Rules) time.Duration { return r.KeepArchives })
 		if keep == 0 {
 			return
 		}
@@ -131,7 +131,7 @@ func (s *Saves) expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, error] 
 }
 
 func (s *Saves) hasExpired(checkpoint fleet.Checkpoint, session fleet.Session, now time.Time) bool {
-	return reached(s.policy.Expiry(checkpoint, session), now) && !session.Hold.Active(now)
+	return reached(s.policy().Expiry(checkpoint, session), now) && !session.Hold.Active(now)
 }
 
 func (s *Saves) expire(ctx context.Context) error {

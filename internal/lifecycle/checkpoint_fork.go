@@ -68,7 +68,7 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 		}
 		create(c)
 		c.session.Saving.DetailsAt = c.now
-		sv, c.known = c.beginSave(fleet.Sandbox{}, fleet.CauseFork, "when it was forked from "+string(source.Key.ID)), false
+		sv, c.known = c.beginSave(fleet.Sandbox{}, fleet.CauseFork, "when it was forked"), false
 		return nil
 	})
 	if err != nil {
@@ -93,9 +93,9 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 			}
 			create(c)
 			c.session.Saving.Stored = true
-			c.emit(fleet.Event{Type: fleet.EventSessionCreated, Detail: "as a fork of " + string(source.Key.ID)})
+			c.emit(fleet.Event{Type: fleet.EventSessionCreated, Detail: fleet.ForkOf + string(source.Key.ID)})
 			c.recordSave(sv)
-			c.emit(fleet.Event{Type: fleet.EventSessionForked, Session: source.Key, Archive: from.ID, Detail: "into " + string(key.ID)})
+			c.emit(fleet.Event{Type: fleet.EventSessionForked, Session: source.Key, Archive: from.ID, Detail: fleet.ForkedInto + string(key.ID)})
 			return nil
 		})
 		return err

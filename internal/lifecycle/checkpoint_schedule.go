@@ -27,7 +27,7 @@ func (c *change) noteWork() {
 
 // nextCheckpoint returns when an automatic checkpoint is due, or zero for never.
 func (e *core) nextCheckpoint(session fleet.Session) time.Time {
-	saving, after := session.Saving, e.policy.For(session.Key.Tenant).CheckpointAfter
+	saving, after := session.Saving, e.policy().For(session.Key.Tenant).CheckpointAfter
 	if saving.UnsavedSince.IsZero() && !saving.CommandsRan || after == 0 || session.Watched || session.Doing != "" {
 		return time.Time{}
 	}

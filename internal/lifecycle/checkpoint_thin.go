@@ -66,7 +66,7 @@ func (s *Saves) scheduleThinning(c *change, sv save) {
 	all, saving := automatic(append([]fleet.Checkpoint{sv.Checkpoint}, sv.ready...)), &c.session.Saving
 	switch next := c.now.Add(thinEvery); {
 	case len(all) < 2 || c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero():
-	case len(tooOld(all, c.now)) >= thinAfter || overBudget(all, s.policy.For(sv.Session.Tenant).CheckpointBudget) != nil:
+	case len(tooOld(all, c.now)) >= thinAfter || overBudget(all, s.policy().For(sv.Session.Tenant).CheckpointBudget) != nil:
 		saving.ThinAt = c.now
 	case saving.ThinAt.IsZero() || saving.ThinAt.After(next):
 		saving.ThinAt = next
@@ -97,7 +97,7 @@ func (s *Saves) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Ch
 	isCurrent := hasID(c.session.RestoreFrom)
 	picked, why := slices.DeleteFunc(tooOld(all, c.now), isCurrent), "for their age"
 	if len(picked) == 0 {
-		picked, why = slices.DeleteFunc(overBudget(all, s.policy.For(c.session.Key.Tenant).CheckpointBudget), isCurrent), "to stay within checkpoint_budget"
+		picked, why = slices.DeleteFunc(overBudget(all, s.policy().For(c.session.Key.Tenant).CheckpointBudget), isCurrent), "to stay within checkpoint_budget"
 	}
 	switch {
 	case len(picked) > 0:

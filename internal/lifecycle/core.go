@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -15,16 +16,14 @@ import (
 // core is what every part of the engine shares: its settings, its store and
 // providers, and the goroutines that work in the background.
 type core struct {
-	deployment      fleet.Deployment
-	store           fleet.Store
-	archiver        fleet.Archiver
-	providers       []*provider
-	defaultProvider sandbox.ProviderName
-	policy          fleet.Policy
-	profiles        profiles
-	log             *slog.Logger
-	now             func() time.Time
-	settle          time.Duration
+	deployment fleet.Deployment
+	store      fleet.Store
+	archiver   fleet.Archiver
+	sealer     fleet.Sealer
+	settings   atomic.Pointer[settings]
+	log        *slog.Logger
+	now        func() time.Time
+	settle     time.Duration
 
 	timeline     *timeline
 	recentChecks recentChecks

@@ -65,7 +65,7 @@ func (e *E2B) open(ctx context.Context, key fleet.SessionKey, req fleet.E2BReque
 		if err != nil {
 			return fleet.Session{}, err
 		}
-		had, _ := e.profiles.ownEnv(session) // What cannot be read is replaced.
+		had, _ := e.profiles().ownEnv(session) // What cannot be read is replaced.
 		details.Env = overlay(had, details.Env)
 	}
 	_, _, err := e.sessions.put(ctx, key, details, actor, func(c *change) error {

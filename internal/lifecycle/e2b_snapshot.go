@@ -12,7 +12,7 @@ import (
 func (e *E2B) template(ctx context.Context, tenant fleet.Tenant, name string) (fleet.ProfileName, fleet.Checkpoint, error) {
 	if fleet.ProfileName(name) == fleet.BaseProfile {
 		return "", fleet.Checkpoint{}, nil
-	} else if profile, found := e.profiles.named(fleet.ProfileName(name)); found {
+	} else if profile, found := e.profiles().offered(tenant, fleet.ProfileName(name)); found {
 		return profile.Name, fleet.Checkpoint{}, nil
 	}
 	snapshot, err := e.Snapshot(ctx, tenant, name)
@@ -31,7 +31,7 @@ func (e *E2B) Snapshot(ctx context.Context, tenant fleet.Tenant, name string) (f
 
 // TakeSnapshot saves the files as a checkpoint that is kept until it is deleted.
 func (e *E2B) TakeSnapshot(ctx context.Context, session fleet.Session, name string, actor fleet.Actor) (fleet.Checkpoint, error) {
-	if _, taken := e.profiles.named(fleet.ProfileName(name)); taken || fleet.ProfileName(name) == fleet.BaseProfile {
+	if _, taken := e.profiles().offered(session.Key.Tenant, fleet.ProfileName(name)); taken || fleet.ProfileName(name) == fleet.BaseProfile {
 		return fleet.Checkpoint{}, errs.Invalid("name %q is that of a profile", name)
 	}
 	if _, unreadable := e.readableProvider(session); unreadable != nil {

@@ -3,8 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -49,10 +47,12 @@ type Engine struct {
 	Diffs       *Diffs
 	Policy      *Policy
 	Reviews     *Reviews
+	Config      *Config
 
 	*core
 	removals *removals
 	uses     *uses
+	metering *metering
 }
 
 // New checks the providers and returns an engine. It calls none of them, so one
@@ -61,39 +61,23 @@ func New(opts Options) (*Engine, error) {
 	if err := ident.Check("deployment", string(opts.Deployment)); err != nil {
 		return nil, err
 	}
-	if len(opts.Providers) == 0 {
-		return nil, errors.New("no provider is configured")
-	}
-	if opts.Policy.ScanEvery <= 0 {
-		return nil, errors.New("policy.scan_every must be positive")
+	first, err := newSettings(fleet.Settings{Providers: opts.Providers, DefaultProvider: opts.DefaultProvider, Profiles: opts.Profiles, Policy: opts.Policy}, &settings{})
+	if err != nil {
+		return nil, err
 	}
 	shared := &core{
-		deployment:      opts.Deployment,
-		store:           opts.Store,
-		archiver:        opts.Archiver,
-		defaultProvider: cmp.Or(opts.DefaultProvider, opts.Providers[0].Name),
-		policy:          opts.Policy,
-		profiles:        profiles{opts.Profiles, opts.Sealer},
-		log:             cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		now:             opts.Now,
-		settle:          cmp.Or(opts.Settle, 3*time.Second),
+		deployment: opts.Deployment,
+		store:      opts.Store,
+		archiver:   opts.Archiver,
+		sealer:     opts.Sealer,
+		log:        cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		now:        opts.Now,
+		settle:     cmp.Or(opts.Settle, 3*time.Second),
 	}
 	if shared.now == nil {
 		shared.now = time.Now
 	}
-	for _, named := range opts.Providers {
-		if shared.configured(named.Name) != nil {
-			return nil, fmt.Errorf("provider %q is configured twice", named.Name)
-		}
-		prov, err := newProvider(named)
-		if err != nil {
-			return nil, err
-		}
-		shared.providers = append(shared.providers, prov)
-	}
-	if shared.configured(shared.defaultProvider) == nil {
-		return nil, fmt.Errorf("default_provider %q is not a configured provider", shared.defaultProvider)
-	}
+	shared.settings.Store(first)
 	shared.ctx, shared.cancel = context.WithCancel(context.Background())
 	return assemble(shared), nil
 }
@@ -117,7 +101,9 @@ func assemble(shared *core) *Engine {
 	e.Monitor = &Monitor{core: shared, processes: e.Processes, meters: map[fleet.SessionKey]*meter{}}
 	e.Plans = &Plans{core: shared, saves: e.Saves, removals: e.removals, sessions: e.Sessions, scans: e.Scans}
 	e.Plans.moves = &moves{core: shared, saves: e.Saves, sessions: e.Sessions, processes: e.Processes, removals: e.removals}
-	e.Policy = &Policy{core: shared, saves: e.Saves, sessions: e.Sessions, scans: e.Scans, plans: e.Plans}
+	e.Plans.erasures = &erasures{core: shared, saves: e.Saves, sessions: e.Sessions}
+	e.metering, e.Config = &metering{core: shared}, &Config{core: shared}
+	e.Policy = &Policy{core: shared, metering: e.metering, saves: e.Saves, sessions: e.Sessions, scans: e.Scans, plans: e.Plans}
 	e.Reviews = &Reviews{core: shared, plans: e.Plans, rules: e.Policy}
 	return e
 }
@@ -138,18 +124,13 @@ func (e *Engine) Deployment() fleet.Deployment { return e.deployment }
 func (e *Engine) Now() time.Time { return e.now() }
 
 // Providers describes the configured providers, in their order.
-func (e *Engine) Providers() []fleet.ProviderInfo {
-	infos := make([]fleet.ProviderInfo, len(e.providers))
-	for i, prov := range e.providers {
-		infos[i] = fleet.ProviderInfo{
-			Name: prov.Name, Capabilities: prov.caps, Default: prov.Name == e.defaultProvider,
+func (e *Engine) Providers() (infos []fleet.ProviderInfo) {
+	in := e.settings.Load()
+	for _, prov := range in.providers {
+		infos = append(infos, fleet.ProviderInfo{
+			Name: prov.Name, Capabilities: prov.caps, Default: prov.Name == in.DefaultProvider, Tenants: prov.tenants,
 			CanList: prov.Lister != nil, CanPause: prov.Pauser != nil, CostPerHour: prov.CostPerHour, Watch: prov.Watch,
-		}
+		})
 	}
 	return infos
-}
-
-// CostPerHour estimates what one sandbox costs. Only running ones are counted.
-func (e *Engine) CostPerHour(provider sandbox.ProviderName, state sandbox.State) float64 {
-	return e.costPerHour(provider, state)
 }

@@ -73,7 +73,7 @@ func (r *planRun) move(ctx context.Context, item fleet.PlanItem) error {
 		move:   fleet.Move{To: item.Route.To, Cause: r.cause(item), Attempt: ident.New[fleet.Attempt]("")},
 		undoes: fleet.Cause{Plan: r.plan.Undoes, Item: item.Undoes},
 	}
-	if m.to, err = ms.provider(item.Route.To.Provider); err != nil {
+	if m.to, err = ms.providerFor(item.Session.Tenant, item.Route.To.Provider); err != nil {
 		return err
 	}
 	if begun, err := m.begin(); err != nil || !begun {
@@ -96,6 +96,9 @@ func (m *mover) begin() (begun bool, err error) {
 		_, err = m.commit(m.ctx, m.lease, m.key, m.move.Cause, func(c *change) error {
 			if err := m.recheck(c); err != nil {
 				return err
+			}
+			if _, err := m.providerFor(m.key.Tenant, m.to.Name); err != nil {
+				return err // A reload came between.
 			}
 			if giveUp {
 				c.giveUpSandboxes(m.route.From.Provider)

@@ -25,7 +25,7 @@ func (m *mover) fill() error {
 		return err
 	}
 	session.Provider, session.Profile = m.route.To.Provider, m.route.To.Profile
-	profile, err := m.profiles.of(session)
+	profile, err := m.profiles().of(session)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ type Plans struct {
 	sessions *Sessions
 	scans    *Scans
 	moves    *moves
+	erasures *erasures
 }
 
 // Get returns a plan that the scope covers.

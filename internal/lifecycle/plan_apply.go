@@ -21,6 +21,11 @@ func (p *Plans) Apply(ctx context.Context, scope fleet.Scope, id fleet.PlanID, a
 	if err == nil {
 		err = p.checkDestinationsOpen(ctx, plan)
 	}
+	if err == nil && plan.Action == fleet.ActionErase {
+		var mentions fleet.Mentions
+		mentions, err = p.mentionsIn(ctx, plan)
+		archive, cause.Reason = false, mentions.Redact(cause.Reason)
+	}
 	if err != nil {
 		return fleet.Plan{}, err
 	}
@@ -50,8 +55,8 @@ func (c *change) applyPlan(plan *fleet.Plan, archive bool) error {
 	}
 	plan.State, plan.Finished = fleet.PlanRunning, time.Time{}
 	detail := fmt.Sprintf("%s %s", plan.Action, english.Plural(n, "sandbox", "sandboxes"))
-	if plan.Action == fleet.ActionMove {
-		detail = "move " + english.Plural(n, "session", "")
+	if plan.Action == fleet.ActionMove || plan.Action == fleet.ActionErase {
+		detail = string(plan.Action) + " " + english.Plural(n, "session", "")
 	} else if plan.Action.Deletes() && !archive {
 		detail += ", keeping no archive"
 	}

@@ -19,6 +19,9 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 	return p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
 		switch plan.State {
 		case fleet.PlanDone:
+			if plan.Action == fleet.ActionErase {
+				return errs.Errorf(errs.CodeConflict, "plan %s is done, and an erasure cannot be undone", id)
+			}
 			return errs.Errorf(errs.CodeConflict, "plan %s is done, and cannot be cancelled", id).WithRemedy("Undo it instead.")
 		case fleet.PlanDraft, fleet.PlanRunning:
 			if plan.Braked && plan.State == fleet.PlanDraft && cause.Actor.Name != fleet.ActorPolicy {

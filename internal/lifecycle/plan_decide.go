@@ -71,12 +71,12 @@ func (p *Plans) decideReap(row fleet.Sandbox, session fleet.Session, now time.Ti
 	case fleet.ClassUnrecorded:
 		return decision{take: true, why: row.Why()}
 	case fleet.ClassOrphan, fleet.ClassDuplicate:
-		if due := p.policy.ReapableAt(row); now.Before(due) && !row.Unfinished() && !session.Hold.Active(now) {
+		if due := p.policy().ReapableAt(row); now.Before(due) && !row.Unfinished() && !session.Hold.Active(now) {
 			return leaveOut("Its grace period lasts until %s. Reclaim it to delete it sooner.", stamp(due))
 		}
 		return decision{take: true, why: row.Why()}
 	case fleet.ClassBound:
-		after := p.policy.For(session.Key.Tenant).ReapAfter
+		after := p.policy().For(session.Key.Tenant).ReapAfter
 		unprotected := session
 		unprotected.Hold = fleet.Hold{} // A hold is reported as the cause, by decide.
 		if session.Doing != "" || p.busy(session.Key) || !unprotected.Idle(after, now) {

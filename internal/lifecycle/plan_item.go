@@ -17,7 +17,10 @@ type skipped string
 
 func (s skipped) Error() string { return string(s) }
 
-const takenOver = "Something else took over its removal."
+const (
+	takenOver   = "Something else took over its removal."
+	erasedSince = "It has been erased since the preview."
+)
 
 // errItemFinished means that the item already has its result.
 var errItemFinished = errors.New("the item is no longer pending")
@@ -32,8 +35,12 @@ func (r *planRun) cause(item fleet.PlanItem) fleet.Cause {
 func (r *planRun) runItem(ctx context.Context, item fleet.PlanItem) error {
 	var failure error
 	switch {
+	case item.Erased():
+		failure = skipped(erasedSince)
 	case r.plan.Action == fleet.ActionMove:
 		failure = r.move(ctx, item)
+	case r.plan.Action == fleet.ActionErase:
+		failure = r.erase(ctx, item)
 	case r.plan.Action == fleet.ActionRecover && item.Sandbox.IsZero():
 		failure = r.recoverStored(ctx, item)
 	case r.plan.Action == fleet.ActionRecover:
@@ -57,6 +64,10 @@ func (r *planRun) runItem(ctx context.Context, item fleet.PlanItem) error {
 		}
 		if row, _ := c.sandbox(item.Sandbox); row.Unfinished() && row.Removal.Cause.Plan == item.Plan {
 			return nil // Its removal is committed, and will give the result.
+		}
+		if stored, _ := c.tx.PlanItem(item.Plan, item.N); stored.Erased() {
+			c.finishItem(fleet.ResultSkipped, erasedSince, "") // An event would bring its id back.
+			return nil
 		}
 		if why, ok := errors.AsType[skipped](failure); ok {
 			c.skipItem(item.Sandbox, string(why))
@@ -125,7 +136,7 @@ func (r *planRun) recheck(c *change, prov *provider, item fleet.PlanItem, row fl
 	}
 	_, ours := r.plans.deployment.Owner(remote.Labels)
 	switch {
-	case r.plans.sessionOf(prov, remote.Labels) != row.Session || ours == (row.Class == fleet.ClassForeign):
+	case r.plans.namedBy(prov, remote.Labels) != row.Session || ours == (row.Class == fleet.ClassForeign):
 		return "", skipped("Its labels no longer name this session.")
 	case row.Class == fleet.ClassBound && item.Class != fleet.ClassBound:
 		return "", skipped("Its session has adopted it since the preview.")

@@ -23,11 +23,13 @@ type movePreview struct {
 	// silent holds the providers that do not answer, and routes those that the plan takes.
 	silent map[sandbox.ProviderName]bool
 	routes map[fleet.Route]bool
+	// namesOthers means that the destination is not for the tenant of some item.
+	namesOthers bool
 }
 
 // PreviewMove scans, and saves a draft that moves the selected sessions. It changes no sandbox.
 func (p *Plans) PreviewMove(ctx context.Context, scope fleet.Scope, opts fleet.MoveOptions, sel fleet.Selection, actor fleet.Actor) (_ fleet.Plan, err error) {
-	if opts.To, err = p.checkDestination(ctx, opts.To); err != nil {
+	if opts.To, err = p.checkDestination(ctx, scope, opts.To); err != nil {
 		return fleet.Plan{}, err
 	}
 	return p.preview(ctx, scope, fleet.ActionMove, sel, actor, func(d *draft, picked *selector) error {
@@ -42,19 +44,27 @@ func (p *Plans) PreviewMove(ctx context.Context, scope fleet.Scope, opts fleet.M
 			return err
 		}
 		v.addWarnings()
+		if v.namesOthers {
+			profile, _ := p.profiles().named(opts.To.Profile)
+			// This keeps the plan from those who may not know of its destination.
+			for _, tenant := range slices.Concat(profile.Tenants, p.settings.Load().limitOf(opts.To.Provider)).Within(scope) {
+				d.involve(tenant)
+			}
+		}
 		return nil
 	})
 }
 
 // checkDestination fills in the provider of a profile.
-func (p *Plans) checkDestination(ctx context.Context, to fleet.Placement) (fleet.Placement, error) {
-	profile, found := p.profiles.named(to.Profile)
-	switch to.Provider = cmp.Or(to.Provider, profile.Provider); {
-	case to.Profile != "" && !found:
+func (p *Plans) checkDestination(ctx context.Context, scope fleet.Scope, to fleet.Placement) (fleet.Placement, error) {
+	profile, found := p.profiles().named(to.Profile)
+	to.Provider = cmp.Or(to.Provider, profile.Provider)
+	switch prov := p.configured(to.Provider); {
+	case to.Profile != "" && (!found || !profile.Tenants.VisibleTo(scope)):
 		return to, errs.Invalid("profile %.100q is not configured", to.Profile)
 	case to.Provider == "":
 		return to, errs.Invalid("a move needs to, the provider that takes the sessions, or a profile")
-	case p.configured(to.Provider) == nil:
+	case prov == nil || !prov.tenants.VisibleTo(scope):
 		return to, errs.Invalid("provider %.100q is not configured", to.Provider)
 	case found && profile.Provider != to.Provider:
 		return to, errs.Invalid("profile %q is for provider %q, not %q", to.Profile, profile.Provider, to.Provider).WithRemedy("Leave to out.")
@@ -139,7 +149,11 @@ func (v *movePreview) addSession(ctx context.Context, item fleet.PlanItem, sessi
 
 func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, route fleet.Route) (decision, error) {
 	unconfigured := v.configured(session.Provider) == nil
+	_, offered := v.profiles().offered(session.Key.Tenant, route.To.Profile)
 	switch {
+	case !v.settings.Load().admits(route.To.Provider, session.Key.Tenant) || !offered && route.To.Profile != route.From.Profile && route.To.Profile != "":
+		v.namesOthers = true
+		return leaveOut("%s is not for tenant %s.", route.To, session.Key.Tenant), nil
 	case route.From == route.To:
 		return leaveOut("It is on %s already.", route.To), nil
 	case !session.IsBound():
@@ -183,7 +197,7 @@ func (v *movePreview) addWarnings() {
 	var found []string
 	for route := range v.routes {
 		from, to := v.configured(route.From.Provider), v.configured(route.To.Provider)
-		profile, _ := v.profiles.named(route.To.Profile)
+		profile, _ := v.profiles().named(route.To.Profile)
 		warn := func(applies bool, format string, args ...any) {
 			if applies {
 				found = append(found, fmt.Sprintf(format, args...))
@@ -213,6 +227,9 @@ func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) err
 	for moved, err := range p.store.ItemsOf(ctx, plan.ID, fleet.ResultDone) {
 		if err != nil {
 			return err
+		}
+		if moved.Erased() {
+			continue
 		}
 		session, err := p.session(ctx, moved.Session)
 		if err != nil {

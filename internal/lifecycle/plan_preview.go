@@ -22,8 +22,10 @@ const (
 
 // Preview scans, and saves a draft of what an action would do. It changes no sandbox.
 func (p *Plans) Preview(ctx context.Context, scope fleet.Scope, action fleet.Action, sel fleet.Selection, actor fleet.Actor) (fleet.Plan, error) {
-	if action != fleet.ActionRecover && !action.Deletes() {
-		return fleet.Plan{}, errs.Invalid("action must be recover, reap, reclaim or move, not %q", action)
+	if action == fleet.ActionErase {
+		return p.previewErasure(ctx, scope, sel, actor)
+	} else if action != fleet.ActionRecover && !action.Deletes() {
+		return fleet.Plan{}, errs.Invalid("action must be recover, reap, reclaim, move or erase, not %q", action)
 	}
 	return p.preview(ctx, scope, action, sel, actor, func(d *draft, picked *selector) error {
 		switch err := p.addSelected(ctx, d, picked); {
@@ -40,6 +42,9 @@ func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 	if sel.Class != "" && !slices.Contains(fleet.Classes(), sel.Class) {
 		return fleet.Plan{}, errs.Invalid("class %q is not one of %v", sel.Class, fleet.Classes())
 	}
+	if sel.User != "" && action != fleet.ActionErase {
+		return fleet.Plan{}, errs.Invalid("user is only for an erasure")
+	}
 	if err := p.checkSelection(ctx, scope, sel); err != nil {
 		return fleet.Plan{}, err
 	}
@@ -49,7 +54,6 @@ func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 	}
 	// Dated after the scan, from which a new orphan's grace counts.
 	d := p.newDraft(action, sel.Summary(), actor)
-	d.Warnings = warnings
 	picked, err := p.newSelector(ctx, scope, sel)
 	if err != nil {
 		return fleet.Plan{}, err
@@ -61,16 +65,27 @@ func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 	if len(d.Tenants) == 0 && !scope.All {
 		d.Tenants = slices.Clone(scope.Tenants) // Else its own author could not see it.
 	}
+	// Whoever has the plan's tenants may read it, so it names no provider that is not theirs.
+	for _, prov := range slices.Backward(p.providers()) {
+		if warning := warnings[prov.Name]; warning != "" && prov.tenants.VisibleTo(fleet.Scope{All: len(d.Tenants) == 0, Tenants: d.Tenants}) {
+			d.Warnings = slices.Insert(d.Warnings, 0, warning)
+		}
+	}
+	for name, warning := range warnings {
+		if p.configured(name) == nil && slices.ContainsFunc(d.items, func(item fleet.PlanItem) bool { return item.Sandbox.Provider == name }) {
+			d.Warnings = slices.Insert(d.Warnings, 0, warning)
+		}
+	}
 	return p.saveDraft(ctx, d, func(*change) error { return nil })
 }
 
-func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) ([]string, error) {
+func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) (map[sandbox.ProviderName]string, error) {
 	before, err := p.scans.Healths(ctx)
 	if err != nil {
 		return nil, err
 	}
 	scans := map[sandbox.ProviderName]<-chan error{}
-	for _, prov := range p.providers {
+	for _, prov := range p.providers() {
 		if only == "" || prov.Name == only {
 			scans[prov.Name] = p.scans.start(prov)
 		}
@@ -88,14 +103,14 @@ func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) (
 		}
 	}
 	after, err := p.scans.Healths(ctx)
-	var warnings []string
+	warnings := map[sandbox.ProviderName]string{}
 	for _, health := range after {
 		switch {
 		case only != "" && health.Provider != only:
 		case health.Down || late[health.Provider]:
-			warnings = append(warnings, fmt.Sprintf("Provider %s did not answer, so what it holds is as last seen.", health.Provider))
+			warnings[health.Provider] = fmt.Sprintf("Provider %s did not answer, so what it holds is as last seen.", health.Provider)
 		case health.Incomplete:
-			warnings = append(warnings, fmt.Sprintf("Provider %s may not have listed all that it holds.", health.Provider))
+			warnings[health.Provider] = fmt.Sprintf("Provider %s may not have listed all that it holds.", health.Provider)
 		}
 	}
 	return warnings, err
@@ -134,11 +149,15 @@ func (d *draft) add(item fleet.PlanItem, v decision) {
 }
 
 func (p *Plans) itemFor(row fleet.Sandbox, session fleet.Session) fleet.PlanItem {
-	return fleet.PlanItem{
+	item := fleet.PlanItem{
 		Sandbox: row.Ref, Session: row.Session, Class: row.Class, State: row.State,
 		User: cmp.Or(session.User, row.User), Title: cmp.Or(session.Title, row.Title),
-		LastActive: session.LastActive, CostPerHour: p.costPerHour(row.Ref.Provider, row.State),
+		LastActive: session.LastActive,
 	}
+	if row.State == sandbox.StateRunning {
+		item.CostPerHour = p.settings.Load().price(row.Ref.Provider, session.Profile)
+	}
+	return item
 }
 
 func (p *Plans) addSelected(ctx context.Context, d *draft, picked *selector) error {

@@ -58,7 +58,11 @@ func (p *Plans) run(ctx context.Context, lease fleet.Lease, id fleet.PlanID) err
 			r.shown[item.Session] = append(r.shown[item.Session], item.Sandbox)
 		}
 	}
-	if err := r.runItems(ctx, items); err != nil {
+	carryOut := r.runItems
+	if plan.Action == fleet.ActionErase {
+		carryOut = r.runErasure
+	}
+	if err := carryOut(ctx, items); err != nil {
 		return err
 	}
 	_, err = p.commit(ctx, lease, fleet.SessionKey{}, fleet.Cause{Actor: plan.Latest().By}, func(c *change) error {

@@ -40,7 +40,8 @@ func (p *Plans) checkSelection(ctx context.Context, scope fleet.Scope, sel fleet
 	if sel.Provider == "" {
 		return nil
 	}
-	if err := p.scans.checkKnown(ctx, sel.Provider); errs.CodeOf(err) != errs.CodeNotFound {
+	hidden := p.configured(sel.Provider) != nil && !p.configured(sel.Provider).tenants.VisibleTo(scope)
+	if err := p.scans.checkKnown(ctx, sel.Provider); !hidden && errs.CodeOf(err) != errs.CodeNotFound {
 		return err
 	}
 	return errs.Invalid("provider %q is not configured", sel.Provider)

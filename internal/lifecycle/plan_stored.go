@@ -85,6 +85,12 @@ func (p *Plans) considerStored(ctx context.Context, d *draft, picked *selector, 
 		return nil
 	}
 	item, why := p.itemFor(row, session), "The store has later details, or a later hold, than the database."
+	if erased, err := p.archiver.Tombstone(ctx, p.deployment, stored.Key); err != nil {
+		return err
+	} else if erased.After(owner.At) {
+		d.add(item, leaveOut("It was erased on %s, and its files have been put back since. Erase it again.", stamp(erased)))
+		return nil
+	}
 	if len(n.found) > 0 {
 		newest := n.found[len(n.found)-1]
 		item.Archive, item.LastActive = newest.ID, later(session.LastActive, newest.Created)
@@ -129,8 +135,8 @@ func (r *planRun) recoverStored(ctx context.Context, item fleet.PlanItem) error 
 
 func (p *Plans) rebuildStored(c *change, owner fleet.Owner) {
 	provider := owner.Provider
-	if p.configured(provider) == nil {
-		provider = p.defaultProvider // Its checkpoints suit any.
+	if !c.settings.admits(provider, owner.Tenant) {
+		provider = c.settings.defaultFor(owner.Tenant) // Its checkpoints suit any.
 	}
 	c.createSession(provider)
 	s := &c.session

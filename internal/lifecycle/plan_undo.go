@@ -18,7 +18,7 @@ func (p *Plans) deletions(ctx context.Context, id fleet.PlanID) iter.Seq2[fleet.
 		// One walk, so that an item that finishes meanwhile comes exactly once.
 		for item, err := range p.store.ItemsOf(ctx, id, "") {
 			deleted := item.Result == fleet.ResultDone || item.Begun || item.Result == fleet.ResultFailed && item.Archive != ""
-			if (err != nil || deleted && !item.Sandbox.IsZero()) && !yield(item, err) {
+			if (err != nil || deleted && !item.Sandbox.IsZero() && !item.Erased()) && !yield(item, err) {
 				return
 			}
 		}
@@ -31,6 +31,9 @@ func (p *Plans) Undo(ctx context.Context, scope fleet.Scope, id fleet.PlanID, ac
 	plan, err := p.Get(ctx, scope, id)
 	if err != nil {
 		return fleet.Plan{}, err
+	}
+	if plan.Action == fleet.ActionErase {
+		return fleet.Plan{}, errs.Errorf(errs.CodeConflict, "an erasure cannot be undone")
 	}
 	action, fill := fleet.ActionRestore, p.addRestores
 	if plan.Action == fleet.ActionMove {

@@ -9,7 +9,8 @@ type Policy struct {
 	scans    *Scans
 	plans    *Plans
 	sessions *Sessions
+	metering *metering
 }
 
 // InForce returns the rules in force.
-func (p *Policy) InForce() fleet.Policy { return p.policy }
+func (p *Policy) InForce() fleet.Policy { return p.policy() }

@@ -34,16 +34,20 @@ func (p *Policy) enforce(ctx context.Context, started *startedJobs) error {
 		if err != nil {
 			return err
 		}
+		err = errors.Join(p.metering.reprice(ctx, p.settings.Load()), p.store.SettleUsage(ctx, p.now()))
 		var reaping map[fleet.SessionKey]bool
 		held := p.timeline.allowDeleting(ctx)
 		if held == nil {
-			reaping, err = p.reapDue(ctx, answering, started)
+			var reapErr error
+			reaping, reapErr = p.reapDue(ctx, answering, started)
+			err = errors.Join(err, reapErr)
 		}
 		err = errors.Join(err, p.clearFailedPauses(ctx, answering), p.pauseIdle(ctx, answering, reaping, started))
 		if held != nil {
 			return errors.Join(err, unless(errors.Is(held, errUnderReview), held))
 		}
 		started.add(p.startJob("expire/all", p.saves.expire))
+		started.add(p.startJob("expire/ended", p.plans.erasures.expire))
 		return errors.Join(err, p.prune(ctx))
 	})
 	return unless(errors.Is(err, fleet.ErrLeaseHeld), err)
@@ -67,12 +71,12 @@ func (p *Policy) prune(ctx context.Context) error {
 		return p.now().Add(-keep)
 	}
 	tenantOutput := map[fleet.Tenant]time.Time{}
-	for tenant, rules := range p.policy.Tenants {
+	for tenant, rules := range p.policy().Tenants {
 		tenantOutput[tenant] = p.now().Add(-rules.KeepOutput)
 	}
 	return p.store.Prune(ctx, fleet.PruneBefore{
-		Now: p.now(), Output: p.now().Add(-p.policy.KeepOutput), TenantOutput: tenantOutput,
-		Events: before(p.policy.KeepEvents), Audit: before(p.policy.KeepAudit),
+		Now: p.now(), Output: p.now().Add(-p.policy().KeepOutput), TenantOutput: tenantOutput,
+		Events: before(p.policy().KeepEvents), Audit: before(p.policy().KeepAudit),
 		Gone: before(keepGone), Drafts: before(keepDrafts), Samples: before(keepSamples),
 	})
 }

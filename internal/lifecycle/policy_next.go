@@ -32,6 +32,8 @@ func (p *Policy) nextByRules(session fleet.Session) fleet.Next {
 		return fleet.Next{What: transitionNotes[session.Doing]}
 	case session.Move.UnderWay():
 		return fleet.Next{What: "It is being moved to " + session.Move.To.String()}
+	case !p.policy().ErasedAt(session).IsZero():
+		return fleet.Next{What: "Erased", At: p.policy().ErasedAt(session), Rule: "keep_ended: " + shortDuration(p.policy().For(session.Key.Tenant).KeepEnded)}
 	case session.IsEnded():
 		return fleet.Next{What: "Nothing: the session has ended"}
 	case session.IsBound() && session.Uses.Active(p.now()) == fleet.ActivityExec:
@@ -62,7 +64,7 @@ var transitionNotes = map[fleet.Transition]string{
 
 func (p *Policy) nextWhenIdle(session fleet.Session) fleet.Next {
 	tenant := session.Key.Tenant
-	rules := p.policy.For(tenant)
+	rules := p.policy().For(tenant)
 	after := func(what, setting string, period, general time.Duration) fleet.Next {
 		rule := setting + ": " + shortDuration(period)
 		if period != general {
@@ -76,9 +78,9 @@ func (p *Policy) nextWhenIdle(session fleet.Session) fleet.Next {
 		return fleet.Next{What: "Nothing: its provider is no longer configured"}
 	case session.SandboxState == sandbox.StateRunning && prov.Pauser != nil && rules.PauseAfter > 0 &&
 		(rules.ReapAfter == 0 || rules.PauseAfter < rules.ReapAfter):
-		return after("Paused if idle", "pause_after", rules.PauseAfter, p.policy.PauseAfter)
+		return after("Paused if idle", "pause_after", rules.PauseAfter, p.policy().PauseAfter)
 	case rules.ReapAfter > 0:
-		return after("Archived and reaped if idle", "reap_after", rules.ReapAfter, p.policy.ReapAfter)
+		return after("Archived and reaped if idle", "reap_after", rules.ReapAfter, p.policy().ReapAfter)
 	default:
 		return fleet.Next{What: "Nothing: it is kept until the session ends", Rule: "reap_after: 0s"}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func (p *Policy) pauseIdle(ctx context.Context, answering map[sandbox.ProviderName]bool, except map[fleet.SessionKey]bool, started *startedJobs) error {
-	shortest := p.policy.Shortest(func(r fleet.Rules) time.Duration { return r.PauseAfter })
+	shortest := p.policy().Shortest(func(r fleet.Rules) time.Duration { return r.PauseAfter })
 	if shortest == 0 {
 		return nil
 	}
@@ -19,7 +19,7 @@ func (p *Policy) pauseIdle(ctx context.Context, answering map[sandbox.ProviderNa
 		if err != nil {
 			return err
 		}
-		after := p.policy.For(session.Key.Tenant).PauseAfter
+		after := p.policy().For(session.Key.Tenant).PauseAfter
 		due := func(session fleet.Session, now time.Time) bool {
 			return session.Ready() && session.Idle(after, now) && !p.busy(session.Key)
 		}
@@ -52,7 +52,7 @@ func (p *Policy) clearFailedPauses(ctx context.Context, answering map[sandbox.Pr
 			return
 		}
 		_, failure := p.commit(ctx, p.store, row.Session, bySystem(), func(c *change) error {
-			stillDue := c.session.Idle(p.policy.For(row.Session.Tenant).PauseAfter, c.now) || reached(c.session.WakeUntil, c.now)
+			stillDue := c.session.Idle(p.policy().For(row.Session.Tenant).PauseAfter, c.now) || reached(c.session.WakeUntil, c.now)
 			if c.session.Binding() == row.Ref && c.bound().Problem.Pausing && !stillDue {
 				c.clearProblem()
 			}

@@ -35,7 +35,7 @@ func (p *Policy) reapDue(ctx context.Context, answering map[sandbox.ProviderName
 	if err != nil {
 		return nil, err
 	}
-	if d.Braked = p.policy.Brake.Trips(len(d.items), all); d.Braked {
+	if d.Braked = p.policy().Brake.Trips(len(d.items), all); d.Braked {
 		// A draft that an admin may be reading is never swapped for another.
 		if waiting.ID == "" && !p.now().Before(in.BrakeQuietUntil) {
 			_, err = p.plans.saveDraft(ctx, d, func(c *change) error {
@@ -109,7 +109,7 @@ func (p *Policy) draftDue(ctx context.Context, answering map[sandbox.ProviderNam
 			if err != nil {
 				return nil, err
 			}
-			if !p.policy.For(row.Session.Tenant).AutoReap || d.Created.Before(p.policy.ReapableAt(row)) {
+			if !p.policy().For(row.Session.Tenant).AutoReap || d.Created.Before(p.policy().ReapableAt(row)) {
 				continue
 			}
 			session, err := p.sessionIfAny(ctx, row.Session)
@@ -119,7 +119,7 @@ func (p *Policy) draftDue(ctx context.Context, answering map[sandbox.ProviderNam
 			consider(row, session)
 		}
 	}
-	shortest := p.policy.Shortest(func(r fleet.Rules) time.Duration { return r.ReapAfter })
+	shortest := p.policy().Shortest(func(r fleet.Rules) time.Duration { return r.ReapAfter })
 	if shortest == 0 {
 		return d, nil
 	}
@@ -128,7 +128,7 @@ func (p *Policy) draftDue(ctx context.Context, answering map[sandbox.ProviderNam
 			if err != nil {
 				return nil, err
 			}
-			if !session.Idle(p.policy.For(session.Key.Tenant).ReapAfter, d.Created) {
+			if !session.Idle(p.policy().For(session.Key.Tenant).ReapAfter, d.Created) {
 				continue
 			}
 			row, err := p.store.Sandbox(ctx, session.Binding())

@@ -32,7 +32,7 @@ func (f *follower) update(c *change, edit func(*fleet.CommandRun)) {
 		return
 	}
 	if f.offset > run.Printed {
-		if run.Printed = f.offset; run.Terminal || !c.session.Purged && f.p.policy.For(run.Session.Tenant).KeepOutput > 0 {
+		if run.Printed = f.offset; run.Terminal || !c.session.Purged && f.p.policy().For(run.Session.Tenant).KeepOutput > 0 {
 			c.check(c.tx.PutOutput(run, c.now, f.kept.Masked()))
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 // needsSetup reports whether the session's sandbox must be made ready before it takes work.
 func (e *core) needsSetup(session fleet.Session) bool {
-	profile, _ := e.profiles.named(session.Profile)
+	profile, _ := e.profiles().named(session.Profile)
 	return session.IsBound() && (profile.Setup != "" && !session.Setup.Done || session.E2B.ID != "" && !session.Setup.HomeLinked)
 }
 
@@ -69,7 +69,7 @@ func (s *setup) linkHome() error {
 }
 
 func (s *setup) run() error {
-	profile, _ := s.p.profiles.named(s.session.Profile)
+	profile, _ := s.p.profiles().named(s.session.Profile)
 	if profile.Setup == "" || s.session.Setup.Done {
 		return nil
 	}
@@ -109,7 +109,7 @@ func setupCommand(profile fleet.Profile) sandbox.Command {
 // could take that over, so it goes on record only when it has ended.
 func (p *Processes) setUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
 	cmd, cmdErr := setupCommand(profile).WithDefaults()
-	env, envErr := p.profiles.env(session, nil)
+	env, envErr := p.profiles().env(session, nil)
 	host, err := p.hostOf(in)
 	if err := cmp.Or(cmdErr, envErr, err); err != nil {
 		return err

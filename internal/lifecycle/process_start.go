@@ -64,7 +64,7 @@ func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size
 		return fleet.CommandRun{}, err
 	}
 	defer u.finish()
-	profile, _ := p.profiles.of(session) // The session's own env is not for people to see.
+	profile, _ := p.profiles().of(session) // The session's own env is not for people to see.
 	// Without HISTFILE, the shell would leave its history among the customer's files.
 	cmd := sandbox.Command{Dir: workspace.Root, Env: overlay(profile.Env, map[string]string{"HISTFILE": ""}), Timeout: terminalTimeout, Terminal: size}
 	run, spec := p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd), cmd.Spec()
@@ -80,7 +80,7 @@ func (p *Processes) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox
 	}
 	session, err := p.session(ctx, key)
 	if err = cmp.Or(err, p.canRun(session, hosted), session.CheckUsable()); err == nil {
-		cmd.Env, err = p.profiles.env(session, cmd.Env)
+		cmd.Env, err = p.profiles().env(session, cmd.Env)
 	}
 	return cmd, err
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -29,7 +30,8 @@ const (
 // provider is a configured provider.
 type provider struct {
 	sandbox.NamedProvider
-	caps sandbox.Capabilities
+	caps    sandbox.Capabilities
+	tenants fleet.TenantLimit
 	sandbox.Features
 	// bulk bounds background calls, which users' own calls never queue behind.
 	bulk *semaphore.Weighted
@@ -44,7 +46,7 @@ func newProvider(named sandbox.NamedProvider) (*provider, error) {
 	if err := ident.Check("provider name", string(named.Name)); err != nil {
 		return nil, err
 	}
-	prov := &provider{NamedProvider: named, Features: named.Provider.Features(), caps: named.Provider.Capabilities()}
+	prov := &provider{NamedProvider: named, Features: named.Provider.Features(), caps: named.Provider.Capabilities(), tenants: fleet.LimitTo(named.Tenants)}
 	if !prov.caps.Reconnect {
 		return nil, fmt.Errorf("remote sandbox provider %q does not support reconnect", named.Name)
 	}
@@ -54,21 +56,18 @@ func newProvider(named sandbox.NamedProvider) (*provider, error) {
 	return prov, nil
 }
 
-func (e *core) costPerHour(provider sandbox.ProviderName, state sandbox.State) float64 {
-	if prov := e.configured(provider); prov != nil && state == sandbox.StateRunning {
-		return prov.CostPerHour
-	}
-	return 0
-}
-
 // configured returns nil for a provider that is not in the configuration.
 func (e *core) configured(name sandbox.ProviderName) *provider {
-	for _, prov := range e.providers {
-		if prov.Name == name {
-			return prov
-		}
+	return e.settings.Load().provider(name)
+}
+
+// providerFor returns the provider on which a tenant is to get a new sandbox.
+func (e *core) providerFor(tenant fleet.Tenant, name sandbox.ProviderName) (*provider, error) {
+	prov, err := e.provider(name)
+	if err == nil && !prov.tenants.Admits(tenant) {
+		return nil, errs.Errorf(errs.CodeConflict, "provider %q no longer takes sandboxes of tenant %s", name, tenant).WithRemedy("An admin can move the session.")
 	}
-	return nil
+	return prov, err
 }
 
 // provider returns the provider that a record names. No other ever stands in for it.
@@ -76,7 +75,11 @@ func (e *core) provider(name sandbox.ProviderName) (*provider, error) {
 	if prov := e.configured(name); prov != nil {
 		return prov, nil
 	}
-	return nil, errs.Errorf(errs.CodeProviderUnavailable, "provider %q is unreachable: it is no longer in the configuration", name).
+	return nil, errNotConfigured(name)
+}
+
+func errNotConfigured(name sandbox.ProviderName) error {
+	return errs.Errorf(errs.CodeProviderUnavailable, "provider %q is unreachable: it is no longer in the configuration", name).
 		WithRemedy("Add it back under the same name. Its sessions keep their sandboxes meanwhile.")
 }
 

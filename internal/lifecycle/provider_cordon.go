@@ -84,8 +84,8 @@ func (c *change) checkNotCordoned(name sandbox.ProviderName) error {
 // Cordons form no circle, since none may point at a provider that has one.
 func (c *change) followCordons() {
 	cordons, route := c.installation().Cordons, fleet.Route{From: c.session.Placement(), To: c.session.Placement()}
-	for cordons[route.To.Provider].To != "" {
-		route.To.Provider = cordons[route.To.Provider].To
+	for to := cordons[route.To.Provider].To; c.settings.admits(to, c.session.Key.Tenant); to = cordons[to].To {
+		route.To.Provider = to
 	}
 	if route.From != route.To && !c.session.IsBound() {
 		c.takeRoute(route, string(route.From.Provider)+" is cordoned")

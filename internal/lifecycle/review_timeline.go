@@ -71,7 +71,7 @@ func (t *timeline) advance(ctx context.Context, suspicion string) error {
 				suspicion = why
 			}
 			if suspicion != "" {
-				in.Review = fleet.Review{Since: c.now, Why: suspicion}
+				in.Review, in.CheckErasures = fleet.Review{Since: c.now, Why: suspicion}, true
 				c.emit(fleet.Event{Type: fleet.EventReviewOpened, Detail: lowerFirst(suspicion)})
 			}
 			in.Step, in.MarkedSeq = max(in.Step, mark.Step)+1, seq
@@ -125,7 +125,7 @@ func (t *timeline) checkAtStart(ctx context.Context) error {
 		return err
 	}
 	silent := len(healths) > 0 && !slices.ContainsFunc(healths, func(h fleet.Health) bool {
-		return t.now().Sub(h.Checked) < longSilence+t.policy.ScanEvery
+		return t.now().Sub(h.Checked) < longSilence+t.policy().ScanEvery
 	})
 	suspicion := ""
 	err = each(t.store.UnfinishedPlans(ctx), func(plan fleet.Plan) {

@@ -31,7 +31,7 @@ const (
 // does not answer is reported in its Health, and changes no record.
 func (s *Scans) Run(ctx context.Context) ([]fleet.Health, error) {
 	var scans []<-chan error
-	for _, prov := range s.providers {
+	for _, prov := range s.providers() {
 		scans = append(scans, s.start(prov))
 	}
 	for _, done := range scans {
@@ -75,14 +75,13 @@ func (s *Scans) Healths(ctx context.Context) ([]fleet.Health, error) {
 	if err != nil {
 		return nil, err
 	}
-	healths := make([]fleet.Health, len(s.providers))
-	for i, prov := range s.providers {
-		healths[i].Provider = prov.Name
+	var healths []fleet.Health
+	for _, prov := range s.providers() {
+		healths = append(healths, fleet.Health{Provider: prov.Name})
 	}
 	for _, health := range stored {
-		_, removed := s.provider(health.Provider)
-		if removed == nil {
-			healths[slices.IndexFunc(healths, func(h fleet.Health) bool { return h.Provider == health.Provider })] = health
+		if i := slices.IndexFunc(healths, func(h fleet.Health) bool { return h.Provider == health.Provider }); i >= 0 {
+			healths[i] = health
 			continue
 		}
 		for row, err := range s.store.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: health.Provider}) {
@@ -90,7 +89,7 @@ func (s *Scans) Healths(ctx context.Context) ([]fleet.Health, error) {
 				return nil, err
 			}
 			if row.Class != fleet.ClassForeign {
-				health.Down, health.LastError, health.LastErrorAt = true, removed.Error(), health.Checked
+				health.Down, health.LastError, health.LastErrorAt = true, errNotConfigured(health.Provider).Error(), health.Checked
 				healths = append(healths, health)
 				break
 			}

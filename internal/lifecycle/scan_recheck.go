@@ -11,8 +11,16 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// sessionOf returns the session that labels name: ours, a watched one, or none.
+// sessionOf returns the session that labels name: ours, a watched one, or none. Whoever owns a
+// provider's account can write any labels there, so they count only for the tenants that it is for.
 func (e *core) sessionOf(prov *provider, labels sandbox.Labels) fleet.SessionKey {
+	if key := e.namedBy(prov, labels); prov.tenants.Admits(key.Tenant) {
+		return key
+	}
+	return fleet.SessionKey{}
+}
+
+func (e *core) namedBy(prov *provider, labels sandbox.Labels) fleet.SessionKey {
 	if key, ours := e.deployment.Owner(labels); ours {
 		return key
 	}
@@ -72,7 +80,8 @@ func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) erro
 // recordNew records a sandbox that the database does not have.
 func (s *Scans) recordNew(c *change, prov *provider, remote sandbox.Remote) {
 	row := c.rowFor(prov.Name, remote)
-	if _, ours := s.deployment.Owner(remote.Labels); ours {
+	_, ours := s.deployment.Owner(remote.Labels)
+	if ours && !c.session.Key.IsZero() {
 		// A create that is under way records its own sandbox.
 		if made := (candidate{remote: remote}); !made.from(c.session.Attempt) && !made.from(c.session.Move.Attempt) {
 			c.recordFound(row)
@@ -81,7 +90,9 @@ func (s *Scans) recordNew(c *change, prov *provider, remote sandbox.Remote) {
 	}
 	row.Session, row.User, row.Title = fleet.SessionKey{}, "", ""
 	row.Class, row.ClassSince = fleet.ClassForeign, c.now
-	row.Deployment = fleet.Deployment(labelText(remote.Labels[sandbox.LabelDeployment], ident.MaxLength))
+	if !ours {
+		row.Deployment = fleet.Deployment(labelText(remote.Labels[sandbox.LabelDeployment], ident.MaxLength))
+	}
 	if c.watch(&row, prov.Watch, remote.Labels) {
 		c.recordFound(row)
 		c.followWatched()

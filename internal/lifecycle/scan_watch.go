@@ -17,7 +17,7 @@ func (p *provider) watchedSession(labels sandbox.Labels) fleet.SessionKey {
 		tenant = string(p.Name)
 	}
 	key, err := fleet.ParseSessionKey(tenant, labels[p.Watch.SessionLabel])
-	if err != nil {
+	if err != nil || !p.tenants.Admits(key.Tenant) {
 		return fleet.SessionKey{}
 	}
 	return key

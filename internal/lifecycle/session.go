@@ -35,7 +35,7 @@ func (s *Sessions) put(ctx context.Context, key fleet.SessionKey, details fleet.
 	if err = details.Check(); err == nil && details.Env != nil {
 		if session, err = s.sessionIfAny(ctx, key); err == nil {
 			session.Key = key
-			env, err = s.profiles.seal(session, details.Env)
+			env, err = s.profiles().seal(session, details.Env)
 		}
 	}
 	if err != nil {
@@ -43,7 +43,7 @@ func (s *Sessions) put(ctx context.Context, key fleet.SessionKey, details fleet.
 	}
 	session, err = s.commit(ctx, s.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
 		if created = !c.known; created {
-			c.createSession(s.defaultProvider)
+			c.createSession(c.settings.defaultFor(key.Tenant))
 		}
 		if err := c.checkUsable(); err != nil {
 			return err
@@ -77,7 +77,7 @@ func (s *Sessions) changeProvider(c *change, to sandbox.ProviderName) error {
 	switch {
 	case to == c.session.Provider:
 		return nil
-	case s.configured(to) == nil:
+	case !c.settings.admits(to, c.session.Key.Tenant):
 		return errs.Invalid("provider %q is not configured", to).WithRemedy("Leave it out to use the default provider.")
 	case c.session.IsBound() || c.session.Attempt != "":
 		return errs.Invalid("provider cannot change to %q: the session has a sandbox on %q", to, c.session.Provider).

@@ -129,6 +129,9 @@ func (l *sessionLock) search(own *provider) ([]sandbox.Ref, error) {
 		return nil, err
 	}
 	for _, prov := range unscanned {
+		if !prov.tenants.Admits(key.Tenant) {
+			continue
+		}
 		// Another provider being down must not stop this one's sessions.
 		ctx, cancel := context.WithTimeout(l.ctx, time.Second)
 		remotes, _ := l.sessions.listLabelled(ctx, prov, key)
@@ -147,11 +150,11 @@ func (l *sessionLock) search(own *provider) ([]sandbox.Ref, error) {
 // unscanned returns the other providers that no scan has reached yet, as just
 // after the loss of a database.
 func (s *Sessions) unscanned(ctx context.Context, except *provider) ([]*provider, error) {
-	if len(s.providers) == 1 {
+	if len(s.providers()) == 1 {
 		return nil, nil
 	}
 	healths, err := s.store.Healths(ctx)
-	return slices.DeleteFunc(slices.Clone(s.providers), func(prov *provider) bool {
+	return slices.DeleteFunc(slices.Clone(s.providers()), func(prov *provider) bool {
 		return prov == except || slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == prov.Name && !h.Checked.IsZero() })
 	}), err
 }

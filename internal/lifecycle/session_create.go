@@ -102,10 +102,10 @@ func (l *sessionLock) create() (candidate, error) {
 	attempt := ident.New[fleet.Attempt]("")
 	err := l.commit(func(c *change) (err error) {
 		c.followCordons()
-		if prov, err = l.sessions.provider(c.session.Provider); err != nil {
+		if prov, err = l.sessions.providerFor(c.session.Key.Tenant, c.session.Provider); err != nil {
 			return err
 		}
-		profile, err = l.sessions.profiles.of(c.session)
+		profile, err = l.sessions.profiles().of(c.session)
 		if err := cmp.Or(err, c.checkNotCordoned(prov.Name), l.sessions.checkLimit(c)); err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (l *sessionLock) create() (candidate, error) {
 
 func (s *Sessions) checkLimit(c *change) error {
 	tenant := c.session.Key.Tenant
-	limit := s.policy.For(tenant).MaxLive
+	limit := s.policy().For(tenant).MaxLive
 	if limit == 0 || c.session.IsBound() || c.session.Attempt != "" {
 		return nil // A session that already counts takes no further place.
 	}

@@ -33,9 +33,7 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 		}
 		// What was asked for stands, even after a timeout.
 		if c.session.E2B.TimedOut = false; purge {
-			c.session.Purged, c.session.Env = true, ""
-			c.beginTransition(fleet.Ending)
-			c.purge()
+			c.endKeepingNothing()
 		}
 		return nil
 	})
@@ -61,6 +59,13 @@ func (c *change) end() {
 	c.emit(fleet.Event{Type: fleet.EventSessionEnded, Sandbox: c.session.Binding()})
 	c.unbind("")
 	c.beginTransition(fleet.Ending)
+}
+
+// endKeepingNothing is for a session that has ended.
+func (c *change) endKeepingNothing() {
+	c.session.Purged, c.session.Env = true, ""
+	c.beginTransition(fleet.Ending)
+	c.purge()
 }
 
 // finishEnd removes an ended session's sandboxes, also those that only the

@@ -24,6 +24,14 @@ func (p profiles) named(name fleet.ProfileName) (fleet.Profile, bool) {
 	return fleet.Profile{}, false
 }
 
+// offered is named, for a tenant that asks. Another's profile is not found.
+func (p profiles) offered(tenant fleet.Tenant, name fleet.ProfileName) (fleet.Profile, bool) {
+	if profile, found := p.named(name); found && profile.Tenants.Admits(tenant) {
+		return profile, true
+	}
+	return fleet.Profile{}, false
+}
+
 // of returns the zero Profile for a session that has none.
 func (p profiles) of(session fleet.Session) (fleet.Profile, error) {
 	profile, found := p.named(session.Profile)
@@ -38,24 +46,29 @@ func (p profiles) of(session fleet.Session) (fleet.Profile, error) {
 }
 
 // Profiles lists those that are configured.
-func (e *Engine) Profiles() []fleet.Profile { return e.profiles.all }
+func (e *Engine) Profiles() []fleet.Profile { return e.profiles().all }
 
 // ShapeOf is what the session's profile asks for. It is zero if that is no longer configured.
 func (e *Engine) ShapeOf(session fleet.Session) sandbox.Shape {
-	profile, _ := e.profiles.of(session)
+	profile, _ := e.profiles().of(session)
 	return profile.Shape
 }
 
-// DefaultProfile is zero if the tenant has none.
+// DefaultProfile has no name if the tenant has none. On a tenant's own provider,
+// everyone's default keeps only its environment and its setup.
 func (e *core) DefaultProfile(tenant fleet.Tenant) fleet.Profile {
-	profile, _ := e.profiles.named(cmp.Or(e.policy.For(tenant).Profile, fleet.BaseProfile))
+	rules := e.policy().For(tenant)
+	profile, _ := e.profiles().offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
+	if rules.Provider != "" && rules.Provider != profile.Provider {
+		profile.Provider, profile.Shape = rules.Provider, sandbox.Shape{}
+	}
 	return profile
 }
 
 // changeProfile also takes the session to the profile's provider.
 func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, created bool) error {
 	details = s.withoutOldPlaces(c.session, details)
-	profile, found := s.profiles.named(details.Profile)
+	profile, found := s.profiles().offered(c.session.Key.Tenant, details.Profile)
 	switch usual := s.DefaultProfile(c.session.Key.Tenant); {
 	case details.Profile == fleet.BaseProfile, details.Profile == "" && created && cmp.Or(details.Provider, usual.Provider) == usual.Provider:
 		profile = usual
@@ -64,7 +77,9 @@ func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, create
 	case !found:
 		return errs.Invalid("profile %q is not configured", details.Profile).WithRemedy("Leave it out to use the tenant's default.")
 	}
-	if profile.Name != "" && cmp.Or(details.Provider, profile.Provider) != profile.Provider {
+	if profile.Name == "" {
+		profile.Provider = "" // The session began on its tenant's default.
+	} else if cmp.Or(details.Provider, profile.Provider) != profile.Provider {
 		return errs.Invalid("profile %q is for provider %q, not %q", profile.Name, profile.Provider, details.Provider).WithRemedy("Leave provider out.")
 	}
 	if profile.Name == c.session.Profile && details.Provider == "" {

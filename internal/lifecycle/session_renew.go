@@ -20,7 +20,7 @@ func (e *core) renew(ctx context.Context, session fleet.Session, atLeast time.Du
 	if prov == nil || session.SandboxState != sandbox.StateRunning {
 		return
 	}
-	left, capped := e.keepRunning(ctx, prov, session.Sandbox, max(e.policy.For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin)
+	left, capped := e.keepRunning(ctx, prov, session.Sandbox, max(e.policy().For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin)
 	if !capped || !session.RestartAt.IsZero() || prov.Pauser == nil {
 		return
 	}

@@ -23,9 +23,7 @@ func Open(p config.Provider, disk local.Options) (sandbox.NamedProvider, error) 
 	if err != nil {
 		return sandbox.NamedProvider{}, fmt.Errorf("provider %q: %w", p.Name, err)
 	}
-	return sandbox.NamedProvider{
-		Name: p.Name, Provider: provider, Concurrency: p.Concurrency, CostPerHour: p.CostPerHour, Watch: (*sandbox.Watch)(p.Watch),
-	}, nil
+	return p.Named(provider), nil
 }
 
 func open(p config.Provider, disk local.Options) (sandbox.Provider, error) {

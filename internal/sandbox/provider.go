@@ -219,4 +219,6 @@ type NamedProvider struct {
 	// CostPerHour estimates one running sandbox. Zero means unknown.
 	CostPerHour float64
 	Watch       *Watch
+	// Tenants, if any are named, are the only ones that may use it.
+	Tenants []string
 }

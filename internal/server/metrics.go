@@ -1,8 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sandboard/sandboard/internal/app"
+	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
@@ -56,6 +59,9 @@ func (s *Server) metrics(r *Request) error {
 	if err != nil {
 		return err
 	}
+	if err := addAlarms(r.Ctx(), r.Caller, fleet); err != nil {
+		return err
+	}
 	gatherers := prometheus.Gatherers{fleet}
 	if r.Caller.Scope.All {
 		gatherers = append(gatherers, s.meter.registry)
@@ -74,6 +80,10 @@ func (s *Server) fleetMetrics(ctx context.Context, all app.Fleet) (*prometheus.R
 		return nil, err
 	}
 	in, err := all.Installation(ctx)
+	if err != nil {
+		return nil, err
+	}
+	costs, err := all.Costs(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +112,7 @@ func (s *Server) fleetMetrics(ctx context.Context, all app.Fleet) (*prometheus.R
 	for _, h := range healths {
 		name := string(h.Provider)
 		troubled.WithLabelValues(name).Set(0)
-		leaks.WithLabelValues(name).Set(0)
+		leaks.WithLabelValues(name).Set(costs[h.Provider].LeakCost)
 		for _, state := range fleet.SessionStates() {
 			sessions.WithLabelValues(name, string(state)).Set(0)
 		}
@@ -126,9 +136,29 @@ func (s *Server) fleetMetrics(ctx context.Context, all app.Fleet) (*prometheus.R
 		if count.Troubled {
 			troubled.WithLabelValues(name).Add(n)
 		}
-		if count.Class.Leaked() {
-			leaks.WithLabelValues(name).Add(all.CostPerHour(count))
-		}
 	}
 	return registry, nil
+}
+
+// recentFailures is how far back failed checkpoints are counted.
+const recentFailures = 15 * time.Minute
+
+// addAlarms adds what needs a person, and no other figure shows.
+func addAlarms(ctx context.Context, caller app.Caller, registry *prometheus.Registry) error {
+	alarms, alarmsErr := caller.Service().Alarms(ctx)
+	braked, brakedErr := caller.Plans().List(ctx, db.PlanQuery{State: fleet.PlanDraft, Braked: true})
+	returned, returnedErr := caller.Plans().List(ctx, db.PlanQuery{State: fleet.PlanDraft, Returned: true})
+	failed, err := caller.Events().List(ctx, db.EventQuery{Types: []fleet.EventType{fleet.EventCheckpointFailed, fleet.EventArchiveFailed}, NewestFirst: true})
+	set := func(name, help string, n int) {
+		promauto.With(registry).NewGauge(prometheus.GaugeOpts{Name: "sandboard_" + name, Help: help}).Set(float64(n))
+	}
+	set("braked_plans", "Drafts that the brake has left for an admin.", len(braked.Items))
+	set("undone_erasures", "Drafts that erase again what a restored database has brought back.", len(returned.Items))
+	set("recent_checkpoint_failures", "Checkpoints and archives that failed in the last 15 minutes, up to 50.",
+		len(slices.DeleteFunc(failed.Items, func(e fleet.Event) bool { return caller.Now().Sub(e.Time) > recentFailures })))
+	if caller.Scope.All {
+		set("failing_webhooks", "Webhooks whose latest request failed.", alarms.FailingWebhooks)
+		set("config_versions", "How many different configuration files the replicas run on.", alarms.ConfigVersions)
+	}
+	return cmp.Or(alarmsErr, brakedErr, returnedErr, err)
 }

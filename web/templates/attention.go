@@ -18,6 +18,8 @@ type concern struct {
 	// action, if set, is the plan that deals with every sandbox of class.
 	action fleet.Action
 	class  fleet.Class
+	// webhook, if set, is one to send a test to.
+	webhook fleet.WebhookName
 }
 
 var classAdvice = map[fleet.Class]struct {
@@ -39,7 +41,12 @@ var classAdvice = map[fleet.Class]struct {
 
 // concerns lists what needs attention, the most urgent first.
 func (v OverviewView) concerns() []concern {
-	all := append(v.installationConcerns(), v.providerConcerns()...)
+	all := slices.Concat(v.installationConcerns(), v.providerConcerns(), v.Service.concerns())
+	for _, plan := range v.Returned {
+		all = append(all, concern{id: string(plan.ID), tone: Bad, path: PlanPath(plan.ID),
+			title: Plural(plan.Tally.Total()+plan.Tally.LeftOut, "erased session is", "erased sessions are") + " back",
+			why:   "The database was restored from before the erasure. A draft erases them again."})
+	}
 	for _, plan := range v.Braked {
 		all = append(all, concern{id: string(plan.ID), tone: Bad, path: PlanPath(plan.ID),
 			title: "Automatic cleanup stopped before deleting " + sandboxes(plan.Tally.Total()),
@@ -111,6 +118,24 @@ func (v OverviewView) providerConcerns() (all []concern) {
 			continue
 		}
 		all = append(all, c)
+	}
+	return all
+}
+
+func (v ServiceView) concerns() (all []concern) {
+	for _, w := range v.Webhooks {
+		if w.Failing() {
+			all = append(all, concern{id: "webhook-" + string(w.Webhook), tone: Bad, path: "/providers#webhooks", webhook: w.Webhook,
+				title: "Webhook " + string(w.Webhook) + " fails", why: sentence(w.LastError) + " " + waiting(w)})
+		}
+	}
+	const path = "/providers#configuration"
+	if v.Replicas.Differ() {
+		all = append(all, concern{id: "replicas", tone: Bad, path: path, title: "The replicas' configurations differ",
+			why: "What a call does depends on which one answers it. Give each the same file, and reload."})
+	}
+	if i := slices.IndexFunc(v.Replicas, func(r fleet.Replica) bool { return len(r.NeedsRestart) > 0 }); i >= 0 {
+		all = append(all, concern{id: "restart", tone: Warn, path: path, title: "Some settings wait for a restart", why: strings.Join(v.Replicas[i].NeedsRestart, "; ") + "."})
 	}
 	return all
 }

@@ -36,10 +36,13 @@ type DemoBar struct {
 	Troubles []DemoItem
 	// Stop is the stop of the tour that the viewer is at, from 1, or else 0.
 	Stop int
+	// Caused is the trouble that the viewer has just caused, with its repair.
+	Caused *DemoItem
+	// MayReturn means that the browser has been signed in before.
+	MayReturn bool
 }
 
-// DemoItem is a stop of the tour, whose Target is a path, or a kind of trouble,
-// whose Target is its id.
+// DemoItem is a stop of the tour, or a role or a kind of trouble, whose Target is its id.
 type DemoItem struct{ Title, Text, Target string }
 
 // Section is an entry of the main navigation, by its path.
@@ -52,6 +55,7 @@ const (
 	SectionSandboxes Section = "/sandboxes"
 	SectionPlans     Section = "/plans"
 	SectionEvents    Section = "/events"
+	SectionTenants   Section = "/tenants"
 	SectionProviders Section = "/providers"
 	SectionAudit     Section = "/audit"
 	SectionAccess    Section = "/access"
@@ -67,6 +71,7 @@ var sections = []struct {
 	{SectionSandboxes, "Sandboxes", auth.See},
 	{SectionPlans, "Plans", auth.See},
 	{SectionEvents, "Events", auth.See},
+	{SectionTenants, "Tenants", auth.See},
 	{SectionProviders, "Providers", auth.See},
 	{SectionAudit, "Audit", auth.ReadAudit},
 	{SectionAccess, "Access", auth.Manage},

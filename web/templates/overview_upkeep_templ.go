@@ -116,7 +116,7 @@ func review(held fleet.Held) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "\">Access</a>.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "\">Access</a>. If the checkpoint store went back too, so did every erasure since: repeat those.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -160,7 +160,7 @@ func review(held fleet.Held) templ.Component {
 			}
 		}
 		if held.Expiring > 0 {
-			templ_7745c5c3_Err = heldItem("/providers", "Delete "+Plural(held.Expiring, "checkpoint", "checkpoints")+" for good", "They are past keep_archives. Those of a session on hold are kept.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = heldItem("/tenants", "Delete "+Plural(held.Expiring, "checkpoint", "checkpoints")+" for good", "They are past keep_archives. Those of a session on hold are kept.").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -30,6 +30,12 @@ func profileFacts(p fleet.ProfileSummary) string {
 	if p.HasSetup {
 		facts = append(facts, "runs a setup command")
 	}
+	if p.CostPerHour != nil {
+		facts = append(facts, money(*p.CostPerHour)+" an hour")
+	}
+	if len(p.Tenants) > 0 {
+		facts = append(facts, "for "+tenantNames(p.Tenants))
+	}
 	return strings.Join(facts, " · ")
 }
 
@@ -62,7 +68,7 @@ func profilesCard(profiles []fleet.ProfileSummary) templ.Component {
 			var templ_7745c5c3_Var2 string
 			templ_7745c5c3_Var2, templ_7745c5c3_Err = templ.JoinStringErrs(string(p.Name))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 36, Col: 40}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 42, Col: 40}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var2))
 			if templ_7745c5c3_Err != nil {
@@ -75,7 +81,7 @@ func profilesCard(profiles []fleet.ProfileSummary) templ.Component {
 			var templ_7745c5c3_Var3 string
 			templ_7745c5c3_Var3, templ_7745c5c3_Err = templ.JoinStringErrs(profileFacts(p))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 37, Col: 39}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 43, Col: 39}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var3))
 			if templ_7745c5c3_Err != nil {

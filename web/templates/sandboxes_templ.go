@@ -716,7 +716,7 @@ func owner(key fleet.SessionKey, class fleet.Class, title, user string) templ.Co
 				return templ_7745c5c3_Err
 			}
 		} else {
-			if name := pick(title != "", title, string(key.ID)); class == fleet.ClassUnrecorded {
+			if name := pick(title != "", title, string(key.ID)); class == fleet.ClassUnrecorded || key.Erased() {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 37, "<span class=\"clip\" title=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -61,7 +61,7 @@ func (p *Provider) Close() error {
 func (p *Provider) Capabilities() sandbox.Capabilities {
 	limits := fmt.Sprintf("Each sandbox is limited to %s of memory and %d processes. ", humanize.IBytes(uint64(max(p.opts.Memory, 0))), p.opts.Pids)
 	if p.opts.CPUs > 0 {
-		limits += fmt.Sprintf("It has %v CPUs. Disk is not limited.", p.opts.CPUs)
+		limits += fmt.Sprintf("It has %v CPU. Disk is not limited.", p.opts.CPUs)
 	} else {
 		limits += "CPU and disk are not limited."
 	}

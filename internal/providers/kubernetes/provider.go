@@ -64,7 +64,7 @@ func (p *Provider) Close() error {
 
 // Capabilities implements [sandbox.Provider].
 func (p *Provider) Capabilities() sandbox.Capabilities {
-	limits := fmt.Sprintf("Each sandbox is limited to %s of memory and %v CPUs, and claims %s of disk. "+
+	limits := fmt.Sprintf("Each sandbox is limited to %s of memory and %v CPU, and claims %s of disk. "+
 		"Whether disk, processes and the network are limited is up to the cluster's storage class, kubelets and network policies.",
 		humanize.IBytes(uint64(p.opts.Memory)), p.opts.CPUs, humanize.IBytes(uint64(p.opts.Disk)))
 	return sandbox.Capabilities{

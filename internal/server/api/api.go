@@ -76,6 +76,8 @@ func Register(s *server.Server, sockets *live.Live) {
 	commandRoutes(a)
 	fleetRoutes(a)
 	planRoutes(a)
+	usageRoutes(a)
+	serviceRoutes(a)
 	upkeepRoutes(a)
 	eventRoutes(a)
 	accessRoutes(a)

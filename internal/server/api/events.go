@@ -20,8 +20,8 @@ import (
 func eventRoutes(a *router) {
 	a.tag = "Events"
 	follower := eventFollower{a.live, live.NewEventCache(func(e fleet.Event) ([]byte, error) { return json.Marshal(eventJSONOf(e)) })}
-	answer(a, endpoint{route: "GET /events", right: auth.See, id: "list-events", summary: "List events, oldest first"}, listEvents)
-	stream(a, endpoint{route: "GET /events/ws", right: auth.See, id: "follow-events", summary: "Follow events over a WebSocket, one Event a message", status: http.StatusSwitchingProtocols}, follower.follow)
+	answer(a, endpoint{route: "GET /events", right: auth.FollowEvents, id: "list-events", summary: "List events, oldest first"}, listEvents)
+	stream(a, endpoint{route: "GET /events/ws", right: auth.FollowEvents, id: "follow-events", summary: "Follow events over a WebSocket, one Event a message", status: http.StatusSwitchingProtocols}, follower.follow)
 }
 
 // ChangeJSON is what an event and an entry of the audit have in common.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -20,6 +21,18 @@ func planRoutes(a *router) {
 	answer(a, endpoint{route: "POST /plans/{id}/apply", right: auth.Repair, id: "apply-plan", summary: "Apply a draft, or retry a finished plan's failed items", status: http.StatusAccepted}, applyPlan)
 	answer(a, endpoint{route: "POST /plans/{id}/cancel", right: auth.Repair, id: "cancel-plan", summary: "Skip every item that has not begun"}, cancelPlan)
 	answer(a, endpoint{route: "POST /plans/{id}/undo", right: auth.Repair, id: "undo-plan", summary: "Preview a plan that restores what this one deleted, or moves back what it moved", status: http.StatusCreated}, undoPlan)
+	stream(a, endpoint{route: "GET /plans/{id}/receipt", right: auth.See, id: "get-receipt", summary: "Download the receipt of an erasure", gives: []string{"text/plain"}},
+		func(r *server.Request, in *PlanParams) error { return SendReceipt(r, in.ID) })
+}
+
+// SendReceipt answers with an erasure's receipt, as a download.
+func SendReceipt(r *server.Request, id fleet.PlanID) error {
+	receipt, err := r.Caller.Plans().Receipt(r.Ctx(), id)
+	if err != nil {
+		return err
+	}
+	r.Deliver("erasure-"+string(id)+".txt", server.Delivery{ContentType: "text/plain; charset=utf-8"})
+	return r.String(http.StatusOK, receipt)
 }
 
 // PlanParams name a plan.
@@ -30,24 +43,26 @@ type PlanParams struct {
 // PlanSummaryJSON is a plan without its items.
 type PlanSummaryJSON struct {
 	ID      fleet.PlanID    `json:"id"`
-	Action  fleet.Action    `json:"action" enum:"recover,reap,reclaim,restore,move"`
+	Action  fleet.Action    `json:"action" enum:"recover,reap,reclaim,restore,move,erase"`
 	State   fleet.PlanState `json:"state" enum:"draft,running,done,cancelled"`
 	Summary string          `json:"summary"`
 	MoveJSON
-	Warnings     []string     `json:"warnings,omitempty"`
-	Created      time.Time    `json:"created"`
-	CreatedBy    string       `json:"created_by"`
-	Braked       bool         `json:"braked" doc:"Policy left it as a draft, because it would delete too much."`
-	Applied      time.Time    `json:"applied,omitzero"`
-	AppliedBy    string       `json:"applied_by,omitempty"`
-	Reason       string       `json:"reason,omitempty"`
-	Archive      bool         `json:"archive"`
-	Retries      []retryJSON  `json:"retries,omitempty" doc:"Each later application. The fields above are of the first."`
-	Finished     time.Time    `json:"finished,omitzero"`
-	Undoes       fleet.PlanID `json:"undoes,omitempty"`
-	UndoneBy     fleet.PlanID `json:"undone_by,omitempty"`
-	SavesPerHour float64      `json:"saves_per_hour" doc:"An estimate."`
-	Tally        tallyJSON    `json:"tally"`
+	Warnings     []string       `json:"warnings,omitempty"`
+	Created      time.Time      `json:"created"`
+	CreatedBy    string         `json:"created_by"`
+	Braked       bool           `json:"braked" doc:"Policy left it as a draft, because it would delete too much."`
+	Applied      time.Time      `json:"applied,omitzero"`
+	AppliedBy    string         `json:"applied_by,omitempty"`
+	Reason       string         `json:"reason,omitempty"`
+	Archive      bool           `json:"archive"`
+	Retries      []retryJSON    `json:"retries,omitempty" doc:"Each later application. The fields above are of the first."`
+	Finished     time.Time      `json:"finished,omitzero"`
+	Undoes       fleet.PlanID   `json:"undoes,omitempty"`
+	UndoneBy     fleet.PlanID   `json:"undone_by,omitempty"`
+	SavesPerHour float64        `json:"saves_per_hour" doc:"An estimate."`
+	Tally        tallyJSON      `json:"tally"`
+	Found        fleet.Holdings `json:"found,omitzero" doc:"For an erasure: what its preview counted."`
+	Erased       fleet.Holdings `json:"erased,omitzero" doc:"For an erasure: what has gone."`
 }
 
 // MoveJSON is what only a move takes.
@@ -104,7 +119,7 @@ func planSummaryJSON(p fleet.Plan) PlanSummaryJSON {
 		MoveJSON: MoveJSON{p.Move.To.Provider, p.Move.To.Profile, p.Move.StopCommands, p.Move.FromCheckpoints},
 		Created:  p.Created, CreatedBy: p.CreatedBy, Braked: p.Braked,
 		Applied: p.Applied.UTC(), AppliedBy: p.AppliedBy.Name, Reason: p.Reason, Archive: p.Archive, Finished: p.Finished.UTC(),
-		Undoes: p.Undoes, UndoneBy: p.UndoneBy, SavesPerHour: p.SavesPerHour, Tally: tallyJSON(p.Tally),
+		Undoes: p.Undoes, UndoneBy: p.UndoneBy, SavesPerHour: p.SavesPerHour, Tally: tallyJSON(p.Tally), Found: p.Erasure.Found, Erased: p.Erasure.Erased,
 		Retries: each(p.Retries, func(a fleet.Application) retryJSON {
 			return retryJSON{a.At.UTC(), a.By.Name, a.Reason, a.Archive, a.Items}
 		}),
@@ -132,12 +147,13 @@ func withItems(r *server.Request, plan fleet.Plan, err error) (planJSON, error) 
 }
 
 type newPlanJSON struct {
-	Action     fleet.Action         `json:"action" enum:"recover,reap,reclaim,move"`
+	Action     fleet.Action         `json:"action" enum:"recover,reap,reclaim,move,erase"`
 	Tenant     fleet.Tenant         `json:"tenant,omitempty"`
 	Provider   sandbox.ProviderName `json:"provider,omitempty"`
 	Class      fleet.Class          `json:"class,omitempty"`
 	SandboxIDs []sandbox.ID         `json:"sandbox_ids,omitempty" doc:"An empty list is refused, lest it mean everything."`
-	Session    fleet.SessionID      `json:"session,omitempty" doc:"Only this session of the tenant."`
+	Session    *fleet.SessionID     `json:"session,omitempty" doc:"Only this session of the tenant."`
+	User       *string              `json:"user,omitempty" doc:"For an erasure: only this user's sessions. It is matched whole, in any case."`
 	MoveJSON
 }
 
@@ -148,8 +164,11 @@ func previewPlan(r *server.Request, in *struct{ Body newPlanJSON }) (planJSON, e
 
 func (in newPlanJSON) preview(r *server.Request) (fleet.Plan, error) {
 	selection := fleet.Selection{Tenant: in.Tenant, Provider: in.Provider, Class: in.Class, SandboxIDs: in.SandboxIDs}
-	if in.Session != "" {
-		key, err := fleet.ParseSessionKey(string(in.Tenant), string(in.Session))
+	if selection.User = strings.TrimSpace(orZero(in.User)); in.User != nil && selection.User == "" {
+		return fleet.Plan{}, errs.Invalid("user is empty").WithRemedy("Name one, or leave the field out to erase the whole tenant.")
+	}
+	if in.Session != nil {
+		key, err := fleet.ParseSessionKey(string(in.Tenant), string(*in.Session))
 		if err != nil {
 			return fleet.Plan{}, err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/archive"
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/disk"
@@ -24,6 +25,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/providers/local/localtest"
+	"github.com/sandboard/sandboard/internal/reload"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/secret"
 	"github.com/sandboard/sandboard/internal/server"
@@ -32,6 +34,7 @@ import (
 	"github.com/sandboard/sandboard/internal/server/links"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/internal/server/ui"
+	"github.com/sandboard/sandboard/internal/webhook"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -44,6 +47,8 @@ type Options struct {
 	Providers []sandbox.NamedProvider
 	Profiles  []fleet.Profile
 	Policy    *fleet.Policy
+	// ConfigFile is what a reload reads. The App starts on the other options all the same.
+	ConfigFile string
 	// SecretKey defaults to one of its own.
 	SecretKey string
 	// Archiver defaults to a folder of its own.
@@ -86,9 +91,10 @@ type App struct {
 	// Admin calls as an admin of all tenants.
 	Admin *Client
 
-	t    testing.TB
-	opts Options
-	stop func()
+	t        testing.TB
+	opts     Options
+	reloader *reload.Reloader
+	stop     func()
 }
 
 // Start starts an application with no sessions.
@@ -129,6 +135,7 @@ func Start(t testing.TB, opts Options) *App {
 	a.Auth, err = auth.New(access)
 	must(t, err)
 
+	a.reloader = a.newReloader()
 	listener := opts.Listener
 	if listener == nil {
 		listener = Listen(t)
@@ -138,6 +145,22 @@ func Start(t testing.TB, opts Options) *App {
 	a.serve(listener)
 	t.Cleanup(a.Stop)
 	return a
+}
+
+// newReloader opens every provider that a reload adds as a local one.
+func (a *App) newReloader() *reload.Reloader {
+	webhooks := webhook.New(webhook.Options{DB: a.DB, Encode: api.WebhookBody, Logger: a.opts.Logger})
+	a.t.Cleanup(webhooks.Close)
+	file := config.File{Path: a.opts.ConfigFile}
+	for _, named := range a.opts.Providers {
+		file.Providers = append(file.Providers, config.Provider{Name: named.Name, Type: config.TypeLocal})
+	}
+	return reload.New(a.t.Context(), reload.Options{
+		File: file, Engine: a.Core.Config, Auth: a.Auth, Webhooks: webhooks, DB: a.DB, Logger: a.opts.Logger, Check: func(config.Config) error { return nil },
+		Open: func(context.Context, config.Provider) (sandbox.Provider, error) {
+			return localtest.New(a.t, local.Options{}), nil
+		},
+	})
 }
 
 // Listen takes a free port on loopback.
@@ -150,7 +173,7 @@ func Listen(t testing.TB) net.Listener {
 
 func (a *App) serve(listener net.Listener) {
 	a.t.Helper()
-	application, err := app.New(app.Options{Engine: a.Core, DB: a.DB, Auth: a.Auth, Logger: a.opts.Logger, Reserve: a.opts.Reserve, ArchivesOnDisk: true})
+	application, err := app.New(app.Options{Engine: a.Core, DB: a.DB, Auth: a.Auth, Reloader: a.reloader, Logger: a.opts.Logger, Reserve: a.opts.Reserve, ArchivesOnDisk: true})
 	must(a.t, err)
 	srv, err := server.New(server.Options{
 		App: application, PublicURL: a.PublicURL(), PreviewDomain: a.opts.PreviewDomain, TrustedProxies: a.opts.TrustedProxies,

@@ -2,6 +2,8 @@ package ui
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/subtle"
 	"strconv"
 	"time"
 
@@ -27,16 +29,36 @@ type TourStep struct {
 	Title, Text, Path string
 }
 
-// Trouble is a button that breaks something, for the presenter to repair.
+// Trouble is a button that breaks something. Repair tells the presenter how to put it right.
 type Trouble struct {
-	ID, Label, Text string
+	ID, Label, Text, Repair string
 }
 
-const tourCookie = "sandboard_tour"
+const (
+	// guideCookie holds a stop's number or a trouble's id. It is in no address, so no link leads back to an earlier stop.
+	guideCookie = "sandboard_guide"
+	// passCookie lets a browser that was once signed in come back. Nobody else gets in without a link.
+	passCookie = "sandboard_demo_pass"
+	demoLasts  = 24 * time.Hour
+)
+
+var demoPass = rand.Text()
 
 func demoRoutes(rt router) {
+	rt.post("/demo/tour", auth.See, goToStop)
 	rt.post("/demo/trouble", auth.Manage, causeTrouble)
 	rt.post("/demo/role", auth.See, switchRole)
+	rt.post("/demo/return", auth.Anyone, func(r request) error {
+		if !r.hasDemoPass() {
+			return auth.Check(auth.Principal{}, auth.SignedIn)
+		}
+		return r.become(auth.Admin)
+	})
+}
+
+func (r request) hasDemoPass() bool {
+	pass, _ := r.ReadCookie(passCookie)
+	return subtle.ConstantTimeCompare([]byte(pass), []byte(demoPass)) == 1
 }
 
 // demoBar keeps the tour from those with only some tenants, because it names others.
@@ -44,34 +66,36 @@ func (r request) demoBar() *templates.DemoBar {
 	if r.demo == nil {
 		return nil
 	}
-	bar := &templates.DemoBar{}
-	if r.Caller.Scope.All {
-		for _, step := range r.demo.Tour() {
-			bar.Tour = append(bar.Tour, templates.DemoItem{Title: step.Title, Text: step.Text, Target: step.Path})
-		}
-		if stop := r.tourStop(); stop > 0 && stop <= len(bar.Tour) {
-			bar.Stop = stop
-		}
+	bar := &templates.DemoBar{MayReturn: r.hasDemoPass()}
+	if r.Caller.IsPerson() && !bar.MayReturn {
+		r.WriteCookie(passCookie, demoPass, demoLasts)
 	}
+	guide, _ := r.ReadCookie(guideCookie)
 	if r.Caller.Can(auth.Manage) {
+		for i, step := range r.demo.Tour() {
+			if bar.Tour = append(bar.Tour, templates.DemoItem{Title: step.Title, Text: step.Text}); guide == strconv.Itoa(i+1) {
+				bar.Stop = i + 1
+			}
+		}
 		for _, trouble := range r.demo.Troubles() {
-			bar.Troubles = append(bar.Troubles, templates.DemoItem{Title: trouble.Label, Text: trouble.Text, Target: trouble.ID})
+			if bar.Troubles = append(bar.Troubles, templates.DemoItem{Title: trouble.Label, Text: trouble.Text, Target: trouble.ID}); guide == trouble.ID {
+				bar.Caused = &templates.DemoItem{Title: trouble.Text, Text: trouble.Repair}
+			}
 		}
 	}
 	return bar
 }
 
-// tourStop remembers the stop that a link named, while the viewer looks around.
-func (r request) tourStop() int {
-	stop := r.QueryParam("tour")
-	if stop != "" && !r.isRefresh() {
-		n, _ := strconv.Atoi(stop) // Anything but a number ends the tour.
-		r.WriteCookie(tourCookie, strconv.Itoa(n), time.Hour)
-	} else if kept, found := r.ReadCookie(tourCookie); found {
-		stop = kept
+// goToStop ends the tour, where it is, for anything but the number of a stop.
+func goToStop(r request) error {
+	tour := r.demo.Tour()
+	stop, _ := strconv.Atoi(r.FormValue("stop"))
+	if stop < 1 || stop > len(tour) || !r.Caller.Can(auth.Manage) {
+		r.WriteCookie(guideCookie, "", 0)
+		return r.redirect(r.FormValue("next"))
 	}
-	n, _ := strconv.Atoi(stop)
-	return n
+	r.WriteCookie(guideCookie, strconv.Itoa(stop), demoLasts)
+	return r.redirect(tour[stop-1].Path)
 }
 
 func causeTrouble(r request) error {
@@ -79,12 +103,15 @@ func causeTrouble(r request) error {
 	if err != nil {
 		return err
 	}
-	return r.done("trouble", path)
+	r.WriteCookie(guideCookie, r.FormValue("trouble"), demoLasts)
+	return r.redirect(path)
 }
 
-// switchRole lets a presenter become one of three sample people.
-func switchRole(r request) error {
-	role, tenants := auth.Role(r.FormValue("role")), []string{auth.EveryTenant}
+func switchRole(r request) error { return r.become(auth.Role(r.FormValue("role"))) }
+
+// become signs the presenter in as one of three sample people.
+func (r request) become(role auth.Role) error {
+	tenants := []string{auth.EveryTenant}
 	if role == auth.Support {
 		tenants = []string{string(r.demo.SupportTenant())}
 	}
@@ -93,10 +120,10 @@ func switchRole(r request) error {
 		return errs.Invalid("role must be admin, support or viewer, not %q", role)
 	}
 	in, err := r.Authenticator().Impersonate(r.Ctx(), string(role)+"@example.com", grant, r.RealIP())
-	if err != nil {
-		return err
+	if err == nil && !r.Caller.IsZero() {
+		err = r.Caller.SignOut(r.Ctx())
 	}
-	if err := r.Caller.SignOut(r.Ctx()); err != nil {
+	if err != nil {
 		return err
 	}
 	return r.welcome(in, r.FormValue("next"))

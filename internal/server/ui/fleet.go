@@ -3,9 +3,7 @@ package ui
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/http"
-	"slices"
 
 	"github.com/a-h/templ"
 
@@ -56,7 +54,11 @@ func overviewPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := sumUp(in, counts)
+	costs, err := in.Caller.Fleet().Costs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v := sumUp(in, counts, costs)
 	if v.Providers, err = providerRows(ctx, in.Caller, counts); err != nil {
 		return nil, err
 	}
@@ -113,26 +115,28 @@ func addUpkeep(ctx context.Context, caller app.Caller, v *templates.OverviewView
 	if v.InTransit, err = all.InTransit(ctx); err != nil {
 		return err
 	}
+	if v.Service, err = serviceView(ctx, caller); err != nil {
+		return err
+	}
+	returned, returnedErr := caller.Plans().List(ctx, db.PlanQuery{State: fleet.PlanDraft, Returned: true, Paging: db.Paging{Limit: overviewPlans}})
+	v.Returned = returned.Items
 	v.Predecessors, err = all.Predecessors(ctx)
-	return err
+	return cmp.Or(returnedErr, err)
 }
 
-func sumUp(in live.Input, counts db.Counts) templates.OverviewView {
+func sumUp(in live.Input, counts db.Counts, costs map[sandbox.ProviderName]fleet.Amounts) templates.OverviewView {
 	v := templates.OverviewView{
 		Sessions: map[fleet.SessionState]int{}, Classes: countClasses(counts, ""), Origin: in.Site.Origin,
-		Priced: slices.ContainsFunc(in.Caller.Fleet().Providers(), func(p fleet.ProviderInfo) bool { return p.CostPerHour > 0 }),
+		Priced: in.Caller.Fleet().Priced(),
 	}
 	for _, count := range counts.Sessions {
 		v.Sessions[count.State] += count.N
 	}
 	for _, count := range counts.Sandboxes {
 		v.Fleet.Add(count.Class, count.State, count.N)
-		cost := in.Caller.Fleet().CostPerHour(count)
-		if count.Class == fleet.ClassBound {
-			v.Cost += cost
-		} else if count.Class.Leaked() {
-			v.LeakCost += cost
-		}
+	}
+	for _, hourly := range costs {
+		v.Cost, v.LeakCost = v.Cost+hourly.Cost-hourly.LeakCost, v.LeakCost+hourly.LeakCost
 	}
 	return v
 }
@@ -162,10 +166,7 @@ func providersPage(ctx context.Context, in live.Input, checked sandbox.ProviderN
 		return nil, err
 	}
 	policy := in.Caller.Fleet().Policy()
-	v := templates.ProvidersView{Profiles: in.Caller.Fleet().Profiles(), ScanEvery: policy.ScanEvery, Rules: []templates.TenantRules{{Rules: policy.Rules}}}
-	for _, tenant := range slices.Sorted(maps.Keys(policy.Tenants)) {
-		v.Rules = append(v.Rules, templates.TenantRules{Tenant: tenant, Rules: policy.For(tenant)})
-	}
+	v := templates.ProvidersView{Profiles: in.Caller.Fleet().Profiles(), ScanEvery: policy.ScanEvery}
 	if v.Providers, err = providerRows(ctx, in.Caller, counts); err != nil {
 		return nil, err
 	}
@@ -173,6 +174,9 @@ func providersPage(ctx context.Context, in live.Input, checked sandbox.ProviderN
 		if v.Providers[i].Name == checked {
 			v.Providers[i].Steps = steps
 		}
+	}
+	if v.Service, err = serviceView(ctx, in.Caller); err != nil {
+		return nil, err
 	}
 	v.Destinations, err = destinations(ctx, in.Caller)
 	return templates.ProvidersPage(v), err

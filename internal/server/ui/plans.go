@@ -13,6 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/server/api"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/web/templates"
 )
@@ -27,6 +28,7 @@ func planRoutes(rt router) {
 	rt.post("/plans/:plan/cancel", auth.Repair, func(r request) error {
 		return r.showPlan(r.Caller.Plans().Cancel(r.Ctx(), r.planID(), ""))
 	})
+	rt.get("/plans/:plan/receipt", auth.See, func(r request) error { return api.SendReceipt(r.base, r.planID()) })
 	rt.post("/plans/:plan/undo", auth.Repair, func(r request) error {
 		return r.showPlan(r.Caller.Plans().Undo(r.Ctx(), r.planID()))
 	})
@@ -98,13 +100,18 @@ func destinations(ctx context.Context, caller app.Caller) (all templates.Destina
 // selection reads which sandboxes a form asks for. A form with ticks says so in
 // its pick field, so that having none ticked is refused and never means "all".
 func (r request) selection() (fleet.Selection, error) {
-	pick, err := oneOf(r.form(), "pick", "matches", "session", "sandbox")
+	pick, err := oneOf(r.form(), "pick", "matches", "session", "sandbox", "user", "tenant")
 	if err != nil {
 		return fleet.Selection{}, err
 	}
-	if pick == "matches" {
+	switch tenant, user := field[fleet.Tenant](r.form(), "tenant"), field[string](r.form(), "user"); {
+	case pick == "matches":
 		filter, err := sessionFilter(r.form())
 		return fleet.Selection{Matching: &filter}, err
+	case pick == "user" && user == "":
+		return fleet.Selection{}, errs.Invalid("user is required")
+	case pick == "user":
+		return fleet.Selection{Tenant: tenant, User: user}, nil
 	}
 	form := r.Request().PostForm
 	if pick != "" && len(form[pick]) == 0 {

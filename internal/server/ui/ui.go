@@ -28,6 +28,8 @@ func Register(s *server.Server, sockets *live.Live, demo Demo) {
 	commandRoutes(rt.ofSession())
 	terminalRoutes(rt.ofSession())
 	planRoutes(rt)
+	tenantRoutes(rt)
+	serviceRoutes(rt)
 	signInRoutes(rt)
 	accessRoutes(rt)
 	auditRoutes(rt)

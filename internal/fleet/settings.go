@@ -1,0 +1,83 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Settings are the part of the engine's configuration that a reload may replace.
+type Settings struct {
+	Providers []sandbox.NamedProvider
+	// DefaultProvider takes new sessions. Empty means the first.
+	DefaultProvider sandbox.ProviderName
+	Profiles        []Profile
+	Policy          Policy
+}
+
+// TenantLimit keeps a provider or a profile for some tenants. An empty one admits all.
+type TenantLimit []Tenant
+
+// LimitTo makes a limit from names that have been checked.
+func LimitTo(names []string) (limit TenantLimit) {
+	for _, name := range names {
+		limit = append(limit, Tenant(name))
+	}
+	return limit
+}
+
+// Admits reports whether a tenant may use what is limited.
+func (l TenantLimit) Admits(tenant Tenant) bool { return len(l) == 0 || slices.Contains(l, tenant) }
+
+// VisibleTo reports whether any tenant of a scope may.
+func (l TenantLimit) VisibleTo(scope Scope) bool {
+	return len(l) == 0 || slices.ContainsFunc(l, scope.Has)
+}
+
+// Within leaves out the names that a scope does not cover.
+func (l TenantLimit) Within(scope Scope) TenantLimit {
+	return slices.DeleteFunc(slices.Clone(l), func(tenant Tenant) bool { return !scope.Has(tenant) })
+}
+
+// Occupant is a tenant that has sandboxes on a provider, or on their way there.
+type Occupant struct {
+	Provider  sandbox.ProviderName
+	Tenant    Tenant
+	Sandboxes int
+}
+
+// Replica is what a running server says of its configuration.
+type Replica struct {
+	ID   string
+	Host string
+	Seen time.Time
+	// Loaded is when it last applied its file, and InForce the start of that file's SHA-256.
+	Loaded  time.Time
+	InForce string
+	// Reloaded means that an admin has applied that file, here or on another replica, since the start.
+	Reloaded bool
+	// OnDisk differs from InForce once the file has been edited.
+	OnDisk string
+	// Refused says why its latest reload changed nothing, until the file changes again.
+	Refused string
+	// Changes are those of its latest reload.
+	Changes []string
+	// NeedsRestart names the settings of the file in force that it could not take on.
+	NeedsRestart []string
+}
+
+// Replicas are the servers that share a database.
+type Replicas []Replica
+
+// Versions counts the different files that they run on.
+func (all Replicas) Versions() int {
+	seen := map[string]bool{}
+	for _, r := range all {
+		seen[r.InForce] = true
+	}
+	return len(seen)
+}
+
+// Differ reports whether there is more than one.
+func (all Replicas) Differ() bool { return all.Versions() > 1 }

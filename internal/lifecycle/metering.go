@@ -1,0 +1,104 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// meter sets how a sandbox's time counts from now on. It commits with the change of state
+// behind it, so each stretch is counted once. idled means that policy has just paused it.
+func (c *change) meter(row fleet.Sandbox, idled bool) {
+	meter := fleet.Meter{Sandbox: row.Ref}
+	switch {
+	case row.Class == fleet.ClassForeign:
+		return
+	case row.State == sandbox.StateRunning && row.Class.Leaked() && !row.Unfinished():
+		meter.Kind = fleet.MeterLeaked
+	case row.State == sandbox.StateRunning:
+		meter.Kind = fleet.MeterRunning
+	case row.State.Asleep() && row.Class == fleet.ClassBound:
+		old, err := c.tx.Meter(row.Ref)
+		if c.check(err); idled || old.Kind == fleet.MeterIdle {
+			meter.Kind = fleet.MeterIdle
+		}
+	}
+	if meter.Kind != "" {
+		meter.Session, meter.User = row.Session, cmp.Or(c.session.User, row.User)
+		meter.CostPerHour = c.settings.price(row.Ref.Provider, c.session.Profile)
+	}
+	c.check(c.tx.PutMeter(meter, c.now))
+}
+
+// metering keeps the meters true to the configured prices.
+type metering struct {
+	*core
+	// priced are the latest settings that this replica has applied. Each applies its own only
+	// once, so that replicas whose files differ do not take turns for ever.
+	priced atomic.Pointer[settings]
+}
+
+// reprice also starts the meters of sandboxes that an earlier release left running.
+func (m *metering) reprice(ctx context.Context, in *settings) error {
+	if m.priced.Load() == in {
+		return nil
+	}
+	return withLease(ctx, m.store.Lease, "prices", func(ctx context.Context, lease fleet.Lease) error {
+		installation, err := m.store.Installation(ctx)
+		if err == nil && installation.Prices != priceDigest(in) {
+			err = m.meterAll(ctx, lease, priceDigest(in))
+		}
+		if err == nil {
+			m.priced.Store(in)
+		}
+		return err
+	})
+}
+
+func (m *metering) meterAll(ctx context.Context, lease fleet.Lease, prices string) error {
+	var rows []sandbox.Ref
+	err := each(m.store.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{}), func(row fleet.Sandbox) { rows = append(rows, row.Ref) })
+	for batch := range slices.Chunk(rows, recordBatch) {
+		if err != nil {
+			break
+		}
+		err = lease.Update(ctx, func(tx fleet.Tx) (err error) {
+			for _, ref := range batch {
+				if row, missing := tx.Sandbox(ref); missing == nil && err == nil {
+					_, err = m.changeIn(tx, row.Session, bySystem(), func(c *change) error {
+						c.meter(row, false)
+						return nil
+					})
+				}
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
+	_, err = m.commit(ctx, lease, fleet.SessionKey{}, bySystem(), func(c *change) error {
+		in := c.installation()
+		in.Prices = prices
+		return c.tx.PutInstallation(in)
+	})
+	return err
+}
+
+func priceDigest(in *settings) string {
+	sum := sha256.New()
+	for _, prov := range in.providers {
+		fmt.Fprintln(sum, prov.Name, prov.CostPerHour)
+	}
+	for _, profile := range in.Profiles {
+		fmt.Fprintln(sum, profile.Name, profile.Provider, in.price(profile.Provider, profile.Name))
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:8])
+}

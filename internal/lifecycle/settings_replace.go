@@ -1,0 +1,125 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Config replaces the engine's settings while it works.
+type Config struct {
+	*core
+	replacing sync.Mutex
+}
+
+// InForce returns the present settings, which must not be changed.
+func (c *Config) InForce() fleet.Settings { return c.settings.Load().Settings }
+
+// Replace puts new settings in force and commits an event, or changes nothing. Work under
+// way finishes on the old ones. It refuses settings that would strand a sandbox.
+func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.Event) error {
+	c.replacing.Lock()
+	defer c.replacing.Unlock()
+	old := c.settings.Load()
+	next, err := newSettings(given, old)
+	if err != nil {
+		return errs.Invalid("%w", err)
+	}
+	if err := cmp.Or(c.checkProfiles(ctx, old, next), c.checkReopened(ctx, old, next)); err != nil {
+		return err
+	}
+	_, err = c.commit(ctx, c.store, fleet.SessionKey{}, fleet.Cause{Actor: event.Actor, Reason: event.Reason}, func(ch *change) error {
+		occupants, err := ch.tx.Occupants()
+		if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
+			return err
+		}
+		ch.emit(event)
+		// Inside the transaction, because a create picks its provider inside one too.
+		c.settings.Store(next)
+		return nil
+	})
+	if err != nil {
+		c.settings.Store(old)
+		close(next.replaced)
+		return err
+	}
+	close(old.replaced)
+	return nil
+}
+
+func checkOccupants(occupants []fleet.Occupant, old, next *settings) error {
+	stranded := map[sandbox.ProviderName]int{}
+	for _, o := range occupants {
+		if old.admits(o.Provider, o.Tenant) && !next.admits(o.Provider, o.Tenant) {
+			if stranded[o.Provider] += o.Sandboxes; next.provider(o.Provider) != nil {
+				return errs.Errorf(errs.CodeConflict, "provider %q would no longer be for tenant %s, which has %s there", o.Provider, o.Tenant, english.Plural(o.Sandboxes, "sandbox", "sandboxes")).
+					WithRemedy("Move that tenant's sessions first.")
+			}
+		}
+	}
+	if len(stranded) == 0 {
+		return nil
+	}
+	name := slices.Min(slices.Collect(maps.Keys(stranded)))
+	return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed: it has %s", name, english.Plural(stranded[name], "sandbox", "sandboxes")).WithRemedy("Drain it first.")
+}
+
+func (c *Config) checkProfiles(ctx context.Context, old, next *settings) error {
+	for _, profile := range old.Profiles {
+		if _, kept := (profiles{all: next.Profiles}).named(profile.Name); kept {
+			continue
+		}
+		if n, err := c.store.ProfileUsers(ctx, profile.Name); err != nil {
+			return err
+		} else if n > 0 {
+			return errs.Errorf(errs.CodeConflict, "profile %q cannot be removed: it has %s", profile.Name, english.Plural(n, "sandbox", "sandboxes")).
+				WithRemedy("Move their sessions to another profile first.")
+		}
+	}
+	return nil
+}
+
+// checkReopened refuses a provider's new settings if they lead to another engine, account or
+// namespace. The next scan would take every sandbox for gone.
+func (c *Config) checkReopened(ctx context.Context, old, next *settings) error {
+	for _, prov := range next.providers {
+		if was := old.provider(prov.Name); was != nil && was.Provider != prov.Provider {
+			if err := c.checkFinds(ctx, prov); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkFinds(ctx context.Context, prov *provider) (refusal error) {
+	tries := 3 // One may have vanished since the last scan.
+	for row, err := range c.store.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: prov.Name}) {
+		if err != nil {
+			return err
+		} else if row.Class == fleet.ClassForeign || row.Unfinished() {
+			continue
+		}
+		remote, err := prov.get(ctx, row.Ref.ID)
+		if err != nil {
+			return errs.Errorf(errs.CodeConflict, "provider %q has sandboxes, and does not answer with its new settings: %s", prov.Name, err.Error()).
+				WithRemedy("Check them, or try again when it is back.")
+		} else if remote.State != sandbox.StateGone {
+			return nil
+		}
+		refusal = errs.Errorf(errs.CodeConflict, "with its new settings, provider %q does not find its sandboxes, such as %s", prov.Name, row.Ref.ID).
+			WithRemedy("Add the new place as a provider with another name, and drain this one into it.")
+		if tries--; tries == 0 {
+			break
+		}
+	}
+	return refusal
+}
