@@ -53,3 +53,12 @@ func (t TenantUsage) Default(tenant fleet.Tenant) fleet.ProfileSummary {
 	}
 	return t.caller.app.summarize(t.caller.app.engine.DefaultProfile(tenant))
 }
+
+// NotFound is the same for a tenant that is another's as for one that does not exist, but only that is audited.
+func (t TenantUsage) NotFound(tenant fleet.Tenant) error {
+	err := errs.Errorf(errs.CodeNotFound, "no such tenant").WithRemedy("A tenant appears with its first session.")
+	if !t.caller.Scope.Has(tenant) {
+		return outOfScope{err}
+	}
+	return err
+}

@@ -28,7 +28,9 @@ func must[T any](value T, err error) T {
 // start hides bubblewrap. The test of the binary runs the demo with it.
 func start(t *testing.T) (*Demo, *db.DB) {
 	t.Setenv("PATH", t.TempDir())
-	cfg, store := must(config.Parse(Configuration)), dbtest.SQLite(t)
+	stage := must(NewStage(t.TempDir()))
+	t.Cleanup(stage.Close)
+	cfg, store := must(config.Load(stage.ConfigPath)), dbtest.SQLite(t)
 	opts := lifecycle.Options{
 		Deployment: store.Deployment(), Store: store, Policy: cfg.Policy.InForce(), Logger: slog.New(slog.DiscardHandler),
 		Archiver: must(archive.New(archive.Options{Dir: t.TempDir()})),
@@ -36,7 +38,7 @@ func start(t *testing.T) (*Demo, *db.DB) {
 	for _, p := range cfg.Providers {
 		opts.Providers = append(opts.Providers, must(providers.Open(p, local.Options{Dir: t.TempDir()})))
 	}
-	d := must(New(t.Context(), opts))
+	d := must(New(t.Context(), opts, stage))
 	t.Cleanup(d.Core().Close)
 	if d.Core().Providers()[0].ExecProblem == "" {
 		t.Fatal("bubblewrap was found all the same")
@@ -71,11 +73,8 @@ func TestDemoWithoutBubblewrap(t *testing.T) {
 	})
 
 	t.Run("the tour's claims are true", func(t *testing.T) {
-		if plan := must(d.core.Plans.Undo(ctx, all, d.undoable, admin)); plan.Tally.Pending < 3 {
-			t.Errorf("the undo would restore %+v", plan.Tally)
-		}
-		if plan := must(d.core.Plans.Get(ctx, all, d.recovery)); plan.Tally.Pending != 1 {
-			t.Errorf("the recovery would rebuild %+v", plan.Tally)
+		if session := must(d.core.Sessions.Get(ctx, vanished.key())); session.State() != fleet.SessionLost || session.RestoreFrom == "" {
+			t.Errorf("the session to restore is %+v", session)
 		}
 		restores := db.EventQuery{Tenant: acme, Session: cameBack.key().ID, Types: []fleet.EventType{fleet.EventSandboxRestored}}
 		if events := must(store.Events(ctx, all, restores)).Items; len(events) != 1 {
@@ -120,6 +119,9 @@ func TestDemoWithoutBubblewrap(t *testing.T) {
 			"binding": inClass(fleet.ClassRecoverable), "duplicate": inClass(fleet.ClassDuplicate),
 			"orphan": inClass(fleet.ClassOrphan), "unrecorded": inClass(fleet.ClassUnrecorded),
 			"vanish": func() int { return inState(fleet.SessionLost) },
+			"forget": func() int { return must(d.core.Plans.Preview(ctx, all, fleet.ActionRecover, fleet.Selection{}, admin)).Tally.Pending },
+			"config": func() int { return len(must(config.Load(d.stage.ConfigPath)).Providers) },
+			"webhook": func() int { return map[bool]int{true: 1}[d.stage.outage.on()] },
 			"outage": func() int {
 				return len(must(store.Events(ctx, all, db.EventQuery{Types: []fleet.EventType{fleet.EventProviderDown}})).Items)
 			},

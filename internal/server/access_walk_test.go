@@ -20,15 +20,17 @@ import (
 var walkRules = map[string][]string{
 	"anyone": {
 		"GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz", "GET /static/:name",
-		"GET /signin", "POST /signin", "GET /signin/oidc", "GET /signin/oidc/callback", "GET /shared",
+		"GET /signin", "POST /signin", "GET /signin/oidc", "GET /signin/oidc/callback", "GET /shared", "POST /demo/return",
 	},
 	"viewer support admin app": {
 		"POST /signout", "GET V/me", "GET V/openapi.json", "GET A", "GET A/stat", "GET A/files", "GET A/archives", "GET A/checkpoints", "GET A/versions", "GET A/resources", "GET V/sessions",
+		"GET V/events", "GET V/events/ws",
 	},
 	"viewer support admin": {
 		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
 		"GET S", "GET S/archives", "GET S/checkpoints", "GET S/versions", "GET S/ticket", "GET S/files", "POST /demo/role",
-		"GET V/sandboxes", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/events", "GET V/events/ws", "GET V/disk",
+		"GET V/sandboxes", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/disk",
+		"GET /tenants", "GET /tenants/:tenant", "GET /usage/export", "GET V/usage", "GET V/usage/export", "GET /plans/:plan/receipt", "GET V/plans/:id/receipt", "POST /demo/tour",
 	},
 	"support admin app": {
 		"GET S/files/raw", "GET S/files/download", "GET S/files/frame", "GET S/files/zip", "GET S/files/follow", "POST S/reason", "GET A/file",
@@ -55,6 +57,7 @@ var walkRules = map[string][]string{
 		"POST /providers", "POST /demo/trouble", "POST /review/release", "GET V/review", "POST V/review/release",
 		"GET V/tokens", "POST V/tokens", "DELETE V/tokens/:id", "POST V/invitations", "POST V/providers/:name/check",
 		"POST /providers/:name/drain", "POST /providers/:name/uncordon", "PUT V/providers/:name/cordon", "DELETE V/providers/:name/cordon",
+		"POST /config/reload", "POST V/config/reload", "GET V/config", "POST /webhooks/:name/test", "GET V/webhooks", "POST V/webhooks/:name/test",
 	},
 }
 

@@ -73,7 +73,7 @@ func tenantPage(r request) error {
 	if err := cmp.Or(periodErr, err); err != nil {
 		return err
 	} else if tenant == "" || len(found) == 0 {
-		return errs.Errorf(errs.CodeNotFound, "no such tenant").WithRemedy("A tenant appears with its first session.")
+		return tenants.NotFound(tenant)
 	}
 	v := templates.TenantView{
 		Period: period, TenantUsage: found[0], Days: make([]fleet.Amounts, period.Shown.Count()),
