@@ -1,23 +1,31 @@
 package config_test
 
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandboard/sandboard/internal/config"
+)
+
 const twoProviders = "providers: [{name: all, type: local}, {name: own, type: local, tenants: [globex]}]\n"
 
 func TestLimitsAndWebhooksThatCannotWorkAreRefused(t *testing.T) {
 	const hook = "url: https://example.com/hidden, secret: whsec_aGlkZGVu"
 	for text, want := range map[string]string{
-		twoProviders + "default_provider: own":                                          "is limited to some tenants",
-		twoProviders + "policy: {tenants: {acme: {provider: own}}}":                     "limited to other tenants",
-		twoProviders + "policy: {tenants: {acme: {provider: gone}}}":                    `no provider "gone"`,
-		twoProviders + "policy: {provider: all}":                                        "set default_provider",
-		twoProviders + "profiles: [{name: p, provider: own, tenants: [acme]}]":          "is not for",
-		twoProviders + "profiles: [{name: p, provider: own}]\npolicy: {profile: p}":     "everyone's default",
-		"providers: [{name: a, type: local}, {name: b, type: local, tenants: []}]":      "tenants is empty",
-		"profiles: [{name: p, cost_per_hour: -1}]":                                      "zero or more",
-		"webhooks: [{url: example.com/hidden, secret: whsec_aGlkZGVu}]":                 "must begin with https://",
-		"webhooks: [{url: https://example.com, secret: hidden}]":                        "whsec_ and base64",
-		"webhooks: [{" + hook + ", types: [provider.dwn]}]":                             `no event is of type "provider.dwn"`,
-		"webhooks: [{" + hook + ", types: []}]":                                         "types is empty",
-		"webhooks: [{" + hook + ", tenants: ['*']}]":                                    "tenant",
+		twoProviders + "default_provider: own":                                         "is limited to some tenants",
+		twoProviders + "policy: {tenants: {acme: {provider: own}}}":                    "limited to other tenants",
+		twoProviders + "policy: {tenants: {acme: {provider: gone}}}":                   `no provider "gone"`,
+		twoProviders + "policy: {provider: all}":                                       "set default_provider",
+		twoProviders + "profiles: [{name: p, provider: own, tenants: [acme]}]":         "is not for",
+		twoProviders + "profiles: [{name: p, provider: own}]\npolicy: {profile: p}":    "everyone's default",
+		"providers: [{name: a, type: local}, {name: b, type: local, tenants: []}]":     "tenants is empty",
+		"profiles: [{name: p, cost_per_hour: -1}]":                                     "zero or more",
+		"webhooks: [{url: example.com/hidden, secret: whsec_aGlkZGVu}]":                "must begin with https://",
+		"webhooks: [{url: https://example.com, secret: hidden}]":                       "whsec_ and base64",
+		"webhooks: [{" + hook + ", types: [provider.dwn]}]":                            `no event is of type "provider.dwn"`,
+		"webhooks: [{" + hook + ", types: []}]":                                        "types is empty",
+		"webhooks: [{" + hook + ", tenants: ['*']}]":                                   "tenant",
 		"webhooks: [{" + hook + "}, {" + hook + ", types: [Trouble, 'checkpoint.*']}]": "a name of its own",
 	} {
 		if _, err := config.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hidden") {

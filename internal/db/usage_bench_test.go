@@ -1,5 +1,16 @@
 package db_test
 
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/server/servertest"
+)
+
 // fillUsage spreads the sessions over the 30 days up to noon.
 var fillUsage = []string{
 	`INSERT INTO session_usage SELECT tenant, id, {today} - n * 104729 % 30 * 86400000000000, user_name, n * 7919 % 7200000, n * 7919 % 7200000 / 3.6e7 FROM sessions`,

@@ -119,8 +119,10 @@ func TestDemoWithoutBubblewrap(t *testing.T) {
 			"binding": inClass(fleet.ClassRecoverable), "duplicate": inClass(fleet.ClassDuplicate),
 			"orphan": inClass(fleet.ClassOrphan), "unrecorded": inClass(fleet.ClassUnrecorded),
 			"vanish": func() int { return inState(fleet.SessionLost) },
-			"forget": func() int { return must(d.core.Plans.Preview(ctx, all, fleet.ActionRecover, fleet.Selection{}, admin)).Tally.Pending },
-			"config": func() int { return len(must(config.Load(d.stage.ConfigPath)).Providers) },
+			"forget": func() int {
+				return must(d.core.Plans.Preview(ctx, all, fleet.ActionRecover, fleet.Selection{}, admin)).Tally.Pending
+			},
+			"config":  func() int { return len(must(config.Load(d.stage.ConfigPath)).Providers) },
 			"webhook": func() int { return map[bool]int{true: 1}[d.stage.outage.on()] },
 			"outage": func() int {
 				return len(must(store.Events(ctx, all, db.EventQuery{Types: []fleet.EventType{fleet.EventProviderDown}})).Items)

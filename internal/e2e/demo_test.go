@@ -1,5 +1,15 @@
 package e2e
 
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
 func TestAPresenterShowsTheDemo(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "bwrap", "install bubblewrap")
@@ -58,9 +68,9 @@ func (p *person) takeTheTour(server *process) {
 		},
 		func() {
 			p.ClickText("2 changed, 1 removed")
-			p.ClickText("Bring back")
-			p.Type(`main [name="reason"]`, "Ticket 7")
-			p.Click("main form button.primary")
+			p.ClickText("Bring back…")
+			p.Type(`dialog[open] [name="reason"]`, "Ticket 7")
+			p.Click("dialog[open] .primary")
 			p.WaitText("#toast", "back")
 		},
 		func() {

@@ -1,5 +1,26 @@
 package e2e
 
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+
+	"github.com/sandboard/sandboard/internal/archive/s3test"
+	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
 // marker is planted in every field.
 const marker = "qzxjvkw"
 

@@ -1,5 +1,22 @@
 package e2e
 
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/sandboard/sandboard/internal/archive/s3test"
+	"github.com/sandboard/sandboard/internal/browsertest"
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
 // costliest answers "Which tenant costs most?", and opens that tenant's page.
 func (p *person) costliest() string {
 	p.t.Helper()

@@ -1,5 +1,18 @@
 package lifecycle_test
 
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
 const ana = "ana@example.com"
 
 // ofAna returns a working session of hers.

@@ -1,5 +1,19 @@
 package lifecycle_test
 
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/fleet"
+	. "github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
 // usage returns a tenant's days as text, so that a whole history can be compared at once.
 func (f *fixture) usage(tenant fleet.Tenant) string {
 	f.Helper()

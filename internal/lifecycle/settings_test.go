@@ -1,5 +1,17 @@
 package lifecycle_test
 
+import (
+	"cmp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
 func (f *fixture) reconfigure(edit func(*fleet.Settings)) error {
 	settings := f.core.Config.InForce()
 	settings.Providers = slices.Clone(settings.Providers)

@@ -3,6 +3,7 @@ package server_test
 import (
 	"cmp"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"

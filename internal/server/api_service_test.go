@@ -1,5 +1,26 @@
 package server_test
 
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testenv"
+)
+
 // configure writes the file that a reload reads.
 func configure(t *testing.T, path, text string) string {
 	t.Helper()
@@ -21,10 +42,10 @@ func TestAReloadIsAllOrNothingAndDropsNoConnection(t *testing.T) {
 
 	const more = "  - {name: second, type: local}\npolicy: {max_live: 7}\naccess: {require_reason: true, trusted_proxies: [192.0.2.1]"
 	for text, want := range map[string]string{
-		reloadable + more + ", oidc: {issuer: nonsense}}":   "access.oidc",
+		reloadable + more + ", oidc: {issuer: nonsense}}":    "access.oidc",
 		reloadable + more + "}\nwebhooks: [{url: nonsense}]": "webhooks[0].url",
-		"providers:\n" + more + "}":                         `provider "local" cannot be removed`,
-		"":                                                  "is empty",
+		"providers:\n" + more + "}":                          `provider "local" cannot be removed`,
+		"":                                                   "is empty",
 	} {
 		configure(t, path, text)
 		if reply := a.call("POST /config/reload", ""); reply.Status/100 != 4 || !strings.Contains(strings.ReplaceAll(reply.Body, `\"`, `"`), want) {
@@ -94,7 +115,9 @@ func TestAnAppFollowsItsOwnTenantsEvents(t *testing.T) {
 func TestUsageIsTheSameInTheAPITheExportAndThePages(t *testing.T) {
 	t.Parallel()
 	var passed atomic.Int64
-	a := apiStart(t, servertest.Options{Now: func() time.Time { return time.Date(2026, 3, 1, 22, 0, 0, 0, time.UTC).Add(time.Duration(passed.Load())) }})
+	a := apiStart(t, servertest.Options{Now: func() time.Time {
+		return time.Date(2026, 3, 1, 22, 0, 0, 0, time.UTC).Add(time.Duration(passed.Load()))
+	}})
 	a.working(apiChat)
 	passed.Store(int64(time.Hour))
 	a.working("/tenants/-1+1/sessions/chat-1")

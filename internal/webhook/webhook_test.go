@@ -1,5 +1,28 @@
 package webhook_test
 
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/webhook"
+)
+
 const (
 	secret   = "whsec_c2FtcGxlLXNlY3JldC1vZi1hLXRlc3QtMDEyMzQ1"
 	patience = 30 * time.Second

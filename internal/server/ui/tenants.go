@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/api"
 	"github.com/sandboard/sandboard/web/templates"
