@@ -3,9 +3,11 @@ package e2e
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/cookiejar"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -16,26 +18,58 @@ import (
 type visitor struct {
 	t      *testing.T
 	client *http.Client
+	// header goes with every request.
+	header http.Header
 }
 
 func newVisitor(t *testing.T) visitor {
 	jar, err := cookiejar.New(nil)
 	must(t, err)
-	return visitor{t, &http.Client{Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
+	return visitor{t: t, client: &http.Client{Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
 }
 
 // opens returns where the answer redirects to, if anywhere.
 func (v visitor) opens(url string, status int, text string) string {
 	v.t.Helper()
-	response, err := v.client.Get(url)
+	_, header := v.get(url, status, text)
+	return header.Get("Location")
+}
+
+func (v visitor) get(url string, status int, text string) (string, http.Header) {
+	v.t.Helper()
+	response, body := v.do(http.MethodGet, url, "")
+	if response.StatusCode != status || !strings.Contains(body, text) {
+		v.t.Fatalf("%s: want %d and %q, got %s: %.2000s", url, status, text, response.Status, body[max(0, strings.Index(body, "<main")):])
+	}
+	return body, response.Header
+}
+
+// post sends a form that must succeed.
+func (v visitor) post(address string, form url.Values) {
+	v.t.Helper()
+	v.header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+	if response, body := v.do(http.MethodPost, address, form.Encode()); response.StatusCode != http.StatusSeeOther {
+		v.t.Fatalf("%s: %s: %.2000s", address, response.Status, body)
+	}
+}
+
+type reply struct {
+	Status     string
+	StatusCode int
+	Header     http.Header
+}
+
+func (v visitor) do(method, address, body string) (reply, string) {
+	v.t.Helper()
+	request, err := http.NewRequestWithContext(v.t.Context(), method, address, strings.NewReader(body))
+	must(v.t, err)
+	maps.Copy(request.Header, v.header)
+	response, err := v.client.Do(request)
 	must(v.t, err)
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+	content, err := io.ReadAll(response.Body)
 	must(v.t, err)
-	if response.StatusCode != status || !strings.Contains(string(body), text) {
-		v.t.Fatalf("%s: want %d and %q, got %s: %.2000s", url, status, text, response.Status, body)
-	}
-	return response.Header.Get("Location")
+	return reply{response.Status, response.StatusCode, response.Header}, string(content)
 }
 
 func TestSingleSignOnTheAuditAndTheWayBackIn(t *testing.T) {

@@ -33,6 +33,7 @@ func TestOnKubernetes(t *testing.T) {
 		"AnOfficialE2BClient":                    servesE2BFromPods,
 		"TheCheckAndAWatchedPod":                 checksAndWatchesPods,
 		"ADrainFromDockerSurvivesAKilledReplica": drainsDockerIntoPods,
+		"TheFilePages":                           showsFilesOfPods,
 		"TheChart":                               installsTheChart,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })
@@ -117,6 +118,19 @@ func livesInAPod(t *testing.T, cluster *kubetest.Cluster) {
 	if out, outcome := server.shell(chat, "cat late.txt"); out != "last\n" || outcome != "restored" {
 		t.Errorf("after the claim was deleted: %q, %s", out, outcome)
 	}
+}
+
+func showsFilesOfPods(t *testing.T, cluster *kubetest.Cluster) {
+	const chat = "acme/files"
+	server := install(t, "providers:\n"+cluster.Namespace(t).Provider("cluster", "memory: 128MiB")).start()
+	server.call("PUT", sessionPath(chat), "")
+	server.fillWorkspace(chat)
+	pages := filePages{server.invited(t, "sam", "support"), server.api, chat}
+	pages.expectAll(false)
+	pages.expectFollowing()
+	server.call("POST", sessionPath(chat)+"/pause", "{}")
+	pages.expectAll(true)
+	server.expectState(chat, "paused")
 }
 
 func explainsAFailedStart(t *testing.T, cluster *kubetest.Cluster) {

@@ -18,8 +18,10 @@ import (
 )
 
 // dockerProvider starts a private engine, and returns an entry of the providers list.
-func dockerProvider(t testing.TB, name string) string {
-	return fmt.Sprintf("  - {name: %s, type: docker, image: %q, host: %q}\n", name, dockertest.Image, dockertest.Start(t).Host)
+func dockerProvider(t testing.TB, name string) string { return dockerEntry(name, dockertest.Start(t)) }
+
+func dockerEntry(name string, engine *dockertest.Engine) string {
+	return fmt.Sprintf("  - {name: %s, type: docker, image: %q, host: %q}\n", name, dockertest.Image, engine.Host)
 }
 
 // cloud is an E2B-protocol service, reached through a tripwire.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -105,6 +106,43 @@ func TestABrowserNeedsNoStickyRouting(t *testing.T) {
 		admin.WaitText(row(name), "Running")
 	}
 	admin.reclaim("acme", "Through the balancer", len(replicas))
+
+	expectRevocationAcross(t, replicas[0].api, replicas[1].api)
+	// The open page finds out by itself, wherever its socket is.
+	replicas[0].invited(t, "ada", "admin").post(replicas[0].url+"/access/remove", url.Values{"name": {"admin"}})
+	admin.WaitText(".callout", "Your sign-in has ended")
+}
+
+// expectRevocationAcross ends at one replica what is in use at another.
+func expectRevocationAcross(t *testing.T, here, there api) {
+	const chat = "acme/revoked"
+	here.begin(chat, "{}", "a.txt", "private words")
+	token := ask[struct{ ID, Token string }](here, "POST", "/tokens", `{"name": "script", "role": "support"}`)
+	script := newVisitor(t)
+	script.header = http.Header{"Authorization": {"Bearer " + token.Token}, "Content-Type": {"application/json"}}
+	var shared struct{ URL string }
+	_, made := script.do("POST", there.url+"/api/v1"+sessionPath(chat)+"/links", `{"path": "/workspace/a.txt"}`)
+	must(t, json.Unmarshal([]byte(made), &shared))
+	newVisitor(t).get(shared.URL, http.StatusOK, "private words")
+	// Browsers share cookies among a host's ports.
+	sam := filePages{here.invited(t, "sam", "support"), there, chat}
+	sockets := []*websocket.Conn{script.dial(there.url + "/api/v1/events/ws?after=0"), sam.dial(sam.url("/follow", "a.txt"))}
+	awaitMessage(t, sockets[1], "private words")
+
+	here.call("DELETE", "/tokens/"+token.ID, "")
+	here.invited(t, "lee", "admin").post(here.url+"/access/remove", url.Values{"name": {"sam"}})
+	script.get(there.url+"/api/v1/me", http.StatusUnauthorized, "revoked")
+	newVisitor(t).get(shared.URL, http.StatusNotFound, "withdrawn")
+	sam.get(sam.url("", "a.txt"), http.StatusSeeOther, "")
+	for _, socket := range sockets {
+		var err error
+		for err == nil {
+			_, _, err = socket.ReadMessage()
+		}
+		if !websocket.IsCloseError(err, 4401) {
+			t.Errorf("a revoked socket ended with %v", err)
+		}
+	}
 }
 
 // A follower reads the event socket, and moves to another replica when its own dies.

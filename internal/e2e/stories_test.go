@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/archive/s3test"
 	"github.com/sandboard/sandboard/internal/browsertest"
+	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
 	"github.com/sandboard/sandboard/internal/testenv"
 )
 
@@ -71,15 +73,15 @@ func TestTheMainJobOnTheDefaults(t *testing.T) {
 
 func TestTheMainJobOnEveryProviderAtOnce(t *testing.T) {
 	t.Parallel()
-	in := install(t, everyProvider(t))
+	in := install(t, everyProvider(t, dockertest.Start(t)))
 	if out := in.succeeds("check"); strings.Count(out, " ok ") != 3*8 {
 		t.Errorf("check printed:\n%s", out)
 	}
 	mainJob(t, in, "local", "box", "cloud")
 }
 
-func everyProvider(t *testing.T) string {
-	return "providers:\n  - {name: local, type: local}\n" + dockerProvider(t, "box") + startCloud(t).provider()
+func everyProvider(t *testing.T, engine *dockertest.Engine) string {
+	return "providers:\n  - {name: local, type: local}\n" + dockerEntry("box", engine) + startCloud(t).provider()
 }
 
 // mainJob has one session on each provider, named for it.
@@ -190,19 +192,27 @@ func mainJob(t *testing.T, in *installation, providers ...string) {
 	expectAll()
 }
 
+// Checkpoints are in S3 here. The file pages are read on the way: live, and then from the archives.
 func TestReclaimingATenantCanBeUndone(t *testing.T) {
 	t.Parallel()
 	providers := []string{"local", "box", "cloud"}
-	server := install(t, everyProvider(t)).start()
+	engine, s3 := dockertest.Start(t), s3test.Start(t)
+	server := install(t, bucket(s3, s3.Endpoint)+everyProvider(t, engine)).start()
+	sam := server.invited(t, "sam", "support")
 	noise := make([]byte, 300_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // It never fails.
 	for _, provider := range providers {
 		server.begin("trial/"+provider, fmt.Sprintf(`{"provider": %q}`, provider), "notes.txt", "Do not lose this.")
 		server.call("PUT", filePath("trial/"+provider, "model/weights.bin"), string(noise))
+		server.fillWorkspace("trial/" + provider)
+		pages := filePages{sam, server.api, "trial/" + provider}
+		pages.expectAll(false)
+		pages.expectFollowing()
 	}
 	bystander := server.begin("acme/chat", "{}", "notes.txt", "another tenant")
 
 	admin := signIn(t, server)
+	admin.sitOutAnOutage(server.api, engine, "trial/box")
 	admin.reclaim("trial", "Trial ended, ticket 1042", len(providers))
 	reclaim := strings.TrimPrefix(admin.URL(), server.url)
 	if fleet := server.scan(); len(fleet) != 1 || fleet[0].ID != bystander {
@@ -218,6 +228,7 @@ func TestReclaimingATenantCanBeUndone(t *testing.T) {
 		admin.WaitText("main", "model")
 		admin.ClickText("notes.txt")
 		admin.WaitText("main", "Do not lose this.")
+		filePages{sam, server.api, "trial/" + provider}.expectAll(true)
 	}
 	if fleet := server.scan(); len(fleet) != 1 {
 		t.Errorf("looking made a sandbox: %+v", fleet)
@@ -232,6 +243,37 @@ func TestReclaimingATenantCanBeUndone(t *testing.T) {
 		server.expectFile("trial/"+provider, "model/weights.bin", string(noise))
 	}
 	server.expectSandbox("acme/chat", bystander)
+}
+
+// sitOutAnOutage stops Docker under a session, which must keep its sandbox and its files.
+func (p *person) sitOutAnOutage(server api, engine *dockertest.Engine, name string) {
+	p.t.Helper()
+	id := server.session(name).Sandbox.ID
+	p.visit("/sessions/" + name)
+	p.WaitLive()
+	engine.Stop(p.t)
+	server.scan()
+	p.WaitText("#summary", "Provider box is unreachable")
+	if _, err := server.try(p.t.Context(), "PUT", filePath(name, "late.txt"), "late"); !strings.Contains(fmt.Sprint(err), "provider_unavailable") {
+		p.t.Errorf("a write in the outage gave %v", err)
+	}
+	server.expectSandbox(name, id)
+	p.Open(p.url + "/sessions/" + name + "/files")
+	p.WaitText("main", "This cannot be shown")
+	p.Screenshots("files-in-an-outage")
+	p.visit("/")
+	p.WaitText("#attention", "Provider box does not answer")
+
+	// Its containers come back stopped, as after a reboot.
+	engine.Restart(p.t)
+	server.scan()
+	p.Wait(`!document.querySelector("main").innerText.includes("does not answer")`)
+	p.visit("/sessions/" + name + "/files?path=/workspace/notes.txt")
+	p.WaitText("#preview", "Do not lose this.")
+	if _, outcome := server.shell(name, "test -f notes.txt && test ! -e late.txt"); outcome != "resumed" {
+		p.t.Errorf("after the outage the outcome is %s", outcome)
+	}
+	server.expectSandbox(name, id)
 }
 
 func TestAFirstVisitOnASlowNetworkIsLive(t *testing.T) {

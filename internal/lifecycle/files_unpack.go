@@ -85,6 +85,9 @@ func writeTar(to io.Writer, dir workspace.Path, tree workspace.Tree) error {
 	out := tar.NewWriter(buffered)
 	kinds := map[workspace.EntryType]byte{workspace.TypeFile: tar.TypeReg, workspace.TypeDir: tar.TypeDir, workspace.TypeSymlink: tar.TypeSymlink}
 	err := tree(func(entry workspace.Entry, content io.Reader) error {
+		if entry.Type == workspace.TypeDir {
+			entry.Mode |= 0o700 // Busybox applies it at once, and could then not fill a read-only folder.
+		}
 		err := out.WriteHeader(&tar.Header{
 			Typeflag: kinds[entry.Type], Name: "." + strings.TrimPrefix(string(entry.Path), string(dir)), Linkname: entry.Target,
 			Size: entry.Size, Mode: int64(entry.Mode), ModTime: entry.Modified, Format: tar.FormatGNU,
