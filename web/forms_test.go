@@ -122,7 +122,7 @@ func TestEveryFormThatIsFilledInCanComeBack(t *testing.T) {
 	saved, err := f.Core.Saves.Take(t.Context(), key, "", byTester)
 	f.must(err)
 	session, visible, forms := templates.SessionPath(key), regexp.MustCompile(`<select|<textarea|<input (?:[^t]|type="[^h])`), 0
-	for _, path := range append(pagesOf(key), "/access", "/access/token", "/access/invite", f.submit("/plans", "action", "reclaim"),
+	for _, path := range append(pagesOf(key), "/tenants", "/tenants/acme", "/access", "/access/token", "/access/invite", f.submit("/plans", "action", "reclaim"),
 		session+"/terminal", session+"/diff?to="+string(saved.ID), session+"/rewind?checkpoint="+string(saved.ID), session+"/versions?path=/workspace/notes.txt") {
 		for _, form := range formTag.FindAllString(f.Admin.Get(path).Want(http.StatusOK).Body, -1) {
 			if !visible.MatchString(form) {

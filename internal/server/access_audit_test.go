@@ -253,5 +253,6 @@ func TestAuditIsFilteredByASessionAsItsColumnShowsIt(t *testing.T) {
 		app.Admin.Get(route+"?session=acme/chat-1").Want(http.StatusOK, "session.created").Without(`globex/chat-1`, `globex,`, `"tenant":"globex"`)
 		app.Admin.Get(route+"?session=acme/chat-1&tenant=globex").Want(http.StatusBadRequest, "is not one of tenant")
 	}
+	app.Admin.Get("/audit?session=acme/chat-1&since=2026-02-02&until=2026-01-01").Want(http.StatusBadRequest, "Since must be before", `value="acme/chat-1"`)
 	app.As(auth.Admin, "acme").Get("/api/v1/audit?session=globex/chat-1").Want(http.StatusOK, `"items":[]`)
 }

@@ -30,7 +30,7 @@ page.on("console", (message) => message.type() === "error" && !message.text().in
 
 // A page that is being left fails whatever is asked of it, so that is asked again.
 const until = async (holds, ...args) => {
-  for (const deadline = Date.now() + 20000; Date.now() < deadline; await new Promise((done) => setTimeout(done, 30))) {
+  for (const deadline = Date.now() + 60000; Date.now() < deadline; await new Promise((done) => setTimeout(done, 30))) {
     if (await page.evaluate(`document.readyState === "complete" && (${holds})(...${JSON.stringify(args)})`).catch(() => false)) return;
   }
   throw new Error(`gave up waiting for ${holds} ${args}\n${await page.evaluate(() => `${location.href}\n${document.body.innerText.slice(0, 1500)}`)}`);

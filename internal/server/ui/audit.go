@@ -24,19 +24,22 @@ func (r request) auditParams() api.AuditParams {
 	}
 }
 
+// auditPage keeps a filter that is refused in its fields.
 func auditPage(r request) error {
-	params := r.auditParams()
-	filter, err := params.Filter()
-	if err != nil {
-		return err
-	}
-	page, err := r.Caller.Audit().List(r.Ctx(), filter, paging(r.form()))
-	if err != nil {
-		return err
-	}
+	params, status := r.auditParams(), http.StatusOK
 	v := templates.AuditView{
-		Listing: listing(page), Filter: filter, Tenant: field[fleet.Tenant](r.form(), "tenant"), Session: params.Session,
-		Since: params.Since, Until: params.Until, Kept: r.Caller.Fleet().Policy().KeepAudit,
+		Tenant: field[fleet.Tenant](r.form(), "tenant"), Session: params.Session, Since: params.Since, Until: params.Until,
+		Kept: r.Caller.Fleet().Policy().KeepAudit,
+	}
+	var err error
+	if v.Filter, v.Refusal = params.Filter(); v.Refusal != nil {
+		status = r.Explain(v.Refusal).Status
+	} else {
+		page, err := r.Caller.Audit().List(r.Ctx(), v.Filter, paging(r.form()))
+		if err != nil {
+			return err
+		}
+		v.Listing = listing(page)
 	}
 	if v.Tenants, err = tenantChoices(r.Ctx(), r.Caller); err != nil {
 		return err
@@ -46,5 +49,5 @@ func auditPage(r request) error {
 			return err
 		}
 	}
-	return r.html(http.StatusOK, templates.AuditPage(v))
+	return r.html(status, templates.AuditPage(v))
 }
