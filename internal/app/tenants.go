@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"iter"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
@@ -11,22 +12,26 @@ import (
 )
 
 // TenantUsage is what the caller's tenants have used.
-type TenantUsage struct{ caller Caller }
+type TenantUsage struct {
+	caller Caller
+	// now is read once, so that the figures of one page add up.
+	now time.Time
+}
 
 // Usage returns the caller's usage.
-func (c Caller) Usage() TenantUsage { return TenantUsage{c} }
+func (c Caller) Usage() TenantUsage { return TenantUsage{c, c.Now()} }
 
 // Known returns the days that have been counted, up to today.
 func (t TenantUsage) Known(ctx context.Context) (fleet.Days, error) {
 	c := t.caller
-	return with(c, auth.See, func() (fleet.Days, error) { return c.app.db.UsageKnown(ctx, c.Now()) })
+	return with(c, auth.See, func() (fleet.Days, error) { return c.app.db.UsageKnown(ctx, t.now) })
 }
 
 // List sums some of the known days for each tenant, or for one. The costliest is first.
 func (t TenantUsage) List(ctx context.Context, tenant fleet.Tenant, days fleet.Days) ([]fleet.TenantUsage, error) {
 	c := t.caller
 	return with(c, auth.See, func() ([]fleet.TenantUsage, error) {
-		return c.app.db.TenantUsages(ctx, db.Narrow(c.Scope, tenant), days, c.Now())
+		return c.app.db.TenantUsages(ctx, db.Narrow(c.Scope, tenant), days, t.now)
 	})
 }
 
@@ -36,7 +41,7 @@ func (t TenantUsage) ByDay(ctx context.Context, tenant fleet.Tenant, days fleet.
 	if err != nil {
 		return nil, err
 	}
-	return t.caller.app.db.Usage(ctx, db.Narrow(t.caller.Scope, tenant), days.Clip(known), t.caller.Now()), nil
+	return t.caller.app.db.Usage(ctx, db.Narrow(t.caller.Scope, tenant), days.Clip(known), t.now), nil
 }
 
 // Top ranks a tenant's users and sessions.
@@ -44,7 +49,7 @@ func (t TenantUsage) Top(ctx context.Context, tenant fleet.Tenant, days fleet.Da
 	if err := t.caller.Require(auth.See); err != nil || !t.caller.Scope.Has(tenant) {
 		return users, sessions, err
 	}
-	return t.caller.app.db.TopConsumers(ctx, tenant, days, t.caller.Now())
+	return t.caller.app.db.TopConsumers(ctx, tenant, days, t.now)
 }
 
 // Default is where a tenant's new sessions go.

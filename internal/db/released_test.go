@@ -119,6 +119,14 @@ func (in installed) write(t *testing.T, d *db.DB) {
 		d.PutReason(ctx, in.signIn.ID, in.reason),
 		d.Record(ctx, in.look),
 		d.PutShare(ctx, auth.Share{Digest: "sample-3", Session: in.Session.Key, Port: 3000, Credential: in.token.ID, Expires: noon}),
+		d.Report(ctx, fleet.Replica{ID: "sample", Seen: noon}, noon),
+		d.EditDelivery(ctx, "sample", func(*fleet.Delivery) fleet.Event { return fleet.Event{} }),
+		d.Update(ctx, func(tx fleet.Tx) error {
+			meter := fleet.Meter{Sandbox: in.Sandbox.Ref, Session: in.Session.Key, User: in.Session.User, Kind: fleet.MeterRunning, CostPerHour: 0.5}
+			leaked := meter
+			leaked.Kind = fleet.MeterLeaked
+			return errors.Join(tx.PutMeter(meter, noon), tx.PutMeter(leaked, noon.Add(time.Hour)))
+		}),
 		d.Update(ctx, func(tx fleet.Tx) error {
 			return tx.PutOutput(in.Command, noon, []process.Chunk{{Data: []byte("Sample\x00\xff")}})
 		}),

@@ -46,8 +46,11 @@ func (d *DB) TopConsumers(ctx context.Context, tenant fleet.Tenant, days fleet.D
 			}
 		}
 		var usersErr, sessionsErr error
-		users, usersErr = byUser.rank(r, tenant, days, recent)
 		sessions, sessionsErr = bySession.rank(r, tenant, days, recent)
+		for i := range recent {
+			recent[i].Session = ""
+		}
+		users, usersErr = byUser.rank(r, tenant, days, recent)
 		for i, c := range sessions.Top {
 			// A sandbox can run for a session that the database does not know.
 			_, titleErr := present(scanOne(r, "SELECT title FROM sessions WHERE tenant = ? AND id = ?", []any{tenant, c.Session}, text(&sessions.Top[i].Title)))

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -67,13 +68,15 @@ type installation struct {
 	t    testing.TB
 	home string
 	env  map[string]string
+	// program, if set, runs in place of this commit's binary.
+	program string
 }
 
 // install writes config, if there is any, and leaves the rest to the defaults.
 func install(t testing.TB, config string) *installation {
 	t.Helper()
 	home := t.TempDir()
-	in := &installation{t, home, map[string]string{
+	in := &installation{t: t, home: home, env: map[string]string{
 		"PATH": os.Getenv("PATH"), "HOME": home, "TMPDIR": home, "XDG_DATA_HOME": home,
 		"SANDBOARD_LISTEN": "127.0.0.1:0", "SANDBOARD_ADMIN_TOKEN": adminToken, "SANDBOARD_LOG_LEVEL": "warn",
 	}}
@@ -90,7 +93,7 @@ func (in *installation) command(ctx context.Context, args ...string) *exec.Cmd {
 	in.t.Helper()
 	path, err := binary()
 	must(in.t, err)
-	cmd := exec.CommandContext(ctx, path, args...)
+	cmd := exec.CommandContext(ctx, cmp.Or(in.program, path), args...)
 	cmd.Dir, cmd.WaitDelay = in.home, time.Second
 	for name, value := range in.env {
 		cmd.Env = append(cmd.Env, name+"="+value)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/testenv"
 )
 
@@ -75,7 +76,7 @@ func (p *person) takeTheTour(server *process) {
 		},
 		func() {
 			p.ClickText("README.md")
-			p.WaitFor(".markdown")
+			p.WaitText("main", "Download")
 		},
 		func() { p.applyToAll("Reap all", count(server.scan(), ofClass("orphan"))) },
 		func() {
@@ -116,7 +117,7 @@ func (p *person) repairEachTrouble(server *process) {
 		p.WaitFor("#repair")
 		p.Screenshots("trouble-" + id)
 	}
-	troubles := p.Count("#demo-trouble button")
+	troubles := browsertest.Eval[int](p.Browser, `document.querySelectorAll("#demo-trouble button").length`)
 	tried := 0
 	repair := func(id string, fix func()) {
 		cause(id)

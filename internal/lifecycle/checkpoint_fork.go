@@ -7,6 +7,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -68,7 +69,7 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 		}
 		create(c)
 		c.session.Saving.DetailsAt = c.now
-		sv, c.known = c.beginSave(fleet.Sandbox{}, fleet.CauseFork, "when it was forked"), false
+		sv, c.known = c.beginSave(fleet.Sandbox{Ref: sandbox.Ref{Provider: source.Provider}}, fleet.CauseFork, "when it was forked"), false
 		return nil
 	})
 	if err != nil {

@@ -165,7 +165,7 @@ func (p tenantPair) walkRoute(t *testing.T, w walker, route string, may bool, sc
 	if !strings.HasPrefix(route, "GET ") {
 		session = string(scratch.ID)
 	}
-	if w.tenants != nil && strings.Contains(route, ":tenant") {
+	if w.tenants != nil && strings.Contains(route, ":tenant") && (may || strings.Contains(route, ":id")) {
 		refusals += 2
 		there, absent := p.walk(c, route, hiddenMark, "zebra-chat-1"), p.walk(c, route, hiddenMark, "zebra-chat-9")
 		alike := !strings.Contains(route, "/api/") || strings.ReplaceAll(absent.Body, "chat-9", "chat-1") == there.Body

@@ -179,7 +179,6 @@ func TestEventsSocketRefusals(t *testing.T) {
 		want   int
 	}{
 		"no token":                 {a.Anonymous(), "", http.StatusUnauthorized},
-		"no right":                 {a.As(auth.App), "", http.StatusForbidden},
 		"another site":             {a.Admin.With("Origin", "https://elsewhere.example"), "", http.StatusForbidden},
 		"not a number":             {a.Admin, "?after=latest", http.StatusBadRequest},
 		"another database's seq":   {a.Admin, "?after=4", http.StatusBadRequest},

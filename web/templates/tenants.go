@@ -102,6 +102,8 @@ func cost(amount float64) string {
 type dayChart struct {
 	TenantView
 	top float64
+	// unknown counts the days before the first that is known, which keep a few bars from filling the chart.
+	unknown int
 }
 
 func (v TenantView) chart() dayChart {
@@ -110,6 +112,7 @@ func (v TenantView) chart() dayChart {
 		all, _ := c.measure(day)
 		peak = max(peak, all)
 	}
+	c.unknown = max(0, min(fleet.Days{First: v.Asked.First, Last: v.Shown.Last}.Count(), 14)-len(v.Days))
 	// The axis counts in cents, or in tenths of an hour.
 	unit := pick(v.Priced, 0.01, 0.1)
 	c.top = float64(axisTop(int(math.Ceil(peak/unit)))) * unit
@@ -128,7 +131,7 @@ func (c dayChart) label(value float64) string {
 }
 
 func (c dayChart) viewBox() string {
-	return fmt.Sprintf("0 0 %d %d", len(c.Days)*barPitch, chartHeight)
+	return fmt.Sprintf("0 0 %d %d", (c.unknown+len(c.Days))*barPitch, chartHeight)
 }
 
 func (c dayChart) segments(a fleet.Amounts) []segment {
