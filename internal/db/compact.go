@@ -25,6 +25,14 @@ func (d *DB) Compact(ctx context.Context) error {
 	})
 }
 
+// CompactSize implements [fleet.Store].
+func (d *DB) CompactSize(ctx context.Context) (size int64, err error) {
+	if d.postgres == nil {
+		err = scanOne(d.reader(ctx), "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()", nil, &size)
+	}
+	return size, err
+}
+
 // alone runs fn on the writer's connection, outside any transaction, while other writes wait.
 func (w *writer) alone(ctx context.Context, fn func(runner) error) error {
 	done := make(chan error, 1)

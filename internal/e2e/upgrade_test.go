@@ -75,7 +75,7 @@ func TestTheFirstReleasesDataAndContainersWorkWithEveryNewFeature(t *testing.T) 
 	if out, _ := server.shell(running, "cat /tmp/outside"); out != "installed\n" {
 		t.Errorf("what was outside the workspace is now %q", out)
 	}
-	server.useE2B(running)
+	server.useE2B(t, running)
 
 	// Zips, and the plan that made one.
 	if saved := server.archived(ended, "report.md"); !slices.Equal(saved, []string{"# As it was\n"}) {
@@ -154,10 +154,10 @@ func (p *process) useNewFeatures(name string, admin *person) {
 }
 
 // useE2B reaches an existing session through the official client.
-func (p *process) useE2B(name string) {
+func (p *process) useE2B(t *testing.T, name string) {
 	key := ask[struct{ Token string }](p.api, "POST", "/tokens", `{"name": "agent", "role": "app", "tenants": ["acme"], "format": "e2b"}`).Token
 	address := regexp.MustCompile(`The E2B protocol is at (\S+)\n`).FindStringSubmatch(p.output.String())[1]
-	out, err := testenv.Node(p.t, testenv.E2BEnv(address, key), "existing.js", idOf(name)).CombinedOutput()
+	out, err := testenv.Node(t, testenv.E2BEnv(address, key), "existing.js", idOf(name)).CombinedOutput()
 	if err != nil || strings.TrimSpace(string(out)) != "# As it was" {
 		p.t.Errorf("the E2B client printed %q: %v", out, err)
 	}

@@ -146,6 +146,8 @@ type ErasureStore interface {
 	RedactPlansOfErased(ctx context.Context) error
 	// Compact removes deleted bytes from the database's own files. Writes may wait meanwhile.
 	Compact(ctx context.Context) error
+	// CompactSize is how many bytes that would rewrite.
+	CompactSize(ctx context.Context) (int64, error)
 }
 
 // How the events of a fork and of its source begin, before the other's id.
