@@ -249,6 +249,7 @@ func TestReclaimingATenantCanBeUndone(t *testing.T) {
 func (p *person) sitOutAnOutage(server api, engine *dockertest.Engine, name string) {
 	p.t.Helper()
 	id := server.session(name).Sandbox.ID
+	server.call("POST", sessionPath(name)+"/checkpoints", "")
 	p.visit("/sessions/" + name)
 	p.WaitLive()
 	engine.Stop(p.t)
@@ -259,8 +260,10 @@ func (p *person) sitOutAnOutage(server api, engine *dockertest.Engine, name stri
 	}
 	server.expectSandbox(name, id)
 	p.Open(p.url + "/sessions/" + name + "/files")
-	p.WaitText("main", "This cannot be shown")
+	p.WaitText("main", "Provider box does not answer")
 	p.Screenshots("files-in-an-outage")
+	p.ClickText("Open them as of")
+	p.WaitText("#listing", "notes.txt")
 	p.visit("/")
 	p.WaitText("#attention", "Provider box does not answer")
 

@@ -78,7 +78,7 @@ const stories = {
     await shows("dialog:modal [name=reason] ~ #refusal", "Reason is required");
     await until(() => document.activeElement.name === "reason");
     await send("dialog[open] [name=reason]", "It hangs");
-    await shows("#command", "stopped it");
+    await shows("#command", "admin stopped it");
   },
 
   async "bring back a file that was right"() {
