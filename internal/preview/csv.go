@@ -11,6 +11,9 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/transform"
+
+	"github.com/sandboard/sandboard/internal/preview/limit"
+	"github.com/sandboard/sandboard/internal/preview/table"
 )
 
 // Limits on CSV. A row can only be found by reading all that come before it.
@@ -40,33 +43,48 @@ func (s *renderer) csv() (Body, error) {
 		return nil, err
 	}
 	defer raw.Close()
-	var text io.Reader = &cappedReader{raw, MaxCSVBytes, tooBig("the part before them is", MaxCSVBytes)}
+	var text io.Reader = &limit.Reader{From: raw, Left: MaxCSVBytes, Err: limit.TooBig("the part before them is", MaxCSVBytes)}
 	if s.encoding.Name != utf8Encoding.Name {
 		text = transform.NewReader(text, s.encoding.codec.NewDecoder())
 	}
 	r := csvReader{in: bufio.NewReaderSize(text, 64<<10)}
-	p := newPager(s.opts.Row)
-	p.Separator = s.separator(r.in)
-	r.separator = p.Separator.char
-	s.out.Encoding = s.encoding
+	p, separator := table.NewPager(s.opts.Row), s.separator(r.in)
+	r.separator, s.out.Encoding = separator.char, s.encoding
 	err = s.fill(p, func() error {
-		cells, err := r.row(p.wants())
-		if err != nil {
-			return err
+		texts, err := r.row(p.Wants())
+		if err == nil {
+			p.Add(s.csvCells(texts, r.runaway))
+			s.warnOfQuote(p.Seen, r.runaway)
 		}
-		for i, cell := range cells {
-			if !utf8.ValidString(cell) || s.encoding.Name != utf8Encoding.Name && strings.ContainsRune(cell, utf8.RuneError) {
-				cells[i], s.out.Misread = strings.ToValidUTF8(cell, "\ufffd"), true
-			}
-			cells[i] = strings.ReplaceAll(cells[i], "\x00", "␀") // A browser would drop it.
-		}
-		if p.add(cells); r.unclosed {
-			s.note("A quote in row %d is never closed, so the rest of the file is in that cell.", p.seen)
-		}
-		return nil
+		return err
 	}, func() bool { return s.size <= maxCountedCSVBytes })
-	p.markHeading()
-	return &p.Table, err
+	p.MarkHeading()
+	return &Table{Page: p.Page, Separator: separator}, err
+}
+
+func (s *renderer) csvCells(texts []string, open runaway) []table.Cell {
+	cells := table.Texts(texts...)
+	for i, text := range texts {
+		if !utf8.ValidString(text) || s.encoding.Name != utf8Encoding.Name && strings.ContainsRune(text, utf8.RuneError) {
+			s.out.Misread = true
+		}
+		if cells[i].Text = table.Visible(text); open.lines > 0 && i == open.column {
+			cells[i].Doubt = table.OpenQuote
+		}
+	}
+	return cells
+}
+
+// warnOfQuote speaks of rows on other pages too, since they change the count of rows.
+func (s *renderer) warnOfQuote(row int, open runaway) {
+	const most = 3
+	switch {
+	case open.lines == 0 || len(s.out.Warnings) == most:
+	case open.toTheEnd:
+		s.warn("A quote in row %d is never closed, so the rest of the file is in that cell.", row)
+	default:
+		s.warn("A quote in row %d seems not to be closed, so %d lines of the file are in that one row. The Text view shows them apart.", row, open.lines)
+	}
 }
 
 // separator is the reader's choice, or what Excel's "sep=" line says, which it
@@ -103,7 +121,7 @@ func evenRows(sample []byte, separator byte) int {
 	widths, most := map[int]int{}, 0
 	for range 100 {
 		cells, err := r.row(true)
-		if errors.Is(err, errTooWide) {
+		if errors.Is(err, table.ErrTooWide) {
 			return max(most, 1)
 		} else if err != nil {
 			break
@@ -114,82 +132,4 @@ func evenRows(sample []byte, separator byte) int {
 		}
 	}
 	return most
-}
-
-var errTooWide = tooMany("columns", MaxColumns)
-
-// csvReader differs from encoding/csv in what a viewer needs: it keeps empty
-// rows and the line ends inside cells, shows a wrongly quoted cell as written,
-// takes a lone CR for a line end, allows a space before a quote, and bounds a row.
-type csvReader struct {
-	in        *bufio.Reader
-	separator byte
-	cell      []byte
-	// These describe the last row.
-	unclosed, strayQuote bool
-}
-
-// row gives the next row's cells, if they are to be kept.
-func (r *csvReader) row(keep bool) (cells []string, err error) {
-	r.strayQuote = false
-	room := MaxRowBytes
-	for width := 1; width <= MaxColumns; width++ {
-		end, err := r.readCell(room)
-		if errors.Is(err, io.EOF) && (width > 1 || len(r.cell) > 0) {
-			err = nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		room -= len(r.cell)
-		if keep {
-			cells = append(cells, r.unquoted())
-		}
-		if end != r.separator {
-			return cells, nil
-		}
-	}
-	return nil, errTooWide
-}
-
-// readCell reads a cell as written, and returns the byte that ended it.
-func (r *csvReader) readCell(room int) (end byte, err error) {
-	r.cell = r.cell[:0]
-	inQuotes, justClosed := false, false
-	for len(r.cell) <= room {
-		c, err := r.in.ReadByte()
-		if err != nil {
-			r.unclosed = inQuotes
-			return 0, err
-		}
-		if !inQuotes && (c == r.separator || c == '\n' || c == '\r') {
-			if c == '\r' {
-				if next, _ := r.in.Peek(1); string(next) == "\n" {
-					_, _ = r.in.Discard(1)
-				}
-			}
-			return c, nil
-		}
-		closes := c == '"' && inQuotes
-		if c == '"' {
-			inQuotes = !inQuotes && (len(r.cell) == 0 || string(r.cell) == " " || justClosed)
-		}
-		justClosed = closes
-		r.cell = append(r.cell, c)
-	}
-	return 0, tooBig("a row is", MaxRowBytes)
-}
-
-func (r *csvReader) unquoted() string {
-	cell := string(r.cell)
-	inner, quoted := strings.CutPrefix(strings.TrimPrefix(cell, " "), `"`)
-	if !quoted {
-		return cell
-	}
-	inner, closed := strings.CutSuffix(inner, `"`)
-	if !closed || strings.Contains(strings.ReplaceAll(inner, `""`, ""), `"`) {
-		r.strayQuote = true
-		return cell
-	}
-	return strings.ReplaceAll(inner, `""`, `"`)
 }

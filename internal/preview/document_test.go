@@ -26,7 +26,7 @@ var hostileHTML = []string{
 func checkInert(t *testing.T, safe SafeHTML) {
 	t.Helper()
 	never := strings.Fields("script style iframe object embed form input button link meta base svg math div section article main")
-	attributes := strings.Fields("href src alt width id class align colspan rowspan start tabindex title rel target")
+	attributes := strings.Fields("href src alt width id class align colspan rowspan start value open tabindex title rel target")
 	starts := map[string][]string{"href": {"/page/workspace", "#doc-", "http:", "https:", "mailto:"}, "src": {"/image/workspace/", "data:image/"}, "id": {"doc-"}}
 	depth := 0
 	for tokens := html.NewTokenizer(strings.NewReader(string(safe))); tokens.Next() != html.ErrorToken; {
@@ -90,14 +90,14 @@ func TestANotebookShowsItsOutputs(t *testing.T) {
 			{"name": "stdout", "text": ["start`+strings.Repeat(".", MaxOutputBytes)+`", "end\n"]},
 			{"data": {"image/png": "Qg==\n", "text/plain": "<Figure>"}},
 			{"data": {"text/html": "<table><tr><td>1</td></tr></table>", "text/plain": "1"}},
-			{"data": {"text/html": "<script>draw()</script>", "application/json": {"a": 1}}},
+			{"data": {"text/html": "<script>draw()</script>", "application/vnd.plotly.v1+json": {"a": 1}}},
 			{"ename": "KeyError", "evalue": "x", "traceback": ["\u001b[31mKeyError\u001b[0m: x"]}]},
 		{"cell_type": "code", "execution_count": null, "source": ""}]}`, Options{})
 	out := book.Cells[1].Outputs
 	wantText(t, string(book.Cells[0].Prose), "data:image/png;base64,QQ==")
 	wantText(t, string(SpansHTML(book.Cells[1].Code)), `<span class="hl-keyword">import</span>`)
 	wantText(t, out[0].Text, "start", "cut here", "end")
-	wantText(t, out[1].Image, "data:image/png;base64,Qg==")
+	wantText(t, out[1].Image.MediaType+" "+out[1].Image.Base64, "image/png Qg==")
 	wantText(t, string(out[2].HTML), "<td>1</td>")
 	wantText(t, out[3].Text, "needs a script")
 	if book.Cells[1].Count != 3 || !out[4].Error || out[4].Text != "KeyError: x" {

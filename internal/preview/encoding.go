@@ -3,8 +3,11 @@ package preview
 import (
 	"bytes"
 	"cmp"
+	"io"
 	"slices"
 	"unicode/utf8"
+
+	"golang.org/x/text/transform"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
@@ -16,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/preview/limit"
 )
 
 // Encoding is a way to read bytes as text. It is never guessed: text is UTF-8,
@@ -32,11 +36,33 @@ var utf8Encoding = Encoding{"utf-8", "UTF-8", unicode.UTF8, "\n", "\xef\xbb\xbf"
 // Encodings are those that a reader may choose.
 var Encodings = []Encoding{
 	utf8Encoding,
-	{"windows-1252", "Windows-1252 (Western)", charmap.Windows1252, "\n", ""},
+	{"windows-1252", "Windows-1252, ISO-8859-1 (Western)", charmap.Windows1252, "\n", ""},
 	{"windows-1250", "Windows-1250 (Central European)", charmap.Windows1250, "\n", ""},
 	{"windows-1251", "Windows-1251 (Cyrillic)", charmap.Windows1251, "\n", ""},
-	{"windows-1254", "Windows-1254 (Turkish)", charmap.Windows1254, "\n", ""},
+	{"windows-1253", "Windows-1253 (Greek)", charmap.Windows1253, "\n", ""},
+	{"windows-1254", "Windows-1254, ISO-8859-9 (Turkish)", charmap.Windows1254, "\n", ""},
+	{"windows-1255", "Windows-1255 (Hebrew)", charmap.Windows1255, "\n", ""},
 	{"windows-1256", "Windows-1256 (Arabic)", charmap.Windows1256, "\n", ""},
+	{"windows-1257", "Windows-1257 (Baltic)", charmap.Windows1257, "\n", ""},
+	{"windows-1258", "Windows-1258 (Vietnamese)", charmap.Windows1258, "\n", ""},
+	{"windows-874", "Windows-874 (Thai)", charmap.Windows874, "\n", ""},
+	{"iso-8859-2", "ISO-8859-2 (Central European)", charmap.ISO8859_2, "\n", ""},
+	{"iso-8859-3", "ISO-8859-3 (South European)", charmap.ISO8859_3, "\n", ""},
+	{"iso-8859-4", "ISO-8859-4 (Baltic)", charmap.ISO8859_4, "\n", ""},
+	{"iso-8859-5", "ISO-8859-5 (Cyrillic)", charmap.ISO8859_5, "\n", ""},
+	{"iso-8859-6", "ISO-8859-6 (Arabic)", charmap.ISO8859_6, "\n", ""},
+	{"iso-8859-7", "ISO-8859-7 (Greek)", charmap.ISO8859_7, "\n", ""},
+	{"iso-8859-8", "ISO-8859-8 (Hebrew)", charmap.ISO8859_8, "\n", ""},
+	{"iso-8859-10", "ISO-8859-10 (Nordic)", charmap.ISO8859_10, "\n", ""},
+	{"iso-8859-13", "ISO-8859-13 (Baltic)", charmap.ISO8859_13, "\n", ""},
+	{"iso-8859-14", "ISO-8859-14 (Celtic)", charmap.ISO8859_14, "\n", ""},
+	{"iso-8859-15", "ISO-8859-15 (Western)", charmap.ISO8859_15, "\n", ""},
+	{"iso-8859-16", "ISO-8859-16 (Romanian)", charmap.ISO8859_16, "\n", ""},
+	{"koi8-r", "KOI8-R (Russian)", charmap.KOI8R, "\n", ""},
+	{"koi8-u", "KOI8-U (Ukrainian)", charmap.KOI8U, "\n", ""},
+	{"ibm437", "DOS 437 (US)", charmap.CodePage437, "\n", ""},
+	{"ibm850", "DOS 850 (Western)", charmap.CodePage850, "\n", ""},
+	{"ibm866", "DOS 866 (Cyrillic)", charmap.CodePage866, "\n", ""},
 	{"macintosh", "Mac Roman", charmap.Macintosh, "\n", ""},
 	{"gbk", "GBK (Simplified Chinese)", simplifiedchinese.GB18030, "\n", ""},
 	{"big5", "Big5 (Traditional Chinese)", traditionalchinese.Big5, "\n", ""},
@@ -104,25 +130,46 @@ func (e Encoding) decode(raw []byte, whole bool) (text []byte, used int, misread
 	text = make([]byte, 3*len(raw)+utf8.UTFMax)
 	// Decoders replace what is invalid, so the only error is the cut character.
 	n, used, _ := e.codec.NewDecoder().Transform(text, raw, whole)
+	return text[:n], used, e.misread(raw[:used], text[:n])
+}
+
+func (e Encoding) misread(raw, text []byte) bool {
 	if e.Name == utf8Encoding.Name {
-		return text[:n], used, !utf8.Valid(raw[:used])
+		return !utf8.Valid(raw)
 	}
-	return text[:n], used, bytes.ContainsRune(text[:n], utf8.RuneError)
+	return bytes.ContainsRune(text, utf8.RuneError)
+}
+
+// decoded streams the file as UTF-8, and tells the preview how that went.
+func (s *renderer) decoded(raw io.Reader) io.Reader {
+	s.out.Encoding = s.encoding
+	return transform.NewReader(raw, watchedDecoder{s.encoding.codec.NewDecoder(), s.out})
+}
+
+type watchedDecoder struct {
+	transform.Transformer
+	out *Preview
+}
+
+func (d watchedDecoder) Transform(text, raw []byte, atEOF bool) (n, used int, err error) {
+	n, used, err = d.Transformer.Transform(text, raw, atEOF)
+	d.out.Misread = d.out.Misread || d.out.Encoding.misread(raw[:used], text[:n])
+	return n, used, err
 }
 
 // wholeText reads all of a file that is no larger than limit.
-func (s *renderer) wholeText(limit int64) ([]byte, error) {
-	if s.size > limit {
-		return nil, tooBig("it is", limit)
+func (s *renderer) wholeText(most int64) ([]byte, error) {
+	if s.size > most {
+		return nil, limit.TooBig("it is", most)
 	}
-	raw, err := s.read(s.start, limit)
+	raw, err := s.read(s.start, most)
 	if err != nil {
 		return nil, err
 	}
 	text, _, misread := s.encoding.decode(raw, true)
 	s.out.Encoding, s.out.Misread = s.encoding, misread
-	if int64(len(text)) > limit {
-		return nil, tooBig("as UTF-8 it is", limit)
+	if int64(len(text)) > most {
+		return nil, limit.TooBig("as UTF-8 it is", most)
 	}
 	return text, nil
 }

@@ -85,6 +85,7 @@ func (f *Follower) Poll(ctx context.Context, open Reopener) (Update, error) {
 	if err := f.advance(s, page, goesOn); err != nil {
 		return Update{}, err
 	}
+	s.settle(page.Lines)
 	newHighlighter().lines(page.Lines, nil)
 	return Update{Note: note, Lines: page.Lines, Size: s.size, More: len(page.Lines) > 0 && page.End < s.size}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/html/atom"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/preview/limit"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -47,7 +48,7 @@ func WriteFrame(ctx context.Context, to io.Writer, file workspace.File, encoding
 		return err
 	}
 	if s.size > MaxHTMLBytes {
-		return errs.Errorf(errs.CodeTooLarge, "this page cannot be shown: %w", tooBig("it is", MaxHTMLBytes))
+		return errs.Errorf(errs.CodeTooLarge, "this page cannot be shown: %w", limit.TooBig("it is", MaxHTMLBytes))
 	}
 	raw, err := s.stream(s.start, s.size)
 	if err != nil {

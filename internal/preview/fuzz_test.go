@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/sandboard/sandboard/internal/demo/samples"
+	"github.com/sandboard/sandboard/internal/preview/table"
 )
 
 // survives fails on a panic too, which Render would turn into a fallback.
@@ -30,10 +31,13 @@ func survives(t *testing.T, name, data string, opts Options) *Preview {
 func FuzzRender(f *testing.F) {
 	files := samples.Files()
 	for i, file := range files {
-		f.Add(uint8(i), string(file.Data[:min(len(file.Data), 4096)]), uint16(0), uint8(0))
+		if kind := KindOfName(file.Path); kind != KindParquet && kind != KindDatabase { // These are nothing without their ends.
+			file.Data = file.Data[:min(len(file.Data), 4096)]
+		}
+		f.Add(uint8(i), string(file.Data), uint16(0), uint8(0))
 	}
 	f.Fuzz(func(t *testing.T, name uint8, data string, at uint16, encoding uint8) {
-		opts := Options{Position: Position{int64(at / 2), at%2 == 1}, Row: int(at % 8)}
+		opts := Options{Position: Position{int64(at / 2), at%2 == 1}, Row: int(at % 8), Sheet: int(at / 8 % 4)}
 		if i := int(encoding); 0 < i && i < len(Encodings) {
 			opts.Encoding = Encodings[i].Name
 		}
@@ -97,10 +101,21 @@ func FuzzJSON(f *testing.F) {
 func FuzzSheet(f *testing.F) {
 	f.Add(`<row r="2"><c r="B2" s="1"><v>1.5</v></c><c t="s"><v>0</v></c><c t="inlineStr"><is><t>a</t></is></c><c><f>A1</f></c></row>`, `<si><r><t>a</t></r></si>`)
 	f.Fuzz(func(t *testing.T, rows, shared string) {
-		table, _ := survives(t, "a.xlsx", workbookOf(rows, shared), Options{}).Body.(*Table)
-		if table != nil && slices.ContainsFunc(table.Rows, func(row Row) bool { return len(row.Cells) > table.Width }) {
-			t.Errorf("a row is wider than %+v", table)
+		page, _ := survives(t, "a.xlsx", workbookOf(rows, shared), Options{}).Body.(*Table)
+		if page != nil && slices.ContainsFunc(page.Rows, func(row table.Row) bool { return len(row.Cells) > page.Width }) {
+			t.Errorf("a row is wider than %+v", page)
 		}
+	})
+}
+
+// A change to a zip's bytes only breaks its checksum, so these vary the XML inside.
+func FuzzOffice(f *testing.F) {
+	f.Add(`<p><pPr><outlineLvl val="1"/><numPr><numId val="1"/></numPr></pPr><hyperlink r:id="a"><r><rPr><b/></rPr><t>a</t><footnoteReference id="1"/></r></hyperlink></p>`)
+	f.Add(`<tbl><tr><tc><tcPr><gridSpan val="2"/><vMerge/></tcPr><p><r><drawing><blip r:embed="a"/></drawing></r></p></tc></tr></tbl>`)
+	f.Add(`<sp><ph type="title"/><txBody><p><pPr lvl="2"><buAutoNum type="romanLcParenR" startAt="3"/></pPr><r><t>a</t></r></p></txBody></sp><graphicFrame><tbl><tr><tc/></tr></tbl></graphicFrame>`)
+	f.Fuzz(func(t *testing.T, content string) {
+		survives(t, "a.docx", docxOf(content), Options{Row: len(content) % 3})
+		survives(t, "a.pptx", pptxOf(content, 1), Options{})
 	})
 }
 
@@ -114,7 +129,7 @@ func FuzzDocumentsAreInert(f *testing.F) {
 		}
 		if book, ok := survives(t, "a.ipynb", notebookOf(text), Options{}).Body.(*Notebook); ok {
 			checkInert(t, book.Cells[0].Prose+book.Cells[1].Outputs[0].HTML+SpansHTML(book.Cells[1].Code))
-			if image := book.Cells[1].Outputs[1].Image; image != "" && !inlineImage.MatchString(image) {
+			if image := book.Cells[1].Outputs[1].Image; image.Base64 != "" && !inlineImage.MatchString("data:"+image.MediaType+";base64,"+image.Base64) {
 				t.Errorf("image %q", image)
 			}
 		}

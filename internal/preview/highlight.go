@@ -8,6 +8,8 @@ import (
 
 	"github.com/alecthomas/chroma/v2"
 	"github.com/alecthomas/chroma/v2/lexers"
+
+	"github.com/sandboard/sandboard/internal/preview/table"
 )
 
 // Lexers backtrack, so hostile text can make them crawl. Past these limits, text
@@ -149,10 +151,5 @@ func printable(text string) string {
 	if strings.Contains(text, "\x1b") {
 		text = terminalCodes.ReplaceAllString(text, "")
 	}
-	return strings.Map(func(r rune) rune {
-		if r < ' ' && r != '\t' && r != '\n' && r != '\r' {
-			return '␀' + r
-		}
-		return r
-	}, text)
+	return table.Visible(text)
 }

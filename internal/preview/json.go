@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/sandboard/sandboard/internal/preview/limit"
 )
 
 // Limits on JSON.
@@ -38,7 +40,7 @@ func measureJSON(text []byte) (jsonShape, error) {
 			shape.formattedBytes++
 		case c == '{' || c == '[':
 			if depth++; depth > MaxJSONNesting {
-				return shape, tooMany("levels of nesting", MaxJSONNesting)
+				return shape, limit.TooMany("levels of nesting", MaxJSONNesting)
 			}
 			fallthrough
 		case c == ',':
@@ -64,13 +66,13 @@ func measureJSON(text []byte) (jsonShape, error) {
 
 // formatJSON changes white space only: numbers, escapes, the order of keys and
 // repeated keys stay as written.
-func formatJSON(text []byte, limit int) ([]byte, error) {
+func formatJSON(text []byte, most int) ([]byte, error) {
 	shape, err := measureJSON(text)
 	if err != nil {
 		return nil, err
 	}
-	if shape.formattedBytes > limit {
-		return nil, tooBig("laid out, it is", int64(limit))
+	if shape.formattedBytes > most {
+		return nil, limit.TooBig("laid out, it is", int64(most))
 	}
 	formatted := bytes.NewBuffer(make([]byte, 0, shape.formattedBytes))
 	err = json.Indent(formatted, text, "", "  ")

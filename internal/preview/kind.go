@@ -22,6 +22,10 @@ const (
 	KindMarkdown  Kind = "Markdown"
 	KindCSV       Kind = "Table"
 	KindWorkbook  Kind = "Workbook"
+	KindWord      Kind = "Document"
+	KindSlides    Kind = "Slides"
+	KindParquet   Kind = "Parquet"
+	KindDatabase  Kind = "Database"
 	KindJSON      Kind = "JSON"
 	KindJSONLines Kind = "JSON Lines"
 	KindNotebook  Kind = "Notebook"
@@ -40,6 +44,10 @@ var extensions = map[Kind]string{
 	KindMarkdown:  ".md .markdown",
 	KindCSV:       ".csv .tsv .tab .psv",
 	KindWorkbook:  ".xlsx .xlsm",
+	KindWord:      ".docx .docm .dotx",
+	KindSlides:    ".pptx .pptm .ppsx .potx",
+	KindParquet:   ".parquet .parq",
+	KindDatabase:  ".sqlite .sqlite3 .db3",
 	KindJSON:      ".json .geojson .har",
 	KindJSONLines: ".jsonl .ndjson",
 	KindNotebook:  ".ipynb",
@@ -87,12 +95,12 @@ func (k Kind) Textual() bool {
 
 func (k Kind) noun() string {
 	switch k {
-	case KindCSV, KindWorkbook, KindNotebook, KindZip, KindTar, KindVideo:
+	case KindCSV, KindWorkbook, KindWord, KindDatabase, KindNotebook, KindZip, KindTar, KindVideo:
 		return "a " + strings.ToLower(string(k))
 	case KindImage, KindSVG:
 		return "an image"
-	case KindAudio:
-		return "audio"
+	case KindAudio, KindSlides:
+		return strings.ToLower(string(k))
 	}
 	return string(k)
 }
@@ -112,6 +120,11 @@ var mediaKinds = map[string]Kind{
 // TypeSVG is the one content type from [MediaType] that is also a document.
 const TypeSVG = "image/svg+xml"
 
+// sniffedKinds are by the extension that the content suggests, for a name that says nothing, such as app.db.
+var sniffedKinds = map[string]Kind{
+	".xlsx": KindWorkbook, ".docx": KindWord, ".pptx": KindSlides, ".parquet": KindParquet, ".sqlite": KindDatabase, ".zip": KindZip, ".tar": KindTar,
+}
+
 // kind trusts content for media, and the name for the rest.
 func (s *source) kind() Kind {
 	named := KindOfName(s.file.Entry().Path.Name())
@@ -125,13 +138,8 @@ func (s *source) kind() Kind {
 		return KindText
 	}
 	for mime := mimetype.Detect(s.sniff()); mime != nil; mime = mime.Parent() {
-		switch {
-		case mime.Extension() == ".xlsx":
-			return KindWorkbook
-		case mime.Is("application/zip"):
-			return KindZip
-		case mime.Is("application/x-tar"):
-			return KindTar
+		if kind, ok := sniffedKinds[mime.Extension()]; ok {
+			return kind
 		}
 	}
 	return KindBinary

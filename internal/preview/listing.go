@@ -11,15 +11,17 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/sandboard/sandboard/internal/preview/limit"
+	"github.com/sandboard/sandboard/internal/preview/table"
 )
 
 // Limits on zips and tars.
 const (
 	MaxZipIndexBytes = 4 << 20
-	// MaxUnpackedBytes is how much of a compressed tar or a workbook is read.
+	// MaxUnpackedBytes is how much of a compressed tar is read.
 	MaxUnpackedBytes = 256 << 20
 	// The shortest entry in a zip's index takes 46 bytes.
 	maxZipEntries = MaxZipIndexBytes / 46
@@ -27,7 +29,7 @@ const (
 	maxCountedTarBytes = 4 << 20
 )
 
-var errUnpacksTooBig = tooBig("unpacked, it is", MaxUnpackedBytes)
+var errUnpacksTooBig = limit.TooBig("unpacked, it is", MaxUnpackedBytes)
 
 // zipIndex bounds what archive/zip keeps in memory: all of the index, and room
 // for as many entries as a zip64 end record claims.
@@ -44,7 +46,7 @@ func (z *zipIndex) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	claimsTooMany := n >= 40 && bytes.HasPrefix(p, []byte("PK\x06\x06")) && binary.LittleEndian.Uint64(p[32:]) > maxZipEntries
 	if z.left -= n; z.left < 0 || claimsTooMany {
-		return 0, tooBig("its index is", MaxZipIndexBytes)
+		return 0, limit.TooBig("its index is", MaxZipIndexBytes)
 	}
 	return n, err
 }
@@ -65,13 +67,11 @@ func (s *renderer) openZip() (*zip.Reader, error) {
 	}
 }
 
-func newListing(first int) *pager {
-	p := newPager(first)
-	p.Columns = []string{"Name", "Size", "Modified (UTC)", "Mode"}
-	return p
+func newListing(first int) *table.Pager {
+	return table.NewPager(first, table.Column{Name: "Name"}, table.Column{Name: "Size"}, table.Column{Name: "Modified (UTC)"}, table.Column{Name: "Mode"})
 }
 
-func listingRow(name string, info fs.FileInfo) []string {
+func listingRow(name string, info fs.FileInfo) []table.Cell {
 	size, modified := "", ""
 	if info.Mode().IsRegular() {
 		size = humanize.IBytes(uint64(info.Size()))
@@ -79,7 +79,7 @@ func listingRow(name string, info fs.FileInfo) []string {
 	if t := info.ModTime(); t.Year() >= 1980 {
 		modified = t.UTC().Format("2006-01-02 15:04")
 	}
-	return []string{printable(strings.ToValidUTF8(name, "\ufffd")), size, modified, info.Mode().String()}
+	return table.Texts(printable(name), size, modified, info.Mode().String())
 }
 
 func (s *renderer) zipListing() (Body, error) {
@@ -88,35 +88,36 @@ func (s *renderer) zipListing() (Body, error) {
 		return nil, err
 	}
 	p := newListing(s.opts.Row)
-	return &p.Table, s.fill(p, func() error {
-		if p.seen == len(r.File) {
+	err = s.fill(p, func() error {
+		if p.Seen == len(r.File) {
 			return io.EOF
 		}
-		var cells []string
-		if file := r.File[p.seen]; p.wants() {
+		var cells []table.Cell
+		if file := r.File[p.Seen]; p.Wants() {
 			cells = listingRow(file.Name, file.FileInfo())
 		}
-		p.add(cells)
+		p.Add(cells)
 		return nil
 	}, func() bool { return true })
+	return &Table{Page: p.Page}, err
 }
 
 func (s *renderer) tarListing() (Body, error) {
 	// A plain tar is seekable, so that the contents of its files are never read.
 	var content io.Reader = io.NewSectionReader(s.randomAccess(), 0, s.size)
-	unpacked := &cappedReader{left: MaxUnpackedBytes, err: errUnpacksTooBig}
+	unpacked := &limit.Reader{Left: MaxUnpackedBytes, Err: errUnpacksTooBig}
 	switch {
 	case bytes.HasPrefix(s.head, []byte("\x1f\x8b")):
 		r, err := gzip.NewReader(content)
 		if err != nil {
 			return nil, fmt.Errorf("it is damaged (%w)", err)
 		}
-		unpacked.from, content = r, unpacked
+		unpacked.From, content = r, unpacked
 	case bytes.HasPrefix(s.head, []byte("BZh")):
-		unpacked.from, content = bzip2.NewReader(content), unpacked
+		unpacked.From, content = bzip2.NewReader(content), unpacked
 	}
 	r, p := tar.NewReader(content), newListing(s.opts.Row)
-	return &p.Table, s.fill(p, func() error {
+	err := s.fill(p, func() error {
 		header, err := r.Next()
 		switch {
 		case errors.Is(err, io.EOF), errors.Is(err, errUnpacksTooBig):
@@ -127,9 +128,10 @@ func (s *renderer) tarListing() (Body, error) {
 		if header.Linkname != "" {
 			header.Name += " → " + header.Linkname
 		}
-		p.add(listingRow(header.Name, header.FileInfo()))
+		p.Add(listingRow(header.Name, header.FileInfo()))
 		return nil
 	}, func() bool {
-		return s.size <= maxCountedTarBytes && MaxUnpackedBytes-unpacked.left <= 8*maxCountedTarBytes
+		return s.size <= maxCountedTarBytes && MaxUnpackedBytes-unpacked.Left <= 8*maxCountedTarBytes
 	})
+	return &Table{Page: p.Page}, err
 }

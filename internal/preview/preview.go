@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -37,11 +35,13 @@ type Options struct {
 	Encoding string
 	// Position picks a page of text or hex.
 	Position Position
-	// Row is the first row of a table to show, from 1.
+	// Redraws shows every state of a line that was drawn again, not only the last.
+	Redraws bool
+	// Row is the first row, cell, paragraph or slide to show, from 1.
 	Row int
 	// Separator is the name of one of [Separators].
 	Separator string
-	// Sheet is the number of a workbook's sheet, from 1.
+	// Sheet is the number of a workbook's sheet or a database's table, from 1.
 	Sheet int
 	// Links leads from a document to other files of its workspace.
 	Links Links
@@ -74,15 +74,15 @@ type Preview struct {
 	Entry workspace.Entry
 	// Kind is what the file is, whichever view is shown.
 	Kind Kind
-	// Body is a [*Text], [*Hex], [*Table], [*Document], [*Notebook], [Media] or
-	// [Frame], and nil for an empty file.
+	// Body is a [*Text], [*Hex], [*Table], [*Document], [*Notebook], [*Word],
+	// [*Slides], [Media] or [Frame], and nil for an empty file.
 	Body Body
 	// View is the view that Body holds.
 	View View
 	// Fallback says why that is not the view that was asked for.
 	Fallback string
-	// Notes say what was cut or is odd.
-	Notes []string
+	// Warnings say why what is shown could mislead, and Notes what else is cut or odd.
+	Warnings, Notes []string
 	// Encoding is how bytes were read as text, if they were.
 	Encoding Encoding
 	// BOM is set if the file itself named its encoding, and Misread if some bytes
@@ -104,6 +104,8 @@ func (*Hex) body()      {}
 func (*Table) body()    {}
 func (*Document) body() {}
 func (*Notebook) body() {}
+func (*Word) body()     {}
+func (*Slides) body()   {}
 func (Media) body()     {}
 func (Frame) body()     {}
 
@@ -134,7 +136,7 @@ func Render(ctx context.Context, file workspace.File, opts Options) (*Preview, e
 		case ctx.Err() != nil || s.err != nil:
 			return nil, cmp.Or(ctx.Err(), s.err)
 		}
-		p.Notes, p.Fallback = nil, fmt.Sprintf("This cannot be shown as %s: %s.", p.Kind.noun(), err)
+		p.Warnings, p.Notes, p.Fallback = nil, nil, fmt.Sprintf("This cannot be shown as %s: %s.", p.Kind.noun(), err)
 	}
 	switch {
 	case opts.View == ViewHex, opts.View == ViewBest && !s.looksLikeText():
@@ -146,7 +148,7 @@ func Render(ctx context.Context, file workspace.File, opts Options) (*Preview, e
 		p.Body, err = s.hex()
 	default:
 		p.View = ViewText
-		p.Body, err = s.text(s.source, s.lexer())
+		p.Body, err = s.text()
 	}
 	if err != nil {
 		return nil, err
@@ -210,6 +212,14 @@ func (s *renderer) rich() (body Body, err error) {
 		return s.csv()
 	case KindWorkbook:
 		return s.workbook()
+	case KindWord:
+		return s.word()
+	case KindSlides:
+		return s.slides()
+	case KindParquet:
+		return s.parquet()
+	case KindDatabase:
+		return s.database()
 	case KindJSON:
 		return s.json()
 	case KindJSONLines:
@@ -231,10 +241,6 @@ func (s *renderer) note(format string, args ...any) {
 	s.out.Notes = append(s.out.Notes, fmt.Sprintf(format, args...))
 }
 
-func tooBig(what string, limit int64) error {
-	return fmt.Errorf("%s larger than the limit of %s", what, humanize.IBytes(uint64(limit)))
-}
-
-func tooMany(what string, limit int64) error {
-	return fmt.Errorf("it has more than the limit of %s %s", humanize.Comma(limit), what)
+func (s *renderer) warn(format string, args ...any) {
+	s.out.Warnings = append(s.out.Warnings, fmt.Sprintf(format, args...))
 }

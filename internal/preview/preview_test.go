@@ -15,6 +15,8 @@ import (
 
 	"github.com/sandboard/sandboard/internal/demo/samples"
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/preview/ipynb"
+	"github.com/sandboard/sandboard/internal/preview/table"
 )
 
 func sample(path string) string { return string(samples.Data(path)) }
@@ -51,7 +53,9 @@ func TestKindGoesByContentForMediaAndByNameForText(t *testing.T) {
 		{"page.png", "<html><script>alert(1)</script>", KindImage, ""},
 		{"page.pdf", "<html><script>alert(1)</script>", KindPDF, ""},
 		{"export", sample("reports/q3-sales.xlsx"), KindWorkbook, ""},
-		{"letter.docx", zipOf(map[string]string{"word/document.xml": "<x/>"}), KindZip, ""},
+		{"letter.odt", zipOf(map[string]string{"content.xml": "<x/>"}), KindZip, ""},
+		{"app.db", sample("exports/shop.sqlite"), KindDatabase, ""},
+		{"part-00000", sample("exports/orders.parquet"), KindParquet, ""},
 	} {
 		kind, mediaType := render(t, fileOf(c.name, c.data), Options{}).Kind, must(MediaType(t.Context(), fileOf(c.name, c.data)))
 		if kind != c.kind || mediaType != c.mediaType {
@@ -61,10 +65,10 @@ func TestKindGoesByContentForMediaAndByNameForText(t *testing.T) {
 }
 
 // claimsGigabytes is a small zip whose index says that it unpacks to 3 GiB.
-func claimsGigabytes() string {
+func claimsGigabytes(name string) string {
 	var out bytes.Buffer
 	w := zip.NewWriter(&out)
-	must(must(w.CreateRaw(&zip.FileHeader{Name: "xl/workbook.xml", Method: zip.Deflate, CompressedSize64: 2, UncompressedSize64: 3 << 30})).Write([]byte{3, 0}))
+	must(must(w.CreateRaw(&zip.FileHeader{Name: name, Method: zip.Deflate, CompressedSize64: 2, UncompressedSize64: 3 << 30})).Write([]byte{3, 0}))
 	must(0, w.Close())
 	return out.String()
 }
@@ -88,7 +92,7 @@ func TestAViewThatCannotBeMadeFallsBackAndSaysWhy(t *testing.T) {
 		{"table.xlsx", "a,b\n1,2\n", ViewText, "not what its name says"},
 		{"other.xlsx", zipOf(map[string]string{"a": "b"}), ViewHex, "a part of it is missing"},
 		{"old.xlsx", "\xd0\xcf\x11\xe0\x00", ViewHex, "password"},
-		{"bomb.xlsx", claimsGigabytes(), ViewHex, "limit of 256 MiB"},
+		{"bomb.xlsx", claimsGigabytes("xl/workbook.xml"), ViewHex, "limit of 8.0 MiB"},
 		{"long.xlsx", workbookOf(`<row><c t="str"><v>`+strings.Repeat("a", 1<<20)+`</v></c></row>`, ""), ViewHex, "limit of 512 KiB"},
 		{"lost.xlsx", workbookOf(`<row><c t="s"><v>7</v></c></row>`, ""), ViewHex, "string that it does not hold"},
 		{"wide.xlsx", workbookOf(`<row><c r="XFD1"><v>7</v></c></row>`, ""), ViewHex, "limit of 2,000 columns"},
@@ -97,17 +101,26 @@ func TestAViewThatCannotBeMadeFallsBackAndSaysWhy(t *testing.T) {
 		{"zeros.csv", "\x00\x00\x00", ViewHex, "NUL bytes"},
 		{"list.ipynb", "[1]", ViewText, "does not hold a notebook's cells"},
 		{"old.ipynb", `{"nbformat": 3}`, ViewText, "format 3"},
-		{"cells.ipynb", `{"cells": [{}` + strings.Repeat(",{}", MaxNotebookCells) + `]}`, ViewText, "limit of 2,000 cells"},
-		{"big.ipynb", strings.Repeat(" ", MaxNotebookBytes+1), ViewText, "limit of 8.0 MiB"},
+		{"big.ipynb", `{"cells": [{"source": "` + strings.Repeat(" ", ipynb.MaxValueBytes+1<<20), ViewText, "limit of 8.0 MiB"},
+		{"half.docx", half("reports/sales-memo.docx"), ViewHex, "half written"},
+		{"half.pptx", half("reports/board-review.pptx"), ViewHex, "half written"},
+		{"half.parquet", half("exports/orders.parquet"), ViewHex, "half written"},
+		{"half.sqlite", sample("exports/shop.sqlite")[:500], ViewHex, "half written"},
+		{"text.sqlite", "CREATE TABLE t (a);", ViewText, "not what its name says"},
+		{"text.docx", "# Report", ViewText, "not what its name says"},
+		{"slides.docx", sample("reports/board-review.pptx"), ViewHex, "not what its name says"},
+		{"bomb.docx", claimsGigabytes("word/document.xml"), ViewHex, "limit of 256 MiB"},
+		{"bomb.pptx", claimsGigabytes("ppt/presentation.xml"), ViewHex, "limit of 256 MiB"},
+		{"many.pptx", pptxOf("", 5001), ViewHex, "limit of 5,000 slides"},
 		{"deep.json", strings.Repeat("[", 101) + strings.Repeat("]", 101), ViewText, "limit of 100 levels"},
 		{"big.json", strings.Repeat(" ", MaxJSONBytes) + "1", ViewText, "limit of 4.0 MiB"},
 		{"big.md", strings.Repeat("a", MaxMarkdownBytes+1), ViewText, "limit of 1.0 MiB"},
 		{"deep.md", strings.Repeat("> ", 33) + "a", ViewText, "limit of 32 levels"},
 		{"marks.md", strings.Repeat("*a[", 6000), ViewText, "marks in one paragraph"},
-		{"tags.md", strings.Repeat("<b>", 101), ViewText, "limit of 100 levels"},
+		{"tags.md", strings.Repeat("<b>", 101) + strings.Repeat("</b>", 101), ViewText, "limit of 100 levels"},
 		{"big.html", strings.Repeat("a", MaxHTMLBytes+1), ViewText, "limit of 8.0 MiB"},
-		{"wide.csv", strings.Repeat("a,", MaxColumns) + "a", ViewText, "limit of 2,000 columns"},
-		{"long.csv", strings.Repeat("a", MaxRowBytes+1), ViewText, "limit of 1.0 MiB"},
+		{"wide.csv", strings.Repeat("a,", table.MaxColumns) + "a", ViewText, "limit of 2,000 columns"},
+		{"long.csv", strings.Repeat("a", table.MaxRowBytes+1), ViewText, "limit of 1.0 MiB"},
 		{"index.zip", zipOf(longNames), ViewHex, "limit of 4.0 MiB"},
 	} {
 		if p := render(t, fileOf(c.name, c.data), Options{}); p.View != c.view || p.Body == nil || !strings.Contains(p.Fallback, c.why) {
@@ -118,7 +131,7 @@ func TestAViewThatCannotBeMadeFallsBackAndSaysWhy(t *testing.T) {
 
 func TestAFailureToReadIsNotBlamedOnTheFile(t *testing.T) {
 	broken := errors.New("the connection broke")
-	for name, data := range map[string]string{"a.csv": "a,b\n", "a.json": " ", "a.zip": "PK\x03\x04", "a.md": "a\n", "a.ipynb": " "} {
+	for name, data := range map[string]string{"a.csv": "a,b\n", "a.json": " ", "a.zip": "PK\x03\x04", "a.md": "a\n", "a.ipynb": " ", "a.docx": "PK\x03\x04", "a.parquet": "PAR1"} {
 		file := repeated(name, data, 1<<20)
 		file.broken = broken
 		if p, err := Render(t.Context(), file, Options{}); !errors.Is(err, broken) {

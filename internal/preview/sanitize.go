@@ -2,10 +2,7 @@ package preview
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +13,9 @@ import (
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 
-	"github.com/sandboard/sandboard/internal/workspace"
+	"github.com/sandboard/sandboard/internal/preview/ipynb"
+	"github.com/sandboard/sandboard/internal/preview/limit"
+	"github.com/sandboard/sandboard/internal/preview/markdown"
 )
 
 // SafeHTML runs nothing, fetches nothing but the workspace's own images, and
@@ -26,19 +25,22 @@ type SafeHTML string
 
 // Limits on the HTML of a document.
 const (
-	MaxImages      = 100
-	maxHTMLNesting = 100
-	maxLanguages   = 20
+	MaxImages        = 100
+	maxHTMLNesting   = 100
+	maxLanguages     = 20
+	maxAttachedBytes = 6 << 20
 )
 
 var policy = func() *bluemonday.Policy {
 	p := bluemonday.NewPolicy()
 	p.AllowElements(strings.Fields(`p br hr h1 h2 h3 h4 h5 h6 blockquote pre code kbd samp em strong b i u s del ins
-		sub sup small mark ul ol li dl dt dd table caption thead tbody tfoot tr th td details summary`)...)
-	p.AllowAttrs("href").OnElements("a")
-	p.AllowAttrs("src", "alt").OnElements("img")
+		sub sup small mark ul ol li dl dt dd table caption thead tbody tfoot tr th td details summary div center figcaption`)...)
+	p.AllowAttrs("href", "title", "name", "id").OnElements("a")
+	p.AllowAttrs("src", "alt", "title").OnElements("img")
 	p.AllowAttrs("width").Matching(bluemonday.Integer).OnElements("img")
-	p.AllowAttrs("id").OnElements("h1", "h2", "h3", "h4", "h5", "h6")
+	p.AllowAttrs("id").OnElements("h1", "h2", "h3", "h4", "h5", "h6", "li", "sup")
+	p.AllowAttrs("class").Matching(regexp.MustCompile(`^fence$`)).OnElements("p")
+	p.AllowAttrs("value").Matching(bluemonday.Integer).OnElements("li")
 	p.AllowAttrs("class").Matching(regexp.MustCompile(`^language-[\w+#-]{1,30}$`)).OnElements("code")
 	p.AllowAttrs("align").Matching(bluemonday.CellAlign).OnElements("th", "td")
 	p.AllowAttrs("colspan", "rowspan").Matching(regexp.MustCompile(`^\d{1,3}$`)).OnElements("th", "td")
@@ -47,19 +49,21 @@ var policy = func() *bluemonday.Policy {
 	return p
 }()
 
-var inlineImage = regexp.MustCompile(`^data:image/(png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=\s]*$`)
-
 // markupRenderer renders the Markdown and HTML of one preview. All of it
 // counts against the same limits.
 type markupRenderer struct {
 	*renderer
 	*highlighter
-	marks, bytes, images, remote int
+	parser markdown.Renderer
+	// bytes leaves out attachments, which have a limit of their own.
+	bytes, attached, images, remote int
+	// scope counts a notebook's cells, each of which numbers its own footnotes.
+	scope int
 	// heading is the level of the last heading. The page's own go down to 2.
 	heading int
 	lexers  map[string]chroma.Lexer
 	// attachments are a notebook cell's own images, by name.
-	attachments map[string]string
+	attachments map[string]ipynb.Image
 }
 
 func (s *renderer) newMarkupRenderer() *markupRenderer {
@@ -92,7 +96,8 @@ func (p *markupRenderer) sanitize(unsafe []byte) (SafeHTML, error) {
 		}
 	}
 	var allowed bytes.Buffer
-	if policy.SanitizeReaderToWriter(bytes.NewReader(unsafe), &cappedWriter{&allowed, maxDocumentBytes - p.bytes}) != nil {
+	attached := p.attached
+	if policy.SanitizeReaderToWriter(bytes.NewReader(unsafe), &limit.Writer{To: &allowed, Left: maxDocumentBytes - p.bytes, Err: errDocumentTooBig}) != nil {
 		return "", errDocumentTooBig
 	}
 	tokens := html.NewTokenizer(&allowed)
@@ -117,13 +122,13 @@ func (p *markupRenderer) sanitize(unsafe []byte) (SafeHTML, error) {
 		}
 		switch {
 		case len(stack) > maxHTMLNesting:
-			return "", tooMany("levels of nesting", maxHTMLNesting)
-		case p.bytes+out.Len() > maxDocumentBytes:
+			return "", limit.TooMany("levels of nesting", maxHTMLNesting)
+		case p.bytes+out.Len()-(p.attached-attached) > maxDocumentBytes:
 			return "", errDocumentTooBig
 		}
 	}
 	closeTo(0)
-	p.bytes += out.Len()
+	p.bytes += out.Len() - (p.attached - attached)
 	// The corner of a pandas table heads nothing, and screen readers should not say that it does.
 	return SafeHTML(strings.ReplaceAll(out.String(), "<th></th>", "<td></td>")), nil
 }
@@ -136,11 +141,18 @@ func (p *markupRenderer) language(name string) chroma.Lexer {
 	return p.lexers[name]
 }
 
-// SpansHTML escapes highlighted text.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+var showingTag = regexp.MustCompile(`<img |(^|>)\s*[^<\s]`)
+
+// showsSomething reports whether there is any text or image among the tags.
+func showsSomething(safe SafeHTML) bool { return showingTag.MatchString(string(safe)) }
+
+// SpansHTML escapes highlighted text. A lone CR breaks the line, where a browser would run the parts together.
 func SpansHTML(spans []Span) SafeHTML {
 	var out strings.Builder
 	for _, span := range spans {
-		if text := html.EscapeString(span.Text); span.Class == "" {
+		if text := html.EscapeString(lineEnds.Replace(span.Text)); span.Class == "" {
 			out.WriteString(text)
 		} else {
 			fmt.Fprintf(&out, `<span class="%s">%s</span>`, span.Class, text)
@@ -172,76 +184,22 @@ func (p *markupRenderer) element(token html.Token) (start, end string) {
 		}
 		return "☐", ""
 	case atom.A:
-		return p.link(attribute(token, "href"))
+		return p.link(token)
+	case atom.Div, atom.Center, atom.Figcaption: // Without a break, what is in two of them would run together.
+		return `<span class="block">`, "</span>"
+	case atom.Details:
+		return "<details open>", "</details>"
+	case atom.Li, atom.Sup:
+		for i, a := range token.Attr {
+			if a.Key == "id" {
+				token.Attr[i].Val = p.anchor(a.Val)
+			}
+		}
 	case atom.H1, atom.H2, atom.H3, atom.H4, atom.H5, atom.H6:
 		p.heading = min(int(token.Data[1]-'0')+2, p.heading+1, 6)
-		// The prefix keeps a document from naming, and so standing in for, a part of the page.
-		return fmt.Sprintf(`<h%d class="%s" id="doc-%s">`, p.heading, token.Data, html.EscapeString(attribute(token, "id"))),
-			fmt.Sprintf("</h%d>", p.heading)
+		return fmt.Sprintf(`<h%d class="%s" id="%s">`, p.heading, token.Data, p.anchor(attribute(token, "id"))), fmt.Sprintf("</h%d>", p.heading)
 	case atom.Pre, atom.Table: // These scroll sideways, so the keyboard must reach them.
 		token.Attr = []html.Attribute{{Key: "tabindex", Val: "0"}}
 	}
 	return token.String(), "</" + token.Data + ">"
-}
-
-func (p *markupRenderer) link(href string) (start, end string) {
-	u, err := url.Parse(href)
-	target, local := resolve(p.out.Entry.Path, href)
-	switch {
-	case strings.HasPrefix(href, "#"):
-		return `<a href="#doc-` + html.EscapeString(href[1:]) + `">`, "</a>"
-	case local && p.opts.Links != nil:
-		return `<a href="` + html.EscapeString(p.opts.Links.Page(target)) + `">`, "</a>"
-	case err == nil && slices.Contains([]string{"http", "https", "mailto"}, u.Scheme):
-		address := html.EscapeString(u.String())
-		return `<a href="` + address + `" title="` + address + `" rel="noopener noreferrer nofollow" target="_blank">`, "</a>"
-	}
-	return "<span>", "</span>"
-}
-
-func (p *markupRenderer) image(token html.Token) string {
-	src, alt := attribute(token, "src"), attribute(token, "alt")
-	if name, ok := strings.CutPrefix(src, "attachment:"); ok {
-		src = p.attachments[name]
-	}
-	target, local := resolve(p.out.Entry.Path, src)
-	switch {
-	case inlineImage.MatchString(src):
-	case local && p.opts.Links != nil && isImageName(target):
-		src = p.opts.Links.Image(target)
-	default:
-		p.remote++
-		src = ""
-	}
-	if src != "" {
-		p.images++
-	}
-	if src == "" || p.images > MaxImages {
-		return `<span class="not-loaded">` + html.EscapeString(cmp.Or(alt, "image")) + " (not loaded)</span>"
-	}
-	token.Attr = slices.DeleteFunc(token.Attr, func(a html.Attribute) bool { return a.Key != "width" })
-	token.Attr = append(token.Attr, html.Attribute{Key: "src", Val: src}, html.Attribute{Key: "alt", Val: cmp.Or(alt, "image")})
-	return token.String()
-}
-
-// resolve finds the file of the workspace that an address in a document names.
-func resolve(document workspace.Path, address string) (workspace.Path, bool) {
-	if len(address) > 3*workspace.MaxPathLength { // Even escaped, no path is longer.
-		return "", false
-	}
-	// Models often write their own files as sandbox:/workspace/….
-	u, err := url.Parse(strings.TrimPrefix(address, "sandbox:"))
-	if err != nil || u.Scheme != "" && u.Scheme != "file" || u.Host != "" || u.Path == "" {
-		return "", false
-	}
-	if !path.IsAbs(u.Path) {
-		u.Path = path.Join(string(document.Parent()), u.Path)
-	}
-	target, err := workspace.ParsePath(u.Path)
-	return target, err == nil
-}
-
-func isImageName(p workspace.Path) bool {
-	kind := KindOfName(p.Name())
-	return kind == KindImage || kind == KindSVG
 }

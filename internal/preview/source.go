@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -113,50 +114,55 @@ func (w errorRecorder) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// blockReader gives a source random access, a block at a time.
+// blockReader gives a source random access. It keeps a few blocks, since a file's
+// index and what that points to are read in turns.
 type blockReader struct {
 	*source
-	offset int64
-	block  []byte
+	// blocks has the last one used at its end.
+	blocks []block
 }
 
-const blockBytes = 512 << 10
+type block struct {
+	offset int64
+	data   []byte
+}
 
-func (s *source) randomAccess() *blockReader { return &blockReader{source: s, block: s.head} }
+const (
+	blockBytes = 512 << 10
+	keptBlocks = 8
+)
+
+func (s *source) randomAccess() *blockReader {
+	return &blockReader{source: s, blocks: []block{{0, s.head}}}
+}
 
 func (b *blockReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	if offset < 0 {
 		return 0, errors.New("it points before its own start")
 	}
 	for n < len(p) {
-		at := offset + int64(n)
-		if at < b.offset || at >= b.offset+int64(len(b.block)) {
-			b.offset = at / blockBytes * blockBytes
-			if b.block, err = b.read(b.offset, blockBytes); err != nil {
-				return n, err
-			}
-			if at >= b.offset+int64(len(b.block)) {
-				return n, io.EOF
-			}
+		data, err := b.from(offset + int64(n))
+		if len(data) == 0 {
+			return n, cmp.Or(err, io.EOF)
 		}
-		n += copy(p[n:], b.block[at-b.offset:])
+		n += copy(p[n:], data)
 	}
 	return n, nil
 }
 
-// cappedReader fails with its own error once left bytes have been read, where
-// [io.LimitReader] would pass for the end of the file.
-type cappedReader struct {
-	from io.Reader
-	left int64
-	err  error
+// from gives the rest of the block that holds an offset.
+func (b *blockReader) from(offset int64) (_ []byte, err error) {
+	found := block{offset: offset / blockBytes * blockBytes}
+	if i := slices.IndexFunc(b.blocks, func(k block) bool { return k.offset <= offset && offset-k.offset < int64(len(k.data)) }); i >= 0 {
+		found = b.blocks[i]
+		b.blocks = slices.Delete(b.blocks, i, i+1)
+	} else if found.data, err = b.read(found.offset, blockBytes); err != nil {
+		return nil, err
+	}
+	b.blocks = append(slices.Delete(b.blocks, 0, len(b.blocks)/keptBlocks), found)
+	return found.data[min(offset-found.offset, int64(len(found.data))):], nil
 }
 
-func (c *cappedReader) Read(p []byte) (int, error) {
-	if c.left <= 0 {
-		return 0, c.err
-	}
-	n, err := c.from.Read(p[:min(int64(len(p)), c.left)])
-	c.left -= int64(n)
-	return n, err
-}
+// readFailureOr is for a reader that makes light of what it cannot read: a lost
+// connection or the end of its time must not pass for a damaged picture or column.
+func (s *source) readFailureOr(err error) error { return cmp.Or(s.ctx.Err(), s.err, err) }

@@ -6,10 +6,14 @@ import (
 	"context"
 	"io"
 	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sandboard/sandboard/internal/testenv"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -100,9 +104,17 @@ func textsOf(lines []Line) (texts []string) {
 	return texts
 }
 
-func cellsOf(table *Table) (rows [][]string) {
-	for _, row := range table.Rows {
-		rows = append(rows, row.Cells)
+// cellsOf puts our words about a cell in brackets.
+func cellsOf(page *Table) (rows [][]string) {
+	for _, row := range page.Rows {
+		var texts []string
+		for _, cell := range row.Cells {
+			if ours := cell.Remark + string(cell.Doubt); ours != "" {
+				cell.Text += " [" + ours + "]"
+			}
+			texts = append(texts, cell.Text)
+		}
+		rows = append(rows, texts)
 	}
 	return rows
 }
@@ -123,7 +135,7 @@ func wantText(t testing.TB, got string, parts ...string) {
 	}
 }
 
-func notesOf(p *Preview) string { return strings.Join(p.Notes, " ") }
+func notesOf(p *Preview) string { return strings.Join(slices.Concat(p.Warnings, p.Notes), " ") }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -150,4 +162,26 @@ func workbookOf(rows, shared string) string {
 		"xl/sheet.xml":               `<worksheet><sheetData>` + rows + `</sheetData></worksheet>`,
 		"xl/sharedStrings.xml":       `<sst>` + shared + `</sst>`,
 	})
+}
+
+// writtenBy runs a program in an empty folder, with a picture as its last argument,
+// and gives a way to open the files that it has written.
+func writtenBy(t *testing.T, writer *exec.Cmd) func(name string) *memFile {
+	t.Helper()
+	writer.Dir = t.TempDir()
+	must(0, os.WriteFile(filepath.Join(writer.Dir, "picture.png"), []byte(sample("charts/revenue.png")), 0o644))
+	writer.Args = append(writer.Args, "picture.png")
+	if output, err := writer.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return func(name string) *memFile {
+		return fileOf(name, string(must(os.ReadFile(filepath.Join(writer.Dir, name)))))
+	}
+}
+
+func writtenByPython(t *testing.T, script string, modules ...string) func(name string) *memFile {
+	t.Helper()
+	// The script is read here, so that go test runs again when it changes.
+	source := must(os.ReadFile(filepath.Join("testdata", script)))
+	return writtenBy(t, exec.CommandContext(t.Context(), testenv.Python(t, modules...), "-c", string(source)))
 }

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/xuri/excelize/v2"
+	"github.com/sandboard/sandboard/internal/preview/table"
 )
 
 func TestCSVAsPeopleSaveItGivesTheSameTable(t *testing.T) {
@@ -41,15 +40,34 @@ func TestCSVAsPeopleSaveItGivesTheSameTable(t *testing.T) {
 	}
 }
 
+func isHeading(row table.Row) bool { return row.Heading }
+
 func TestCSVDropsNothingFromAnUntidyFile(t *testing.T) {
 	p := render(t, fileOf("a.csv", "Sales, Q3\n\na;b;c\n1;5\" nail;\"x\"y\n1;2;3;4\n\"open;\nend"), Options{})
 	table := bodyOf[*Table](t, p)
 	wantRows(t, table, []string{"Sales, Q3"}, []string{""}, []string{"a", "b", "c"},
-		[]string{"1", `5" nail`, `"x"y`}, []string{"1", "2", "3", "4"}, []string{"\"open;\nend"})
-	if table.Width != 4 || slices.IndexFunc(table.Rows, func(r Row) bool { return r.Heading }) != 2 {
+		[]string{"1", `5" nail`, `"x"y`}, []string{"1", "2", "3", "4"}, []string{"\"open;\nend [open quote]"})
+	if table.Width != 4 || slices.IndexFunc(table.Rows, isHeading) != 2 {
 		t.Errorf("got %+v", table)
 	}
 	wantText(t, notesOf(p), "row 6 is never closed")
+}
+
+func TestCSVWarnsOfAQuoteThatSwallowsRows(t *testing.T) {
+	between := strings.Repeat("5,plain,6\n", 67)
+	for how, c := range map[string]struct{ data, warning string }{
+		"ended by a quoted cell":    {"1,\"open,2\n" + between + "3,\"a, b\",4\n", "row 2 seems not to be closed, so 69 lines"},
+		"ended by an inch":          {"1,\"open,2\n" + between + "3,nail 5\",4\n", "69 lines"},
+		"ended in another column":   {"1,\"open,2\n" + between + "3,nail,5\"\n", "69 lines"},
+		"ended on the next line":    {"1,\"open,2\n3,nail 5\",4\n", "2 lines"},
+		"on a later page":           {strings.Repeat(between, 4) + "1,\"open,2\n" + between, "row 270 is never closed"},
+		"longer than a row may be":  {"1,\"open,2\n" + strings.Repeat(between, 2000), "a quote is not closed"},
+		"closed, around an address": {"1,\"Lee\n1 High St, Flat 2\nLeeds\nUK\",2\n", ""},
+	} {
+		if got := notesOf(render(t, fileOf("a.csv", "a,b,c\n"+c.data), Options{})); !strings.Contains(got, c.warning) || c.warning == "" && got != "" {
+			t.Errorf("%s: %q", how, got)
+		}
+	}
 }
 
 func TestCSVSurvivesAStrayNULAndASpaceBeforeAQuote(t *testing.T) {
@@ -70,7 +88,7 @@ func TestPagesOfATableHoldEveryRowOnce(t *testing.T) {
 		for next := 1; next > 0; {
 			table := show[*Table](t, "a.csv", data.String(), Options{Row: next})
 			for _, row := range table.Rows {
-				if seen++; row.Number != seen || row.Cells[0] != fmt.Sprint(seen) || len(row.Cells) != width {
+				if seen++; row.Number != seen || row.Cells[0].Text != fmt.Sprint(seen) || len(row.Cells) != width {
 					t.Fatalf("row %d is %.100v", seen, row)
 				}
 			}
@@ -87,44 +105,9 @@ func TestPagesOfATableHoldEveryRowOnce(t *testing.T) {
 
 func TestTheFirstPageOfAHugeCSVReadsLittle(t *testing.T) {
 	file := repeated("a.csv", "a,b,c\n", 6<<30)
-	if table := bodyOf[*Table](t, render(t, file, Options{})); table.Total != -1 || table.Next != PageRows+1 || file.read > 1<<20 {
+	if table := bodyOf[*Table](t, render(t, file, Options{})); table.Total != -1 || table.Next != 201 || file.read > 1<<20 {
 		t.Errorf("total %d, next %d, after reading %d bytes", table.Total, table.Next, file.read)
 	}
-}
-
-func TestAWorkbookShowsSheetsAndFormattedValues(t *testing.T) {
-	book := excelize.NewFile()
-	defer book.Close()
-	must(book.NewSheet("Secret"))
-	must(0, book.SetCellStr("Secret", "B2", "007"))
-	must(0, book.SetSheetVisible("Secret", false))
-	must(0, book.SetSheetRow("Sheet1", "A1", &[]any{1234.5, 0.319, time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC), true, 0.1 + 0.2}))
-	for at, style := range map[string]excelize.Style{"A1": {CustomNumFmt: new(`"$"#,##0.00`)}, "B1": {NumFmt: 10}, "C1": {NumFmt: 14}} {
-		must(0, book.SetCellStyle("Sheet1", at, at, must(book.NewStyle(&style))))
-	}
-	data := must(book.WriteToBuffer()).String()
-
-	first := show[*Table](t, "a.xlsx", data, Options{})
-	wantRows(t, first, []string{"$1,234.50", "31.90%", "2026-01-02", "TRUE", "0.3"})
-	if len(first.Sheets) != 2 || first.Sheets[0].Hidden || !first.Sheets[1].Hidden || first.Sheets[1].Name != "Secret" {
-		t.Errorf("sheets are %+v", first.Sheets)
-	}
-	wantRows(t, show[*Table](t, "a.xlsx", data, Options{Sheet: 2}), nil, []string{"", "007"})
-}
-
-// Libraries that agents use, such as openpyxl, save formulas without results.
-func TestAWorkbookShowsAFormulaThatHasNoResult(t *testing.T) {
-	p := render(t, fileOf("a.xlsx", workbookOf(
-		`<row><c><f>SUM(B1:B9)</f><v/></c><c><f>1+1</f><v>2</v></c><c t="s"><v>0</v></c><c t="inlineStr"><is><t>in</t></is></c></row>`,
-		`<si><r><t>ri</t></r><r><t>ch</t></r><rPh><t>hint</t></rPh></si>`)), Options{})
-	wantRows(t, bodyOf[*Table](t, p), []string{"=SUM(B1:B9)", "2", "rich", "in"})
-	wantText(t, notesOf(p), "without their results")
-}
-
-func TestADamagedSheetIsNotTakenForAShortOne(t *testing.T) {
-	p := render(t, fileOf("a.xlsx", workbookOf(`<row><c><v>1</v></c></row><row><c><v>2<<`, "")), Options{})
-	wantRows(t, bodyOf[*Table](t, p), []string{"1"})
-	wantText(t, notesOf(p), "after row 1", "damaged")
 }
 
 func TestListingsShowNamesAndReadNoContents(t *testing.T) {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-
-	"github.com/alecthomas/chroma/v2"
 )
 
 // Limits on a page of text.
@@ -24,6 +22,8 @@ type Text struct {
 	// Formatted is set if the text was laid out by us, so that its lines and
 	// offsets are not the file's.
 	Formatted bool
+	// Redrawn is set if some lines, such as progress bars, show only their last state.
+	Redrawn bool
 }
 
 // Line is one line, or as much of it as fits a page.
@@ -53,12 +53,17 @@ func (l Line) String() string {
 	return string(text)
 }
 
-func (s *renderer) text(from *source, lexer chroma.Lexer) (*Text, error) {
-	text, err := s.plainText(from)
-	if err == nil {
-		newHighlighter().lines(text.Lines, lexer)
+func (s *renderer) text() (*Text, error) {
+	text, err := s.plainText(s.source)
+	if err != nil {
+		return nil, err
 	}
-	return text, err
+	lexer := s.lexer()
+	if lexer == nil && s.out.Kind == KindText && !s.opts.Redraws {
+		text.Redrawn = s.settle(text.Lines)
+	}
+	newHighlighter().lines(text.Lines, lexer)
+	return text, nil
 }
 
 func (s *renderer) plainText(from *source) (*Text, error) {

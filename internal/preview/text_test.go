@@ -105,7 +105,7 @@ func TestEncodingsAreNamedByTheFileOrTheReader(t *testing.T) {
 		bom            bool
 	}{
 		{"utf-8", "Größe 报告", true}, {"utf-16le", "Größe 报告", true}, {"utf-16be", "Größe 报告", true},
-		{"gbk", "季度报告", false}, {"windows-1252", "Größe 5 €", false}, {"utf-16le", "Größe", false},
+		{"gbk", "季度报告", false}, {"iso-8859-7", "Άρτα", false}, {"koi8-r", "Отчёт", false}, {"windows-1252", "Größe 5 €", false}, {"utf-16le", "Größe", false},
 	} {
 		for _, name := range []string{"a.txt", "a.csv", "a.md"} {
 			data, opts := encode(c.encoding, "\ufeff"[:map[bool]int{true: 3}[c.bom]]+c.text+"\n"), Options{}
@@ -130,5 +130,25 @@ func TestCodeIsHighlightedAndLogsAreMarked(t *testing.T) {
 	log := show[*Text](t, "a.log", "fine\a\n\x1b[31mERROR\x1b[0m no disk\n", Options{}).Lines
 	if !slices.Equal(textsOf(log), []string{"fine␇", "ERROR no disk"}) || log[0].Level != "" || log[1].Level != "error" {
 		t.Errorf("got %+v", log)
+	}
+}
+
+func TestAProgressBarShowsItsLastState(t *testing.T) {
+	for _, c := range []struct {
+		name, data, want string
+		opts             Options
+	}{
+		{"a.log", "start\r\n\r 10%|#  |\r\x1b[K100%|###|\r\nend", "start 100%|###| end", Options{}},
+		{"out.txt", "step one\rstep two\r        \r\n", "step two", Options{}},
+		{"still-running.txt", "1/9 files\r2/9 files\r", "2/9 files", Options{}},
+		{"a.log", "10%\r20%\n", "10%\n20%", Options{Redraws: true}},
+		{"old-mac.txt", "one\rtwo\r", "one\ntwo", Options{}},
+		{"a.csv", "a,5%\rb,6%\r", "a,5%\nb,6%", Options{View: ViewText}},
+	} {
+		text := show[*Text](t, c.name, c.data, c.opts)
+		got := SpansHTML([]Span{{Text: strings.Join(textsOf(text.Lines), " ")}})
+		if string(got) != c.want || text.Redrawn == strings.Contains(c.want, "\n") {
+			t.Errorf("%q is %q, and redrawn is %t", c.data, got, text.Redrawn)
+		}
 	}
 }

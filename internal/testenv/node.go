@@ -14,12 +14,12 @@ import (
 func Node(t *testing.T, env []string, script string, args ...string) *exec.Cmd {
 	t.Helper()
 	const install = "install Node.js 22.19 or later"
-	node, dir := Program(t, "node", install), E2BClients(t)
+	node := Program(t, "node", install)
 	if exec.CommandContext(t.Context(), node, "-e", `process.exit(process.versions.node.localeCompare("22.19", "en", {numeric: true}) < 0 ? 1 : 0)`).Run() != nil {
 		Missing(t, "node is too old: "+install)
 	}
 	if !filepath.IsAbs(script) {
-		script = filepath.Join(dir, script)
+		script = filepath.Join(E2BClients(t), script)
 	}
 	// Go's test cache notices only the files that the test itself looks at.
 	if _, err := os.Stat(script); err != nil {

@@ -3,7 +3,6 @@ package templates
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/sandboard/sandboard/internal/browse"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/preview"
+	"github.com/sandboard/sandboard/internal/preview/ipynb"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -144,6 +144,7 @@ func shownName[S ~string](name S) string {
 var kindIcons = map[preview.Kind]IconName{
 	preview.KindCSV: "table", preview.KindWorkbook: "table", preview.KindImage: "image", preview.KindSVG: "image",
 	preview.KindAudio: "play", preview.KindVideo: "play", preview.KindZip: "archive", preview.KindTar: "archive",
+	preview.KindParquet: "table", preview.KindDatabase: "table", preview.KindSlides: "image",
 	preview.KindJSON: "code", preview.KindJSONLines: "code", preview.KindNotebook: "code", preview.KindHTML: "code",
 }
 
@@ -221,45 +222,14 @@ func windowText(w preview.Window, lines []preview.Line) string {
 	return fmt.Sprintf("Bytes %s–%s of %s", Number(w.Start), Number(w.End), Number(w.Size))
 }
 
-func rowsText(t *preview.Table) string {
-	if t.Total == len(t.Rows) || len(t.Rows) == 0 {
-		return Plural(max(0, t.Total), "row", "rows")
-	}
-	text := fmt.Sprintf("Rows %s–%s", Number(t.Rows[0].Number), Number(t.Rows[len(t.Rows)-1].Number))
-	return text + pick(t.Total < 0, "", " of "+Number(t.Total))
-}
-
-// columnName is a spreadsheet's name for a column, from 0.
-func columnName(i int) string {
-	if i < 26 {
-		return string(rune('A' + i))
-	}
-	return columnName(i/26-1) + columnName(i%26)
-}
-
-var figureCell = regexp.MustCompile(`^[-+−(]?[$€£¥]?\d[\d.,' ]*(%|\)| ?[€£]| [KMGT]?i?B)?$`)
-
-// figureColumns marks the columns that read better aligned to the right. It
-// changes no cell.
-func figureColumns(t *preview.Table) []bool {
-	votes := make([]int, t.Width)
-	for _, row := range t.Rows[:min(len(t.Rows), 30)] {
-		for i, cell := range row.Cells {
-			if cell != "" && !row.Heading {
-				votes[i] += pick(len(cell) < 30 && figureCell.MatchString(cell), 1, -1)
-			}
-		}
-	}
-	figures := make([]bool, t.Width)
-	for i := range votes {
-		figures[i] = votes[i] > 0
-	}
-	return figures
-}
-
 func hexOffset(offset int64) string { return fmt.Sprintf("%08x", offset) }
 
 // spans is not a template, which would put white space between them.
 func spans(all []preview.Span) templ.Component {
 	return templ.Raw(string(preview.SpansHTML(all)))
+}
+
+// plot is not a template, which would copy the image to escape it.
+func plot(image ipynb.Image) templ.Component {
+	return templ.Join(templ.Raw(`<img alt="A plot that the cell drew" src="data:`+image.MediaType+";base64,"), templ.Raw(image.Base64), templ.Raw(`">`))
 }

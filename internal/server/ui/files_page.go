@@ -205,7 +205,7 @@ func previewOptions(r request) (opts preview.Options, err error) {
 	}
 	opts = preview.Options{
 		View: preview.View(r.QueryParam("view")), Encoding: r.QueryParam("encoding"), Separator: r.QueryParam("separator"),
-		Row: int(number("row")), Sheet: int(number("sheet")),
+		Row: int(number("row")), Sheet: int(number("sheet")), Redraws: r.QueryParam("redraws") == "all",
 	}
 	switch {
 	case r.QueryParam("at") == "end":
