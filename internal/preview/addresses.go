@@ -44,7 +44,7 @@ func (p *markupRenderer) link(token html.Token) (start, end string) {
 	}
 	// What leads nowhere may have been no link, as in a[i](x), and so is shown.
 	if rest := strings.TrimSpace(readable(href) + " " + title); rest != "" {
-		return "<span>", " (" + html.EscapeString(rest) + ")</span>"
+		return "<span>[", "](" + html.EscapeString(rest) + ")</span>"
 	}
 	return "<span>", "</span>"
 }

@@ -55,7 +55,7 @@ func (s *renderer) database() (Body, error) {
 	chosen := file.Tables[out.Sheet-1]
 	out.Schema = newHighlighter().code(table.Visible(strings.Join(chosen.Statements, ";\n")+";"), lexers.Get("sql"))
 	if chosen.Kind != sqlite.Stored {
-		out.NoRows = "This is a " + string(chosen.Kind) + ". Its rows would have to be computed, and nothing in a file is ever run."
+		out.NoRows = "This is a " + string(chosen.Kind) + ". Nothing in a file is ever run."
 		return out, nil
 	}
 	// One damaged table leaves the others within reach.

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/sandboard/sandboard/internal/preview/limit"
 	"github.com/sandboard/sandboard/internal/preview/markdown"
@@ -24,7 +25,7 @@ func (s *renderer) markdown() (Body, error) {
 		return nil, err
 	}
 	p := s.newMarkupRenderer()
-	safe, err := p.markdown(markdown.FenceFrontMatter(withLineFeeds(text)))
+	safe, err := p.markdown(markdown.FenceFrontMatter(lineEnds.Replace(string(text))))
 	if err != nil {
 		return nil, err
 	}
@@ -32,20 +33,16 @@ func (s *renderer) markdown() (Body, error) {
 	return &Document{safe}, nil
 }
 
-// withLineFeeds is for the parser, which does not take a lone CR for a line end.
-func withLineFeeds(text []byte) []byte {
-	if !bytes.Contains(text, []byte("\r")) {
-		return text
-	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-}
+// lineEnds are LFs for the parser and the browser, neither of which breaks a line at a lone CR.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-func (p *markupRenderer) markdown(text []byte) (SafeHTML, error) {
-	if len(text) > MaxMarkdownBytes {
-		return "", limit.TooBig("it is", MaxMarkdownBytes)
+func (p *markupRenderer) markdown(text string) (SafeHTML, error) {
+	if len(text) > 2*MaxMarkdownBytes {
+		return "", errDocumentTooBig
 	}
 	var out bytes.Buffer
-	if err := p.parser.Render(&limit.Writer{To: &out, Left: maxDocumentBytes - p.bytes, Err: errDocumentTooBig}, text); err != nil {
+	source := []byte(printable(lineEnds.Replace(text)))
+	if err := p.parser.Render(&limit.Writer{To: &out, Left: maxDocumentBytes - p.bytes, Err: errDocumentTooBig}, source); err != nil {
 		return "", err
 	}
 	return p.sanitize(out.Bytes())

@@ -30,9 +30,9 @@ func TestMarkdownReadsAsItsWriterMeant(t *testing.T) {
 	for _, source := range []string{
 		"I moved the <script> tag.", "<script> starts this line.", "Use <style>, <title> or <textarea>.", "A List<String> and a <table> tag",
 		"if a<b and c>d", "Hello <!-- there --> you", "<?php echo 1 ?>", "5~10 and 20~30", "~5 or ~6", "2*3*4 and price*qty*rate", "2**10 and 3**4",
-		"__init__.py and __main__()", `$a_1 * b_2 * c_3$ and $\{x\}$`, "[Note]: important", "It costs $5 or $6",
+		"__init__.py and __main__()", `$a_1 * b_2 * c_3$ and $\{x\}$`, "[Note]: important", "It costs $5 or $6", "a[i](/etc/x)",
 	} {
-		if got, _ := seen(show[*Document](t, "a.md", source+"\n\n*More.*", Options{}).HTML); strings.Join(strings.Fields(got), " ") != source+" More." && strings.TrimSpace(got) != source+"More." {
+		if got, _ := seen(show[*Document](t, "a.md", source+"\n\n*More.*", Options{}).HTML); strings.Join(strings.Fields(got), " ") != source+" More." {
 			t.Errorf("%q reads %q", source, got)
 		}
 	}
@@ -43,6 +43,8 @@ func TestMarkdownReadsAsItsWriterMeant(t *testing.T) {
 		"A claim.[^src]\n\n[^src]: The source.":              {`<sup id="doc-fnref.0.1"><a href="#doc-fn.0.1"`, `<li id="doc-fn.0.1">`, "The source."},
 		"[go](#销售-结论) [2](#A-b-1)\n# 销售 结论\n# A *b*\n# A b!": {`href="#doc-销售-结论"`, `id="doc-销售-结论"`, `href="#doc-a-b-1"`, `id="doc-a-b-1"`},
 		"2020. a\n2024. b":                                   {`<li value="2020">`, `<li value="2024">`},
+		"**Total**5, x**2 and y**2":                          {"<strong>Total</strong>5, x**2 and y**2"},
+		"```\n\x1b[32mok\x1b[0m\a\n```":                      {"<code>ok␇"},
 		"1. a\n1. b":                                         {"<li>a</li>\n<li>b</li>"},
 		"a|b\n-|-\n1|2|3":                                    {"<td>3</td>"},
 		"<details><summary>a</summary>\n\nb\n\n</details>":   {"<details open>"},

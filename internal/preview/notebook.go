@@ -78,7 +78,7 @@ func (p *markupRenderer) cell(saved ipynb.Cell, lexer chroma.Lexer) Cell {
 	cell := Cell{Count: saved.Count}
 	if p.scope++; saved.Markdown {
 		p.attachments, lexer = saved.Attachments, nil
-		cell.Prose, _ = p.markdown(withLineFeeds([]byte(saved.Source)))
+		cell.Prose, _ = p.markdown(saved.Source)
 	}
 	if cell.Prose == "" {
 		cell.Code = p.code(printable(strings.TrimRight(saved.Source, "\n")), lexer)
@@ -102,7 +102,7 @@ func (p *markupRenderer) output(saved ipynb.Output) Output {
 	if p.hasRoomFor(saved.HTML) {
 		safe, _ = p.sanitize([]byte(saved.HTML))
 	} else if p.hasRoomFor(saved.Markdown) {
-		safe, _ = p.markdown([]byte(saved.Markdown))
+		safe, _ = p.markdown(saved.Markdown)
 	}
 	if showsSomething(safe) {
 		return Output{HTML: safe}

@@ -101,7 +101,7 @@ func TestAViewThatCannotBeMadeFallsBackAndSaysWhy(t *testing.T) {
 		{"zeros.csv", "\x00\x00\x00", ViewHex, "NUL bytes"},
 		{"list.ipynb", "[1]", ViewText, "does not hold a notebook's cells"},
 		{"old.ipynb", `{"nbformat": 3}`, ViewText, "format 3"},
-		{"big.ipynb", `{"cells": [{"source": "` + strings.Repeat(" ", ipynb.MaxValueBytes+1<<20), ViewText, "limit of 8.0 MiB"},
+		{"big.ipynb", `{"cells": [{"source": "` + strings.Repeat(" ", ipynb.MaxValueBytes+1<<20), ViewText, "limit of 7.0 MiB"},
 		{"half.docx", half("reports/sales-memo.docx"), ViewHex, "half written"},
 		{"half.pptx", half("reports/board-review.pptx"), ViewHex, "half written"},
 		{"half.parquet", half("exports/orders.parquet"), ViewHex, "half written"},

@@ -141,8 +141,6 @@ func (p *markupRenderer) language(name string) chroma.Lexer {
 	return p.lexers[name]
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 var showingTag = regexp.MustCompile(`<img |(^|>)\s*[^<\s]`)
 
 // showsSomething reports whether there is any text or image among the tags.

@@ -140,6 +140,14 @@ func (b *blockReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	if offset < 0 {
 		return 0, errors.New("it points before its own start")
 	}
+	if len(p) >= blockBytes && offset < b.size { // One call, and no copies.
+		r, err := b.stream(offset, int64(len(p)))
+		if err != nil {
+			return 0, err
+		}
+		defer r.Close()
+		return io.ReadFull(r, p)
+	}
 	for n < len(p) {
 		data, err := b.from(offset + int64(n))
 		if len(data) == 0 {

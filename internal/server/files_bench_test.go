@@ -3,6 +3,8 @@ package server_test
 import (
 	"archive/zip"
 	"bytes"
+	"database/sql"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +15,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/sandboard/sandboard/internal/preview/ipynb"
+	"github.com/sandboard/sandboard/internal/preview/office"
+	"github.com/sandboard/sandboard/internal/preview/parquet"
+	"github.com/sandboard/sandboard/internal/preview/table"
 
 	"github.com/sandboard/sandboard/internal/demo/samples"
 	"github.com/sandboard/sandboard/internal/preview"
@@ -101,15 +111,44 @@ func filesZip(parts ...string) string {
 	return out.String()
 }
 
+// filesParquet has one row in each group. All of its cells are one stored page of this size.
+func filesParquet(columns, groups, size int) string {
+	encode := func(v any) string { return string(filesMust(thrift.Marshal(&thrift.CompactProtocol{}, v))) }
+	page := encode(&format.PageHeader{
+		UncompressedPageSize: int32(size), CompressedPageSize: int32(size), DataPageHeader: thrift.New(format.DataPageHeader{NumValues: 1}),
+	}) + string(binary.LittleEndian.AppendUint32(nil, uint32(size-4))) + strings.Repeat("'", size-4)
+	column := format.SchemaElement{Name: "a", Type: thrift.New(format.ByteArray), LogicalType: format.LogicalType{Value: &format.StringType{}}}
+	chunk := format.ColumnChunk{MetaData: format.ColumnMetaData{DataPageOffset: 4, TotalCompressedSize: int64(len(page))}}
+	footer := encode(&format.FileMetaData{
+		Schema:    append([]format.SchemaElement{{NumChildren: thrift.New(int32(columns))}}, slices.Repeat([]format.SchemaElement{column}, columns)...),
+		RowGroups: slices.Repeat([]format.RowGroup{{NumRows: 1, Columns: slices.Repeat([]format.ColumnChunk{chunk}, columns)}}, groups),
+	})
+	return "PAR1" + page + footer + string(binary.LittleEndian.AppendUint32(nil, uint32(len(footer)))) + "PAR1"
+}
+
+func filesDatabase(b *testing.B, columns, rows, size int) string {
+	path := filepath.Join(b.TempDir(), "a.sqlite")
+	database := filesMust(sql.Open("sqlite", path))
+	defer database.Close()
+	filesMust(database.Exec("CREATE TABLE t AS SELECT ?1"+strings.Repeat(", ?1", columns-1)+" FROM json_each(?2)",
+		strings.Repeat("'", size), "[0"+strings.Repeat(",0", rows-1)+"]"))
+	return string(filesMust(os.ReadFile(path)))
+}
+
 // filesCostly are the files that cost most: each is at a limit, and made of what
 // takes most room to parse or to escape.
-func filesCostly() map[string]func() string {
+func filesCostly(b *testing.B) map[string]func() string {
 	r := strings.Repeat
 	fill := func(piece string, size int) string { return r(piece, (size-300)/len(piece)) }
 	workbook := func(rows, shared string) string {
 		return filesZip("xl/workbook.xml", `<workbook><sheets><sheet name="One" r:id="r1"/></sheets></workbook>`,
 			"xl/_rels/workbook.xml.rels", `<Relationships><Relationship Id="r1" Target="sheet.xml"/></Relationships>`,
 			"xl/sheet.xml", "<worksheet><sheetData>"+rows+"</sheetData></worksheet>", "xl/sharedStrings.xml", "<sst>"+shared+"</sst>")
+	}
+	document := func(body string) string {
+		return filesZip("word/document.xml", "<document><body>"+body+"</body></document>",
+			"word/_rels/document.xml.rels", `<Relationships><Relationship Id="a" Target="a.png"/></Relationships>`,
+			"word/a.png", string(samples.Data("charts/revenue.png"))+r("\x00", office.MaxPictureBytes-64<<10))
 	}
 	notebook := func(outputs string) string { return `{"cells": [{"outputs": [` + outputs + `{}]}]}` }
 	return map[string]func() string{
@@ -122,27 +161,45 @@ func filesCostly() map[string]func() string {
 		"words.md":     func() string { return fill("a ", preview.MaxMarkdownBytes) },
 		"quotes.md":    func() string { return r("'", 800<<10) },
 		"prose.ipynb": func() string {
-			return `{"cells": [{"cell_type": "markdown", "source": "` + fill("a ", preview.MaxNotebookBytes) + `"}]}`
+			return `{"cells": [{"cell_type": "markdown", "source": "` + fill("a ", ipynb.MaxValueBytes) + `"}]}`
 		},
-		"plots.ipynb": func() string { return notebook(r(`{"data": {"image/png": "`+r("A", 80<<10)+`"}},`, 100)) },
+		"plots.ipynb":  func() string { return notebook(r(`{"data": {"image/png": "`+r("A", 80<<10)+`"}},`, 1000)) },
+		"photos.ipynb": func() string { return notebook(r(`{"data": {"image/png": "`+fill("A", ipynb.MaxValueBytes)+`"}},`, 5)) },
+		"lines.ipynb":  func() string { return notebook(r(`{"text": [`+fill(`"'",`, ipynb.MaxValueBytes)+`""]},`, 3)) },
 		"svg.ipynb": func() string {
-			return notebook(`{"data": {"image/svg+xml": "` + fill("a", preview.MaxNotebookBytes) + `"}},`)
+			return notebook(`{"data": {"image/svg+xml": "` + fill("a", ipynb.MaxValueBytes) + `"}},`)
 		},
 		"text.ipynb": func() string { return notebook(r(`{"text": "`+r("'", 63<<10)+`"},`, 128)) },
 		"html.ipynb": func() string { return notebook(r(`{"data": {"text/html": "`+r("'", 600<<10)+`"}},`, 13)) },
 		"many.ipynb": func() string { return notebook(r(`{},`, 49_000)) },
-		"cells.csv":  func() string { return r(fill("'", preview.MaxRowBytes)+"\n", 12) },
-		"wide.csv":   func() string { return r(r("a,", preview.MaxColumns-1)+"\n", 2000) },
+		"cells.csv":  func() string { return r(fill("'", table.MaxRowBytes)+"\n", 12) },
+		"wide.csv":   func() string { return r(r("a,", table.MaxColumns-1)+"\n", 2000) },
 		"rows.xlsx": func() string {
 			return workbook(r("<row>"+r("<c><v>1.5</v></c>", 99)+`<c t="s"><v>499999</v></c></row>`, 20_000), r("<si><t>some text</t></si>", 500_000))
 		},
 		"strings.xlsx": func() string {
 			return workbook(r(`<row><c t="s"><v>0</v></c></row>`, 200), "<si><t>"+r("'", 32_000)+"</t></si>")
 		},
-		"entries.zip": func() string { return filesZip(slices.Repeat([]string{"a/", ""}, 70_000)...) },
-		"text.html":   func() string { return fill("&", preview.MaxHTMLBytes) },
-		"style.html":  func() string { return "<style>" + fill("<", preview.MaxHTMLBytes) },
-		"value.html":  func() string { return `<img src="data:` + fill("&", preview.MaxHTMLBytes) + `">` },
+		"runs.docx": func() string {
+			return document(r("<p>"+r("<r><t>'</t></r><r><rPr><b/></rPr><t>'</t></r>", 13_000)+"</p>", 5))
+		},
+		"text.docx": func() string { return document(r("<p>"+r("<r><t>"+r("'", 500<<10)+"</t></r>", 31)+"</p>", 2)) },
+		"pictures.docx": func() string {
+			return document("<p>" + r(`<r><drawing><blip r:embed="a"/></drawing></r>`, 10) + "</p>")
+		},
+		"cells.pptx": func() string {
+			return filesZip("ppt/presentation.xml", `<presentation><sldIdLst>`+r(`<sldId r:id="a"/>`, 50)+`</sldIdLst></presentation>`,
+				"ppt/_rels/presentation.xml.rels", `<Relationships><Relationship Id="a" Target="a.xml"/></Relationships>`,
+				"ppt/a.xml", "<sld><cSld><spTree><graphicFrame><tbl><tr>"+r("<tc/>", 85_000)+"</tr></tbl></graphicFrame></spTree></cSld></sld>")
+		},
+		"pages.parquet":  func() string { return filesParquet(4, 1, parquet.MaxPageBytes) },
+		"wide.parquet":   func() string { return filesParquet(table.MaxColumns, 1, 5<<10) },
+		"footer.parquet": func() string { return filesParquet(100, 900, 8) },
+		"wide.sqlite":    func() string { return filesDatabase(b, table.MaxColumns, 3, 5<<10) },
+		"entries.zip":    func() string { return filesZip(slices.Repeat([]string{"a/", ""}, 70_000)...) },
+		"text.html":      func() string { return fill("&", preview.MaxHTMLBytes) },
+		"style.html":     func() string { return "<style>" + fill("<", preview.MaxHTMLBytes) },
+		"value.html":     func() string { return `<img src="data:` + fill("&", preview.MaxHTMLBytes) + `">` },
 		"attributes.html": func() string {
 			tag := []byte("<p")
 			for i := 0; len(tag) < preview.MaxHTMLBytes-10; i++ {
@@ -158,7 +215,7 @@ func filesCostly() map[string]func() string {
 func BenchmarkFilesPreviewMemory(b *testing.B) {
 	app := filesStart(b, servertest.Options{})
 	app.put("big.png", string(samples.Data("charts/revenue.png"))+strings.Repeat("\x00", preview.MaxEmbeddedBytes-64<<10))
-	for name, content := range filesCostly() {
+	for name, content := range filesCostly(b) {
 		b.Run(name, func(b *testing.B) {
 			app.put(name, content())
 			route, most := "", 0.0

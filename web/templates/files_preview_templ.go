@@ -1015,7 +1015,7 @@ func mediaPreview(kind preview.Kind, name, src string) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if kind == preview.KindImage || kind == preview.KindSVG {
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 60, "<div class=\"files-foot\"><label class=\"check\"><input type=\"checkbox\" id=\"actual-size\"> Actual size</label></div>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 60, "<div class=\"files-foot\"><label class=\"files-zoom\"><input type=\"checkbox\" id=\"actual-size\"> Actual size</label></div>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

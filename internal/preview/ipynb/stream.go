@@ -9,8 +9,9 @@ import (
 	"github.com/sandboard/sandboard/internal/preview/limit"
 )
 
-// MaxValueBytes bounds what is read at once: a cell's source, or one output.
-const MaxValueBytes = 8 << 20
+// MaxValueBytes bounds what is read at once: a cell's source, or one output. At
+// 8 MiB the decoder would double its buffer once more.
+const MaxValueBytes = 7 << 20
 
 // stream walks JSON.
 type stream struct {

@@ -26,15 +26,10 @@ func (r *Renderer) nameHeadings(document ast.Node, source []byte) {
 	if r.ids == nil {
 		r.ids = map[string]int{}
 	}
-	for _, heading := range nodesOf(document) {
-		if heading.Kind() != ast.KindHeading {
-			continue
-		}
+	for _, heading := range nodesOf(document, ast.KindHeading) {
 		var title strings.Builder
-		for _, node := range nodesOf(heading) {
-			if text, ok := node.(*ast.Text); ok {
-				title.Write(text.Value(source))
-			}
+		for _, text := range nodesOf(heading, ast.KindText) {
+			title.Write(text.(*ast.Text).Value(source))
 		}
 		id := Slug(title.String())
 		if r.ids[id]++; r.ids[id] > 1 {

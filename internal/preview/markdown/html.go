@@ -91,7 +91,7 @@ type tagMatcher map[openTag][]pendingTag
 // settleHTML replaces raw HTML with its markup, and the rest of it as text.
 func settleHTML(document ast.Node, source []byte) {
 	open := tagMatcher{}
-	for _, node := range nodesOf(document) {
+	for _, node := range nodesOf(document, ast.KindRawHTML, ast.KindHTMLBlock) {
 		var settled *written
 		switch node := node.(type) {
 		case *ast.RawHTML:
@@ -106,8 +106,6 @@ func settleHTML(document ast.Node, source []byte) {
 				raw = append(slices.Clip(raw), node.ClosureLine.Value(source)...)
 			}
 			settled = open.settle(string(raw), nil)
-		default:
-			continue
 		}
 		node.Parent().ReplaceChild(node.Parent(), node, settled)
 	}
@@ -146,10 +144,10 @@ func (open tagMatcher) close(tag openTag) bool {
 	return len(waiting) > 0
 }
 
-// nodesOf lists a tree in order, so that it can be changed meanwhile.
-func nodesOf(root ast.Node) (nodes []ast.Node) {
+// nodesOf lists the nodes of some kinds in order, so that the tree can be changed meanwhile.
+func nodesOf(root ast.Node, kinds ...ast.NodeKind) (nodes []ast.Node) {
 	_ = ast.Walk(root, func(node ast.Node, entering bool) (ast.WalkStatus, error) { // The walker never fails.
-		if entering {
+		if entering && node != root && slices.Contains(kinds, node.Kind()) {
 			nodes = append(nodes, node)
 		}
 		return ast.WalkContinue, nil

@@ -18,8 +18,8 @@ import (
 type leftOvers struct{}
 
 func (leftOvers) Transform(document *ast.Document, reader text.Reader, _ parser.Context) {
-	source, nodes, used := reader.Source(), nodesOf(document), map[string]bool{}
-	for _, node := range nodes {
+	source, used := reader.Source(), map[string]bool{}
+	for _, node := range nodesOf(document, ast.KindLink, ast.KindImage, east.KindTableRow, ast.KindList, ast.KindFencedCodeBlock, east.KindFootnote) {
 		var reference *ast.ReferenceLink
 		switch node := node.(type) {
 		case *ast.Link:
@@ -47,14 +47,13 @@ func (leftOvers) Transform(document *ast.Document, reader text.Reader, _ parser.
 			used[util.ToLinkReference(reference.Value)] = true
 		}
 	}
-	for _, node := range nodes {
-		// A line such as "[Note]: important" defines a link, which nothing uses.
-		if definition, ok := node.(*ast.LinkReferenceDefinition); ok {
-			if label := util.ToLinkReference(definition.Label); used[label] {
-				delete(used, label) // Only the first of a label counts.
-			} else {
-				node.Parent().ReplaceChild(node.Parent(), node, escaped("<p>", definitionText(definition), "</p>"))
-			}
+	// A line such as "[Note]: important" defines a link, which nothing uses.
+	for _, node := range nodesOf(document, ast.KindLinkReferenceDefinition) {
+		definition := node.(*ast.LinkReferenceDefinition)
+		if label := util.ToLinkReference(definition.Label); used[label] {
+			delete(used, label) // Only the first of a label counts.
+		} else {
+			node.Parent().ReplaceChild(node.Parent(), node, escaped("<p>", definitionText(definition), "</p>\n"))
 		}
 	}
 }
@@ -73,7 +72,7 @@ func definitionText(d *ast.LinkReferenceDefinition) []byte {
 
 // showAltAsWritten keeps the tags and addresses in an image's description, where only text is rendered.
 func showAltAsWritten(image *ast.Image, source []byte) {
-	for _, node := range nodesOf(image)[1:] {
+	for _, node := range nodesOf(image, ast.KindRawHTML, ast.KindAutoLink, ast.KindLink, ast.KindImage) {
 		var kept []byte
 		switch node := node.(type) {
 		case *ast.RawHTML:
@@ -84,8 +83,6 @@ func showAltAsWritten(image *ast.Image, source []byte) {
 			kept = slices.Concat([]byte(" "), node.Destination, []byte(" "), node.Title)
 		case *ast.Image:
 			kept = slices.Concat([]byte(" "), node.Destination, []byte(" "), node.Title)
-		default:
-			continue
 		}
 		node.Parent().InsertAfter(node.Parent(), node, ast.NewString(kept))
 	}

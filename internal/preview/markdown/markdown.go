@@ -48,6 +48,6 @@ func (r *Renderer) Render(to io.Writer, source []byte) error {
 var frontMatter = regexp.MustCompile(`\A---\r?\n([\w-]+:.*\n(?:.*\n)*?)---\r?\n`)
 
 // FenceFrontMatter makes code of it. Read as Markdown, it would be one long heading.
-func FenceFrontMatter(source []byte) []byte {
-	return frontMatter.ReplaceAll(source, []byte("````yaml\n${1}````\n"))
+func FenceFrontMatter(source string) string {
+	return frontMatter.ReplaceAllString(source, "````yaml\n${1}````\n")
 }

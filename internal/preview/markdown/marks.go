@@ -49,7 +49,7 @@ func (marks) Parse(parent ast.Node, block text.Reader, pc parser.Context) ast.No
 	case '*':
 		if isEastAsian(before) || isEastAsian(after) {
 			return unspacedEmphasis(parent, block, pc, before, after)
-		} else if isOperator(before, run, after) {
+		} else if isOperator(before, run, after) && !closesBold(pc.LastDelimiter(), run) {
 			literal = run
 		}
 	}
@@ -66,6 +66,10 @@ func isOperator(before rune, stars int, after rune) bool {
 		return r == bracket || r < utf8.RuneSelf && (unicode.IsDigit(r) || unicode.IsLetter(r))
 	}
 	return stars == 1 && operand(before, ')') && operand(after, '(') || stars == 2 && operand(before, ')') && unicode.IsDigit(after)
+}
+
+func closesBold(last *parser.Delimiter, stars int) bool {
+	return stars == 2 && last != nil && last.Char == '*' && last.Length >= 2 && last.CanOpen && !last.CanClose
 }
 
 func isEastAsian(r rune) bool {

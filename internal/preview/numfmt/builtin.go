@@ -3,6 +3,7 @@ package numfmt
 import (
 	"fmt"
 	"math"
+	"strings"
 )
 
 const (
@@ -24,7 +25,11 @@ var builtIn = map[int]string{
 // BuiltIn gives a format that a workbook names only by its number.
 func BuiltIn(id int) Format {
 	if code, ok := builtIn[id]; ok {
-		return Parse(code)
+		f := Parse(code)
+		if strings.HasPrefix(code, isoDate) { // That code is ours, and not the file's.
+			f.Code = fmt.Sprint("built-in ", id)
+		}
+		return f
 	}
 	// These are East Asian and Thai. The same number is a date in one country and
 	// a time in the next, and the file does not say which it came from.

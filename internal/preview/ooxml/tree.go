@@ -12,11 +12,13 @@ const (
 	maxTreeBytes = 16 << 20
 	// markBytes is about what an element or an attribute takes in memory.
 	markBytes = 96
+	// textCopies allows for text being read, joined and escaped.
+	textCopies = 4
 )
 
 var (
 	errTooDeep    = limit.TooMany("levels of nesting", maxNesting)
-	errTreeTooBig = limit.TooBig("one paragraph, row or slide is", maxTreeBytes)
+	errTreeTooBig = limit.TooBig("in memory, one paragraph, row or slide is", maxTreeBytes)
 )
 
 // Node is an element with all that is in it. The zero value stands for one that is missing.
@@ -48,7 +50,7 @@ func (p *Part) tree(e Element, left *int) (node Node, err error) {
 			return err
 		})
 	}
-	*left -= 2*markBytes + len(e.Name) + len(node.Text)
+	*left -= 2*markBytes + len(e.Name) + textCopies*len(node.Text)
 	for _, attr := range e.attrs {
 		*left -= markBytes + len(attr.Name.Space) + len(attr.Name.Local) + len(attr.Value)
 	}
