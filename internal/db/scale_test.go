@@ -63,6 +63,7 @@ func atScale(b *testing.B, empty func(testing.TB) *db.DB, body string) {
 			againstSmall(b, func() error { return overview(b.Context(), small.DB, scope) }, func() error { return overview(b.Context(), large.DB, scope) })
 		})
 	}
+	tenantPages(b, small, large)
 	for _, sort := range []db.Sort{db.SortNewest, db.SortActive} {
 		b.Run("search/email_"+string(sort), func(b *testing.B) { againstLike(b, large, sort, partOfEmail) })
 		b.Run("search/id_"+string(sort), func(b *testing.B) { againstLike(b, large, sort, partOfID) })
@@ -115,6 +116,7 @@ func overview(ctx context.Context, d *db.DB, scope fleet.Scope) error {
 	return errors.Join(
 		failure(d.Counts(ctx, scope)),
 		failure(d.Healths(ctx)),
+		failure(d.HourlyCosts(ctx, scope)),
 		failure(d.Samples(ctx, scope, noon)),
 		failure(d.Plans(ctx, scope, db.PlanQuery{State: fleet.PlanRunning, Paging: few})),
 		failure(d.Plans(ctx, scope, db.PlanQuery{State: fleet.PlanDraft, Braked: true, Paging: few})),

@@ -7,6 +7,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -37,7 +38,7 @@ func (s *Saves) Fork(ctx context.Context, key fleet.SessionKey, id fleet.Session
 }
 
 func sessionExists(id fleet.SessionID) *errs.Error {
-	return errs.Errorf(errs.CodeConflict, "session %s exists already", id).WithRemedy("Give the fork a new id.")
+	return errs.Errorf(errs.CodeConflict, "session %s exists already", id).WithRemedy("Give the fork a new id.").At("id")
 }
 
 func (s *Saves) forkPoint(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Session, fleet.Checkpoint, error) {
@@ -68,7 +69,7 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 		}
 		create(c)
 		c.session.Saving.DetailsAt = c.now
-		sv, c.known = c.beginSave(fleet.Sandbox{}, fleet.CauseFork, "when it was forked from "+string(source.Key.ID)), false
+		sv, c.known = c.beginSave(fleet.Sandbox{Ref: sandbox.Ref{Provider: source.Provider}}, fleet.CauseFork, "when it was forked"), false
 		return nil
 	})
 	if err != nil {
@@ -93,9 +94,9 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 			}
 			create(c)
 			c.session.Saving.Stored = true
-			c.emit(fleet.Event{Type: fleet.EventSessionCreated, Detail: "as a fork of " + string(source.Key.ID)})
+			c.emit(fleet.Event{Type: fleet.EventSessionCreated, Detail: fleet.ForkOf + string(source.Key.ID)})
 			c.recordSave(sv)
-			c.emit(fleet.Event{Type: fleet.EventSessionForked, Session: source.Key, Archive: from.ID, Detail: "into " + string(key.ID)})
+			c.emit(fleet.Event{Type: fleet.EventSessionForked, Session: source.Key, Archive: from.ID, Detail: fleet.ForkedInto + string(key.ID)})
 			return nil
 		})
 		return err

@@ -3,6 +3,7 @@ package server_test
 import (
 	"cmp"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +41,9 @@ func TestOpenAPIIsValidAndListsEveryRoute(t *testing.T) {
 func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "bwrap", "install bubblewrap")
-	a := apiStart(t, servertest.Options{})
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer receiver.Close()
+	a := apiStart(t, servertest.Options{ConfigFile: configure(t, "", reloadable+"webhooks: [{name: chat, url: '"+receiver.URL+"', secret: whsec_c2FtcGxl}]")})
 	const s = apiChat
 
 	a.want(http.StatusCreated, "PUT "+s, `{"user": "ada@example.com", "title": "Q3", "provider": "local", "labels": {"plan": "pro"}}`).
@@ -118,6 +121,17 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 
 	a.ok("PUT /providers/local/cordon", "").has("name=local", "cordoned=true")
 	a.ok("DELETE /providers/local/cordon", "").has("cordoned=false")
+
+	a.ok("POST /config/reload", "").has("changes", "needs_restart=[]")
+	a.get("/config").has("differ=false").only("replicas").has("digest", "edited=false")
+	a.ok("POST /webhooks/chat/test", "").has("failing=false", "delivered")
+	a.get("/webhooks").only("items").has("name=chat")
+	a.get("/usage").list("items")[0].has("day", "tenant=acme", "provider=local", "running_seconds", "stored_bytes", "cost")
+	a.call("GET /usage/export", "").Want(http.StatusOK, "running_seconds")
+	a.working("/tenants/gone/sessions/chat-1")
+	a.refused(http.StatusBadRequest, "invalid_request", "POST /plans", `{"action": "erase", "tenant": "gone", "user": ""}`, "user is empty")
+	erasure := a.apply(a.want(http.StatusCreated, "POST /plans", `{"action": "erase", "tenant": "gone"}`).has("found.sessions=1"), "").has("erased.sandboxes=1")
+	a.call("GET /plans/"+erasure.text("id")+"/receipt", "").Want(http.StatusOK, "Erased: 1 session")
 
 	token := a.want(http.StatusCreated, "POST /tokens", `{"name": "backend", "role": "app", "tenants": ["acme"]}`)
 	backend := a.with("Authorization", "Bearer "+token.text("token"))

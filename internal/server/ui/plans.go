@@ -2,7 +2,6 @@ package ui
 
 import (
 	"context"
-	"net/http"
 	"strings"
 
 	"github.com/a-h/templ"
@@ -13,6 +12,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/server/api"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/web/templates"
 )
@@ -20,13 +20,12 @@ import (
 func planRoutes(rt router) {
 	rt.livePage("/plans", auth.See, plansPage)
 	rt.post("/plans", auth.Repair, previewFromPage)
-	rt.livePage("/plans/:plan", auth.See, func(ctx context.Context, in live.Input) (templ.Component, error) {
-		return planPage(ctx, in, templates.ApplyForm{})
-	})
+	rt.livePage("/plans/:plan", auth.See, planPage)
 	rt.post("/plans/:plan", auth.Repair, applyFromPage)
 	rt.post("/plans/:plan/cancel", auth.Repair, func(r request) error {
 		return r.showPlan(r.Caller.Plans().Cancel(r.Ctx(), r.planID(), ""))
 	})
+	rt.get("/plans/:plan/receipt", auth.See, func(r request) error { return api.SendReceipt(r.base, r.planID()) })
 	rt.post("/plans/:plan/undo", auth.Repair, func(r request) error {
 		return r.showPlan(r.Caller.Plans().Undo(r.Ctx(), r.planID()))
 	})
@@ -98,13 +97,18 @@ func destinations(ctx context.Context, caller app.Caller) (all templates.Destina
 // selection reads which sandboxes a form asks for. A form with ticks says so in
 // its pick field, so that having none ticked is refused and never means "all".
 func (r request) selection() (fleet.Selection, error) {
-	pick, err := oneOf(r.form(), "pick", "matches", "session", "sandbox")
+	pick, err := oneOf(r.form(), "pick", "matches", "session", "sandbox", "user", "tenant")
 	if err != nil {
 		return fleet.Selection{}, err
 	}
-	if pick == "matches" {
+	switch tenant, user := field[fleet.Tenant](r.form(), "tenant"), field[string](r.form(), "user"); {
+	case pick == "matches":
 		filter, err := sessionFilter(r.form())
 		return fleet.Selection{Matching: &filter}, err
+	case pick == "user" && user == "":
+		return fleet.Selection{}, errs.Invalid("give the user's name or email").At("user")
+	case pick == "user":
+		return fleet.Selection{Tenant: tenant, User: user}, nil
 	}
 	form := r.Request().PostForm
 	if pick != "" && len(form[pick]) == 0 {
@@ -128,16 +132,12 @@ func (r request) selection() (fleet.Selection, error) {
 	return selection, nil
 }
 
-// planPage shows the form as it was sent, if that was refused.
-func planPage(ctx context.Context, in live.Input, form templates.ApplyForm) (templ.Component, error) {
+func planPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	plan, err := in.Caller.Plans().Get(ctx, fleet.PlanID(in.Params["plan"]))
 	if err != nil {
 		return nil, err
 	}
-	v := templates.PlanView{Plan: plan, Form: form}
-	if form.Refusal == "" {
-		v.Form = templates.ApplyForm{Reason: plan.Latest().Reason, Archive: plan.Latest().Archive}
-	}
+	v := templates.PlanView{Plan: plan}
 	v.Show, err = oneOf(in.Query, "show", fleet.ResultPending, fleet.ResultDone, fleet.ResultFailed, fleet.ResultSkipped, templates.ResultLeftOut)
 	if err != nil {
 		return nil, err
@@ -171,20 +171,10 @@ func applyFromPage(r request) error {
 	if err != nil {
 		return err
 	}
-	form := templates.ApplyForm{Reason: r.FormValue("reason"), Archive: r.FormValue("archive") == "true" || !plan.Action.Deletes()}
 	typed := strings.Join(strings.Fields(r.FormValue("confirm")), " ")
 	if words := templates.Confirmation(plan); words != "" && !strings.EqualFold(typed, words) {
-		err = errs.Invalid("nothing was applied: type %q to confirm", words)
-	} else {
-		_, err = r.Caller.Plans().Apply(r.Ctx(), plan.ID, form.Archive, form.Reason)
+		return errs.Invalid("nothing was applied: type %q to confirm", words).At("confirm")
 	}
-	if errs.CodeOf(err) != errs.CodeInvalid {
-		return r.showPlan(plan, err)
-	}
-	form.Refusal = err.Error()
-	refused, err := planPage(r.Ctx(), r.input(), form)
-	if err != nil {
-		return err
-	}
-	return r.html(http.StatusUnprocessableEntity, refused)
+	archive := r.FormValue("archive") == "true" || !plan.Action.Deletes()
+	return r.showPlan(r.Caller.Plans().Apply(r.Ctx(), plan.ID, archive, r.FormValue("reason")))
 }

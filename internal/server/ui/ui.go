@@ -28,6 +28,8 @@ func Register(s *server.Server, sockets *live.Live, demo Demo) {
 	commandRoutes(rt.ofSession())
 	terminalRoutes(rt.ofSession())
 	planRoutes(rt)
+	tenantRoutes(rt)
+	serviceRoutes(rt)
 	signInRoutes(rt)
 	accessRoutes(rt)
 	auditRoutes(rt)
@@ -72,7 +74,10 @@ func (rt router) post(path string, right auth.Right, h handler) {
 		if err := r.ParseForm(); err != nil {
 			return err
 		}
-		return h(r)
+		if err := h(r); err != nil {
+			return rt.sendBack(r, err)
+		}
+		return nil
 	})
 }
 
