@@ -191,7 +191,7 @@ func (c *chunkReader) readPage(h format.PageHeader, at int64) (err error) {
 	switch {
 	case len(in.data) == 0: // Every value is null.
 		c.value = func() []byte { return in.take(-1) }
-	case encoding == format.PlainDictionary || encoding == format.RLEDictionary:
+	case encoding == format.PlainDictionary || encoding == format.RLEDictionary: //nolint:staticcheck // Older writers use it.
 		width := int(in.littleEndian(1))
 		if width > 32 {
 			return errDamaged

@@ -169,7 +169,9 @@ func (g *guard) ReadList() (thrift.List, error) {
 }
 
 // Discard is how the decoder skips a string. It looks for this method beyond the interface.
-func (g *guard) Discard(n int) (int, error) { return g.reader.(interface{ Discard(int) (int, error) }).Discard(n) }
+func (g *guard) Discard(n int) (int, error) {
+	return g.reader.(interface{ Discard(int) (int, error) }).Discard(n)
+}
 
 func (*guard) ReadSet() (thrift.Set, error) { return thrift.Set{}, errDamaged }
 func (*guard) ReadMap() (thrift.Map, error) { return thrift.Map{}, errDamaged }

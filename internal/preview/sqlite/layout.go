@@ -176,7 +176,7 @@ func columnOf(item []phrase) column {
 	has := func(parts string) bool {
 		return slices.ContainsFunc(strings.Fields(parts), func(part string) bool { return strings.Contains(strings.ToUpper(c.Type), part) })
 	}
-	c.real = has("REAL FLOA DOUB") && !has("INT CHAR CLOB TEXT BLOB")
+	c.real = has("REAL FLOA DOUB") && !has("INT CHAR CLOB TEXT BLOB") //nolint:misspell // SQLite goes by these letters.
 	c.computed = index(rest, "AS") >= 0 && index(after(rest, "AS"), "STORED") != 1
 	c.missing = table.Null
 	for i, p := range rest {

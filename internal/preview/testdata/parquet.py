@@ -29,7 +29,7 @@ types = {
 }
 pq.write_table(pa.table({name: pa.array([value, None], kind) for name, (value, kind) in types.items()}), "types.parquet")
 old = pa.table({"int96": [moment], "decimal": pa.array([decimal.Decimal("-0.05")], pa.decimal128(5, 2))})
-pq.write_table(old, "old.parquet", use_deprecated_int96_timestamps=True, store_decimal_as_integer=True)
+pq.write_table(old, "old.parquet", version="1.0", use_deprecated_int96_timestamps=True, store_decimal_as_integer=True)
 
 numbers = range(1, 1001)
 rows = pa.table({
