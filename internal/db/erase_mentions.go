@@ -12,16 +12,29 @@ import (
 
 // RedactMentions implements [fleet.Store].
 func (d *DB) RedactMentions(ctx context.Context, mentions fleet.Mentions) error {
-	if mentions.IsZero() {
-		return nil
+	if err := d.redactExports(ctx, mentions); err != nil || mentions.IsZero() {
+		return err
 	}
 	return errors.Join(d.redactLog(ctx, events, "type", mentions), d.redactLog(ctx, auditLog, "action", mentions), d.redactPlans(ctx, mentions))
+}
+
+func (d *DB) redactExports(ctx context.Context, mentions fleet.Mentions) error {
+	exports := only(where(unindexed("tenant")+" = '' AND action = ?", auth.AuditExported))
+	for e, err := range auditLog.walk(d.reader(ctx), listing{ranges: exports, order: bySeq}) {
+		if query := mentions.RedactQuery(e.Detail); err == nil && query != e.Detail {
+			err = d.write(ctx, func(t *tx) error { return t.exec("UPDATE audit SET detail = ? WHERE seq = ?", query, e.Seq) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // redactLog looks at reasons, and at the details of what is about no one session. Only people write those.
 func (d *DB) redactLog(ctx context.Context, log *table[fleet.Event], typeColumn string, mentions fleet.Mentions) error {
 	ranges := split(only(where("(reason <> '' OR session = '')")), "tenant", mentions.Tenants)
-	ranges = append(ranges, split(only(where(unindexed("tenant")+" = ''")), typeColumn, []fleet.EventType{fleet.EventPlanApplied, fleet.EventPlanCancelled, auth.AuditExported})...)
+	ranges = append(ranges, split(only(where(unindexed("tenant")+" = ''")), typeColumn, []fleet.EventType{fleet.EventPlanApplied, fleet.EventPlanCancelled})...)
 	spared := map[fleet.SessionKey]bool{}
 	for _, key := range mentions.Spared {
 		spared[key] = true

@@ -48,6 +48,7 @@ func (a api) plantMarkers(name string) {
 	a.call("POST", s+"/commands/"+running+"/signal", fill(`{"signal": "KILL", "reason": "MARK"}`))
 	a.call("POST", s+"/commands", fill(`{"command": "echo still MARK; sleep 600", "background": true}`))
 	a.call("GET", "/audit/export?session="+idOf(name)+"&actor="+marker+"%40example.com", "")
+	a.call("GET", "/audit/export?session=acme%2F"+idOf(name), "")
 }
 
 func (a api) applyUndo(id string) string {

@@ -43,6 +43,8 @@ func TestTheSupportGuide(t *testing.T) {
 
 	testenv.Program(t, "bwrap", "install bubblewrap")
 	find("lena", "Orders by region for Monday")
+	p.WaitLive()
+	p.Illustration("history", 900)
 	p.Screenshots("ruined")
 	p.ClickText("2 changed, 1 removed")
 	p.WaitText("#diff-commands", "sed -i")
@@ -132,11 +134,14 @@ func TestTheAdminGuide(t *testing.T) {
 	p.Click("#apply button")
 	p.WaitText("#plan-heading", "Done")
 
-	p.visit("/plans?state=draft")
-	p.Click("[data-row]")
-	p.WaitText("#item-rows", "hugo@")
+	p.ClickText("Cause trouble")
+	p.ClickText("Lose the database too")
+	p.WaitFor("#repair")
+	p.ClickText("New plan")
+	p.ClickText("Preview")
+	p.WaitText("#item-rows", "checkpoint")
 	p.Screenshots("recover-stored")
-	p.apply("Lost with the database", 1)
+	p.apply("Lost with the database", 2) // And the unrecorded sandbox.
 
 	p.ClickText("Access")
 	p.ClickText("Invite someone")

@@ -124,6 +124,20 @@ type Mentions struct {
 	Tenants []Tenant
 	// Spared sessions are on hold, or not selected.
 	Spared []SessionKey
+	// Erased holds the ways to ask for a session that goes: its id, and tenant/id.
+	Erased map[string]bool
+}
+
+// RedactQuery is for the query of an export of the audit. An id may be a common word,
+// so it is taken out only here, where it is known to name a session.
+func (m Mentions) RedactQuery(query string) string {
+	params := strings.Split(query, "&")
+	for i, param := range params {
+		if asked, err := url.ParseQuery(param); err == nil && m.Erased[strings.TrimSpace(asked.Get("session"))] {
+			params[i] = "session=" + Redacted
+		}
+	}
+	return m.Redact(strings.Join(params, "&"))
 }
 
 // TombstoneStore remembers erasures beside the checkpoints, where restoring the database does not undo that.

@@ -12,12 +12,15 @@ import (
 
 // mentionsIn returns the names that an erasure has yet to remove.
 func (p *Plans) mentionsIn(ctx context.Context, plan fleet.Plan) (fleet.Mentions, error) {
-	mentions := fleet.Mentions{Tenants: plan.Tenants}
+	mentions := fleet.Mentions{Tenants: plan.Tenants, Erased: map[string]bool{}}
 	var names []string
 	err := each(p.store.ItemsOf(ctx, plan.ID, ""), func(item fleet.PlanItem) {
 		if item.LeftOut {
 			mentions.Spared = append(mentions.Spared, item.Session)
-		} else if !plan.Erasure.KeepsNames {
+			return
+		}
+		mentions.Erased[string(item.Session.ID)], mentions.Erased[item.Session.String()] = true, true
+		if !plan.Erasure.KeepsNames {
 			names = append(names, item.User)
 		}
 	})
