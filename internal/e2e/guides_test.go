@@ -44,7 +44,7 @@ func TestTheSupportGuide(t *testing.T) {
 	testenv.Program(t, "bwrap", "install bubblewrap")
 	find("lena", "Orders by region for Monday")
 	p.WaitLive()
-	p.Illustration("history", 900)
+	p.Illustration("history", 874)
 	p.Screenshots("ruined")
 	p.ClickText("2 changed, 1 removed")
 	p.WaitText("#diff-commands", "sed -i")
