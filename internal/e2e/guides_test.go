@@ -167,7 +167,7 @@ func TestTheBackendGuide(t *testing.T) {
 	p.ClickText("New token")
 	p.Type(`[name="name"]`, "chat backend")
 	p.Type(`[name="tenants"]`, "acme")
-	p.Illustration("token", 736)
+	p.Illustration("token", 790)
 	p.ClickText("Create token")
 
 	guide, err := os.ReadFile("../../docs/guides/backend.md")
