@@ -82,10 +82,7 @@ func (d *DB) Fill(ctx context.Context, sessionCount, eventCount int) error {
 	for _, i := range indexes {
 		script = append(script, i.create)
 	}
-	if d.postgres != nil {
-		// What autovacuum would have done by the time a table is this large.
-		script = append(script, "VACUUM ANALYZE")
-	} else {
+	if d.postgres == nil {
 		script = append(script, "PRAGMA wal_checkpoint(TRUNCATE)")
 	}
 	values := strings.NewReplacer("{sessions}", strconv.Itoa(sessionCount), "{first}", strconv.Itoa(last+1))
@@ -94,7 +91,15 @@ func (d *DB) Fill(ctx context.Context, sessionCount, eventCount int) error {
 			return err
 		}
 	}
-	return nil
+	return d.Analyze(ctx)
+}
+
+// Analyze does what autovacuum would soon do. SQLite is left without statistics, as it is in use.
+func (d *DB) Analyze(ctx context.Context) error {
+	if d.postgres == nil {
+		return nil
+	}
+	return d.Exec(ctx, "VACUUM ANALYZE")
 }
 
 func (d *DB) numbers(first, last int) string {

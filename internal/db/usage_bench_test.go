@@ -33,6 +33,7 @@ func tenantPages(b *testing.B, small, large installation) {
 		for _, statement := range fillUsage {
 			must(b, in.Exec(b.Context(), strings.ReplaceAll(statement, "{today}", fmt.Sprint(fleet.DayOf(noon).UnixNano()))))
 		}
+		must(b, in.Analyze(b.Context()))
 		apps = append(apps, servertest.Start(b, servertest.Options{DB: in.DB, Now: func() time.Time { return noon }}))
 	}
 	for name, path := range map[string]string{"all": "/tenants", "one": "/tenants/tenant-3"} {
