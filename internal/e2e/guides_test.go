@@ -102,7 +102,7 @@ func TestTheAdminGuide(t *testing.T) {
 	t.Parallel()
 	p := signIn(t, install(t, "").start("demo"))
 	p.WaitText("#attention", "4 orphaned sandboxes")
-	p.Illustration("overview", 878)
+	p.Illustration("overview", 930)
 
 	p.Click("#concern-recoverable button")
 	p.apply("Lost binding", 1)

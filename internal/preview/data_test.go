@@ -167,6 +167,12 @@ func TestDatabasesFromSQLite(t *testing.T) {
 			wantText(t, other.NoRows+Line{Spans: other.Schema}.String(), "This is a "+sheet.Remark, sheet.Name)
 		}
 	})
+	t.Run("a very wide row says what is cut", func(t *testing.T) {
+		cells := cellsOf(bodyOf[*Table](t, render(t, file("wide.sqlite"), Options{})))[0]
+		if fits := strings.Repeat("x", 1024); cells[24] != fits || cells[25] != fits+" [… 1.0 KiB in all]" {
+			t.Errorf("values of 1,024 and 1,025 bytes are shown as %q", cells[24:26])
+		}
+	})
 	t.Run("the start of a huge file", func(t *testing.T) {
 		huge := file("huge.sqlite")
 		if page := bodyOf[*Table](t, render(t, huge, Options{})); page.Total != -1 || page.Next != 201 || huge.read > 2<<20 {

@@ -145,8 +145,7 @@ func (r *pageReader) fromChunk(chunk *chunkReader, skip, count int, rows []store
 // keep adds to the last of rows, and ends the page there if it is full.
 func (r *pageReader) keep(rows []stored, leaf *field, d datum) {
 	row := &rows[len(rows)-1]
-	// A very wide row shares its room among its lists.
-	if row.cut = row.bytes > table.MaxValueBytes/max(1, len(r.leaves)/100); row.cut {
+	if row.cut = row.bytes > table.ValueBytes(len(r.leaves)); row.cut {
 		return
 	}
 	e := entry{repetition: d.repetition, defined: d.defined}

@@ -106,7 +106,7 @@ func logicalScalar(e format.SchemaElement, width int) scalar {
 	switch t := logical.(type) {
 	case *format.StringType, *format.EnumType, *format.JsonType:
 		if bytes {
-			return scalar{name: "string", quoted: true, show: func(v []byte) table.Cell { return table.String(v, int64(len(v))) }}
+			return scalar{name: "string", quoted: true, show: table.String}
 		}
 	case *format.UUIDType:
 		if bytes && width == 16 {

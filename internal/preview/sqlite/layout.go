@@ -207,7 +207,7 @@ func (c column) defaultOf(phrases []phrase) table.Cell {
 	case notNumber == nil:
 		return table.Float(number, 64)
 	case word[0] == '\'' || word[0] == '"':
-		return table.String([]byte(unquote(word)), int64(len(unquote(word))))
+		return table.String([]byte(unquote(word)))
 	}
 	written := spelled(phrases[:1])
 	return table.Cell{Remark: "default " + table.Visible(written[:min(len(written), 100)])}

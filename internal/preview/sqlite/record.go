@@ -25,6 +25,7 @@ type value struct {
 	float   float64
 	start   []byte
 	size    int64
+	cut     bool
 }
 
 // record reads an entry of at most so many values, and at most keep bytes of each.
@@ -77,6 +78,7 @@ func (f *File) value(in *payload, serialType, keep int64) (v value, unread int64
 		return v, 0, err
 	}
 	unread = v.size - int64(len(v.start))
+	v.cut = unread > 0
 	switch {
 	case v.class == integer:
 		v.integer = int64(int8(v.start[0]))
@@ -100,8 +102,10 @@ func (v value) cell(c column) table.Cell {
 		return table.Cell{Text: strconv.FormatInt(v.integer, 10)}
 	case v.class == float && !math.IsNaN(v.float):
 		return table.Float(v.float, 64)
+	case v.class == text && v.cut:
+		return table.StringStart(v.start, v.size)
 	case v.class == text:
-		return table.String(v.start, v.size)
+		return table.String(v.start)
 	case v.class == blob:
 		return table.Binary(v.start, v.size)
 	}

@@ -130,7 +130,7 @@ func (r *Rows) Next(keep bool) ([]table.Cell, error) {
 	if err != nil || !keep {
 		return nil, err
 	}
-	values, rowID, err := r.file.record(e, table.MaxValueBytes, table.MaxColumns)
+	values, rowID, err := r.file.record(e, int64(table.ValueBytes(len(r.layout))), table.MaxColumns)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,9 @@ import (
 // MaxValueBytes is how much is shown of one value of a database or a Parquet file.
 const MaxValueBytes = 4 << 10
 
+// ValueBytes is that for a table of so many columns. A very wide row shares its room.
+func ValueBytes(columns int) int { return MaxValueBytes / max(1, columns/100) }
+
 // Cell keeps the file's text apart from our words about it.
 type Cell struct {
 	Text string
@@ -52,11 +55,16 @@ func Texts(texts ...string) []Cell {
 	return cells
 }
 
-// String shows text of size bytes, of which start is at least the first [MaxValueBytes].
-func String(start []byte, size int64) Cell {
-	if size <= MaxValueBytes {
-		return Cell{Text: Visible(string(start))}
+// String shows text, or its first [MaxValueBytes].
+func String(text []byte) Cell {
+	if len(text) > MaxValueBytes {
+		return StringStart(text, int64(len(text)))
 	}
+	return Cell{Text: Visible(string(text))}
+}
+
+// StringStart shows the start of a text of size bytes, and says that it is cut.
+func StringStart(start []byte, size int64) Cell {
 	text := strings.ToValidUTF8(string(start[:min(len(start), MaxValueBytes)]), string(utf8.RuneError))
 	return Cell{Text: Visible(strings.TrimSuffix(text, string(utf8.RuneError))), Remark: "… " + humanize.IBytes(uint64(size)) + " in all"}
 }

@@ -52,6 +52,10 @@ CREATE VIRTUAL TABLE search USING fts5 (body);
 """)
 db.close()
 
+db = sqlite3.connect("wide.sqlite")
+db.execute("CREATE TABLE t AS SELECT " + ", ".join(f"printf('%.*c', 1000 + {i}, 'x') AS c{i}" for i in range(400)))
+db.close()
+
 db = sqlite3.connect("huge.sqlite")
 db.executescript("""
 PRAGMA synchronous = OFF;
