@@ -103,14 +103,16 @@ func (r eventReader) until(want string) (text string, last sentEvent) {
 // rest returns each stream's text, the bytes in gaps, and the exit.
 func (r eventReader) rest() (texts map[string]string, missing int64, exit sentEvent) {
 	r.t.Helper()
-	for texts = map[string]string{}; ; {
-		e := r.next()
-		if e.name == "exit" {
-			return texts, missing, e
-		}
-		texts[e.name] += e.Text
-		missing += e.Bytes
+	parts := map[string][]string{}
+	for exit = r.next(); exit.name != "exit"; exit = r.next() {
+		parts[exit.name] = append(parts[exit.name], exit.Text)
+		missing += exit.Bytes
 	}
+	texts = map[string]string{}
+	for name, all := range parts {
+		texts[name] = strings.Join(all, "")
+	}
+	return texts, missing, exit
 }
 
 func TestACommandStreamsTakesInputAndResumes(t *testing.T) {
