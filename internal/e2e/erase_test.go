@@ -129,6 +129,9 @@ func erasesEveryMarker(t *testing.T, in *installation, more func(map[string][]by
 	admin.WaitText("#terminal-status", "Connected")
 	admin.Press("echo " + marker + "$((6*7))\r")
 	admin.WaitText("#terminal", marker+"42")
+	// Only then is its recording sure to be stored.
+	admin.Press("exit\r")
+	admin.WaitText("#terminal-status", "The shell has exited")
 	if before := search(); len(before) < 8 {
 		t.Fatalf("the search finds the marker in only %d places before the erasure: %s", len(before), before)
 	}
