@@ -1,5 +1,8 @@
 // Package numfmt applies a spreadsheet's number formats. It gives Excel's text
 // or none: whatever it is not sure of, it refuses.
+//
+// Excelize's formatter is not used: it misreads conditions and some rounding, and
+// cannot say when it has guessed.
 package numfmt
 
 import (
