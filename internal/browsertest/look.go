@@ -2,7 +2,6 @@ package browsertest
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -14,7 +13,7 @@ import (
 )
 
 // Frames are left out: they hold a sandbox's own documents.
-const runAxe = `axe.run(document, {iframes: false, preload: false, runOnly: %s, resultTypes: ["violations"]}).then(({violations}) =>
+const runAxe = `axe.run(document, {iframes: false, preload: false, resultTypes: ["violations"]}).then(({violations}) =>
 	violations.flatMap(v => v.nodes.slice(0, 3).map(n => v.id + " at " + n.target + ": " + n.failureSummary)))`
 
 // CheckAccessible fails the test for each violation that axe-core finds on the
@@ -32,14 +31,10 @@ func (b *Browser) CheckAccessible() {
 		name  string
 		dark  bool
 		width int64
-		rules string
-	}{
-		// Only colours differ in the dark.
-		{"dark", true, Wide, `["color-contrast", "link-in-text-block"]`}, {"light and narrow", false, Narrow, "undefined"}, {"light", false, Wide, "undefined"},
-	} {
+	}{{"dark", true, Wide}, {"light and narrow", false, Narrow}, {"light", false, Wide}} {
 		b.Dark(look.dark)
 		b.Resize(look.width)
-		for _, violation := range Eval[[]string](b, fmt.Sprintf(runAxe, look.rules)) {
+		for _, violation := range Eval[[]string](b, runAxe) {
 			b.t.Errorf("%s, %s: %s", b.URL(), look.name, violation)
 		}
 		if width := Eval[int64](b, "document.documentElement.scrollWidth"); width > look.width {
