@@ -20,15 +20,7 @@ func (d *DB) RedactMentions(ctx context.Context, mentions fleet.Mentions) error 
 
 func (d *DB) redactExports(ctx context.Context, mentions fleet.Mentions) error {
 	exports := only(where(unindexed("tenant")+" = '' AND action = ?", auth.AuditExported))
-	for e, err := range auditLog.walk(d.reader(ctx), listing{ranges: exports, order: bySeq}) {
-		if query := mentions.RedactQuery(e.Detail); err == nil && query != e.Detail {
-			err = d.write(ctx, func(t *tx) error { return t.exec("UPDATE audit SET detail = ? WHERE seq = ?", query, e.Seq) })
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return d.rewriteLog(ctx, auditLog, exports, func(e fleet.Event) (string, string) { return e.Reason, mentions.RedactQuery(e.Detail) })
 }
 
 // redactLog looks at reasons, and at the details of what is about no one session. Only people write those.
@@ -39,8 +31,17 @@ func (d *DB) redactLog(ctx context.Context, log *table[fleet.Event], typeColumn 
 	for _, key := range mentions.Spared {
 		spared[key] = true
 	}
+	return d.rewriteLog(ctx, log, ranges, func(e fleet.Event) (string, string) {
+		if spared[e.Session] {
+			return e.Reason, e.Detail
+		}
+		return mentions.Redact(e.Reason), mentions.Redact(e.Detail)
+	})
+}
+
+func (d *DB) rewriteLog(ctx context.Context, log *table[fleet.Event], ranges []clause, rewrite func(fleet.Event) (reason, detail string)) error {
 	for e, err := range log.walk(d.reader(ctx), listing{ranges: ranges, order: bySeq}) {
-		if reason, detail := mentions.Redact(e.Reason), mentions.Redact(e.Detail); err == nil && !spared[e.Session] && (reason != e.Reason || detail != e.Detail) {
+		if reason, detail := rewrite(e); err == nil && (reason != e.Reason || detail != e.Detail) {
 			err = d.write(ctx, func(t *tx) error {
 				// The session tells whether another erasure has blanked the row meanwhile.
 				return t.exec("UPDATE "+log.name+" SET reason = ?, detail = ? WHERE seq = ? AND session = ?", reason, detail, e.Seq, e.Session.ID)
