@@ -124,20 +124,30 @@ type Mentions struct {
 	Tenants []Tenant
 	// Spared sessions are on hold, or not selected.
 	Spared []SessionKey
-	// Erased holds the ways to ask for a session that goes: its id, and tenant/id.
-	Erased map[string]bool
+	// Erased has the tenants in which a session of each id goes.
+	Erased map[SessionID][]Tenant
 }
 
 // RedactQuery is for the query of an export of the audit. An id may be a common word,
 // so it is taken out only here, where it is known to name a session.
 func (m Mentions) RedactQuery(query string) string {
+	asked, _ := url.ParseQuery(query) // What cannot be parsed filtered nothing.
 	params := strings.Split(query, "&")
 	for i, param := range params {
-		if asked, err := url.ParseQuery(param); err == nil && m.Erased[strings.TrimSpace(asked.Get("session"))] {
+		if one, _ := url.ParseQuery(param); m.erases(asked.Get("tenant"), one.Get("session")) {
 			params[i] = "session=" + Redacted
 		}
 	}
 	return m.Redact(strings.Join(params, "&"))
+}
+
+// erases takes a filter's fields. The session is an id or tenant/id, and no tenant means any.
+func (m Mentions) erases(tenant, session string) bool {
+	tenant, session = strings.TrimSpace(tenant), strings.TrimSpace(session)
+	if of, id, both := strings.Cut(session, "/"); both {
+		tenant, session = of, id
+	}
+	return slices.ContainsFunc(m.Erased[SessionID(session)], func(t Tenant) bool { return tenant == "" || t == Tenant(tenant) })
 }
 
 // TombstoneStore remembers erasures beside the checkpoints, where restoring the database does not undo that.

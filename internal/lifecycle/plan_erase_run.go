@@ -12,14 +12,14 @@ import (
 
 // mentionsIn returns the names that an erasure has yet to remove.
 func (p *Plans) mentionsIn(ctx context.Context, plan fleet.Plan) (fleet.Mentions, error) {
-	mentions := fleet.Mentions{Tenants: plan.Tenants, Erased: map[string]bool{}}
+	mentions := fleet.Mentions{Tenants: plan.Tenants, Erased: map[fleet.SessionID][]fleet.Tenant{}}
 	var names []string
 	err := each(p.store.ItemsOf(ctx, plan.ID, ""), func(item fleet.PlanItem) {
 		if item.LeftOut {
 			mentions.Spared = append(mentions.Spared, item.Session)
 			return
 		}
-		mentions.Erased[string(item.Session.ID)], mentions.Erased[item.Session.String()] = true, true
+		mentions.Erased[item.Session.ID] = append(mentions.Erased[item.Session.ID], item.Session.Tenant)
 		if !plan.Erasure.KeepsNames {
 			names = append(names, item.User)
 		}
