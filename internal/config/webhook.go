@@ -50,13 +50,11 @@ func (c Config) validateWebhooks() error {
 	for i, hook := range c.WebhooksInForce() {
 		key, written := fmt.Sprintf("webhooks[%d]", i), c.Webhooks[i]
 		to, urlErr := url.Parse(hook.URL)
-		encoded, prefixed := strings.CutPrefix(hook.Secret, "whsec_")
-		secret, secretErr := base64.StdEncoding.DecodeString(encoded)
 		problems = append(problems,
 			ident.Check(key+".name", string(hook.Name)),
 			require(!known[hook.Name], key+" has the name of an earlier one, or its url and no name; give each a name of its own"),
 			require(urlErr == nil && (to.Scheme == "http" || to.Scheme == "https") && to.Hostname() != "", key+".url must begin with https:// or http://"),
-			require(prefixed && secretErr == nil && len(secret) > 0, key+".secret must be whsec_ and base64; make one with: echo whsec_$(openssl rand -base64 32)"),
+			checkWebhookSecret(key, hook.Secret),
 			require(written.Types == nil || len(written.Types) > 0, key+".types is empty; remove the key to get every event"),
 			checkTenants(key, written.Tenants))
 		known[hook.Name] = true
@@ -66,4 +64,22 @@ func (c Config) validateWebhooks() error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// minWebhookSecret is the least that Standard Webhooks allows. A shorter secret could be
+// guessed from one signed delivery.
+const minWebhookSecret = 24
+
+func checkWebhookSecret(key, written string) error {
+	const remedy = "make one with: echo whsec_$(openssl rand -base64 32)"
+	encoded, prefixed := strings.CutPrefix(written, "whsec_")
+	secret, err := base64.StdEncoding.DecodeString(encoded)
+	if !prefixed || err != nil {
+		return fmt.Errorf("%s.secret must be whsec_ and base64; %s", key, remedy)
+	}
+	if len(secret) < minWebhookSecret {
+		return fmt.Errorf("%s.secret must hold at least %d bytes, and holds %d; %s",
+			key, minWebhookSecret, len(secret), remedy)
+	}
+	return nil
 }

@@ -72,7 +72,7 @@ func TestAnAdminsFourTicketsOnTwoReplicas(t *testing.T) {
 	}))
 	t.Cleanup(receiver.Close)
 	cloud, own := startCloud(t), startCloud(t)
-	config := fmt.Sprintf("webhooks: [{name: on-call, url: %q, secret: whsec_c2FtcGxlLXNlY3JldA==}]\n", receiver.URL) +
+	config := fmt.Sprintf("webhooks: [{name: on-call, url: %q, secret: whsec_c2FtcGxlLXNlY3JldC1vZi1hLXRlc3QtMDEyMzQ1}]\n", receiver.URL) +
 		"profiles: [{name: large, cost_per_hour: 3600}]\n" + cloud.withBucket(s3test.Start(t))
 	machines, replicas := startReplicas(t, config)
 	replicas[0].begin("acme/chat", `{"user": "ana@example.com"}`, "a.txt", "hers")

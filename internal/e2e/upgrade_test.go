@@ -89,7 +89,7 @@ func TestTheFirstReleasesDataAndContainersWorkWithEveryNewFeature(t *testing.T) 
 	var received transcript
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&received, r.Body) }))
 	defer receiver.Close()
-	config += fmt.Sprintf("profiles: [{name: tuned, provider: local, env: {MODE: tuned}}]\nwebhooks: [{url: %q, secret: whsec_c2FtcGxl}]\n", receiver.URL)
+	config += fmt.Sprintf("profiles: [{name: tuned, provider: local, env: {MODE: tuned}}]\nwebhooks: [{url: %q, secret: whsec_c2FtcGxlLXNlY3JldC1vZi1hLXRlc3QtMDEyMzQ1}]\n", receiver.URL)
 	must(t, os.WriteFile(in.path("sandboard.yaml"), []byte(config), 0o600))
 	server.call("POST", "/config/reload", "")
 	server.expectDone(server.apply(`{"action": "move", "tenant": "acme", "session": "paused", "profile": "tuned"}`), 1)

@@ -43,7 +43,7 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	testenv.Program(t, "bwrap", "install bubblewrap")
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer receiver.Close()
-	a := apiStart(t, servertest.Options{ConfigFile: configure(t, "", reloadable+"webhooks: [{name: chat, url: '"+receiver.URL+"', secret: whsec_c2FtcGxl}]")})
+	a := apiStart(t, servertest.Options{ConfigFile: configure(t, "", reloadable+"webhooks: [{name: chat, url: '"+receiver.URL+"', secret: whsec_c2FtcGxlLXNlY3JldC1vZi1hLXRlc3QtMDEyMzQ1}]")})
 	const s = apiChat
 
 	a.want(http.StatusCreated, "PUT "+s, `{"user": "ada@example.com", "title": "Q3", "provider": "local", "labels": {"plan": "pro"}}`).
