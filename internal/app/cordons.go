@@ -11,15 +11,18 @@ import (
 
 // Cordons returns the providers that take no new sandboxes.
 func (f Fleet) Cordons(ctx context.Context) (fleet.Cordons, error) {
-	in, err := f.Installation(ctx)
-	for name, cordon := range in.Cordons {
+	if err := f.caller.Require(auth.See); err != nil {
+		return nil, err
+	}
+	cordons, err := f.caller.app.engine.Scans.Cordons(ctx)
+	for name, cordon := range cordons {
 		// Its reason may name that provider too.
 		if !f.caller.Scope.All && cordon.To != "" && f.Provider(cordon.To).Type == "" {
 			cordon.To, cordon.Reason = "", ""
-			in.Cordons[name] = cordon
+			cordons[name] = cordon
 		}
 	}
-	return in.Cordons, err
+	return cordons, err
 }
 
 // Cordon keeps new sandboxes off a provider. They are made on to instead, if that is set.
@@ -42,6 +45,13 @@ func (f Fleet) LiftCordon(ctx context.Context, name sandbox.ProviderName, reason
 func (f Fleet) Drain(ctx context.Context, name sandbox.ProviderName, opts fleet.MoveOptions, reason string) (fleet.Plan, error) {
 	if opts.To.Provider == "" {
 		return fleet.Plan{}, errs.Invalid("a drain needs another provider to take the sessions")
+	}
+	if err := f.caller.Require(auth.Manage); err != nil {
+		return fleet.Plan{}, err
+	}
+	// A drain that is refused must leave no cordon behind.
+	if err := f.caller.app.engine.Plans.CheckDestination(ctx, f.caller.Scope, opts.To); err != nil {
+		return fleet.Plan{}, err
 	}
 	if err := f.Cordon(ctx, name, opts.To.Provider, reason); err != nil {
 		return fleet.Plan{}, err

@@ -30,6 +30,14 @@ func LimitTo(names []string) (limit TenantLimit) {
 // Admits reports whether a tenant may use what is limited.
 func (l TenantLimit) Admits(tenant Tenant) bool { return len(l) == 0 || slices.Contains(l, tenant) }
 
+// Covers reports whether it admits every tenant that other does.
+func (l TenantLimit) Covers(other TenantLimit) bool {
+	if len(other) == 0 {
+		return len(l) == 0
+	}
+	return !slices.ContainsFunc(other, func(tenant Tenant) bool { return !l.Admits(tenant) })
+}
+
 // VisibleTo reports whether any tenant of a scope may.
 func (l TenantLimit) VisibleTo(scope Scope) bool {
 	return len(l) == 0 || slices.ContainsFunc(l, scope.Has)

@@ -69,7 +69,7 @@ func (e *E2B) open(ctx context.Context, key fleet.SessionKey, req fleet.E2BReque
 		details.Env = overlay(had, details.Env)
 	}
 	_, _, err := e.sessions.put(ctx, key, details, actor, func(c *change) error {
-		prov, err := e.provider(c.session.Provider)
+		prov, err := e.provider(c.nextProvider())
 		if err != nil {
 			return err
 		} else if req.NoInternet && !prov.caps.NoInternet {

@@ -109,6 +109,7 @@ func (r *planRun) delete(ctx context.Context, item fleet.PlanItem) error {
 		}
 		loss, err := r.recheck(c, prov, item, row, remote)
 		if err == nil {
+			c.noteStateBeforeRemoval(row)
 			c.beginRemoval(row, r.plan.Latest().Archive, loss)
 		}
 		return err

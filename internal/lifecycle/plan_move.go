@@ -55,6 +55,12 @@ func (p *Plans) PreviewMove(ctx context.Context, scope fleet.Scope, opts fleet.M
 	})
 }
 
+// CheckDestination refuses a place that [Plans.PreviewMove] would refuse.
+func (p *Plans) CheckDestination(ctx context.Context, scope fleet.Scope, to fleet.Placement) error {
+	_, err := p.checkDestination(ctx, scope, to)
+	return err
+}
+
 // checkDestination fills in the provider of a profile.
 func (p *Plans) checkDestination(ctx context.Context, scope fleet.Scope, to fleet.Placement) (fleet.Placement, error) {
 	profile, found := p.profiles().named(to.Profile)
@@ -156,6 +162,9 @@ func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 		return leaveOut("%s is not for tenant %s.", route.To, session.Key.Tenant), nil
 	case route.From == route.To:
 		return leaveOut("It is on %s already.", route.To), nil
+	case !session.IsBound() && v.silent[route.To.Provider]:
+		// Nothing is made for such a session, so its move would succeed and leave it with no way to work.
+		return leaveOut("%s does not answer, so its next use there would fail.", route.To.Provider), nil
 	case !session.IsBound():
 		return decision{take: true, why: "It has no sandbox, so nothing is copied: " + unboundNote(session) + "."}, nil
 	case session.Hold.Active(v.Created):
@@ -207,6 +216,7 @@ func (v *movePreview) addWarnings() {
 			"Profile %s is for %s. On %s its sessions keep its environment and setup, but get that provider's own image and sizes.", profile.Name, profile.Provider, route.To.Provider)
 		warn(v.silent[route.From.Provider] && !v.Move.FromCheckpoints,
 			"Moves from %s fail while it does not answer. If it is gone for good, move its sessions from their checkpoints.", route.From.Provider)
+		warn(v.silent[route.To.Provider], "Moves to %s fail while it does not answer.", route.To.Provider)
 		if from != nil && to != nil {
 			warn(from.caps.NoInternet && !to.caps.NoInternet, "Sandboxes on %s may reach the network, unlike those on %s.", to.Name, from.Name)
 			warn(!from.caps.NoInternet && to.caps.NoInternet, "Sandboxes on %s have no network.", to.Name)

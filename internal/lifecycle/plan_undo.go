@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // deletions yields a plan's items whose sandbox has gone or is going. A failed
@@ -110,6 +111,8 @@ func decideUndo(item fleet.PlanItem, session fleet.Session, archived, taken bool
 		return decision{take: true, why: "Its session has newer files, last used " + stamp(session.LastActive) + ". They are archived first, and then replaced by the older ones."}
 	case item.Begun:
 		return decision{take: true, why: "Its removal is under way. Its session then gets a new sandbox with the archived files."}
+	case item.State.Asleep():
+		return decision{take: true, why: "Its session gets a new sandbox with the archived files, which is paused as the old one was."}
 	}
 	return decision{take: true, why: "Its session gets a new sandbox with the archived files."}
 }
@@ -145,7 +148,45 @@ func (r *planRun) restore(ctx context.Context, item fleet.PlanItem) error {
 		c.updateItem(c.cause, func(stored *fleet.PlanItem) { stored.Archive = item.Archive })
 		return nil
 	})
+	if err == nil {
+		r.pauseRestored(ctx, item)
+	}
 	return skipIfEnded(err)
+}
+
+// noteStateBeforeRemoval tells the change's item what an undo must bring back, which may have changed
+// since the preview. A sandbox that was only woken for a look counts as paused.
+func (c *change) noteStateBeforeRemoval(row fleet.Sandbox) {
+	if row.Unfinished() {
+		return // This is a second try, and the first may have woken the sandbox to read it.
+	}
+	state := row.State
+	if row.Ref == c.session.Binding() && !c.session.WakeUntil.IsZero() {
+		state = sandbox.StatePaused
+	}
+	c.updateItem(c.cause, func(item *fleet.PlanItem) { item.State = state })
+}
+
+// pauseIfUndoingPaused is part of the transaction that binds a restored sandbox. One that stands in for
+// a paused sandbox counts as woken until now: it is paused even after a crash, unless it is used first.
+func (c *change) pauseIfUndoingPaused() {
+	prov := c.settings.provider(c.session.Provider)
+	if c.cause.Plan == "" || prov == nil || prov.Pauser == nil {
+		return
+	}
+	if item, err := c.tx.PlanItem(c.cause.Plan, c.cause.Item); err == nil && item.Undoes != 0 && item.State.Asleep() {
+		c.session.WakeUntil = c.now
+	}
+}
+
+// pauseRestored makes that pause before the plan ends. Should it fail, the background tries again.
+func (r *planRun) pauseRestored(ctx context.Context, item fleet.PlanItem) {
+	if !item.State.Asleep() {
+		return
+	}
+	_ = r.plans.sessions.withLockRetrying(ctx, item.Session, r.cause(item), func(l *sessionLock) error {
+		return l.pause(func(c *change) bool { return reached(c.session.WakeUntil, c.now) })
+	})
 }
 
 // awaitArchive waits for a deletion that was still under way at the preview.

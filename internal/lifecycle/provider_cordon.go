@@ -3,7 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"slices"
+	"errors"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -11,14 +11,25 @@ import (
 )
 
 // Cordon keeps new sandboxes off a provider. Sessions that need one get it from to, if that is set.
+// It refuses a destination that could not give them one.
 func (s *Scans) Cordon(ctx context.Context, name, to sandbox.ProviderName, cause fleet.Cause) error {
 	if err := cmp.Or(cause.Check(), s.checkKnown(ctx, name)); err != nil {
 		return err
 	}
-	if to != "" && (to == name || s.configured(to) == nil) {
-		return errs.Invalid("to must be another configured provider, not %.100q", to)
+	if to != "" {
+		destination := s.configured(to)
+		if to == name || destination == nil {
+			return errs.Invalid("to must be another configured provider, not %.100q", to)
+		}
+		if err := s.checkAnswers(ctx, destination); err != nil {
+			return err
+		}
 	}
 	return s.editCordons(ctx, cause, func(c *change, cordons fleet.Cordons) error {
+		// This is checked in the transaction, because a reload checks the cordons in its own.
+		if err := c.settings.checkTakesOver(cmp.Or(to, name), name); err != nil {
+			return err
+		}
 		if old, found := cordons[name]; found && old.To == to {
 			return nil
 		} else if _, closed := cordons[to]; closed {
@@ -61,8 +72,8 @@ func (s *Scans) editCordons(ctx context.Context, cause fleet.Cause, edit func(*c
 
 // checkKnown also accepts a provider that has left the configuration, since sessions may still name it.
 func (s *Scans) checkKnown(ctx context.Context, name sandbox.ProviderName) error {
-	healths, err := s.store.Healths(ctx)
-	if err != nil || s.configured(name) != nil || slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == name }) {
+	health, err := s.healthOf(ctx, name)
+	if err != nil || s.configured(name) != nil || health.Provider != "" {
 		return err
 	}
 	return errs.Errorf(errs.CodeNotFound, "no provider %.100q", name)
@@ -80,14 +91,59 @@ func (c *change) checkNotCordoned(name sandbox.ProviderName) error {
 	return nil
 }
 
-// followCordons sends a session that has no sandbox to where the admin has said.
-// Cordons form no circle, since none may point at a provider that has one.
-func (c *change) followCordons() {
-	cordons, route := c.installation().Cordons, fleet.Route{From: c.session.Placement(), To: c.session.Placement()}
-	for to := cordons[route.To.Provider].To; c.settings.admits(to, c.session.Key.Tenant); to = cordons[to].To {
-		route.To.Provider = to
+// checkTakesOver refuses a provider that could not take every session that name would.
+func (s *settings) checkTakesOver(to, name sandbox.ProviderName) error {
+	from, destination := s.provider(name), s.provider(to)
+	switch {
+	case from == nil:
+		return nil // Whoever its destination does not take goes to the default provider.
+	case destination == nil:
+		return errs.Errorf(errs.CodeConflict, "provider %q is not configured, so it cannot take the sessions of %q", to, name)
+	case !destination.tenants.Covers(from.tenants):
+		return errs.Errorf(errs.CodeConflict, "provider %q is for only some of the tenants of %q, so it cannot take over", to, name).
+			WithRemedy("Choose a provider that is for all of them, or move one tenant's sessions with a plan.")
 	}
-	if route.From != route.To && !c.session.IsBound() {
-		c.takeRoute(route, string(route.From.Provider)+" is cordoned")
+	return nil
+}
+
+// checkAnswers makes the search with which every create begins, since the latest scan may be out of date.
+func (s *Scans) checkAnswers(ctx context.Context, prov *provider) error {
+	probe, cancel := context.WithTimeout(ctx, previewScanWait)
+	defer cancel()
+	_, silence := s.sessions.listLabelled(probe, prov, fleet.SessionKey{})
+	if prov.Lister == nil {
+		health, err := s.healthOf(ctx, prov.Name)
+		if err != nil {
+			return err
+		}
+		if health.Down {
+			silence = errors.New(health.LastError)
+		}
 	}
+	if silence == nil {
+		return nil
+	}
+	return errs.Errorf(errs.CodeConflict, "provider %q does not answer, so it cannot take over: %s", prov.Name, silence.Error()).
+		WithRemedy("Nothing was cordoned. Choose another provider, or try again when this one is back.")
+}
+
+func (s *Scans) healthOf(ctx context.Context, name sandbox.ProviderName) (fleet.Health, error) {
+	healths, err := s.store.Healths(ctx)
+	for _, health := range healths {
+		if health.Provider == name {
+			return health, err
+		}
+	}
+	return fleet.Health{}, err
+}
+
+// Cordons returns the providers that take no new sandboxes. A restart can leave a cordon with a dead end,
+// because unlike a reload it cannot be refused.
+func (s *Scans) Cordons(ctx context.Context) (fleet.Cordons, error) {
+	in, err := s.store.Installation(ctx)
+	for name, cordon := range in.Cordons {
+		cordon.DeadEnd = s.settings.Load().checkTakesOver(in.Cordons.Follow(name), name) != nil
+		in.Cordons[name] = cordon
+	}
+	return in.Cordons, err
 }

@@ -57,8 +57,12 @@ func (e *Engine) ShapeOf(session fleet.Session) sandbox.Shape {
 // DefaultProfile has no name if the tenant has none. On a tenant's own provider,
 // everyone's default keeps only its environment and its setup.
 func (e *core) DefaultProfile(tenant fleet.Tenant) fleet.Profile {
-	rules := e.policy().For(tenant)
-	profile, _ := e.profiles().offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
+	return e.settings.Load().defaultProfile(tenant)
+}
+
+func (s *settings) defaultProfile(tenant fleet.Tenant) fleet.Profile {
+	rules := s.Policy.For(tenant)
+	profile, _ := profiles{all: s.Profiles}.offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
 	if rules.Provider != "" && rules.Provider != profile.Provider {
 		profile.Provider, profile.Shape = rules.Provider, sandbox.Shape{}
 	}

@@ -61,6 +61,11 @@ func (s *settings) admits(name sandbox.ProviderName, tenant fleet.Tenant) bool {
 	return prov != nil && prov.tenants.Admits(tenant)
 }
 
+func (s *settings) hasProfile(name fleet.ProfileName) bool {
+	_, found := profiles{all: s.Profiles}.named(name)
+	return found
+}
+
 func (s *settings) limitOf(name sandbox.ProviderName) fleet.TenantLimit {
 	if prov := s.provider(name); prov != nil {
 		return prov.tenants

@@ -24,7 +24,7 @@ type Config struct {
 func (c *Config) InForce() fleet.Settings { return c.settings.Load().Settings }
 
 // Replace puts new settings in force and commits an event, or changes nothing. Work under
-// way finishes on the old ones. It refuses settings that would strand a sandbox.
+// way finishes on the old ones. It refuses settings that would strand a sandbox, or leave a cordon with a dead end.
 func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.Event) error {
 	c.replacing.Lock()
 	defer c.replacing.Unlock()
@@ -39,6 +39,9 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	_, err = c.commit(ctx, c.store, fleet.SessionKey{}, fleet.Cause{Actor: event.Actor, Reason: event.Reason}, func(ch *change) error {
 		occupants, err := ch.tx.Occupants()
 		if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
+			return err
+		}
+		if err := checkCordons(ch.installation().Cordons, old, next); err != nil {
 			return err
 		}
 		ch.emit(event)
@@ -72,9 +75,20 @@ func checkOccupants(occupants []fleet.Occupant, old, next *settings) error {
 	return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed: it has %s", name, english.Plural(stranded[name], "sandbox", "sandboxes")).WithRemedy("Drain it first.")
 }
 
+func checkCordons(cordons fleet.Cordons, old, next *settings) error {
+	for _, name := range slices.Sorted(maps.Keys(cordons)) {
+		to := cordons.Follow(name)
+		if old.checkTakesOver(to, name) == nil && next.checkTakesOver(to, name) != nil {
+			return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed or limited: the cordon of %q sends sessions to it", to, name).
+				WithRemedy("Lift that cordon first, or drain into another provider.")
+		}
+	}
+	return nil
+}
+
 func (c *Config) checkProfiles(ctx context.Context, old, next *settings) error {
 	for _, profile := range old.Profiles {
-		if _, kept := (profiles{all: next.Profiles}).named(profile.Name); kept {
+		if next.hasProfile(profile.Name) {
 			continue
 		}
 		if n, err := c.store.ProfileUsers(ctx, profile.Name); err != nil {

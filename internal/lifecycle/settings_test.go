@@ -67,8 +67,8 @@ func TestAnAddedProviderIsScannedAndTakesOnlyItsTenants(t *testing.T) {
 		f.resolve(victim, fleet.Created)
 
 		// A cordon sends nobody to a provider that is not for them.
-		f.ok(f.core.Scans.Cordon(f.Context(), "cloud", "own", byAdmin))
-		f.refused(f.tryResolve(f.open("acme", "d")), errs.CodeProviderUnavailable, "cordoned")
+		f.refused(f.core.Scans.Cordon(f.Context(), "cloud", "own", byAdmin), errs.CodeConflict, "only some of the tenants")
+		f.resolve(f.open("acme", "d"), fleet.Created)
 	})
 }
 

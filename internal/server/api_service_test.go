@@ -82,7 +82,14 @@ func TestOtherTenantsNeverSeeALimitedProvider(t *testing.T) {
 	a.want(http.StatusCreated, "PUT /tenants/zebra/sessions/z", `{"profile": "zebra-gpu"}`)
 	a.ok("POST /tenants/zebra/sessions/z/resolve", "")
 	own.Before(providertest.OpList, providertest.Fail(errors.New("zebra's key has expired")))
-	a.ok("PUT /providers/local/cordon", `{"to": "zebra-cloud", "reason": "on to zebra-cloud"}`)
+	a.want(http.StatusConflict, "PUT /providers/local/cordon", `{"to": "zebra-cloud", "reason": "on to zebra-cloud"}`)
+	// An earlier release accepted such a cordon, and its database still holds it.
+	apiMust(t, a.DB.Update(t.Context(), func(tx fleet.Tx) error {
+		in, err := tx.Installation()
+		in.Cordons = fleet.Cordons{"local": {Since: time.Now(), By: "admin", To: "zebra-cloud", Reason: "on to zebra-cloud"}}
+		return errors.Join(err, tx.PutInstallation(in))
+	}))
+	a.Person("root", auth.Admin).Get("/").Want(http.StatusOK, "Provider local is cordoned, and zebra-cloud cannot take over")
 	plan := a.want(http.StatusCreated, "POST /plans", `{"action": "reclaim", "tenant": "acme"}`).text("id")
 
 	acme := a.Person("ada", auth.Admin, "acme")

@@ -109,6 +109,9 @@ func (v OverviewView) providerConcerns() (all []concern) {
 			c.why = "What it holds is unknown, so it is shown as last seen. Its sessions keep their sandboxes."
 		case len(p.Health.Failures) > 0:
 			c.title, c.why = fmt.Sprintf("Calls to provider %s fail", p.Name), p.failures()
+		case p.Cordon.DeadEnd && p.Cordon.To != "":
+			c.title = fmt.Sprintf("Provider %s is cordoned, and %s cannot take over", p.Name, p.Cordon.To)
+			c.why = "That one has left the configuration, or is not for all of its tenants. Lift the cordon, or drain again."
 		case p.Health.Incomplete:
 			c.tone, c.title = Warn, fmt.Sprintf("Provider %s answers only in part", p.Name)
 			c.why = "The latest scan could not list or confirm all of its sandboxes. They are shown as last seen."
