@@ -35,7 +35,7 @@ func (c Caller) E2B() (E2B, error) {
 var ErrNoE2BSandbox = errs.Errorf(errs.CodeSessionNotFound, "The sandbox was not found")
 
 func (a *App) e2bSession(ctx context.Context, id fleet.E2BID) (fleet.Session, error) {
-	session, err := a.db.E2BSession(ctx, id)
+	session, err := a.db.E2BSession(ctx, id.Stored())
 	if errors.Is(err, fleet.ErrNoRecord) {
 		return session, ErrNoE2BSandbox
 	}
@@ -64,7 +64,7 @@ func (a *App) E2BByToken(ctx context.Context, id fleet.E2BID, token auth.Secret,
 	if err != nil {
 		return E2BSandbox{}, err
 	}
-	who, err := a.auth.AccessBearer(ctx, token, id, session.Key.Tenant, from)
+	who, err := a.auth.AccessBearer(ctx, token, session.E2B.ID, session.Key.Tenant, from)
 	if errors.Is(err, auth.ErrOtherTenant) {
 		return E2BSandbox{}, ErrNoE2BSandbox
 	} else if err != nil {
@@ -81,7 +81,7 @@ func (a *App) E2BBySignature(ctx context.Context, id fleet.E2BID, from string, s
 			return a.db.RunningE2B(ctx)
 		}
 		session, err := a.e2bSession(ctx, id)
-		return map[fleet.E2BID]fleet.Tenant{id: session.Key.Tenant}, err
+		return map[fleet.E2BID]fleet.Tenant{session.E2B.ID: session.Key.Tenant}, err
 	}, signed)
 	if err != nil {
 		return E2BSandbox{}, err
@@ -102,8 +102,11 @@ func (a *App) E2BRuns(ctx context.Context, id fleet.E2BID) error {
 	return err
 }
 
-// DialE2B connects whoever knows a sandbox's id to one of its ports.
+// DialE2B connects whoever knows a sandbox's id, with its key, to one of its ports.
 func (a *App) DialE2B(ctx context.Context, id fleet.E2BID, port uint16) (net.Conn, error) {
+	if !a.auth.HasPortKey(id) {
+		return nil, ErrNoE2BSandbox
+	}
 	session, err := a.e2bSession(ctx, id)
 	if err != nil {
 		return nil, err
@@ -174,7 +177,7 @@ func (e E2B) Snapshots(ctx context.Context, of fleet.E2BID, name string, paging 
 	if err != nil && errs.CodeOf(err) != errs.CodeSessionNotFound {
 		return db.Page[fleet.Checkpoint]{}, err
 	}
-	return e.caller.app.db.Snapshots(ctx, e.tenant, cmp.Or(live.Key.ID, fleet.SessionID(of)), name, paging)
+	return e.caller.app.db.Snapshots(ctx, e.tenant, cmp.Or(live.Key.ID, fleet.SessionID(of.Stored())), name, paging)
 }
 
 // DeleteSnapshot takes one by its id or its name.

@@ -21,6 +21,7 @@ func (c Caller) Fleet() Fleet { return Fleet{c} }
 // Sessions searches sessions.
 func (f Fleet) Sessions(ctx context.Context, query db.SessionQuery) (db.Page[fleet.Session], error) {
 	c := f.caller
+	query.Text = c.app.withoutPortKey(query.Text)
 	return with(c, auth.ListSessions, func() (db.Page[fleet.Session], error) { return c.app.db.Sessions(ctx, c.Scope, query) })
 }
 
@@ -29,6 +30,7 @@ func (f Fleet) CountSessions(ctx context.Context, filter fleet.SessionFilter) (n
 	if err := f.caller.Require(auth.ListSessions); err != nil {
 		return 0, false, err
 	}
+	filter.Text = f.caller.app.withoutPortKey(filter.Text)
 	return f.caller.app.db.CountSessions(ctx, f.caller.Scope, filter)
 }
 

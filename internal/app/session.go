@@ -24,6 +24,7 @@ func (c Caller) Session(key fleet.SessionKey) (Session, error) {
 	if !c.Scope.Has(key.Tenant) {
 		return Session{}, outOfScope{fleet.SessionNotFound(key)}
 	}
+	key.ID = fleet.SessionID(c.app.withoutPortKey(string(key.ID)))
 	return Session{caller: c, key: key}, nil
 }
 

@@ -86,12 +86,11 @@ func (s *Service) AccessToken(ctx context.Context, p Principal, id fleet.E2BID) 
 
 // NewE2BID is random, or the same for each call with the same credential and idempotency key.
 func (s *Service) NewE2BID(ctx context.Context, p Principal, idempotencyKey string) (fleet.E2BID, error) {
-	const length = 24
 	if idempotencyKey == "" {
-		return fleet.E2BID(strings.ToLower(rand.Text())[:length]), nil
+		return fleet.E2BID(strings.ToLower(rand.Text())[:fleet.E2BIDLength]), nil
 	}
 	c, err := s.e2bKey(ctx, p.Credential)
-	return fleet.E2BID(c.derive("id", idempotencyKey)[:length]), err
+	return fleet.E2BID(c.derive("id", idempotencyKey)[:fleet.E2BIDLength]), err
 }
 
 // AccessBearer returns the principal whose key an access token to a sandbox came from.

@@ -7,9 +7,23 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// E2BID is the id by which E2B's clients know a session. It cannot be guessed, because
-// it is all that a visitor needs to reach the sandbox's ports.
+// E2BID is the id by which E2B's clients know a session. They are given it with a key to the
+// sandbox's ports at its end. It is stored and shown without that key.
 type E2BID string
+
+// The lengths of a stored [E2BID], and of the key that clients get after it.
+const (
+	E2BIDLength      = 24
+	E2BPortKeyLength = 24
+)
+
+// Stored returns the id without its key, which it does not check.
+func (id E2BID) Stored() E2BID {
+	if len(id) == E2BIDLength+E2BPortKeyLength {
+		return id[:E2BIDLength]
+	}
+	return id
+}
 
 // MaxE2BTimeout bounds how far ahead a sandbox's end may be set.
 const MaxE2BTimeout = 30 * 24 * time.Hour

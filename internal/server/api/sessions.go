@@ -71,7 +71,7 @@ type sessionJSON struct {
 	Labels     sandbox.Labels       `json:"labels"`
 	Provider   sandbox.ProviderName `json:"provider"`
 	Profile    fleet.ProfileName    `json:"profile,omitempty"`
-	E2BID      fleet.E2BID          `json:"e2b_id,omitempty" doc:"Its sandbox's id for E2B's clients."`
+	E2BID      fleet.E2BID          `json:"e2b_id,omitempty" doc:"Its sandbox's id for E2B's clients. Only a token that may work in the session gets its last part, which opens its ports."`
 	State      fleet.SessionState   `json:"state" enum:"new,starting,running,paused,lost,released,ended"`
 	Sandbox    *bindingJSON         `json:"sandbox" doc:"Null while the session has none."`
 	Generation int64                `json:"generation" doc:"Changes whenever the session's files are swapped for others."`
@@ -101,13 +101,17 @@ type nextJSON struct {
 }
 
 func sessionJSONOf(caller app.Caller, session fleet.Session) sessionJSON {
+	e2bID, err := caller.E2BID(session)
+	if err != nil {
+		e2bID = session.E2B.ID // A server that cannot read its key can still show the session.
+	}
 	next := caller.Fleet().Next(session)
 	out := sessionJSON{
 		Tenant: session.Key.Tenant, ID: session.Key.ID, User: session.User, Title: session.Title, Labels: session.Labels,
 		Provider: session.Provider, State: session.State(), Watched: session.Watched, Generation: session.Generation,
 		Created: session.Created.UTC(), LastActive: session.LastActive.UTC(), ActiveBy: session.ActiveBy,
 		Ended: session.Ended.UTC(), WakeUntil: session.WakeUntil.UTC(), Next: nextJSON{next.What, next.At.UTC(), next.Rule},
-		Saved: session.Saving.Saved.UTC(), SaveError: session.Saving.Problem.Message, ForkedFrom: session.ForkedFrom, Profile: session.Profile, E2BID: session.E2B.ID,
+		Saved: session.Saving.Saved.UTC(), SaveError: session.Saving.Problem.Message, ForkedFrom: session.ForkedFrom, Profile: session.Profile, E2BID: e2bID,
 	}
 	if out.Labels == nil {
 		out.Labels = sandbox.Labels{}

@@ -70,7 +70,7 @@ func (f *fixture) reclaim(b box) {
 
 func (f *fixture) session(id string) fleet.Session {
 	f.t.Helper()
-	session, err := f.Core.Sessions.Get(f.t.Context(), fleet.SessionKey{Tenant: "acme", ID: fleet.SessionID(id)})
+	session, err := f.Core.Sessions.Get(f.t.Context(), fleet.SessionKey{Tenant: "acme", ID: fleet.SessionID(fleet.E2BID(id).Stored())})
 	must(f.t, err)
 	return session
 }

@@ -29,7 +29,7 @@ func list(r *server.Request, tenant app.E2B) error {
 	if err != nil {
 		return err
 	}
-	return sendPage(r, page, showSandbox)
+	return sendSandboxes(r, page)
 }
 
 // listRunning is the list of older clients, which has no pages.
@@ -44,7 +44,19 @@ func listRunning(r *server.Request, tenant app.E2B) error {
 	} else if page.Next != "" {
 		return errs.Errorf(errs.CodeTooLarge, "more than %d sandboxes match", db.MaxLimit).WithRemedy("Use GET /v2/sandboxes, which has pages.")
 	}
-	return sendPage(r, page, showSandbox)
+	return sendSandboxes(r, page)
+}
+
+func sendSandboxes(r *server.Request, page db.Page[app.E2BSandbox]) error {
+	shown := db.Page[sandboxJSON]{Next: page.Next}
+	for _, found := range page.Items {
+		item, err := showSandbox(found)
+		if err != nil {
+			return err
+		}
+		shown.Items = append(shown.Items, item)
+	}
+	return sendPage(r, shown, func(item sandboxJSON) sandboxJSON { return item })
 }
 
 func parseFilter(r *server.Request) (func(fleet.Session) bool, error) {

@@ -85,9 +85,10 @@ func sizeOf(shape sandbox.Shape) sizeJSON {
 	return sizeJSON{CPUs: int(math.Ceil(shape.CPUs)), Memory: shape.Memory >> 20}
 }
 
-func showSandbox(s app.E2BSandbox) sandboxJSON {
+func showSandbox(s app.E2BSandbox) (sandboxJSON, error) {
+	id, err := s.Caller().E2BID(s.Session)
 	shown := sandboxJSON{
-		ID: s.E2B.ID, Template: s.E2B.Template, Alias: s.E2B.Template, ClientID: "sandboard", EnvdVersion: envdVersion, State: stateOf(s.Session),
+		ID: id, Template: s.E2B.Template, Alias: s.E2B.Template, ClientID: "sandboard", EnvdVersion: envdVersion, State: stateOf(s.Session),
 		Started: s.E2B.Started.UTC(), Ends: s.E2B.Ends.UTC(), Metadata: s.Labels, Lifecycle: lifecycleJSON{"kill", s.E2B.AutoResume}, sizeJSON: sizeOf(s.Shape()),
 	}
 	if s.E2B.PauseOnTimeout {
@@ -96,11 +97,14 @@ func showSandbox(s app.E2BSandbox) sandboxJSON {
 	if shown.Metadata == nil {
 		shown.Metadata = sandbox.Labels{}
 	}
-	return shown
+	return shown, err
 }
 
 func (a *api) withAccess(r *server.Request, s app.E2BSandbox) (shown sandboxJSON, err error) {
-	shown = showSandbox(s)
+	shown, err = showSandbox(s)
+	if err != nil {
+		return shown, err
+	}
 	shown.Domain = a.domainFor(r)
 	shown.Token, err = s.AccessToken(r.Ctx())
 	return shown, err
