@@ -31,6 +31,9 @@ type Config struct {
 	Archives        Archives             `yaml:"archives"`
 	Access          Access               `yaml:"access"`
 	Webhooks        []Webhook            `yaml:"webhooks"`
+
+	// variables are those of the environment that the file refers to.
+	variables map[string]string
 }
 
 // Archives is the archives block.
@@ -155,9 +158,12 @@ func decode(text []byte, into *Config) error {
 	if err := document.Decode(&untyped); err != nil {
 		return err
 	}
-	c := checker{expanded: map[*yaml.Node]bool{}}
+	c := checker{expanded: map[*yaml.Node]bool{}, variables: map[string]string{}}
 	if c.check(document.Content[0], "", reflect.TypeFor[Config]()); len(c.problems) > 0 {
 		return errors.Join(c.problems...)
+	}
+	if len(c.variables) > 0 {
+		into.variables = c.variables
 	}
 	return document.Decode(into)
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -41,9 +42,17 @@ func (c Config) ProfilesInForce() (all []fleet.Profile) {
 			Name: p.Name, Provider: p.Provider, CostPerHour: p.CostPerHour, Tenants: fleet.LimitTo(p.Tenants),
 			Shape: sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids)},
 			Env:   p.Env, Setup: p.Setup, SetupTimeout: time.Duration(p.SetupTimeout),
+			SetupVariables: c.variablesIn(p.Setup),
 		})
 	}
 	return all
+}
+
+// variablesIn returns the variables whose values an expanded text holds.
+func (c Config) variablesIn(text string) map[string]string {
+	found := maps.Clone(c.variables)
+	maps.DeleteFunc(found, func(_, value string) bool { return !strings.Contains(text, value) })
+	return found
 }
 
 func (c Config) validateProfiles() error {

@@ -19,7 +19,9 @@ import (
 type checker struct {
 	// expanded keeps an anchor that is used twice from being expanded twice.
 	expanded map[*yaml.Node]bool
-	problems []error
+	// variables are those that have been expanded, with their values.
+	variables map[string]string
+	problems  []error
 }
 
 func (c *checker) refuse(node *yaml.Node, key, format string, args ...any) {
@@ -92,7 +94,7 @@ func (c *checker) checkMapping(node *yaml.Node, key string, want reflect.Type) {
 func keysOf(t reflect.Type) map[string]reflect.StructField {
 	keys := map[string]reflect.StructField{}
 	for _, field := range reflect.VisibleFields(t) {
-		if !field.Anonymous {
+		if !field.Anonymous && field.IsExported() {
 			keys[field.Tag.Get("yaml")] = field
 		}
 	}
@@ -153,6 +155,7 @@ func (c *checker) expand(node *yaml.Node, key string) (ok bool) {
 		case !set:
 			c.refuse(node, key, "the environment variable %s is not set", name)
 		default:
+			c.variables[name] = value
 			return value
 		}
 		ok = false

@@ -60,7 +60,7 @@ func TestSupportStopsAHungBuildAndAnAdminStepsIn(t *testing.T) {
 			b.Type("input[name=reason]", "SUP-12")
 			b.ClickText("Open")
 			b.WaitText("#output .term-fg32", "compiled")
-			b.WaitText("#output", "with ************")
+			b.WaitText("#output", "with [masked: ")
 			b.WaitFor("#meter-memory")
 			const memory = `(text => parseFloat(text) * {KiB: 1/1024, MiB: 1, GiB: 1024}[text.split(" ")[1]])(document.querySelector("#meter-memory .figure").textContent)`
 			before := browsertest.Eval[float64](b, memory)

@@ -24,6 +24,8 @@ type Profile struct {
 	// Setup is a command line that must succeed once in each new sandbox, before any other work.
 	Setup        string
 	SetupTimeout time.Duration
+	// SetupVariables are those of the server's environment whose values were written into Setup.
+	SetupVariables map[string]string
 	// CostPerHour, if set, replaces its provider's.
 	CostPerHour *float64
 	Tenants     TenantLimit

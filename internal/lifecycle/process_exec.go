@@ -89,7 +89,7 @@ func (f *follower) execDirectly(u *use, cmd sandbox.Command) (sandbox.ExecResult
 	if result.TimedOut {
 		result.Cause = process.CauseTimeout
 	}
-	secrets := process.NewSecrets(cmd.Env)
+	secrets := cmd.Spec().Secrets().Finder()
 	for i, data := range [][]byte{result.Stdout, result.StdoutTail, result.Stderr, result.StderrTail} {
 		for part := range slices.Chunk(data, process.MaxChunk) {
 			f.keep(process.Chunk{Offset: f.offset, Stream: []process.Stream{process.Stdout, process.Stderr}[i/2], Data: part, Secrets: secrets.Find(part)})

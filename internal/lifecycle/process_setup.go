@@ -102,7 +102,11 @@ func errSetupFailed(profile fleet.Profile, run fleet.CommandRun) *errs.Error {
 }
 
 func setupCommand(profile fleet.Profile) sandbox.Command {
-	return sandbox.Command{Line: profile.Setup, Timeout: cmp.Or(profile.SetupTimeout, fleet.DefaultSetupTimeout)}
+	return sandbox.Command{
+		Line:       profile.Setup,
+		Timeout:    cmp.Or(profile.SetupTimeout, fleet.DefaultSetupTimeout),
+		AlsoMasked: process.SecretsIn(profile.SetupVariables),
+	}
 }
 
 // setUpAhead runs a setup in a sandbox that is not the session's yet. No other replica

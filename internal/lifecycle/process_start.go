@@ -67,6 +67,8 @@ func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size
 	profile, _ := p.profiles().of(session) // The session's own env is not for people to see.
 	// Without HISTFILE, the shell would leave its history among the customer's files.
 	cmd := sandbox.Command{Dir: workspace.Root, Env: overlay(profile.Env, map[string]string{"HISTFILE": ""}), Timeout: terminalTimeout, Terminal: size}
+	own, _ := p.profiles().ownEnv(session) // An env that cannot be opened must not keep an admin out.
+	cmd.AlsoMasked = process.SecretsIn(own)
 	run, spec := p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd), cmd.Spec()
 	u.cause, run.Terminal, spec.IdleTimeout = cause, true, TerminalIdle
 	return p.launch(u, run, spec, func(*change) {})
@@ -105,10 +107,11 @@ func (p *provider) canHost() error {
 }
 
 func (p *Processes) newRun(key fleet.SessionKey, in sandbox.Ref, actor fleet.Actor, cmd sandbox.Command) fleet.CommandRun {
+	line, program := cmd.Masked()
 	return fleet.CommandRun{
 		ID: ident.New[fleet.CommandID]("c-"), Session: key, Sandbox: in, Actor: actor.Name,
-		Line: cmd.Line, Dir: cmd.Dir, Started: p.now(), Timeout: cmd.Timeout, Background: cmd.Background, Size: cmd.Terminal,
-		Program: cmd.Program, Hosted: true, State: fleet.CommandRunning,
+		Line: line, Dir: cmd.Dir, Started: p.now(), Timeout: cmd.Timeout, Background: cmd.Background, Size: cmd.Terminal,
+		Program: program, Hosted: true, State: fleet.CommandRunning,
 	}
 }
 

@@ -17,6 +17,7 @@ type Cast struct {
 	offset  int64
 	seconds float64
 	partial []byte
+	labels  process.Labeller
 }
 
 // NewCast writes the header. The size is the terminal's last.
@@ -36,7 +37,7 @@ func (c *Cast) Add(chunk process.Chunk) error {
 	if chunk.Offset > c.offset {
 		c.partial = GapNotice(chunk.Offset - c.offset)
 	}
-	text, rest := process.CutPartialRune(append(c.partial, chunk.Data...))
+	text, rest := process.CutPartialRune(append(c.partial, c.labels.Text(chunk)...))
 	c.offset, c.partial, c.seconds = chunk.End(), rest, max(c.seconds, chunk.At.Seconds())
 	if len(text) == 0 {
 		return nil

@@ -54,6 +54,7 @@ func (s *Screen) Parts() ([]Part, error) {
 		return s.parts, nil
 	}
 	var parts []Part
+	var labels process.Labeller
 	for at := int64(0); at < s.end; {
 		chunk, found := s.log.Next(at)
 		if !found {
@@ -63,7 +64,7 @@ func (s *Screen) Parts() ([]Part, error) {
 		missing := chunk.Offset - at
 		var text []byte
 		for at = chunk.Offset; found && chunk.Offset == at; chunk, found = s.log.Next(at) {
-			text, at = append(text, chunk.Data...), chunk.End()
+			text, at = append(text, labels.Text(chunk)...), chunk.End()
 		}
 		html, err := render(text)
 		if err != nil {

@@ -27,30 +27,15 @@ type Chunk struct {
 	// At is the time since the process started.
 	At   time.Duration `json:",omitzero"`
 	Data []byte
-	// Secrets are the places in Data that hold a value of the environment. One that
-	// began in an earlier chunk of the stream starts below zero.
+	// Secrets are the places in Data that hold a secret. One that began in an earlier
+	// chunk of the stream starts below zero.
 	Secrets []Span `json:",omitempty"`
+	// Hidden means that those places have been overwritten.
+	Hidden bool `json:",omitempty"`
 }
-
-// Span is a range of bytes, without its end.
-type Span struct{ From, To int }
 
 // End is the offset that follows the chunk.
 func (c Chunk) End() int64 { return c.Offset + int64(len(c.Data)) }
-
-// Masked returns the chunk with asterisks for its secrets.
-func (c Chunk) Masked() Chunk {
-	if len(c.Secrets) > 0 {
-		c.Data = bytes.Clone(c.Data)
-	}
-	for _, span := range c.Secrets {
-		for i := max(span.From, 0); i < min(span.To, len(c.Data)); i++ {
-			c.Data[i] = '*'
-		}
-	}
-	c.Secrets = nil
-	return c
-}
 
 // From returns what the chunk has from an offset on.
 func (c Chunk) From(offset int64) Chunk {
@@ -58,7 +43,7 @@ func (c Chunk) From(offset int64) Chunk {
 	if skip > 0 {
 		c.Offset, c.Data, c.Secrets = c.Offset+int64(skip), c.Data[skip:], slices.Clone(c.Secrets)
 		for i, span := range c.Secrets {
-			c.Secrets[i] = Span{span.From - skip, span.To - skip}
+			c.Secrets[i] = span.shifted(-skip)
 		}
 		c.Secrets = slices.DeleteFunc(c.Secrets, func(span Span) bool { return span.To <= 0 })
 	}
@@ -70,6 +55,8 @@ func (c Chunk) From(offset int64) Chunk {
 type Log struct {
 	Head, Tail int
 	streams    [2]streamLog
+	// end is the offset that follows the last chunk.
+	end int64
 }
 
 type streamLog struct {
@@ -89,9 +76,15 @@ const (
 // Append adds the next chunk, whose data it copies.
 func (l *Log) Append(c Chunk) {
 	s := &l.streams[c.Stream&1]
+	// After a gap, the chunk says nothing about what came before, and what was unsure stays masked.
+	follows := c.Offset == l.end
+	s.settle(!follows)
 	for _, span := range c.Secrets {
-		s.markBack(-span.From)
+		if follows {
+			s.markBack(span)
+		}
 	}
+	l.end = c.End()
 	if room := l.Head - s.headSize; room > 0 && s.headChunks == len(s.chunks) && s.headChunks < maxChunks {
 		first := c
 		first.Data = c.Data[:min(room, len(c.Data))]
@@ -113,9 +106,10 @@ func (l *Log) Append(c Chunk) {
 func (s *streamLog) add(c Chunk, from int) {
 	if n := len(s.chunks); n > from {
 		last := &s.chunks[n-1]
-		if last.End() == c.Offset && c.At-last.At < joinWithin && len(last.Data)+len(c.Data) <= MaxChunk {
+		adjoins := last.End() == c.Offset && c.At-last.At < joinWithin && last.Hidden == c.Hidden
+		if adjoins && len(last.Data)+len(c.Data) <= MaxChunk {
 			for _, span := range c.Secrets {
-				last.Secrets = append(last.Secrets, Span{span.From + len(last.Data), span.To + len(last.Data)})
+				last.Secrets = append(last.Secrets, span.shifted(len(last.Data)))
 			}
 			last.Data = append(last.Data, c.Data...)
 			return
@@ -125,12 +119,27 @@ func (s *streamLog) add(c Chunk, from int) {
 	s.chunks = append(s.chunks, c)
 }
 
-// markBack marks the stream's last n bytes as secret.
-func (s *streamLog) markBack(n int) {
-	for i := len(s.chunks) - 1; i >= 0 && n > 0; i-- {
+// markBack marks the part of a span that lies before the next chunk.
+func (s *streamLog) markBack(span Span) {
+	for i := len(s.chunks) - 1; i >= 0 && span.From < 0; i-- {
 		c := &s.chunks[i]
-		c.Secrets = append(c.Secrets, Span{len(c.Data) - n, len(c.Data)})
-		n -= len(c.Data)
+		span = span.shifted(len(c.Data))
+		c.Secrets = append(c.Secrets, span)
+	}
+}
+
+// settle makes secrets of the stream's unsure spans, or drops them.
+func (s *streamLog) settle(asSecret bool) {
+	unsure := func(span Span) bool { return span.Unsure }
+	for i := len(s.chunks) - 1; i >= 0 && slices.ContainsFunc(s.chunks[i].Secrets, unsure); i-- {
+		var settled []Span // A reader may still hold the old slice.
+		for _, span := range s.chunks[i].Secrets {
+			if asSecret || !span.Unsure {
+				span.Unsure = false
+				settled = append(settled, span)
+			}
+		}
+		s.chunks[i].Secrets = settled
 	}
 }
 
@@ -153,10 +162,15 @@ func (l *Log) Size() (size int) {
 	return size
 }
 
-// Masked returns all that is kept, in order, with asterisks for secrets.
+// Masked returns all that is kept, in order, with its secrets overwritten.
 func (l *Log) Masked() (chunks []Chunk) {
+	// Names take room, so secrets beyond this many stay as asterisks.
+	named := 4096
 	for c, found := l.Next(0); found; c, found = l.Next(c.End()) {
-		chunks = append(chunks, c.Masked())
+		masked := c.Masked()
+		masked.Secrets = masked.Secrets[:min(len(masked.Secrets), named)]
+		named -= len(masked.Secrets)
+		chunks = append(chunks, masked)
 	}
 	return chunks
 }

@@ -16,7 +16,8 @@ func TestALogKeepsBothEndsWithSecretsMasked(t *testing.T) {
 		for range random.IntN(200) {
 			text += []string{secret, "plain ", "s3cr", "\n"}[random.IntN(4)]
 		}
-		guest, log, secrets := Log{Head: 1 << 20}, Log{Head: 100, Tail: 100}, NewSecrets(map[string]string{"KEY": secret, "SHORT": "\n"})
+		text += "." // A stream that ends with the start of a secret has that masked too.
+		guest, log, secrets := Log{Head: 1 << 20}, Log{Head: 100, Tail: 100}, SecretsIn(map[string]string{"KEY": secret, "SHORT": "\n"}).Finder()
 		for at := 0; at < len(text); {
 			data := []byte(text[at:min(at+1+random.IntN(30), len(text))])
 			guest.Append(Chunk{Offset: int64(at), At: time.Duration(at) * time.Millisecond, Data: data, Secrets: secrets.Find(data)})

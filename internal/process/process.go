@@ -12,7 +12,7 @@ import (
 
 // Source is this package, for compiling the guest.
 //
-//go:embed process.go files.go log.go resources.go secrets.go
+//go:embed process.go files.go log.go resources.go secrets.go harmless.go mask.go
 var Source embed.FS
 
 // ID names a process within its sandbox.
@@ -30,6 +30,8 @@ type Spec struct {
 	Shell string
 	Dir   []byte
 	Env   map[string]string
+	// AlsoMasked are secrets that it is not given, but may come across.
+	AlsoMasked Secrets `json:",omitempty"`
 	// Timeout, and IdleTimeout with no input, kill it. Zero means never.
 	Timeout, IdleTimeout time.Duration
 	// Stdin keeps its standard input open. A terminal always is.

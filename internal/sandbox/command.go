@@ -33,6 +33,8 @@ type Command struct {
 	Dir     workspace.Path
 	Env     map[string]string
 	Timeout time.Duration
+	// AlsoMasked are secrets that it is not given in Env, but may hold or come across.
+	AlsoMasked process.Secrets
 	// AwaitResume, if set, is asked when the connection to the command breaks. It
 	// waits out a pause, and reports whether to attach to the command again.
 	AwaitResume func(context.Context) bool
@@ -61,6 +63,7 @@ const DefaultShell = "/bin/sh"
 // Spec describes the command to a [Host].
 func (c Command) Spec() process.Spec {
 	spec := process.Spec{Shell: c.Shell, Dir: []byte(c.Dir), Env: c.Env, Timeout: c.Timeout, Stdin: c.Stdin, Terminal: c.Terminal}
+	spec.AlsoMasked = c.AlsoMasked
 	if c.Program == nil {
 		spec.Line = []byte(c.Line)
 		return spec
@@ -71,6 +74,18 @@ func (c Command) Spec() process.Spec {
 		spec.Shell = c.Program.Args[0]
 	}
 	return spec
+}
+
+// Masked returns what may be stored and shown of the command's line and program.
+func (c Command) Masked() (line string, program *Program) {
+	secrets := c.Spec().Secrets().Finder()
+	if c.Program != nil {
+		program = &Program{Tag: c.Program.Tag, User: c.Program.User}
+		for _, arg := range c.Program.Args {
+			program.Args = append(program.Args, secrets.Mask(arg))
+		}
+	}
+	return secrets.Mask(c.Line), program
 }
 
 // ExecResult is how a command ended. A killed command has exit code 137.

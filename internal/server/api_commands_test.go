@@ -186,7 +186,7 @@ func TestAKillForTimeIsTroubleThatViewersSeeWithoutTheLine(t *testing.T) {
 	viewer.client.Get(page+"?kind=trouble").Want(http.StatusOK, "ran past its timeout").Without("sleep 30", "Stop…")
 	viewer.client.Get(page+"/ticket").Want(http.StatusOK, "ran past its timeout").Without("sleep 30")
 	viewer.call("GET "+apiChat+"/resources", "").Want(http.StatusOK, `"pid"`).Without("sleep 30")
-	a.call("GET "+apiChat+"/resources", "").Want(http.StatusOK, "sleep 302 *****")
+	a.call("GET "+apiChat+"/resources", "").Want(http.StatusOK, "sleep 302 [masked: MORE]")
 }
 
 func TestKeptOutputIsMaskedAuditedAndOutlivesTheSandbox(t *testing.T) {
@@ -205,8 +205,9 @@ func TestKeptOutputIsMaskedAuditedAndOutlivesTheSandbox(t *testing.T) {
 	}
 	command, printed := kept(apiChat)
 	texts, missing, _ := followOutput(t, a.as(auth.App).client, command).rest()
-	if out := texts["stdout"]; !strings.HasPrefix(out, "key=************** 1\n") || !strings.HasSuffix(out, "100000\n<b>**************\n") ||
-		len(out) < 128<<10 || missing == 0 || len(out)+int(missing) != printed {
+	const shorter = len("hunter2-secret") - len("[masked: KEY]")
+	if out := texts["stdout"]; !strings.HasPrefix(out, "key=[masked: KEY] 1\n") || !strings.HasSuffix(out, "100000\n<b>[masked: KEY]\n") ||
+		len(out)+2*shorter < 128<<10 || missing == 0 || len(out)+2*shorter+int(missing) != printed {
 		t.Errorf("kept %d bytes and missed %d of %d: %.30q", len(out), missing, printed, out)
 	}
 

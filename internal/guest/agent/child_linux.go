@@ -19,7 +19,6 @@ type child struct {
 	id       process.ID
 	pid      int
 	terminal bool
-	env      map[string]string
 	started  time.Time
 	stdin    *os.File
 	outputs  []*os.File
@@ -39,22 +38,22 @@ type child struct {
 
 func newChild(id process.ID, spec process.Spec) *child {
 	return &child{
-		id: id, env: spec.Env, terminal: spec.Terminal != process.Size{}, started: time.Now(), idleFor: spec.IdleTimeout,
+		id: id, terminal: spec.Terminal != process.Size{}, started: time.Now(), idleFor: spec.IdleTimeout,
 		writing: make(chan struct{}, 1), output: newOutput(spec.Program != nil),
 	}
 }
 
-func (c *child) run(spec process.Spec) {
+func (c *child) run(spec process.Spec, secrets process.Secrets) {
 	c.deadline, c.idle = c.killAfter(spec.Timeout, process.CauseTimeout), c.killAfter(spec.IdleTimeout, process.CauseIdle)
 	c.drained.Add(len(c.outputs))
 	for stream, file := range c.outputs {
-		go c.pump(process.Stream(stream), file, process.NewSecrets(spec.Env)) //nolint:gosec // There are two.
+		go c.pump(process.Stream(stream), file, secrets.Finder()) //nolint:gosec // There are two.
 	}
 }
 
 // pump reads an output for as long as anything holds it open. What a background
 // child writes after the process has ended is dropped, so that it lives on.
-func (c *child) pump(stream process.Stream, from *os.File, secrets *process.Secrets) {
+func (c *child) pump(stream process.Stream, from *os.File, secrets *process.Finder) {
 	defer from.Close()
 	buffer := make([]byte, process.MaxChunk)
 	keep := func(data []byte) {

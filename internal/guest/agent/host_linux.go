@@ -30,6 +30,7 @@ type host struct {
 	memoryKills atomic.Int64
 	disk        diskUsage
 	watchers    watchers
+	secrets     knownSecrets
 
 	mu       sync.Mutex
 	byID     map[process.ID]*child
@@ -71,7 +72,7 @@ func (h *host) start(id process.ID, spec process.Spec) (*child, error) {
 		return nil, refuse("%d commands are running, which is the limit for one sandbox", maxRunning)
 	}
 	kills := h.outOfMemoryKills()
-	c, err := spawn(id, spec)
+	c, err := spawn(id, spec, h.secrets.admit(spec.Secrets()))
 	if err == nil {
 		c.killsBefore, h.byID[id], h.byPID[c.pid] = kills, c, c
 	}

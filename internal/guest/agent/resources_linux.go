@@ -92,7 +92,7 @@ func (h *host) resources() (r process.Resources) {
 		if len(r.Processes) < process.MaxProcesses {
 			line := strings.TrimSpace(strings.ReplaceAll(read(fmt.Sprintf("/proc/%d/cmdline", stat.pid)), "\x00", " "))
 			if line != "" && !strings.Contains(line, " "+Role+" ") {
-				line = h.masked(line, stat.session)
+				line = h.secrets.maskCommandLine(stat.pid, line)
 				r.Processes = append(r.Processes, process.Info{PID: stat.pid, Command: line[:min(len(line), 300)], Memory: stat.private})
 			}
 		}
@@ -114,18 +114,6 @@ func (h *host) resources() (r process.Resources) {
 		r.DiskLimit = r.Disk + int64(space.Bavail)*space.Bsize //nolint:gosec // No disk holds 8 EiB.
 	}
 	return r
-}
-
-// masked hides the values of a command's environment, which its shell may have passed on as arguments.
-func (h *host) masked(line string, session int) string {
-	h.mu.Lock()
-	c := h.byPID[session]
-	h.mu.Unlock()
-	if c == nil {
-		return line
-	}
-	data := []byte(line)
-	return string(process.Chunk{Data: data, Secrets: process.NewSecrets(c.env).Find(data)}.Masked().Data)
 }
 
 func cpus() float64 {

@@ -20,7 +20,7 @@ import (
 const root = "/workspace"
 
 // spawn starts a process in a session of its own.
-func spawn(id process.ID, spec process.Spec) (*child, error) {
+func spawn(id process.ID, spec process.Spec, secrets process.Secrets) (*child, error) {
 	dir := cmp.Or(string(spec.Dir), root)
 	if err := checkStart(dir, spec.Program); err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func spawn(id process.ID, spec process.Spec) (*child, error) {
 	}
 	// When memory runs out, the kernel takes a command before the guest or the server.
 	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", c.pid), []byte("1000"), 0)
-	c.run(spec)
+	c.run(spec, secrets)
 	return c, nil
 }
 

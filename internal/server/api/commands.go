@@ -40,7 +40,7 @@ type CommandParams struct {
 type LineJSON struct {
 	Line string            `json:"command" doc:"Run by the shell with -c."`
 	Dir  string            `json:"cwd,omitempty" doc:"Defaults to /workspace."`
-	Env  map[string]string `json:"env,omitempty" doc:"Never stored. Its values are masked in the output that is kept."`
+	Env  map[string]string `json:"env,omitempty" doc:"Never stored. Its values, unless plainly harmless, are masked in the command line and the output that are kept."`
 }
 
 func (in LineJSON) command(shell string, timeout float64) (sandbox.Command, error) {

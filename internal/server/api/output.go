@@ -59,6 +59,7 @@ type outputEvents struct {
 	offset  int64
 	// partial holds, for each stream, the start of a character whose end has yet to come.
 	partial [2][]byte
+	labels  process.Labeller
 }
 
 type textJSON struct {
@@ -79,7 +80,7 @@ func (e *outputEvents) add(chunk process.Chunk) error {
 		}
 	}
 	stream := min(chunk.Stream, process.Stderr)
-	text, rest := process.CutPartialRune(append(e.partial[stream], chunk.Data...))
+	text, rest := process.CutPartialRune(append(e.partial[stream], e.labels.Text(chunk)...))
 	if e.offset, e.partial[stream] = chunk.End(), rest; len(text) == 0 {
 		return nil
 	}

@@ -136,11 +136,13 @@ func (c call) follow(ctx context.Context, command app.Command, from int64, send 
 	if err != nil {
 		return err
 	}
+	var labels process.Labeller
 	run, err := output(ctx, from, func(chunk process.Chunk) error {
 		if chunk.Offset > from {
 			return rpcError(connect.CodeDataLoss, fmt.Sprintf("%d bytes of output were lost, because they were not read in time", chunk.Offset-from))
 		}
-		if from = chunk.End(); len(chunk.Data) == 0 {
+		from, chunk.Data = chunk.End(), labels.Text(chunk)
+		if len(chunk.Data) == 0 {
 			return nil
 		}
 		return send(eventJSON{processEventJSON{Data: dataOf(command.CommandRun, chunk)}})
