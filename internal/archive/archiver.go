@@ -49,6 +49,8 @@ type Archiver struct {
 	// indexes are by session, and zips by checkpoint.
 	indexes cache[*index]
 	zips    cache[*zipIndex]
+
+	rewrites turns
 }
 
 type limits struct{ size, entries, nameBytes int64 }

@@ -48,13 +48,12 @@ func (a *Archiver) ReadMark(ctx context.Context, deployment fleet.Deployment) (f
 
 // WriteMark implements [fleet.MarkStore].
 func (a *Archiver) WriteMark(ctx context.Context, deployment fleet.Deployment, mark fleet.Mark) error {
-	return a.storage.Put(ctx, markName(deployment), func(w io.Writer) error {
+	return a.rewrite(ctx, markName(deployment), func(w io.Writer) error {
 		stored := storedMark{Mark: mark}
 		if guarded, ok := w.(diskWriter); ok {
-			// A mark is one of the records that the reserve is for.
-			stored.Born, w = disk.Born(guarded.file), guarded.file
+			stored.Born = disk.Born(guarded.file)
 		}
-		return json.NewEncoder(w).Encode(stored)
+		return json.NewEncoder(usingReserve(w)).Encode(stored)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"path"
 	"slices"
 	"time"
 
@@ -47,16 +48,21 @@ func (r record) checkpoint() fleet.Checkpoint {
 	}
 }
 
+// sealed is what is stored with a checksum.
+type sealed interface {
+	record | fleet.Owner | fleet.Decisions
+}
+
 // seal writes a line of JSON, and then a line with the SHA-256 of that.
-func seal[T record | fleet.Owner](value T) []byte {
+func seal[T sealed](value T) []byte {
 	data, _ := json.Marshal(value) // Their times come from our own clock.
 	return append(data, checksumLine(data)...)
 }
 
 func checksumLine(data []byte) string { return "\n" + hash(sha256.Sum256(data)).String() + "\n" }
 
-func readSealed[T record | fleet.Owner](ctx context.Context, s session, name string) (value T, err error) {
-	stream, err := s.storage.Get(ctx, s.path(name), 0)
+func readSealed[T sealed](ctx context.Context, storage Storage, name string) (value T, err error) {
+	stream, err := storage.Get(ctx, name, 0)
 	if err != nil {
 		return value, err
 	}
@@ -67,13 +73,13 @@ func readSealed[T record | fleet.Owner](ctx context.Context, s session, name str
 	}
 	data := stored[:max(len(stored)-len(checksumLine(nil)), 0)]
 	if string(stored[len(data):]) != checksumLine(data) || json.Unmarshal(data, &value) != nil {
-		return value, damaged("%s: %v", name, errChecksum)
+		return value, damaged("%s: %v", path.Base(name), errChecksum)
 	}
 	return value, nil
 }
 
 func (s session) readRecord(ctx context.Context, id fleet.CheckpointID) (record, error) {
-	r, err := readSealed[record](ctx, s, string(id)+recordSuffix)
+	r, err := readSealed[record](ctx, s.storage, s.path(string(id)+recordSuffix))
 	if err == nil && (r.ID != id || r.checkpoint().Session != s.key) {
 		err = damaged("%s%s is another checkpoint's record", id, recordSuffix)
 	}
@@ -85,7 +91,10 @@ func (s session) Claim(ctx context.Context, checkpoint fleet.Checkpoint, owner f
 }
 
 func (s session) WriteOwner(ctx context.Context, owner fleet.Owner) error {
-	return s.put(ctx, ownerName, seal(owner))
+	return s.rewrite(ctx, s.path(ownerName), func(w io.Writer) error {
+		_, err := usingReserve(w).Write(seal(owner))
+		return err
+	})
 }
 
 func (s session) Inspect(ctx context.Context, checkpoint fleet.Checkpoint) (fleet.Contents, error) {
@@ -109,7 +118,7 @@ func (s session) Read(ctx context.Context, ids []fleet.CheckpointID) (checkpoint
 			return unlessDamage(err)
 		})
 	}
-	latest, ownerErr := readSealed[fleet.Owner](ctx, s, ownerName)
+	latest, ownerErr := readSealed[fleet.Owner](ctx, s.storage, s.path(ownerName))
 	if err := errors.Join(reads.Wait(), unlessDamage(ownerErr)); err != nil {
 		return nil, nil, err
 	}

@@ -28,11 +28,8 @@ func tombstoneName(deployment fleet.Deployment, key fleet.SessionKey) string {
 
 // WriteTombstone implements [fleet.TombstoneStore].
 func (a *Archiver) WriteTombstone(ctx context.Context, deployment fleet.Deployment, key fleet.SessionKey, at time.Time) error {
-	return a.storage.Put(ctx, tombstoneName(deployment, key), func(w io.Writer) error {
-		if guarded, ok := w.(diskWriter); ok {
-			w = guarded.file // An erasure must work on a full disk, which it frees.
-		}
-		return json.NewEncoder(w).Encode(tombstone{at})
+	return a.rewrite(ctx, tombstoneName(deployment, key), func(w io.Writer) error {
+		return json.NewEncoder(usingReserve(w)).Encode(tombstone{at})
 	})
 }
 

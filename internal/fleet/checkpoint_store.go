@@ -14,6 +14,7 @@ import (
 type Archiver interface {
 	MarkStore
 	TombstoneStore
+	DecisionStore
 	// Session does no I/O.
 	Session(deployment Deployment, key SessionKey) SessionArchiver
 	// Sessions lists the checkpoints in the store, by session. With a tenant, it lists only that one's.

@@ -135,6 +135,7 @@ const (
 
 	EventReviewOpened   EventType = "review.opened"
 	EventReviewReleased EventType = "review.released"
+	EventStoreRead      EventType = "review.store_read"
 )
 
 // Event is one line of history. It never holds a command line or a file's contents.

@@ -126,4 +126,5 @@ var headlines = map[EventType]string{
 
 	EventReviewOpened:   "All deletions are held for review",
 	EventReviewReleased: "The held deletions were released",
+	EventStoreRead:      "The checkpoint store was compared with the database",
 }

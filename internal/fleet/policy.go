@@ -92,17 +92,23 @@ func (p Policy) ReapableAt(row Sandbox) time.Time {
 
 // Expiry returns when a checkpoint will be deleted, or zero for not yet known. An
 // automatic one may be thinned out sooner, and a hold keeps them all.
+//
+// The checkpoint that a session would be restored from never expires while the session
+// has a sandbox. After that its time counts from the loss, when it came to be needed.
 func (p Policy) Expiry(checkpoint Checkpoint, session Session) time.Time {
 	keep := p.For(checkpoint.Session.Tenant).KeepArchives
-	switch {
-	case checkpoint.Cause == CauseSnapshot:
+	needed := session.RestoreFrom == checkpoint.ID
+	if keep == 0 || checkpoint.Cause == CauseSnapshot || needed && session.IsBound() {
 		return time.Time{}
-	case keep == 0 || session.IsBound() && session.RestoreFrom == checkpoint.ID:
-		return time.Time{} // It is all that stands between its sandbox and a loss.
-	case checkpoint.Name != "" && session.LastActive.After(checkpoint.Created):
-		return session.LastActive.Add(keep)
 	}
-	return checkpoint.Created.Add(keep)
+	from := checkpoint.Created
+	if needed && session.BindingAt.After(from) {
+		from = session.BindingAt
+	}
+	if checkpoint.Name != "" && session.LastActive.After(from) {
+		from = session.LastActive
+	}
+	return from.Add(keep)
 }
 
 // Trips reports whether deleting n sandboxes of a fleet is too many to do unasked.

@@ -17,9 +17,22 @@ type Installation struct {
 	BrakeQuietUntil time.Time `json:"brake_quiet_until,omitzero"`
 	// Prices is a digest of those that the meters were last set by.
 	Prices string `json:"prices,omitzero"`
-	// CheckErasures means that the database has gone back, and has not been searched for erased sessions yet.
-	CheckErasures bool    `json:"check_erasures,omitzero"`
-	Cordons       Cordons `json:"cordons,omitempty"`
+	// StoreUnread means that the database was restored or lost, and has not yet taken in
+	// all that the checkpoint store knows.
+	StoreUnread bool `json:"check_erasures,omitzero"`
+	// Missing counts, by tenant, the sessions that only the store has since then.
+	Missing map[Tenant]int `json:"missing,omitempty"`
+	Cordons Cordons        `json:"cordons,omitempty"`
+}
+
+// MissingIn counts the sessions within a scope that only the checkpoint store has.
+func (in Installation) MissingIn(scope Scope) (n int) {
+	for tenant, count := range in.Missing {
+		if scope.Has(tenant) {
+			n += count
+		}
+	}
+	return n
 }
 
 // Review holds every deletion, because the database may have gone back in time.

@@ -88,6 +88,9 @@ type Removal struct {
 	Archive CheckpointID `json:"archive,omitzero"`
 }
 
+// Superseded reports whether the sandbox is removed because a checkpoint is better than its files.
+func (r Removal) Superseded() bool { return r.Loss == LossRolledBack || r.Loss == LossUnfilled }
+
 // Problem is the latest failure to archive, pause or delete a sandbox.
 type Problem struct {
 	Message  string `json:"message,omitzero"`
@@ -108,6 +111,8 @@ func (s Sandbox) Why() string {
 		return "It is being deleted."
 	case s.Removal.Loss == LossRolledBack:
 		return "Its provider took it back to older files. It is archived, then deleted."
+	case s.Removal.Loss == LossUnfilled:
+		return "It was never filled with its session's files. It is archived, then deleted."
 	case s.Watched():
 		return "Another program's sandbox, watched read-only."
 	case s.Class == ClassForeign && s.Deployment != "":

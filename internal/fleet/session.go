@@ -52,6 +52,8 @@ type Progress struct {
 	// Epoch grows whenever the workspace is taken from its users. Work that
 	// began under an older epoch is not acknowledged.
 	Epoch int64 `json:"epoch,omitzero"`
+	// BindingAt is when the session last gained or lost a sandbox.
+	BindingAt time.Time `json:"binding_at,omitzero"`
 	// Doing is the change that has taken the workspace, and Cause who asked.
 	Doing Transition `json:"doing,omitzero"`
 	Cause Cause      `json:"cause,omitzero"`
@@ -138,6 +140,8 @@ const (
 	LossReclaimed Loss = "reclaimed"
 	// LossRolledBack is a sandbox that its provider took back to an earlier state.
 	LossRolledBack Loss = "rolled_back"
+	// LossUnfilled is a sandbox that a restore or a move never finished filling. It was never the session's.
+	LossUnfilled Loss = "unfilled"
 	// LossDeparted is a watched sandbox that its own program removed.
 	LossDeparted Loss = "departed"
 )

@@ -30,15 +30,22 @@ type Saving struct {
 	// OwnerStale that what it says of the session is out of date.
 	Stored     bool `json:"stored,omitzero"`
 	OwnerStale bool `json:"owner_stale,omitzero"`
-	// DetailsAt and HoldAt date the latest changes to those, to tell the store's word from an old database's.
+	// DecisionsStale means that the store's copy of the session's [Decisions] is out of date.
+	DecisionsStale bool `json:"decisions_stale,omitzero"`
+	// These date the latest changes, to tell the store's word from an old database's.
 	DetailsAt time.Time `json:"details_at,omitzero"`
 	HoldAt    time.Time `json:"hold_at,omitzero"`
+	EndAt     time.Time `json:"end_at,omitzero"`
+	PurgedAt  time.Time `json:"purged_at,omitzero"`
 }
+
+// StoreStale reports whether the store has yet to hear of a change to the session.
+func (s Saving) StoreStale() bool { return s.OwnerStale || s.DecisionsStale }
 
 // NextAt returns when something is next due, or zero for never.
 func (s Saving) NextAt() time.Time {
 	switch {
-	case s.OwnerStale:
+	case s.StoreStale():
 		return time.Unix(1, 0)
 	case s.Due.IsZero() || !s.ThinAt.IsZero() && s.ThinAt.Before(s.Due):
 		return s.ThinAt
@@ -66,6 +73,11 @@ type Owner struct {
 	Created   time.Time            `json:"created,omitzero"`
 	Ended     time.Time            `json:"ended,omitzero"`
 
+	// Sandbox is the one last bound, which Loss says the fate of. Both are as of BindingAt.
+	Sandbox   sandbox.ID `json:"sandbox,omitzero"`
+	BindingAt time.Time  `json:"binding_at,omitzero"`
+	MovedFrom Placements `json:"moved_from,omitempty"`
+
 	Generation  int64        `json:"generation,omitzero"`
 	Loss        Loss         `json:"loss,omitzero"`
 	RestoreFrom CheckpointID `json:"restore_from,omitzero"`
@@ -75,9 +87,29 @@ type Owner struct {
 // Owner describes the session for the store.
 func (s Session) Owner(now time.Time) Owner {
 	return Owner{
-		Tenant: s.Key.Tenant, ID: s.Key.ID, At: now, User: s.User, Title: s.Title, Labels: s.Labels, DetailsAt: s.Saving.DetailsAt,
-		Hold: s.Hold, HoldAt: s.Saving.HoldAt, Provider: s.Provider, Watched: s.Watched, Created: s.Created, Ended: s.Ended,
-		Generation: s.Generation, Loss: s.Loss, RestoreFrom: s.RestoreFrom, ForkedFrom: s.ForkedFrom, Profile: s.Profile, Env: s.Env, E2B: s.E2B,
+		Tenant:      s.Key.Tenant,
+		ID:          s.Key.ID,
+		At:          now,
+		User:        s.User,
+		Title:       s.Title,
+		Labels:      s.Labels,
+		Profile:     s.Profile,
+		Env:         s.Env,
+		E2B:         s.E2B,
+		DetailsAt:   s.Saving.DetailsAt,
+		Hold:        s.Hold,
+		HoldAt:      s.Saving.HoldAt,
+		Provider:    s.Provider,
+		Watched:     s.Watched,
+		Created:     s.Created,
+		Ended:       s.Ended,
+		Sandbox:     s.LastSandbox,
+		BindingAt:   s.BindingAt,
+		MovedFrom:   s.MovedFrom,
+		Generation:  s.Generation,
+		Loss:        s.Loss,
+		RestoreFrom: s.RestoreFrom,
+		ForkedFrom:  s.ForkedFrom,
 	}
 }
 

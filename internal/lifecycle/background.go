@@ -37,7 +37,7 @@ func (e *Engine) Run(ctx context.Context) {
 		})
 		every(heartbeatEvery, "heartbeat", func(bool) error { return e.Heartbeat(ctx) })
 		every(measureEvery, "measure", func(bool) error { return e.Monitor.MeasureAll(ctx) })
-		every(markEvery, "mark", func(bool) error { return e.timeline.follow(ctx) })
+		every(markEvery, "mark", func(bool) error { return e.guard.follow(ctx) })
 		every(resumeEvery, "resume unfinished", func(first bool) error { return e.resumeUnfinished(ctx, first, &startedJobs{}) })
 		loops.Wait()
 		return nil

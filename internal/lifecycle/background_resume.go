@@ -23,7 +23,7 @@ func (e *Engine) resumeUnfinished(ctx context.Context, eager bool, started *star
 	now := e.now()
 	e.jobs.forgetOld(now)
 	return errors.Join(
-		e.Plans.checkErasuresIfDue(ctx, started),
+		e.Reviews.startImportIfDue(ctx, started),
 		each(e.store.UnfinishedSessions(ctx), func(session fleet.Session) {
 			if job := e.Sessions.unfinishedJob(session, now); job != nil {
 				started.add(e.startJob(sessionLease(session.Key), job))

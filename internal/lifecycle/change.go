@@ -58,7 +58,7 @@ func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn
 	if err := fn(c); err != nil || c.err != nil {
 		return fleet.Session{}, cmp.Or(c.err, err)
 	}
-	c.noteOwnerChange(before)
+	c.dateChanges(before)
 	c.session.Saving.Due = e.nextCheckpoint(c.session)
 	if c.known && !reflect.DeepEqual(before, c.session) {
 		c.check(tx.PutSession(c.session))

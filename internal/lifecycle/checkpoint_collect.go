@@ -21,7 +21,7 @@ func (s *Saves) collect(ctx context.Context, take leaseFunc, key fleet.SessionKe
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	return withLease(ctx, take, storeLease(key), func(ctx context.Context, lease fleet.Lease) error {
-		if err := s.timeline.allowDeleting(ctx); err != nil {
+		if err := s.guard.allowDeleting(ctx); err != nil {
 			return err
 		}
 		var rows []fleet.Checkpoint
@@ -83,7 +83,7 @@ func (s *Saves) sweep(ctx context.Context, checkpoint fleet.Checkpoint) error {
 // settleSave keeps or drops a save whose writer has gone: it holds the leases that a writer would.
 func (s *Saves) settleSave(ctx context.Context, checkpoint fleet.Checkpoint) (dropped bool, err error) {
 	settle := func(ctx context.Context, lease fleet.Lease) error {
-		held := s.timeline.allowDeleting(ctx)
+		held := s.guard.allowDeleting(ctx)
 		checkpoint, err := s.store.Checkpoint(ctx, checkpoint.ID)
 		if err != nil || !checkpoint.Saving() {
 			return unless(errors.Is(err, fleet.ErrNoRecord), err)

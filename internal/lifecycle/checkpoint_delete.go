@@ -19,7 +19,10 @@ func (s *Saves) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cau
 	if err := cause.Check(); err != nil {
 		return err
 	}
-	if err := s.timeline.allowDeleting(ctx); err != nil {
+	if err := s.guard.allowDeleting(ctx); err != nil {
+		return err
+	}
+	if err := s.readFirst(ctx, key); err != nil {
 		return err
 	}
 	_, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
@@ -38,18 +41,36 @@ func (s *Saves) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cau
 	if err != nil {
 		return err
 	}
-	return s.detached(ctx, func(ctx context.Context) error { return s.collect(ctx, s.store.Lease, key) })
+	s.writeStoreNow(ctx, key)
+	return s.detached(ctx, func(ctx context.Context) error {
+		// The purge stands without the mark, which the background then writes.
+		_ = s.guard.advance(ctx, "")
+		return s.collect(ctx, s.store.Lease, key)
+	})
 }
 
 // purge drops every checkpoint, those under way too, and what commands printed.
 func (c *change) purge() {
+	c.purgeUpTo(later(c.now, c.session.Saving.PurgedAt.Add(time.Nanosecond)))
+	c.session.Saving.DecisionsStale = true
+}
+
+func (c *change) purgeUpTo(at time.Time) {
 	c.check(c.tx.DeleteOutputs(c.session.Key))
 	all := slices.DeleteFunc(c.checkpoints(), func(checkpoint fleet.Checkpoint) bool { return checkpoint.Dropped })
-	c.tellDeleted(all, "was purged", "purged")
-	c.drop(append(all, fleet.Checkpoint{
-		ID: ident.New[fleet.CheckpointID]("purge-"), Session: c.session.Key, Created: c.now, Cause: fleet.CausePurge,
-	}))
-	c.session.Saving.Stored, c.session.Saving.OwnerStale, c.session.Saving.Saved = false, false, time.Time{}
+	// A purge that is heard of from the store may be older than some of the rows.
+	purged := slices.DeleteFunc(slices.Clone(all), func(checkpoint fleet.Checkpoint) bool {
+		return at.Before(c.now) && checkpoint.Created.After(at)
+	})
+	c.tellDeleted(purged, "was purged", "purged")
+	marker := fleet.Checkpoint{ID: ident.New[fleet.CheckpointID]("purge-"), Session: c.session.Key, Created: at, Cause: fleet.CausePurge}
+	c.drop(append(purged, marker))
+
+	saving := &c.session.Saving
+	saving.PurgedAt = at
+	if len(purged) == len(all) {
+		saving.Stored, saving.OwnerStale, saving.Saved = false, false, time.Time{}
+	}
 }
 
 // drop hides checkpoints for good. Their bytes go afterwards.
@@ -84,11 +105,11 @@ var errSaving = errors.New("a checkpoint is being saved")
 
 // dropChosen deletes what choose picks from the ready checkpoints that nothing is reading, newest first.
 func (s *Saves) dropChosen(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, choose func(*change, []fleet.Checkpoint) []fleet.Checkpoint) (dropped bool, err error) {
-	if err := s.timeline.allowDeleting(ctx); err != nil {
+	if err := s.guard.allowDeleting(ctx); err != nil {
 		return false, err
 	}
 	// The store may know of a hold that an old database does not.
-	if err := s.catchUp(ctx, key); err != nil {
+	if err := s.importMissing(ctx, key, rebuildDecided, bySystem()); err != nil {
 		return false, err
 	}
 	_, err = s.commit(ctx, s.store, key, cause, func(c *change) error {

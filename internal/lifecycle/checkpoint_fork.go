@@ -19,6 +19,9 @@ func (s *Saves) Fork(ctx context.Context, key fleet.SessionKey, id fleet.Session
 		return fleet.Session{}, err
 	}
 	forkKey := fleet.SessionKey{Tenant: key.Tenant, ID: id}
+	if err := cmp.Or(s.readFirst(ctx, key), s.readFirst(ctx, forkKey)); err != nil {
+		return fleet.Session{}, err
+	}
 	if taken, err := s.sessionIfAny(ctx, forkKey); err != nil || !taken.Key.IsZero() {
 		return fleet.Session{}, cmp.Or(err, error(sessionExists(id)))
 	}

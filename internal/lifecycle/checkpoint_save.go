@@ -44,7 +44,7 @@ func (c *change) beginSave(row fleet.Sandbox, cause fleet.CheckpointCause, why s
 		checkpoint.ID = ident.New[fleet.CheckpointID]("a-")
 	}
 	// An ended session's sandboxes are all orphans, but only one was its own.
-	if row.Removal.Loss == fleet.LossRolledBack {
+	if row.Removal.Superseded() {
 		checkpoint.Class = fleet.ClassDuplicate
 	} else if row.Ref.ID == c.session.LastSandbox {
 		checkpoint.Class = fleet.ClassBound

@@ -53,10 +53,15 @@ func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, 
 // startDue starts what [fleet.Saving] has due for a session.
 func (s *Saves) startDue(session fleet.Session, now time.Time, started *startedJobs) {
 	start := func(kind string, do func(context.Context, fleet.SessionKey) error) {
-		started.add(s.startJob(kind+"/"+session.Key.String(), func(ctx context.Context) error { return do(ctx, session.Key) }))
+		started.add(s.startJob(kind+"/"+session.Key.String(), func(ctx context.Context) error {
+			if err := s.readFirst(ctx, session.Key); err != nil {
+				return err
+			}
+			return do(ctx, session.Key)
+		}))
 	}
-	if session.Saving.OwnerStale {
-		start("owner", s.writeOwner)
+	if session.Saving.StoreStale() {
+		start("store", s.writeStore)
 	}
 	if reached(session.Saving.Due, now) {
 		start("checkpoint", s.queued(s.takeAutomatic))

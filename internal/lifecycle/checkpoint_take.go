@@ -23,6 +23,9 @@ func (s *Saves) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.
 	if err := cmp.Or(cause.Check(), fleet.CheckText("name", name, fleet.MaxCheckpointName)); err != nil {
 		return fleet.Checkpoint{}, err
 	}
+	if err := s.readFirst(ctx, key); err != nil {
+		return fleet.Checkpoint{}, err
+	}
 	all, err := s.List(ctx, key)
 	if err != nil {
 		return fleet.Checkpoint{}, err

@@ -25,7 +25,7 @@ type core struct {
 	now        func() time.Time
 	settle     time.Duration
 
-	timeline     *timeline
+	guard        *rollbackGuard
 	recentChecks recentChecks
 	work         workInFlight
 	jobs         jobs

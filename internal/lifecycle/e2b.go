@@ -163,7 +163,7 @@ func (e *E2B) Pause(ctx context.Context, key fleet.SessionKey, actor fleet.Actor
 // expire ends or pauses a session whose timeout has passed.
 func (e *E2B) expire(ctx context.Context, key fleet.SessionKey) error {
 	// An old database may not know that the timeout was put off.
-	if err := e.timeline.allowDeleting(ctx); err != nil {
+	if err := e.guard.allowDeleting(ctx); err != nil {
 		return unless(errors.Is(err, errUnderReview), err)
 	}
 	cause := byPolicy("its E2B timeout passed")
@@ -176,7 +176,7 @@ func (e *E2B) expire(ctx context.Context, key fleet.SessionKey) error {
 				state.Paused, state.Ends = true, c.now
 			default:
 				state.TimedOut = true
-				c.end()
+				c.end("")
 			}
 			return nil
 		})

@@ -22,6 +22,9 @@ func (e *E2B) Create(ctx context.Context, tenant fleet.Tenant, req fleet.E2BRequ
 	if err != nil {
 		return fleet.Session{}, err
 	}
+	if err := e.readFirst(ctx, key); err != nil {
+		return fleet.Session{}, err
+	}
 	session, err := e.sessionIfAny(ctx, key)
 	switch {
 	case err != nil:
@@ -106,8 +109,8 @@ func (e *E2B) reopen(ctx context.Context, key fleet.SessionKey, actor fleet.Acto
 		} else if slices.ContainsFunc(rows, func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseArchiving }) {
 			return sandboxBusy(key, "is being archived")
 		}
-		s.Ended, s.E2B = time.Time{}, fleet.E2B{}
-		c.endTransition()
+		s.E2B = fleet.E2B{}
+		c.reopen("")
 		// The archive of an ended session is not marked as the one to go on from.
 		all := c.checkpoints()
 		if i := slices.IndexFunc(all, func(k fleet.Checkpoint) bool {
@@ -118,7 +121,6 @@ func (e *E2B) reopen(ctx context.Context, key fleet.SessionKey, actor fleet.Acto
 		if s.LastSandbox != "" {
 			s.Loss = fleet.LossIdle
 		}
-		c.emit(fleet.Event{Type: fleet.EventSessionReopened})
 		return nil
 	})
 	return err

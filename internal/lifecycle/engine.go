@@ -86,11 +86,11 @@ func New(opts Options) (*Engine, error) {
 // for the setup of a sandbox, which is a command that a resolve waits for.
 func assemble(shared *core) *Engine {
 	e := &Engine{core: shared}
-	shared.timeline = &timeline{core: shared}
+	shared.guard = &rollbackGuard{core: shared, checked: make(chan struct{})}
 	e.Saves = &Saves{core: shared, transfers: semaphore.NewWeighted(backgroundTransfers)}
 	e.removals = &removals{core: shared, saves: e.Saves}
 	e.Sessions = &Sessions{core: shared, saves: e.Saves, removals: e.removals}
-	e.Scans = &Scans{core: shared, sessions: e.Sessions}
+	e.Scans = &Scans{core: shared, saves: e.Saves, sessions: e.Sessions}
 	e.uses = &uses{core: shared, scans: e.Scans}
 	e.Files = &Files{core: shared, saves: e.Saves, sessions: e.Sessions, uses: e.uses}
 	e.Diffs = &Diffs{core: shared, saves: e.Saves, files: e.Files, scans: semaphore.NewWeighted(liveDiffs)}
@@ -104,7 +104,7 @@ func assemble(shared *core) *Engine {
 	e.Plans.erasures = &erasures{core: shared, saves: e.Saves, sessions: e.Sessions}
 	e.metering, e.Config = &metering{core: shared}, &Config{core: shared}
 	e.Policy = &Policy{core: shared, metering: e.metering, saves: e.Saves, sessions: e.Sessions, scans: e.Scans, plans: e.Plans}
-	e.Reviews = &Reviews{core: shared, plans: e.Plans, rules: e.Policy}
+	e.Reviews = &Reviews{core: shared, saves: e.Saves, plans: e.Plans, rules: e.Policy}
 	return e
 }
 

@@ -40,7 +40,7 @@ func (e *erasures) erase(ctx context.Context, job erasure) error {
 		// A sandbox's removal must not be taken for the end of the plan's item.
 		c.cause.Plan, c.cause.Item = "", 0
 		if !c.session.IsEnded() {
-			c.end()
+			c.end("")
 		}
 		c.session.E2B.TimedOut = false
 		c.endKeepingNothing()
@@ -53,7 +53,8 @@ func (e *erasures) erase(ctx context.Context, job erasure) error {
 		if err = cmp.Or(e.sessions.finishEnd(ctx, job.key), e.saves.collect(ctx, e.store.Lease, job.key)); err != nil {
 			break
 		}
-		if err = e.deleteRows(ctx, job); !errors.Is(err, errStillRemoving) || time.Now().After(deadline) {
+		err = e.saves.forgetDecisions(ctx, job.key, func(ctx context.Context) error { return e.deleteRows(ctx, job) })
+		if !errors.Is(err, errStillRemoving) || time.Now().After(deadline) {
 			break
 		}
 		err = sleep(ctx, e.settle/12)
@@ -114,7 +115,7 @@ func (e *erasures) hasExpired(session fleet.Session, now time.Time) bool {
 
 func (e *erasures) expireOne(ctx context.Context, lease fleet.Lease, key fleet.SessionKey) error {
 	// The store may know of a hold that an old database does not.
-	if err := cmp.Or(e.timeline.allowDeleting(ctx), e.saves.catchUp(ctx, key)); err != nil {
+	if err := cmp.Or(e.guard.allowDeleting(ctx), e.saves.importMissing(ctx, key, rebuildDecided, bySystem())); err != nil {
 		return err
 	}
 	var held fleet.Holdings

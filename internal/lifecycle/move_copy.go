@@ -53,18 +53,15 @@ func (m *mover) fill() error {
 func (m *mover) create(session fleet.Session, shape sandbox.Shape) error {
 	move, made := m.move, candidate{provider: m.to}
 	err := m.detached(m.ctx, func(ctx context.Context) (err error) {
-		made.remote, err = m.createAt(ctx, m.to, session, move.Attempt, shape, move.Cause)
+		made.remote, err = m.createAt(ctx, m.to, session, order{attempt: move.Attempt, shape: shape, toFill: true}, move.Cause)
 		if m.noteCall(ctx, m.to, fleet.CallCreate, "", err); err != nil {
 			return unavailable(fmt.Sprintf("create a sandbox on %s", m.to.Name), err)
 		}
 		_, err = m.commit(ctx, m.store, m.key, move.Cause, func(c *change) error {
-			row, err := c.claim(made)
-			if err != nil || c.session.Move.Attempt != move.Attempt {
+			if c.session.Move.Attempt != move.Attempt || c.beginFill(made) != nil {
 				return errMoveCalledOff
 			}
-			row.Removal, c.session.Move.Sandbox = fleet.Removal{Phase: fleet.PhaseFilling}, row.Ref.ID
-			c.put(row)
-			c.emit(fleet.Event{Type: fleet.EventSandboxCreated, Sandbox: row.Ref})
+			c.session.Move.Sandbox = made.remote.ID
 			return nil
 		})
 		if err != nil {

@@ -159,8 +159,7 @@ func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error)
 		if err := m.recheck(c); err != nil {
 			return err
 		}
-		m.bind(c, remote, last, time.Since(heldSince))
-		return nil
+		return m.bind(c, remote, last, time.Since(heldSince))
 	})
 	if err == nil {
 		m.renew(l.ctx, l.session, 0)
@@ -190,17 +189,17 @@ func (m *mover) settleTarget(ctx context.Context, asleep bool) (sandbox.Remote, 
 }
 
 // bind is the one step at which the session changes sandboxes. It is not activity.
-func (m *mover) bind(c *change, remote sandbox.Remote, last fleet.Checkpoint, held time.Duration) {
-	s, old := &c.session, c.bound()
-	row, _ := c.sandbox(m.move.Target())
+func (m *mover) bind(c *change, remote sandbox.Remote, last fleet.Checkpoint, held time.Duration) error {
+	s := &c.session
 	wakeUntil := s.WakeUntil
-	s.Move, old.Removal = fleet.Move{}, fleet.Removal{Cause: fleet.Cause{Actor: c.cause.Actor, Reason: movedAway}}
-	c.beginDelete(old, last.ID)
-	c.bind(row, remote.State)
+	s.Move = fleet.Move{}
+	if err := c.finishFill(m.move.Target(), remote.State, last.ID, movedAway); err != nil {
+		return err
+	}
 	s.WakeUntil, s.Setup, s.RestoreFrom, s.MovedIn = wakeUntil, m.setup, last.ID, s.Generation
 	s.PendingOutcome = cmp.Or(s.PendingOutcome, fleet.Moved)
 	if c.notePause(remote); remote.State.Asleep() {
-		c.emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: row.Ref})
+		c.emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: s.Binding()})
 	}
 
 	detail := "calls were held for " + held.Round(time.Millisecond).String()
@@ -209,4 +208,5 @@ func (m *mover) bind(c *change, remote sandbox.Remote, last fleet.Checkpoint, he
 	}
 	c.takeRoute(m.route, detail)
 	m.finish(c, detail, last.ID)
+	return nil
 }

@@ -15,8 +15,7 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 	if err := cause.Check(); err != nil {
 		return fleet.Plan{}, err
 	}
-	defer p.timeline.protect(ctx)
-	return p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
+	plan, err := p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
 		switch plan.State {
 		case fleet.PlanDone:
 			if plan.Action == fleet.ActionErase {
@@ -33,6 +32,13 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 		}
 		return nil
 	})
+	if err != nil {
+		return fleet.Plan{}, err
+	}
+	if err := p.guard.writeMark(ctx); err != nil {
+		return plan, notMarked("the cancel", err)
+	}
+	return plan, nil
 }
 
 // quietBrake keeps the brake from leaving a new draft until a time.

@@ -31,6 +31,10 @@ func (p *Plans) mentionsIn(ctx context.Context, plan fleet.Plan) (fleet.Mentions
 // runErasure removes the names first, while its items still have them, so that a crash loses none.
 func (r *planRun) runErasure(ctx context.Context, items []fleet.PlanItem) error {
 	p := r.plans
+	// From here on, a database from before is known to be old, however far the erasure gets.
+	if err := p.guard.compare(ctx, ""); err != nil {
+		return err
+	}
 	mentions, err := p.mentionsIn(ctx, r.plan)
 	if err == nil {
 		err = p.store.RedactMentions(ctx, mentions)
@@ -41,8 +45,6 @@ func (r *planRun) runErasure(ctx context.Context, items []fleet.PlanItem) error 
 	if err != nil {
 		return err
 	}
-	// From here on, a database from before is known to be old.
-	p.timeline.protect(ctx)
 	failure := cmp.Or(p.store.RedactPlansOfErased(ctx), p.store.Compact(ctx))
 	_, err = p.commit(ctx, r.lease, fleet.SessionKey{}, fleet.Cause{Actor: r.plan.Latest().By, Reason: r.plan.Latest().Reason}, func(c *change) error {
 		plan, err := c.tx.Plan(r.plan.ID)

@@ -34,7 +34,12 @@ func (r *planRun) cause(item fleet.PlanItem) fleet.Cause {
 // pending afterwards gets its result here.
 func (r *planRun) runItem(ctx context.Context, item fleet.PlanItem) error {
 	var failure error
+	if r.plan.Action.NeedsTrust() && !item.Session.IsZero() && !item.Erased() {
+		// A new database may not know of a hold.
+		failure = r.plans.readFirst(ctx, item.Session)
+	}
 	switch {
+	case failure != nil:
 	case item.Erased():
 		failure = skipped(erasedSince)
 	case r.plan.Action == fleet.ActionMove:
@@ -179,10 +184,9 @@ func (r *planRun) rebuild(ctx context.Context, item fleet.PlanItem) error {
 		}
 		c.createSession(item.Sandbox.Provider)
 		for _, row := range c.sandboxes() {
-			c.session.User, c.session.Title = cmp.Or(c.session.User, row.User), cmp.Or(c.session.Title, row.Title)
+			c.takeLabels(row)
 		}
 		c.session.User, c.session.Title = cmp.Or(item.User, c.session.User), cmp.Or(item.Title, c.session.Title)
-		// Labels are as old as their sandbox, so anything that the store says is newer.
 		c.session.Saving.DetailsAt = undated
 		c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Sandbox: item.Sandbox, Detail: "from its sandbox's labels"})
 		return nil
@@ -193,6 +197,10 @@ func (r *planRun) rebuild(ctx context.Context, item fleet.PlanItem) error {
 // recover adopts the item's sandbox, unless the plan holds a better one for the
 // same session. A paused sandbox stays paused.
 func (r *planRun) recover(ctx context.Context, item fleet.PlanItem) error {
+	// The sandbox has the files, so a store that is down stops this only if it may know better.
+	if err := r.importStored(ctx, item); err != nil && r.plans.guard.doubt(ctx) != nil {
+		return err
+	}
 	if err := r.rebuild(ctx, item); err != nil {
 		return err
 	}
@@ -205,8 +213,11 @@ func (r *planRun) recover(ctx context.Context, item fleet.PlanItem) error {
 			if err != nil {
 				return err
 			}
+			if found, err = l.withoutUnfilled(found); err != nil {
+				return err
+			}
 			if len(found) == 0 {
-				return skipped("It is gone, or is being removed.")
+				return skipped("It is gone, is being removed, or was never filled with its session's files.")
 			}
 			if _, err := l.adopt(l.best(found), false); err != nil {
 				return err
@@ -215,7 +226,6 @@ func (r *planRun) recover(ctx context.Context, item fleet.PlanItem) error {
 		if l.session.Binding() != item.Sandbox {
 			return skipped(fmt.Sprintf("Its session has sandbox %s, so this one is a duplicate.", l.session.Sandbox))
 		}
-		_ = l.catchUp() // The sandbox has the files, and another recover finds the rest.
 		return l.commit(func(c *change) error {
 			c.finishItem(fleet.ResultDone, "", "")
 			return nil

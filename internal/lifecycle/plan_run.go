@@ -43,7 +43,7 @@ func (p *Plans) run(ctx context.Context, lease fleet.Lease, id fleet.PlanID) err
 		return err
 	}
 	// Without the archive storage no deletion is safe, but a recovery still is.
-	review, err := p.timeline.review(ctx)
+	review, err := p.guard.review(ctx)
 	if err != nil && plan.Action.NeedsTrust() || review.Holds(plan) {
 		return err
 	}

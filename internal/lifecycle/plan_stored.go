@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -71,24 +70,22 @@ func (p *Plans) considerStored(ctx context.Context, d *draft, picked *selector, 
 	if err != nil || !closely && len(unknownAmong(stored.Checkpoints, rows)) == 0 {
 		return err
 	}
-	n, err := p.saves.readNews(ctx, stored.Key)
+	n, err := p.readDelta(ctx, stored.Key)
 	if err != nil {
 		return err
 	}
 	session, err := p.sessionIfAny(ctx, stored.Key)
-	if err != nil || !n.newTo(session) || session.Key.IsZero() && len(n.found) == 0 {
+	if err != nil || len(n.owners) == 0 || !n.aheadOf(session) || session.Key.IsZero() && len(n.found) == 0 {
 		return err
 	}
-	owner := n.owners[len(n.owners)-1]
+	owner := n.latest()
 	row := fleet.Sandbox{Ref: sandbox.Ref{Provider: owner.Provider}, Session: stored.Key, Class: fleet.ClassUnrecorded, User: owner.User, Title: owner.Title}
 	if owner.Watched || !picked.covers(row) {
 		return nil
 	}
 	item, why := p.itemFor(row, session), "The store has later details, or a later hold, than the database."
-	if erased, err := p.archiver.Tombstone(ctx, p.deployment, stored.Key); err != nil {
-		return err
-	} else if erased.After(owner.At) {
-		d.add(item, leaveOut("It was erased on %s, and its files have been put back since. Erase it again.", stamp(erased)))
+	if n.erased.After(owner.At) {
+		d.add(item, leaveOut("It was erased on %s, and its files have been put back since. Erase it again.", stamp(n.erased)))
 		return nil
 	}
 	if len(n.found) > 0 {
@@ -115,32 +112,35 @@ func (p *Plans) warnOfOtherDeployments(ctx context.Context, d *draft) {
 
 // recoverStored makes no sandbox: the session's next use restores it.
 func (r *planRun) recoverStored(ctx context.Context, item fleet.PlanItem) error {
-	p := r.plans
-	return withLease(ctx, p.store.Lease, storeLease(item.Session), func(ctx context.Context, lease fleet.Lease) error {
-		_, err := p.saves.takeInNews(ctx, lease, item.Session, r.cause(item), func(c *change, n news) error {
-			switch err := c.itemMayBegin(); {
-			case err != nil:
-				return err
-			case !n.newTo(c.session) || !c.known && len(n.found) == 0:
-				return skipped("The store no longer has anything that the database lacks.")
-			case !c.known:
-				p.rebuildStored(c, n.owners[len(n.owners)-1])
-			}
-			c.finishItem(fleet.ResultDone, "", "")
-			return nil
-		})
+	if err := r.importStored(ctx, item); err != nil {
 		return err
+	}
+	_, err := r.plans.commit(ctx, r.lease, item.Session, r.cause(item), func(c *change) error {
+		if err := c.itemPending(); err != nil {
+			return err
+		}
+		if !c.known {
+			return skipped("The store no longer has anything that the database lacks.")
+		}
+		c.finishItem(fleet.ResultDone, "", "")
+		return nil
 	})
+	return err
 }
 
-func (p *Plans) rebuildStored(c *change, owner fleet.Owner) {
-	provider := owner.Provider
-	if !c.settings.admits(provider, owner.Tenant) {
-		provider = c.settings.defaultFor(owner.Tenant) // Its checkpoints suit any.
+// importStored takes in what the store knows of an item's session, and asks for the
+// sandbox that it names. While the provider does not answer, that stays bound.
+func (r *planRun) importStored(ctx context.Context, item fleet.PlanItem) error {
+	p := r.plans
+	if _, err := p.commit(ctx, r.lease, item.Session, r.cause(item), (*change).itemMayBegin); err != nil {
+		return err
 	}
-	c.createSession(provider)
-	s := &c.session
-	s.Created, s.Ended = cmp.Or(owner.Created, s.Created), owner.Ended
-	c.takeInDetails(owner)
-	c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Detail: "from its checkpoints"})
+	if err := p.importMissing(ctx, item.Session, rebuildSaved, r.cause(item)); err != nil {
+		return err
+	}
+	session, err := p.sessionIfAny(ctx, item.Session)
+	if prov := p.configured(session.Provider); prov != nil && session.IsBound() && session.Binding() != item.Sandbox {
+		_ = p.scans.recheck(ctx, prov, session.Sandbox) // The next scan asks again.
+	}
+	return err
 }

@@ -36,7 +36,7 @@ func (p *Policy) enforce(ctx context.Context, started *startedJobs) error {
 		}
 		err = errors.Join(p.metering.reprice(ctx, p.settings.Load()), p.store.SettleUsage(ctx, p.now()))
 		var reaping map[fleet.SessionKey]bool
-		held := p.timeline.allowDeleting(ctx)
+		held := p.guard.allowDeleting(ctx)
 		if held == nil {
 			var reapErr error
 			reaping, reapErr = p.reapDue(ctx, answering, started)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -13,8 +14,11 @@ import (
 // Reviews shows and releases what is held after the database has gone back in time.
 type Reviews struct {
 	*core
+	saves *Saves
 	plans *Plans
 	rules *Policy
+	// countedSeq is the latest event when the missing sessions were last counted.
+	countedSeq atomic.Int64
 }
 
 var errUnderReview = errs.Errorf(errs.CodeConflict, "nothing is deleted for now, because the database may have gone back in time").
@@ -22,7 +26,7 @@ var errUnderReview = errs.Errorf(errs.CodeConflict, "nothing is deleted for now,
 
 // CheckAtStart must come before the first scan, which would hide how long the
 // server was off. Later calls do nothing.
-func (r *Reviews) CheckAtStart(ctx context.Context) error { return r.timeline.checkAtStart(ctx) }
+func (r *Reviews) CheckAtStart(ctx context.Context) error { return r.guard.checkAtStart(ctx) }
 
 // Installation returns the database's record of itself.
 func (r *Reviews) Installation(ctx context.Context) (fleet.Installation, error) {
@@ -60,10 +64,14 @@ func (r *Reviews) Held(ctx context.Context) (fleet.Held, error) {
 	)
 }
 
-// Release lets deletions go on, after cancelling the held plans if asked to.
+// Release lets deletions go on, after cancelling the held plans if asked to. It waits
+// until the whole store has been read.
 func (r *Reviews) Release(ctx context.Context, cancelPlans bool, cause fleet.Cause) error {
 	if err := cause.RequireReason(); err != nil {
 		return err
+	}
+	if err := r.detached(ctx, func(ctx context.Context) error { return r.importAll(ctx, r.store.Lease) }); err != nil {
+		return unavailable("read the checkpoint store, whose holds must be back before anything is deleted", err)
 	}
 	held, err := r.Held(ctx)
 	if err != nil {
@@ -78,7 +86,7 @@ func (r *Reviews) Release(ctx context.Context, cancelPlans bool, cause fleet.Cau
 	}
 	_, err = r.commit(ctx, r.store, fleet.SessionKey{}, cause, func(c *change) error {
 		in := c.installation()
-		if !held.Open() || !in.Review.Since.Equal(held.Since) {
+		if !held.Open() || in.StoreUnread || !in.Review.Since.Equal(held.Since) {
 			return errs.Errorf(errs.CodeConflict, "that review is not open").WithRemedy("Someone may have released it already.")
 		}
 		in.Review = fleet.Review{}
@@ -92,7 +100,7 @@ const wentBack = "the database went back to a time when it was under way"
 
 // settleAfterRestore gives up the creates, restores, moves and rewinds that the database shows under
 // way. They may have finished long ago, and their sandboxes may now hold work.
-func (t *timeline) settleAfterRestore(ctx context.Context) (err error) {
+func (t *rollbackGuard) settleAfterRestore(ctx context.Context) (err error) {
 	walkErr := each(t.store.UnfinishedSessions(ctx), func(session fleet.Session) {
 		_, failure := t.commit(ctx, t.store, session.Key, bySystem(), func(c *change) error {
 			if c.session.Rewind.Checkpoint != "" {

@@ -77,6 +77,11 @@ func TestAnArchiveFinishedAfterTheBackupIsKeptAndFound(t *testing.T) {
 				equal(f, "a review", f.held().Open(), noticed)
 				equal(f, "archives", len(f.archives(key)), 1)
 				equal(f, "files in it", f.archives(key)[0].Files, 1)
+				if noticed {
+					// The store says that the reclaim was finished, so the files come back on request.
+					equal(f, "its loss", f.session(key).Loss, fleet.LossReclaimed)
+					f.ok(f.restore(key, f.archives(key)[0].ID))
+				}
 				f.resolve(key, fleet.Restored)
 				equal(f, "its file", f.read(key, "notes.txt"), "a")
 			})

@@ -17,6 +17,7 @@ import (
 // Scans compares the providers with the database, and records what differs.
 type Scans struct {
 	*core
+	saves    *Saves
 	sessions *Sessions
 }
 

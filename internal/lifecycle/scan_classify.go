@@ -38,7 +38,7 @@ func classify(row fleet.Sandbox, session fleet.Session, known bool) fleet.Class 
 	case session.Binding() == row.Ref:
 		return fleet.ClassBound
 	case session.IsBound() || !row.State.Usable() || row.Removal.Phase == fleet.PhaseDeleting || row.Removal.Phase == fleet.PhaseFilling,
-		row.Removal.Loss == fleet.LossRolledBack:
+		row.Removal.Superseded():
 		return fleet.ClassDuplicate
 	default:
 		return fleet.ClassRecoverable

@@ -50,6 +50,11 @@ func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) erro
 	if stranger := before.Ref.IsZero() && key.IsZero(); stranger || remote.State == cmp.Or(before.State, sandbox.StateGone) && key == before.Session {
 		return nil
 	}
+	if before.Class == fleet.ClassBound && !remote.State.Usable() && !before.Unfinished() {
+		if err := s.saves.readBeforeLoss(ctx, key, s.guard.doubt(ctx) != nil); err != nil {
+			return err
+		}
+	}
 	_, err = s.commit(ctx, s.store, key, byScan(), func(c *change) error {
 		row, found := c.sandbox(ref)
 		switch {

@@ -32,7 +32,10 @@ func (s *Sessions) Put(ctx context.Context, key fleet.SessionKey, details fleet.
 // put runs also last, in the same transaction.
 func (s *Sessions) put(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor, also func(*change) error) (session fleet.Session, created bool, err error) {
 	var env fleet.Sealed
-	if err = details.Check(); err == nil && details.Env != nil {
+	if err = details.Check(); err == nil {
+		err = s.saves.readFirst(ctx, key)
+	}
+	if err == nil && details.Env != nil {
 		if session, err = s.sessionIfAny(ctx, key); err == nil {
 			session.Key = key
 			env, err = s.profiles().seal(session, details.Env)

@@ -18,7 +18,9 @@ type candidate struct {
 	provider  *provider
 	remote    sandbox.Remote
 	lastBound time.Time
-	changed   time.Time
+	// wasBound means that the database or the store shows that the session worked in it.
+	wasBound bool
+	changed  time.Time
 }
 
 func (c candidate) ref() sandbox.Ref { return sandbox.Ref{Provider: c.provider.Name, ID: c.remote.ID} }
@@ -71,15 +73,21 @@ func (l *sessionLock) candidates() ([]candidate, error) {
 	}
 }
 
-// adoptable returns the candidates, without those whose files are older than the
-// archive that the session would be restored from. Those become duplicates.
+// adoptable returns the candidates, without those that were never filled, or whose files
+// are older than the archive that the session would be restored from. Those become duplicates.
 func (l *sessionLock) adoptable() ([]candidate, error) {
+	if err := l.readStore(); err != nil {
+		return nil, err
+	}
 	if err := l.archiveDead(); err != nil {
 		return nil, err
 	}
 	found, err := l.candidates()
 	if err != nil || len(found) == 0 || l.session.IsBound() {
 		return found, err
+	}
+	if found, err = l.withoutUnfilled(found); err != nil {
+		return nil, err
 	}
 	archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom)
 	if err != nil {
@@ -98,18 +106,6 @@ func (l *sessionLock) adoptable() ([]candidate, error) {
 		}
 	}
 	return fit, nil
-}
-
-// discardUnfilled gives up a sandbox that a crashed restore left half filled.
-func (l *sessionLock) discardUnfilled() error {
-	rows, err := l.sessions.store.SandboxesOf(l.ctx, l.session.Key)
-	if err != nil || !slices.ContainsFunc(rows, func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseFilling }) {
-		return err
-	}
-	return l.commit(func(c *change) error {
-		c.dropAttempt()
-		return nil
-	})
 }
 
 // search joins the provider's list with what scans have seen, so that neither a
@@ -178,7 +174,8 @@ func (l *sessionLock) confirm(refs []sandbox.Ref) ([]candidate, error) {
 			return nil, err
 		}
 		if owner, ours := l.sessions.deployment.Owner(remote.Labels); ours && owner == l.session.Key && remote.State.Usable() {
-			found = append(found, candidate{provider: prov, remote: remote, lastBound: row.LastBound})
+			wasBound := !row.LastBound.IsZero() || ref.ID == l.session.LastSandbox
+			found = append(found, candidate{provider: prov, remote: remote, lastBound: row.LastBound, wasBound: wasBound})
 		}
 	}
 	return found, nil

@@ -26,16 +26,9 @@ func (l *sessionLock) provision() (fleet.Outcome, error) {
 		return "", err
 	}
 	if len(found) > 0 {
-		outcome, err := l.adopt(l.best(found), true)
-		if err == nil {
-			_ = l.catchUp() // The sandbox has the files, so this can wait for a recover.
-		}
-		return outcome, err
+		return l.adopt(l.best(found), true)
 	}
-	if err := l.catchUp(); err != nil {
-		return "", err
-	}
-	fresh, err := l.create()
+	fresh, err := l.create(l.session.RestoreFrom != "")
 	if err != nil {
 		return "", err
 	}
@@ -44,9 +37,10 @@ func (l *sessionLock) provision() (fleet.Outcome, error) {
 
 // adopt binds a candidate. It deletes nothing: the others become duplicates.
 func (l *sessionLock) adopt(c candidate, wake bool) (fleet.Outcome, error) {
-	// If the session lost its files, an empty sandbox that it never used must not
-	// be reported as recovered.
-	doubtful := l.session.Loss != "" && c.lastBound.IsZero()
+	// If the session has or had files, an empty sandbox that it never used must be
+	// filled, and must not be reported as recovered.
+	hadFiles := l.session.Loss != "" || l.session.RestoreFrom != ""
+	doubtful := hadFiles && !c.wasBound
 	if c.remote.State.Asleep() && (wake || doubtful) {
 		if err := l.resume(c.provider, c.remote.ID); errors.Is(err, sandbox.ErrGone) {
 			return "", errInterrupted
@@ -70,6 +64,9 @@ func (l *sessionLock) adopt(c candidate, wake bool) (fleet.Outcome, error) {
 		}
 		if row.Ref.ID != ch.session.LastSandbox {
 			ch.session.RestoreFrom = "" // That archive is of another sandbox.
+		}
+		if ch.session.Saving.DetailsAt.Equal(undated) {
+			ch.takeLabels(row)
 		}
 		ch.bind(row, c.remote.State)
 		ch.touch(fleet.ActivityRecover)
@@ -95,8 +92,8 @@ func (c *change) claim(found candidate) (fleet.Sandbox, error) {
 	return c.rowFor(found.provider.Name, found.remote), nil
 }
 
-// create commits the intent to create, and then asks the provider.
-func (l *sessionLock) create() (candidate, error) {
+// create commits the intent to create, and then asks the provider. toFill says that saved files are to follow.
+func (l *sessionLock) create(toFill bool) (candidate, error) {
 	var prov *provider
 	var profile fleet.Profile
 	attempt := ident.New[fleet.Attempt]("")
@@ -117,7 +114,7 @@ func (l *sessionLock) create() (candidate, error) {
 		return candidate{}, err
 	}
 	ref := sandbox.Ref{Provider: prov.Name}
-	remote, err := l.callCreate(prov, attempt, profile.Shape)
+	remote, err := l.callCreate(prov, order{attempt: attempt, shape: profile.Shape, toFill: toFill})
 	l.sessions.noteCall(l.ctx, prov, fleet.CallCreate, "", err)
 	if err == nil || errors.Is(err, errCreateCancelled) {
 		return candidate{provider: prov, remote: remote}, err
@@ -150,11 +147,11 @@ func (s *Sessions) checkLimit(c *change) error {
 
 // callCreate waits for the provider only while the lock is held. The call itself
 // goes on, because cutting it would hide whether it made a sandbox.
-func (l *sessionLock) callCreate(prov *provider, attempt fleet.Attempt, shape sandbox.Shape) (sandbox.Remote, error) {
+func (l *sessionLock) callCreate(prov *provider, o order) (sandbox.Remote, error) {
 	s, session, cause := l.sessions, l.session, l.cause
 	var remote sandbox.Remote
 	done := s.spawn(func(ctx context.Context) (err error) {
-		remote, err = s.createAt(ctx, prov, session, attempt, shape, cause)
+		remote, err = s.createAt(ctx, prov, session, o, cause)
 		return err
 	})
 	select {
@@ -171,11 +168,22 @@ func (l *sessionLock) callCreate(prov *provider, attempt fleet.Attempt, shape sa
 	}
 }
 
+// order describes a sandbox to create.
+type order struct {
+	attempt fleet.Attempt
+	shape   sandbox.Shape
+	toFill  bool
+}
+
 // createAt asks a provider for a sandbox, and puts its progress in the session's history.
-func (e *core) createAt(ctx context.Context, prov *provider, session fleet.Session, attempt fleet.Attempt, shape sandbox.Shape, cause fleet.Cause) (sandbox.Remote, error) {
+func (e *core) createAt(ctx context.Context, prov *provider, session fleet.Session, o order, cause fleet.Cause) (sandbox.Remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, createTimeout)
 	defer cancel()
-	return prov.Provider.Create(ctx, sandbox.CreateRequest{Labels: e.deployment.Labels(session, attempt), Shape: shape, Progress: func(note string) {
+	labels := e.deployment.Labels(session, o.attempt)
+	if o.toFill {
+		labels[sandbox.LabelFill] = "true"
+	}
+	return prov.Provider.Create(ctx, sandbox.CreateRequest{Labels: labels, Shape: o.shape, Progress: func(note string) {
 		// A progress note is only for people: losing one must not fail the create.
 		_, _ = e.commit(e.ctx, e.store, session.Key, cause, func(c *change) error {
 			c.emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})

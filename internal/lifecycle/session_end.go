@@ -21,6 +21,9 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
+	if err := s.saves.readFirst(ctx, key); err != nil {
+		return fleet.Session{}, err
+	}
 	_, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
 		if err := c.checkUsable(); err != nil && errs.CodeOf(err) != errs.CodeSessionEnded {
 			return err
@@ -29,7 +32,7 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 			return sessionHeld(c.session)
 		}
 		if !c.session.IsEnded() {
-			c.end()
+			c.end("")
 		}
 		// What was asked for stands, even after a timeout.
 		if c.session.E2B.TimedOut = false; purge {
@@ -40,6 +43,11 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 	if err != nil {
 		return fleet.Session{}, err
 	}
+	written := s.spawn(func(ctx context.Context) error {
+		s.saves.writeStoreNow(ctx, key)
+		return nil
+	})
+	defer func() { _ = await(ctx, written) }()
 	patience, cancel := context.WithTimeout(ctx, endWait)
 	defer cancel()
 	err = s.detached(patience, func(ctx context.Context) error {
@@ -54,11 +62,18 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 	return s.session(ctx, key)
 }
 
-func (c *change) end() {
+func (c *change) end(detail string) {
 	c.session.Ended = c.now
-	c.emit(fleet.Event{Type: fleet.EventSessionEnded, Sandbox: c.session.Binding()})
+	c.emit(fleet.Event{Type: fleet.EventSessionEnded, Sandbox: c.session.Binding(), Detail: detail})
 	c.unbind("")
 	c.beginTransition(fleet.Ending)
+}
+
+// reopen lets a session that timed out go on.
+func (c *change) reopen(detail string) {
+	c.session.Ended = time.Time{}
+	c.endTransition()
+	c.emit(fleet.Event{Type: fleet.EventSessionReopened, Detail: detail})
 }
 
 // endKeepingNothing is for a session that has ended.
@@ -71,6 +86,9 @@ func (c *change) endKeepingNothing() {
 // finishEnd removes an ended session's sandboxes, also those that only the
 // provider knows of. The session stays Ending until that search has succeeded.
 func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
+	if err := s.saves.readFirst(ctx, key); err != nil {
+		return err
+	}
 	session, err := s.session(ctx, key)
 	if err != nil || session.Doing != fleet.Ending || session.Hold.Active(s.now()) {
 		return err

@@ -18,7 +18,8 @@ import (
 // stored returns the files of the store whose names end in suffix.
 func (f *fixture) stored(suffix string) []string {
 	return slices.DeleteFunc(filesUnder(f, f.archiveDir), func(path string) bool {
-		return strings.HasPrefix(filepath.Base(path), "mark-") || !strings.HasSuffix(path, suffix)
+		isRecord := strings.HasPrefix(filepath.Base(path), "mark-") || strings.Contains(path, "/decisions/")
+		return isRecord || !strings.HasSuffix(path, suffix)
 	})
 }
 

@@ -9,14 +9,15 @@ import (
 )
 
 // Hold stops all cleanup of a session, its sandboxes and its checkpoints until a
-// time. It replaces any earlier hold.
+// time. It replaces any earlier hold, and succeeds only once the store has it.
 func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Time, cause fleet.Cause) (fleet.Session, error) {
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Session{}, err
 	}
-	defer s.timeline.protect(ctx)
-	defer s.saves.writeOwnerNow(ctx, key)
-	return s.commit(ctx, s.store, key, cause, func(c *change) error {
+	if err := s.saves.readFirst(ctx, key); err != nil {
+		return fleet.Session{}, err
+	}
+	session, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
 		switch {
 		case !c.known:
 			return fleet.SessionNotFound(key)
@@ -27,6 +28,18 @@ func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Ti
 		c.emit(fleet.Event{Type: fleet.EventSessionHeld, Detail: "until " + stamp(until)})
 		return nil
 	})
+	if err != nil {
+		return fleet.Session{}, err
+	}
+	err = s.insist(ctx, func(ctx context.Context) error { return s.saves.writeDecisions(ctx, key) })
+	if err == nil {
+		err = s.guard.writeMark(ctx)
+	}
+	if err != nil {
+		return session, notMarked("the hold", err)
+	}
+	s.saves.writeStoreNow(ctx, key)
+	return session, nil
 }
 
 // LiftHold ends a hold early. It does nothing if there is none.
@@ -34,6 +47,10 @@ func (s *Sessions) LiftHold(ctx context.Context, key fleet.SessionKey, cause fle
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
+	if err := s.saves.readFirst(ctx, key); err != nil {
+		return fleet.Session{}, err
+	}
+	defer s.saves.writeStoreNow(ctx, key)
 	return s.commit(ctx, s.store, key, cause, func(c *change) error {
 		if !c.known {
 			return fleet.SessionNotFound(key)

@@ -25,6 +25,9 @@ type sessionLock struct {
 }
 
 func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.SessionKey, cause fleet.Cause, fn func(*sessionLock) error) error {
+	if err := s.saves.readFirst(ctx, key); err != nil {
+		return err
+	}
 	return withLease(ctx, take, sessionLease(key), func(ctx context.Context, lease fleet.Lease) error {
 		session, err := s.session(ctx, key)
 		if err != nil {
@@ -40,6 +43,10 @@ func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.Sessi
 		l.ctx, l.work = s.work.start(ctx, key, session.Epoch, "")
 		defer s.work.finish(l.work)
 		err = fn(l)
+		if l.session.IsBound() && l.session.Sandbox != session.LastSandbox && l.session.Saving.OwnerStale {
+			// Without the database, only the store can say that the new sandbox was filled.
+			s.saves.writeStoreNow(ctx, key)
+		}
 		if err != nil && l.ctx.Err() != nil && !errors.Is(err, errCreateCancelled) {
 			return context.Cause(l.ctx)
 		}
@@ -63,6 +70,19 @@ func (l *sessionLock) commit(fn func(*change) error) error {
 		l.session = session
 	}
 	return err
+}
+
+// refresh reads the session again, after something else may have changed it.
+func (l *sessionLock) refresh() error {
+	session, err := l.sessions.session(l.ctx, l.session.Key)
+	if err != nil {
+		return err
+	}
+	if session.Epoch != l.session.Epoch {
+		return errInterrupted
+	}
+	l.session = session
+	return nil
 }
 
 // maxTries bounds how often work starts over on a session that keeps changing.

@@ -29,7 +29,7 @@ func (r *removals) start(ref sandbox.Ref) <-chan error {
 func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) error {
 	row, err := r.store.Sandbox(ctx, ref)
 	if err == nil && row.Removal.Phase == fleet.PhaseArchiving {
-		if _, unsure := r.timeline.review(ctx); unsure != nil {
+		if _, unsure := r.guard.review(ctx); unsure != nil {
 			r.log.Debug("archiving a sandbox that cannot be deleted yet", "error", unsure)
 		}
 		err = withLease(ctx, take, sandboxLease(ref), func(ctx context.Context, lease fleet.Lease) error {
@@ -125,6 +125,8 @@ func removalNote(row fleet.Sandbox, session fleet.Session) string {
 		return "before it was reclaimed"
 	case row.Removal.Loss == fleet.LossRolledBack:
 		return "after its provider took it back to older files"
+	case row.Removal.Loss == fleet.LossUnfilled:
+		return "though it was never filled"
 	case session.IsEnded() && row.Removal.Cause.Plan == "":
 		return "when its session ended"
 	default:
@@ -143,6 +145,8 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 		return failure
 	}
 	if failure == nil {
+		// An old database can then tell this from a loss.
+		r.saves.writeStoreNow(ctx, row.Session)
 		failure = prov.delete(ctx, row.Ref.ID)
 	}
 	_, err := r.commit(ctx, r.store, row.Session, fleet.Cause{}, func(c *change) error {
@@ -178,7 +182,7 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 // allowDelete is the last check before the provider is asked. A hold does not keep
 // a sandbox that Sandboard itself gave up, since that never held the latest work.
 func (r *removals) allowDelete(ctx context.Context, row fleet.Sandbox) error {
-	if err := r.timeline.allowDeleting(ctx); err != nil {
+	if err := r.guard.allowDeleting(ctx); err != nil {
 		return err
 	}
 	session, err := r.sessionIfAny(ctx, row.Session)

@@ -24,6 +24,9 @@ const (
 // creates one. Concurrent calls for one session share the work, which goes on
 // even if they all hang up.
 func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (fleet.Resolution, error) {
+	if err := s.saves.readFirst(ctx, key); err != nil {
+		return fleet.Resolution{}, err
+	}
 	for range maxTries {
 		session, err := s.session(ctx, key)
 		if err != nil {
@@ -182,6 +185,11 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 	remote, err := prov.get(l.ctx, l.session.Sandbox)
 	if err != nil {
 		return "", err
+	}
+	if !remote.State.Usable() {
+		if err := l.readStore(); err != nil {
+			return "", err
+		}
 	}
 	outcome := fleet.Reused
 	if remote.State.Asleep() {

@@ -139,10 +139,10 @@ func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
 	var fresh candidate
 	if i := slices.IndexFunc(found, func(c candidate) bool { return c.from(l.session.Attempt) && c.remote.State == sandbox.StateRunning }); i >= 0 {
 		fresh = found[i]
-	} else if fresh, err = l.create(); err != nil {
+	} else if fresh, err = l.create(true); err != nil {
 		return err
 	}
-	if err = l.fill(fresh, archive, current); err != nil {
+	if err = l.restoreInto(fresh, archive, current); err != nil {
 		l.sessions.discardLate(l.session.Key, fresh)
 	}
 	return err
@@ -151,7 +151,7 @@ func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
 // restoreLost fills a lost session's new sandbox. A damaged checkpoint must not lock
 // the session out for good, so the next try takes the one before, or starts empty.
 func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Checkpoint) error {
-	err := l.fill(fresh, archive, "")
+	err := l.restoreInto(fresh, archive, "")
 	if err == nil || interrupted(err) {
 		return err
 	}
@@ -180,21 +180,14 @@ func (c *change) fallbackFor(damaged fleet.Checkpoint) fleet.CheckpointID {
 	return ""
 }
 
-// fill unpacks an archive into a new sandbox, and only then binds it. A sandbox
-// that is bound meanwhile, whose files are in the archive saved, is deleted.
-func (l *sessionLock) fill(fresh candidate, archive fleet.Checkpoint, saved fleet.CheckpointID) error {
+// restoreInto fills a new sandbox, and only then binds it. A sandbox that is bound
+// meanwhile, whose files are in the archive saved, is deleted.
+func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, saved fleet.CheckpointID) error {
 	err := l.commit(func(c *change) error {
-		row, err := c.claim(fresh)
-		if err != nil {
-			return err
-		}
 		if c.session.Attempt == "" {
 			c.session.Attempt, c.session.AttemptAt = ident.New[fleet.Attempt](""), c.now
 		}
-		row.Removal = fleet.Removal{Phase: fleet.PhaseFilling}
-		c.put(row)
-		c.emit(fleet.Event{Type: fleet.EventSandboxCreated, Sandbox: row.Ref})
-		return nil
+		return c.beginFill(fresh)
 	})
 	if err != nil {
 		return err
@@ -205,19 +198,12 @@ func (l *sessionLock) fill(fresh candidate, archive fleet.Checkpoint, saved flee
 	}
 	old := l.session.Binding()
 	err = l.commit(func(c *change) error {
-		row, _ := c.sandbox(fresh.ref())
-		if row.Removal.Phase != fleet.PhaseFilling {
-			return errInterrupted
-		}
 		if err := c.checkNotHeld(); err != nil {
 			return err
 		}
-		if c.session.IsBound() {
-			replaced := c.bound()
-			replaced.Removal = fleet.Removal{Cause: fleet.Cause{Actor: c.cause.Actor, Reason: "replaced by a restore"}}
-			c.beginDelete(replaced, saved)
+		if err := c.finishFill(fresh.ref(), sandbox.StateRunning, saved, "replaced by a restore"); err != nil {
+			return err
 		}
-		c.bind(row, sandbox.StateRunning)
 		if c.session.Doing == fleet.Restoring {
 			c.finishItem(fleet.ResultDone, "", "")
 		}
@@ -225,7 +211,7 @@ func (l *sessionLock) fill(fresh candidate, archive fleet.Checkpoint, saved flee
 		c.endTransition()
 		c.touch(fleet.ActivityRestore)
 		c.session.RestoreFrom, c.session.PendingOutcome, c.session.RestoredFrom = archive.ID, fleet.Restored, archive.Created
-		c.emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: row.Ref, Archive: archive.ID, Detail: "as they were on " + stamp(archive.Created)})
+		c.emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: fresh.ref(), Archive: archive.ID, Detail: "as they were on " + stamp(archive.Created)})
 		return nil
 	})
 	if errs.CodeOf(err) == errs.CodeSessionHeld {

@@ -194,6 +194,9 @@ func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in
 // currentSandbox returns the sandbox if it is running. Unlike a resolve, it
 // creates and wakes nothing. During a move it is the old one, which still has everything.
 func (e *core) currentSandbox(ctx context.Context, key fleet.SessionKey, _ fleet.Actor) (fleet.Resolution, error) {
+	if err := e.readFirst(ctx, key); err != nil {
+		return fleet.Resolution{}, err
+	}
 	session, err := e.session(ctx, key)
 	if err != nil {
 		return fleet.Resolution{}, err

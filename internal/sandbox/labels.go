@@ -13,6 +13,9 @@ const (
 	LabelAttempt    = "sandboard.attempt"
 	LabelUser       = "sandboard.user"
 	LabelTitle      = "sandboard.title"
+	// LabelFill marks a sandbox that was made to be filled with saved files. It is
+	// not adopted unless the database or the store says that this was finished.
+	LabelFill = "sandboard.fill"
 )
 
 // Digest stands for a deployment, tenant and session in 32 hex digits, which

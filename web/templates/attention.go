@@ -18,6 +18,8 @@ type concern struct {
 	// action, if set, is the plan that deals with every sandbox of class.
 	action fleet.Action
 	class  fleet.Class
+	// button, if set, labels the action in place of its name.
+	button string
 	// webhook, if set, is one to send a test to.
 	webhook fleet.WebhookName
 }
@@ -41,11 +43,11 @@ var classAdvice = map[fleet.Class]struct {
 
 // concerns lists what needs attention, the most urgent first.
 func (v OverviewView) concerns() []concern {
-	all := slices.Concat(v.installationConcerns(), v.providerConcerns(), v.Service.concerns())
+	all := slices.Concat(v.storeConcerns(), v.installationConcerns(), v.providerConcerns(), v.Service.concerns())
 	for _, plan := range v.Returned {
 		all = append(all, concern{id: string(plan.ID), tone: Bad, path: PlanPath(plan.ID),
 			title: Plural(plan.Tally.Total()+plan.Tally.LeftOut, "erased session is", "erased sessions are") + " back",
-			why:   "The database was restored from before the erasure. A draft erases them again."})
+			why:   "The database was restored from before the erasure. They take no work and offer no files, and a draft erases the rest again."})
 	}
 	for _, plan := range v.Braked {
 		all = append(all, concern{id: string(plan.ID), tone: Bad, path: PlanPath(plan.ID),
@@ -82,6 +84,31 @@ func (v OverviewView) concerns() []concern {
 			title: "Under way: " + planTitle(plan), why: capital(plan.Summary) + ". " + planProgress(plan.Tally) + "."})
 	}
 	return all
+}
+
+// storeConcerns say what a restored or lost database still lacks.
+func (v OverviewView) storeConcerns() []concern {
+	switch {
+	case v.StoreUnread && !v.Held.Open():
+		return []concern{{
+			id:    "store",
+			tone:  Warn,
+			path:  "/events",
+			title: "This database is new, and the checkpoint store is being read",
+			why:   "Sessions are missing here until that is done. If it lasts, check that the store answers.",
+		}}
+	case v.Missing > 0:
+		return []concern{{
+			id:     "store",
+			tone:   Bad,
+			path:   "/plans",
+			title:  Plural(v.Missing, "session is", "sessions are") + " only in the checkpoint store",
+			why:    "The database was lost or restored, and their files are safe. Each comes back when it is next used, or you can recover them now.",
+			action: fleet.ActionRecover,
+			button: "Recover from checkpoints",
+		}}
+	}
+	return nil
 }
 
 func (v OverviewView) installationConcerns() (all []concern) {

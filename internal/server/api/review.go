@@ -23,11 +23,28 @@ type reviewJSON struct {
 	Removals int               `json:"removals" doc:"Sandboxes whose removal was already decided."`
 	Due      int               `json:"due" doc:"Sandboxes that policy would reap."`
 	Expiring int               `json:"expiring" doc:"Archives that would expire."`
+
+	StoreUnread bool `json:"store_unread" doc:"The checkpoint store is still being read, after a restored or lost database. A release waits for that."`
+	Missing     int  `json:"missing" doc:"Sessions that only the checkpoint store has. A recover plan rebuilds them."`
 }
 
 func getReview(r *server.Request, _ *struct{}) (reviewJSON, error) {
 	held, err := r.Caller.Fleet().Held(r.Ctx())
-	return reviewJSON{held.Open(), held.Since.UTC(), held.Why, each(held.Plans, planSummaryJSON), held.Removals, held.Due, held.Expiring}, err
+	if err != nil {
+		return reviewJSON{}, err
+	}
+	in, err := r.Caller.Fleet().Installation(r.Ctx())
+	return reviewJSON{
+		Open:        held.Open(),
+		Since:       held.Since.UTC(),
+		Why:         held.Why,
+		Plans:       each(held.Plans, planSummaryJSON),
+		Removals:    held.Removals,
+		Due:         held.Due,
+		Expiring:    held.Expiring,
+		StoreUnread: in.StoreUnread,
+		Missing:     in.MissingIn(fleet.AllTenants()),
+	}, err
 }
 
 type releaseJSON struct {

@@ -104,6 +104,7 @@ func addUpkeep(ctx context.Context, caller app.Caller, v *templates.OverviewView
 			return err
 		}
 	}
+	v.StoreUnread, v.Missing = in.StoreUnread, in.MissingIn(caller.Scope)
 	if in.BrakeQuietUntil.After(caller.Now()) {
 		v.BrakeQuietUntil = in.BrakeQuietUntil
 	}

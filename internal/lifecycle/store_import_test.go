@@ -40,7 +40,9 @@ func TestRecoverRebuildsASessionFromTheStore(t *testing.T) {
 					f.ok(f.core.Reviews.CheckAtStart(f.Context()))
 				}
 				equal(f, "another tenant's", f.preview(fleet.ActionRecover, fleet.Selection{Tenant: "globex"}).Tally, fleet.Tally{})
-				equal(f, "tally", f.apply(f.preview(fleet.ActionRecover, fleet.Selection{})).Tally, fleet.Tally{Done: 1})
+				// A restored database has the session, so the preview's scan is enough to bring it up to date.
+				want := map[bool]fleet.Tally{true: {Done: 1}}[lost]
+				equal(f, "tally", f.apply(f.preview(fleet.ActionRecover, fleet.Selection{})).Tally, want)
 				equal(f, "a second time", f.preview(fleet.ActionRecover, fleet.Selection{}).Tally, fleet.Tally{})
 
 				session := f.session(key)

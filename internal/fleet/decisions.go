@@ -1,0 +1,111 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Decisions are the hold, the end and the purge of a session. The checkpoint store
+// keeps them apart from the session's checkpoints, so that they outlive the database
+// even when nothing is saved. Each has the date of its latest change, by which the
+// store's word is told from an old database's. It is a stored format.
+type Decisions struct {
+	Tenant   Tenant               `json:"tenant"`
+	ID       SessionID            `json:"session"`
+	Provider sandbox.ProviderName `json:"provider,omitzero"`
+	Created  time.Time            `json:"created,omitzero"`
+	Watched  bool                 `json:"watched,omitzero"`
+
+	Hold   Hold      `json:"hold,omitzero"`
+	HoldAt time.Time `json:"hold_at,omitzero"`
+
+	// Ended is zero again once a session that timed out has been reopened.
+	Ended    time.Time `json:"ended,omitzero"`
+	TimedOut bool      `json:"timed_out,omitzero"`
+	EndAt    time.Time `json:"end_at,omitzero"`
+
+	// Purged means that the session keeps no checkpoint, and PurgedAt that those up to then were deleted.
+	Purged   bool      `json:"purged,omitzero"`
+	PurgedAt time.Time `json:"purged_at,omitzero"`
+}
+
+// Key names the session. It is zero if nothing was decided.
+func (d Decisions) Key() SessionKey { return SessionKey{Tenant: d.Tenant, ID: d.ID} }
+
+// Decisions describes the session for the store.
+func (s Session) Decisions() Decisions {
+	return Decisions{
+		Tenant:   s.Key.Tenant,
+		ID:       s.Key.ID,
+		Provider: s.Provider,
+		Created:  s.Created,
+		Watched:  s.Watched,
+		Hold:     s.Hold,
+		HoldAt:   s.Hold.dated(s.Saving.HoldAt),
+		Ended:    s.Ended,
+		TimedOut: s.E2B.TimedOut,
+		EndAt:    cmp.Or(s.Saving.EndAt, s.Ended),
+		Purged:   s.Purged,
+		PurgedAt: s.Saving.PurgedAt,
+	}
+}
+
+// Decisions returns those that were in force when the owner was written.
+func (o Owner) Decisions() Decisions {
+	return Decisions{
+		Tenant:   o.Tenant,
+		ID:       o.ID,
+		Provider: o.Provider,
+		Created:  o.Created,
+		Watched:  o.Watched,
+		Hold:     o.Hold,
+		HoldAt:   o.Hold.dated(o.HoldAt),
+		Ended:    o.Ended,
+		TimedOut: o.E2B.TimedOut,
+		EndAt:    o.Ended,
+	}
+}
+
+// dated gives a hold from before holds had dates one that loses to any other.
+func (h Hold) dated(at time.Time) time.Time {
+	if at.IsZero() && !h.Until.IsZero() {
+		return time.Unix(1, 0).UTC()
+	}
+	return at
+}
+
+// Merge takes each decision from whichever side changed it last. On a tie, d wins.
+func (d Decisions) Merge(other Decisions) Decisions {
+	if d.Key().IsZero() {
+		return other
+	}
+	if other.HoldAt.After(d.HoldAt) {
+		d.Hold, d.HoldAt = other.Hold, other.HoldAt
+	}
+	if other.EndAt.After(d.EndAt) {
+		d.Ended, d.TimedOut, d.EndAt = other.Ended, other.TimedOut, other.EndAt
+	}
+	if other.PurgedAt.After(d.PurgedAt) {
+		d.Purged, d.PurgedAt = other.Purged, other.PurgedAt
+	}
+	return d
+}
+
+// After reports whether any of the decisions is later than other's.
+func (d Decisions) After(other Decisions) bool {
+	return d.HoldAt.After(other.HoldAt) || d.EndAt.After(other.EndAt) || d.PurgedAt.After(other.PurgedAt)
+}
+
+// DecisionStore keeps the [Decisions] on each session until it is erased.
+type DecisionStore interface {
+	// Decisions returns the zero value if there are none.
+	Decisions(ctx context.Context, deployment Deployment, key SessionKey) (Decisions, error)
+	WriteDecisions(ctx context.Context, deployment Deployment, decisions Decisions) error
+	DeleteDecisions(ctx context.Context, deployment Deployment, key SessionKey) error
+	// Decided lists the sessions that have any.
+	Decided(ctx context.Context, deployment Deployment) iter.Seq2[SessionKey, error]
+}

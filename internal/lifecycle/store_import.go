@@ -1,0 +1,281 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+const (
+	asStoreSays = "as the store of checkpoints says"
+	// recoveredFor is the least timeout of a recovered E2B sandbox. The store does not hear of each renewal.
+	recoveredFor = time.Hour
+)
+
+// undated stands for a change whose date is not known, and so loses to any other.
+var undated = time.Unix(1, 0).UTC()
+
+// importDelta takes each fact about the session from whichever side knows of the later
+// change. It asks no provider: the next scan or use checks the binding by id, as ever.
+func (c *change) importDelta(d storeDelta, rule rebuildRule) {
+	switch {
+	case !c.known && d.rebuilds(rule, c.now):
+		c.rebuildFromStore(d)
+	case !c.known || !d.aheadOf(c.session):
+		return
+	}
+	c.importPurge(d.decisions)
+	c.importHold(d.decisions)
+	if !c.session.Purged {
+		d.forgetUpTo(purgeUnderWay(c.checkpoints()))
+		c.importDetails(d.owners)
+		c.importBinding(d, c.importCheckpoints(d))
+	}
+	c.importEnd(d)
+}
+
+func (c *change) rebuildFromStore(d storeDelta) {
+	provider := d.decisions.Provider
+	if len(d.owners) > 0 {
+		provider = d.latest().Provider
+	}
+	if !c.settings.admits(provider, d.decisions.Tenant) {
+		provider = c.settings.defaultFor(d.decisions.Tenant) // Its checkpoints suit any.
+	}
+	c.createSession(provider)
+	c.session.Created = cmp.Or(d.decisions.Created, c.session.Created)
+	for _, row := range c.sandboxes() {
+		c.takeLabels(row)
+	}
+	c.session.Saving.DetailsAt = undated
+	if len(d.owners) > 0 {
+		c.takeDetails(d.latest())
+	}
+	c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Detail: "from the store of checkpoints"})
+}
+
+// takeLabels fills in what a rebuilt session lacks. Labels are as old as their sandbox,
+// so anything that the store says is newer.
+func (c *change) takeLabels(row fleet.Sandbox) {
+	c.session.User = cmp.Or(c.session.User, row.User)
+	c.session.Title = cmp.Or(c.session.Title, row.Title)
+}
+
+func (c *change) importPurge(d fleet.Decisions) {
+	if !d.PurgedAt.After(c.session.Saving.PurgedAt) {
+		return
+	}
+	c.purgeUpTo(d.PurgedAt)
+	if d.Purged {
+		c.session.Purged, c.session.Env = true, ""
+	}
+}
+
+func (c *change) importHold(d fleet.Decisions) {
+	s, before := &c.session, c.session.Hold
+	if !d.HoldAt.After(s.Decisions().HoldAt) {
+		return
+	}
+	s.Hold, s.Saving.HoldAt = d.Hold, d.HoldAt
+	switch {
+	case s.Hold.Active(c.now) && !sameHold(before, s.Hold):
+		detail := "until " + stamp(s.Hold.Until) + ", " + asStoreSays
+		c.emit(fleet.Event{Type: fleet.EventSessionHeld, Reason: s.Hold.Reason, Detail: detail})
+	case before.Active(c.now) && !s.Hold.Active(c.now):
+		c.emit(fleet.Event{Type: fleet.EventSessionHoldEnded, Detail: asStoreSays})
+	}
+}
+
+func (c *change) importEnd(d storeDelta) {
+	s := &c.session
+	if d.erases(s.Created) && !s.Purged {
+		// A draft erases the rest. Until then the session takes no work, and offers no files.
+		if !s.IsEnded() {
+			c.end("it was erased on " + stamp(d.erased) + ", " + asStoreSays)
+		}
+		s.E2B.TimedOut = false
+		c.endKeepingNothing()
+		return
+	}
+	if !d.decisions.EndAt.After(s.Decisions().EndAt) {
+		return
+	}
+	switch ended := d.decisions.Ended; {
+	case ended.IsZero() && s.IsEnded():
+		c.reopen(asStoreSays)
+	case !ended.IsZero() && !s.IsEnded():
+		c.end("on " + stamp(ended) + ", " + asStoreSays)
+	}
+	s.Ended, s.E2B.TimedOut, s.Saving.EndAt = d.decisions.Ended, d.decisions.TimedOut, d.decisions.EndAt
+}
+
+func (c *change) importDetails(owners []fleet.Owner) {
+	s, before := &c.session, c.session
+	for _, o := range owners {
+		blank := s.Saving.DetailsAt.IsZero() && sameDetails(*s, fleet.Session{})
+		if blank || o.DetailsAt.After(s.Saving.DetailsAt) {
+			c.takeDetails(o)
+		}
+		s.Generation = max(s.Generation, o.Generation)
+		s.ForkedFrom = cmp.Or(s.ForkedFrom, o.ForkedFrom)
+	}
+	if !sameDetails(before, *s) {
+		c.emit(fleet.Event{Type: fleet.EventSessionUpdated, Detail: "the store of checkpoints had later ones"})
+	}
+}
+
+func (c *change) takeDetails(o fleet.Owner) {
+	s := &c.session
+	s.User, s.Title, s.Labels = o.User, o.Title, o.Labels
+	s.Profile, s.Env, s.E2B = o.Profile, o.Env, o.E2B
+	s.Saving.DetailsAt = later(o.DetailsAt, undated)
+	if !s.Expires().IsZero() {
+		s.E2B.Ends = later(s.E2B.Ends, c.now.Add(recoveredFor))
+	}
+}
+
+// importCheckpoints returns the session's newest own checkpoint, if that is one of those found.
+func (c *change) importCheckpoints(d storeDelta) (newest fleet.Checkpoint) {
+	rows := c.checkpoints()
+	found := slices.DeleteFunc(slices.Clone(d.found), func(k fleet.Checkpoint) bool {
+		return slices.ContainsFunc(rows, hasID(k.ID))
+	})
+	for _, checkpoint := range found {
+		c.check(c.tx.PutCheckpoint(checkpoint))
+		if checkpoint.Own() {
+			newest = checkpoint
+		}
+	}
+	if len(found) > 0 {
+		c.session.Saving.Stored = true
+		count := english.Plural(len(found), "checkpoint", "")
+		c.emit(fleet.Event{Type: fleet.EventCheckpointsFound, Archive: newest.ID, Detail: count})
+	}
+	// The database is behind, so those that the store lacks were deleted since.
+	if len(d.listed) > 0 && !slices.ContainsFunc(rows, fleet.Checkpoint.Saving) {
+		deleted := slices.DeleteFunc(rows, func(row fleet.Checkpoint) bool {
+			settled := slices.ContainsFunc(d.rows, func(was fleet.Checkpoint) bool { return was.ID == row.ID && was.Ready })
+			return !settled || !row.Ready || row.Ownerless || slices.Contains(d.listed, row.ID) || inUse(c.session, row.ID)
+		})
+		c.tellDeleted(deleted, "was no longer in the store", "no longer in the store")
+		c.drop(deleted)
+	}
+	isNewer := func(row fleet.Checkpoint) bool { return row.Ready && row.Own() && row.Created.After(newest.Created) }
+	if newest.ID == "" || slices.ContainsFunc(c.checkpoints(), isNewer) {
+		return fleet.Checkpoint{}
+	}
+	c.session.RestoreFrom = fleet.CurrentAmong([]fleet.Checkpoint{newest}, d.owners)
+	c.session.Saving.Saved = newest.Created
+	c.session.LastActive = later(c.session.LastActive, newest.Created)
+	return newest
+}
+
+// importBinding gives the session the sandbox that the store last knew of, or the loss of that.
+func (c *change) importBinding(d storeDelta, newest fleet.Checkpoint) {
+	s := &c.session
+	word, ok := d.laterBinding(*s, newest)
+	if !ok || s.Watched {
+		return
+	}
+	if s.IsBound() && s.Saving.LastWork.After(later(word.At, newest.Created)) {
+		s.BindingAt = later(c.now, word.BindingAt) // It has worked on since, and those files count.
+		return
+	}
+	last := sandbox.Ref{Provider: word.Provider, ID: word.Sandbox}
+	if s.Binding() != last || word.Loss != "" || !word.Ended.IsZero() {
+		c.leaveSandbox(last, word)
+		if c.settings.admits(word.Provider, s.Key.Tenant) {
+			s.Provider, s.MovedFrom = word.Provider, word.MovedFrom
+		}
+		s.LastSandbox, s.Loss = word.Sandbox, word.Loss
+		if newest.ID == "" {
+			s.RestoreFrom = word.RestoreFrom
+		}
+		if word.Loss == "" && word.Ended.IsZero() && word.Sandbox != "" {
+			c.bindAsLastSeen(last)
+		}
+	}
+	if !word.BindingAt.IsZero() {
+		s.BindingAt = word.BindingAt
+	}
+}
+
+// laterBinding returns the store's latest word on the session's sandbox, if the database's is older.
+func (d storeDelta) laterBinding(session fleet.Session, newest fleet.Checkpoint) (word fleet.Owner, ok bool) {
+	for _, o := range d.owners {
+		if !o.BindingAt.Before(word.BindingAt) {
+			word = o
+		}
+	}
+	if !word.BindingAt.IsZero() {
+		return word, word.BindingAt.After(session.BindingAt)
+	}
+	// Earlier releases name the sandbox only in its checkpoints.
+	word.Sandbox = cmp.Or(word.Sandbox, newest.Sandbox.ID)
+	return word, newest.Sandbox.ID != "" && newest.Created.After(session.BindingAt)
+}
+
+// leaveSandbox lets go of the sandbox that an old database has bound. If the store shows that
+// Sandboard removed it, history says so. Should it still exist, a scan finds it again.
+func (c *change) leaveSandbox(last sandbox.Ref, word fleet.Owner) {
+	if !c.session.IsBound() {
+		return
+	}
+	row := c.bound()
+	c.dropAttempt()
+	c.unbind("")
+	c.endTransition()
+
+	var loss fleet.Loss
+	if row.Ref == last {
+		loss = word.Loss
+	}
+	removed := loss == fleet.LossIdle || loss == fleet.LossReclaimed
+	event := fleet.Event{Type: fleet.EventSandboxDeleted, Sandbox: row.Ref, Detail: "no archive was kept"}
+	rows := c.checkpoints()
+	if i := slices.IndexFunc(rows, func(k fleet.Checkpoint) bool { return k.Ready && k.Sandbox == row.Ref }); i >= 0 && rows[i].IsArchive() {
+		removed = removed || loss == ""
+		event.Archive = rows[i].ID
+		event.Detail = "its files were archived " + rows[i].Why + ", by " + rows[i].Actor + " on " + stamp(rows[i].Created)
+	}
+	if !removed {
+		c.put(row)
+		return
+	}
+	c.takeOver(row.Removal)
+	row.Removal, row.Problem = fleet.Removal{Cause: c.cause, Loss: loss}, fleet.Problem{}
+	c.putState(row, sandbox.StateGone)
+	event.Detail += ", " + asStoreSays
+	c.emit(event)
+}
+
+// bindAsLastSeen binds a sandbox on the store's word. Unknown is not gone: the session
+// is lost only once the provider says so.
+func (c *change) bindAsLastSeen(ref sandbox.Ref) {
+	s := &c.session
+	row, found := c.sandbox(ref)
+	if !found {
+		row = c.rowFor(ref.Provider, sandbox.Remote{ID: ref.ID, State: sandbox.StateRunning})
+	}
+	usable := row.State.Usable() && (row.Removal.Phase == "" || row.Removal.Phase == fleet.PhaseFilling)
+	if !usable || s.Provider != ref.Provider || row.Session != s.Key || row.Class == fleet.ClassForeign {
+		s.Loss = fleet.LossVanished
+		return
+	}
+	if s.IsEnded() {
+		c.reopen(asStoreSays)
+	}
+	c.bind(row, row.State)
+	s.Epoch++ // A resolve that is searching for its sandbox must start over.
+	s.Snapshot, s.Setup = fleet.Snapshot{}, fleet.Setup{}
+	if c.cause.Plan == "" {
+		s.PendingOutcome = cmp.Or(s.PendingOutcome, fleet.Recovered)
+	}
+	c.touch(fleet.ActivityRecover)
+	c.emit(fleet.Event{Type: fleet.EventSandboxRecovered, Sandbox: ref, Detail: "it was the session's latest, " + asStoreSays})
+}
