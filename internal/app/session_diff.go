@@ -81,7 +81,7 @@ func (c Comparison) Commands(ctx context.Context) ([]fleet.CommandRun, error) {
 			since, until = until, since
 		}
 		runs, err := s.caller.app.db.CommandsBetween(ctx, s.key, since, until)
-		if c.To.ID != "" && c.To.Parent == c.From.ID && c.To.Format == fleet.FormatPacked {
+		if c.To.ID != "" && c.To.Parent == c.From.ID && c.To.Format >= fleet.FormatPacked {
 			// The others were seen to change nothing.
 			runs = slices.DeleteFunc(runs, func(run fleet.CommandRun) bool { return !slices.Contains(c.To.Commands, run.ID) })
 		}

@@ -25,6 +25,9 @@ type builder struct {
 	ctx context.Context
 	// store takes each blob of content. A comparison has none.
 	store func(hash, []byte) error
+	// comparing means that the nodes are wanted only to be set against those in compared.
+	comparing bool
+	compared  []*node
 
 	nodes []*node
 	// lists are those of the files that have several chunks. They are stored last,
@@ -48,7 +51,7 @@ func (b *builder) readWhole(tree workspace.Tree) error {
 		switch {
 		case err != nil:
 			return err
-		case n != nil && n.Type == workspace.TypeFile:
+		case n != nil && n.Type == workspace.TypeFile && b.needsContent(n):
 			return b.read(n, content)
 		// A folder that came twice is there, so what it holds can still be saved.
 		case entry.Type == workspace.TypeDir && !b.isFolder[entry.Path]:
@@ -58,6 +61,16 @@ func (b *builder) readWhole(tree workspace.Tree) error {
 	})
 	slices.SortFunc(b.nodes, compareNodes)
 	return err
+}
+
+// needsContent is false for a file that a comparison finds changed by its size alone.
+// So a comparison reads no more than a checkpoint holds, however large the workspace is.
+func (b *builder) needsContent(n *node) bool {
+	if !b.comparing {
+		return true
+	}
+	i, found := slices.BinarySearchFunc(b.compared, n, compareNodes)
+	return found && b.compared[i].Type == workspace.TypeFile && b.compared[i].Size == n.Size
 }
 
 // add returns nil for an entry that is left out.
@@ -83,7 +96,7 @@ func (b *builder) add(entry workspace.Entry) (*node, error) {
 	case n.Type == workspace.TypeSymlink:
 		n.Mode, n.Modified, n.Target = fs.ModePerm, entry.Modified, entry.Target
 	case n.Type == workspace.TypeFile:
-		n.Size, n.Stamp = max(entry.Size, 0), entry.Stamp
+		n.Size, n.Stamp, n.Sparse = max(entry.Size, 0), entry.Stamp, entry.Sparse
 		fallthrough
 	default:
 		n.Mode, n.Modified = entry.Mode.Perm(), entry.Modified
@@ -175,40 +188,94 @@ func tooLarge(format, limit string) *errs.Error {
 		WithRemedy("Remove files, list folders in archives.exclude, or delete the sandbox without an archive.")
 }
 
-// checkRoom refuses more bytes than the limit leaves.
+// checkRoom refuses more bytes than the limit leaves. Only what is stored has a limit.
 func (b *builder) checkRoom(more int64) error {
-	if more <= b.limits.size-b.contents.Bytes {
+	if b.store == nil || more <= b.limits.size-b.contents.Bytes {
 		return b.ctx.Err()
 	}
 	return tooLarge("is larger than %s", humanize.IBytes(uint64(b.limits.size))).
 		WithRemedy("Remove files, raise archives.max_size, list folders in archives.exclude, or delete the sandbox without an archive.")
 }
 
+// leastBytes is what a file is known to count for before it is read.
+func leastBytes(n *node) int64 {
+	if n.Sparse {
+		return 0
+	}
+	return n.Size
+}
+
+// worthHoles is how many zeros make a file worth the slower ways of writing it, which keep holes.
+const worthHoles = 1 << 20
+
 // read checks the stated size to refuse at once, and the real one to be sure.
 func (b *builder) read(n *node, content io.Reader) error {
-	if err := b.checkRoom(n.Size); err != nil {
+	if err := b.checkRoom(leastBytes(n)); err != nil {
 		return err
 	}
 	if content == nil {
 		return fmt.Errorf("the sandbox sent no content for %q", n.Path)
 	}
-	var list []byte
-	var zeros int64
-	b.contents.Files, n.Size = b.contents.Files+1, 0
-	err := split(content, func(data []byte) error {
-		c := chunk{sha256.Sum256(data), int64(len(data))}
-		if err := b.checkRoom(c.size); err != nil {
+	var list chunkList
+	var size, zeros, holes int64
+	err := split(content, func(data []byte, hole int64) error {
+		c, free := chunk{size: hole}, hole
+		if hole == 0 {
+			c = chunk{sha256.Sum256(data), int64(len(data))}
+			found := zeroBytes(data, size)
+			zeros += found
+			if n.Sparse {
+				free = found
+			}
+		}
+		// A hole is free, so without this a file could go on for ever.
+		if c.size < 0 || c.size-b.limits.size > n.Size-size || size+c.size < 0 {
+			return tooLarge("has a file that grew while it was read, by more than %s", humanize.IBytes(uint64(b.limits.size)))
+		}
+		if err := b.checkRoom(c.size - free); err != nil {
 			return err
 		}
-		n.chunked, n.content, n.Size = n.Size > 0, c.hash, n.Size+c.size
-		list, zeros, b.contents.Bytes = c.appendTo(list), zeros+zeroBytes(data), b.contents.Bytes+c.size
-		if b.store == nil {
+		list = list.add(c)
+		size, zeros, holes = size+c.size, zeros+hole, holes+free
+		b.contents.Bytes += c.size - free
+		if b.store == nil || c.isHole() {
 			return nil
 		}
 		return b.store(c.hash, data)
 	})
-	if n.Sparse = zeros > n.Size/8; n.chunked {
-		n.content, b.lists = sha256.Sum256(list), append(b.lists, list)
+	b.contents.Files++
+	n.Size, n.holes, n.chunked = size, holes, len(list) > 1
+	n.Sparse = n.Sparse && zeros > 0 || zeros >= worthHoles
+	if n.chunked {
+		blob := list.encode()
+		n.content, b.lists = sha256.Sum256(blob), append(b.lists, blob)
+	} else if len(list) == 1 {
+		n.content = list[0].hash
 	}
 	return err
+}
+
+// fillIn completes a part of a workspace with the rest of an earlier checkpoint.
+func (b *builder) fillIn(before []*node, part workspace.PathSet) {
+	var merged []*node
+	isFolder := workspace.NewPathSet(workspace.Root)
+	for old, n := range pairs(before, b.nodes) {
+		if n == nil {
+			if part.Covers(old.Path) || !isFolder[parentOf(old.Path)] {
+				continue
+			}
+			n = old
+			if n.leftOut() {
+				b.noteOmission(n.Path, n.Problem)
+			} else if n.Type == workspace.TypeFile {
+				b.contents.Files++
+				b.contents.Bytes += n.dataSize()
+			}
+		}
+		if n.Type == workspace.TypeDir && !n.leftOut() {
+			isFolder[n.Path] = true
+		}
+		merged = append(merged, n)
+	}
+	b.nodes = merged
 }

@@ -1,8 +1,7 @@
 package archive
 
 import (
-	"bytes"
-	"cmp"
+	"crypto/sha256"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -25,27 +24,74 @@ const (
 var chunkBuffers = sync.Pool{New: func() any { return new([2 * maxChunk]byte) }}
 
 // split visits a file's chunks. Each is valid until visit returns.
-func split(content io.Reader, visit func([]byte) error) error {
+//
+// Zeros are always cut into chunks of minChunk. A run of those is visited as one hole,
+// with no data, unless it is the file's first chunk. So the chunks depend only on the
+// file's bytes, and not on whether its zeros were read or passed over.
+func split(content io.Reader, visit func(data []byte, hole int64) error) error {
 	buffer := chunkBuffers.Get().(*[2 * maxChunk]byte)
 	defer chunkBuffers.Put(buffer)
-	for kept := 0; ; {
-		n, readErr := dirsync.ReadFull(content, buffer[kept:])
-		if readErr != nil && readErr != io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
-			return readErr
+	s := splitter{content: content, buffer: buffer[:], rest: buffer[:0]}
+	for first := true; ; first = false {
+		if err := s.fill(); err != nil {
+			return err
 		}
-		rest := buffer[:kept+n]
-		for len(rest) >= maxChunk || readErr != nil && len(rest) > 0 {
-			size := chunkLength(rest)
-			if err := visit(rest[:size]); err != nil {
-				return err
-			}
-			rest = rest[size:]
-		}
-		if readErr != nil {
+		if len(s.rest) == 0 {
 			return nil
 		}
-		kept = copy(buffer[:], rest)
+		data, hole := s.next(first)
+		if err := visit(data, hole); err != nil {
+			return err
+		}
 	}
+}
+
+type splitter struct {
+	content io.Reader
+	buffer  []byte
+	// rest has been read and not yet cut. It is followed by a number of zeros.
+	rest  []byte
+	zeros int64
+	ended bool
+}
+
+// fill makes rest long enough for any chunk, unless the file ends first.
+func (s *splitter) fill() error {
+	if len(s.rest) >= maxChunk || s.ended && s.zeros == 0 {
+		return nil
+	}
+	s.rest = s.buffer[:copy(s.buffer, s.rest)]
+	for len(s.rest) < maxChunk && (s.zeros > 0 || !s.ended) {
+		free := s.buffer[len(s.rest):]
+		n := int(min(s.zeros, int64(len(free))))
+		clear(free[:n])
+		s.zeros -= int64(n)
+		if n == 0 {
+			var err error
+			n, s.zeros, err = dirsync.ReadData(s.content, free)
+			s.ended = err == io.EOF //nolint:errorlint // Only a bare EOF is the end of a stream.
+			if err != nil && !s.ended {
+				return err
+			}
+		}
+		s.rest = s.buffer[:len(s.rest)+n]
+	}
+	return nil
+}
+
+// next cuts off a chunk, or else part of a hole.
+func (s *splitter) next(first bool) (data []byte, hole int64) {
+	if first || len(s.rest) < minChunk || !dirsync.AllZeros(s.rest[:minChunk]) {
+		data = s.rest[:chunkLength(s.rest)]
+		s.rest = s.rest[len(data):]
+		return data, 0
+	}
+	if s.zeros > 0 && dirsync.AllZeros(s.rest) {
+		hole = s.zeros - s.zeros%minChunk
+		s.zeros -= hole
+	}
+	s.rest = s.rest[minChunk:]
+	return nil, hole + minChunk
 }
 
 func chunkLength(data []byte) int {
@@ -58,33 +104,62 @@ func chunkLength(data []byte) int {
 	return len(data)
 }
 
-var zeroBlock [64 << 10]byte
-
-// zeroBytes counts the whole blocks of zeros in a chunk.
-func zeroBytes(data []byte) (n int64) {
-	for block := range slices.Chunk(data, len(zeroBlock)) {
-		if bytes.Equal(block, zeroBlock[:]) {
+// zeroBytes counts the zeros in a chunk that fill whole blocks of its file, and so take no room on a disk.
+func zeroBytes(data []byte, offset int64) (n int64) {
+	head := min(int(-offset&(dirsync.BlockSize-1)), len(data))
+	if dirsync.AllZeros(data[:head]) {
+		n = int64(head)
+	}
+	for block := range slices.Chunk(data[head:], dirsync.BlockSize) {
+		if dirsync.AllZeros(block) {
 			n += int64(len(block))
 		}
 	}
 	return n
 }
 
+// chunk is an item of a file's list. A hole has the zero hash, and no blob.
 type chunk struct {
 	hash hash
 	size int64
 }
 
-func (c chunk) appendTo(list []byte) []byte {
-	return binary.AppendVarint(append(list, c.hash[:]...), c.size)
+func (c chunk) isHole() bool { return c.hash == hash{} }
+
+// zeroChunk is minChunk of zeros. Format 2 has one of these for each such part of a hole.
+var zeroChunk = sync.OnceValue(func() chunk { return chunk{sha256.Sum256(make([]byte, minChunk)), minChunk} })
+
+// chunkList is a file's chunks, in order.
+type chunkList []chunk
+
+// add joins holes, so that a file's list is the same however it was read or stored.
+func (list chunkList) add(c chunk) chunkList {
+	if len(list) == 0 {
+		return chunkList{c}
+	}
+	if c == zeroChunk() {
+		c.hash = hash{}
+	}
+	if last := &list[len(list)-1]; c.isHole() && last.isHole() {
+		last.size += c.size
+		return list
+	}
+	return append(list, c)
+}
+
+func (list chunkList) encode() (blob []byte) {
+	for _, c := range list {
+		blob = binary.AppendVarint(append(blob, c.hash[:]...), c.size)
+	}
+	return blob
 }
 
 // chunks returns the parts of a file, of which an empty one has none.
-func (r *reader) chunks(n *node) (all []chunk, _ error) {
+func (r *reader) chunks(n *node) (all chunkList, _ error) {
 	if !n.hasContent() {
 		return nil, nil
 	} else if !n.chunked {
-		return []chunk{{n.content, n.Size}}, nil
+		return chunkList{{n.content, n.Size}}, nil
 	}
 	list, err := r.blob(nil, n.content, string(n.Path))
 	if err != nil {
@@ -93,62 +168,10 @@ func (r *reader) chunks(n *node) (all []chunk, _ error) {
 	d, size := newDecoder(list), int64(0)
 	for d.more() {
 		c := chunk{d.hash(), d.number()}
-		all, size, d.bad = append(all, c), size+c.size, d.bad || c.size <= 0
+		d.bad = d.bad || c.size <= 0
+		size += c.size
+		all = all.add(c)
 	}
 	d.bad = d.bad || size != n.Size
 	return all, d.err()
-}
-
-// contentReader reads files, one at a time.
-type contentReader struct {
-	*reader
-	name   string
-	chunks []chunk
-	// skip is how much comes before the range, and left how much of the range is still to come.
-	skip, left int64
-	// data is the chunk whose hash is held, which the next is likely to equal in a
-	// sparse or a copied file. ready is what is left to hand out of it.
-	data, ready []byte
-	held        hash
-}
-
-// open makes Read give up to length bytes of a file, from offset.
-func (c *contentReader) open(n *node, offset, length int64) (err error) {
-	c.name, c.ready, c.skip = string(n.Path), nil, min(offset, n.Size)
-	c.left = min(length, n.Size-c.skip)
-	c.chunks, err = c.reader.chunks(n)
-	return err
-}
-
-func (c *contentReader) Read(p []byte) (int, error) {
-	if c.left == 0 {
-		return 0, io.EOF
-	}
-	if len(c.ready) == 0 {
-		if err := cmp.Or(c.ctx.Err(), c.load()); err != nil {
-			return 0, err
-		}
-	}
-	n := copy(p[:min(int64(len(p)), c.left)], c.ready)
-	c.ready, c.left = c.ready[n:], c.left-int64(n)
-	return n, nil
-}
-
-func (c *contentReader) load() (err error) {
-	for c.skip >= c.chunks[0].size {
-		c.skip, c.chunks = c.skip-c.chunks[0].size, c.chunks[1:]
-	}
-	next := c.chunks[0]
-	if next.hash != c.held {
-		c.held = hash{}
-		if c.data, err = c.blob(c.data, next.hash, c.name); err != nil {
-			return err
-		}
-		c.held = next.hash
-	}
-	if int64(len(c.data)) != next.size {
-		return damaged("%s has the wrong size", c.name)
-	}
-	c.ready, c.skip, c.chunks = c.data[c.skip:], 0, c.chunks[1:]
-	return nil
 }

@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"iter"
 	"slices"
 
@@ -26,6 +27,12 @@ func (s session) Diff(ctx context.Context, from, to fleet.Checkpoint) (fleet.Cha
 			return nil, err
 		}
 	}
+	for i := range sides {
+		var err error
+		if sides[i], err = r.rehash(sides[i], sides[1-i]); err != nil {
+			return nil, err
+		}
+	}
 	return compare(sides[0], sides[1], s.exclude), nil
 }
 
@@ -42,11 +49,40 @@ func (s session) DiffLive(ctx context.Context, from, latest fleet.Checkpoint, li
 			return nil, err
 		}
 	}
-	b, err := s.scan(ctx, live, scan{before: stamps})
+	b, err := r.scan(live, scan{before: stamps, comparing: true, compared: before})
 	if err != nil {
 		return nil, err
 	}
-	return compare(before, b.nodes, s.exclude), nil
+	// A file that was not read has the hash of the latest checkpoint, which may be in format 2.
+	now, err := r.rehash(b.nodes, before)
+	if err != nil {
+		return nil, err
+	}
+	if before, err = r.rehash(before, now); err != nil {
+		return nil, err
+	}
+	return compare(before, now, s.exclude), nil
+}
+
+// rehash returns nodes that can be compared with others. Format 2 listed each chunk of
+// a hole, so it gave a file with a hole another hash than that file has now.
+func (r *reader) rehash(nodes, others []*node) ([]*node, error) {
+	all := make([]*node, 0, len(nodes))
+	for n, other := range pairs(nodes, others) {
+		if n == nil {
+			continue
+		}
+		maybeSame := other != nil && n.Size == other.Size && n.content != other.content && other.holes > 0
+		if maybeSame && n.chunked && n.holes == 0 && r.index != nil && r.index.has(n.content) {
+			chunks, err := r.chunks(n)
+			if unlessDamage(err) != nil {
+				return nil, err
+			}
+			n = &node{Entry: n.Entry, content: sha256.Sum256(chunks.encode())}
+		}
+		all = append(all, n)
+	}
+	return all, nil
 }
 
 func isZip(checkpoint fleet.Checkpoint) bool {

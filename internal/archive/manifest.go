@@ -27,6 +27,19 @@ type node struct {
 	// content is the hash of a file that is not empty, or with chunked that of its list of chunks.
 	content hash
 	chunked bool
+	// holes is how much of a file's size takes no room, and so counts towards no limit.
+	holes int64
+}
+
+// dataSize is a file's size without its holes.
+func (n *node) dataSize() int64 { return n.Size - n.holes }
+
+// formatOf returns the oldest format that can hold a manifest.
+func formatOf(nodes []*node) fleet.Format {
+	if slices.ContainsFunc(nodes, func(n *node) bool { return n.holes > 0 }) {
+		return fleet.FormatSparse
+	}
+	return fleet.FormatPacked
 }
 
 func (n *node) leftOut() bool { return n.Problem != "" }
@@ -46,7 +59,7 @@ func compareNodes(a, b *node) int { return comparePaths(a.Path, b.Path) }
 // The first byte of a node is its place in nodeTypes, plus flags.
 var nodeTypes = []workspace.EntryType{workspace.TypeFile, workspace.TypeDir, workspace.TypeSymlink, workspace.TypeOther}
 
-const typeBits, chunkedFlag, sparseFlag = 0x03, 0x04, 0x08
+const typeBits, chunkedFlag, sparseFlag, holesFlag = 0x03, 0x04, 0x08, 0x10
 
 func appendText[T ~string](to []byte, text T) []byte {
 	return append(binary.AppendVarint(to, int64(len(text))), text...)
@@ -60,12 +73,18 @@ func (n *node) appendTo(page []byte) []byte {
 	if n.Sparse {
 		flags |= sparseFlag
 	}
+	if n.holes > 0 {
+		flags |= holesFlag
+	}
 	page = appendText(appendText(appendText(append(page, flags), n.Path), n.Target), n.Problem)
 	for _, number := range [...]int64{int64(n.Mode), n.Size, n.Modified.Unix(), int64(n.Modified.Nanosecond()), int64(n.Stamp)} { //nolint:gosec // The bits are kept.
 		page = binary.AppendVarint(page, number)
 	}
 	if n.hasContent() {
 		page = append(page, n.content[:]...)
+	}
+	if n.holes > 0 {
+		page = binary.AppendVarint(page, n.holes)
 	}
 	return page
 }
@@ -86,7 +105,7 @@ func writeManifest(nodes []*node, store func([]byte) (hash, error)) (hash, error
 		}
 		root, page, first = appendText(append(root, h[:]...), nodes[first].Path), page[:0], i+1
 	}
-	return store(append([]byte{byte(fleet.FormatPacked)}, root...))
+	return store(append([]byte{byte(formatOf(nodes))}, root...)) //nolint:gosec // There are three.
 }
 
 // decoder reads a blob. Past its end it gives zeros, and is bad.
@@ -140,7 +159,7 @@ type pageRef struct {
 func (r *reader) root(checkpoint fleet.Checkpoint) (pages []pageRef, _ error) {
 	if checkpoint.ID == "" {
 		return nil, nil
-	} else if checkpoint.Format > fleet.FormatPacked {
+	} else if checkpoint.Format > fleet.FormatSparse {
 		return nil, errTooNew
 	}
 	h, err := parseHash(checkpoint.SHA256)
@@ -186,6 +205,9 @@ func (d *decoder) node() *node {
 	n.Modified, n.Stamp = time.Unix(d.number(), d.number()).UTC(), workspace.Stamp(d.number()) //nolint:gosec // The bits are kept.
 	if n.hasContent() {
 		n.content = d.hash()
+	}
+	if flags&holesFlag != 0 {
+		n.holes = d.number()
 	}
 	d.bad = d.bad || n.Size < 0 || !strings.HasPrefix(string(n.Path), string(workspace.Root)+"/")
 	return n

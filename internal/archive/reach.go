@@ -56,7 +56,11 @@ func (all reach) add(r *reader, checkpoint fleet.Checkpoint, visit func(hash)) e
 			return err
 		}
 		for _, c := range chunks {
-			need(c.hash)
+			if !c.isHole() {
+				need(c.hash)
+			} else if n.holes == 0 {
+				need(zeroChunk().hash) // A release that knows only format 2 would read it.
+			}
 		}
 	}
 	return nil

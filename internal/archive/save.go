@@ -23,6 +23,8 @@ type saver struct {
 	// shared are blobs of ready checkpoints. It is complete only once it had to be.
 	shared   hashSet
 	complete bool
+	// zipParent means that the files of the checkpoint before have no blobs to share.
+	zipParent bool
 }
 
 func (s session) Save(ctx context.Context, req fleet.SaveRequest) (fleet.Contents, error) {
@@ -58,11 +60,14 @@ func (sv *saver) writeBlobs() (_ fleet.Contents, err error) {
 		return fleet.Contents{}, err
 	}
 	how := scan{store: sv.store, before: before, stored: sv.stored, watch: true, busy: sv.req.Busy}
-	if sv.req.LastCopy {
-		how.before = nil
-	}
-	b, err := sv.scan(sv.ctx, sv.req.Source, how)
+	b, err := sv.scan(sv.req.Source, how)
 	if err != nil {
+		return fleet.Contents{}, err
+	}
+	if part := sv.req.Source.Part; part != nil && !sv.zipParent {
+		b.fillIn(before, part)
+	}
+	if before, err = sv.rehash(before, b.nodes); err != nil {
 		return fleet.Contents{}, err
 	}
 	contents := b.contents
@@ -80,7 +85,7 @@ func (sv *saver) writeBlobs() (_ fleet.Contents, err error) {
 	if err == nil {
 		err = cmp.Or(sv.packs.finish(), sv.ctx.Err())
 	}
-	contents.Format, contents.SHA256, contents.Size = fleet.FormatPacked, root.String(), sv.packs.size
+	contents.Format, contents.SHA256, contents.Size = formatOf(b.nodes), root.String(), sv.packs.size
 	return contents, err
 }
 
@@ -91,7 +96,8 @@ func (sv *saver) readParent() ([]*node, error) {
 		return nil, nil
 	}
 	parent := sv.req.Ready[i]
-	if parent.Format != fleet.FormatPacked {
+	if parent.Format < fleet.FormatPacked {
+		sv.zipParent = true
 		nodes, err := sv.nodesOf(parent)
 		return nodes, unlessDamage(err)
 	}
@@ -136,11 +142,17 @@ func (sv *saver) store(h hash, data []byte) error {
 	return sv.packs.add(h, data)
 }
 
-// stored reports whether all of a file of the parent is still in a pack.
+// stored reports whether all of a file of the parent is still in a pack. For a last
+// copy it must have been read back whole.
 func (sv *saver) stored(n *node) (bool, error) {
+	has := sv.index.has
+	if sv.req.LastCopy {
+		has = sv.shared.has
+	}
 	if !n.chunked {
-		return !n.hasContent() || sv.index.has(n.content), nil
+		return !n.hasContent() || has(n.content), nil
 	}
 	chunks, err := sv.chunks(n)
-	return err == nil && !slices.ContainsFunc(chunks, func(c chunk) bool { return !sv.index.has(c.hash) }), unlessDamage(err)
+	missing := func(c chunk) bool { return !c.isHole() && !has(c.hash) }
+	return err == nil && !slices.ContainsFunc(chunks, missing), unlessDamage(err)
 }

@@ -52,6 +52,10 @@ func (l *live) Read(ctx context.Context, paths []workspace.Path) workspace.Tree 
 	return dirsync.Read(ctx, l.root, paths)
 }
 
+func (l *live) Check(ctx context.Context, spans []workspace.Span) ([]workspace.Path, error) {
+	return dirsync.Check(ctx, l.root, spans)
+}
+
 func (l *live) try(a *archivetest.Store) (fleet.Checkpoint, error) {
 	req := a.Request(workspace.Source{Scanner: l})
 	l.read, req.IfChanged = nil, true
@@ -159,7 +163,7 @@ func TestAScanThatFailsFallsBackOnTheWholeTree(t *testing.T) {
 }
 
 // lyingScanner lists one file, and sends another.
-type lyingScanner struct{}
+type lyingScanner struct{ workspace.Scanner }
 
 func (lyingScanner) Walk(_ context.Context, _ workspace.Exclusions, visit func(workspace.Entry) error) error {
 	return visit(pt.File("a", "a").Entry)

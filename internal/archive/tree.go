@@ -69,9 +69,15 @@ func (r *reader) visitFiles(files []*node, visit func(workspace.Entry, io.Reader
 		if err := errors.Join(r.ctx.Err(), content.open(n, 0, n.Size)); err != nil {
 			return err
 		}
-		if err := visit(n.Entry, struct{ io.Reader }{content}); err != nil { // Without Close, which is ours to call.
+		if err := visit(n.Entry, lentContent{content, content}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// lentContent has no Close, which is ours to call.
+type lentContent struct {
+	io.Reader
+	workspace.HoleSkipper
 }

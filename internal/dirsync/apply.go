@@ -1,7 +1,6 @@
 package dirsync
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,12 +15,8 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-const (
-	// stagedName is always the same, so that a second try takes over what a crash left.
-	stagedName = workspace.StagedPrefix + "replacement"
-	// holeSize is the unit in which zeros are left unwritten.
-	holeSize = 4 << 10
-)
+// stagedName is always the same, so that a second try takes over what a crash left.
+const stagedName = workspace.StagedPrefix + "replacement"
 
 // Hooks let the owner of a folder take part in [Apply].
 type Hooks interface {
@@ -197,52 +192,23 @@ func (a *applier) create(name string, entry workspace.Entry, content io.Reader) 
 // fill leaves a hole wherever a whole block is zeros.
 func (a *applier) fill(file *os.File, content io.Reader) error {
 	var size, written int64
-	for {
-		n, readErr := ReadFull(content, a.buffer)
-		for rest := a.buffer[:n]; len(rest) > 0; {
-			run, hole := nextRun(rest)
-			if !hole {
-				if err := a.hooks.Grow(); err != nil {
-					return err
-				}
-				if _, err := file.WriteAt(rest[:run], size); err != nil {
-					return err
-				}
-				written = size + int64(run)
+	err := eachRun(content, a.buffer, func(data []byte, zeros int64) error {
+		if len(data) > 0 {
+			if err := a.hooks.Grow(); err != nil {
+				return err
 			}
-			size, rest = size+int64(run), rest[run:]
+			if _, err := file.WriteAt(data, size); err != nil {
+				return err
+			}
+			written = size + int64(len(data))
 		}
-		switch {
-		case readErr == io.EOF && written < size: //nolint:errorlint // Only a bare EOF is the end of a stream.
-			return file.Truncate(size)
-		case readErr == io.EOF: //nolint:errorlint // As above.
-			return nil
-		case readErr != nil || a.ctx.Err() != nil:
-			return cmp.Or(readErr, a.ctx.Err())
-		}
+		size += int64(len(data)) + zeros
+		return a.ctx.Err()
+	})
+	if err != nil || written == size {
+		return err
 	}
-}
-
-var zeros [holeSize]byte
-
-// nextRun measures the blocks at the start of data that are all holes, or all not.
-func nextRun(data []byte) (length int, hole bool) {
-	hole = bytes.HasPrefix(data, zeros[:])
-	for length < len(data) && bytes.HasPrefix(data[length:], zeros[:]) == hole {
-		length += holeSize
-	}
-	return min(length, len(data)), hole
-}
-
-// ReadFull fills a buffer, and returns the reader's own error. [io.ReadFull] gives
-// the same error for the end of a stream as for one that was cut.
-func ReadFull(from io.Reader, into []byte) (n int, err error) {
-	for n < len(into) && err == nil {
-		var got int
-		got, err = from.Read(into[n:])
-		n += got
-	}
-	return n, err
+	return file.Truncate(size)
 }
 
 func (a *applier) finishFolder(entry workspace.Entry) error {

@@ -7,5 +7,5 @@ import "embed"
 
 // Source is this package, for compiling the guest.
 //
-//go:embed doc.go apply.go folders.go scan.go stat_linux.go wire.go
+//go:embed doc.go apply.go check.go folders.go holes.go scan.go stat_linux.go wire.go
 var Source embed.FS

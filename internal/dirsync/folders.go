@@ -1,6 +1,7 @@
 package dirsync
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -50,6 +51,27 @@ func (f *folders) leave() {
 		_ = f.dir.Close()
 	}
 	f.dir = nil
+}
+
+// openFile opens a regular file to read it. Anything else is missing.
+func (f *folders) openFile(path workspace.Path) (*os.File, fs.FileInfo, error) {
+	if err := f.enter(path.Parent(), nil); err != nil {
+		return nil, nil, err
+	}
+	if info, err := f.dir.Lstat(path.Name()); err != nil || !info.Mode().IsRegular() {
+		return nil, nil, cmp.Or(err, fs.ErrNotExist)
+	}
+	// This does not block, even if the file has just become a pipe.
+	file, err := f.dir.OpenFile(path.Name(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		_ = file.Close()
+		return nil, nil, cmp.Or(err, fs.ErrNotExist)
+	}
+	return file, info, nil
 }
 
 // openFolder refuses a link. One that is swapped in meanwhile still cannot lead out of dir.

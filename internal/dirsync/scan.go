@@ -1,7 +1,6 @@
 package dirsync
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,6 +107,7 @@ func entryOf(path workspace.Path, info fs.FileInfo) workspace.Entry {
 	entry := workspace.Entry{Path: path, Type: workspace.TypeOf(info.Mode()), Mode: info.Mode().Perm(), Modified: info.ModTime()}
 	if stat := info.Sys().(*syscall.Stat_t); entry.Type == workspace.TypeFile {
 		entry.Size, entry.Stamp = info.Size(), workspace.Stamp(changeTime(stat).UnixNano())^workspace.Stamp(stat.Ino<<44|stat.Ino>>20) //nolint:gosec // Any bits will do.
+		entry.Sparse = IsSparse(info)
 	}
 	return entry
 }
@@ -133,7 +133,7 @@ func Read(ctx context.Context, root *os.Root, paths []workspace.Path) workspace.
 			if err != nil {
 				err = unreadable(path, err)
 			} else {
-				err = visit(entry, io.LimitReader(file, entry.Size))
+				err = visit(entry, Content(file, entry))
 				_ = file.Close()
 			}
 			if err != nil {
@@ -149,25 +149,15 @@ type reader struct {
 	began time.Time
 }
 
+// open gives no stamp to a file that could change under it. That is one which is very
+// new, or one which a program could write through a mapping.
 func (r *reader) open(path workspace.Path) (*os.File, workspace.Entry, error) {
-	if err := r.enter(path.Parent(), nil); err != nil {
-		return nil, workspace.Entry{}, err
-	}
-	if info, err := r.dir.Lstat(path.Name()); err != nil || !info.Mode().IsRegular() {
-		return nil, workspace.Entry{}, cmp.Or(err, fs.ErrNotExist)
-	}
-	// This does not block, even if the file has just become a pipe.
-	file, err := r.dir.OpenFile(path.Name(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, info, err := r.openFile(path)
 	if err != nil {
 		return nil, workspace.Entry{}, err
 	}
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		_ = file.Close()
-		return nil, workspace.Entry{}, cmp.Or(err, fs.ErrNotExist)
-	}
 	entry := entryOf(path, info)
-	if !r.settled(changeTime(info.Sys().(*syscall.Stat_t))) {
+	if !r.settled(changeTime(info.Sys().(*syscall.Stat_t))) || hasWriter(file) {
 		entry.Stamp = 0
 	}
 	return file, entry, nil

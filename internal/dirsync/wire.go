@@ -20,6 +20,11 @@ import (
 const (
 	maxFrame = 256 << 10
 	maxText  = 2 * workspace.MaxPathLength
+	// hugeHole is the length from which a hole is one frame. The guests of earlier
+	// releases refuse such a frame, and would take minutes to pass over that hole.
+	hugeHole = 256 << 30
+	// sparseBit is sent with an entry's mode, where earlier releases ignore it.
+	sparseBit = 1 << 12
 )
 
 // The first byte of an entry is its place here, plus hasContent. The last one ends the stream.
@@ -34,7 +39,11 @@ func Send(to io.Writer, tree workspace.Tree) error {
 	inContent := false
 	err := tree(func(e workspace.Entry, content io.Reader) error {
 		head = append(head[:0], byte(slices.Index(wireTypes, e.Type)))
-		for _, n := range []int64{int64(e.Mode), e.Size, e.Modified.Unix(), int64(e.Modified.Nanosecond()), int64(e.Stamp)} { //nolint:gosec // The bits are kept.
+		mode := int64(e.Mode.Perm())
+		if e.Sparse {
+			mode |= sparseBit
+		}
+		for _, n := range []int64{mode, e.Size, e.Modified.Unix(), int64(e.Modified.Nanosecond()), int64(e.Stamp)} { //nolint:gosec // The bits are kept.
 			head = binary.AppendVarint(head, n)
 		}
 		head = appendText(appendText(appendText(head, string(e.Path)), e.Target), e.Problem)
@@ -66,26 +75,29 @@ func appendText(to []byte, text string) []byte {
 
 // sendContent gives a frame of zeros a negative length, and ends with a length of zero.
 func sendContent(out *bufio.Writer, content io.Reader, buffer []byte) error {
-	for {
-		n, readErr := ReadFull(content, buffer)
-		for rest := buffer[:n]; len(rest) > 0; {
-			run, hole := nextRun(rest)
-			length, data := int64(run), rest[:run]
-			if hole {
-				length, data = -length, nil
-			}
-			_, _ = out.Write(binary.AppendVarint(out.AvailableBuffer(), length)) // The next call reports it.
-			if _, err := out.Write(data); err != nil {
-				return err
-			}
-			rest = rest[run:]
-		}
-		if readErr == io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
-			return out.WriteByte(0)
-		} else if readErr != nil {
-			return readErr
-		}
+	frame := func(length int64, data []byte) error {
+		_, _ = out.Write(binary.AppendVarint(out.AvailableBuffer(), length)) // The next call reports it.
+		_, err := out.Write(data)
+		return err
 	}
+	err := eachRun(content, buffer, func(data []byte, zeros int64) (err error) {
+		if len(data) > 0 {
+			err = frame(int64(len(data)), data)
+		}
+		for zeros > 0 && err == nil {
+			length := zeros
+			if length < hugeHole {
+				length = min(length, maxFrame)
+			}
+			err = frame(-length, nil)
+			zeros -= length
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return frame(0, nil)
 }
 
 var errGarbled = errors.New("the stream of files is garbled")
@@ -93,7 +105,7 @@ var errGarbled = errors.New("the stream of files is garbled")
 // Receive reads what [Send] wrote, which it does not trust. Errors of the stream pass through wrap.
 func Receive(from io.Reader, wrap func(error) error) workspace.Tree {
 	return func(visit func(workspace.Entry, io.Reader) error) error {
-		r := &receiver{in: bufio.NewReaderSize(from, 64<<10), wrap: wrap}
+		r := newReceiver(from, wrap)
 		for {
 			kind, err := r.in.ReadByte()
 			if r.fail(err); kind == endOfTree {
@@ -111,7 +123,7 @@ func Receive(from io.Reader, wrap func(error) error) workspace.Tree {
 			default:
 				r.ended = false
 				if err = visit(entry, r); err == nil {
-					_, err = io.Copy(io.Discard, r)
+					err = r.discard()
 				}
 			}
 			if err != nil {
@@ -129,6 +141,10 @@ type receiver struct {
 
 	left        int64
 	hole, ended bool
+}
+
+func newReceiver(from io.Reader, wrap func(error) error) *receiver {
+	return &receiver{in: bufio.NewReaderSize(from, 64<<10), wrap: wrap}
 }
 
 func (r *receiver) fail(err error) {
@@ -163,19 +179,51 @@ func (r *receiver) entry(kind byte) (e workspace.Entry) {
 		r.fail(errGarbled)
 		return e
 	}
-	e.Type, e.Mode, e.Size = wireTypes[kind], fs.FileMode(r.number()).Perm(), max(r.number(), 0) //nolint:gosec // Only the low bits are kept.
-	e.Modified, e.Stamp = time.Unix(r.number(), r.number()), workspace.Stamp(r.number())         //nolint:gosec // The bits are kept.
+	mode := r.number()
+	e.Mode, e.Sparse = fs.FileMode(mode).Perm(), mode&sparseBit != 0 //nolint:gosec // Only the low bits are kept.
+	e.Type, e.Size = wireTypes[kind], max(r.number(), 0)
+	e.Modified, e.Stamp = time.Unix(r.number(), r.number()), workspace.Stamp(r.number()) //nolint:gosec // The bits are kept.
 	e.Path, e.Target, e.Problem = workspace.Path(r.text()), r.text(), r.text()
 	return e
 }
 
-func (r *receiver) Read(p []byte) (int, error) {
-	if r.left == 0 && !r.ended && r.err == nil {
-		n := r.number()
-		if r.left, r.hole, r.ended = max(n, -n), n < 0, n == 0; r.left < 0 || r.left > maxFrame {
-			r.fail(errGarbled)
-		}
+// nextFrame begins a frame, if the last one is used up.
+func (r *receiver) nextFrame() {
+	if r.left > 0 || r.ended || r.err != nil {
+		return
 	}
+	n := r.number()
+	r.left, r.hole, r.ended = max(n, -n), n < 0, n == 0
+	if r.left < 0 || r.left > maxFrame && !r.hole {
+		r.fail(errGarbled)
+	}
+}
+
+// SkipHole joins the frames of one hole, up to a length that cannot overflow.
+func (r *receiver) SkipHole() (length int64, _ error) {
+	for r.nextFrame(); r.hole && r.err == nil && length < hugeHole; r.nextFrame() {
+		if length > 0 && r.left >= hugeHole {
+			break
+		}
+		length, r.left = length+r.left, 0
+	}
+	return length, r.err
+}
+
+// discard passes over the rest of the content.
+func (r *receiver) discard() error {
+	for r.nextFrame(); !r.ended && r.err == nil; r.nextFrame() {
+		if !r.hole {
+			_, err := r.in.Discard(int(r.left))
+			r.fail(err)
+		}
+		r.left = 0
+	}
+	return r.err
+}
+
+func (r *receiver) Read(p []byte) (int, error) {
+	r.nextFrame()
 	switch {
 	case r.err != nil:
 		return 0, r.err

@@ -82,12 +82,14 @@ type Format int
 const (
 	FormatZip    Format = 1
 	FormatPacked Format = 2
+	// FormatSparse is FormatPacked with holes, which a release that knows only that would take for damage.
+	FormatSparse Format = 3
 )
 
 // Contents describe what was saved.
 type Contents struct {
 	Format Format `json:"format,omitzero"`
-	// Files and Bytes count regular files, unpacked.
+	// Files and Bytes count regular files, unpacked and without their holes.
 	Files int64 `json:"files"`
 	Bytes int64 `json:"bytes"`
 	// Size is what it takes in the store, beyond what older checkpoints share with it.

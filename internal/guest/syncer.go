@@ -22,6 +22,8 @@ import (
 const (
 	// pathsAtOnce bounds what the guest must hold of a list of files to read.
 	pathsAtOnce = 10_000
+	// checkAtOnce bounds the bytes that the guest hashes for one answer, during which it is silent.
+	checkAtOnce = 512 << 20
 	// silenceFor ends a scan whose guest has stopped sending.
 	silenceFor = time.Minute
 )
@@ -59,6 +61,30 @@ func (s syncer) Read(ctx context.Context, paths []workspace.Path) workspace.Tree
 		}
 		return nil
 	}
+}
+
+func (s syncer) Check(ctx context.Context, spans []workspace.Span) (differing []workspace.Path, _ error) {
+	for len(spans) > 0 {
+		var body []byte
+		count, size := 0, int64(0)
+		for ; count < min(len(spans), pathsAtOnce) && size < checkAtOnce; count++ {
+			body = dirsync.AppendSpan(body, spans[count])
+			size += spans[count].DataSize()
+		}
+		spans = spans[count:]
+		request := call{method: http.MethodPost, path: "/tree/check", body: body}
+		err := s.receive(ctx, request, func(entry workspace.Entry, _ io.Reader) error {
+			if count--; count < 0 {
+				return cannotScan(errors.New("the guest named more files than it was asked about"))
+			}
+			differing = append(differing, entry.Path)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return differing, nil
 }
 
 func (s syncer) receive(ctx context.Context, request call, visit func(workspace.Entry, io.Reader) error) error {

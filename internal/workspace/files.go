@@ -49,7 +49,7 @@ type Entry struct {
 	Problem string
 	// Stamp is set by a [Scanner] and by a checkpoint.
 	Stamp Stamp
-	// Sparse marks a file in a checkpoint that is largely zeros.
+	// Sparse marks a file that has holes, or in a checkpoint one that is worth giving them.
 	Sparse bool
 }
 
@@ -94,6 +94,14 @@ type File interface {
 // [fs.SkipDir] for a folder skips what it holds; any other error stops the walk
 // and is returned. A tree that could not be read whole returns an error.
 type Tree func(visit func(entry Entry, content io.Reader) error) error
+
+// HoleSkipper is the content of a file that knows where its holes are. They still read
+// as zeros, so whatever may meet a large one must pass over it instead.
+type HoleSkipper interface {
+	// SkipHole passes over the zeros that are known to come next, and returns how many
+	// they were. A Read that follows it stops short of the next hole.
+	SkipHole() (int64, error)
+}
 
 // FileNotFound reports a path that a live workspace or an archive does not hold.
 func FileNotFound(path Path) *errs.Error {

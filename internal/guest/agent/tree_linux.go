@@ -61,6 +61,22 @@ func readTree(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
+// checkTree answers with the names of the files that are not as the request describes them.
+func checkTree(w http.ResponseWriter, r *http.Request) error {
+	spans, err := dirsync.ReadSpans(r.Body)
+	if err != nil {
+		return err
+	}
+	return inWorkspace(func(top *os.Root) error {
+		differing, err := dirsync.Check(r.Context(), top, spans)
+		if err != nil {
+			return err
+		}
+		_ = dirsync.Send(w, dirsync.Names(differing)) // A stream that is cut has no end marker.
+		return nil
+	})
+}
+
 // applyTree takes two trees: the names to remove, and what to write.
 func applyTree(_ http.ResponseWriter, r *http.Request) error {
 	body := bufio.NewReaderSize(r.Body, 64<<10) // Shared, so that the first does not read into the second.

@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
+	"github.com/sandboard/sandboard/internal/guest"
+	"github.com/sandboard/sandboard/internal/guest/agent"
 	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -17,9 +21,10 @@ import (
 // when idle, so neither a crash nor a second replica can leave one behind.
 const (
 	// readerMain leaves once a whole period has passed with no use, and only
-	// itself and the init process are left.
+	// itself, the init process and perhaps a guest are left.
 	readerMain = `while sleep %.0f; do
 	set -- /proc/[0-9]*
+	[ ! -S ` + agent.Socket + ` ] || shift
 	if [ -e /dev/shm/used ]; then rm /dev/shm/used; elif [ $# -le 2 ]; then exit; fi
 done`
 	readerUsed = "true >/dev/shm/used\n"
@@ -52,6 +57,23 @@ func (p *Provider) enterReader(ctx context.Context, inspected inspected) (sh *ex
 	return sh, err
 }
 
+// newReaderGuests reaches the guests of readers that have been entered. The caller
+// closes it, since a connection keeps its reader from leaving. It is nil if there is no guest.
+func (p *Provider) newReaderGuests() *guest.Pool {
+	if p.opts.Guest.Problem() != nil {
+		return nil
+	}
+	return guest.NewPool(guest.Provider{
+		Connect: func(ctx context.Context, id sandbox.ID, start bool) (net.Conn, error) {
+			shell := func(ctx context.Context, script string, args []string) (io.ReadWriteCloser, error) {
+				return p.execStream(ctx, readerName(id), script, args)
+			}
+			return p.opts.Guest.Connect(ctx, shell, start)
+		},
+		Running: func(context.Context, sandbox.ID) error { return nil },
+	})
+}
+
 // startReader is safe to race with itself, with a reader's leaving and with Delete.
 func (p *Provider) startReader(ctx context.Context, inspected inspected) error {
 	err := p.createReader(ctx, inspected)
@@ -79,7 +101,8 @@ func (p *Provider) createReader(ctx context.Context, inspected inspected) error 
 	spec.Config.Env = []string{"PATH=/usr/bin:/bin:/usr/local/bin"}
 	host := spec.HostConfig
 	host.AutoRemove, host.ReadonlyRootfs, host.Mounts[0].ReadOnly = true, true, true
-	// To read every file, whatever its owner and mode. Nothing here is writable.
+	host.Tmpfs = map[string]string{"/tmp": "exec,size=64m"} // For the guest.
+	// To read every file, whatever its owner and mode. The volume is not writable.
 	host.CapAdd, host.PidsLimit = []string{"DAC_OVERRIDE"}, new(int64(DefaultPids))
 	if inspected.image != "" {
 		spec.Config.Image = inspected.image

@@ -28,7 +28,12 @@ func (w sandboxClient) export(ctx context.Context, inspected inspected, visit fu
 		return err
 	}
 	defer sh.Close()
-	return sh.Files().Export(ctx)(visit)
+	var scanner workspace.Scanner
+	if guests := w.p.newReaderGuests(); guests != nil {
+		defer guests.Close()
+		scanner = guests.Syncer(w.id)
+	}
+	return sh.Files().ExportSparse(ctx, scanner)(visit)
 }
 
 func (w sandboxClient) Import(ctx context.Context, tree workspace.Tree) error {

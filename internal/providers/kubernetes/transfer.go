@@ -25,7 +25,11 @@ func (w sandboxClient) Export(ctx context.Context) workspace.Tree {
 				return w.interrupted(ctx, err)
 			}
 		}
-		return w.interrupted(ctx, sh.Files().Export(ctx)(func(entry workspace.Entry, content io.Reader) error {
+		var scanner workspace.Scanner
+		if isOurs(w.id) && w.p.guests != nil {
+			scanner = w.p.guests.Syncer(w.id)
+		}
+		return w.interrupted(ctx, sh.Files().ExportSparse(ctx, scanner)(func(entry workspace.Entry, content io.Reader) error {
 			if mode, opened := shut[entry.Path]; opened {
 				entry.Mode = mode.Perm()
 			}

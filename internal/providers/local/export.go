@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/sandboard/sandboard/internal/dirsync"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -87,6 +88,10 @@ func (e exporter) file(dir *os.Root, entry workspace.Entry) error {
 	}
 	defer opened.Close()
 	entry.Size, entry.Modified = opened.entry.Size, opened.entry.Modified
+	if info, err := opened.opened.Stat(); err == nil && dirsync.IsSparse(info) {
+		entry.Sparse = true
+		return e.visit(entry, dirsync.Content(opened.opened, entry))
+	}
 	return e.visit(entry, &stream{e.ctx, io.LimitedReader{R: opened.opened, N: entry.Size}})
 }
 

@@ -35,6 +35,14 @@ func (w workspaceDir) Read(ctx context.Context, paths []workspace.Path) workspac
 	}
 }
 
+func (w workspaceDir) Check(ctx context.Context, spans []workspace.Span) (differing []workspace.Path, err error) {
+	err = w.attachWhole(ctx, func(root *os.Root) (err error) {
+		differing, err = dirsync.Check(ctx, root, spans)
+		return err
+	})
+	return differing, err
+}
+
 func (w workspaceDir) Import(ctx context.Context, tree workspace.Tree) error {
 	return w.Apply(ctx, nil, tree)
 }

@@ -1,6 +1,7 @@
 package providertest
 
 import (
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -77,6 +78,23 @@ func (s Suite) syncing(t *testing.T) {
 		if blocks, _ := strconv.Atoi(strings.TrimSpace(b.sh(t, "stat -c %b sparse"))); blocks*512 > 1<<20 || items[0].Content != content {
 			t.Errorf("it takes %d blocks, and reads as %d bytes", blocks, len(items[0].Content))
 		}
+	})
+	t.Run("AnExportPassesOverAHole", func(t *testing.T) {
+		s.needShell(t)
+		b.sh(t, "rm -rf ./* && truncate -s 17G hole && echo end >> hole")
+		must(t, b.Export(ctx)(func(entry workspace.Entry, content io.Reader) error {
+			skipper, skips := content.(workspace.HoleSkipper)
+			if !skips || !entry.Sparse {
+				return fmt.Errorf("%+v does not know of its holes", entry)
+			}
+			hole, err := skipper.SkipHole()
+			must(t, err)
+			if rest, err := io.ReadAll(io.LimitReader(content, 100)); err != nil || hole != 17<<30 || string(rest) != "end\n" {
+				t.Errorf("a hole of %d bytes is followed by %q, %v", hole, rest, err)
+			}
+			return nil
+		}))
+		b.sh(t, "rm hole")
 	})
 	t.Run("ABrokenTreeLeavesTheOldFile", func(t *testing.T) {
 		b.write(t, "whole", "old")

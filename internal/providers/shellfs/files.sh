@@ -129,7 +129,7 @@ pack() {
 	set -- ${HIDDEN:+"--exclude=./$HIDDEN*"} .
 	if gnu_tar; then
 		# Its 1 only says that a file changed meanwhile, as a log does.
-		tar -cf - --format=gnu --hard-dereference "$@" || [ $? = 1 ]
+		tar -cf - --format=gnu --sparse --hard-dereference "$@" || [ $? = 1 ]
 	else
 		tar -cf - "$@"
 	fi

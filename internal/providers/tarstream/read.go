@@ -126,6 +126,7 @@ func memberOf(header *tar.Header, top string) (member, error) {
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
 		m.Type, m.Size = workspace.TypeFile, header.Size
+		m.Sparse = header.Typeflag == tar.TypeGNUSparse
 	case tar.TypeDir:
 		m.Type = workspace.TypeDir
 	case tar.TypeSymlink:
