@@ -88,6 +88,9 @@ type Kubernetes struct {
 	NodeSelector map[string]string `yaml:"node_selector"`
 	Tolerations  []Toleration      `yaml:"tolerations"`
 	PullSecrets  []string          `yaml:"pull_secrets"`
+	// PodLabels and PodAnnotations are put on each sandbox's Pod.
+	PodLabels      map[string]string `yaml:"pod_labels"`
+	PodAnnotations map[string]string `yaml:"pod_annotations"`
 	// StartTimeout is nil when it is left out, which differs from a zero that is refused.
 	StartTimeout *Duration `yaml:"start_timeout"`
 }

@@ -52,6 +52,7 @@ func open(p config.Provider, disk local.Options) (sandbox.Provider, error) {
 		opts := kubernetes.Options{
 			Kubeconfig: p.Kubeconfig, Namespace: p.Namespace, Image: p.Image, PullSecrets: p.PullSecrets, User: p.User,
 			StorageClass: p.StorageClass, RuntimeClass: p.RuntimeClass, NodeSelector: p.NodeSelector,
+			PodLabels: p.PodLabels, PodAnnotations: p.PodAnnotations,
 			Disk: int64(p.Disk), Memory: int64(p.Memory), CPUs: p.CPUs, Concurrency: p.Concurrency, Guest: disk.Guest,
 		}
 		for _, toleration := range p.Tolerations {

@@ -32,6 +32,9 @@ sandboxes:
   createNamespace: true
   # Lets sandboxes reach the cluster's DNS and public addresses.
   internet: false
+  # With internet, the ranges in which port 53 is open. A Pod's resolver may be on its node and not in
+  # kube-system: at a link-local address, or with NodeLocal DNSCache at the address of the DNS service.
+  resolvers: [0.0.0.0/0]
   # More egress rules of a NetworkPolicy, such as for a package mirror.
   egress: []
   # The provider's settings.

@@ -20,6 +20,8 @@ type obstacle struct {
 	said string
 	// final means that waiting will not help.
 	final bool
+	// since is when the scheduler first turned the Pod down.
+	since time.Time
 }
 
 var (
@@ -30,6 +32,16 @@ var (
 	exited        = obstacle{what: "its container ended", remedy: shell.ImageRemedy, final: true}
 	rejected      = obstacle{what: "its node rejected it", remedy: "Check that node's free resources, and runtime_class.", final: true}
 	deleted       = obstacle{what: "it was deleted", remedy: "Try again.", final: true}
+	stranded      = obstacle{what: errStranded.Error(), remedy: "Bring its node back. " + goOnWithout}
+	nodeFull      = obstacle{
+		what:   "the node that has its volume is full, or gone",
+		remedy: "Pause other sandboxes, to make room on that node. " + goOnWithout,
+	}
+	volumeLimit = obstacle{
+		what: "the nodes have attached as many volumes as they can",
+		remedy: "Each running sandbox attaches one, and a cloud's node takes only a few dozen. " +
+			"Add nodes, lower pause_after, or choose a storage_class that attaches no disk.",
+	}
 )
 
 func (o obstacle) String() string {
@@ -65,29 +77,52 @@ func obstacleOf(pod *corev1.Pod) obstacle {
 		if is.Type != corev1.PodScheduled || is.Status != corev1.ConditionFalse {
 			continue
 		}
-		// The scheduler has no reason code for these.
-		if strings.Contains(is.Message, "unbound") || strings.Contains(is.Message, "persistent volumes to bind") || strings.Contains(is.Message, "binding volumes") {
-			return unbound.saying("", is.Message)
-		}
-		return unschedulable.saying("", is.Message)
+		why := unschedulableFor(is.Message).saying("", is.Message)
+		why.since = is.LastTransitionTime.Time
+		return why
 	}
 	return slow
 }
 
+// unschedulableFor reads the scheduler's message, since it has no reason code for these.
+func unschedulableFor(message string) obstacle {
+	mentions := func(sign string) bool { return strings.Contains(message, sign) }
+	switch {
+	case mentions("max volume count"):
+		return volumeLimit
+	case mentionsVolumeNode(message) && mentionsFullNode(message):
+		return nodeFull
+	case mentionsVolumeNode(message):
+		return stranded
+	case mentions("unbound") || mentions("persistent volumes to bind") || mentions("binding volumes"):
+		return unbound
+	}
+	return unschedulable
+}
+
+// eventsOf also finds those of the Pod's claim, and of its earlier Pods, since all have one name.
+func (p *Provider) eventsOf(ctx context.Context, pod *corev1.Pod) ([]corev1.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	about := fields.OneTermEqualSelector("involvedObject.name", pod.Name)
+	events, err := p.api.Events.List(ctx, metav1.ListOptions{FieldSelector: about.String()})
+	if err != nil {
+		return nil, err
+	}
+	return events.Items, nil
+}
+
 // lastWarning adds what only events tell: why a volume was not provisioned or mounted.
-// The Pod and its claim have one name, so one call finds those of both.
 func (p *Provider) lastWarning(ctx context.Context, pod *corev1.Pod, known obstacle) string {
 	if known.what != slow.what && known.what != unbound.what {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	events, err := p.api.Events.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("involvedObject.name", pod.Name).String()})
+	events, err := p.eventsOf(context.WithoutCancel(ctx), pod)
 	if err != nil {
 		return "" // The obstacle is known without it.
 	}
 	var last corev1.Event
-	for _, event := range events.Items {
+	for _, event := range events {
 		// That no volume fits a claim is not marked as a warning.
 		troubled := event.Type == corev1.EventTypeWarning && event.Reason != "FailedScheduling" || event.Reason == "FailedBinding"
 		current := event.InvolvedObject.UID == pod.UID || known.what == unbound.what

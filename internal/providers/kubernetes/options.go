@@ -33,6 +33,8 @@ const (
 	minDisk   = 16 << 20
 	minCPUs   = 0.01
 	maxCPUs   = 4096
+	// maxAnnotations is half of what a Pod may have, since the cluster adds its own.
+	maxAnnotations = 128 << 10
 	// maxStartTimeout leaves time to clean up before the engine gives up on a create.
 	maxStartTimeout = 10 * time.Minute
 )
@@ -53,6 +55,9 @@ type Options struct {
 	RuntimeClass string
 	NodeSelector map[string]string
 	Tolerations  []Toleration
+	// PodLabels and PodAnnotations are put on each Pod. An annotation replaces a default one of the same name.
+	PodLabels      map[string]string
+	PodAnnotations map[string]string
 	// Disk and Memory are in bytes.
 	Disk   int64
 	Memory int64
@@ -98,6 +103,16 @@ func (o Options) complete() (Options, error) {
 		p.name("node_selector", label, validation.IsQualifiedName)
 		p.name("node_selector."+label, o.NodeSelector[label], validation.IsValidLabelValue)
 	}
+	for _, name := range slices.Sorted(maps.Keys(o.PodLabels)) {
+		p.metadataName("pod_labels", name)
+		p.name("pod_labels."+name, o.PodLabels[name], validation.IsValidLabelValue)
+	}
+	annotated := 0
+	for _, name := range slices.Sorted(maps.Keys(o.PodAnnotations)) {
+		p.metadataName("pod_annotations", name)
+		annotated += len(name) + len(o.PodAnnotations[name])
+	}
+	p.require(annotated <= maxAnnotations, "pod_annotations hold %d bytes; the limit is 128 KiB", annotated)
 	for i, toleration := range o.Tolerations {
 		toleration.check(&p, fmt.Sprintf("tolerations[%d]", i))
 	}
@@ -127,6 +142,12 @@ func (p *problems) require(holds bool, format string, args ...any) {
 func (p *problems) name(key, value string, check func(string) []string) {
 	wrong := check(value)
 	p.require(len(wrong) == 0, "%s: %q is not valid in Kubernetes: %s", key, value, strings.Join(wrong, "; "))
+}
+
+// metadataName refuses Sandboard's own names, by which it and the chart's NetworkPolicy know a sandbox.
+func (p *problems) metadataName(key, name string) {
+	p.name(key, name, validation.IsQualifiedName)
+	p.require(!strings.HasPrefix(name, "sandboard."), "%s: %q is not allowed, because Sandboard sets the names that begin so", key, name)
 }
 
 func (p *problems) optionalName(key, value string, check func(string) []string) {

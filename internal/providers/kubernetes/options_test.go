@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,6 +36,11 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`pull_secrets[1]: ""`:        func(o options) { o.PullSecrets = []string{"a", ""} },
 		`node_selector: "a b"`:       func(o options) { o.NodeSelector = map[string]string{"a b": "c"} },
 		`node_selector.pool: "a,b"`:  func(o options) { o.NodeSelector = map[string]string{"pool": "a,b"} },
+		`pod_labels: "a b"`:          func(o options) { o.PodLabels = map[string]string{"a b": "c"} },
+		`pod_labels.team: "a b"`:     func(o options) { o.PodLabels = map[string]string{"team": "a b"} },
+		`"sandboard.digest" is not`:  func(o options) { o.PodLabels = map[string]string{"sandboard.digest": "0"} },
+		`"sandboard.tenant" is not`:  func(o options) { o.PodAnnotations = map[string]string{"sandboard.tenant": "a"} },
+		"the limit is 128 KiB":       func(o options) { o.PodAnnotations = map[string]string{"a": strings.Repeat("b", 128<<10)} },
 		"memory is 512 bytes":        func(o options) { o.Memory = 512 },
 		"disk is 10 bytes":           func(o options) { o.Disk = 10 },
 		"cpus is NaN":                func(o options) { o.CPUs = math.NaN() },

@@ -28,7 +28,8 @@ func (p *Provider) Pause(ctx context.Context, id sandbox.ID) error {
 	return p.removePod(ctx, inspected.pod)
 }
 
-// Resume starts a new Pod on the claim. If that fails, only the claim is left.
+// Resume starts a new Pod on the claim. If that fails, only the claim is left, except that a Pod
+// which cannot reach its volume goes on waiting for that node. The next resume then fails at once.
 func (p *Provider) Resume(ctx context.Context, id sandbox.ID) error {
 	inspected, err := p.findUsable(ctx, id)
 	if err != nil {
@@ -37,7 +38,9 @@ func (p *Provider) Resume(ctx context.Context, id sandbox.ID) error {
 	if inspected.State != sandbox.StateRunning {
 		p.disconnect(id)
 		if _, err := p.start(ctx, inspected.claim, inspected.pod, nil); err != nil {
-			p.discardPod(ctx, id)
+			if !errors.Is(err, errStranded) {
+				p.discardPod(ctx, id)
+			}
 			return sandboxClient{p, id}.checkGone(ctx, err)
 		}
 	}

@@ -136,7 +136,8 @@ func (p *Provider) removePod(ctx context.Context, pod *corev1.Pod) error {
 	err := p.api.Pods.Await(ctx, pod.Name, func(now *corev1.Pod) bool { return now == nil || now.UID != pod.UID })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return withRemedy(fmt.Errorf("its Pod is still terminating on node %s: %w", pod.Spec.NodeName, err),
-			"Check that node. If it is gone for good, delete it from the cluster.")
+			"Check that node. If it is gone for good, delete it from the cluster. "+
+				"If the volume went with it, an admin can restore the session's newest checkpoint with skip_save.")
 	}
 	return explain("wait for the Pod to go", err)
 }

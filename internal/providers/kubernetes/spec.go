@@ -30,6 +30,22 @@ const (
 	scratchShare = 100
 )
 
+// doNotDisrupt keeps Karpenter and the cluster autoscaler from evicting a Pod to save a node, which would
+// kill its commands. A sandbox that is idle is paused and has no Pod, so nodes still empty.
+var doNotDisrupt = map[string]string{
+	"karpenter.sh/do-not-disrupt":                    "true",
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+// merged lets a later map win over an earlier one.
+func merged(layers ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}
+
 // newClaim selects on the digest alone, because a label's value holds 63 characters of
 // a narrow alphabet. The labels themselves are annotations.
 func (p *Provider) newClaim(id sandbox.ID, req sandbox.CreateRequest) *corev1.PersistentVolumeClaim {
@@ -60,8 +76,12 @@ func (p *Provider) newPod(claim *corev1.PersistentVolumeClaim) (*corev1.Pod, err
 	remote, _ := remoteOf(claim, false)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: claim.Name, Annotations: remote.Labels,
-			Labels: map[string]string{labelSandbox: claim.Name, sandbox.LabelDigest: claim.Labels[sandbox.LabelDigest]},
+			Name:        claim.Name,
+			Annotations: merged(doNotDisrupt, p.opts.PodAnnotations, remote.Labels),
+			Labels: merged(p.opts.PodLabels, map[string]string{
+				labelSandbox:        claim.Name,
+				sandbox.LabelDigest: claim.Labels[sandbox.LabelDigest],
+			}),
 			// The cluster removes a Pod that a race with a delete has left. A controller, as the claim
 			// counts here, also lets a node be drained without force.
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "PersistentVolumeClaim", Name: claim.Name, UID: claim.UID, Controller: new(true)}},

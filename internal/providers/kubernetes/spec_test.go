@@ -23,6 +23,7 @@ func confinesPods(t *testing.T, s site) {
 	s.cluster.Create(t, "apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nhandler: runc\nmetadata: {name: "+s.Name+"}")
 	p := s.open(t, kubernetes.Options{
 		Image: "localhost:1/unused", User: "1234:99", Disk: 1 << 30, RuntimeClass: s.Name, PullSecrets: []string{"registry"},
+		PodLabels: map[string]string{"team": "agents"}, PodAnnotations: map[string]string{"karpenter.sh/do-not-disrupt": "4h"},
 		NodeSelector: map[string]string{"kubernetes.io/os": "linux"}, Tolerations: []kubernetes.Toleration{{Key: "sandboxes", Value: "only", Effect: "NoSchedule"}},
 	})
 	req := request()
@@ -51,6 +52,9 @@ func confinesPods(t *testing.T, s site) {
 	spec, limits := pod.Spec, pod.Spec.Containers[0].Resources.Limits
 	equal(t, "the settings", fmt.Sprint(*spec.RuntimeClassName, " ", spec.ImagePullSecrets[0].Name, " ", spec.NodeSelector, " ", spec.Tolerations[0].Key, " ", limits.Cpu(), " ", limits.StorageEphemeral()),
 		s.Name+" registry map[kubernetes.io/os:linux] sandboxes 500m 1Gi")
+	equal(t, "a label of the operator's", pod.Labels["team"], "agents")
+	equal(t, "an annotation of the operator's", pod.Annotations["karpenter.sh/do-not-disrupt"], "4h")
+	equal(t, "a default annotation", pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"], "false")
 	claim, err := s.Admin.Claims.Find(ctx, b.name)
 	must(t, err)
 	equal(t, "the claim's size", claim.Spec.Resources.Requests.Storage().String(), "1Gi")

@@ -24,9 +24,9 @@ func (p *Provider) start(ctx context.Context, claim *corev1.PersistentVolumeClai
 	ctx, cancel := context.WithTimeout(ctx, p.opts.StartTimeout)
 	defer cancel()
 	if pod != nil && !ended(pod) {
-		return p.awaitRunning(ctx, pod, progress)
+		return p.awaitRunning(ctx, claim, pod, progress)
 	}
-	if err := p.removePod(ctx, pod); err != nil {
+	if err := p.removeEndedPod(ctx, pod); err != nil {
 		return nil, err
 	}
 	wanted, err := p.newPod(claim)
@@ -42,7 +42,7 @@ func (p *Provider) start(ctx context.Context, claim *corev1.PersistentVolumeClai
 	if err != nil {
 		return nil, explain("create the Pod", err)
 	}
-	return p.awaitRunning(ctx, pod, progress)
+	return p.awaitRunning(ctx, claim, pod, progress)
 }
 
 // ended reports a Pod that will never run again.
@@ -52,13 +52,22 @@ func ended(pod *corev1.Pod) bool {
 }
 
 // awaitRunning waits out obstacles that may pass: a node may be added, or a registry come back.
-func (p *Provider) awaitRunning(ctx context.Context, pod *corev1.Pod, progress func(string)) (*corev1.Pod, error) {
+func (p *Provider) awaitRunning(
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, progress func(string),
+) (*corev1.Pod, error) {
 	began := time.Now()
 	var blocked atomic.Pointer[obstacle]
 	blocked.Store(new(obstacleOf(pod)))
 	if progress != nil {
 		defer noteObstacles(&blocked, progress)()
 	}
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	go func(pod *corev1.Pod) {
+		if p.awaitStranding(ctx, pod, &blocked) {
+			giveUp(errStranded)
+		}
+	}(pod)
 	err := p.api.Pods.Await(ctx, pod.Name, func(now *corev1.Pod) bool {
 		if now == nil || now.UID != pod.UID {
 			blocked.Store(&deleted)
@@ -69,6 +78,8 @@ func (p *Provider) awaitRunning(ctx context.Context, pod *corev1.Pod, progress f
 		return blocked.Load().final || runs(pod)
 	})
 	switch why := *blocked.Load(); {
+	case errors.Is(context.Cause(ctx), errStranded) && err != nil:
+		return nil, strandedVolume(claim, why)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil:
 		return nil, withRemedy(fmt.Errorf("the Pod did not start within %s: %s%s", time.Since(began).Round(time.Second), why, p.lastWarning(ctx, pod, why)), why.remedy)
 	case err != nil:

@@ -17,6 +17,9 @@ spec:
     {{- if .Values.sandboxes.internet }}
     - to:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
+        {{- range .Values.sandboxes.resolvers }}
+        - ipBlock: {cidr: {{ . | quote }}}
+        {{- end }}
       ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     - to:
         - ipBlock:
