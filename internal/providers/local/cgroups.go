@@ -31,34 +31,60 @@ type limits struct{ memory, pids int64 }
 // one in version 2, and empty where the server may make none.
 type cgroups struct {
 	memory, pids string
-	// outer are the server's own, whose limits the defaults stay below.
+	// outerMemory and outerPids are the cgroups whose limits the defaults stay below.
 	outerMemory, outerPids string
-	v2                     bool
+	// root is where cgroups are mounted.
+	root string
+	v2   bool
+	// inServersUnit means that systemd may refuse to restart the server while a sandbox is alive.
+	inServersUnit bool
 }
 
-func findCgroups() (c cgroups) {
+func findCgroups() cgroups {
 	membership, _ := os.ReadFile("/proc/self/cgroup")
+	return cgroupsUnder(cgroupRoot, string(membership))
+}
+
+// cgroupsUnder takes the server's own cgroups, as /proc/self/cgroup lists them.
+func cgroupsUnder(root, membership string) cgroups {
 	own := map[string]string{}
-	for line := range strings.Lines(string(membership)) {
+	for line := range strings.Lines(membership) {
 		if parts := strings.SplitN(strings.TrimSpace(line), ":", 3); len(parts) == 3 {
-			own[parts[1]] = filepath.Join(cgroupRoot, parts[1], parts[2])
+			own[parts[1]] = filepath.Join(root, parts[1], parts[2])
 		}
 	}
-	if c.v2 = own["memory"] == ""; !c.v2 {
-		c.outerMemory, c.outerPids = own["memory"], own["pids"]
-		if unix.Access(own["memory"], unix.W_OK) == nil && unix.Access(own["pids"], unix.W_OK) == nil {
-			c.memory, c.pids = own["memory"], own["pids"]
-		}
-		return c
+	if own["memory"] == "" {
+		return version2(root, own[""])
 	}
-	// A cgroup that holds processes cannot limit its children, so the server must be in
-	// a leaf of its own, as systemd's DelegateSubgroup=server puts it.
-	c.outerMemory, c.outerPids = own[""], own[""]
-	parent := filepath.Dir(own[""])
-	if filepath.Base(own[""]) == "server" && os.WriteFile(filepath.Join(parent, "cgroup.subtree_control"), []byte("+memory +pids"), 0) == nil {
-		c.memory, c.pids = parent, parent
+	c := cgroups{root: root, outerMemory: own["memory"], outerPids: own["pids"]}
+	if writable(own["memory"]) && writable(own["pids"]) {
+		c.memory, c.pids = own["memory"], own["pids"]
 	}
 	return c
+}
+
+// version2 needs a cgroup that holds no process, because only such a one can limit its children. It prefers
+// that of the unit for sandboxes in deploy/systemd. Recent systemd starts a unit in the unit's top cgroup,
+// which the kernel refuses while that one limits its children.
+func version2(root, own string) cgroups {
+	c := cgroups{root: root, v2: true, outerMemory: own, outerPids: own}
+	parent := filepath.Dir(own)
+	sandboxesUnit := strings.TrimSuffix(own, ".service") + "-sandboxes.service"
+	switch {
+	case writable(filepath.Join(parent, "cgroup.procs")) && enableLimits(sandboxesUnit):
+		c.memory, c.pids = sandboxesUnit, sandboxesUnit
+		c.outerMemory, c.outerPids = sandboxesUnit, sandboxesUnit
+	case filepath.Base(own) == "server" && enableLimits(parent):
+		c.memory, c.pids = parent, parent
+		c.inServersUnit = true
+	}
+	return c
+}
+
+func writable(path string) bool { return unix.Access(path, unix.W_OK) == nil }
+
+func enableLimits(dir string) bool {
+	return os.WriteFile(filepath.Join(dir, "cgroup.subtree_control"), []byte("+memory +pids"), 0) == nil
 }
 
 // limitsFor defaults to what stops one sandbox from endangering the server: half of
@@ -67,14 +93,14 @@ func (c cgroups) limitsFor(opts Options) limits {
 	var machine int64
 	info, _ := os.ReadFile("/proc/meminfo")
 	_, _ = fmt.Sscanf(string(info), "MemTotal: %d", &machine)
-	memory := leastAbove(c.outerMemory, cmp.Or(machine<<10, 4<<30), "memory.max", "memory.limit_in_bytes")
-	pids := leastAbove(c.outerPids, 2*(defaultPids+guestPids), "pids.max")
+	memory := c.leastAbove(c.outerMemory, cmp.Or(machine<<10, 4<<30), "memory.max", "memory.limit_in_bytes")
+	pids := c.leastAbove(c.outerPids, 2*(defaultPids+guestPids), "pids.max")
 	return limits{cmp.Or(opts.Memory, memory/2), cmp.Or(opts.Pids, max(pids/2-guestPids, minPids))}
 }
 
 // leastAbove returns the least limit of a cgroup and those above it.
-func leastAbove(dir string, least int64, files ...string) int64 {
-	for ; strings.HasPrefix(dir, cgroupRoot); dir = filepath.Dir(dir) {
+func (c cgroups) leastAbove(dir string, least int64, files ...string) int64 {
+	for ; strings.HasPrefix(dir, c.root); dir = filepath.Dir(dir) {
 		for _, name := range files {
 			text, _ := os.ReadFile(filepath.Join(dir, name))
 			if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
@@ -102,9 +128,29 @@ func (c cgroups) make(id sandbox.ID, l limits) bool {
 	if c.v2 {
 		limit, swap, swapLimit = "memory.max", "memory.swap.max", 0
 	}
-	err := cmp.Or(os.MkdirAll(memory, 0o755), os.MkdirAll(pids, 0o755), set(memory, limit, l.memory), set(pids, "pids.max", l.pids+guestPids)) //nolint:gosec // The sandbox reads its own.
-	_ = set(memory, swap, swapLimit)                                                                                                           // Not every kernel counts swap.
-	return err == nil
+	for _, dir := range []string{memory, pids} {
+		if os.MkdirAll(dir, 0o755) != nil { //nolint:gosec // The sandbox reads its own.
+			return false
+		}
+	}
+	// Version 1 refuses a memory limit above the one that includes swap, so that is set before for a rise
+	// and after for a fall. Not every kernel counts swap.
+	_ = set(memory, swap, swapLimit)
+	memoryErr := set(memory, limit, l.memory)
+	_ = set(memory, swap, swapLimit)
+	pidsErr := set(pids, "pids.max", l.pids+guestPids)
+	return memoryErr == nil && pidsErr == nil
+}
+
+// sandboxes lists those that have a cgroup, which may be another server's.
+func (c cgroups) sandboxes() (ids []sandbox.ID) {
+	entries, _ := os.ReadDir(c.memory) // Without cgroups there are none.
+	for _, entry := range entries {
+		if id := sandbox.ID(entry.Name()); validID(id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 func (c cgroups) enter(id sandbox.ID, pid int) error {
@@ -145,5 +191,11 @@ func (j jail) describe() string {
 	if j.cgroups.memory == "" {
 		how = "without cgroups: memory is checked ten times a second, so a sandbox can pass it for a moment"
 	}
-	return fmt.Sprintf("Each sandbox is limited to %s of memory and %d processes, %s. CPU and disk are not limited.", humanize.IBytes(uint64(max(j.memory, 0))), j.pids, how)
+	text := fmt.Sprintf("Each sandbox is limited to %s of memory and %d processes, %s. CPU and disk are not limited.",
+		humanize.IBytes(uint64(max(j.memory, 0))), j.pids, how)
+	if j.cgroups.inServersUnit {
+		text += " They share the server's unit, which recent systemd cannot restart while one is alive: " +
+			"install both units from deploy/systemd."
+	}
+	return text
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -63,13 +64,33 @@ func newJail(opts Options, dir string) jail {
 			"From Ubuntu 24.04, AppArmor forbids them (kernel.apparmor_restrict_unprivileged_userns): "+
 			"load the profile bwrap-userns-restrict from the package apparmor-profiles, or set that to 0", err)
 	} else if opts.Internet {
-		if j.pasta, err = exec.LookPath("pasta"); err != nil {
-			j.problem = "internet: true needs pasta, which is not installed: install it (apt install passt, or dnf install passt) and restart"
-		} else if j.unshare, err = exec.LookPath("unshare"); err != nil {
-			j.problem = "internet: true needs unshare: install util-linux and restart"
-		}
+		j.problem = j.addInternet(ctx)
 	}
 	return j
+}
+
+// addInternet returns what keeps sandboxes from having a network, if anything does.
+func (j *jail) addInternet(ctx context.Context) (problem string) {
+	var err error
+	if j.pasta, err = exec.LookPath("pasta"); err != nil {
+		return "internet: true needs pasta, which is not installed: " +
+			"install it (apt install passt, or dnf install passt) and restart"
+	}
+	if j.unshare, err = exec.LookPath("unshare"); err != nil {
+		return "internet: true needs unshare: install util-linux and restart"
+	}
+	if err := j.try(ctx); err != nil {
+		return fmt.Sprintf("internet: true does not work here (%v): it needs user namespaces for unshare and pasta too, "+
+			"and util-linux 2.35 or later. From Ubuntu 24.04, the AppArmor profile for bubblewrap is not enough: "+
+			"set kernel.apparmor_restrict_unprivileged_userns to 0 and restart, or use a docker provider", err)
+	}
+	// A machine that is still booting may get its route later, and pasta works from then on.
+	if hasDefaultRoute(os.Getpid()) {
+		if err := j.tryPasta(ctx); err != nil {
+			return fmt.Sprintf("internet: true does not work here: %v", err)
+		}
+	}
+	return ""
 }
 
 // sealInherited keeps the open files that the server was started with from
@@ -97,8 +118,7 @@ func sharedWithCommands(dir string) string {
 func (j jail) try(ctx context.Context) error {
 	return inView([]string{"/usr"}, func([]string) error {
 		const word = "confined"
-		bwrap := exec.CommandContext(ctx, j.program, append(j.confinement(), "/bin/sh", "-c", "echo "+word)...)
-		bwrap.Env, bwrap.Dir, bwrap.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Credential: commandUser()}
+		bwrap := j.trial(ctx, "echo "+word)
 		if output, err := bwrap.CombinedOutput(); err != nil || !strings.Contains(string(output), word) {
 			return fmt.Errorf("%.500s", cmp.Or(strings.TrimSpace(string(output)), fmt.Sprint(err)))
 		}
@@ -106,9 +126,50 @@ func (j jail) try(ctx context.Context) error {
 	})
 }
 
+// tryPasta connects a command that only waits, and so sends nothing.
+func (j jail) tryPasta(ctx context.Context) error {
+	alive, toAlive, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer alive.Close()
+	defer toAlive.Close()
+	bwrap := j.trial(ctx, "read -r _")
+	bwrap.Stdin = alive
+	if err := bwrap.Start(); err != nil {
+		return err
+	}
+	err = j.connectNetwork(bwrap.Process.Pid, alive)
+	_ = toAlive.Close() // This ends both the command and pasta.
+	_ = bwrap.Wait()
+	return err
+}
+
+// trial runs a script through the same programs as a sandbox's guest.
+func (j jail) trial(ctx context.Context, script string) *exec.Cmd {
+	args := slices.Concat([]string{j.program}, j.confinement(), []string{"/bin/sh", "-c", script})
+	args = j.inNewNetwork(args)
+	bwrap := exec.CommandContext(ctx, args[0], args[1:]...)
+	bwrap.Env, bwrap.Dir = []string{}, "/"
+	bwrap.SysProcAttr = &syscall.SysProcAttr{Credential: commandUser()}
+	return bwrap
+}
+
+// inNewNetwork wraps a command line, if sandboxes reach the internet. Only the maker of a namespace
+// may let pasta in, so root cannot make it for the user.
+func (j jail) inNewNetwork(args []string) []string {
+	if j.unshare == "" {
+		return args
+	}
+	return append([]string{j.unshare, "--map-current-user", "--net", "--"}, args...)
+}
+
 // confinement is what every sandbox has, whatever its files.
 func (j jail) confinement() []string {
 	args := []string{"--unshare-all", "--unshare-user", "--uid", userID, "--gid", userID, "--new-session", "--cap-drop", "ALL", "--hostname", "sandbox"}
+	if j.unshare != "" {
+		args = append(args, "--share-net") // The network is the one that unshare has made.
+	}
 	for _, path := range systemPaths {
 		args = append(args, "--ro-bind-try", path, path)
 	}

@@ -108,9 +108,7 @@ func (j jail) launch(m machine) (int, error) {
 		alive, toAlive = l.pipe()
 		l.ours = append(l.ours, toAlive)
 		l.pass(toAlive) // The guest holds it, and so keeps pasta running.
-		l.add("--share-net")
-		// Only the maker of a namespace may let pasta in, so root cannot make it for the user.
-		l.Path, l.Args = j.unshare, append([]string{j.unshare, "--map-current-user", "--net", "--"}, l.Args...)
+		l.Path, l.Args = j.unshare, j.inNewNetwork(l.Args)
 	}
 	// Under root, inView has given us a thread to spend.
 	inherits := inCgroup && isRoot() && !j.cgroups.v2

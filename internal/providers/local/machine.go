@@ -70,13 +70,27 @@ func (p *Provider) connectGuest(ctx context.Context, id sandbox.ID, start bool) 
 	return net.Dial("unix", address)
 }
 
+func (p *Provider) limitsOf(rec record) limits {
+	return limits{memory: cmp.Or(rec.Shape.Memory, p.jail.memory), pids: cmp.Or(rec.Shape.Pids, p.jail.pids)}
+}
+
+// limitSurvivors sets the limits of the machines that outlived the last server. When systemd takes
+// the controllers from their cgroups, as it may at a restart, the limits go with them.
+func (p *Provider) limitSurvivors() {
+	for _, id := range p.jail.cgroups.sandboxes() {
+		if rec, err := p.record(context.Background(), id); err == nil {
+			p.jail.cgroups.make(id, p.limitsOf(rec))
+		}
+	}
+}
+
 func (p *Provider) boot(ctx context.Context, id sandbox.ID, address string) error {
 	rec, err := p.record(ctx, id)
 	if err != nil {
 		return err
 	}
 	jail := p.jail
-	jail.limits = limits{cmp.Or(rec.Shape.Memory, jail.memory), cmp.Or(rec.Shape.Pids, jail.pids)}
+	jail.limits = p.limitsOf(rec)
 	p.reserve.MakeRoom()
 	tmp := filepath.Join(p.folder(id), tmpName)
 	if err := os.Mkdir(tmp, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {

@@ -92,7 +92,7 @@ func TestTheDefaultLimitsSpareAServerThatIsItselfLimited(t *testing.T) {
 	groups := findCgroups()
 	if name := os.Getenv(outerVariable); name != "" {
 		must(t, groups.enter(sandbox.ID(name), os.Getpid()))
-		if in := findCgroups(); leastAbove(in.outerMemory, 1<<40, "memory.limit_in_bytes") != 400<<20 || leastAbove(in.outerPids, 1<<20, "pids.max") != 100 {
+		if in := findCgroups(); in.leastAbove(in.outerMemory, 1<<40, "memory.limit_in_bytes") != 400<<20 || in.leastAbove(in.outerPids, 1<<20, "pids.max") != 100 {
 			t.Fatalf("the outer limits are not in force: %+v", in)
 		}
 		w := create(t, openWithCommands(t, t.TempDir()), "a")
@@ -112,17 +112,62 @@ func TestTheDefaultLimitsSpareAServerThatIsItselfLimited(t *testing.T) {
 	}
 }
 
+const gateway, faraway = "192.0.2.254", "198.51.100.7"
+
+// addDefaultRoute is for a test that has a network of its own.
+func addDefaultRoute(t *testing.T) {
+	setUp := exec.Command(testenv.Program(t, "ip", "apt-get install iproute2"), "-batch", "-")
+	setUp.Stdin = strings.NewReader("link set lo up\nlink add near type veth peer name far\nlink set near up\nlink set far up\n" +
+		"address add 192.0.2.1/24 dev near\nroute add default via " + gateway + "\naddress add " + faraway + "/32 dev lo\n")
+	if out, err := setUp.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+}
+
+// refusing returns a PATH on which a program fails, as it does where AppArmor or a container forbids its work.
+func refusing(t *testing.T, program, complaint string) string {
+	dir, err := os.MkdirTemp("/var/tmp", "refusing") // The user who runs commands cannot see the test's own folder.
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	must(t, os.Chmod(dir, 0o755))
+	must(t, os.WriteFile(filepath.Join(dir, program), fmt.Appendf(nil, "#!/bin/sh\necho '%s' >&2\nexit 1\n", complaint), 0o755))
+	return dir + ":" + os.Getenv("PATH")
+}
+
+func TestTheTrialTakesTheWayToTheInternet(t *testing.T) {
+	testenv.Program(t, "pasta", "apt-get install passt")
+	testenv.InOwnNetwork(t, func() {
+		openWithCommands(t, t.TempDir())
+		problemOn := func(path string) string {
+			t.Setenv("PATH", path)
+			p, err := New(Options{Dir: t.TempDir(), Internet: true})
+			must(t, err)
+			return p.Capabilities().ExecProblem
+		}
+		usual := os.Getenv("PATH")
+		noUnshare := refusing(t, "unshare", "unshare: write failed /proc/self/uid_map: Operation not permitted")
+		noPasta := refusing(t, "pasta", "Failed to open() /dev/net/tun")
+		if got := problemOn(usual); got != "" {
+			t.Errorf("a machine that has no route yet has commands turned off: %s", got)
+		}
+		addDefaultRoute(t)
+		if got := problemOn(noUnshare); !strings.Contains(got, "uid_map") || !strings.Contains(got, "AppArmor") {
+			t.Errorf("with unshare forbidden, the problem is %q", got)
+		}
+		if got := problemOn(noPasta); !strings.Contains(got, "Failed to open() /dev/net/tun") {
+			t.Errorf("with pasta forbidden, the problem is %q", got)
+		}
+		if got := problemOn(usual); got != "" {
+			t.Errorf("with both allowed, the problem is %q", got)
+		}
+	})
+}
+
 func TestInternetLeadsOutAndNeverToTheHostsLoopback(t *testing.T) {
 	testenv.Program(t, "pasta", "apt-get install passt")
 	testenv.Program(t, "busybox", "apt-get install busybox-static")
 	testenv.InOwnNetwork(t, func() {
-		const gateway, faraway = "192.0.2.254", "198.51.100.7"
-		setUp := exec.Command(testenv.Program(t, "ip", "apt-get install iproute2"), "-batch", "-")
-		setUp.Stdin = strings.NewReader("link set lo up\nlink add near type veth peer name far\nlink set near up\nlink set far up\n" +
-			"address add 192.0.2.1/24 dev near\nroute add default via " + gateway + "\naddress add " + faraway + "/32 dev lo\n")
-		if out, err := setUp.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
+		addDefaultRoute(t)
 		for _, address := range []string{faraway + ":8000", "127.0.0.1:8001"} {
 			listener, err := net.Listen("tcp", address)
 			must(t, err)

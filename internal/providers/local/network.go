@@ -43,15 +43,22 @@ func (j jail) connectNetwork(pid int, alive *os.File) error {
 		return err
 	}
 	go func() { _ = pasta.Wait() }()
-	if within(func() bool {
-		routes, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/route", pid))
-		return strings.Contains(string(routes), "\t00000000\t")
-	}) {
+	if within(func() bool { return hasDefaultRoute(pid) }) {
 		return nil
 	}
 	_ = complaints.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 	said, _ := io.ReadAll(io.LimitReader(complaints, 500))
 	return fmt.Errorf("pasta gave the sandbox no network; it needs a default route and the use of /dev/net/tun: %s", strings.TrimSpace(string(said)))
+}
+
+func hasDefaultRoute(pid int) bool {
+	routes, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/route", pid))
+	for line := range strings.Lines(string(routes)) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "00000000" {
+			return true
+		}
+	}
+	return false
 }
 
 // within reports whether a step of the set-up is done within a few seconds.

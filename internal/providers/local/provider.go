@@ -86,6 +86,7 @@ func New(opts Options) (*Provider, error) {
 	}
 	p.sweep()
 	p.jail = newJail(opts, p.staging())
+	p.limitSurvivors()
 	return p, nil
 }
 
