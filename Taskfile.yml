@@ -52,8 +52,8 @@ tasks:
     cmd: go test ./internal/e2e -run 'Guide$' -count=1
 
   simulate:
-    desc: Run 10,000 random histories against the core and the store
-    cmd: go test ./internal/simulation -run Simulation -timeout 0 -histories={{.HISTORIES | default 10000}}
+    desc: Run every pair of operations under every fault, and 10,000 random histories
+    cmd: go test ./internal/simulation -run 'Pairs|Simulation' -timeout 0 -cases=0 -histories={{.HISTORIES | default 10000}}
 
   bench:
     desc: Measure each speed target beside its baseline; `-- -short` uses small sizes

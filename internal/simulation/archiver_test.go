@@ -24,21 +24,17 @@ type shelf struct {
 	mu      sync.Mutex
 	objects map[string][]byte
 	// read is what each save was given of its workspace.
-	read map[fleet.CheckpointID]map[workspace.Path]string
+	read map[fleet.CheckpointID]files
 	// removals counts the objects that have been deleted.
 	removals int
 	// full refuses new checkpoints. The mark still fits, as it does in the disk's reserve.
 	full bool
 }
 
-func (s *shelf) filesOf(id fleet.CheckpointID) map[workspace.Path]string {
+func (s *shelf) filesOf(id fleet.CheckpointID) files {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.read[id]
-}
-
-func (s *shelf) holds(id fleet.CheckpointID, path workspace.Path) bool {
-	return s.filesOf(id)[path] == contentOf(path)
 }
 
 // names returns the objects whose names end in suffix.
@@ -55,11 +51,11 @@ type storage struct {
 	r *replica
 }
 
-func (s storage) pass(what string, risk float64) error {
+func (s storage) pass(what string, risk float64, at point) error {
 	if s.r == nil {
 		return nil
 	}
-	if err := s.r.pass(what, risk); err != nil {
+	if err := s.r.pass(call{name: what, risk: risk, point: at}); err != nil {
 		return errs.Errorf(errs.CodeProviderUnavailable, "archive storage failed: %w", err)
 	}
 	return nil
@@ -67,7 +63,7 @@ func (s storage) pass(what string, risk float64) error {
 
 func (s storage) Put(ctx context.Context, name string, write func(io.Writer) error) error {
 	var data bytes.Buffer
-	if err := cmp.Or(write(&data), s.pass("put "+path.Base(name), 0.4)); err != nil {
+	if err := cmp.Or(write(&data), s.pass("put "+path.Base(name), 0.4, effectPoint)); err != nil {
 		return err
 	}
 	// An upload can outlive its lease and its caller, but not its deadline.
@@ -83,11 +79,11 @@ func (s storage) Put(ctx context.Context, name string, write func(io.Writer) err
 	if full {
 		return errs.Errorf(errs.CodeDiskFull, "the storage that holds archives is full")
 	}
-	return s.pass("reply to put "+path.Base(name), 0.1)
+	return s.pass("reply to put "+path.Base(name), 0.1, replyPoint)
 }
 
 func (s storage) Get(_ context.Context, name string, offset int64) (io.ReadCloser, error) {
-	if err := s.pass("get "+path.Base(name), 0.1); err != nil {
+	if err := s.pass("get "+path.Base(name), 0.1, noPoint); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
@@ -107,9 +103,10 @@ func (s storage) Remove(ctx context.Context, names ...string) error {
 		if s.r.w.restored && !s.r.dead.Load() && ctx.Value(ownCleanup{}) == nil {
 			s.r.w.violate("%s was deleted by a database that had gone back in time", name)
 		}
-		if err := s.pass("remove "+path.Base(name), 0.4); err != nil {
+		if err := s.pass("remove "+path.Base(name), 0.4, effectPoint); err != nil {
 			return err
 		}
+		s.r.w.oracle.removing(name)
 		s.mu.Lock()
 		delete(s.objects, name)
 		s.removals++
@@ -120,13 +117,17 @@ func (s storage) Remove(ctx context.Context, names ...string) error {
 }
 
 func (s storage) List(_ context.Context, dir string, deep bool, visit func(archive.Object) error) error {
-	if err := s.pass("list "+path.Base(dir), 0.1); err != nil {
+	if err := s.pass("list "+path.Base(dir), 0.1, noPoint); err != nil {
 		return err
 	}
 	var found []archive.Object
 	s.mu.Lock()
 	for _, name := range slices.Sorted(maps.Keys(s.objects)) {
-		if rest, inside := strings.CutPrefix(name, dir+"/"); inside && deep {
+		rest, inside := strings.CutPrefix(name, dir+"/")
+		if !deep {
+			rest, _, _ = strings.Cut(rest, "/")
+		}
+		if inside && (len(found) == 0 || found[len(found)-1].Name != rest) {
 			found = append(found, archive.Object{Name: rest, Size: int64(len(s.objects[name]))})
 		}
 	}
@@ -178,10 +179,10 @@ func (a sessionArchiver) Save(ctx context.Context, req fleet.SaveRequest) (fleet
 	return a.SessionArchiver.Save(context.WithValue(ctx, ownCleanup{}, true), req)
 }
 
-func filesAmong(items []providertest.Item) map[workspace.Path]string {
-	files := map[workspace.Path]string{}
+func filesAmong(items []providertest.Item) files {
+	found := files{}
 	for _, item := range items {
-		files[item.Path] = item.Content
+		found[item.Path] = item.Content
 	}
-	return files
+	return found
 }

@@ -2,18 +2,30 @@ package simulation
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"strings"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
 // calm stops the faults. Every session must then work, and nothing may leak:
 // first with the sessions alive, then with all of them ended.
 func (w *world) calm() {
+	w.stopFaults()
+	w.upkeep()
+	alive := w.useAll()
+	w.upkeep()
+	w.checkNoLeak(len(alive))
+	w.checkGone()
+	for _, key := range alive {
+		w.calmly(ending(key, false))
+	}
+	w.checkNoLeak(0)
+}
+
+func (w *world) stopFaults() {
 	w.sched.note("the faults stop")
 	w.sched.faultRate, w.sched.focus, w.stormOver = 0, 0.9, true
 	w.lists.Heal()
@@ -21,40 +33,50 @@ func (w *world) calm() {
 	w.drain()
 	// Past every hold and every wait after a failure.
 	time.Sleep(7 * time.Hour)
-	w.upkeep()
-	var alive []fleet.SessionKey
+}
+
+// useAll has every session's backend write a file, and returns those that took it. Only a session that
+// somebody has asked to end may refuse.
+func (w *world) useAll() (alive []fleet.SessionKey) {
 	for _, key := range w.all {
-		if session := w.records[key].session; session.Key == key && !session.IsEnded() {
-			alive = append(alive, key)
-			w.calmly(w.writing(key, func() {}))
-		}
-	}
-	w.upkeep()
-	w.checkNoLeak(len(alive))
-	for _, key := range alive {
-		w.calmly(func(ctx context.Context, core *lifecycle.Engine) error {
-			_, err := core.Sessions.End(ctx, key, false, admin)
+		w.sched.note("%s is used", key)
+		w.calmly(func(ctx context.Context, r *replica) error {
+			err := orPutting(key, writing(key))(ctx, r)
+			if err == nil {
+				alive = append(alive, key)
+			}
+			code := errs.CodeOf(err)
+			if w.oracle.decided(key).mayEnd && (code == errs.CodeSessionEnded || code == errs.CodeSessionNotFound) {
+				return nil
+			}
 			return err
 		})
 	}
-	w.checkNoLeak(0)
+	return alive
+}
+
+// checkGone has the oracle look for what is left of purged and erased sessions.
+func (w *world) checkGone() {
+	for _, key := range w.all {
+		w.read(key)
+		w.oracle.checkGone(key, w.records[key], w.archives.names(""))
+	}
+	w.failIfViolated()
 }
 
 // upkeep does what the server's timers do, for longer than the grace period.
 func (w *world) upkeep() {
 	for range 2 {
-		w.calmly(func(ctx context.Context, core *lifecycle.Engine) error {
-			return errors.Join(core.ResumeUnfinished(ctx), scanning(ctx, core), core.Policy.Enforce(ctx))
-		})
+		w.calmly(keepingUp)
 		time.Sleep(w.policy.OrphanGrace + time.Second)
 	}
-	w.calmly(func(ctx context.Context, core *lifecycle.Engine) error { return core.ResumeUnfinished(ctx) })
+	w.calmly(finishing)
 }
 
 func (w *world) checkNoLeak(sessions int) {
 	// The row of a failed archive is kept for as long as its writer could live.
 	time.Sleep(3 * time.Hour)
-	w.calmly(func(ctx context.Context, core *lifecycle.Engine) error { return core.ResumeUnfinished(ctx) })
+	w.calmly(finishing)
 	ours, rows, archives := w.ours(), 0, 0
 	for _, r := range w.records {
 		rows, archives = rows+len(r.rows), archives+len(r.archives)

@@ -9,30 +9,22 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/workspace"
-)
-
-// Reasons by which history shows that a person chose to take files away.
-const (
-	reasonReclaim   = "reclaim"
-	reasonNoArchive = "no archive"
 )
 
 // ledger is what the invariants are checked against.
 type ledger struct {
-	acknowledged []write
-	taken        []taken
 	// restoredAt holds how many objects had been deleted when each checkpoint was last restored.
 	restoredAt map[fleet.CheckpointID]int
 	foreign    map[sandbox.ID]bool
-	// forfeited sandboxes took their files with them through no fault of the core.
-	forfeited map[sandbox.ID]bool
 	// meddled sandboxes were killed or deleted at the provider.
 	meddled map[sandbox.ID]bool
-	purged  map[fleet.SessionKey]bool
-	// rolledBack holds the generation of each session whose sandbox lost its latest run.
-	rolledBack map[sandbox.ID]int64
-	commands   []command
+	// rolledBack sandboxes lost their latest run at the provider.
+	rolledBack map[sandbox.ID]bool
+	// unconfirmed holds the forks whose request has not succeeded.
+	unconfirmed map[fleet.SessionKey]bool
+	// erasing holds the items of erasures that have no receipt yet.
+	erasing  []fleet.PlanItem
+	commands []command
 	// lapsed means that a lease was lost, after which its holder's calls can still land.
 	lapsed bool
 	// restored means that the database has gone back in time, and no admin has released it.
@@ -61,12 +53,6 @@ func (c command) protected() bool {
 	return c.ctx.Err() == nil && !c.r.dead.Load() && time.Since(c.ctx.Value(askedAt{}).(time.Time)) < 5*time.Second
 }
 
-type write struct {
-	key     fleet.SessionKey
-	path    workspace.Path
-	sandbox sandbox.ID
-}
-
 // record is what the database holds for a session.
 type record struct {
 	session  fleet.Session
@@ -76,16 +62,23 @@ type record struct {
 
 func newLedger() ledger {
 	return ledger{
-		foreign: map[sandbox.ID]bool{}, forfeited: map[sandbox.ID]bool{}, meddled: map[sandbox.ID]bool{},
-		purged: map[fleet.SessionKey]bool{}, stale: map[fleet.SessionKey]bool{},
-		rolledBack: map[sandbox.ID]int64{}, restoredAt: map[fleet.CheckpointID]int{},
-		records: map[fleet.SessionKey]record{}, stories: map[fleet.SessionKey]*story{},
+		foreign:     map[sandbox.ID]bool{},
+		meddled:     map[sandbox.ID]bool{},
+		rolledBack:  map[sandbox.ID]bool{},
+		unconfirmed: map[fleet.SessionKey]bool{},
+		stale:       map[fleet.SessionKey]bool{},
+		restoredAt:  map[fleet.CheckpointID]int{},
+		records:     map[fleet.SessionKey]record{},
+		stories:     map[fleet.SessionKey]*story{},
 	}
 }
 
 func (w *world) touched(key fleet.SessionKey) { w.locked(func() { w.stale[key] = true }) }
 
 func (w *world) sawEffect(c providertest.Call) {
+	if c.Op == providertest.OpWrite {
+		w.oracle.changed(c.ID)
+	}
 	if changesSandbox(c.Op) {
 		w.touched(fleet.SessionKey{})
 	}
@@ -105,6 +98,7 @@ func (w *world) vet(r *replica, c providertest.Call) {
 	case c.Op == providertest.OpDelete && w.restored:
 		w.violate("%s was deleted by a database that had gone back in time", c.ID)
 	case c.Op == providertest.OpDelete:
+		w.oracle.deleting(c.ID)
 		row, err := w.db.Sandbox(w.t.Context(), w.refOf(c.ID))
 		// A row is pruned some time after its sandbox has gone.
 		if w.memory.Contents(c.ID) != nil && (err != nil || row.Removal.Phase != fleet.PhaseDeleting) {
@@ -121,24 +115,48 @@ func (w *world) isReady(id sandbox.ID) bool {
 
 // check runs after every step, while everything else waits.
 func (w *world) check() {
-	// A restored database has forgotten part of the history that these compare it with.
-	if len(w.stale) > 0 && !w.t.Failed() && !w.forgetful {
+	w.oracle.timePassed()
+	if len(w.stale) > 0 && !w.t.Failed() {
 		w.readEvents()
+		w.readReceipts()
 		for _, key := range w.all {
-			if w.stale[key] {
-				before := w.records[key]
-				w.read(key)
-				w.checkHold(before, w.records[key])
-				w.checkBinding(w.records[key])
-				w.checkStory(key)
-			}
-			w.checkRestores(w.records[key].archives)
+			w.checkSession(key)
 		}
 		clear(w.stale)
-		w.checkWrites()
-		w.checkTaken()
 	}
 	w.failIfViolated()
+}
+
+func (w *world) checkSession(key fleet.SessionKey) {
+	// An erasure rewrites the history that the session's records are compared with.
+	erasing := w.oracle.decided(key).mayErase
+	before := w.records[key]
+	if w.stale[key] || erasing {
+		w.read(key)
+	}
+	now := w.records[key]
+	w.oracle.shown(key, now, w.archives.filesOf)
+	// A restored database has forgotten part of that history.
+	if w.forgetful {
+		return
+	}
+	if w.stale[key] && !erasing {
+		w.checkHold(before, now)
+		w.checkBinding(now)
+		w.checkStory(key)
+	}
+	w.checkRestores(now.archives)
+}
+
+// readReceipts tells the oracle of each session that an erasure says it has finished with.
+func (w *world) readReceipts() {
+	w.erasing = slices.DeleteFunc(w.erasing, func(asked fleet.PlanItem) bool {
+		item, _ := w.db.PlanItem(w.t.Context(), asked.Plan, asked.N)
+		if item.Result == fleet.ResultDone {
+			w.oracle.erased(asked.Session)
+		}
+		return item.Result == fleet.ResultDone
+	})
 }
 
 func (w *world) read(key fleet.SessionKey) {
@@ -184,34 +202,5 @@ func (w *world) checkBinding(r record) {
 	}
 	if !slices.Equal(bound, want) {
 		w.violate("%s is bound to %v, but its bound sandboxes are %v", r.session.Key, want, bound)
-	}
-}
-
-// checkWrites holds promise 9: an acknowledged write is in its sandbox or an
-// archive. It is also in the session's workspace, unless history says why not.
-func (w *world) checkWrites() {
-	contents := map[sandbox.ID]map[workspace.Path]string{}
-	holds := func(id sandbox.ID, path workspace.Path) bool {
-		if _, ok := contents[id]; !ok {
-			contents[id] = w.memory.Contents(id)
-		}
-		return contents[id][path] == contentOf(path)
-	}
-	for _, wr := range w.acknowledged {
-		r, story := w.records[wr.key], w.story(wr.key)
-		archived := slices.ContainsFunc(r.archives, func(a fleet.Checkpoint) bool { return w.archives.holds(a.ID, wr.path) })
-		if !holds(wr.sandbox, wr.path) && !archived && !w.forfeited[wr.sandbox] && !w.purged[wr.key] {
-			w.violate("%s, acknowledged in %s of %s, is in no sandbox and no archive", wr.path, wr.sandbox, wr.key)
-		}
-		written, current := story.written[wr.path], r.session.Sandbox
-		switch {
-		case written == 0:
-			w.violate("%s was acknowledged with no event", wr.path)
-		case current == "" || w.forfeited[current] || holds(current, wr.path):
-		case story.upset < written:
-			w.violate("%s of %s is missing from %s, though nobody took it away", wr.path, wr.key, current)
-		case story.told < written:
-			w.violate("%s of %s is missing from %s, and history does not say so", wr.path, wr.key, current)
-		}
 	}
 }

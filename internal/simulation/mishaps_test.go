@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +29,6 @@ func (w *world) lapse(*replica, fleet.SessionKey) {
 		w.sched.note("  %s loses %s", l.r.name, l.name)
 		l.Release()
 		w.lapsed = true
-		clear(w.rolledBack)
 	}
 }
 
@@ -45,18 +43,24 @@ func (w *world) meddle(_ *replica, key fleet.SessionKey) {
 		}
 		return
 	}
-	remote := pick(w.rng, ours)
-	state := pick(w.rng, []sandbox.State{sandbox.StateGone, sandbox.StateDead, sandbox.StatePaused, sandbox.StateStopped})
+	states := []sandbox.State{sandbox.StateGone, sandbox.StateDead, sandbox.StatePaused, sandbox.StateStopped}
+	w.befall(pick(w.rng, ours), pick(w.rng, states))
+}
+
+// befall puts a sandbox in a state, as its provider might.
+func (w *world) befall(remote sandbox.Remote, state sandbox.State) {
 	w.sched.note("  %s is %s", remote.ID, state)
-	delete(w.rolledBack, remote.ID)
+	if !state.Usable() {
+		w.oracle.losing(remote.ID)
+		w.meddled[remote.ID] = true
+	}
 	switch {
 	case state == sandbox.StateGone:
-		w.forfeited[remote.ID] = true
 		w.must(w.lists.Provider.Delete(w.t.Context(), remote.ID))
 	case remote.State != sandbox.StateDead:
 		w.must(w.memory.SetState(remote.ID, state))
 	}
-	w.meddled[remote.ID] = w.meddled[remote.ID] || !state.Usable()
+	w.touched(fleet.SessionKey{})
 }
 
 // rollBack does what a failed pause does on E2B. It is noticed by the date of the
@@ -66,12 +70,13 @@ func (w *world) rollBack(_ *replica, key fleet.SessionKey) {
 	session := w.records[key].session
 	remote, _ := w.memory.Get(w.t.Context(), session.Sandbox)
 	at := w.memory.PausedAt(session.Sandbox)
-	if !session.Ready() || remote.State != sandbox.StateRunning || at.IsZero() || !at.Equal(session.Snapshot.At) || w.lapsed || w.resumeIsPending() {
+	if !session.Ready() || remote.State != sandbox.StateRunning || at.IsZero() || !at.Equal(session.Snapshot.At) || w.lapsed || w.forgetful || w.resumeIsPending() {
 		return
 	}
 	w.sched.note("  %s goes back to %s", remote.ID, at)
+	w.oracle.losing(remote.ID)
 	w.must(w.memory.RollBack(remote.ID))
-	w.forfeited[remote.ID], w.rolledBack[remote.ID] = true, session.Generation
+	w.locked(func() { w.rolledBack[remote.ID] = true })
 }
 
 func (w *world) resumeIsPending() bool {
@@ -80,9 +85,9 @@ func (w *world) resumeIsPending() bool {
 	})
 }
 
-func (w *world) staleGenerations() (stale map[sandbox.ID]int64) {
-	w.locked(func() { stale = maps.Clone(w.rolledBack) })
-	return stale
+func (w *world) wasRolledBack(id sandbox.ID) (was bool) {
+	w.locked(func() { was = w.rolledBack[id] })
+	return was
 }
 
 func (w *world) fillStore(*replica, fleet.SessionKey) {

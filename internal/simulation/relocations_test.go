@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -13,21 +12,18 @@ import (
 
 // relocate previews and applies a move, and lets the user write once the copy has been read.
 func (w *world) relocate(r *replica, key fleet.SessionKey) {
-	opts := fleet.MoveOptions{To: fleet.Placement{Provider: otherProvider}, StopCommands: w.rng.IntN(3) == 0}
-	if w.records[key].session.Provider == otherProvider {
-		opts.To.Provider = providerName
-	}
-	w.begin(r, func(ctx context.Context, core *lifecycle.Engine) error {
-		plan, err := core.Plans.PreviewMove(ctx, fleet.AllTenants(), opts, fleet.Selection{Sessions: []fleet.SessionKey{key}}, admin.Actor)
+	draft := previewOfMove(key, w.rng.IntN(3) == 0)
+	w.begin(r, func(ctx context.Context, r *replica) error {
+		plan, err := draft(ctx, r)
 		if err == nil {
-			_, err = core.Plans.Apply(ctx, fleet.AllTenants(), plan.ID, true, admin)
+			err = applying(plan, true)(ctx, r)
 		}
 		return w.remember(plan, err)
 	})
 	if w.rng.IntN(3) > 0 {
 		w.rush()
 		w.rush()
-		w.write(w.other(r), key)
+		w.begin(w.other(r), writing(key))
 		time.Sleep(2 * time.Second) // A move gives other replicas this long to record their work.
 		w.slowWrite(w.other(r), key)
 	}

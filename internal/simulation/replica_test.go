@@ -36,7 +36,7 @@ func (w *world) newReplica(name string, onlyLooks bool) *replica {
 	r.provider.After(providertest.AnyOp, func(ctx context.Context, c providertest.Call) error {
 		w.locked(func() { w.commands = slices.DeleteFunc(w.commands, func(run command) bool { return run.ctx == ctx }) })
 		w.sawEffect(c)
-		return r.pass(fmt.Sprintf("reply to %s %s", c.Op, c.ID), 1)
+		return r.pass(call{name: fmt.Sprintf("reply to %s %s", c.Op, c.ID), risk: 1, point: replyPoint})
 	})
 	core, err := lifecycle.New(lifecycle.Options{
 		Deployment: deployment, Store: store{w.db, r}, Archiver: w.newArchiver(r), Policy: w.policy, Settle: settle,
@@ -61,7 +61,7 @@ func (r *replica) wait(c call) (fate, error) {
 	if r.dead.Load() {
 		return fails, errCrashed
 	}
-	c.name = r.name + ": " + c.name
+	c.name, c.r = r.name+": "+c.name, r
 	if ready := c.ready; ready != nil {
 		c.ready = func() bool { return r.dead.Load() || ready() }
 	}
@@ -73,8 +73,8 @@ func (r *replica) wait(c call) (fate, error) {
 }
 
 // pass waits for a call that can only work or fail.
-func (r *replica) pass(name string, risk float64) error {
-	outcome, err := r.wait(call{name: name, risk: risk})
+func (r *replica) pass(c call) error {
+	outcome, err := r.wait(c)
 	if err == nil && outcome != works {
 		return errInjected
 	}
@@ -86,7 +86,11 @@ func (r *replica) beforeProvider(ctx context.Context, c providertest.Call) error
 		return errCrashed
 	}
 	r.w.vet(r, c)
-	outcome, err := r.wait(call{name: fmt.Sprintf("%s %s", c.Op, c.ID), risk: 1})
+	sent := call{name: fmt.Sprintf("%s %s", c.Op, c.ID), risk: 1}
+	if changesSandbox(c.Op) {
+		sent.point = effectPoint
+	}
+	outcome, err := r.wait(sent)
 	switch {
 	case outcome == misleads || err != nil && outcome == works:
 		// The request was already on its way.

@@ -1,8 +1,8 @@
 package simulation
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing/synctest"
 	"time"
@@ -10,50 +10,105 @@ import (
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
 )
 
-// goBackInTime backs the database up in one storm, and restores it after another.
-// It holds promise 11: from then on nothing is deleted, and sessions still work.
-func (w *world) goBackInTime() {
-	ctx, backup := w.t.Context(), w.file+".backup"
-	w.storm(movesPerHistory / 3)
-	w.sched.note("the database is backed up")
-	w.must(db.Backup(ctx, w.file, backup))
-	w.storm(movesPerHistory / 3)
-	// The servers mark their progress every few seconds.
-	w.stormOver = true
-	w.drain()
-	w.calmly(func(ctx context.Context, _ *lifecycle.Engine) error { return w.markProgress(ctx) })
+// markWithin is longer than the docs allow a server to take to bring the store up to date.
+const markWithin = 2500 * time.Millisecond
 
+// backup is a copy of the database.
+type backup struct {
+	file string
+	// restored tells the oracle.
+	restored func()
+}
+
+func (w *world) backUp() backup {
+	w.sched.note("the database is backed up")
+	w.backups++
+	file := fmt.Sprint(w.file, ".backup", w.backups)
+	w.must(db.Backup(w.t.Context(), w.file, file))
+	return backup{file, w.oracle.backedUp()}
+}
+
+// restoreDatabase stops every server, and starts others on a backup.
+func (w *world) restoreDatabase(from backup) {
 	w.sched.note("the backup is restored")
+	w.replaceDatabase(from.file)
+	w.restored = true
+	from.restored()
+}
+
+// loseDatabase stops every server, and starts others on an empty database.
+func (w *world) loseDatabase() {
+	w.sched.note("the database is lost")
+	w.replaceDatabase(dbtest.SQLiteFile(w.t))
+	w.restored = false
+	w.must(w.db.Update(w.t.Context(), func(tx fleet.Tx) error {
+		return tx.PutInstallation(fleet.Installation{Created: time.Now()})
+	}))
+}
+
+func (w *world) replaceDatabase(file string) {
 	for _, r := range append(w.workers[:], w.looker) {
 		r.crash()
 	}
 	w.drain()
-	w.db = dbtest.Open(w.t, db.Options{Database: backup, NoSync: true})
-	w.restored, w.forgetful, w.stormOver, w.leases = true, true, false, nil
-	clear(w.rolledBack)
-	clear(w.records)
-	w.workers, w.looker = [2]*replica{w.newReplica("c", false), w.newReplica("d", false)}, w.newReplica("looker'", true)
-	w.calmly(func(ctx context.Context, core *lifecycle.Engine) error { return core.Reviews.CheckAtStart(ctx) })
-	w.storm(movesPerHistory / 3)
-
-	w.sched.faultRate, w.stormOver, w.archives.full = 0, true, false
-	w.lists.Heal()
-	w.drain()
-	time.Sleep(7 * time.Hour)
-	w.upkeep()
+	w.file, w.db = file, dbtest.Open(w.t, db.Options{Database: file, NoSync: true})
+	w.forgetful, w.leases, w.plans, w.erasing = true, nil, nil, nil
+	seq, err := w.db.LastSeq(w.t.Context())
+	w.must(err)
+	w.lastSeq = seq
 	for _, key := range w.all {
-		if session, err := w.db.Session(ctx, key); err == nil && !session.IsEnded() {
-			w.calmly(w.writing(key, func() {}))
-		}
+		w.touched(key)
+	}
+	w.workers = [2]*replica{w.newReplica("c", false), w.newReplica("d", false)}
+	w.looker = w.newReplica("looker'", true)
+}
+
+// review does what the overview asks of an admin after a restored or lost database, or an erasure that failed.
+func (w *world) review(recovers bool) {
+	w.sched.note("an admin looks at the overview")
+	w.calmly(serving(markWithin))
+	if recovers {
+		w.calmly(carryingOut(previewOf(fleet.ActionRecover, fleet.Selection{})))
 	}
 	w.restored = false
-	w.calmly(func(ctx context.Context, core *lifecycle.Engine) error {
-		return core.Reviews.Release(ctx, false, admin)
-	})
+	w.calmly(releasing)
+	plans, err := w.db.Plans(w.t.Context(), fleet.AllTenants(), db.PlanQuery{})
+	w.must(err)
+	for _, plan := range plans.Items {
+		offered := plan.Automatic && plan.State == fleet.PlanDraft
+		if plan.Action == fleet.ActionErase && (offered || plan.CanRetry()) {
+			w.calmly(carryingOut(drafted(plan)))
+		}
+	}
+}
+
+// goBackInTime backs the database up in one storm, and restores it after another.
+// It holds promise 11: from then on nothing is deleted, and sessions still work.
+func (w *world) goBackInTime() {
+	ctx := w.t.Context()
+	w.storm(movesPerHistory / 3)
+	earlier := w.backUp()
+	w.storm(movesPerHistory / 3)
+	w.stormOver, w.archives.full = true, false
+	w.drain()
+	// Something has happened since the backup, and the servers have had time to note that in the store.
+	witness := fleet.SessionKey{Tenant: "acme", ID: "witness"}
+	w.calmly(inTurn(putting(witness), serving(markWithin)))
+
+	w.restoreDatabase(earlier)
+	w.stormOver = false
+	w.calmly(starting)
+	w.storm(movesPerHistory / 3)
+
+	w.stopFaults()
 	w.upkeep()
+	w.useAll()
+	w.review(w.rng.IntN(2) == 0)
+	w.upkeep()
+	w.useAll()
+	w.checkGone()
 	expectNone(w, w.db.UnfinishedPlans(ctx))
 	// Whatever either database deleted, each checkpoint that the store still has is whole.
 	for stored, err := range w.checker.Sessions(ctx, deployment, "") {
@@ -66,15 +121,4 @@ func (w *world) goBackInTime() {
 	}
 	synctest.Wait()
 	w.failIfViolated()
-	page, err := w.db.Events(ctx, fleet.AllTenants(), db.EventQuery{Types: []fleet.EventType{fleet.EventReviewOpened}})
-	w.must(err)
-	w.seen[fleet.EventReviewOpened] += len(page.Items)
-}
-
-// markProgress places a hold, which is marked before it is answered.
-func (w *world) markProgress(ctx context.Context) error {
-	key, core := fleet.SessionKey{Tenant: "acme", ID: "witness"}, w.workers[0].core
-	err := putSession(ctx, core, key)
-	_, holdErr := core.Sessions.Hold(ctx, key, time.Now().Add(time.Minute), admin)
-	return errors.Join(err, holdErr)
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"sync"
 	"testing/synctest"
+	"time"
 )
 
 // fate is what the scheduler makes of a call.
@@ -29,7 +30,10 @@ type call struct {
 	// risk scales the chance of a fault. Zero means that the call always works.
 	risk float64
 	// ready, if set, says whether the call could go on now.
-	ready     func() bool
+	ready func() bool
+	// r is the replica that makes the call, if any.
+	r         *replica
+	point     point
 	goroutine uint64
 	since     int
 	fate      chan fate
@@ -42,6 +46,10 @@ type scheduler struct {
 	// leaves other work stalled for long, which is when races are lost.
 	focus     float64
 	faultRate float64
+	// script, if set, decides each call's fate in place of chance. It may also keep the call waiting.
+	script func(*call) (_ fate, goesOn bool)
+	// arrived is signalled when a call begins to wait.
+	arrived chan struct{}
 
 	mu      sync.Mutex
 	waiting []*call
@@ -50,18 +58,26 @@ type scheduler struct {
 
 // wait blocks its caller until the scheduler picks it.
 func (s *scheduler) wait(c call) fate {
-	c.goroutine, c.fate = goroutineNumber(), make(chan fate)
+	c.fate = make(chan fate)
+	// The number is slow to get, and only histories with calls side by side need it.
+	if s.focus < 1 {
+		c.goroutine = goroutineNumber()
+	}
 	s.mu.Lock()
 	c.since = len(s.trace)
 	s.waiting = append(s.waiting, &c)
 	s.mu.Unlock()
+	select {
+	case s.arrived <- struct{}{}:
+	default:
+	}
 	return <-c.fate
 }
 
 // step runs one call until everything waits again. It reports whether there was one.
 func (s *scheduler) step() bool {
 	// The order of arrival is the runtime's, so it must not decide anything.
-	slices.SortFunc(s.waiting, func(a, b *call) int {
+	slices.SortStableFunc(s.waiting, func(a, b *call) int {
 		return cmp.Or(cmp.Compare(b.since, a.since), cmp.Compare(a.name, b.name), cmp.Compare(a.goroutine, b.goroutine))
 	})
 	ready := slices.DeleteFunc(slices.Clone(s.waiting), func(c *call) bool { return c.ready != nil && !c.ready() })
@@ -76,11 +92,26 @@ func (s *scheduler) step() bool {
 	if s.rng.Float64() < s.faultRate*picked.risk {
 		outcome = pick(s.rng, []fate{fails, misleads})
 	}
+	if s.script != nil {
+		var goesOn bool
+		if outcome, goesOn = s.script(picked); !goesOn {
+			return true
+		}
+	}
 	s.waiting = slices.DeleteFunc(s.waiting, func(c *call) bool { return c == picked })
 	s.note("  %s %s", picked.name, outcome)
 	picked.fate <- outcome
 	synctest.Wait()
 	return true
+}
+
+// idle lets time pass until a call begins to wait, but for no longer than d.
+func (s *scheduler) idle(d time.Duration) {
+	select {
+	case <-s.arrived:
+	case <-time.After(d):
+	}
+	synctest.Wait()
 }
 
 func (s *scheduler) note(format string, args ...any) {

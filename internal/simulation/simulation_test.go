@@ -29,9 +29,6 @@ func TestSimulation(t *testing.T) {
 	steps, seen := 0, map[fleet.EventType]int{}
 	for seed := *first; seed < *first+*histories; seed++ {
 		steps += len(simulate(t, seed, seen))
-		if t.Failed() {
-			return
-		}
 	}
 	t.Logf("%d histories, %d steps, with these events: %v", *histories, steps, seen)
 	for _, kind := range hardPaths {
@@ -66,21 +63,28 @@ func TestSeedRepeatsItsHistory(t *testing.T) {
 
 // simulate runs one history, counts its events in seen, and returns its steps.
 func simulate(t *testing.T, seed uint64, seen map[fleet.EventType]int) (trace []string) {
-	// On one processor, goroutines are numbered in the order in which they start.
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-		cryptotest.SetGlobalRandom(t, seed)
-		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, seed, seen)
-			defer w.close()
-			if seed%restoreEvery == 0 {
-				w.goBackInTime()
-			} else {
-				w.storm(movesPerHistory)
-				w.calm()
-			}
-			trace = w.sched.trace
-		})
+	inBubble(t, fmt.Sprint("seed=", seed), seed, func(t *testing.T) {
+		w := newWorld(t, randomClimate(seed))
+		defer w.close()
+		w.seen, w.repeat = seen, fmt.Sprintf("-run Simulation -first=%d -histories=1", seed)
+		w.populate()
+		if seed%restoreEvery == 0 {
+			w.goBackInTime()
+		} else {
+			w.storm(movesPerHistory)
+			w.calm()
+		}
+		trace = w.sched.trace
 	})
 	return trace
+}
+
+// inBubble runs a subtest in simulated time, so that the same seed gives the same steps.
+func inBubble(t *testing.T, name string, seed uint64, test func(*testing.T)) {
+	// On one processor, goroutines are numbered in the order in which they start.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	t.Run(name, func(t *testing.T) {
+		cryptotest.SetGlobalRandom(t, seed)
+		synctest.Test(t, test)
+	})
 }

@@ -25,7 +25,7 @@ func (s store) Update(ctx context.Context, fn func(fleet.Tx) error) error {
 }
 
 func (r *replica) update(ctx context.Context, via fleet.Updater, under *lease, fn func(fleet.Tx) error) error {
-	outcome, err := r.wait(call{name: "commit", risk: storeRisk})
+	outcome, err := r.wait(call{name: "commit", risk: storeRisk, point: commitPoint})
 	switch {
 	case err != nil:
 		return err
@@ -42,14 +42,14 @@ func (r *replica) update(ctx context.Context, via fleet.Updater, under *lease, f
 }
 
 func (s store) Session(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
-	if err := s.r.pass("read "+key.String(), 0); err != nil {
+	if err := s.r.pass(call{name: "read " + key.String()}); err != nil {
 		return fleet.Session{}, err
 	}
 	return s.Store.Session(ctx, key)
 }
 
 func (s store) Sandbox(ctx context.Context, ref sandbox.Ref) (fleet.Sandbox, error) {
-	if err := s.r.pass("read "+string(ref.ID), 0); err != nil {
+	if err := s.r.pass(call{name: "read " + string(ref.ID)}); err != nil {
 		return fleet.Sandbox{}, err
 	}
 	return s.Store.Sandbox(ctx, ref)
