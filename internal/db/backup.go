@@ -16,7 +16,7 @@ func Backup(ctx context.Context, database, file string) error {
 	if _, err := os.Lstat(file); err == nil {
 		return fmt.Errorf("%s already exists: choose another name for the backup", file)
 	}
-	source, version, err := connectSource(ctx, Options{Database: database, Beside: true})
+	source, version, err := connectSource(ctx, Options{Database: database, Beside: true, onlyReads: true})
 	if err != nil {
 		return err
 	}

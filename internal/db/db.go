@@ -34,6 +34,9 @@ type Options struct {
 	NoSync bool
 	// Reserve, if set, makes room for each write to SQLite.
 	Reserve *disk.Reserve
+
+	// onlyReads accepts a PostgreSQL standby.
+	onlyReads bool
 }
 
 // DB is an open database.
@@ -128,8 +131,11 @@ func (d *DB) nameDeployment(ctx context.Context, asked fleet.Deployment) error {
 // Deployment returns the name that marks this installation's sandboxes.
 func (d *DB) Deployment() fleet.Deployment { return d.deployment }
 
-// Ping reports whether the database answers.
+// Ping reports whether the database answers, and is not read-only.
 func (d *DB) Ping(ctx context.Context) error {
+	if d.postgres != nil {
+		return d.pingPostgres(ctx)
+	}
 	_, err := d.LastSeq(ctx)
 	return err
 }

@@ -28,7 +28,7 @@ type engine struct {
 
 func connect(ctx context.Context, opts Options) (*engine, error) {
 	if IsPostgres(opts.Database) {
-		return connectPostgres(ctx, opts.Database)
+		return connectPostgres(ctx, opts)
 	}
 	return connectSQLite(ctx, opts)
 }

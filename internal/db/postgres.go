@@ -31,13 +31,17 @@ const (
 	connectTimeout  = 10 * time.Second
 )
 
-func connectPostgres(ctx context.Context, url string) (*engine, error) {
-	config, err := pgx.ParseConfig(url)
+func connectPostgres(ctx context.Context, opts Options) (*engine, error) {
+	config, err := pgx.ParseConfig(opts.Database)
 	if err != nil {
 		return nil, fmt.Errorf("the database URL: %w", err)
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
+	}
+	config.DialFunc = (&net.Dialer{Control: giveUpOnSilence}).DialContext
+	if !opts.onlyReads {
+		requireWritable(config)
 	}
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "sandboard"
@@ -65,10 +69,11 @@ func connectPostgres(ctx context.Context, url string) (*engine, error) {
 }
 
 func postgresPool(config *pgx.ConnConfig, size int, setup string) *sqlx.DB {
-	pool := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+	afterConnect := func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, setup)
 		return err
-	}))
+	}
+	pool := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(afterConnect), stdlib.OptionResetSession(dropIfReadOnly))
 	pool.SetMaxOpenConns(size)
 	pool.SetMaxIdleConns(size)
 	return sqlx.NewDb(pool, "pgx")
@@ -96,7 +101,7 @@ func (d *DB) listenOnce(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	if _, err := conn.Exec(ctx, "LISTEN "+eventChannel); err != nil {
+	if err := renewListen(ctx, conn); err != nil {
 		return err
 	}
 	d.changes.raise()
@@ -112,9 +117,22 @@ func (d *DB) listenOnce(ctx context.Context) error {
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
+		if err := renewListen(ctx, conn); err != nil {
+			return err
+		}
 		if last, err := d.LastSeq(ctx); err == nil && last != seen {
 			seen = last
 			d.changes.raise()
 		}
 	}
+}
+
+// renewListen is repeated while all is quiet, since a server that is no longer the primary is quiet too.
+func renewListen(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if _, err := conn.Exec(ctx, "LISTEN "+eventChannel); err != nil {
+		return err
+	}
+	return checkWritable(conn)
 }

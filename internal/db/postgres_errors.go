@@ -13,18 +13,22 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 )
 
-// explainOutage marks a lost connection as worth trying again. The cause names
+// explainOutage marks a lost connection, or a failover, as worth trying again. The cause names
 // hosts and users, so it is kept out of the message.
 func explainOutage(ctx context.Context, err error) error {
 	if err == nil || errors.Is(ctx.Err(), context.Canceled) || !isOutage(err) {
 		return err
 	}
-	return errs.Errorf(errs.CodeProviderUnavailable, "the database does not answer").WithCause(err).
+	state := "does not answer"
+	if isReadOnly(err) {
+		state = "is read-only, as it is during a failover"
+	}
+	return errs.Errorf(errs.CodeProviderUnavailable, "the database %s", state).WithCause(err).
 		WithRemedy("Try again shortly. The server's log has the cause.")
 }
 
 func isOutage(err error) bool {
-	if _, failed := errors.AsType[*pgconn.ConnectError](err); failed {
+	if _, failed := errors.AsType[*pgconn.ConnectError](err); failed || isReadOnly(err) {
 		return true
 	}
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {

@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/sandboard/sandboard/internal/disk"
@@ -117,7 +118,7 @@ func (w *writer) serve(first *job) {
 	reused := w.conn != nil
 	r, err := w.begin(ctx)
 	if err != nil && reused && w.engine.postgres != nil {
-		// The server may have hung up since the last write. Nothing has run yet.
+		// The server may have hung up, or become read-only, since the last write. Nothing has run yet.
 		w.disconnect()
 		r, err = w.begin(ctx)
 	}
@@ -163,7 +164,10 @@ func (w *writer) begin(ctx context.Context) (runner, error) {
 	case err != nil:
 		return r, err
 	case r.postgres:
-		return r, r.exec(beginPostgres)
+		if err := r.exec(beginPostgres); err != nil {
+			return r, err
+		}
+		return r, w.conn.Raw(func(conn any) error { return checkWritable(conn.(*stdlib.Conn).Conn()) })
 	}
 	return r, r.exec("BEGIN IMMEDIATE")
 }

@@ -25,6 +25,9 @@ func (s *Server) ready(r *Request) error {
 	defer cancel()
 	if err := s.app.Ping(ctx); err != nil {
 		s.log.Error("reach the database", "error", errs.ForLog(err))
+		if errs.CodeOf(err) == errs.CodeProviderUnavailable {
+			return err
+		}
 		return errs.Errorf(errs.CodeProviderUnavailable, "the database does not answer").WithRemedy("The server's log has the cause.")
 	}
 	if s.app.Space().Exhausted() {
