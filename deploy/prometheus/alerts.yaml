@@ -8,6 +8,12 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} does not answer, or cannot reach its database."}
+      - alert: SandboardAbsent
+        # A replica that leaves service discovery has no series at all, so no other rule can fire.
+        expr: absent(up{job="sandboard"})
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Prometheus finds no replica to scrape. None is running or ready, or the job has another name."}
       - alert: SandboardErrors
         expr: sum(rate(sandboard_http_requests_total{status=~"5.."}[5m])) / sum(rate(sandboard_http_requests_total[5m])) > 0.05
         for: 10m

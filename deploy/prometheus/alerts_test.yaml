@@ -25,3 +25,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: The replicas run on different configuration files.}
+  - name: one replica that leaves discovery is no alarm, and the last one is, until one returns
+    interval: 1m
+    input_series:
+      - {series: 'up{job="sandboard", instance="a"}', values: 1x2 stale}
+      - {series: 'up{job="sandboard", instance="b"}', values: 1x9 stale}
+      - {series: 'up{job="sandboard", instance="c"}', values: _x20 1x5}
+      - {series: 'up{job="other", instance="d"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SandboardAbsent}
+      - {eval_time: 11m, alertname: SandboardAbsent}
+      - eval_time: 13m
+        alertname: SandboardAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical, job: sandboard}
+            exp_annotations:
+              summary: Prometheus finds no replica to scrape. None is running or ready, or the job has another name.
+      - {eval_time: 22m, alertname: SandboardAbsent}
