@@ -65,6 +65,19 @@ func (s *Service) nameFor(ctx context.Context, who identity) (string, error) {
 
 type claims map[string]json.RawMessage
 
+// fillFrom adds what the ID token left out. An address and the word on whether it is
+// verified are taken as a pair, so that one address never passes for verified by another.
+func (c claims) fillFrom(userInfo claims) {
+	for name, value := range userInfo {
+		if c[name] == nil && name != "email_verified" {
+			c[name] = value
+		}
+	}
+	if userInfo["email"] != nil && userInfo["email_verified"] != nil {
+		c["email"], c["email_verified"] = userInfo["email"], userInfo["email_verified"]
+	}
+}
+
 // name is the email address, unless the provider says that anyone could have typed it.
 func (c claims) name(subject string) string {
 	verified := string(c["email_verified"])

@@ -184,18 +184,30 @@ func (p *identityProvider) identify(ctx context.Context, provider *oidc.Provider
 		return identity{}, err
 	}
 	// The standard lets a provider keep these out of the ID token.
-	if (said[p.GroupsClaim] == nil || said["email"] == nil) && provider.UserInfoEndpoint() != "" {
-		info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(token))
-		if err == nil && info.Subject != id.Subject {
-			err = errors.New("the user info is another person's")
-		}
-		if err == nil {
-			err = info.Claims(&said)
-		}
-		if err != nil {
+	needed := said[p.GroupsClaim] == nil || said["email"] == nil
+	if (needed || said["email_verified"] == nil) && provider.UserInfoEndpoint() != "" {
+		more, err := userInfo(ctx, provider, token, id.Subject)
+		if err != nil && needed {
 			return identity{}, err
 		}
+		// With no word on the address, it counts as unverified, and a rule by group still admits the person.
+		said.fillFrom(more)
 	}
 	who := said.identity(id.Issuer, id.Subject, p.GroupsClaim)
 	return who, checkName(who.name)
+}
+
+func userInfo(ctx context.Context, provider *oidc.Provider, token *oauth2.Token, subject string) (claims, error) {
+	info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(token))
+	if err != nil {
+		return nil, err
+	}
+	if info.Subject != subject {
+		return nil, errors.New("the user info is another person's")
+	}
+	var said claims
+	if err := info.Claims(&said); err != nil {
+		return nil, err
+	}
+	return said, nil
 }

@@ -113,6 +113,42 @@ func TestOIDC(t *testing.T) {
 	})
 }
 
+// Okta's ID token has the address and the groups, and only its user info says that the address is verified.
+func TestAnAddressMayBeVerifiedByTheUserInfoAlone(t *testing.T) {
+	other, staff := []string{"other"}, []string{"staff"}
+	idp := oidctest.Start(t, callback,
+		oidctest.Account{Email: "lee@example.com", TokenAddress: "lee@example.com", Groups: other},
+		oidctest.Account{Email: "ana@example.org", TokenAddress: "ana@example.org", Groups: other},
+		oidctest.Account{Email: "typed@example.org", TokenAddress: "typed@example.org", Groups: other, Unverified: true},
+		oidctest.Account{Email: "eve@example.net", TokenAddress: "lee@example.com", Groups: other},
+		oidctest.Account{Email: "kim@example.org", TokenAddress: "kim@example.org", Groups: staff, NoUserInfo: true},
+	)
+	f := start(t, dbtest.SQLite(t), auth.Options{OIDC: idp.Config(
+		auth.GroupRule{Email: "lee@example.com", Role: auth.Admin, Tenants: []string{"acme"}},
+		auth.GroupRule{Domain: "example.org", Role: auth.Support, Tenants: []string{"acme"}},
+		auth.GroupRule{Group: "staff", Role: auth.Viewer, Tenants: []string{"acme"}},
+	)})
+	for login, want := range map[string]auth.Role{
+		"lee@example.com": auth.Admin, "ana@example.org": auth.Support, "kim@example.org": auth.Viewer,
+		"typed@example.org": "", "eve@example.net": "",
+	} {
+		t.Run(login, func(t *testing.T) {
+			to, flow, err := f.BeginOIDC(t.Context(), callback)
+			must(t, err)
+			in, err := f.FinishOIDC(t.Context(), callback, flow, idp.LogIn(t, to, login), here)
+			if want == "" {
+				wantCode(t, err, errs.CodeForbidden)
+				return
+			}
+			must(t, err)
+			who, err := f.Cookie(t.Context(), in.Secret, here)
+			if must(t, err); who.Role != want || who.Name != login {
+				t.Errorf("signed in as %s, %s", who.Name, who.Describe())
+			}
+		})
+	}
+}
+
 func TestBadOIDCSettingsAreNamed(t *testing.T) {
 	one := func(rule auth.GroupRule) func(*auth.OIDC) {
 		return func(c *auth.OIDC) { c.Groups = []auth.GroupRule{rule} }

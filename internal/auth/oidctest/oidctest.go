@@ -5,6 +5,7 @@ package oidctest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -34,6 +35,10 @@ type Account struct {
 	Unverified bool
 	// UserInfoOnly keeps the groups out of the ID token.
 	UserInfoOnly bool
+	// TokenAddress, if set, is the email in the ID token, which then does not say whether it is verified.
+	TokenAddress string
+	// NoUserInfo makes the request for the user info fail.
+	NoUserInfo bool
 }
 
 // Provider is a running identity provider.
@@ -114,14 +119,21 @@ type withGroups struct {
 }
 
 func (s withGroups) SetUserinfoFromRequest(ctx context.Context, info *oidc.UserInfo, token op.IDTokenRequest, scopes []string) error {
-	if account, _ := s.accounts.find(token.GetSubject()); !account.UserInfoOnly {
+	account, _ := s.accounts.find(token.GetSubject())
+	if !account.UserInfoOnly {
 		info.AppendClaims("groups", account.Groups)
+	}
+	if account.TokenAddress != "" {
+		info.AppendClaims("email", account.TokenAddress)
 	}
 	return s.Storage.SetUserinfoFromRequest(ctx, info, token, scopes)
 }
 
 func (s withGroups) SetUserinfoFromToken(ctx context.Context, info *oidc.UserInfo, tokenID, subject, origin string) error {
 	account, _ := s.accounts.find(subject)
+	if account.NoUserInfo {
+		return errors.New("there is no user info")
+	}
 	info.AppendClaims("groups", account.Groups)
 	if account.Unverified {
 		info.AppendClaims("email_verified", false) // The library leaves a false one out.
