@@ -153,6 +153,8 @@ func mainJob(t *testing.T, in *installation, providers ...string) {
 		server.call("DELETE", sessionPath("acme/ended-"+provider), "")
 	}
 	server.stop()
+	// The store would tell it of those ends, as it did not before it kept them.
+	must(t, os.RemoveAll(in.path("sandboard/archives/decisions")))
 	other := in.start("--database", "third.db")
 	for _, provider := range providers {
 		other.begin("acme/ended-"+provider, fmt.Sprintf(`{"provider": %q}`, provider), "left.txt", "left behind")

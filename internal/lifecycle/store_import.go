@@ -31,6 +31,7 @@ func (c *change) importDelta(d storeDelta, rule rebuildRule) {
 	}
 	c.importPurge(d.decisions)
 	c.importHold(d.decisions)
+	c.importReopening(d.decisions)
 	if !c.session.Purged {
 		d.forgetUpTo(purgeUnderWay(c.checkpoints()))
 		c.importDetails(d.owners)
@@ -91,6 +92,12 @@ func (c *change) importHold(d fleet.Decisions) {
 	}
 }
 
+func (c *change) importReopening(d fleet.Decisions) {
+	if c.session.IsEnded() && d.Ended.IsZero() && d.EndAt.After(c.session.Decisions().EndAt) {
+		c.reopen(asStoreSays)
+	}
+}
+
 func (c *change) importEnd(d storeDelta) {
 	s := &c.session
 	if d.erases(s.Created) && !s.Purged {
@@ -105,10 +112,7 @@ func (c *change) importEnd(d storeDelta) {
 	if !d.decisions.EndAt.After(s.Decisions().EndAt) {
 		return
 	}
-	switch ended := d.decisions.Ended; {
-	case ended.IsZero() && s.IsEnded():
-		c.reopen(asStoreSays)
-	case !ended.IsZero() && !s.IsEnded():
+	if ended := d.decisions.Ended; !ended.IsZero() && !s.IsEnded() {
 		c.end("on " + stamp(ended) + ", " + asStoreSays)
 	}
 	s.Ended, s.E2B.TimedOut, s.Saving.EndAt = d.decisions.Ended, d.decisions.TimedOut, d.decisions.EndAt
@@ -196,7 +200,7 @@ func (c *change) importBinding(d storeDelta, newest fleet.Checkpoint) {
 		if newest.ID == "" {
 			s.RestoreFrom = word.RestoreFrom
 		}
-		if word.Loss == "" && word.Ended.IsZero() && word.Sandbox != "" {
+		if word.Sandbox != "" && word.Loss == "" && word.Ended.IsZero() && !s.IsEnded() {
 			c.bindAsLastSeen(last)
 		}
 	}
@@ -266,9 +270,6 @@ func (c *change) bindAsLastSeen(ref sandbox.Ref) {
 	if !usable || s.Provider != ref.Provider || row.Session != s.Key || row.Class == fleet.ClassForeign {
 		s.Loss = fleet.LossVanished
 		return
-	}
-	if s.IsEnded() {
-		c.reopen(asStoreSays)
 	}
 	c.bind(row, row.State)
 	s.Epoch++ // A resolve that is searching for its sandbox must start over.
