@@ -160,6 +160,25 @@ func countedRanges(r runner, counts, column string, scope fleet.Scope, narrowed 
 	return ranges, err
 }
 
+// pageOfRanges reads a page of a list whose ranges come from [countedRanges]. A row that is the
+// first to enter a state between the two queries would be missed, so the page is read again if
+// there are more ranges afterwards. Ranges are never taken away.
+func pageOfRanges[T any](list func() (listing, error), read func(listing) (Page[T], error)) (Page[T], error) {
+	before, err := list()
+	for err == nil {
+		var page Page[T]
+		if page, err = read(before); err != nil {
+			break
+		}
+		var after listing
+		if after, err = list(); err == nil && len(after.ranges) == len(before.ranges) {
+			return page, nil
+		}
+		before = after
+	}
+	return Page[T]{}, err
+}
+
 func (t *tx) Occupants() ([]fleet.Occupant, error) {
 	occupants, err := scanAll(t, `SELECT provider, tenant, `+sumOfTotals+` FROM (
 			SELECT provider, tenant, total FROM sandbox_counts WHERE class <> 'foreign'

@@ -121,11 +121,11 @@ func sandboxPage(r runner, scope fleet.Scope, query SandboxQuery, descending boo
 		l.ranges = only(few.and(narrowed, within(scope, unindexed("tenant"))))
 		return sandboxes.page(r, l, query.Paging)
 	}
-	var err error
-	if l.ranges, err = countedRanges(r, "sandbox_counts", "class", scope, narrowed); err != nil {
-		return Page[fleet.Sandbox]{}, err
+	list := func() (_ listing, err error) {
+		l.ranges, err = countedRanges(r, "sandbox_counts", "class", scope, narrowed)
+		return l, err
 	}
-	return sandboxes.page(r, l, query.Paging)
+	return pageOfRanges(list, func(l listing) (Page[fleet.Sandbox], error) { return sandboxes.page(r, l, query.Paging) })
 }
 
 // UnfinishedSandboxes implements [fleet.Store].

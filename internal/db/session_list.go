@@ -35,14 +35,13 @@ func (d *DB) Sessions(ctx context.Context, scope fleet.Scope, query SessionQuery
 	if err != nil {
 		return Page[fleet.Session]{}, err
 	}
-	l, err := sessionListing(r, scope, query.SessionFilter, query.Sort)
-	switch {
-	case err != nil:
-		return Page[fleet.Session]{}, err
-	case needle == "" || len(l.ranges) == 0:
-		return sessions.page(r, l, query.Paging)
-	}
-	return search{r, l, scope, query, needle}.page()
+	list := func() (listing, error) { return sessionListing(r, scope, query.SessionFilter, query.Sort) }
+	return pageOfRanges(list, func(l listing) (Page[fleet.Session], error) {
+		if needle == "" || len(l.ranges) == 0 {
+			return sessions.page(r, l, query.Paging)
+		}
+		return search{r, l, scope, query, needle}.page()
+	})
 }
 
 // MatchingSessions implements [fleet.Store]. It yields what [DB.Sessions]

@@ -161,3 +161,29 @@ func TestBadListRequestsAreRefusedByName(t *testing.T) {
 		}
 	}
 }
+
+func TestASessionThatIsFirstToEnterAStateIsStillListed(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, d *db.DB) {
+		session := newSession("acme", "chat")
+		put(t, d, fleet.Tx.PutSession, session)
+		moved := make(chan struct{})
+		go func() {
+			defer close(moved)
+			for i := range 60 {
+				session.Provider = sandbox.ProviderName(fmt.Sprint("p", i))
+				if err := d.Update(t.Context(), func(tx fleet.Tx) error { return tx.PutSession(session) }); err != nil {
+					t.Error(err)
+				}
+			}
+		}()
+		defer func() { <-moved }()
+		for {
+			same(t, "listed", len(collect(t, d.MatchingSessions(t.Context(), everyone, fleet.SessionFilter{}))), 1)
+			select {
+			case <-moved:
+				return
+			default:
+			}
+		}
+	})
+}

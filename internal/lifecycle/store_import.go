@@ -175,6 +175,9 @@ func (c *change) importCheckpoints(d storeDelta) (newest fleet.Checkpoint) {
 	}
 	c.session.RestoreFrom = fleet.CurrentAmong([]fleet.Checkpoint{newest}, d.owners)
 	c.session.Saving.Saved = newest.Created
+	if newest.Created.After(c.session.Saving.LastWork) {
+		c.session.Saving.UnsavedSince = time.Time{}
+	}
 	c.session.LastActive = later(c.session.LastActive, newest.Created)
 	return newest
 }

@@ -103,7 +103,7 @@ func (v OverviewView) storeConcerns() []concern {
 			tone:   Bad,
 			path:   "/plans",
 			title:  Plural(v.Missing, "session is", "sessions are") + " only in the checkpoint store",
-			why:    "The database was lost or restored, and their files are safe. Each comes back when it is next used, or you can recover them now.",
+			why:    "The database was lost or restored. No saved file is lost: a session comes back at its next use, or you can recover now.",
 			action: fleet.ActionRecover,
 			button: "Recover from checkpoints",
 		}}

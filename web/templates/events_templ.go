@@ -1059,7 +1059,7 @@ func eventTone(t fleet.EventType) Tone {
 
 var eventIcons = map[string]IconName{
 	"config": "refresh", "webhook": "link", "erasure": "trash", string(fleet.EventSessionErased): "trash",
-	"session": "user", "sandbox": "box", "file": "file", "command": "terminal", "terminal": "terminal", "archive": "archive", "checkpoint": "checkpoint", "workspace": "undo", "plan": "list", "provider": "done",
+	"session": "user", "sandbox": "box", "file": "file", "command": "terminal", "terminal": "terminal", "archive": "archive", "checkpoint": "checkpoint", "workspace": "undo", "plan": "list", "review": "archive", "provider": "done",
 	string(fleet.EventSessionHeld):      "lock",
 	string(fleet.EventSessionEnded):     "close",
 	string(fleet.EventSandboxPaused):    "pause",
