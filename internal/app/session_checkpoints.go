@@ -49,9 +49,14 @@ func (s Session) PreviewRewind(ctx context.Context, req fleet.RewindRequest) (fl
 }
 
 // Rewind takes the session's files back to a checkpoint. A caller who may not work
-// in the session may only bring back files, and must say why.
+// in the session may only bring back files, and must say why. Only an admin may skip the save.
 func (s Session) Rewind(ctx context.Context, req fleet.RewindRequest, reason string) (fleet.Rewound, error) {
 	return with(s, auth.BringBack, func() (fleet.Rewound, error) {
+		if req.SkipSave {
+			if err := s.Require(auth.Repair); err != nil {
+				return fleet.Rewound{}, err
+			}
+		}
 		cause := s.caller.cause(reason)
 		if req.FilesOnly = !s.caller.Can(auth.Work); req.FilesOnly {
 			if err := cmp.Or(req.Check(), cause.RequireReason()); err != nil {
@@ -69,9 +74,13 @@ func (s Session) Fork(ctx context.Context, id fleet.SessionID, from fleet.Checkp
 	})
 }
 
-// Restore gives the session a new sandbox with a checkpoint's files. Its present ones are archived first.
-func (s Session) Restore(ctx context.Context, id fleet.CheckpointID, reason string) (fleet.Resolution, error) {
+// Restore gives the session a new sandbox with a checkpoint's files. Its present ones are archived
+// first, unless skipSave is set.
+func (s Session) Restore(ctx context.Context, id fleet.CheckpointID, skipSave bool, reason string) (fleet.Resolution, error) {
 	return with(s, auth.Repair, func() (fleet.Resolution, error) {
+		if skipSave {
+			return s.engine().Sessions.RestoreUnsaved(ctx, s.key, id, s.caller.cause(reason))
+		}
 		return s.engine().Sessions.Restore(ctx, s.key, id, s.caller.cause(reason))
 	})
 }

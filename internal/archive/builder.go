@@ -183,9 +183,11 @@ func (b *builder) count(path workspace.Path) error {
 	return b.ctx.Err()
 }
 
+const goOnUnsaved = "An admin can also rewind or restore with skip_save, or delete the sandbox without an archive."
+
 func tooLarge(format, limit string) *errs.Error {
 	return errs.Errorf(errs.CodeTooLarge, "the workspace %s, the limit for an archive or any checkpoint", fmt.Sprintf(format, limit)).
-		WithRemedy("Remove files, list folders in archives.exclude, or delete the sandbox without an archive.")
+		WithRemedy("Remove files, or list folders in archives.exclude. " + goOnUnsaved)
 }
 
 // checkRoom refuses more bytes than the limit leaves. Only what is stored has a limit.
@@ -194,7 +196,7 @@ func (b *builder) checkRoom(more int64) error {
 		return b.ctx.Err()
 	}
 	return tooLarge("is larger than %s", humanize.IBytes(uint64(b.limits.size))).
-		WithRemedy("Remove files, raise archives.max_size, list folders in archives.exclude, or delete the sandbox without an archive.")
+		WithRemedy("Remove files, raise archives.max_size, or list folders in archives.exclude. " + goOnUnsaved)
 }
 
 // leastBytes is what a file is known to count for before it is read.

@@ -140,7 +140,7 @@ func TestTheLastCopyDoesNotRelyOnBytesThatHaveRotted(t *testing.T) {
 	}
 
 	req := a.Request(workspace.Source{Whole: pt.TreeOf(items...)})
-	req.LastCopy = true
+	req.ReadBack = true
 	last, err := a.Try(t.Context(), req)
 	if must(t, err); last.Size > 2<<20+4096 {
 		t.Errorf("it stored %d bytes, which is more than the damaged chunk", last.Size)

@@ -92,7 +92,7 @@ func (sv *saver) writeBlobs() (_ fleet.Contents, err error) {
 // readParent takes a damaged parent for none, so that saving goes on.
 func (sv *saver) readParent() ([]*node, error) {
 	i := slices.IndexFunc(sv.req.Ready, func(c fleet.Checkpoint) bool { return c.ID == sv.req.Checkpoint.Parent })
-	if sv.complete = sv.req.LastCopy; i < 0 {
+	if sv.complete = sv.req.ReadBack; i < 0 {
 		return nil, nil
 	}
 	parent := sv.req.Ready[i]
@@ -109,7 +109,7 @@ func (sv *saver) readParent() ([]*node, error) {
 	if err != nil {
 		return nil, unlessDamage(err)
 	}
-	if sv.req.LastCopy {
+	if sv.req.ReadBack {
 		return nodes, unlessDamage(sv.verify(parent, sv.shared))
 	}
 	for _, page := range pages {
@@ -142,11 +142,11 @@ func (sv *saver) store(h hash, data []byte) error {
 	return sv.packs.add(h, data)
 }
 
-// stored reports whether all of a file of the parent is still in a pack. For a last
-// copy it must have been read back whole.
+// stored reports whether all of a file of the parent is still in a pack. Where the
+// request asks for it, the file must also have been read back whole.
 func (sv *saver) stored(n *node) (bool, error) {
 	has := sv.index.has
-	if sv.req.LastCopy {
+	if sv.req.ReadBack {
 		has = sv.shared.has
 	}
 	if !n.chunked {

@@ -78,7 +78,7 @@ type SaveRequest struct {
 	IfChanged bool
 	// Busy means that a command is running, and so may be changing files.
 	Busy bool
-	// LastCopy is for a sandbox that is about to be deleted: stored bytes are read
-	// back before they are relied on.
-	LastCopy bool
+	// ReadBack is for files that will soon be nowhere but in the store: stored bytes
+	// are read back before they are relied on.
+	ReadBack bool
 }

@@ -20,6 +20,8 @@ type RewindRequest struct {
 	StopCommands bool
 	// FilesOnly lets it bring back files, and neither remove anything nor touch a folder.
 	FilesOnly bool
+	// SkipSave gives up the present files unsaved, so the rewind cannot be undone.
+	SkipSave bool
 }
 
 // Check refuses a request that is incomplete or past a limit.
@@ -41,7 +43,8 @@ func (r RewindRequest) Check() error {
 
 // Intent returns the request as it is committed.
 func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
-	intent := Rewind{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly, Cause: cause, Began: now}
+	intent := Rewind{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly, SkipSave: r.SkipSave}
+	intent.Cause, intent.Began = cause, now
 	for _, path := range r.Paths {
 		intent.Paths = append(intent.Paths, []byte(path))
 	}
@@ -50,7 +53,7 @@ func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
 
 // Request returns what was asked for.
 func (r Rewind) Request() RewindRequest {
-	req := RewindRequest{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly}
+	req := RewindRequest{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly, SkipSave: r.SkipSave}
 	for _, path := range r.Paths {
 		req.Paths = append(req.Paths, workspace.Path(path))
 	}
@@ -64,11 +67,16 @@ type Rewind struct {
 	Paths        [][]byte  `json:"paths,omitempty"`
 	StopCommands bool      `json:"stop_commands,omitzero"`
 	FilesOnly    bool      `json:"files_only,omitzero"`
+	SkipSave     bool      `json:"skip_save,omitzero"`
 	Cause        Cause     `json:"cause"`
 	Began        time.Time `json:"began"`
-	// Saved holds the files from before. Nothing is written until it is set.
-	Saved CheckpointID `json:"saved,omitzero"`
+	// Saved holds the files from before. With SkipSave, Unsaved is set in its place.
+	Saved   CheckpointID `json:"saved,omitzero"`
+	Unsaved bool         `json:"unsaved,omitzero"`
 }
+
+// Writing reports whether files may have been changed. None is until this is committed.
+func (r Rewind) Writing() bool { return r.Saved != "" || r.Unsaved }
 
 // RewindPreview is what a rewind would do now.
 type RewindPreview struct {
@@ -80,7 +88,7 @@ type RewindPreview struct {
 // Rewound is a finished rewind.
 type Rewound struct {
 	Resolution
-	// Saved holds the files from before, and so undoes it.
+	// Saved holds the files from before, and so undoes it. It is empty if the save was skipped.
 	Saved   CheckpointID
 	Changes ChangeCount
 }

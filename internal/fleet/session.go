@@ -59,6 +59,8 @@ type Progress struct {
 	Cause Cause      `json:"cause,omitzero"`
 	// Restoring is the archive that a restore was asked for.
 	Restoring CheckpointID `json:"restoring,omitzero"`
+	// SkipSave lets that restore give up the session's sandbox without an archive.
+	SkipSave bool `json:"skip_save,omitzero"`
 	// Attempt is a create whose result is not recorded yet.
 	Attempt   Attempt   `json:"attempt,omitzero"`
 	AttemptAt time.Time `json:"attempt_at,omitzero"`

@@ -64,7 +64,7 @@ func each[T any](rows iter.Seq2[T, error], visit func(T)) error {
 // unfinishedJob returns what is left to do for a session, or nil if it must wait.
 func (s *Sessions) unfinishedJob(session fleet.Session, now time.Time) func(context.Context) error {
 	switch {
-	case session.IsEnded() && !session.Hold.Active(now):
+	case session.IsEnded():
 		return func(ctx context.Context) error { return s.finishEnd(ctx, session.Key) }
 	case session.CheckUsable() != nil || session.Doing == fleet.Removing:
 		return nil

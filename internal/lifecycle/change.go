@@ -177,11 +177,13 @@ func (c *change) unbind(loss fleet.Loss) {
 // beginTransition closes the session to new work until endTransition is called.
 func (c *change) beginTransition(doing fleet.Transition) {
 	c.session.Doing, c.session.Cause, c.session.Restoring = doing, c.cause, ""
+	c.session.SkipSave = false
 }
 
 // endTransition goes back to a rewind that the transition had come between.
 func (c *change) endTransition() {
 	c.session.Doing, c.session.Cause, c.session.Restoring = "", fleet.Cause{}, ""
+	c.session.SkipSave = false
 	if c.session.Rewind.Checkpoint != "" {
 		c.session.Doing = fleet.Rewinding
 	}

@@ -10,12 +10,12 @@ import (
 
 // archive saves one of the session's sandboxes under its lock. One that has
 // gone is recorded so, and gives no archive.
-func (l *sessionLock) archive(ref sandbox.Ref, why string, lastCopy bool) (fleet.CheckpointID, error) {
-	archive, err := l.save(ref, fleet.CauseArchive, why, lastCopy)
+func (l *sessionLock) archive(ref sandbox.Ref, why string, readBack bool) (fleet.CheckpointID, error) {
+	archive, err := l.save(ref, fleet.CauseArchive, why, saveOptions{readBack: readBack})
 	return archive.ID, err
 }
 
-func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why string, lastCopy bool) (fleet.Checkpoint, error) {
+func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why string, opts saveOptions) (fleet.Checkpoint, error) {
 	var sv save
 	err := l.commit(func(c *change) error {
 		row, _ := c.sandbox(ref)
@@ -25,12 +25,15 @@ func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why str
 	if err != nil {
 		return fleet.Checkpoint{}, err
 	}
-	sv.lastCopy = lastCopy
+	sv.saveOptions = opts
 	failure := l.sessions.saves.write(l.ctx, &sv)
 	gone := errors.Is(failure, sandbox.ErrGone)
 	err = l.commit(func(c *change) error {
 		if failure == nil && !c.recordSave(sv) {
 			failure = errPurgedMeanwhile
+		}
+		if failure != nil {
+			c.abandonSave(sv.Checkpoint)
 		}
 		if row, _ := c.sandbox(ref); gone {
 			c.recordLoss(row, sandbox.StateGone)

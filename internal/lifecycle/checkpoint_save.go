@@ -23,12 +23,22 @@ type save struct {
 	fleet.Checkpoint
 	// session is as it was at the beginning.
 	session fleet.Session
-	// lastCopy is for a sandbox that is then deleted. It reads every file, whatever its stamp.
-	lastCopy bool
+	saveOptions
 
 	// ready are the checkpoints before it, and busy says that a command was running.
 	ready []fleet.Checkpoint
 	busy  bool
+}
+
+// saveOptions are what a save needs to know of the change that follows it.
+type saveOptions struct {
+	// readBack is that of [fleet.SaveRequest].
+	readBack bool
+	// rewindTo and rewindPaths describe a rewind.
+	rewindTo    fleet.Checkpoint
+	rewindPaths []workspace.Path
+	// partial saves only rewindPaths anew, and takes the other files from the checkpoint before.
+	partial bool
 }
 
 var errPurgedMeanwhile = errs.Errorf(errs.CodeConflict, "the session's checkpoints were purged while this one was being saved").WithRemedy("Try again.")
@@ -95,7 +105,7 @@ func (s *Saves) write(ctx context.Context, sv *save) error {
 	if err := s.noteCommands(ctx, sv, remote.State); err != nil {
 		return err
 	}
-	err = s.writeFrom(ctx, sv, prov.source(ctx, ref.ID, !sv.lastCopy && !sv.session.Watched))
+	err = s.writeFrom(ctx, sv, prov.source(ctx, ref.ID, !sv.session.Watched))
 	if errs.CodeOf(err) == errs.CodeInternal && !errors.Is(err, fleet.ErrUnchanged) {
 		return unavailable("save the workspace", err)
 	}
@@ -144,9 +154,15 @@ func (s *Saves) writeFrom(ctx context.Context, sv *save, source workspace.Source
 	} else if sv.Sandbox.ID == sv.session.LastSandbox && slices.ContainsFunc(sv.ready, hasID(sv.session.RestoreFrom)) {
 		sv.Parent = sv.session.RestoreFrom
 	}
+	if source.MustRead, err = s.mustRead(ctx, sv); err != nil {
+		return err
+	}
+	if sv.partial {
+		source = source.Under(workspace.NewPathSet(sv.rewindPaths...))
+	}
 	contents, err := s.saved(sv.Session).Save(ctx, fleet.SaveRequest{
 		Checkpoint: sv.Checkpoint, Owner: sv.session.Owner(sv.Created), Source: source, Ready: sv.ready,
-		IfChanged: sv.Cause == fleet.CauseAutomatic, Busy: sv.busy, LastCopy: sv.lastCopy,
+		IfChanged: sv.Cause == fleet.CauseAutomatic, Busy: sv.busy, ReadBack: sv.readBack,
 	})
 	if err == nil {
 		sv.Contents = contents
@@ -213,7 +229,8 @@ func (c *change) recordSave(sv save) bool {
 	}
 	sv.Ready = true
 	c.check(c.tx.PutCheckpoint(sv.Checkpoint))
-	if sv.Class == fleet.ClassBound && c.session.Loss != fleet.LossReclaimed && sv.Sandbox.ID == c.session.LastSandbox {
+	own := sv.Class == fleet.ClassBound && c.session.Loss != fleet.LossReclaimed && sv.Sandbox.ID == c.session.LastSandbox
+	if own && !sv.partial {
 		c.markSaved(sv, sv.ID)
 	}
 	event := fleet.Event{Type: fleet.EventCheckpointSaved, Sandbox: sv.Sandbox, Archive: sv.ID, Detail: sv.Changes.String()}

@@ -144,7 +144,8 @@ func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error)
 			}
 		}()
 	}
-	last, err := l.save(old, fleet.CauseArchive, "before it was moved", false)
+	// The store is not read back while calls wait, since the new sandbox is compared with the archive.
+	last, err := l.save(old, fleet.CauseArchive, "before it was moved", saveOptions{})
 	if err != nil || last.ID == "" {
 		return cmp.Or(err, errMoveCalledOff)
 	}

@@ -110,7 +110,7 @@ func TestNoArchiveNoDeleteUntilAnAdminSaysSo(t *testing.T) {
 		equal(f, "tally", plan.Tally, fleet.Tally{Done: 1, Failed: 1})
 		equal(f, "the other item", f.state(fine), sandbox.StateGone)
 		f.says(f.item(plan, id).Detail, "could not be archived", errDown.Error())
-		equal(f, "the session works on", f.resolve(key, fleet.Reused), id)
+		equal(f, "the session works on", f.resolve(key, fleet.Resumed), id)
 
 		equal(f, "retry", f.apply(plan).Tally, fleet.Tally{Done: 1, Failed: 1})
 		equal(f, "retry without an archive", f.applyWith(plan, false).Tally, fleet.Tally{Done: 2})

@@ -131,7 +131,7 @@ func (r *planRun) restore(ctx context.Context, item fleet.PlanItem) error {
 			return err
 		}
 	}
-	_, err := r.plans.sessions.restore(ctx, item.Session, item.Archive, r.cause(item), func(c *change) error {
+	_, err := r.plans.sessions.restore(ctx, item.Session, restoreRequest{checkpoint: item.Archive}, r.cause(item), func(c *change) error {
 		if err := c.itemMayBegin(); err != nil {
 			return err
 		}

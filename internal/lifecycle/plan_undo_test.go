@@ -113,7 +113,7 @@ func TestAHoldStopsAnUndoARestoreAndADeleteThatIsRetried(t *testing.T) {
 		heal()
 		f.run()
 		f.pass(9 * time.Minute)
-		equal(f, "under the hold", f.state(doomed), sandbox.StateRunning)
+		equal(f, "under the hold", f.state(doomed), sandbox.StatePaused)
 		f.pass(2 * time.Minute)
 		equal(f, "after the hold", f.state(doomed), sandbox.StateGone)
 		equal(f, "sandboxes", len(f.memory.Sandboxes()), 1)

@@ -90,8 +90,11 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 		return err
 	}
 	session, err := s.session(ctx, key)
-	if err != nil || session.Doing != fleet.Ending || session.Hold.Active(s.now()) {
+	if err != nil || session.Doing != fleet.Ending {
 		return err
+	}
+	if session.Hold.Active(s.now()) {
+		return s.removals.stopHeld(ctx, key)
 	}
 	var labelled []sandbox.Remote
 	var searchErr error

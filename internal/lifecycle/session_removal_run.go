@@ -29,11 +29,8 @@ func (r *removals) start(ref sandbox.Ref) <-chan error {
 func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) error {
 	row, err := r.store.Sandbox(ctx, ref)
 	if err == nil && row.Removal.Phase == fleet.PhaseArchiving {
-		if _, unsure := r.guard.review(ctx); unsure != nil {
-			r.log.Debug("archiving a sandbox that cannot be deleted yet", "error", unsure)
-		}
 		err = withLease(ctx, take, sandboxLease(ref), func(ctx context.Context, lease fleet.Lease) error {
-			return r.archive(ctx, lease, row.Session, ref)
+			return r.archive(ctx, lease, row)
 		})
 		if err == nil {
 			row, err = r.store.Sandbox(ctx, ref)
@@ -45,7 +42,16 @@ func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) err
 	return r.finishDelete(ctx, row)
 }
 
-func (r *removals) archive(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, ref sandbox.Ref) error {
+func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.Sandbox) error {
+	key, ref := begun.Session, begun.Ref
+	// A hold or a review calls a plan's removal off, so its work stops only once it is past those.
+	planned := begun.Removal.Cause.Plan != ""
+	if !planned {
+		r.stopWork(ctx, ref)
+	}
+	if _, unsure := r.guard.review(ctx); unsure != nil {
+		r.log.Debug("archiving a sandbox that cannot be deleted yet", "error", unsure)
+	}
 	var archive save
 	// step commits fn only while the removal is still the one that this archive
 	// began under. One that was cancelled and begun again may have missed writes.
@@ -82,10 +88,16 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, key fleet.Ses
 	if err != nil || archive.ID == "" {
 		return err
 	}
-	archive.lastCopy = true
+	if planned {
+		r.stopWork(ctx, ref)
+	}
+	archive.readBack = true
 	failure := r.saves.write(ctx, &archive)
 	if failure != nil && asleep {
 		r.pauseAgain(ctx, key, ref)
+	}
+	if failure != nil {
+		r.freeze(ctx, ref)
 	}
 	return step(func(c *change, row fleet.Sandbox) {
 		switch {
@@ -142,12 +154,16 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 		failure = r.allowDelete(ctx, row)
 	}
 	if errors.Is(failure, errUnderReview) {
+		r.freeze(ctx, row.Ref)
 		return failure
 	}
 	if failure == nil {
 		// An old database can then tell this from a loss.
 		r.saves.writeStoreNow(ctx, row.Session)
 		failure = prov.delete(ctx, row.Ref.ID)
+	}
+	if failure != nil {
+		r.freeze(ctx, row.Ref)
 	}
 	_, err := r.commit(ctx, r.store, row.Session, fleet.Cause{}, func(c *change) error {
 		row, _ := c.sandbox(row.Ref)

@@ -16,15 +16,36 @@ import (
 // current workspace is archived first, and stays bound until the new one is
 // whole, so a restore that fails changes nothing.
 func (s *Sessions) Restore(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Resolution, error) {
+	return s.restoreAsked(ctx, key, restoreRequest{checkpoint: id}, cause)
+}
+
+// RestoreUnsaved is Restore without the archive, for a workspace that cannot be saved.
+// What it holds beyond its checkpoints is lost, so the cause must have a reason.
+func (s *Sessions) RestoreUnsaved(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Resolution, error) {
+	if err := cause.RequireReason(); err != nil {
+		return fleet.Resolution{}, err
+	}
+	return s.restoreAsked(ctx, key, restoreRequest{checkpoint: id, skipSave: true}, cause)
+}
+
+type restoreRequest struct {
+	checkpoint fleet.CheckpointID
+	skipSave   bool
+}
+
+// notSaved ends the detail of a rewind or a restore that skipped the save, for the history and the audit.
+const notSaved = "; the files from before were not saved, on request"
+
+func (s *Sessions) restoreAsked(ctx context.Context, key fleet.SessionKey, req restoreRequest, cause fleet.Cause) (fleet.Resolution, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Resolution{}, err
 	}
-	if id == "" {
+	if req.checkpoint == "" {
 		return fleet.Resolution{}, errs.Invalid("archive_id is required")
 	}
 	var res fleet.Resolution
 	err := s.detached(ctx, func(ctx context.Context) (err error) {
-		res, err = s.restore(ctx, key, id, cause, func(*change) error { return nil })
+		res, err = s.restore(ctx, key, req, cause, func(*change) error { return nil })
 		if err == nil {
 			_ = s.setUp(ctx, key) // The files are back all the same. History has a failure, and the next use tries again.
 		}
@@ -37,18 +58,18 @@ func (s *Sessions) Restore(ctx context.Context, key fleet.SessionKey, id fleet.C
 }
 
 // restore asks allow, inside the transaction that commits the intent.
-func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause, allow func(*change) error) (fleet.Resolution, error) {
+func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, req restoreRequest, cause fleet.Cause, allow func(*change) error) (fleet.Resolution, error) {
 	var res fleet.Resolution
 	began := false
 	err := s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
-		if began && l.session.Restoring != id {
+		if began && l.session.Restoring != req.checkpoint {
 			return errCreateCancelled
 		}
 		if !began {
 			if err := l.finishChange(); err != nil {
 				return err
 			}
-			if err := l.beginRestore(id, allow); err != nil {
+			if err := l.beginRestore(req, allow); err != nil {
 				return err
 			}
 			began = true
@@ -63,7 +84,8 @@ func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, id fleet.C
 	return res, err
 }
 
-func (l *sessionLock) beginRestore(id fleet.CheckpointID, allow func(*change) error) error {
+func (l *sessionLock) beginRestore(req restoreRequest, allow func(*change) error) error {
+	id := req.checkpoint
 	return l.commit(func(c *change) error {
 		archive, err := c.tx.Checkpoint(id)
 		if archive, err = readyIn(c.session.Key, id, archive, err); err != nil {
@@ -78,7 +100,7 @@ func (l *sessionLock) beginRestore(id fleet.CheckpointID, allow func(*change) er
 		c.abandonMove("a restore came between")
 		c.beginItem()
 		c.beginTransition(fleet.Restoring)
-		c.session.Restoring = id
+		c.session.Restoring, c.session.SkipSave = id, req.skipSave
 		c.session.Epoch++
 		c.emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the checkpoint of " + stamp(archive.Created)})
 		return nil
@@ -131,7 +153,7 @@ func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
 		return err
 	}
 	var current fleet.CheckpointID
-	if l.session.IsBound() {
+	if l.session.IsBound() && !l.session.SkipSave {
 		if current, err = l.archive(l.session.Binding(), "before a restore", true); err != nil {
 			return err
 		}
@@ -201,6 +223,10 @@ func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, sav
 		if err := c.checkNotHeld(); err != nil {
 			return err
 		}
+		detail := "as they were on " + stamp(archive.Created)
+		if c.session.SkipSave && c.session.IsBound() {
+			detail += notSaved
+		}
 		if err := c.finishFill(fresh.ref(), sandbox.StateRunning, saved, "replaced by a restore"); err != nil {
 			return err
 		}
@@ -211,7 +237,7 @@ func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, sav
 		c.endTransition()
 		c.touch(fleet.ActivityRestore)
 		c.session.RestoreFrom, c.session.PendingOutcome, c.session.RestoredFrom = archive.ID, fleet.Restored, archive.Created
-		c.emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: fresh.ref(), Archive: archive.ID, Detail: "as they were on " + stamp(archive.Created)})
+		c.emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: fresh.ref(), Archive: archive.ID, Detail: detail})
 		return nil
 	})
 	if errs.CodeOf(err) == errs.CodeSessionHeld {

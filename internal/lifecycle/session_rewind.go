@@ -13,6 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // rewindPatience is how long a rewind that has begun to write waits out an outage.
@@ -26,6 +27,11 @@ func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.R
 	_, refused := s.saves.rewindTarget(ctx, key, req)
 	if err := cmp.Or(cause.Check(), unknown, refused); err != nil {
 		return fleet.Rewound{}, err
+	}
+	if req.SkipSave {
+		if err := cause.RequireReason(); err != nil {
+			return fleet.Rewound{}, err
+		}
 	}
 	var done fleet.Rewound
 	err := s.detached(ctx, func(ctx context.Context) error {
@@ -60,6 +66,9 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 		target, err := c.tx.Checkpoint(req.Checkpoint)
 		if target, err = readyIn(c.session.Key, req.Checkpoint, target, err); err != nil {
 			return err
+		}
+		if req.SkipSave && c.session.Hold.Active(c.now) {
+			return sessionHeld(c.session) // It would destroy files that have no copy.
 		}
 		if req.Paths == nil && !req.StopCommands {
 			if err := c.checkNothingRuns(); err != nil {
@@ -96,7 +105,7 @@ func (l *sessionLock) resumeRewind() error {
 func (l *sessionLock) settleRewind(failure error) error {
 	intent, code := l.session.Rewind, errs.CodeOf(failure)
 	passing := code == errs.CodeProviderUnavailable || code == errs.CodeInternal
-	if failure == nil || interrupted(failure) || intent.Checkpoint == "" || intent.Saved != "" && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
+	if failure == nil || interrupted(failure) || intent.Checkpoint == "" || intent.Writing() && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
 		return failure
 	}
 	return cmp.Or(l.commit(func(c *change) error {
@@ -110,6 +119,10 @@ func (c *change) failRewind(why string) {
 	event := fleet.Event{Type: fleet.EventRewindFailed, Reason: intent.Cause.Reason, Detail: why + "; no file was changed"}
 	if intent.Saved != "" {
 		event.Archive, event.Detail = intent.Saved, why+"; some files may have been changed, and the checkpoint from before has them all"
+	} else if intent.Unsaved {
+		event.Detail = why + "; some files may have been changed" + notSaved
+	}
+	if intent.Writing() {
 		c.noteWork()
 	}
 	c.emit(event)
@@ -129,20 +142,21 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	if err != nil {
 		return done, err
 	}
-	present, err := l.savePresent(req)
-	if err != nil {
-		return done, err
+	if (req.Paths == nil || req.StopCommands) && !l.session.Rewind.Writing() {
+		if err := l.takeWorkspace(req.StopCommands); err != nil {
+			return done, err
+		}
 	}
-	changes, err := saves.saved(key).Diff(l.ctx, present, target)
+	present, changes, err := l.comparePresent(req, target)
 	if err == nil {
 		changes, err = saves.rewindChanges(l.ctx, target, changes, req)
 	}
 	if err != nil {
 		return done, err
 	}
-	if len(changes) > 0 && l.session.Rewind.Saved == "" {
+	if len(changes) > 0 && !l.session.Rewind.Writing() {
 		err = l.commit(func(c *change) error {
-			c.session.Rewind.Saved = present.ID
+			c.session.Rewind.Saved, c.session.Rewind.Unsaved = present, req.SkipSave
 			c.session.Generation++
 			return nil
 		})
@@ -153,7 +167,7 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	if err != nil {
 		return done, err
 	}
-	done = fleet.Rewound{Saved: present.ID, Changes: changes.Count()}
+	done = fleet.Rewound{Saved: present, Changes: changes.Count()}
 	return done, l.commit(func(c *change) error {
 		c.recordRewind(target, req, done)
 		return nil
@@ -168,22 +182,60 @@ func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, 
 	case 1:
 		event.Path, event.Detail = req.Paths[0], fmt.Sprintf("only %s, to be as on %s", req.Paths[0], stamp(target.Created))
 	}
+	if req.SkipSave {
+		event.Detail += notSaved
+	}
 	c.emit(event)
 	c.touch(fleet.ActivityRewind)
 	c.endRewind()
 }
 
+// comparePresent returns the changes that lead from the present files to the target.
+// It saves those files first, unless the request says not to.
+func (l *sessionLock) comparePresent(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.CheckpointID, fleet.Changes, error) {
+	if req.SkipSave {
+		changes, err := l.compareUnsaved(req, target)
+		return "", changes, err
+	}
+	present, err := l.savePresent(req, target)
+	if err != nil {
+		return "", nil, err
+	}
+	changes, err := l.sessions.saved(l.session.Key).Diff(l.ctx, present, target)
+	return present.ID, changes, err
+}
+
+func (l *sessionLock) compareUnsaved(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.Changes, error) {
+	prov, err := l.sessions.provider(l.session.Provider)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, transferTimeout)
+	defer cancel()
+	live := prov.source(ctx, l.session.Sandbox, true)
+	if req.Paths != nil {
+		live = live.Under(workspace.NewPathSet(req.Paths...))
+	}
+	changes, err := l.sessions.saved(l.session.Key).DiffLive(ctx, target, fleet.Checkpoint{}, live)
+	if errs.CodeOf(err) == errs.CodeInternal {
+		return nil, unavailable("read the workspace", err)
+	}
+	return changes.Reversed(), err
+}
+
 // savePresent returns the checkpoint from before the rewind, which after a crash is there already.
-func (l *sessionLock) savePresent(req fleet.RewindRequest) (fleet.Checkpoint, error) {
+// Of a workspace that is past a limit, a rewind of some paths saves only those.
+func (l *sessionLock) savePresent(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.Checkpoint, error) {
 	if saved := l.session.Rewind.Saved; saved != "" {
 		return l.sessions.saves.ready(l.ctx, l.session.Key, saved)
 	}
-	if req.Paths == nil || req.StopCommands {
-		if err := l.takeWorkspace(req.StopCommands); err != nil {
-			return fleet.Checkpoint{}, err
-		}
+	opts := saveOptions{rewindTo: target, rewindPaths: req.Paths}
+	present, err := l.save(l.session.Binding(), fleet.CauseRewind, "before a rewind", opts)
+	if errs.CodeOf(err) == errs.CodeTooLarge && req.Paths != nil {
+		const why = "before a rewind, past a limit: only the rewound paths are newer than in the checkpoint before"
+		opts.partial = true
+		present, err = l.save(l.session.Binding(), fleet.CauseRewind, why, opts)
 	}
-	present, err := l.save(l.session.Binding(), fleet.CauseRewind, "before a rewind", false)
 	if err == nil && present.ID == "" {
 		err = fleet.NoLiveSandbox(l.session.Key)
 	}

@@ -17,6 +17,7 @@ import (
 
 func TestWriteThatLandsAfterTheArchiveIsRefused(t *testing.T) {
 	scenario(t, func(f *fixture) {
+		f.unreadableWhilePaused() // Any other sandbox is frozen before its archive.
 		key, id := f.working("acme", "s")
 		// The write is on another replica, so nothing interrupts it.
 		other, err := New(f.opts)

@@ -52,14 +52,15 @@ func purgeArchives(r *server.Request, in *ReasonParams) error {
 }
 
 type restoreJSON struct {
-	Archive fleet.CheckpointID `json:"archive_id" minLength:"1"`
-	Reason  string             `json:"reason,omitempty"`
+	Archive  fleet.CheckpointID `json:"archive_id" minLength:"1"`
+	SkipSave bool               `json:"skip_save,omitempty" doc:"Delete the current sandbox without an archive. What no checkpoint holds is lost."`
+	Reason   string             `json:"reason,omitempty" doc:"Required with skip_save."`
 }
 
 func restoreArchive(r *server.Request, in *struct {
 	SessionParams
 	Body restoreJSON
 }) (ResolutionJSON, error) {
-	res, err := r.Session.Restore(r.Ctx(), in.Body.Archive, in.Body.Reason)
+	res, err := r.Session.Restore(r.Ctx(), in.Body.Archive, in.Body.SkipSave, in.Body.Reason)
 	return resolutionJSON(res), err
 }

@@ -114,12 +114,13 @@ type rewindJSON struct {
 	Checkpoint   fleet.CheckpointID `json:"checkpoint_id" minLength:"1"`
 	Paths        []string           `json:"paths,omitempty" doc:"Only these files and folders. Commands then run on."`
 	StopCommands bool               `json:"stop_commands,omitempty" doc:"Kill running commands. Without it, they make a rewind of everything a conflict."`
-	Reason       string             `json:"reason,omitempty" doc:"Required of support."`
+	SkipSave     bool               `json:"skip_save,omitempty" doc:"For admins: do not save the present files first. The rewind then cannot be undone."`
+	Reason       string             `json:"reason,omitempty" doc:"Required of support, and with skip_save."`
 }
 
 type rewoundJSON struct {
 	ResolutionJSON
-	Saved   fleet.CheckpointID `json:"saved_checkpoint_id" doc:"The files from before. Rewind to it to undo this."`
+	Saved   fleet.CheckpointID `json:"saved_checkpoint_id" doc:"The files from before. Rewind to it to undo this. Empty with skip_save."`
 	Changes fleet.ChangeCount  `json:"changes"`
 }
 
@@ -131,6 +132,8 @@ func rewind(r *server.Request, in *struct {
 	if err != nil {
 		return rewoundJSON{}, err
 	}
-	done, err := r.Session.Rewind(r.Ctx(), fleet.RewindRequest{Checkpoint: in.Body.Checkpoint, Paths: paths, StopCommands: in.Body.StopCommands}, in.Body.Reason)
+	req := fleet.RewindRequest{Checkpoint: in.Body.Checkpoint, Paths: paths}
+	req.StopCommands, req.SkipSave = in.Body.StopCommands, in.Body.SkipSave
+	done, err := r.Session.Rewind(r.Ctx(), req, in.Body.Reason)
 	return rewoundJSON{resolutionJSON(done.Resolution), done.Saved, done.Changes}, err
 }

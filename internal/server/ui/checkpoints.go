@@ -92,6 +92,7 @@ func versionsPage(r request) (err error) {
 func rewindRequest(r request) (req fleet.RewindRequest, err error) {
 	form := r.form()
 	req = fleet.RewindRequest{Checkpoint: field[fleet.CheckpointID](form, "checkpoint"), StopCommands: form.Get("stop") == "true"}
+	req.SkipSave = form.Get("skip_save") == "true"
 	if form.Has("path") {
 		req.Paths = make([]workspace.Path, 1)
 		req.Paths[0], err = workspace.ParsePath(form.Get("path"))

@@ -58,7 +58,8 @@ func sessionRoutes(rt router) {
 		return errorOf(r.Session.LiftHold(r.Ctx(), reason))
 	})
 	action("restore", auth.Repair, func(r request, reason string) error {
-		return errorOf(r.Session.Restore(r.Ctx(), field[fleet.CheckpointID](r.form(), "archive"), reason))
+		skipSave := r.FormValue("skip_save") == "true"
+		return errorOf(r.Session.Restore(r.Ctx(), field[fleet.CheckpointID](r.form(), "archive"), skipSave, reason))
 	})
 	action("purge", auth.Repair, func(r request, reason string) error {
 		return r.Session.Purge(r.Ctx(), reason)

@@ -1,0 +1,85 @@
+package lifecycle
+
+import (
+	"context"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Work stops as soon as its sandbox is given up, and does not wait for the archive or
+// the delete, which may fail for ever. A failure to stop it holds up neither of those.
+// Each of their retries tries again.
+
+// stopWork comes before an archive, and leaves the files readable.
+func (r *removals) stopWork(ctx context.Context, ref sandbox.Ref) {
+	row, prov := r.stillWorking(ctx, ref)
+	if prov == nil {
+		return
+	}
+	// Commands are killed by those who follow them, and so keep the last of their output.
+	if r.saves.awaitQuiet(ctx, row.Session, ref.ID) != nil {
+		return
+	}
+	if prov.caps.ReadsWhilePaused {
+		r.freeze(ctx, ref)
+	}
+}
+
+// freeze pauses a sandbox that has been given up and is still there.
+func (r *removals) freeze(ctx context.Context, ref sandbox.Ref) {
+	row, prov := r.stillWorking(ctx, ref)
+	if prov == nil || prov.Pauser == nil {
+		return
+	}
+	var remote sandbox.Remote
+	err := prov.pause(ctx, ref.ID)
+	if err == nil {
+		remote, err = prov.get(ctx, ref.ID)
+	}
+	if err == nil && remote.State.Asleep() {
+		_, err = r.commit(ctx, r.store, row.Session, bySystem(), func(c *change) error {
+			c.recordFreeze(ref, remote)
+			return nil
+		})
+	}
+	if err != nil {
+		r.log.Debug("a sandbox that was given up could not be paused", "sandbox", ref.String(), "error", err)
+	}
+}
+
+// stopHeld is for an ended session whose sandboxes must stay readable, because it is on hold.
+func (r *removals) stopHeld(ctx context.Context, key fleet.SessionKey) error {
+	rows, err := r.store.SandboxesOf(ctx, key)
+	for _, row := range rows {
+		r.stopWork(ctx, row.Ref)
+	}
+	return err
+}
+
+// stillWorking returns a sandbox with its provider if it runs and has been given up, and else no provider.
+// A reap for idleness stops nothing, since the session's next use calls it off. Another
+// program's sandbox is never paused.
+func (r *removals) stillWorking(ctx context.Context, ref sandbox.Ref) (fleet.Sandbox, *provider) {
+	row, err := r.store.Sandbox(ctx, ref)
+	if err != nil || row.State != sandbox.StateRunning || row.Class == fleet.ClassForeign {
+		return row, nil
+	}
+	session, err := r.sessionIfAny(ctx, row.Session)
+	archiving := row.Removal.Phase == fleet.PhaseArchiving && row.Removal.Loss != fleet.LossIdle
+	givenUp := session.IsEnded() || archiving || row.Removal.Phase == fleet.PhaseDeleting
+	if err != nil || session.Watched || !givenUp {
+		return row, nil
+	}
+	return row, r.configured(ref.Provider)
+}
+
+func (c *change) recordFreeze(ref sandbox.Ref, remote sandbox.Remote) {
+	row, _ := c.sandbox(ref)
+	if row.State != sandbox.StateRunning || c.notePause(remote) {
+		return
+	}
+	row, _ = c.sandbox(ref)
+	c.putState(row, remote.State)
+	c.emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: ref, Detail: "so that nothing runs in it until it is deleted"})
+}
