@@ -27,7 +27,7 @@ type shelf struct {
 	read map[fleet.CheckpointID]files
 	// removals counts the objects that have been deleted.
 	removals int
-	// full refuses new checkpoints. The mark still fits, as it does in the disk's reserve.
+	// full refuses new checkpoints. Small records still fit, as they do in the disk's reserve.
 	full bool
 }
 
@@ -71,7 +71,7 @@ func (s storage) Put(ctx context.Context, name string, write func(io.Writer) err
 		return context.DeadlineExceeded
 	}
 	s.mu.Lock()
-	full := s.full && !strings.HasPrefix(name, "mark-")
+	full := s.full && (strings.HasSuffix(name, ".pack") || strings.HasSuffix(name, ".checkpoint"))
 	if !full {
 		s.objects[name] = data.Bytes()
 	}

@@ -280,16 +280,28 @@ func (o *oracle) fork(key fleet.SessionKey, from files) {
 	})
 }
 
-// forkPresent opens the account of a session that starts from whatever its source's next caller could get.
-func (o *oracle) forkPresent(key, source fleet.SessionKey) {
-	var from account
-	o.with(source, func(a *account) { from = *a })
-	o.with(key, func(a *account) {
-		a.due, a.saved, a.past, a.excuses = from.due, from.due, slices.Clone(from.past), slices.Clone(from.excuses)
-		if len(from.excuses) > 0 {
-			a.saved = from.saved
-		}
+// forkPresent opens the account of a session that starts from whatever its source's callers could get, at any
+// moment until the function that it returns is called.
+func (o *oracle) forkPresent(key, source fleet.SessionKey) (returned func()) {
+	var before account
+	o.with(source, func(a *account) {
+		before = *a
+		before.excuses = slices.Clone(a.excuses)
 	})
+	o.fork(key, before.due)
+	return func() {
+		var after account
+		o.with(source, func(a *account) { after = *a })
+		o.with(key, func(a *account) {
+			a.past, a.excuses = slices.Clone(after.past), slices.Concat(before.excuses, after.excuses)
+			if len(a.excuses) > 0 {
+				a.saved = common(before.saved, after.saved)
+			}
+			for _, state := range after.past[len(before.past):] {
+				a.excuses = append(a.excuses, &excuse{why: "work beside the fork", kind: swapped, to: state, over: atOnce})
+			}
+		})
+	}
 }
 
 // checkpoint begins a request to save the files. The function that it returns judges what was saved.

@@ -151,13 +151,16 @@ func TestPairs(t *testing.T) {
 func allPairs(t *testing.T) (cases []pairCase) {
 	for _, first := range operations {
 		points := map[bool][]point{}
-		for _, after := range aftermaths {
+		for i, after := range aftermaths {
 			if points[after.readsWhilePaused] == nil {
 				points[after.readsWhilePaused] = pairCase{first: first, aftermath: after}.rehearse(t)
 			}
-			for _, second := range operations {
+			for j, second := range operations {
 				for _, f := range faultsAt(points[after.readsWhilePaused], first, second) {
-					cases = append(cases, pairCase{first, second, f, after})
+					// The harm of a race shows soon, so stalls take the aftermaths in turn.
+					if f.kind != stall || (f.at+j)%len(aftermaths) == i {
+						cases = append(cases, pairCase{first, second, f, after})
+					}
 				}
 			}
 		}

@@ -230,7 +230,7 @@ func rewinding(key fleet.SessionKey, req fleet.RewindRequest) request {
 func forking(key, fork fleet.SessionKey, from fleet.CheckpointID) request {
 	return func(ctx context.Context, r *replica) error {
 		if from == "" {
-			r.w.oracle.forkPresent(fork, key)
+			defer r.w.oracle.forkPresent(fork, key)()
 		} else {
 			r.w.oracle.fork(fork, r.w.archives.filesOf(from))
 		}

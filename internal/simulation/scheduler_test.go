@@ -101,6 +101,10 @@ func (s *scheduler) step() bool {
 	s.waiting = slices.DeleteFunc(s.waiting, func(c *call) bool { return c == picked })
 	s.note("  %s %s", picked.name, outcome)
 	picked.fate <- outcome
+	if picked.point == commitPoint {
+		// The store tells earlier from later by dates, which a clock that stood still would make equal.
+		time.Sleep(time.Millisecond)
+	}
 	synctest.Wait()
 	return true
 }

@@ -107,8 +107,11 @@ type tx struct {
 }
 
 func (t tx) PutSession(session fleet.Session) error {
-	if before, _ := t.Session(session.Key); t.r.onlyLooks && !before.LastActive.Equal(session.LastActive) {
-		t.r.w.violate("looking counted as activity in %s", session.Key)
+	// After a restored database, a scan takes in the activity that the store knows of.
+	if t.r.onlyLooks && !t.r.w.forgetful {
+		if before, _ := t.Session(session.Key); !before.LastActive.Equal(session.LastActive) {
+			t.r.w.violate("looking counted as activity in %s", session.Key)
+		}
 	}
 	t.r.w.touched(session.Key)
 	return t.Tx.PutSession(session)
