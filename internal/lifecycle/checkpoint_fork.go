@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -51,12 +52,38 @@ func (s *Saves) forkPoint(ctx context.Context, key fleet.SessionKey, id fleet.Ch
 	} else if source.Watched {
 		return source, fleet.Checkpoint{}, source.CheckUsable()
 	}
-	if _, unreadable := s.readableProvider(source); id == "" && (unreadable == nil || source.RestoreFrom == "") {
-		checkpoint, err := s.Take(ctx, key, "", cause)
-		return source, checkpoint, err
+	var checkpoint fleet.Checkpoint
+	if id == "" {
+		checkpoint, err = s.present(ctx, source, cause)
+	} else {
+		checkpoint, err = s.ready(ctx, key, id)
 	}
-	checkpoint, err := s.ready(ctx, key, cmp.Or(id, source.RestoreFrom))
 	return source, checkpoint, err
+}
+
+// present returns a checkpoint of a session's present files. Where its sandbox cannot be read, the
+// latest checkpoint stands in only if the sandbox has no later work.
+func (s *Saves) present(ctx context.Context, session fleet.Session, cause fleet.Cause) (fleet.Checkpoint, error) {
+	if _, unreadable := s.readableProvider(session); unreadable == nil || session.RestoreFrom == "" {
+		return s.Take(ctx, session.Key, "", cause)
+	}
+	rows, err := s.store.SandboxesOf(ctx, session.Key)
+	if err != nil {
+		return fleet.Checkpoint{}, err
+	}
+	remains := slices.ContainsFunc(rows, func(row fleet.Sandbox) bool {
+		return row.Ref.ID == session.LastSandbox && row.State.Usable() && row.Removal.Phase != fleet.PhaseDeleting
+	})
+	unsaved := !session.Saving.UnsavedSince.IsZero() || session.Saving.CommandsRan
+	switch {
+	case !remains || !unsaved:
+		return s.ready(ctx, session.Key, session.RestoreFrom)
+	case session.IsBound():
+		return fleet.Checkpoint{}, sandboxPaused(session.Key).
+			WithRemedy("Its latest work is in no checkpoint. Resume it first, or fork one of its checkpoints.")
+	}
+	return fleet.Checkpoint{}, sandboxBusy(session.Key, "has work that is not archived yet").
+		WithRemedy("Try again once it is archived, or fork one of its checkpoints.")
 }
 
 func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Session, from fleet.Checkpoint, key fleet.SessionKey, cause fleet.Cause) error {
