@@ -125,10 +125,12 @@ func CurrentAmong(checkpoints []Checkpoint, owners []Owner) CheckpointID {
 	}
 	var generation int64
 	var latest Owner
-	for _, latest = range owners {
-		if !latest.At.After(newest.Created) {
-			generation = max(generation, latest.Generation)
+	for _, owner := range owners {
+		// The first owner of the checkpoint's own date is the one that was saved with it.
+		if latest.At.Before(newest.Created) && !owner.At.After(newest.Created) {
+			generation = max(generation, owner.Generation)
 		}
+		latest = owner
 	}
 	if latest.Generation > generation || latest.Loss == LossReclaimed {
 		return latest.RestoreFrom

@@ -43,10 +43,6 @@ func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.Sessi
 		l.ctx, l.work = s.work.start(ctx, key, session.Epoch, "")
 		defer s.work.finish(l.work)
 		err = fn(l)
-		if l.session.IsBound() && l.session.Sandbox != session.LastSandbox && l.session.Saving.OwnerStale {
-			// Without the database, only the store can say that the new sandbox was filled.
-			s.saves.writeStoreNow(ctx, key)
-		}
 		if err != nil && l.ctx.Err() != nil && !errors.Is(err, errCreateCancelled) {
 			return context.Cause(l.ctx)
 		}
@@ -66,10 +62,23 @@ func (l *sessionLock) commit(fn func(*change) error) error {
 		l.work.epoch.Store(c.session.Epoch)
 		return nil
 	})
-	if err == nil {
-		l.session = session
+	if err != nil {
+		return err
 	}
-	return err
+	swapped := swapsFiles(l.session, session)
+	l.session = session
+	if swapped && session.Saving.OwnerStale {
+		// Without the database, only the store can say that a new sandbox was filled, that callers
+		// must be told of other files, and which checkpoint the session goes on from.
+		l.sessions.saves.writeStoreNow(l.ctx, session.Key)
+	}
+	return nil
+}
+
+// swapsFiles reports whether a change bound a new sandbox, or began or ended the writing of a rewind.
+func swapsFiles(before, after fleet.Session) bool {
+	rewound := before.Doing == fleet.Rewinding && after.Doing != fleet.Rewinding
+	return after.IsBound() && (after.Generation != before.Generation || rewound)
 }
 
 // refresh reads the session again, after something else may have changed it.

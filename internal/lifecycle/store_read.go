@@ -87,7 +87,8 @@ func (d storeDelta) aheadOf(session fleet.Session) bool {
 		return false
 	}
 	isLater := func(o fleet.Owner) bool {
-		return o.DetailsAt.After(session.Saving.DetailsAt) || o.BindingAt.After(session.BindingAt)
+		return o.DetailsAt.After(session.Saving.DetailsAt) || o.BindingAt.After(session.BindingAt) ||
+			o.Generation > session.Generation
 	}
 	return len(d.found) > 0 || d.erases(session.Created) || slices.ContainsFunc(d.owners, isLater)
 }

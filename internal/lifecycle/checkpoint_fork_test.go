@@ -1,0 +1,78 @@
+package lifecycle_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+)
+
+// withUnsavedWork returns a session whose notes have changed since its only checkpoint, and that checkpoint.
+func (f *fixture) withUnsavedWork() (fleet.SessionKey, fleet.CheckpointID) {
+	f.Helper()
+	key, _ := f.working("acme", "source")
+	checkpoint, err := f.core.Saves.Take(f.Context(), key, "", byAdmin)
+	f.ok(err)
+	f.pass(time.Millisecond)
+	f.ok(f.write(key, "notes.txt", "later"))
+	return key, checkpoint.ID
+}
+
+func TestAForkOfThePresentNeverStartsFromOlderFiles(t *testing.T) {
+	tests := map[string]struct {
+		putOutOfReach, bringBack func(*fixture, fleet.SessionKey)
+		refusal                  errs.Code
+	}{
+		"paused with no archive": {
+			putOutOfReach: (*fixture).pause,
+			bringBack:     func(f *fixture, key fleet.SessionKey) { f.resolve(key, fleet.Resumed) },
+			refusal:       errs.CodeSandboxPaused,
+		},
+		"ended and not yet archived": {
+			putOutOfReach: (*fixture).end,
+			bringBack: func(f *fixture, _ fleet.SessionKey) {
+				f.pass(time.Minute)
+				f.ok(f.core.ResumeUnfinished(f.Context()))
+			},
+			refusal: errs.CodeSandboxBusy,
+		},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(f *fixture) {
+				f.unreadableWhilePaused()
+				key, _ := f.withUnsavedWork()
+				heal := f.faults.Before(pt.OpExport, pt.Fail(errDown))
+				tt.putOutOfReach(f, key)
+				_, err := f.core.Saves.Fork(f.Context(), key, "fork", "", byAdmin)
+				f.refused(err, tt.refusal)
+
+				heal()
+				tt.bringBack(f, key)
+				fork, err := f.core.Saves.Fork(f.Context(), key, "fork", "", byAdmin)
+				f.ok(err)
+				f.resolve(fork.Key, fleet.Restored)
+				equal(f, "the fork's notes", f.read(fork.Key, "notes.txt"), "later")
+			})
+		})
+	}
+}
+
+func TestARewindIsInTheStoreWhenItIsAnswered(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, earlier := f.withUnsavedWork()
+		f.faults.Before(pt.OpImport, func(context.Context, pt.Call) error {
+			time.Sleep(time.Millisecond)
+			return nil
+		})
+		_, err := f.core.Sessions.Rewind(f.Context(), key, fleet.RewindRequest{Checkpoint: earlier}, byAdmin)
+		f.ok(err)
+		f.vanish(f.session(key).Sandbox)
+		f.loseDatabase()
+		f.resolve(f.open(key.Tenant, key.ID), fleet.Restored)
+		equal(f, "its notes", f.read(key, "notes.txt"), "source")
+	})
+}
