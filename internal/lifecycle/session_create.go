@@ -21,6 +21,9 @@ var errCreateCancelled = errors.New("the create was called off")
 // provision gives an unbound session a running sandbox: one that it already
 // owns if there is any, and otherwise a new one.
 func (l *sessionLock) provision() (fleet.Outcome, error) {
+	if err := l.leaveOldPlace(); err != nil {
+		return "", err
+	}
 	found, err := l.adoptable()
 	if err != nil {
 		return "", err
@@ -98,7 +101,7 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 	var profile fleet.Profile
 	attempt := ident.New[fleet.Attempt]("")
 	err := l.commit(func(c *change) (err error) {
-		c.followCordons()
+		c.placeNextSandbox()
 		if prov, err = l.sessions.providerFor(c.session.Key.Tenant, c.session.Provider); err != nil {
 			return err
 		}

@@ -34,8 +34,8 @@ func (s *settings) nextPlacement(session fleet.Session, cordons fleet.Cordons) f
 	return next
 }
 
-// followCordons applies nextPlacement to a session that has no sandbox.
-func (c *change) followCordons() {
+// placeNextSandbox applies nextPlacement to a session that has no sandbox.
+func (c *change) placeNextSandbox() {
 	if c.session.IsBound() {
 		return
 	}
@@ -73,7 +73,7 @@ func (l *sessionLock) leaveOldPlace() error {
 			return row.Ref.Provider == c.session.Provider && row.Class == fleet.ClassRecoverable && !row.Unfinished()
 		}
 		if c.session.Attempt == "" && !slices.ContainsFunc(c.sandboxes(), adoptable) {
-			c.followCordons()
+			c.placeNextSandbox()
 		}
 		return nil
 	})

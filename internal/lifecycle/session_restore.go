@@ -94,7 +94,8 @@ func (l *sessionLock) beginRestore(req restoreRequest, allow func(*change) error
 		if err := cmp.Or(allow(c), c.checkNotHeld(), l.sessions.checkLimit(c)); err != nil {
 			return err
 		}
-		if c.followCordons(); c.checkNotCordoned(c.session.Provider) != nil {
+		c.placeNextSandbox()
+		if c.checkNotCordoned(c.session.Provider) != nil {
 			return errCordoned(errs.CodeConflict, c.session.Provider)
 		}
 		c.abandonMove("a restore came between")
@@ -236,6 +237,7 @@ func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, sav
 		c.markRestored(archive.ID)
 		c.endTransition()
 		c.touch(fleet.ActivityRestore)
+		c.pauseIfUndoingPaused()
 		c.session.RestoreFrom, c.session.PendingOutcome, c.session.RestoredFrom = archive.ID, fleet.Restored, archive.Created
 		c.emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: fresh.ref(), Archive: archive.ID, Detail: detail})
 		return nil
