@@ -105,7 +105,7 @@ func openArchiver(ctx context.Context, s settings, cfg config.Archives, reserve 
 	ctx, cancel := context.WithTimeout(ctx, storageWait)
 	defer cancel()
 	if err := archiver.Probe(ctx); archive.Refused(err) {
-		return nil, fmt.Errorf("archives.s3: bucket %s must exist, and let these credentials write, read and delete: %w", cfg.S3.Bucket, err)
+		return nil, fmt.Errorf("archives.s3: bucket %s must exist, and let these credentials list, write, read and delete: %w", cfg.S3.Bucket, err)
 	} else if err != nil {
 		s.logger().Warn("the bucket for archives does not answer, so no sandbox is deleted for now", "error", err)
 	}

@@ -57,7 +57,11 @@ func (s session) Collect(ctx context.Context, rows func() ([]fleet.Checkpoint, e
 	if len(c.kept) == 0 && !c.inDoubt {
 		return nil, c.removeAll()
 	}
-	return c.removeBlobs()
+	sizes, err := c.removeBlobs()
+	if _, indexed := findStoredIndex(objects); indexed && err == nil {
+		err = s.trimStoredIndex(ctx)
+	}
+	return sizes, err
 }
 
 func (c *collection) removeRecords(rows []fleet.Checkpoint) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 
 	"github.com/sandboard/sandboard/internal/errs"
 )
@@ -14,19 +15,48 @@ import (
 type cursor struct {
 	ctx  context.Context
 	open func(offset int64) (io.ReadCloser, error)
+	// openRange, if set, replaces open. It is told how much is wanted, and says where its stream ends.
+	openRange func(offset, wanted int64) (stream io.ReadCloser, end int64, err error)
 	// maxSkip is the largest forward seek that discards bytes instead of making a new request.
 	maxSkip int64
 
 	stream   io.Closer
 	buffered *bufio.Reader
-	at       int64
+	at, end  int64
 	// storageErr is the storage's own failure. It tells an outage from damage, after
 	// the error has passed through a parser.
 	storageErr error
 }
 
 func (a *Archiver) cursor(ctx context.Context, name string) *cursor {
-	return &cursor{ctx: ctx, maxSkip: 256 << 10, open: func(offset int64) (io.ReadCloser, error) { return a.storage.Get(ctx, name, offset) }}
+	open := func(offset int64) (io.ReadCloser, error) { return a.storage.Get(ctx, name, offset) }
+	return &cursor{ctx: ctx, maxSkip: 256 << 10, open: open}
+}
+
+const (
+	// minRange holds most headers, and most pages of a manifest.
+	minRange = 32 << 10
+	// readAhead is the most that a request asks for, as a multiple of what has been read.
+	readAhead = 8
+)
+
+// objectCursor asks a bucket for bounded ranges. They grow with what the caller has read so
+// far, which it counts in read, so a small read fetches little and a restore needs few requests.
+func (s session) objectCursor(ctx context.Context, object Object, read *int64) *cursor {
+	c := s.cursor(ctx, s.path(object.Name))
+	remote, isRemote := s.storage.(rangeGetter)
+	if !isRemote {
+		return c
+	}
+	c.openRange = func(offset, wanted int64) (io.ReadCloser, int64, error) {
+		length := min(max(wanted, minRange, readAhead*(*read)), object.Size-offset)
+		if length <= 0 {
+			return nil, 0, io.EOF
+		}
+		stream, err := remote.getRange(ctx, s.path(object.Name), offset, length)
+		return stream, offset + length, err
+	}
+	return c
 }
 
 func (c *cursor) ReadAt(p []byte, offset int64) (n int, err error) {
@@ -36,11 +66,18 @@ func (c *cursor) ReadAt(p []byte, offset int64) (n int, err error) {
 	if offset < 0 {
 		return 0, io.EOF
 	}
-	err = c.seek(offset)
+	err = c.seek(offset, len(p))
 	for n < len(p) && err == nil {
+		if c.at == c.end {
+			err = c.seek(c.at, len(p)-n)
+			continue
+		}
 		var got int
 		got, err = c.buffered.Read(p[n:])
 		n, c.at = n+got, c.at+int64(got)
+		if c.at == c.end {
+			err = nil // The range has ended, but the object may go on.
+		}
 	}
 	if n == len(p) {
 		return n, nil
@@ -51,22 +88,31 @@ func (c *cursor) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-func (c *cursor) seek(offset int64) error {
+func (c *cursor) seek(offset int64, wanted int) error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	if gap := offset - c.at; c.stream != nil && gap >= 0 && gap <= c.maxSkip {
+	if gap := offset - c.at; c.stream != nil && gap >= 0 && gap <= c.maxSkip && offset < c.end {
 		skipped, err := c.buffered.Discard(int(gap))
 		c.at += int64(skipped)
 		return err
 	}
 	c.close()
-	stream, err := c.open(offset)
+	stream, end, err := c.start(offset, int64(wanted))
 	if err != nil {
 		return err
 	}
 	c.stream, c.buffered, c.at = stream, bufio.NewReaderSize(stream, 64<<10), offset
+	c.end = end
 	return nil
+}
+
+func (c *cursor) start(offset, wanted int64) (stream io.ReadCloser, end int64, err error) {
+	if c.openRange != nil {
+		return c.openRange(offset, wanted)
+	}
+	stream, err = c.open(offset)
+	return stream, math.MaxInt64, err
 }
 
 func (c *cursor) close() {

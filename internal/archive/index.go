@@ -16,6 +16,8 @@ type index struct {
 	first map[hash]place
 	// others are further copies, which a crash or a repair can leave.
 	others map[hash][]place
+	// unlisted are packs that were written after the listing. Only the next index uses them.
+	unlisted []*pack
 }
 
 // place is a pack's number in an index, and a blob's in that pack.
@@ -48,18 +50,28 @@ func (s session) currentIndex(ctx context.Context) (*index, error) {
 	return s.indexOf(ctx, objects)
 }
 
-// indexOf reads only the packs that the last index did not have.
+// indexOf reads only the packs that neither the last index nor the stored one has.
 func (s session) indexOf(ctx context.Context, objects []Object) (*index, error) {
 	last, known := s.indexes.get(s.dir), map[Object]*pack{}
 	if last == nil {
 		last = &index{}
 	}
-	for _, p := range last.packs {
+	stored, isStored := findStoredIndex(objects)
+	for _, p := range slices.Concat(last.packs, last.unlisted) {
 		if p.blobs != nil {
 			known[p.Object] = p
 		}
+		if !isStored {
+			p.indexed.Store(false)
+		}
 	}
 	objects = slices.DeleteFunc(slices.Clone(objects), func(object Object) bool { return !strings.HasSuffix(object.Name, packSuffix) })
+	unknown := slices.DeleteFunc(slices.Clone(objects), func(object Object) bool { return known[object] != nil })
+	if isStored && !s.ownHeaders && (len(known) == 0 || len(unknown) >= manyHeaders) {
+		for _, p := range s.readStoredIndex(ctx, stored) {
+			known[p.Object] = p
+		}
+	}
 	packs := make([]*pack, len(objects))
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)

@@ -14,12 +14,13 @@ import (
 )
 
 // A session's folder is checkpoints/DEPLOYMENT/TENANT/SESSION. It holds a record
-// for each checkpoint, packs named for their writer, and the owner.
+// for each checkpoint, packs named for their writer, the owner, and in a bucket an index.
 const (
 	topFolder    = "checkpoints"
 	recordSuffix = ".checkpoint"
 	packSuffix   = ".pack"
 	ownerName    = "session.owner"
+	indexName    = "session.index"
 )
 
 // folderName keeps names apart that differ only in case, on a disk that does not.
@@ -47,10 +48,13 @@ type session struct {
 	*Archiver
 	key fleet.SessionKey
 	dir string
+	// ownHeaders has each pack's header read from the pack, and not from a copy.
+	ownHeaders bool
 }
 
 func (a *Archiver) session(deployment fleet.Deployment, key fleet.SessionKey) session {
-	return session{a, key, path.Join(topFolder, folderName(deployment), folderName(key.Tenant), folderName(key.ID))}
+	dir := path.Join(topFolder, folderName(deployment), folderName(key.Tenant), folderName(key.ID))
+	return session{Archiver: a, key: key, dir: dir}
 }
 
 func (s session) path(name string) string { return s.dir + "/" + name }

@@ -3,7 +3,6 @@ package archive
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/ident"
 )
 
 // storedMark is a stored format.
@@ -55,25 +53,4 @@ func (a *Archiver) WriteMark(ctx context.Context, deployment fleet.Deployment, m
 		}
 		return json.NewEncoder(usingReserve(w)).Encode(stored)
 	})
-}
-
-// Probe writes, reads and deletes a small object, as a save would.
-func (a *Archiver) Probe(ctx context.Context) error {
-	name := ident.New[string]("probe-")
-	err := a.storage.Put(ctx, name, func(w io.Writer) error {
-		_, err := io.WriteString(w, name)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("write: %w", err)
-	}
-	blob, err := a.storage.Get(ctx, name, 0)
-	if err != nil {
-		return fmt.Errorf("read: %w", err)
-	}
-	_ = blob.Close()
-	if err := a.storage.Remove(ctx, name); err != nil {
-		return fmt.Errorf("delete: %w", err)
-	}
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,6 +21,9 @@ const (
 	// A pack is closed once it has reached packSize.
 	packSize      = 6 << 20
 	packEntrySize = len(hash{}) + 4
+	// headerStart is the magic and the count.
+	headerStart = len(packMagic) + 4
+	maxPack     = 2 * maxBlob
 )
 
 var bigEndian = binary.BigEndian
@@ -28,6 +32,8 @@ type pack struct {
 	Object
 	// blobs is nil if the header is damaged.
 	blobs []packedBlob
+	// indexed means that the stored index has it, as far as this server knows.
+	indexed atomic.Bool
 }
 
 type packedBlob struct {
@@ -38,47 +44,69 @@ type packedBlob struct {
 // size is what the blob takes in its pack.
 func (b packedBlob) size() int64 { return int64(b.length) + int64(packEntrySize) }
 
-func headerSize(blobs int) int { return len(packMagic) + 4 + blobs*packEntrySize + 4 }
+func (b packedBlob) end() int64 { return int64(b.offset) + int64(b.length) }
 
 func (s session) readPack(ctx context.Context, object Object) (*pack, error) {
-	from := s.cursor(ctx, s.path(object.Name))
+	from := s.objectCursor(ctx, object, new(int64))
 	defer from.close()
 	blobs, err := readHeader(from, object.Size)
 	if err != nil {
 		err = from.readError(object.Name, err)
 	}
-	return &pack{object, blobs}, err
+	return &pack{Object: object, blobs: blobs}, err
 }
 
 var errBadHeader = errors.New("its header is wrong")
 
-func readHeader(from *cursor, size int64) ([]packedBlob, error) {
-	header := make([]byte, len(packMagic)+4)
+func readHeader(from *cursor, length int64) ([]packedBlob, error) {
+	header := make([]byte, headerStart)
 	if _, err := from.ReadAt(header, 0); err != nil {
 		return nil, err
 	}
-	start, count := len(header), int(bigEndian.Uint32(header[len(packMagic):]))
-	end := headerSize(count)
-	if string(header[:len(packMagic)]) != packMagic || int64(end) > min(size, maxBlob) {
+	size, err := sizeOfHeader(header)
+	if err != nil || int64(size) > length {
 		return nil, errBadHeader
 	}
-	header = slices.Grow(header, end)[:end]
-	if _, err := from.ReadAt(header[start:], int64(start)); err != nil {
+	header = slices.Grow(header, size)[:size]
+	if _, err := from.ReadAt(header[headerStart:], int64(headerStart)); err != nil {
 		return nil, err
 	}
-	if crc32.ChecksumIEEE(header[:end-4]) != bigEndian.Uint32(header[end-4:]) {
+	return parseHeader(header, length)
+}
+
+// sizeOfHeader needs only the start of one.
+func sizeOfHeader(start []byte) (int, error) {
+	if len(start) < headerStart || string(start[:len(packMagic)]) != packMagic {
+		return 0, errBadHeader
+	}
+	size := headerStart + int(bigEndian.Uint32(start[len(packMagic):]))*packEntrySize + crc32.Size
+	if size > maxBlob {
+		return 0, errBadHeader
+	}
+	return size, nil
+}
+
+func parseHeader(header []byte, length int64) ([]packedBlob, error) {
+	end := len(header) - crc32.Size
+	if crc32.ChecksumIEEE(header[:end]) != bigEndian.Uint32(header[end:]) {
 		return nil, errBadHeader
 	}
-	blobs, offset := make([]packedBlob, 0, count), int64(end)
-	for entry := range slices.Chunk(header[start:end-4], packEntrySize) {
+	blobs, offset := make([]packedBlob, 0, end/packEntrySize), int64(len(header))
+	for entry := range slices.Chunk(header[headerStart:end], packEntrySize) {
 		blob := packedBlob{hash(entry), uint32(offset), bigEndian.Uint32(entry[len(hash{}):])} //nolint:gosec // Checked below.
 		// A pack that is cut short still has its first blobs.
-		if offset += int64(blob.length); offset > min(size, 2*maxBlob) {
+		if offset += int64(blob.length); offset > min(length, maxPack) {
 			break
 		}
 		blobs = append(blobs, blob)
 	}
 	return blobs, nil
+}
+
+func encodeHeader(entries []byte) []byte {
+	header := bigEndian.AppendUint32([]byte(packMagic), uint32(len(entries)/packEntrySize)) //nolint:gosec // It fits in a pack.
+	header = append(header, entries...)
+	return bigEndian.AppendUint32(header, crc32.ChecksumIEEE(header))
 }
 
 // packWriter fills one pack while it stores the one before.
@@ -93,6 +121,8 @@ type packWriter struct {
 	names []string
 	size  int64
 	has   hashSet
+	// written are those packs, as reading their headers would give them.
+	written []*pack
 }
 
 func (s session) packWriter(ctx context.Context, writer fleet.CheckpointID) *packWriter {
@@ -127,10 +157,15 @@ func (w *packWriter) flush() error {
 	if err := w.storing.Wait(); err != nil || len(w.entries) == 0 {
 		return err
 	}
-	header := append(bigEndian.AppendUint32([]byte(packMagic), uint32(len(w.entries)/packEntrySize)), w.entries...) //nolint:gosec // It fits in a pack.
-	header = bigEndian.AppendUint32(header, crc32.ChecksumIEEE(header))
+	header := encodeHeader(w.entries)
 	name, data := fmt.Sprintf("%s.%05d%s", w.writer, len(w.names), packSuffix), w.data
 	w.names, w.size = append(w.names, name), w.size+int64(len(header)+len(data))
+	object := Object{name, int64(len(header) + len(data))}
+	blobs, err := parseHeader(header, object.Size)
+	if err != nil {
+		return err
+	}
+	w.written = append(w.written, &pack{Object: object, blobs: blobs})
 	w.entries, w.data, w.spare = w.entries[:0], w.spare[:0], data
 	w.storing.Go(func() error { return w.put(w.ctx, name, header, data) })
 	return nil

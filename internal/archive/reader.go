@@ -23,6 +23,8 @@ type reader struct {
 	cursors []packCursor
 	// packed is the latest blob as it is stored.
 	packed []byte
+	// read counts the packed bytes so far.
+	read int64
 }
 
 type packCursor struct {
@@ -83,6 +85,7 @@ func (r *reader) copyAt(into []byte, at place, what string) (data []byte, err er
 	if err != nil {
 		return nil, from.readError(what, err)
 	}
+	r.read += int64(blob.length)
 	return data, nil
 }
 
@@ -93,7 +96,7 @@ func (r *reader) open(p *pack) *cursor {
 			r.cursors[openPacks-1].close()
 			r.cursors = r.cursors[:openPacks-1]
 		}
-		i, r.cursors = len(r.cursors), append(r.cursors, packCursor{p, r.cursor(r.ctx, r.path(p.Name))})
+		i, r.cursors = len(r.cursors), append(r.cursors, packCursor{p, r.objectCursor(r.ctx, p.Object, &r.read)})
 	}
 	found := r.cursors[i]
 	copy(r.cursors[1:], r.cursors[:i])

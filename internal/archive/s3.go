@@ -87,23 +87,42 @@ func (s S3) credentials() (*credentials.Credentials, error) {
 func (b *bucket) key(name string) string { return path.Join(b.prefix, name) }
 
 func (b *bucket) Get(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+	return b.get(ctx, name, fmt.Sprintf("bytes=%d-", offset))
+}
+
+func (b *bucket) getRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	return b.get(ctx, name, fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
+}
+
+func (b *bucket) get(ctx context.Context, name, byteRange string) (io.ReadCloser, error) {
 	var options minio.GetObjectOptions
-	options.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	options.Set("Range", byteRange)
 	body, _, _, err := b.client.GetObject(ctx, b.name, b.key(name), options)
-	switch response := minio.ToErrorResponse(err); {
-	case response.Code == minio.NoSuchKey && b.exists(ctx):
-		return nil, missing(name)
+	response := minio.ToErrorResponse(err)
+	// The client also calls a proxy's bare 404 a missing key. Only S3's own has a body.
+	fromS3 := response.XMLName.Local != ""
+	switch {
 	case response.StatusCode == http.StatusRequestedRangeNotSatisfiable:
 		return nil, damaged("%s is cut short", name)
+	case response.Code == minio.NoSuchKey && fromS3:
+		return nil, missing(name)
+	case response.Code == minio.NoSuchKey || response.Code == minio.AccessDenied:
+		// S3 may deny a missing key to a caller who cannot list the whole bucket.
+		if b.lacks(ctx, name) {
+			return nil, missing(name)
+		}
 	}
 	return body, bucketError(ctx, err)
 }
 
-// exists backs up a missing key, which is also how the client reads a bare 404
-// from a proxy.
-func (b *bucket) exists(ctx context.Context) bool {
-	ok, err := b.client.BucketExists(ctx, b.name)
-	return ok && err == nil
+// lacks reports whether a listing proves that an object does not exist. It lists by the
+// object's own key, which a policy that is limited to the prefix allows.
+func (b *bucket) lacks(ctx context.Context, name string) bool {
+	options := minio.ListObjectsOptions{Prefix: b.key(name), Recursive: true, MaxKeys: 1}
+	for first := range b.client.ListObjectsIter(ctx, b.name, options) {
+		return first.Err == nil && first.Key != b.key(name)
+	}
+	return ctx.Err() == nil
 }
 
 // Put sends the object in one request, with its checksum. None is much larger than a pack.
@@ -121,14 +140,24 @@ func (b *bucket) Put(ctx context.Context, name string, write func(io.Writer) err
 func (b *bucket) Remove(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		err := b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{})
-		if err == nil && path.Ext(name) == ".zip" { // Earlier releases sent those in parts.
-			err = b.client.RemoveIncompleteUpload(ctx, b.name, b.key(name))
+		if err == nil && path.Ext(name) == ".zip" {
+			err = b.abortUploads(ctx, name)
 		}
 		if err != nil {
 			return bucketError(ctx, err)
 		}
 	}
 	return nil
+}
+
+// abortUploads drops the parts of a zip that an earlier release did not finish sending. A
+// policy that is limited to the prefix forbids listing those, which must not stop a deletion.
+func (b *bucket) abortUploads(ctx context.Context, name string) error {
+	err := b.client.RemoveIncompleteUpload(ctx, b.name, b.key(name))
+	if minio.ToErrorResponse(err).Code == minio.AccessDenied {
+		return nil
+	}
+	return err
 }
 
 func (b *bucket) List(ctx context.Context, dir string, deep bool, visit func(Object) error) error {

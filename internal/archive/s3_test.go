@@ -58,10 +58,13 @@ func stored(t *testing.T, s3 archive.S3) (keys []string) {
 func TestS3(t *testing.T) {
 	server := s3test.Start(t)
 	for name, test := range map[string]func(*testing.T, archive.S3){
-		"ReadsLikeAWorkspace":        func(t *testing.T, s3 archive.S3) { conform(t, open(t, archive.Options{S3: &s3})) },
-		"RequestsDoNotGrowWithFiles": s3Requests,
-		"NothingIsLeftBehind":        s3LeavesNothing,
-		"OutageIsNotDamage":          s3Outage,
+		"ReadsLikeAWorkspace":            func(t *testing.T, s3 archive.S3) { conform(t, open(t, archive.Options{S3: &s3})) },
+		"RequestsDoNotGrowWithFiles":     s3Requests,
+		"NothingIsLeftBehind":            s3LeavesNothing,
+		"OutageIsNotDamage":              s3Outage,
+		"APolicyMayBeLimitedToThePrefix": s3PrefixPolicy,
+		"AColdSaveReadsAnIndex":          s3ColdSave,
+		"TheIndexIsOnlyACopy":            s3IndexIsACopy,
 	} {
 		s3 := server
 		s3.Prefix = name + "/"

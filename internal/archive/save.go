@@ -48,6 +48,7 @@ func (s session) Save(ctx context.Context, req fleet.SaveRequest) (fleet.Content
 	if err := s.Claim(ctx, checkpoint, req.Owner); err != nil {
 		return fleet.Contents{}, err
 	}
+	s.indexWritten(ctx, sv.index, sv.packs.written)
 	return checkpoint.Contents, nil
 }
 

@@ -24,6 +24,13 @@ type Storage interface {
 	List(ctx context.Context, dir string, deep bool, visit func(Object) error) error
 }
 
+// rangeGetter is a [Storage] at the far end of a network, where all that is asked for is
+// sent and paid for, whether or not it is read.
+type rangeGetter interface {
+	// getRange streams so many bytes of an object, which are more than none.
+	getRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error)
+}
+
 // Object is something in a [Storage].
 type Object struct {
 	Name string

@@ -15,6 +15,7 @@ import (
 // is passed over. An error means that the storage could not be read.
 func (a *Archiver) Verify(ctx context.Context, deployment fleet.Deployment, stored fleet.StoredSession, report func(fleet.CheckpointID, error)) error {
 	s := a.session(deployment, stored.Key)
+	s.ownHeaders = true
 	r, good := s.reader(ctx), hashSet{}
 	defer r.Close()
 	for _, id := range slices.Sorted(slices.Values(stored.Checkpoints)) {
