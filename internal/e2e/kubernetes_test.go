@@ -33,6 +33,8 @@ func TestOnKubernetes(t *testing.T) {
 		"AnOfficialE2BClient":                    servesE2BFromPods,
 		"TheCheckAndAWatchedPod":                 checksAndWatchesPods,
 		"ADrainFromDockerSurvivesAKilledReplica": drainsDockerIntoPods,
+		"AMoveUnderConstantWrites":               movesBusySessionsIntoPods,
+		"AnAdminGoesOnWithoutALostNode":          goesOnWithoutALostNode,
 		"TheFilePages":                           showsFilesOfPods,
 		"TheChart":                               installsTheChart,
 	} {

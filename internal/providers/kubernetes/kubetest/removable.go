@@ -28,10 +28,24 @@ func (c *Cluster) RemovableVolume(t testing.TB, name string) VolumeNode {
 	volume.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions = []corev1.NodeSelectorRequirement{
 		{Key: node.label, Operator: corev1.NodeSelectorOpExists},
 	}
-	volumes := kubeapi.NewKind[corev1.PersistentVolume, corev1.PersistentVolumeList](c.Client(t, ""), "persistentvolumes")
-	_, err = volumes.Create(t.Context(), volume, metav1.CreateOptions{})
-	must(t, err)
+	c.addVolume(t, volume)
 	return node
+}
+
+// Volume adds an ordinary volume of a storage class.
+func (c *Cluster) Volume(t testing.TB, class string) {
+	t.Helper()
+	volume, err := c.newVolume()
+	must(t, err)
+	volume.Spec.StorageClassName = class
+	c.addVolume(t, volume)
+}
+
+func (c *Cluster) addVolume(t testing.TB, volume *corev1.PersistentVolume) {
+	t.Helper()
+	volumes := kubeapi.NewKind[corev1.PersistentVolume, corev1.PersistentVolumeList](c.Client(t, ""), "persistentvolumes")
+	_, err := volumes.Create(t.Context(), volume, metav1.CreateOptions{})
+	must(t, err)
 }
 
 // Leave leaves no node that can reach the volume.
