@@ -21,6 +21,9 @@ import (
 // survives fails on a panic too, which Render would turn into a fallback.
 func survives(t *testing.T, name, data string, opts Options) *Preview {
 	t.Helper()
+	// These readers do not crash, so they can run where the fuzzer sees their coverage.
+	kind := KindOfName(name)
+	opts.inProcess = kind == KindMarkdown || kind == KindNotebook
 	p := render(t, fileOf(name, data), opts)
 	if strings.Contains(p.Fallback, "parser failed") || (p.Body == nil) != (data == "") {
 		t.Fatalf("%s: body %T, fallback %q", name, p.Body, p.Fallback)

@@ -99,7 +99,7 @@ func TestMarkdownLosesNoText(t *testing.T) {
 	random, failures := rand.New(rand.NewPCG(7, 8)), 0
 	for i := 0; i < 1500 && failures < 12; i++ {
 		source, words := generatedMarkdown(random)
-		safe := show[*Document](t, "a.md", source, Options{}).HTML
+		safe := show[*Document](t, "a.md", source, Options{inProcess: true}).HTML
 		if checkInert(t, safe); lostWord(words, safe) != "" {
 			failures++
 			t.Errorf("%s is lost from\n%q in\n%q", lostWord(words, safe), source, safe)
@@ -110,7 +110,7 @@ func TestMarkdownLosesNoText(t *testing.T) {
 // notebookText joins all that the pages of a notebook show, as HTML.
 func notebookText(t *testing.T, data string) (all SafeHTML, images int) {
 	for next := 1; next > 0; {
-		book := show[*Notebook](t, "a.ipynb", data, Options{Row: next})
+		book := show[*Notebook](t, "a.ipynb", data, Options{Row: next, inProcess: len(data) < 1<<20})
 		for _, cell := range book.Cells {
 			all += cell.Prose + SpansHTML(cell.Code)
 			for _, output := range cell.Outputs {

@@ -45,6 +45,11 @@ type Options struct {
 	Sheet int
 	// Links leads from a document to other files of its workspace.
 	Links Links
+	// Files is the file's workspace, where a database's -wal and -journal are looked for.
+	Files workspace.Files
+
+	// inProcess is for fuzzers and property tests, which need coverage and thousands of runs.
+	inProcess bool
 }
 
 // Position is a place in a file. The zero value is its start.
@@ -114,6 +119,8 @@ type renderer struct {
 	*source
 	opts Options
 	out  *Preview
+	// openCompanion opens the file whose name adds a suffix to this one's. Only a child process has it.
+	openCompanion func(ctx context.Context, suffix string) (workspace.File, error)
 }
 
 // Render makes a preview. It fails only for bad options, or if the file cannot
@@ -184,9 +191,21 @@ var errTooSlow = fmt.Errorf("reading it takes longer than the limit of %s", MaxT
 
 // rich makes the view that is special to the file's kind. Its error is shown to
 // the reader, as the reason for falling back to text or hex.
-func (s *renderer) rich() (body Body, err error) {
+func (s *renderer) rich() (Body, error) {
+	if s.out.Kind.Textual() && !s.looksLikeText() {
+		return nil, errors.New("it is not text")
+	}
+	deadline := time.Now().Add(MaxTime)
+	if s.out.Kind.isolated() && !s.opts.inProcess {
+		return s.until(deadline, s.viewInChild)
+	}
+	return s.until(deadline, s.view)
+}
+
+// until makes a view by a deadline, and turns a panic into an error.
+func (s *renderer) until(deadline time.Time, view func() (Body, error)) (body Body, err error) {
 	outer := s.ctx
-	ctx, cancel := context.WithTimeoutCause(outer, MaxTime, errTooSlow)
+	ctx, cancel := context.WithDeadlineCause(outer, deadline, errTooSlow)
 	s.ctx = ctx
 	defer func() {
 		// Third-party parsers may panic on hostile input.
@@ -202,9 +221,11 @@ func (s *renderer) rich() (body Body, err error) {
 		s.ctx = outer
 		cancel()
 	}()
-	if s.out.Kind.Textual() && !s.looksLikeText() {
-		return nil, errors.New("it is not text")
-	}
+	return view()
+}
+
+// view makes the rich view in this process.
+func (s *renderer) view() (Body, error) {
 	switch s.out.Kind {
 	case KindMarkdown:
 		return s.markdown()

@@ -1,59 +1,34 @@
 package parquet
 
 import (
-	"cmp"
+	"bytes"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math/bits"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/sandboard/sandboard/internal/preview/limit"
 )
 
-const (
-	maxHeaderBytes       = 1 << 20
-	maxDictionaryEntries = 2 << 20
-)
-
 var errPageTooBig = limit.TooBig("a page of it is", MaxPageBytes)
 
-// buffers serve each column in turn, so that a wide file takes no more memory than a narrow one.
-type buffers struct {
-	header, packed []byte
-	// unpacked holds the dictionary, and then the page.
-	unpacked []byte
-	starts   []uint32
-}
-
-// grown gives size bytes, and keeps the first kept. It grows at most twice.
-func grown(buffer []byte, kept, size int) []byte {
-	const small = 2 << 20
-	if size <= cap(buffer) {
-		return buffer[:size]
-	}
-	room := MaxPageBytes
-	if size <= small {
-		room = small
-	}
-	return append(make([]byte, 0, room), buffer[:kept]...)[:size]
-}
-
-// chunkReader streams the values of one column in one group of rows.
+// chunkReader streams the values of one column in one group of rows. It picks the
+// pages, and the library decodes them. Left to itself, the library would decode
+// every page on the way to a row, and a page of any size.
 type chunkReader struct {
 	*File
-	leaf    *field
-	codec   format.CompressionCodec
-	at, end int64
-	// The dictionary takes this much of the unpacked buffer.
+	leaf            *field
+	codec           format.CompressionCodec
+	at, end         int64
 	dictionaryBytes int
 
-	// These describe the present page.
-	left                int
-	repetition, defined func() int
-	value               func() []byte
-	damaged             bool
+	decoder *decoder
+	// unread holds decoded values of the present page, which has left values in all.
+	unread []parquet.Value
+	left   int
 }
 
 func (f *File) openChunk(leaf *field, group rowGroup) (*chunkReader, error) {
@@ -61,51 +36,66 @@ func (f *File) openChunk(leaf *field, group rowGroup) (*chunkReader, error) {
 	if stored.Path != "" {
 		return nil, fmt.Errorf("its values are in another file, %.100q", stored.Path)
 	}
-	c := stored.Metadata
-	if 0 < c.Dictionary && c.Dictionary < c.Data {
-		c.Data = c.Dictionary
+	chunk := stored.Metadata
+	start := chunk.Data
+	if 0 < chunk.Dictionary && chunk.Dictionary < chunk.Data {
+		start = chunk.Dictionary
 	}
-	f.buffers.starts = f.buffers.starts[:0]
-	return &chunkReader{File: f, leaf: leaf, codec: c.Codec, at: c.Data, end: c.Data + c.Size}, nil
+	decoder, err := newDecoder(leaf, chunk.Codec)
+	if err != nil {
+		return nil, err
+	}
+	return &chunkReader{File: f, leaf: leaf, codec: chunk.Codec, at: start, end: start + chunk.Size, decoder: decoder}, nil
 }
 
-// header gives [io.EOF] after the last page.
-func (c *chunkReader) header() (h format.PageHeader, err error) {
+// storedPage is a page that has not been read.
+type storedPage struct {
+	header format.PageHeader
+	body   *io.SectionReader
+}
+
+// nextHeader gives [io.EOF] after the last page.
+func (c *chunkReader) nextHeader() (storedPage, error) {
 	if c.at >= c.end {
-		return h, io.EOF
+		return storedPage{}, io.EOF
 	}
-	// Its size is not stored, and is small unless it has long statistics.
-	for _, size := range []int{1 << 10, maxHeaderBytes} {
-		c.buffers.header = grown(c.buffers.header, 0, size)
-		n, _ := c.from.ReadAt(c.buffers.header, c.at)
-		if n, err = decodeThrift(c.buffers.header[:n], &h); err == nil {
-			c.at += int64(n)
-			break
+	// A header's size is not stored, and is small unless it has long statistics.
+	for _, size := range []int{1 << 10, 32 << 10, 1 << 20} {
+		raw := make([]byte, size)
+		n, _ := c.from.ReadAt(raw, c.at) // What cannot be read cannot be decoded.
+		var header format.PageHeader
+		used, err := decodeThrift(raw[:n], &header)
+		if err != nil || header.CompressedPageSize < 0 || header.UncompressedPageSize < 0 {
+			continue
 		}
+		body := io.NewSectionReader(c.from, c.at+int64(used), int64(header.CompressedPageSize))
+		c.at += int64(used) + body.Size()
+		return storedPage{header, body}, c.ctx.Err()
 	}
-	if err == nil && (h.CompressedPageSize < 0 || h.UncompressedPageSize < 0 || h.DataPageHeader.V.NumValues < 0 || h.DataPageHeaderV2.V.NumValues < 0) {
-		err = errDamaged
-	}
-	return h, cmp.Or(c.ctx.Err(), err)
+	return storedPage{}, errDamaged
 }
 
 // nextPage passes over whole pages of at most skip rows, and says how many rows those had.
 func (c *chunkReader) nextPage(skip int) (skipped int, err error) {
 	for c.left == 0 {
-		h, err := c.header()
+		page, err := c.nextHeader()
 		if err != nil {
 			return skipped, err
 		}
-		at, values := c.at, int(max(h.DataPageHeader.V.NumValues, h.DataPageHeaderV2.V.NumValues))
-		c.at += int64(h.CompressedPageSize)
+		header := page.header
+		values := int(max(0, header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues))
 		switch {
-		case h.Type == format.DictionaryPage:
-			err = c.readDictionary(h, at)
-		case h.Type != format.DataPage && h.Type != format.DataPageV2:
-		case c.leaf.repeats == 0 && values <= skip-skipped:
+		case header.Type == format.DictionaryPage:
+			err = c.feed(page)
+			c.dictionaryBytes = int(header.UncompressedPageSize)
+		case header.Type != format.DataPage && header.Type != format.DataPageV2:
+		case values == 0, c.leaf.repeats == 0 && values <= skip-skipped:
 			skipped += values
 		default:
-			c.left, err = values, c.readPage(h, at)
+			c.left = values
+			if err = c.feed(page); err == nil {
+				err = c.decoder.decodePage()
+			}
 		}
 		if err != nil {
 			return skipped, err
@@ -114,112 +104,48 @@ func (c *chunkReader) nextPage(skip int) (skipped int, err error) {
 	return skipped, nil
 }
 
-// body unpacks a page. Its first plain bytes are never compressed.
-func (c *chunkReader) body(h format.PageHeader, at int64, plain int, codec format.CompressionCodec) (*input, error) {
-	packedSize, size := int(h.CompressedPageSize), int(h.UncompressedPageSize)
-	if packedSize > MaxPageBytes || c.dictionaryBytes+size > MaxPageBytes {
-		return nil, errPageTooBig
+// feed hands a page to the decoder.
+func (c *chunkReader) feed(page storedPage) error {
+	header := page.header
+	if header.CompressedPageSize > MaxPageBytes || c.dictionaryBytes+int(header.UncompressedPageSize) > MaxPageBytes {
+		return errPageTooBig
 	}
-	b := &c.buffers
-	b.packed, b.unpacked = grown(b.packed, 0, packedSize), grown(b.unpacked, c.dictionaryBytes, c.dictionaryBytes+size)
-	if n, _ := c.from.ReadAt(b.packed, at); n < packedSize || plain < 0 || plain > min(packedSize, size) {
-		return nil, errDamaged
+	if !isLZ4(c.codec) {
+		return c.decoder.add(header, page.body)
 	}
-	if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(b.packed) {
-		return nil, errDamaged
+	packed := make([]byte, page.body.Size())
+	if _, err := io.ReadFull(page.body, packed); err != nil {
+		return errDamaged
 	}
-	page := b.unpacked[c.dictionaryBytes:]
-	copy(page, b.packed[:plain])
-	return &input{page, &c.damaged}, decompress(page[plain:], b.packed[plain:], codec)
-}
-
-func (c *chunkReader) readDictionary(h format.PageHeader, at int64) error {
-	c.dictionaryBytes, c.buffers.starts = 0, c.buffers.starts[:0]
-	in, err := c.body(h, at, 0, c.codec)
+	if header.CRC != 0 && uint32(header.CRC) != crc32.ChecksumIEEE(packed) {
+		return errDamaged
+	}
+	plain, err := unpackLZ4Page(header, packed)
 	if err != nil {
 		return err
 	}
-	c.dictionaryBytes = len(in.data)
-	for c.leaf.scalar.width == 0 && len(in.data) > 0 {
-		if len(c.buffers.starts) == maxDictionaryEntries {
-			return errPageTooBig
-		}
-		c.buffers.starts = append(c.buffers.starts, uint32(c.dictionaryBytes-len(in.data)))
-		in.take(int(in.littleEndian(4)))
-	}
-	return nil
+	header.CompressedPageSize = int32(len(plain))
+	header.CRC = 0
+	return c.decoder.add(header, bytes.NewReader(plain))
 }
 
-func (c *chunkReader) lookUp(index int) []byte {
-	in := input{c.buffers.unpacked[:c.dictionaryBytes], &c.damaged}
-	if width := c.leaf.scalar.width; width > 0 {
-		in.take(index * width)
-		return in.take(width)
-	}
-	if index >= len(c.buffers.starts) {
-		return in.take(-1)
-	}
-	in.take(int(c.buffers.starts[index]))
-	return in.take(int(in.littleEndian(4)))
-}
-
-func (c *chunkReader) readPage(h format.PageHeader, at int64) (err error) {
-	v1, v2 := h.DataPageHeader.V, h.DataPageHeaderV2.V
-	encoding, codec, levelBytes := v1.Encoding, c.codec, 0
-	if h.Type == format.DataPageV2 {
-		encoding, levelBytes = v2.Encoding, int(v2.RepetitionLevelsByteLength)+int(v2.DefinitionLevelsByteLength)
-		if v2.IsCompressed.Valid && !v2.IsCompressed.V {
-			codec = format.Uncompressed
+// next reads from the present page. The value is valid until the next page is read.
+func (c *chunkReader) next() (parquet.Value, error) {
+	if len(c.unread) == 0 {
+		values, err := c.decoder.values()
+		if err = errors.Join(c.ctx.Err(), err); err != nil {
+			return parquet.Value{}, err
 		}
+		c.unread = values
 	}
-	in, err := c.body(h, at, levelBytes, codec)
-	if err != nil {
-		return err
-	}
-	levels := func(most int, v1Encoding format.Encoding, v2Size int32) func() int {
-		part := in.part(int(v2Size))
-		if most == 0 {
-			return func() int { return 0 }
-		}
-		if h.Type == format.DataPage {
-			part, c.damaged = in.sized(), c.damaged || v1Encoding != format.RLE
-		}
-		return runs(part, bits.Len(uint(most)))
-	}
-	c.repetition = levels(c.leaf.repeats, v1.RepetitionLevelEncoding, v2.RepetitionLevelsByteLength)
-	c.defined = levels(c.leaf.defined, v1.DefinitionLevelEncoding, v2.DefinitionLevelsByteLength)
-	switch {
-	case len(in.data) == 0: // Every value is null.
-		c.value = func() []byte { return in.take(-1) }
-	case encoding == format.PlainDictionary || encoding == format.RLEDictionary: //nolint:staticcheck // Older writers use it.
-		width := int(in.littleEndian(1))
-		if width > 32 {
-			return errDamaged
-		}
-		next := runs(in, width)
-		c.value = func() []byte { return c.lookUp(next()) }
-	default:
-		c.value, err = values(in, encoding, c.leaf)
-	}
-	return err
-}
-
-// datum is a value, or the place of one that is null.
-type datum struct {
-	repetition, defined int
-	value               []byte
-}
-
-// next reads from the present page.
-func (c *chunkReader) next() (d datum, err error) {
+	value := c.unread[0]
+	c.unread = c.unread[1:]
 	c.left--
-	d.repetition, d.defined = c.repetition(), c.defined()
-	if width := c.leaf.scalar.width; d.defined == c.leaf.defined {
-		d.value = c.value()
-		c.damaged = c.damaged || width > 0 && len(d.value) != width
+	if c.left == 0 {
+		c.unread = nil
 	}
-	if c.damaged || d.defined > c.leaf.defined || d.repetition > c.leaf.repeats {
-		return d, errDamaged
+	if value.DefinitionLevel() > c.leaf.defined || value.RepetitionLevel() > c.leaf.repeats {
+		return value, errDamaged
 	}
-	return d, c.ctx.Err()
+	return value, nil
 }

@@ -1,8 +1,7 @@
-// Package parquet reads one page of the rows of a Parquet file.
+// Package parquet shows one page of the rows of a Parquet file, as parquet-go decodes them.
 //
-// It takes the format's types and Thrift from parquet-go, and decodes pages itself.
-// That library's decoders allocate whatever a file claims, so a few hostile bytes
-// would ask for gigabytes. These give one value at a time.
+// That library allocates whatever a file claims, so a few hostile bytes can ask for
+// gigabytes. Use this package only in a child.
 package parquet
 
 import (
@@ -23,7 +22,10 @@ const (
 	MaxFooterBytes = 8 << 20
 	// MaxPageBytes bounds a page of a column and its dictionary, together and unpacked.
 	MaxPageBytes = 16 << 20
+	maxNesting   = 32
 )
+
+const magic = "PAR1"
 
 var errDamaged = errors.New("it is damaged, or only half written")
 
@@ -57,7 +59,6 @@ type File struct {
 	rows   int
 	// fields are the columns that people see, and leaves those that are stored.
 	fields, leaves []*field
-	buffers        buffers
 }
 
 // Open reads the footer.
@@ -69,9 +70,9 @@ func Open(ctx context.Context, from io.ReaderAt, size int64) (*File, error) {
 	switch {
 	case string(head[:4]) == "PARE":
 		return nil, errors.New("it is encrypted")
-	case string(head[:4]) != "PAR1":
+	case string(head[:4]) != magic:
 		return nil, errors.New("its content is not what its name says")
-	case string(tail[4:]) != "PAR1" || length > size-12:
+	case string(tail[4:]) != magic || length > size-12:
 		return nil, errDamaged
 	case length > MaxFooterBytes:
 		return nil, limit.TooBig("its footer is", MaxFooterBytes)
@@ -97,81 +98,43 @@ func Open(ctx context.Context, from io.ReaderAt, size int64) (*File, error) {
 	return f, nil
 }
 
-// Limits on Thrift.
-const (
-	maxListItems = 50_000
-	maxStructs   = 300_000
-	maxNesting   = 32
-)
+// maxListItems bounds each list in a footer or a header.
+const maxListItems = 50_000
+
+var errListTooLong = limit.TooMany("columns or groups of rows", maxListItems)
 
 // decodeThrift also gives the number of bytes that it read.
 func decodeThrift[T any](raw []byte, into *T) (int, error) {
-	g := &guard{reader: new(thrift.CompactProtocol).NewReaderFromBytes(raw), open: []int{1}}
-	switch err := thrift.NewDecoder(g).Decode(into); {
-	case g.err != nil:
-		return 0, g.err
-	case err != nil:
+	guard := &listGuard{reader: new(thrift.CompactProtocol).NewReaderFromBytes(raw)}
+	err := thrift.NewDecoder(guard).Decode(into)
+	if guard.tripped {
+		return 0, errListTooLong
+	}
+	if err != nil {
 		return 0, errDamaged
 	}
-	return g.BytesRead(), nil
+	return guard.BytesRead(), nil
 }
 
 // reader is an alias because the interface has a method of its own name.
 type reader = thrift.Reader
 
-// guard stops the decoder before it allocates or recurses as far as a file tells it to.
-type guard struct {
+// listGuard stops the decoder before it allocates a list that is too long.
+type listGuard struct {
 	reader
-	// open has, for each level of nesting, the structs that have yet to end.
-	open    []int
-	structs int
-	err     error
+	tripped bool
 }
 
-func (g *guard) enter(structs int) error {
-	g.open = append(g.open, structs)
-	switch g.structs += structs; {
-	case len(g.open) > maxNesting:
-		g.err = errDamaged
-	case g.structs > maxStructs:
-		g.err = limit.TooMany("entries in its footer", maxStructs)
-	}
-	return g.err
-}
-
-func (g *guard) ReadField() (thrift.Field, error) {
-	field, err := g.reader.ReadField()
-	switch top := len(g.open) - 1; {
-	case err != nil:
-	case field.Type == thrift.STRUCT:
-		err = g.enter(1)
-	case field.Type == thrift.STOP && top >= 0:
-		if g.open[top]--; g.open[top] == 0 {
-			g.open = g.open[:top]
-		}
-	}
-	return field, err
-}
-
-func (g *guard) ReadList() (thrift.List, error) {
+func (g *listGuard) ReadList() (thrift.List, error) {
 	list, err := g.reader.ReadList()
-	switch {
-	case err != nil || list.Size == 0:
-	case list.Size > maxListItems:
-		g.err = limit.TooMany("columns or groups of rows", maxListItems)
-		err = g.err
-	case list.Type == thrift.STRUCT:
-		err = g.enter(int(list.Size))
-	case list.Type > thrift.BINARY: // Parquet has no list of lists.
-		err = errDamaged
+	if err == nil && list.Size > maxListItems {
+		g.tripped = true
+		return list, errListTooLong
 	}
 	return list, err
 }
 
 // Discard is how the decoder skips a string. It looks for this method beyond the interface.
-func (g *guard) Discard(n int) (int, error) {
+func (g *listGuard) Discard(n int) (int, error) {
 	return g.reader.(interface{ Discard(int) (int, error) }).Discard(n)
 }
-
-func (*guard) ReadSet() (thrift.Set, error) { return thrift.Set{}, errDamaged }
-func (*guard) ReadMap() (thrift.Map, error) { return thrift.Map{}, errDamaged }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/parquet-go/parquet-go"
+
 	"github.com/sandboard/sandboard/internal/preview/table"
 )
 
@@ -65,10 +67,15 @@ func (f *File) Page(first int) (page table.Page, problems []error, err error) {
 	return page, problems, nil
 }
 
-func (r *pageReader) column(f *field) ([]table.Cell, error) {
+func (r *pageReader) column(f *field) (cells []table.Cell, err error) {
+	defer func() {
+		// The library panics on some damaged pages, which should cost only their column.
+		if recover() != nil {
+			err = errDamaged
+		}
+	}()
 	leaves := make([][]stored, len(f.leaves))
 	for i, leaf := range f.leaves {
-		var err error
 		if leaves[i], err = r.leaf(leaf); err != nil {
 			return nil, err
 		}
@@ -76,7 +83,7 @@ func (r *pageReader) column(f *field) ([]table.Cell, error) {
 			clear(rows[len(r.rowBytes):])
 		}
 	}
-	cells := make([]table.Cell, len(r.rowBytes))
+	cells = make([]table.Cell, len(r.rowBytes))
 	for row := range cells {
 		n := nested{first: f.leaves[0].index}
 		for _, rows := range leaves {
@@ -99,9 +106,11 @@ func (r *pageReader) leaf(leaf *field) (rows []stored, err error) {
 			continue
 		}
 		chunk, err := r.openChunk(leaf, group)
-		if err == nil {
-			rows, err = r.fromChunk(chunk, skip, int(group.Rows)-skip, rows)
+		if err != nil {
+			return nil, err
 		}
+		rows, err = r.fromChunk(chunk, skip, int(group.Rows)-skip, rows)
+		chunk.decoder.close()
 		if err != nil {
 			return nil, err
 		}
@@ -116,41 +125,44 @@ func (r *pageReader) fromChunk(chunk *chunkReader, skip, count int, rows []store
 	done := func() bool { return len(rows) == len(r.rowBytes) || len(rows) == before+count }
 	for !done() || chunk.leaf.repeats > 0 {
 		skipped, err := chunk.nextPage(skip)
-		if skip -= skipped; errors.Is(err, io.EOF) && done() {
+		skip -= skipped
+		if errors.Is(err, io.EOF) && done() {
 			break
 		}
-		var d datum
+		var value parquet.Value
 		if err == nil {
-			d, err = chunk.next()
+			value, err = chunk.next()
 		}
+		startsRow := value.RepetitionLevel() == 0
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil, errDamaged
 		case err != nil:
 			return nil, err
-		case d.repetition == 0 && skip > 0:
+		case startsRow && skip > 0:
 			skip--
-		case d.repetition == 0 && done():
+		case startsRow && done():
 			return rows, nil
-		case d.repetition == 0:
+		case startsRow:
 			rows = append(rows, stored{})
 		}
 		if len(rows) > before {
-			r.keep(rows, chunk.leaf, d)
+			r.keep(rows, chunk.leaf, value)
 		}
 	}
 	return rows, nil
 }
 
 // keep adds to the last of rows, and ends the page there if it is full.
-func (r *pageReader) keep(rows []stored, leaf *field, d datum) {
+func (r *pageReader) keep(rows []stored, leaf *field, value parquet.Value) {
 	row := &rows[len(rows)-1]
-	if row.cut = row.bytes > table.ValueBytes(len(r.leaves)); row.cut {
+	row.cut = row.bytes > table.ValueBytes(len(r.leaves))
+	if row.cut {
 		return
 	}
-	e := entry{repetition: d.repetition, defined: d.defined}
-	if d.defined == leaf.defined {
-		cell := leaf.scalar.show(d.value)
+	e := entry{repetition: value.RepetitionLevel(), defined: value.DefinitionLevel()}
+	if e.defined == leaf.defined {
+		cell := leaf.scalar.show(plainBytes(value))
 		e.text, e.remark = cell.Text, cell.Remark
 	}
 	size := len(e.text) + entryBytes
@@ -163,4 +175,12 @@ func (r *pageReader) keep(rows []stored, leaf *field, d datum) {
 	if total > table.MaxRowBytes {
 		r.rowBytes = r.rowBytes[:len(rows)]
 	}
+}
+
+// plainBytes gives a value in the plain encoding, without copying one that may be long.
+func plainBytes(value parquet.Value) []byte {
+	if kind := value.Kind(); kind == parquet.ByteArray || kind == parquet.FixedLenByteArray {
+		return value.ByteArray()
+	}
+	return value.Bytes()
 }

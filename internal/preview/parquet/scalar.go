@@ -18,9 +18,7 @@ import (
 // scalar shows the values of one stored column, which it is given in the plain encoding.
 type scalar struct {
 	name string
-	// width is the size of a value, or 0 if that varies.
-	width int
-	show  func([]byte) table.Cell
+	show func([]byte) table.Cell
 	// quoted is set for text, which needs quotes inside a list.
 	quoted bool
 }
@@ -40,7 +38,6 @@ func scalarOf(e format.SchemaElement) (scalar, error) {
 	if s.show == nil {
 		s = physicalScalar(physical)
 	}
-	s.width = width
 	return s, nil
 }
 

@@ -1,11 +1,17 @@
+// Package sqlite reads the rows that a database stores, as its program would find
+// them: with what its write-ahead log has committed, and without what its journal
+// would roll back. Nothing in the file runs, and only the pages needed are read.
+//
+// SQLite is translated C, in which a fault on a hostile file ends the process. Use
+// this package only in a child.
 package sqlite
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
+
+	"modernc.org/sqlite/vfs"
 
 	"github.com/sandboard/sandboard/internal/preview/limit"
 	"github.com/sandboard/sandboard/internal/preview/table"
@@ -30,48 +36,92 @@ const (
 
 // Table is a table or a view.
 type Table struct {
+	// Name is fit to be shown.
 	Name string
 	Kind Kind
 	// Statements made it, and then its indexes and triggers.
 	Statements []string
-	root       uint32
+	exactName  string
 }
 
-func (f *File) readSchema() error {
-	c, err := f.cursor(1)
-	byName, size := map[string]*Table{}, 0
-	var others [][2]string
-	for err == nil {
-		var row []value
-		if row, err = f.schemaRow(c); err != nil {
-			break
-		}
-		kind, name, of, statement := string(row[0].start), string(row[1].start), string(row[2].start), string(row[4].start)
-		if size += 64 + len(name) + len(of) + len(statement); size > maxSchemaBytes {
-			return limit.TooBig("its schema is", maxSchemaBytes)
-		}
-		if kind != string(Stored) && kind != string(View) {
-			others = append(others, [2]string{of, statement})
-			continue
-		}
-		if len(f.Tables) == MaxTables {
-			return limit.TooMany("tables", MaxTables)
-		}
-		t := &Table{Name: table.Visible(fmt.Sprintf("%.100s", name)), Kind: Kind(kind), Statements: []string{statement}, root: uint32(row[3].integer)}
-		if t.Kind == Stored && t.root == 0 {
-			t.Kind = Virtual
-		}
-		f.Tables, byName[strings.ToLower(name)] = append(f.Tables, t), t
+// Database is an open database.
+type Database struct {
+	// Tables include views and virtual tables, which store no rows.
+	Tables []*Table
+	// RolledBack is set if the file holds changes that were not committed, and are left out.
+	RolledBack bool
+
+	conn *conn
+}
+
+// Open reads the schema.
+func Open(files Files) (*Database, error) {
+	system, err := newOverlay(files)
+	if err != nil {
+		return nil, err
 	}
-	if !errors.Is(err, io.EOF) {
+	// The registration lasts as long as the child.
+	name, _, err := vfs.Register(system)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := connect(name)
+	if err != nil {
+		return nil, err
+	}
+	d := &Database{conn: conn}
+	if err := d.readSchema(); err != nil {
+		d.Close()
+		return nil, err
+	}
+	d.RolledBack = system.database.rolledBack()
+	return d, nil
+}
+
+// Close frees the database's memory.
+func (d *Database) Close() { d.conn.close() }
+
+func (d *Database) readSchema() error {
+	// attached has the statements of indexes and triggers, by their table's name in lower case.
+	attached := map[string][]string{}
+	size := 0
+	err := d.conn.each("SELECT type, name, tbl_name, rootpage, sql FROM sqlite_schema", func(row *statement) error {
+		kind := Kind(row.text(0))
+		name := row.text(1)
+		owner := strings.ToLower(row.text(2))
+		rootPage := row.integer(3)
+		definition := row.text(4)
+		size += 64 + len(name) + len(owner) + len(definition)
+		switch {
+		case len(definition) > maxStatementBytes:
+			return limit.TooBig("a statement of its schema is", maxStatementBytes)
+		case size > maxSchemaBytes:
+			return limit.TooBig("its schema is", maxSchemaBytes)
+		case kind != Stored && kind != View:
+			if definition != "" {
+				attached[owner] = append(attached[owner], definition)
+			}
+			return nil
+		case len(d.Tables) == MaxTables:
+			return limit.TooMany("tables", MaxTables)
+		case kind == Stored && rootPage == 0:
+			kind = Virtual
+		}
+		d.Tables = append(d.Tables, &Table{
+			Name:       table.Visible(fmt.Sprintf("%.100s", name)),
+			Kind:       kind,
+			Statements: []string{definition},
+			exactName:  name,
+		})
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	for _, other := range others {
-		if t := byName[strings.ToLower(other[0])]; t != nil && other[1] != "" {
-			t.Statements = append(t.Statements, other[1])
-		}
+	for _, t := range d.Tables {
+		t.Statements = append(t.Statements, attached[strings.ToLower(t.exactName)]...)
 	}
-	slices.SortStableFunc(f.Tables, func(a, b *Table) int { return a.rank() - b.rank() })
+	slices.SortStableFunc(d.Tables, func(a, b *Table) int { return a.rank() - b.rank() })
 	return nil
 }
 
@@ -84,68 +134,4 @@ func (t *Table) rank() int {
 		return 1
 	}
 	return 0
-}
-
-// schemaRow gives a type, a name, a table's name, a root page and a statement.
-func (f *File) schemaRow(c *cursor) ([]value, error) {
-	e, err := c.next()
-	if err != nil {
-		return nil, err
-	}
-	row, _, err := f.record(e, maxStatementBytes, 5)
-	switch {
-	case err == nil && len(row) != 5, errors.Is(err, table.ErrTooWide):
-		return nil, errDamaged
-	case err == nil && row[4].size > maxStatementBytes:
-		return nil, limit.TooBig("a statement of its schema is", maxStatementBytes)
-	}
-	return row, err
-}
-
-// Rows reads the rows of a stored table, in the order of its key.
-type Rows struct {
-	Columns []table.Column
-	file    *File
-	layout  layout
-	cursor  *cursor
-}
-
-// Rows starts at a table's first row.
-func (f *File) Rows(t *Table) (*Rows, error) {
-	layout, err := layoutOf(t.Statements[0])
-	if err != nil {
-		return nil, err
-	}
-	r := &Rows{file: f, layout: layout}
-	for _, c := range layout {
-		r.Columns = append(r.Columns, c.Column)
-	}
-	r.cursor, err = f.cursor(t.root)
-	return r, err
-}
-
-// Next gives the next row's cells if they are to be kept, and [io.EOF] after the last.
-func (r *Rows) Next(keep bool) ([]table.Cell, error) {
-	e, err := r.cursor.next()
-	if err != nil || !keep {
-		return nil, err
-	}
-	values, rowID, err := r.file.record(e, int64(table.ValueBytes(len(r.layout))), table.MaxColumns)
-	if err != nil {
-		return nil, err
-	}
-	cells := make([]table.Cell, len(r.layout))
-	for i, c := range r.layout {
-		switch {
-		case c.computed:
-			cells[i].Remark = "not computed"
-		case c.isRowID:
-			cells[i] = value{class: integer, integer: rowID}.cell(c)
-		case c.place < len(values):
-			cells[i] = values[c.place].cell(c)
-		default: // The column was added after the row was written.
-			cells[i] = c.missing
-		}
-	}
-	return cells, nil
 }

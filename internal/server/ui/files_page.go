@@ -3,6 +3,7 @@ package ui
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"math"
 	"net/http"
 	"strconv"
@@ -184,6 +185,7 @@ func (p filePages) preview(r request, at place, view *templates.Files) error {
 		return err
 	}
 	opts.Links = view.Links(r.linkContext())
+	opts.Files = viewedFiles{at.AsPart()}
 	file, err := at.Open(r.Ctx(), at.path, auth.FileViewed)
 	if err != nil {
 		return err
@@ -196,6 +198,13 @@ func (p filePages) preview(r request, at place, view *templates.Files) error {
 		view.Preview, err = preview.Render(r.Ctx(), file, opts)
 		return err
 	})
+}
+
+// viewedFiles audits what a preview opens for itself, such as a database's -wal.
+type viewedFiles struct{ app.Files }
+
+func (f viewedFiles) Open(ctx context.Context, path workspace.Path) (workspace.File, error) {
+	return f.Files.Open(ctx, path, auth.FileViewed)
 }
 
 func previewOptions(r request) (opts preview.Options, err error) {
