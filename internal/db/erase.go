@@ -48,43 +48,122 @@ func (d *DB) EndedSessions(ctx context.Context, before time.Time) iter.Seq2[flee
 	return sessions.walk(d.reader(ctx), listing{ranges: only(where("ended <> 0 AND ended < ?", before)), order: []string{"ended", "n"}})
 }
 
+// eraseRows deletes or blanks a session's rows in one table: all of them, or up to a limit.
+func (t *tx) eraseRows(table textTable, key, pseudonym fleet.SessionKey, limit int) (int64, error) {
+	tenant := "tenant"
+	if table.name == auditLog.name {
+		tenant = unindexed(tenant) // Its index by session leaves the tenant out.
+	}
+	rows := where(tenant+" = ? AND session = ?", key.Tenant, key.ID).and(where(table.where))
+	if limit > 0 {
+		some := "SELECT " + table.key + " FROM " + table.name + rows.text() + limitClause
+		rows = where("("+table.key+") IN ("+some+")", append(rows.args, limit)...)
+	}
+	switch table.erased {
+	case rowsDeleted:
+		return t.affected("DELETE FROM "+table.name+rows.text(), rows.args...)
+	case rowsBlanked:
+		args := append([]any{pseudonym.ID}, rows.args...)
+		return t.affected("UPDATE "+table.name+" SET session = ?, "+table.blanks()+rows.text(), args...)
+	default:
+		return 0, nil
+	}
+}
+
+// blanks empties people's text, but for who did it.
+func (t textTable) blanks() string {
+	var set []string
+	for _, name := range columnNames(strings.Join([]string{t.prose, t.user, t.verbatim, t.unsearched}, ",")) {
+		set = append(set, name+" = ''")
+	}
+	for _, name := range columnNames(t.labels + "," + t.record) {
+		set = append(set, name+" = '{}'")
+	}
+	if t.alsoBlanked != "" {
+		set = append(set, t.alsoBlanked)
+	}
+	return strings.Join(set, ", ")
+}
+
+func (t *tx) EraseHistory(key, pseudonym fleet.SessionKey) (more bool, _ error) {
+	for _, table := range textTables {
+		if table.perTurn == 0 {
+			continue
+		}
+		n, err := t.eraseRows(table, key, pseudonym, table.perTurn)
+		if err != nil || n == int64(table.perTurn) {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
 func (t *tx) EraseSession(key, pseudonym fleet.SessionKey) error {
 	session, err := t.Session(key)
 	if err != nil {
 		return err
 	}
-	// After the first failure no statement runs, and the transaction fails with that.
-	run := func(statement string, args ...any) { _ = t.exec(statement, append(args, key.Tenant, key.ID)...) }
-	run("DELETE FROM session_text WHERE n = (SELECT n FROM sessions WHERE tenant = ? AND id = ?)")
-	run("DELETE FROM sessions WHERE tenant = ? AND id = ?")
-	for _, table := range []string{"commands", "outputs", "shares", "reasons"} {
-		run("DELETE FROM " + table + ofSession)
+	for _, statement := range []string{
+		"DELETE FROM session_text WHERE n = (SELECT n FROM sessions WHERE tenant = ? AND id = ?)",
+		"DELETE FROM sessions WHERE tenant = ? AND id = ?",
+		"UPDATE plans SET to_redact = TRUE WHERE id IN (SELECT plan FROM plan_items" + ofSession + ")",
+		// What is left are saves that were cut off. Their rows stay until no late byte can come.
+		"UPDATE archives SET name = '', why = '', commands = 'null'" + ofSession,
+	} {
+		if err := t.exec(statement, key.Tenant, key.ID); err != nil {
+			return err
+		}
 	}
-	// Events keep their numbers, which have no gap. A sandbox's row keeps a lagging list from bringing it back.
-	run("UPDATE events SET session = ?, path = '', reason = '', detail = '', archive = '', command = ''"+ofSession, pseudonym.ID)
-	run("UPDATE audit SET session = ?, path = '', reason = '', detail = '', command = '' WHERE "+unindexed("tenant")+" = ? AND session = ?", pseudonym.ID)
-	run("UPDATE sandboxes SET session = ?, user_name = '', title = '', removal = '{}', problem = '{}' WHERE state = 'gone' AND tenant = ? AND session = ?", pseudonym.ID)
-	run("UPDATE plans SET to_redact = TRUE WHERE id IN (SELECT plan FROM plan_items" + ofSession + ")")
-	run("UPDATE plan_items SET session = ?, user_name = '', title = '', why = ?, detail = '', archive = ''"+ofSession, pseudonym.ID, fleet.WhyErased)
-	// What is left are saves that were cut off. Their rows stay until no late byte can come.
-	run("UPDATE archives SET name = '', why = '', commands = 'null'" + ofSession)
-	return errors.Join(t.countSessions(key.Tenant, SessionCount{Provider: session.Provider, State: session.State()}, -1),
-		t.eraseUsage(key), t.eraseLineage(session, pseudonym), t.eraseLastError(session))
+	for _, table := range textTables {
+		if _, err := t.eraseRows(table, key, pseudonym, 0); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		t.countSessions(key.Tenant, SessionCount{Provider: session.Provider, State: session.State()}, -1),
+		t.eraseUsage(where("tenant = ? AND session = ?", key.Tenant, key.ID)),
+		t.eraseLineage(session, pseudonym),
+		t.eraseLastError(session),
+	)
 }
 
-// eraseUsage leaves the tenant's totals.
-func (t *tx) eraseUsage(key fleet.SessionKey) error {
+// eraseUsage deletes some rows of session_usage, and takes them off their users. The tenant's totals stay.
+func (t *tx) eraseUsage(rows clause) error {
 	type charge struct {
 		fleet.Consumer
-		day time.Time
+		tenant fleet.Tenant
+		day    time.Time
 	}
-	charges, err := scanAll(t, "SELECT user_name, day, running, cost FROM session_usage"+ofSession, []any{key.Tenant, key.ID},
-		func(c *charge) []any { return []any{text(&c.User), asTime(&c.day), millis{&c.Running}, &c.Cost} })
+	query := "DELETE FROM session_usage" + rows.text() + " RETURNING tenant, user_name, day, running, cost"
+	charges, err := scanAll(t, query, rows.args, func(c *charge) []any {
+		return []any{text(&c.tenant), text(&c.User), asTime(&c.day), millis{&c.Running}, &c.Cost}
+	})
+	if err != nil {
+		return err
+	}
 	for _, c := range charges {
-		err = cmp.Or(err, t.chargeUser(key.Tenant, c.User, c.day, -c.Running, -c.Cost),
-			t.exec("DELETE FROM user_usage WHERE tenant = ? AND user_name = ? AND day = ? AND running <= 0", key.Tenant, c.User, c.day))
+		if err := t.chargeUser(c.tenant, c.User, c.day, -c.Running, -c.Cost); err != nil {
+			return err
+		}
+		const emptied = "DELETE FROM user_usage WHERE tenant = ? AND user_name = ? AND day = ? AND running <= 0"
+		if err := t.exec(emptied, c.tenant, c.User, c.day); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, t.exec("DELETE FROM session_usage"+ofSession, key.Tenant, key.ID))
+	return nil
+}
+
+// disownUsage keeps a row of session_usage for its session, under no user.
+func (t *tx) disownUsage(row clause) error {
+	err := t.exec(`INSERT INTO session_usage (tenant, session, day, user_name, running, cost)
+		SELECT tenant, session, day, '', running, cost FROM session_usage`+row.text()+`
+		ON CONFLICT (tenant, session, day, user_name)
+		DO UPDATE SET running = session_usage.running + excluded.running, cost = session_usage.cost + excluded.cost`,
+		row.args...)
+	if err != nil {
+		return err
+	}
+	return t.eraseUsage(row)
 }
 
 // eraseLineage takes a session's id out of the records of its source and its forks.

@@ -3,48 +3,329 @@ package db
 import (
 	"cmp"
 	"context"
-	"errors"
+	"database/sql"
+	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-// RedactMentions implements [fleet.Store].
-func (d *DB) RedactMentions(ctx context.Context, mentions fleet.Mentions) error {
-	if err := d.redactExports(ctx, mentions); err != nil || mentions.IsZero() {
+const (
+	// rowsPerLook bounds one read, so that no snapshot is held for long.
+	rowsPerLook = 50_000
+	// rewritesPerTurn bounds one write.
+	rewritesPerTurn = 50
+	// maxPatterns is how many names SQL looks for. With more, every row of the tenants is read.
+	maxPatterns = 8
+)
+
+// FindMentions implements [fleet.Store].
+func (d *DB) FindMentions(ctx context.Context, search fleet.MentionSearch) (fleet.Findings, error) {
+	found := fleet.Findings{Sessions: map[fleet.SessionKey]bool{}}
+	if len(search.Names.All()) == 0 {
+		return found, nil
+	}
+	for _, table := range textTables {
+		s := tableSearch{db: d, search: search, table: table, columns: table.searched(), found: &found}
+		if err := s.run(ctx); err != nil {
+			return found, fmt.Errorf("search the table %s: %w", table.name, err)
+		}
+	}
+	// An earlier erasure has removed the traces that led it to these sessions' checkpoints.
+	earlier, err := d.erasuresNamingSessions(ctx)
+	for _, plan := range earlier {
+		for _, m := range slices.Concat(plan.Erasure.Expected, plan.Erasure.Mentions) {
+			if m.Fate == fleet.FateStored && m.Session != "" && search.Reach.Scope().Has(m.Tenant) {
+				found.Sessions[m.Key()] = true
+			}
+		}
+	}
+	return found, err
+}
+
+// tableSearch looks for names in one table.
+type tableSearch struct {
+	db      *DB
+	search  fleet.MentionSearch
+	table   textTable
+	columns []textColumn
+	found   *fleet.Findings
+}
+
+// textRow is a row that may have a name in it.
+type textRow struct {
+	// key has the values of the table's key, whatever their types.
+	key []any
+	// owner's Tenant holds a JSON list if the row is a plan, and its ID the plan's id.
+	owner  fleet.SessionKey
+	values []string
+}
+
+func (s tableSearch) run(ctx context.Context) error {
+	if len(s.columns) == 0 {
+		return nil
+	}
+	ranges, err := s.ranges(ctx)
+	if err != nil {
 		return err
 	}
-	return errors.Join(d.redactLog(ctx, events, "type", mentions), d.redactLog(ctx, auditLog, "action", mentions), d.redactPlans(ctx, mentions))
-}
-
-func (d *DB) redactExports(ctx context.Context, mentions fleet.Mentions) error {
-	exports := only(where(unindexed("tenant")+" = '' AND action = ?", auth.AuditExported))
-	return d.rewriteLog(ctx, auditLog, exports, func(e fleet.Event) (string, string) { return e.Reason, mentions.RedactQuery(e.Detail) })
-}
-
-// redactLog looks at reasons, and at the details of what is about no one session. Only people write those.
-func (d *DB) redactLog(ctx context.Context, log *table[fleet.Event], typeColumn string, mentions fleet.Mentions) error {
-	ranges := split(only(where("(reason <> '' OR session = '')")), "tenant", mentions.Tenants)
-	ranges = append(ranges, split(only(where(unindexed("tenant")+" = ''")), typeColumn, []fleet.EventType{fleet.EventPlanApplied, fleet.EventPlanCancelled})...)
-	spared := map[fleet.SessionKey]bool{}
-	for _, key := range mentions.Spared {
-		spared[key] = true
-	}
-	return d.rewriteLog(ctx, log, ranges, func(e fleet.Event) (string, string) {
-		if spared[e.Session] {
-			return e.Reason, e.Detail
+	filter := where(s.table.where).and(s.inTenants(), s.mayMatch())
+	for _, part := range ranges {
+		var toRewrite []textRow
+		err := s.read(s.db.reader(ctx), part.and(filter), func(row textRow) {
+			if s.count(row) && s.search.Replace {
+				toRewrite = append(toRewrite, row)
+			}
+		})
+		if err != nil {
+			return err
 		}
-		return mentions.Redact(e.Reason), mentions.Redact(e.Detail)
+		for some := range slices.Chunk(toRewrite, rewritesPerTurn) {
+			if err := s.db.write(ctx, func(t *tx) error { return s.rewriteAll(t, some) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s tableSearch) ranges(ctx context.Context) (ranges []clause, _ error) {
+	if !s.table.number {
+		return only(clause{}), nil
+	}
+	var first, last int64
+	bound := func(which string) string {
+		return "COALESCE((SELECT " + which + "(" + s.table.key + ") FROM " + s.table.name + "), 0)"
+	}
+	err := scanOne(s.db.reader(ctx), "SELECT "+bound("MIN")+", "+bound("MAX"), nil, &first, &last)
+	for from := first; from <= last; from += rowsPerLook {
+		ranges = append(ranges, where(s.table.key+" >= ? AND "+s.table.key+" < ?", from, from+rowsPerLook))
+	}
+	return ranges, err
+}
+
+// inTenants leaves other tenants' rows unread.
+func (s tableSearch) inTenants() clause {
+	reach := s.search.Reach
+	if reach.All || s.table.owner == ownedByNobody || s.table.owner == ownedByPlan {
+		return clause{}
+	}
+	return among(unindexed("tenant"), append([]fleet.Tenant{""}, reach.Tenants...))
+}
+
+// mayMatch rules out most rows in SQL. It asks only for a name's ASCII letters and digits,
+// because both databases fold those alike, and neither JSON nor a query string escapes them.
+func (s tableSearch) mayMatch() clause {
+	names := s.search.Names.All()
+	if len(names) > maxPatterns {
+		return clause{}
+	}
+	like := " LIKE ?"
+	if s.db.postgres != nil {
+		like = " ILIKE ?"
+	}
+	isOther := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	var tests []string
+	var patterns []any
+	for _, name := range names {
+		for _, column := range s.columns {
+			tests = append(tests, column.name+" <> '' AND "+column.name+like)
+			patterns = append(patterns, "%"+strings.Join(strings.FieldsFunc(name, isOther), "%")+"%")
+		}
+	}
+	return where("("+strings.Join(tests, " OR ")+")", patterns...)
+}
+
+var ownerColumns = map[owner]string{
+	ownedByNobody:  "'', ''",
+	ownedBySession: "tenant, session",
+	ownedByItself:  "tenant, id",
+	ownedByPlan:    "tenants, id",
+}
+
+func (s tableSearch) read(q querier, rows clause, visit func(textRow)) error {
+	selected := s.table.key + ", " + ownerColumns[s.table.owner]
+	for _, column := range s.columns {
+		selected += ", " + column.name
+	}
+	keys := len(columnNames(s.table.key))
+	return q.each("SELECT "+selected+" FROM "+s.table.name+rows.text(), rows.args, func(result *sql.Rows) error {
+		row := textRow{key: make([]any, keys), values: make([]string, len(s.columns))}
+		var into []any
+		for i := range row.key {
+			into = append(into, &row.key[i])
+		}
+		into = append(into, text(&row.owner.Tenant), text(&row.owner.ID))
+		for i := range row.values {
+			into = append(into, text(&row.values[i]))
+		}
+		if err := result.Scan(into...); err != nil {
+			return err
+		}
+		visit(row)
+		return nil
 	})
 }
 
-func (d *DB) rewriteLog(ctx context.Context, log *table[fleet.Event], ranges []clause, rewrite func(fleet.Event) (reason, detail string)) error {
-	for e, err := range log.walk(d.reader(ctx), listing{ranges: ranges, order: bySeq}) {
-		if reason, detail := rewrite(e); err == nil && (reason != e.Reason || detail != e.Detail) {
+// standing is what an erasure may do with a row.
+type standing int
+
+const (
+	// unseen rows are another tenant's, or are left to another part of the erasure.
+	unseen standing = iota
+	// shared rows are no one tenant's, and the caller has only some tenants.
+	shared
+	inReach
+)
+
+// standingOf also returns the session or the tenant under which the row's mentions are listed.
+func (s tableSearch) standingOf(row textRow) (standing, fleet.SessionKey) {
+	reach := s.search.Reach
+	var listedUnder fleet.SessionKey
+	switch {
+	case s.table.owner == ownedByPlan:
+		var plan fleet.Plan
+		if json.Unmarshal([]byte(row.owner.Tenant), &plan.Tenants) != nil || string(row.owner.ID) == string(s.search.Plan) {
+			return unseen, listedUnder
+		}
+		if len(plan.Tenants) > 0 && !slices.ContainsFunc(plan.Tenants, reach.Scope().Has) {
+			return unseen, listedUnder
+		}
+		if len(plan.Tenants) == 1 {
+			listedUnder.Tenant = plan.Tenants[0]
+		}
+		if reach.Scope().HasPlan(plan) {
+			return inReach, listedUnder
+		}
+	case row.owner.Tenant == "":
+	case s.search.Skip[row.owner] || !reach.Scope().Has(row.owner.Tenant):
+		return unseen, listedUnder
+	case row.owner.Erased():
+		return inReach, fleet.SessionKey{Tenant: row.owner.Tenant}
+	default:
+		return inReach, row.owner
+	}
+	if reach.Shared {
+		return inReach, listedUnder
+	}
+	return shared, listedUnder
+}
+
+// count adds a row's mentions to the findings, and reports whether any is to be replaced.
+func (s tableSearch) count(row textRow) (replaces bool) {
+	standing, key := s.standingOf(row)
+	if standing == unseen {
+		return false
+	}
+	for i, column := range s.columns {
+		r := redaction{names: s.search.Names}
+		r.column(column.kind, row.values[i])
+		add := func(fate fleet.Fate, count int) {
+			s.found.Mentions.Add(fleet.Mention{
+				Place:   s.table.place,
+				Field:   strings.ReplaceAll(strings.TrimSuffix(column.name, "_name"), "_", " "),
+				Tenant:  key.Tenant,
+				Session: key.ID,
+				Fate:    fate,
+				Count:   count,
+			})
+		}
+		if standing == shared {
+			// The caller may not read this text, and so learns only that a whole name is in it.
+			add(fleet.FateShared, r.replaced)
+			continue
+		}
+		add(fleet.FateReplaced, r.replaced)
+		add(cmp.Or(s.table.fixed, fleet.FateFixed), r.fixed)
+		add(fleet.FateUnsure, r.unsure)
+		if key.ID != "" && r.replaced+r.fixed+r.unsure > 0 {
+			s.found.Sessions[key] = true
+		}
+		replaces = replaces || r.replaced > 0
+	}
+	return replaces
+}
+
+// rewriteAll reads each row again, since it may have changed or gone.
+func (s tableSearch) rewriteAll(t *tx, rows []textRow) error {
+	for _, seen := range rows {
+		var byKey clause
+		for i, name := range columnNames(s.table.key) {
+			value := seen.key[i]
+			if stored, isText := value.(string); isText {
+				value = unescape(stored)
+			}
+			byKey = byKey.and(where(name+" = ?", value))
+		}
+		var now textRow
+		if err := s.read(t, byKey, func(row textRow) { now = row }); err != nil {
+			return err
+		}
+		if now.values == nil || now.owner != seen.owner {
+			continue
+		}
+		if err := s.rewrite(t, now, byKey); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s tableSearch) rewrite(t *tx, row textRow, byKey clause) error {
+	switch s.table.name {
+	case bySession.table:
+		return t.disownUsage(byKey)
+	case sessions.name:
+		return s.rewriteSession(t, row, byKey)
+	}
+	return s.rewriteColumns(t, row, byKey)
+}
+
+func (s tableSearch) rewriteColumns(t *tx, row textRow, byKey clause) error {
+	for i, column := range s.columns {
+		r := redaction{names: s.search.Names}
+		value := r.column(column.kind, row.values[i])
+		if r.replaced == 0 {
+			continue
+		}
+		args := append([]any{value}, byKey.args...)
+		if err := t.exec("UPDATE "+s.table.name+" SET "+column.name+" = ?"+byKey.text(), args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rewriteSession also brings the search index up to date, and tells the engine.
+func (s tableSearch) rewriteSession(t *tx, row textRow, byKey clause) error {
+	before, err := t.Session(row.owner)
+	if err != nil {
+		return err
+	}
+	if err := s.rewriteColumns(t, row, byKey); err != nil {
+		return err
+	}
+	after, err := t.Session(row.owner)
+	if err != nil {
+		return err
+	}
+	if err := t.PutSession(after); err != nil {
+		return err
+	}
+	return s.search.Rewritten(t, before)
+}
+
+// RedactExports implements [fleet.Store].
+func (d *DB) RedactExports(ctx context.Context, ids fleet.ErasedIDs, reach fleet.Reach) error {
+	exports := listing{ranges: only(where("action = ?", auth.AuditExported)), order: bySeq}
+	for entry, err := range auditLog.walk(d.reader(ctx), exports) {
+		if query := ids.RedactQuery(entry.Detail, reach); err == nil && query != entry.Detail {
 			err = d.write(ctx, func(t *tx) error {
-				// The session tells whether another erasure has blanked the row meanwhile.
-				return t.exec("UPDATE "+log.name+" SET reason = ?, detail = ? WHERE seq = ? AND session = ?", reason, detail, e.Seq, e.Session.ID)
+				return t.exec("UPDATE audit SET detail = ? WHERE seq = ? AND detail = ?", query, entry.Seq, entry.Detail)
 			})
 		}
 		if err != nil {
@@ -52,58 +333,4 @@ func (d *DB) rewriteLog(ctx context.Context, log *table[fleet.Event], ranges []c
 		}
 	}
 	return nil
-}
-
-func (d *DB) redactPlans(ctx context.Context, mentions fleet.Mentions) error {
-	for plan, err := range plans.walk(d.reader(ctx), listing{ranges: only(where("NOT automatic")), order: byNumber}) {
-		theirs := len(plan.Tenants) == 0 || slices.ContainsFunc(plan.Tenants, func(t fleet.Tenant) bool { return slices.Contains(mentions.Tenants, t) })
-		if err == nil && theirs && plan.Rewrite(mentions.Redact) {
-			err = d.editPlan(ctx, plan.ID, func(_ *tx, plan *fleet.Plan) error {
-				plan.Rewrite(mentions.Redact)
-				return nil
-			})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *DB) editPlan(ctx context.Context, id fleet.PlanID, edit func(*tx, *fleet.Plan) error) error {
-	return d.write(ctx, func(t *tx) error {
-		plan, err := t.Plan(id)
-		if found, err := present(err); !found {
-			return err
-		}
-		return cmp.Or(edit(t, &plan), t.PutPlan(plan))
-	})
-}
-
-// RedactPlansOfErased implements [fleet.Store].
-func (d *DB) RedactPlansOfErased(ctx context.Context) error {
-	ids, err := scanAll(d.reader(ctx), "SELECT id FROM plans WHERE to_redact", nil, func(id *fleet.PlanID) []any { return []any{text(id)} })
-	for _, id := range ids {
-		err = errors.Join(err, d.editPlan(ctx, id, (*tx).redactPlan))
-	}
-	return err
-}
-
-// redactPlan drops the search that selected a plan's sessions, and once all of them are erased, its reasons.
-func (t *tx) redactPlan(plan *fleet.Plan) error {
-	plan.Summary = fleet.WithoutSearch(plan.Summary)
-	if err := t.exec("UPDATE plans SET to_redact = FALSE WHERE id = ?", plan.ID); err != nil || plan.Action == fleet.ActionErase || plan.Automatic {
-		return err
-	}
-	others, err := present(scanOne(t, "SELECT 1 FROM plan_items WHERE plan = ? AND session NOT LIKE 'erased-%' LIMIT 1", []any{plan.ID}, new(int)))
-	if others || err != nil {
-		return err
-	}
-	summary := plan.Summary
-	plan.Rewrite(func(string) string { return fleet.Redacted })
-	plan.Summary = summary
-	// The audit does not name plans, but has each of their events at the same instant.
-	return errors.Join(
-		t.exec(`UPDATE audit SET reason = ? WHERE reason <> '' AND session = '' AND (at, action) IN (SELECT at, type FROM events WHERE plan = ? AND plan <> '')`, fleet.Redacted, plan.ID),
-		t.exec("UPDATE events SET reason = ? WHERE plan = ? AND plan <> '' AND reason <> ''", fleet.Redacted, plan.ID))
 }

@@ -48,7 +48,11 @@ func (d *DB) PlansIn(ctx context.Context, state fleet.PlanState) iter.Seq2[fleet
 
 // UnfinishedPlans implements [fleet.Store].
 func (d *DB) UnfinishedPlans(ctx context.Context) iter.Seq2[fleet.Plan, error] {
-	finishing := where(`id IN (SELECT plan FROM plan_counts WHERE result = 'pending' AND total > 0) AND ` + unindexed("state") + ` = 'cancelled' AND applied <> 0`)
+	// A cancelled erasure still has to look again and to scrub.
+	finishing := where(`id IN (
+		SELECT plan FROM plan_counts WHERE result = 'pending' AND total > 0
+		UNION SELECT id FROM plans WHERE state = 'cancelled' AND action = 'erase' AND erasure NOT LIKE '%"compacted"%'
+	) AND ` + unindexed("state") + ` = 'cancelled' AND applied <> 0`)
 	return talliedPlans.walk(d.reader(ctx), listing{ranges: []clause{where("state = 'running'"), finishing}, order: byNumber})
 }
 

@@ -68,7 +68,6 @@ func atScale(b *testing.B, empty func(testing.TB) *db.DB, body string) {
 		b.Run("search/email_"+string(sort), func(b *testing.B) { againstLike(b, large, sort, partOfEmail) })
 		b.Run("search/id_"+string(sort), func(b *testing.B) { againstLike(b, large, sort, partOfID) })
 	}
-	compaction(b, large)
 }
 
 type sessionList struct {

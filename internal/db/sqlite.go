@@ -45,7 +45,7 @@ func connectSQLite(ctx context.Context, opts Options) (*engine, error) {
 	}
 	// Savepoints keep their undo pages in a temporary file unless told otherwise.
 	e.writers = sqlitePool(path, 1, "journal_mode(WAL)", synchronous, "fullfsync(ON)", "temp_store(MEMORY)",
-		"cache_size(-16384)", "journal_size_limit(67108864)")
+		"cache_size(-16384)", "journal_size_limit(67108864)", "secure_delete(ON)")
 	e.readers = sqlitePool(path, min(max(4, runtime.GOMAXPROCS(0)), 16), "query_only(ON)", "cache_size(-8192)")
 	// A writer's first connection already changes the file, so a reader looks first.
 	if err = refuseForeign(ctx, e.readers); err == nil {

@@ -1,13 +1,8 @@
 package db_test
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -47,25 +42,4 @@ func tenantPages(b *testing.B, small, large installation) {
 			againstSmall(b, open(apps[0]), open(apps[1]))
 		})
 	}
-}
-
-// compaction times what an erasure ends with, beside a synced write of as many bytes.
-func compaction(b *testing.B, in installation) {
-	size := got(in.CompactSize(b.Context()))(b)
-	if size == 0 {
-		return
-	}
-	b.Run("compact", func(b *testing.B) {
-		for b.Loop() {
-			began := time.Now()
-			file := got(os.Create(filepath.Join(b.TempDir(), "copy")))(b)
-			_, err := io.CopyN(file, rand.NewChaCha8([32]byte{}), size)
-			must(b, errors.Join(err, file.Sync(), file.Close(), os.Remove(file.Name())))
-			b.ReportMetric(time.Since(began).Seconds(), "s-write")
-			began = time.Now()
-			must(b, in.Compact(b.Context()))
-			b.ReportMetric(time.Since(began).Seconds(), "s")
-			b.ReportMetric(float64(size)/(1<<30), "GiB")
-		}
-	})
 }

@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"net/url"
 	"regexp"
-	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -33,8 +29,15 @@ type Holdings struct {
 // Plus returns the sum of two.
 func (h Holdings) Plus(o Holdings) Holdings {
 	return Holdings{
-		h.Sessions + o.Sessions, h.Sandboxes + o.Sandboxes, h.Checkpoints + o.Checkpoints, h.StoredBytes + o.StoredBytes,
-		h.Commands + o.Commands, h.Outputs + o.Outputs, h.Recordings + o.Recordings, h.Events + o.Events, h.AuditEntries + o.AuditEntries,
+		Sessions:     h.Sessions + o.Sessions,
+		Sandboxes:    h.Sandboxes + o.Sandboxes,
+		Checkpoints:  h.Checkpoints + o.Checkpoints,
+		StoredBytes:  h.StoredBytes + o.StoredBytes,
+		Commands:     h.Commands + o.Commands,
+		Outputs:      h.Outputs + o.Outputs,
+		Recordings:   h.Recordings + o.Recordings,
+		Events:       h.Events + o.Events,
+		AuditEntries: h.AuditEntries + o.AuditEntries,
 	}
 }
 
@@ -61,15 +64,33 @@ type Erasure struct {
 	Erased Holdings `json:"erased,omitzero"`
 	// OfUser means that it selects by user, so a session that has since changed hands is skipped.
 	OfUser bool `json:"of_user,omitzero"`
+	// User is that user. It is dropped once the erasure has looked again.
+	User string `json:"user,omitzero"`
+	// Open means that it selects all of a user or a tenant, so a later session is one that remains.
+	Open  bool  `json:"open,omitzero"`
+	Reach Reach `json:"reach,omitzero"`
 	// KeepsNames means that the user has other sessions, so the name stays where others mention it.
 	KeepsNames bool `json:"keeps_names,omitzero"`
-	// Compacted is when the database's own leftovers were removed, and Problem why that has failed so far.
-	Compacted time.Time `json:"compacted,omitzero"`
-	Problem   string    `json:"problem,omitzero"`
+
+	// Expected are the mentions that the preview found, and Mentions those that the erasure did.
+	Expected Mentions `json:"expected,omitempty"`
+	Mentions Mentions `json:"mentions,omitempty"`
+	// Looked is when it looked again for what remains. Unchecked are sentences on where it could not.
+	Looked    time.Time `json:"looked,omitzero"`
+	Unchecked []string  `json:"unchecked,omitempty"`
+	// Scrubbed is when the database's own leftovers were removed, which is the last step.
+	Scrubbed time.Time `json:"compacted,omitzero"`
+	// Problem is why the last steps have failed so far.
+	Problem string `json:"problem,omitzero"`
 }
 
-// Redacted stands where a name or a text was erased.
-const Redacted = "[erased]"
+// KnownMentions returns those of the preview, until the erasure has looked for itself.
+func (e Erasure) KnownMentions() Mentions {
+	if e.Looked.IsZero() {
+		return e.Expected
+	}
+	return e.Mentions
+}
 
 const erasedPrefix = "erased-"
 
@@ -82,73 +103,6 @@ func (d Deployment) Pseudonym(key SessionKey) SessionKey {
 
 // Erased reports whether the key is a pseudonym.
 func (k SessionKey) Erased() bool { return erasedID.MatchString(string(k.ID)) }
-
-// minName keeps a user named "a" from taking that word out of every reason.
-const minName = 3
-
-// Redactor takes users' names out of free text.
-type Redactor struct{ patterns []*regexp.Regexp }
-
-// NewRedactor matches whole names in any case, also as a query string spells them.
-func NewRedactor(names []string) (r Redactor) {
-	var spellings []string
-	for _, name := range names {
-		if name = strings.TrimSpace(name); utf8.RuneCountInString(name) >= minName {
-			spellings = append(spellings, regexp.QuoteMeta(name), regexp.QuoteMeta(url.QueryEscape(name)))
-		}
-	}
-	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(spellings))), 200) {
-		pattern := regexp.MustCompile(`(?i)(^|[^\pL\pN])(?:` + strings.Join(some, "|") + `)($|[^\pL\pN])`)
-		r.patterns = append(r.patterns, pattern)
-	}
-	return r
-}
-
-// IsZero reports whether it has no name to look for.
-func (r Redactor) IsZero() bool { return len(r.patterns) == 0 }
-
-// Redact replaces each name with [Redacted].
-func (r Redactor) Redact(text string) string {
-	for _, pattern := range r.patterns {
-		// A match takes the character after it, which may be the one before the next.
-		for range 2 {
-			text = pattern.ReplaceAllString(text, "${1}"+Redacted+"${2}")
-		}
-	}
-	return text
-}
-
-// Mentions are the names to take out of what was written about some tenants.
-type Mentions struct {
-	Redactor
-	Tenants []Tenant
-	// Spared sessions are on hold, or not selected.
-	Spared []SessionKey
-	// Erased has the tenants in which a session of each id goes.
-	Erased map[SessionID][]Tenant
-}
-
-// RedactQuery is for the query of an export of the audit. An id may be a common word,
-// so it is taken out only here, where it is known to name a session.
-func (m Mentions) RedactQuery(query string) string {
-	asked, _ := url.ParseQuery(query) // What cannot be parsed filtered nothing.
-	params := strings.Split(query, "&")
-	for i, param := range params {
-		if one, _ := url.ParseQuery(param); m.erases(asked.Get("tenant"), one.Get("session")) {
-			params[i] = "session=" + Redacted
-		}
-	}
-	return m.Redact(strings.Join(params, "&"))
-}
-
-// erases takes a filter's fields. The session is an id or tenant/id, and no tenant means any.
-func (m Mentions) erases(tenant, session string) bool {
-	tenant, session = strings.TrimSpace(tenant), strings.TrimSpace(session)
-	if of, id, both := strings.Cut(session, "/"); both {
-		tenant, session = of, id
-	}
-	return slices.ContainsFunc(m.Erased[SessionID(session)], func(t Tenant) bool { return tenant == "" || t == Tenant(tenant) })
-}
 
 // TombstoneStore remembers erasures beside the checkpoints, where restoring the database does not undo that.
 type TombstoneStore interface {
@@ -164,14 +118,14 @@ type ErasureStore interface {
 	Forks(ctx context.Context, key SessionKey) ([]Session, error)
 	// EndedSessions ended before the time given, the earliest first.
 	EndedSessions(ctx context.Context, before time.Time) iter.Seq2[Session, error]
-	// RedactMentions rewrites the reasons in events, the audit and plans.
-	RedactMentions(ctx context.Context, mentions Mentions) error
+	// FindMentions searches every column that can hold people's text.
+	FindMentions(ctx context.Context, search MentionSearch) (Findings, error)
+	// RedactExports takes erased sessions' ids out of the queries of the audit's exports.
+	RedactExports(ctx context.Context, ids ErasedIDs, reach Reach) error
 	// RedactPlansOfErased removes what plans say of the sessions that have been erased since it last ran.
 	RedactPlansOfErased(ctx context.Context) error
-	// Compact removes deleted bytes from the database's own files. Writes may wait meanwhile.
-	Compact(ctx context.Context) error
-	// CompactSize is how many bytes that would rewrite.
-	CompactSize(ctx context.Context) (int64, error)
+	// Scrub removes deleted bytes from the database's own files, while it stays in use.
+	Scrub(ctx context.Context) error
 }
 
 // How the events of a fork and of its source begin, before the other's id.

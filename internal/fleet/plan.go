@@ -158,6 +158,9 @@ func (p Plan) CanUndo() bool {
 	return p.Action == ActionMove && p.Tally.Done > 0 || p.Action.Deletes() && p.Tally.Done+p.Tally.Pending+p.Tally.Failed > 0
 }
 
+// HasWork reports whether applying a draft would change anything. An erasure may have only a name to replace.
+func (p Plan) HasWork() bool { return p.Tally.Pending > 0 || len(p.Erasure.Expected.Replaced()) > 0 }
+
 // CanRetry reports whether applying the plan again would retry its failed items.
 func (p Plan) CanRetry() bool { return p.State == PlanDone && p.Tally.Failed > 0 }
 

@@ -23,6 +23,8 @@ type Installation struct {
 	// Missing counts, by tenant, the sessions that only the store has since then.
 	Missing map[Tenant]int `json:"missing,omitempty"`
 	Cordons Cordons        `json:"cordons,omitempty"`
+	// ErasedCreates were still loose when their sessions were erased.
+	ErasedCreates LooseCreates `json:"erased_creates,omitempty"`
 }
 
 // MissingIn counts the sessions within a scope that only the checkpoint store has.

@@ -64,6 +64,8 @@ type Progress struct {
 	// Attempt is a create whose result is not recorded yet.
 	Attempt   Attempt   `json:"attempt,omitzero"`
 	AttemptAt time.Time `json:"attempt_at,omitzero"`
+	// LooseCreates are earlier attempts whose sandboxes may still come.
+	LooseCreates LooseCreates `json:"loose_creates,omitempty"`
 	// PendingOutcome is a restored, replaced or moved outcome that no caller has received yet.
 	PendingOutcome Outcome `json:"untold,omitzero"`
 	// RestoredFrom is the date of the archive behind a pending outcome.

@@ -202,6 +202,9 @@ type Tx interface {
 	Occupants() ([]Occupant, error)
 
 	Holdings(key SessionKey) (Holdings, error)
+	// EraseHistory does part of [Tx.EraseSession], for the rows of which a session can have any
+	// number. It does little at a time, and reports whether there may be more.
+	EraseHistory(key, pseudonym SessionKey) (more bool, err error)
 	// EraseSession deletes a session that has no sandbox or checkpoint left, with all that is about
 	// it. Its events, audit entries and plan items are blanked, and given to the pseudonym.
 	EraseSession(key, pseudonym SessionKey) error

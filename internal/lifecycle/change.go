@@ -59,6 +59,7 @@ func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn
 		return fleet.Session{}, cmp.Or(c.err, err)
 	}
 	c.dateChanges(before)
+	c.noteLooseCreates(before)
 	c.session.Saving.Due = e.nextCheckpoint(c.session)
 	if c.known && !reflect.DeepEqual(before, c.session) {
 		c.check(tx.PutSession(c.session))

@@ -61,7 +61,7 @@ func New(opts Options) (*Engine, error) {
 	if err := ident.Check("deployment", string(opts.Deployment)); err != nil {
 		return nil, err
 	}
-	first, err := newSettings(fleet.Settings{Providers: opts.Providers, DefaultProvider: opts.DefaultProvider, Profiles: opts.Profiles, Policy: opts.Policy}, &settings{})
+	first, err := newSettings(fleet.Settings{Providers: opts.Providers, DefaultProvider: opts.DefaultProvider, Profiles: opts.Profiles, Policy: opts.Policy}, &settings{}, opts.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func assemble(shared *core) *Engine {
 	e.Monitor = &Monitor{core: shared, processes: e.Processes, meters: map[fleet.SessionKey]*meter{}}
 	e.Plans = &Plans{core: shared, saves: e.Saves, removals: e.removals, sessions: e.Sessions, scans: e.Scans}
 	e.Plans.moves = &moves{core: shared, saves: e.Saves, sessions: e.Sessions, processes: e.Processes, removals: e.removals}
-	e.Plans.erasures = &erasures{core: shared, saves: e.Saves, sessions: e.Sessions}
+	e.Plans.erasures = newErasures(shared, e.Saves, e.Sessions)
 	e.metering, e.Config = &metering{core: shared}, &Config{core: shared}
 	e.Policy = &Policy{core: shared, metering: e.metering, saves: e.Saves, sessions: e.Sessions, scans: e.Scans, plans: e.Plans}
 	e.Reviews = &Reviews{core: shared, saves: e.Saves, plans: e.Plans, rules: e.Policy}

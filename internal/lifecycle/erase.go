@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
@@ -16,6 +18,12 @@ type erasures struct {
 	*core
 	saves    *Saves
 	sessions *Sessions
+	// turns bounds the transactions that erase rows, since other writes wait for all that are queued.
+	turns *semaphore.Weighted
+}
+
+func newErasures(shared *core, saves *Saves, sessions *Sessions) *erasures {
+	return &erasures{core: shared, saves: saves, sessions: sessions, turns: semaphore.NewWeighted(4)}
 }
 
 // erasure is one session's. Its two steps also run in the transactions that begin and finish it.
@@ -43,14 +51,21 @@ func (e *erasures) erase(ctx context.Context, job erasure) error {
 			c.end("")
 		}
 		c.session.E2B.TimedOut = false
+		c.dropAttempt()
 		c.endKeepingNothing()
 		return nil
 	})
 	if err == nil && job.remember {
 		err = e.archiver.WriteTombstone(ctx, e.deployment, job.key, e.now())
 	}
+	if err == nil {
+		err = e.removeSandboxes(ctx, job)
+	}
+	if err == nil {
+		err = e.awaitLooseCreates(ctx, job)
+	}
 	for deadline := time.Now().Add(e.settle + endWait); err == nil; {
-		if err = cmp.Or(e.sessions.finishEnd(ctx, job.key), e.saves.collect(ctx, e.store.Lease, job.key)); err != nil {
+		if err = cmp.Or(e.removeSandboxes(ctx, job), e.saves.collect(ctx, e.store.Lease, job.key)); err != nil {
 			break
 		}
 		err = e.saves.forgetDecisions(ctx, job.key, func(ctx context.Context) error { return e.deleteRows(ctx, job) })
@@ -64,26 +79,63 @@ func (e *erasures) erase(ctx context.Context, job erasure) error {
 
 var errStillRemoving = errors.New("its sandbox or its checkpoints are still being deleted; retry once they have gone")
 
-func (e *erasures) deleteRows(ctx context.Context, job erasure) error {
+// removeSandboxes also removes those that were found after the session's end had been finished.
+func (e *erasures) removeSandboxes(ctx context.Context, job erasure) error {
 	_, err := e.commit(ctx, job.via, job.key, job.cause, func(c *change) error {
-		rows := c.sandboxes()
-		switch i := slices.IndexFunc(rows, func(row fleet.Sandbox) bool { return row.Problem.Message != "" }); {
-		case c.session.Hold.Active(c.now):
-			return sessionHeld(c.session)
-		case i >= 0:
-			return fmt.Errorf("its records are kept until its sandbox has gone, so retry then: %s", rows[i].Problem.Message)
-		case len(rows) > 0 || c.session.Doing != "" || slices.ContainsFunc(c.checkpoints(), isPurge):
-			return errStillRemoving
+		isStaying := func(row fleet.Sandbox) bool { return !row.Unfinished() }
+		if c.session.Purged && c.session.Doing == "" && slices.ContainsFunc(c.sandboxes(), isStaying) {
+			c.cause.Plan, c.cause.Item = "", 0
+			c.beginTransition(fleet.Ending)
 		}
-		pseudonym := e.deployment.Pseudonym(job.key)
-		if c.known {
-			c.check(c.tx.EraseSession(job.key, pseudonym))
-		}
-		c.session, c.known = fleet.Session{Key: pseudonym}, false
-		job.finish(c)
 		return nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return e.sessions.finishEnd(ctx, job.key)
+}
+
+// deleteRows takes as many short transactions as the session's history needs. The last deletes the session.
+func (e *erasures) deleteRows(ctx context.Context, job erasure) error {
+	if err := e.turns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.turns.Release(1)
+	pseudonym := e.deployment.Pseudonym(job.key)
+	for more := true; more; {
+		_, err := e.commit(ctx, job.via, job.key, job.cause, func(c *change) (err error) {
+			if err := c.checkOnlyRowsAreLeft(); err != nil {
+				return err
+			}
+			if more, err = c.tx.EraseHistory(job.key, pseudonym); err != nil || more {
+				return err
+			}
+			if c.known {
+				c.keepLooseCreates()
+				c.check(c.tx.EraseSession(job.key, pseudonym))
+			}
+			c.session, c.known = fleet.Session{Key: pseudonym}, false
+			job.finish(c)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *change) checkOnlyRowsAreLeft() error {
+	rows := c.sandboxes()
+	switch i := slices.IndexFunc(rows, func(row fleet.Sandbox) bool { return row.Problem.Message != "" }); {
+	case c.session.Hold.Active(c.now):
+		return sessionHeld(c.session)
+	case i >= 0:
+		return fmt.Errorf("its records are kept until its sandbox has gone, so retry then: %s", rows[i].Problem.Message)
+	case len(rows) > 0 || c.session.Doing != "" || slices.ContainsFunc(c.checkpoints(), isPurge):
+		return errStillRemoving
+	}
+	return nil
 }
 
 // expire erases the sessions that ended longer ago than their tenant's keep_ended.

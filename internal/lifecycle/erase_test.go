@@ -150,7 +150,7 @@ func TestAnErasureIsFinishedAfterACrashAndACancel(t *testing.T) {
 			}
 		}
 		equal(f, "the result", plan.Tally, fleet.Tally{Done: erased, Skipped: sessions - erased})
-		equal(f, "some of each", erased > 0 && erased < sessions && !plan.Erasure.Compacted.IsZero(), true)
+		equal(f, "some of each", erased > 0 && erased < sessions && !plan.Erasure.Scrubbed.IsZero(), true)
 	})
 }
 

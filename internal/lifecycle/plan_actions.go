@@ -20,7 +20,7 @@ func (p *Plans) WouldTake(action fleet.Action, session fleet.Session, sandboxes 
 // Actions returns what can be done to a plan now.
 func (p *Plans) Actions(ctx context.Context, plan fleet.Plan) (fleet.PlanActions, error) {
 	can := fleet.PlanActions{
-		Apply:  plan.State == fleet.PlanDraft && plan.Tally.Pending > 0 || plan.CanRetry(),
+		Apply:  plan.State == fleet.PlanDraft && plan.HasWork() || plan.CanRetry(),
 		Cancel: plan.State == fleet.PlanDraft || plan.State == fleet.PlanRunning,
 	}
 	if !plan.CanUndo() {

@@ -22,9 +22,8 @@ func (p *Plans) Apply(ctx context.Context, scope fleet.Scope, id fleet.PlanID, a
 		err = p.checkDestinationsOpen(ctx, plan)
 	}
 	if err == nil && plan.Action == fleet.ActionErase {
-		var mentions fleet.Mentions
-		mentions, err = p.mentionsIn(ctx, plan)
-		archive, cause.Reason = false, mentions.Redact(cause.Reason)
+		archive = false
+		cause.Reason, err = p.prepareErasure(ctx, plan, cause.Reason)
 	}
 	if err != nil {
 		return fleet.Plan{}, err
@@ -32,6 +31,9 @@ func (p *Plans) Apply(ctx context.Context, scope fleet.Scope, id fleet.PlanID, a
 	plan, err = p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
 		if plan.Action.NeedsTrust() && c.installation().Review.Open() {
 			return errUnderReview
+		}
+		if plan.Action == fleet.ActionErase {
+			restartErasure(plan, scope)
 		}
 		return c.applyPlan(plan, archive)
 	})

@@ -26,6 +26,9 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 			if plan.Braked && plan.State == fleet.PlanDraft && cause.Actor.Name != fleet.ActorPolicy {
 				c.quietBrake(c.now.Add(fleet.BrakeQuietFor))
 			}
+			if plan.State == fleet.PlanDraft {
+				plan.Erasure.User = "" // Nothing will look for it now.
+			}
 			plan.State, plan.Finished = fleet.PlanCancelled, c.now
 			c.check(c.tx.SetResults(id, fleet.ResultPending, fleet.ResultSkipped, planCancelled))
 			c.emitPlan(*plan, fleet.EventPlanCancelled, "")

@@ -3,11 +3,11 @@ package lifecycle
 import (
 	"context"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -33,9 +33,16 @@ func (p *Plans) previewErasure(ctx context.Context, scope fleet.Scope, sel fleet
 		return fleet.Plan{}, err
 	}
 	return p.preview(ctx, scope, fleet.ActionErase, sel, actor, func(d *draft, picked *selector) error {
-		d.Archive, d.Erasure.OfUser = false, sel.User != ""
+		d.Archive = false
+		d.Erasure = fleet.Erasure{
+			OfUser: sel.User != "",
+			User:   sel.User,
+			Open:   sel.Sessions == nil,
+			Reach:  fleet.Reach{All: scope.All, Tenants: scope.Tenants, Shared: scope.All},
+		}
 		v := &erasurePreview{p, d, map[fleet.SessionKey]bool{}}
-		for _, step := range []func(context.Context, *selector) error{v.addRecorded, v.addUnrecorded, v.addForks, v.checkNames, v.warnOfRewrite} {
+		steps := []func(context.Context, *selector) error{v.addRecorded, v.addUnrecorded, v.addForks, v.checkNames, v.addMentions}
+		for _, step := range steps {
 			if err := step(ctx, picked); err != nil {
 				return err
 			}
@@ -44,10 +51,8 @@ func (p *Plans) previewErasure(ctx context.Context, scope fleet.Scope, sel fleet
 	})
 }
 
-func sameUser(a, b string) bool { return strings.EqualFold(strings.TrimSpace(a), strings.TrimSpace(b)) }
-
 func (v *erasurePreview) wants(picked *selector, key fleet.SessionKey, user string) bool {
-	return !v.seen[key] && picked.covers(fleet.Sandbox{Session: key}) && (picked.User == "" || sameUser(user, picked.User))
+	return !v.seen[key] && picked.covers(fleet.Sandbox{Session: key}) && (picked.User == "" || fleet.SameUser(user, picked.User))
 }
 
 // sessionsOf yields at least a user's sessions. A search looks at only the newest for a short text.
@@ -154,22 +159,27 @@ func decideErasure(session fleet.Session, held fleet.Holdings, now time.Time) de
 // addForks lists the copies that the selection does not take, and theirs in turn.
 func (v *erasurePreview) addForks(ctx context.Context, _ *selector) error {
 	for i := 0; i < len(v.items); i++ {
-		forks, err := v.store.Forks(ctx, v.items[i].Session)
-		if err != nil {
+		if err := v.addForksOf(ctx, v.items[i].Session); err != nil {
 			return err
-		}
-		for _, fork := range forks {
-			if !v.seen[fork.Key] {
-				v.add(v.itemOf(fork), leaveOut("It is a fork of a session in this plan, and began with a copy of its files. It is not selected: erase it by itself if it must go too."))
-			}
 		}
 	}
 	return nil
 }
 
+func (v *erasurePreview) addForksOf(ctx context.Context, key fleet.SessionKey) error {
+	forks, err := v.store.Forks(ctx, key)
+	for _, fork := range forks {
+		if !v.seen[fork.Key] {
+			v.add(v.itemOf(fork), leaveOut("It is a fork of a session in this plan, and began with a copy of its files. "+
+				"It is not selected: erase it by itself if it must go too."))
+		}
+	}
+	return err
+}
+
 // checkNames leaves the name of someone who is losing only some of their sessions.
 func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error {
-	if picked.User != "" || picked.keys == nil {
+	if picked.keys == nil {
 		return nil
 	}
 	taken := map[fleet.SessionKey]bool{}
@@ -181,7 +191,7 @@ func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error
 			continue
 		}
 		for other, err := range v.sessionsOf(ctx, picked.scope, item.Session.Tenant, item.User) {
-			if v.Erasure.KeepsNames = !taken[other.Key] && sameUser(other.User, item.User); err != nil || v.Erasure.KeepsNames {
+			if v.Erasure.KeepsNames = !taken[other.Key] && fleet.SameUser(other.User, item.User); err != nil || v.Erasure.KeepsNames {
 				v.Warnings = append(v.Warnings, "The same user has other sessions, which stay. To remove their name too, erase by user.")
 				return err
 			}
@@ -190,13 +200,26 @@ func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error
 	return nil
 }
 
-// slowRewrite is the size from which a rewrite of the database holds writes for several seconds.
-const slowRewrite = 128 << 20
-
-func (v *erasurePreview) warnOfRewrite(ctx context.Context, _ *selector) error {
-	size, err := v.store.CompactSize(ctx)
-	if size >= slowRewrite {
-		v.Warnings = append(v.Warnings, "It ends by rewriting the database, of "+humanize.IBytes(uint64(size))+". Every session's writes wait for that, so choose a quiet time.")
+// addMentions lists where the names stand outside the sessions that go. It changes nothing.
+func (v *erasurePreview) addMentions(ctx context.Context, picked *selector) error {
+	// Another tenant's user of the same name is another person.
+	switch erasure := &v.Erasure; {
+	case picked.Tenant != "":
+		erasure.Reach = fleet.Reach{Tenants: []fleet.Tenant{picked.Tenant}, Shared: picked.scope.All}
+	case !erasure.Open:
+		erasure.Reach = fleet.Reach{Tenants: slices.Clone(v.Tenants), Shared: picked.scope.All}
 	}
+	if v.Erasure.KeepsNames {
+		v.Erasure.User = ""
+	}
+	names, err := v.namesOf(ctx, v.Plan, v.items)
+	if err != nil {
+		return err
+	}
+	mentions, unchecked, err := mentionSearch{plans: v.Plans, plan: v.Plan, items: v.items, names: names}.run(ctx)
+	for _, mention := range mentions {
+		v.involve(mention.Tenant)
+	}
+	v.Erasure.Expected, v.Warnings = mentions, append(v.Warnings, unchecked...)
 	return err
 }

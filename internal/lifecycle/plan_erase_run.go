@@ -4,59 +4,96 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-// mentionsIn returns the names that an erasure has yet to remove.
-func (p *Plans) mentionsIn(ctx context.Context, plan fleet.Plan) (fleet.Mentions, error) {
-	mentions := fleet.Mentions{Tenants: plan.Tenants, Erased: map[fleet.SessionID][]fleet.Tenant{}}
-	var names []string
-	err := each(p.store.ItemsOf(ctx, plan.ID, ""), func(item fleet.PlanItem) {
-		if item.LeftOut {
-			mentions.Spared = append(mentions.Spared, item.Session)
-			return
-		}
-		mentions.Erased[item.Session.ID] = append(mentions.Erased[item.Session.ID], item.Session.Tenant)
-		if !plan.Erasure.KeepsNames {
-			names = append(names, item.User)
-		}
-	})
-	mentions.Redactor = fleet.NewRedactor(names)
-	return mentions, err
+// prepareErasure returns the reason for applying an erasure, without the names that it removes.
+func (p *Plans) prepareErasure(ctx context.Context, plan fleet.Plan, reason string) (string, error) {
+	items, err := p.allItems(ctx, plan.ID)
+	if err != nil {
+		return "", err
+	}
+	names, err := p.namesOf(ctx, plan, items)
+	reason, _ = names.Redact(reason)
+	return reason, err
 }
 
-// runErasure removes the names first, while its items still have them, so that a crash loses none.
-func (r *planRun) runErasure(ctx context.Context, items []fleet.PlanItem) error {
+// restartErasure is part of each application. Whoever applies a plan may have fewer tenants than its author.
+func restartErasure(plan *fleet.Plan, caller fleet.Scope) {
+	plan.Erasure.Reach = reachOf(*plan).Within(caller)
+	plan.Erasure.Looked, plan.Erasure.Scrubbed, plan.Erasure.Unchecked = time.Time{}, time.Time{}, nil
+}
+
+// runErasure erases the sessions, looks again for what remains, and scrubs the database.
+func (r *planRun) runErasure(ctx context.Context, pending []fleet.PlanItem) error {
 	p := r.plans
 	// From here on, a database from before is known to be old, however far the erasure gets.
 	if err := p.guard.compare(ctx, ""); err != nil {
 		return err
 	}
-	mentions, err := p.mentionsIn(ctx, r.plan)
-	if err == nil {
-		err = p.store.RedactMentions(ctx, mentions)
-	}
-	if err == nil {
-		err = r.runItems(ctx, items)
-	}
+	check, err := r.beginErasure(ctx)
 	if err != nil {
 		return err
 	}
-	failure := cmp.Or(p.store.RedactPlansOfErased(ctx), p.store.Compact(ctx))
-	_, err = p.commit(ctx, r.lease, fleet.SessionKey{}, fleet.Cause{Actor: r.plan.Latest().By, Reason: r.plan.Latest().Reason}, func(c *change) error {
-		plan, err := c.tx.Plan(r.plan.ID)
+	if err := r.runItems(ctx, pending); err != nil {
+		return err
+	}
+	failure := p.store.RedactPlansOfErased(ctx)
+	if failure == nil {
+		failure = check.lookAgain(ctx)
+	}
+	if failure == nil {
+		failure = p.store.Scrub(ctx)
+	}
+	err = r.editPlan(ctx, func(c *change, plan *fleet.Plan) {
 		if failure != nil {
 			plan.Erasure.Problem = failure.Error()
-		} else {
-			plan.Erasure.Problem, plan.Erasure.Compacted = "", c.now
-			c.emitPlan(plan, fleet.EventErasureFinished, english.Plural(plan.Erasure.Erased.Sessions, "session", "")+", with "+plan.Erasure.Erased.String())
+			return
 		}
-		return cmp.Or(err, c.tx.PutPlan(plan))
+		plan.Erasure.Problem, plan.Erasure.Scrubbed = "", c.now
+		detail := english.Plural(plan.Erasure.Erased.Sessions, "session", "") + ", with " + plan.Erasure.Erased.String()
+		if remains := plan.ErasureRemains(); remains != "" {
+			detail += "; it is incomplete, and its receipt lists " + remains
+		}
+		c.emitPlan(*plan, fleet.EventErasureFinished, detail)
 	})
 	return cmp.Or(err, failure)
+}
+
+// beginErasure does all that needs the items' keys and users, which they lose as they are done.
+func (r *planRun) beginErasure(ctx context.Context) (erasureCheck, error) {
+	p := r.plans
+	items, err := p.allItems(ctx, r.plan.ID)
+	if err != nil {
+		return erasureCheck{}, err
+	}
+	names, err := p.namesOf(ctx, r.plan, items)
+	if err != nil {
+		return erasureCheck{}, err
+	}
+	check := erasureCheck{planRun: r, previewed: items, names: names}
+	check.hasNames = r.plan.Tally.Done == 0 || r.plan.Erasure.OfUser && len(names.All()) > 0
+	if !r.plan.Erasure.Looked.IsZero() {
+		return check, nil
+	}
+	ids := fleet.ErasedIDs{}
+	for _, item := range items {
+		if item.Result == fleet.ResultPending {
+			ids[item.Session.ID] = append(ids[item.Session.ID], item.Session.Tenant)
+		}
+	}
+	if err := p.store.RedactExports(ctx, ids, reachOf(r.plan)); err != nil {
+		return check, err
+	}
+	// The plan does not keep these names, so a crash would lose them.
+	if check.hasNames && r.plan.Erasure.User == "" {
+		err = check.replaceMentions(ctx, items)
+	}
+	return check, err
 }
 
 func (r *planRun) erase(ctx context.Context, item fleet.PlanItem) error {
@@ -92,7 +129,7 @@ func (r *planRun) beginErasing(c *change, previewed fleet.PlanItem) error {
 		return skipped(erasedSince)
 	case !c.known:
 		c.createSession(item.Sandbox.Provider)
-	case r.plan.Erasure.OfUser && item.Class != fleet.ClassUnrecorded && !sameUser(c.session.User, item.User):
+	case r.plan.Erasure.OfUser && item.Class != fleet.ClassUnrecorded && !fleet.SameUser(c.session.User, item.User):
 		return skipped("It belongs to another user now.")
 	}
 	// A second try finds less than there was.

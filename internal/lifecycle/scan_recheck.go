@@ -87,6 +87,9 @@ func (s *Scans) recordNew(c *change, prov *provider, remote sandbox.Remote) {
 	row := c.rowFor(prov.Name, remote)
 	_, ours := s.deployment.Owner(remote.Labels)
 	if ours && !c.session.Key.IsZero() {
+		if c.discardIfErased(row, remote.Labels, s.deployment.Pseudonym(c.session.Key)) {
+			return
+		}
 		// A create that is under way records its own sandbox.
 		if made := (candidate{remote: remote}); !made.from(c.session.Attempt) && !made.from(c.session.Move.Attempt) {
 			c.recordFound(row)

@@ -18,7 +18,7 @@ type settings struct {
 }
 
 // newSettings checks a configuration. A provider that old has, unchanged, keeps its queues.
-func newSettings(given fleet.Settings, old *settings) (*settings, error) {
+func newSettings(given fleet.Settings, old *settings, store fleet.Store) (*settings, error) {
 	if len(given.Providers) == 0 {
 		return nil, errors.New("no provider is configured")
 	}
@@ -31,6 +31,7 @@ func newSettings(given fleet.Settings, old *settings) (*settings, error) {
 		if in.provider(named.Name) != nil {
 			return nil, fmt.Errorf("provider %q is configured twice", named.Name)
 		}
+		named.Provider = leasedCreates{named.Provider, store}
 		prov, err := newProvider(named)
 		if err != nil {
 			return nil, err

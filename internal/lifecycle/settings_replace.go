@@ -29,7 +29,7 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	c.replacing.Lock()
 	defer c.replacing.Unlock()
 	old := c.settings.Load()
-	next, err := newSettings(given, old)
+	next, err := newSettings(given, old, c.store)
 	if err != nil {
 		return errs.Invalid("%w", err)
 	}

@@ -63,6 +63,9 @@ type PlanSummaryJSON struct {
 	Tally        tallyJSON      `json:"tally"`
 	Found        fleet.Holdings `json:"found,omitzero" doc:"For an erasure: what its preview counted."`
 	Erased       fleet.Holdings `json:"erased,omitzero" doc:"For an erasure: what has gone."`
+	Mentions     fleet.Mentions `json:"mentions,omitempty" doc:"For an erasure: where the name stands outside the erased sessions. They are the preview's until checked is set. All remain but those whose fate is replaced."`
+	Checked      time.Time      `json:"checked,omitzero" doc:"For an erasure: when it looked again. The sessions that it found then are in left_out."`
+	Unchecked    []string       `json:"unchecked,omitempty" doc:"For an erasure: where it could not look again."`
 }
 
 // MoveJSON is what only a move takes.
@@ -120,6 +123,7 @@ func planSummaryJSON(p fleet.Plan) PlanSummaryJSON {
 		Created:  p.Created, CreatedBy: p.CreatedBy, Braked: p.Braked,
 		Applied: p.Applied.UTC(), AppliedBy: p.AppliedBy.Name, Reason: p.Reason, Archive: p.Archive, Finished: p.Finished.UTC(),
 		Undoes: p.Undoes, UndoneBy: p.UndoneBy, SavesPerHour: p.SavesPerHour, Tally: tallyJSON(p.Tally), Found: p.Erasure.Found, Erased: p.Erasure.Erased,
+		Mentions: p.Erasure.KnownMentions(), Checked: p.Erasure.Looked.UTC(), Unchecked: p.Erasure.Unchecked,
 		Retries: each(p.Retries, func(a fleet.Application) retryJSON {
 			return retryJSON{a.At.UTC(), a.By.Name, a.Reason, a.Archive, a.Items}
 		}),

@@ -1,0 +1,162 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// A create cannot be taken back, and its sandbox has the user's name in its labels. So a session
+// remembers the creates that it gave up, and its erasure waits until no replica is still making
+// one. A provider may go on with the create of a replica that died. The installation remembers
+// the attempt for that, and the scan that finds its sandbox deletes it.
+
+const (
+	// maxLooseCreates bounds a session's, and maxErasedCreates the installation's.
+	maxLooseCreates  = 8
+	maxErasedCreates = 200
+	// erasedCreatesKept is far longer than any provider takes over a create.
+	erasedCreatesKept = 24 * time.Hour
+)
+
+func createLease(attempt fleet.Attempt) string { return "create/" + string(attempt) }
+
+// leasedCreates holds a lease during each create, by which any replica can tell that it is under way.
+type leasedCreates struct {
+	sandbox.Provider
+	store fleet.Store
+}
+
+func (p leasedCreates) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
+	// Without the lease, this is as the create of a replica that died.
+	lease, err := p.store.TryLease(ctx, createLease(fleet.Attempt(req.Labels[sandbox.LabelAttempt])))
+	if err == nil {
+		defer lease.Release()
+	}
+	return p.Provider.Create(ctx, req)
+}
+
+// noteLooseCreates ends every change. It remembers each create that the change has given up.
+func (c *change) noteLooseCreates(before fleet.Session) {
+	s := &c.session
+	note := func(attempt fleet.Attempt, provider sandbox.ProviderName) {
+		given := fleet.LooseCreate{Attempt: attempt, Provider: provider, GivenUp: c.now}
+		s.LooseCreates = newest(append(s.LooseCreates.Since(c.now.Add(-createTimeout)), given), maxLooseCreates)
+	}
+	if before.Attempt != "" && s.Attempt != before.Attempt && s.LastSandbox == before.LastSandbox {
+		note(before.Attempt, before.Provider)
+	}
+	if move := before.Move; move.UnderWay() && move.Sandbox == "" && s.Move.Attempt != move.Attempt {
+		note(move.Attempt, move.To.Provider)
+	}
+}
+
+func newest(creates fleet.LooseCreates, n int) fleet.LooseCreates {
+	return creates[max(0, len(creates)-n):]
+}
+
+// awaitLooseCreates returns once no replica has been making a sandbox for the session for as
+// long as a provider's list may lag. It records the sandboxes that came of that.
+func (e *erasures) awaitLooseCreates(ctx context.Context, job erasure) error {
+	session, err := e.sessionIfAny(ctx, job.key)
+	loose := session.LooseCreates.Since(e.now().Add(-createTimeout))
+	if err != nil || len(loose) == 0 {
+		return err
+	}
+	for quietSince := time.Now(); time.Since(quietSince) < e.settle; {
+		if err := sleep(ctx, e.settle/12); err != nil {
+			return err
+		}
+		for _, create := range loose {
+			lease, err := e.store.TryLease(ctx, createLease(create.Attempt))
+			switch {
+			case errors.Is(err, fleet.ErrLeaseHeld):
+				quietSince = time.Now()
+			case err != nil:
+				return err
+			default:
+				lease.Release()
+			}
+		}
+	}
+	for _, prov := range e.providers() {
+		if slices.ContainsFunc(loose, func(create fleet.LooseCreate) bool { return create.Provider == prov.Name }) {
+			if err := e.recordLabelled(ctx, job, prov); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *erasures) recordLabelled(ctx context.Context, job erasure, prov *provider) error {
+	labelled, err := e.sessions.listLabelled(ctx, prov, job.key)
+	if err != nil || len(labelled) == 0 {
+		return err
+	}
+	_, err = e.commit(ctx, job.via, job.key, bySystem(), func(c *change) error {
+		for _, remote := range labelled {
+			if _, found := c.sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
+				c.recordFound(c.rowFor(prov.Name, remote))
+			}
+		}
+		return nil
+	})
+	return err
+}
+
+// keepLooseCreates hands a session's loose creates to the installation, before the session goes.
+func (c *change) keepLooseCreates() {
+	since := c.now.Add(-erasedCreatesKept)
+	loose := c.session.LooseCreates.Since(since)
+	if len(loose) == 0 {
+		return
+	}
+	in := c.installation()
+	in.ErasedCreates = newest(append(in.ErasedCreates.Since(since), loose...), maxErasedCreates)
+	c.check(c.tx.PutInstallation(in))
+}
+
+// discardIfErased deletes a sandbox that was made for a session which has been erased since.
+// It records nothing of its labels, and files it under the session's pseudonym.
+func (c *change) discardIfErased(row fleet.Sandbox, labels sandbox.Labels, pseudonym fleet.SessionKey) bool {
+	if !c.installation().ErasedCreates.Has(fleet.Attempt(labels[sandbox.LabelAttempt])) {
+		return false
+	}
+	session, known := c.session, c.known
+	c.session, c.known = fleet.Session{Key: pseudonym}, false
+	row.Session, row.User, row.Title = pseudonym, "", ""
+	c.discard(row, "it arrived after its session was erased")
+	c.session, c.known = session, known
+	return true
+}
+
+// awaitCutOffForks lets the forks that are being copied in some tenants end. One whose source
+// was erased fails, and its copy of the files is deleted here.
+func (e *erasures) awaitCutOffForks(ctx context.Context, scope fleet.Scope) error {
+	for fork, err := range e.store.UnfinishedCheckpoints(ctx) {
+		if err != nil {
+			return err
+		}
+		if fork.Cause != fleet.CauseFork || !scope.Has(fork.Session.Tenant) {
+			continue
+		}
+		lease, err := e.store.Lease(ctx, checkpointLease(fork.Session))
+		if err != nil {
+			return err
+		}
+		lease.Release()
+		_, err = e.saves.settleSave(ctx, fork)
+		if err != nil && !errors.Is(err, fleet.ErrLeaseHeld) {
+			return err
+		}
+		if err := e.saves.collect(ctx, e.store.Lease, fork.Session); err != nil {
+			return err
+		}
+	}
+	return nil
+}
