@@ -102,6 +102,29 @@ func TestSupportBringsBackSingleFilesWithAReason(t *testing.T) {
 	a.get("/audit?action=workspace.rewound").only("items").has("actor=support-token", "reason=SUP-1", "path=/workspace/deep/er/report")
 }
 
+func TestOnlyAnAdminSkipsTheSaveAndTheAuditSaysSo(t *testing.T) {
+	t.Parallel()
+	a := commandsStart(t, servertest.Options{})
+	a.sh("echo good > notes")
+	good := a.checkpoint()
+	for route, request := range map[string]struct{ body, action string }{
+		"POST " + apiChat + "/rewind":  {`"checkpoint_id": "` + good + `", "paths": ["/workspace/notes"]`, "workspace.rewound"},
+		"POST " + apiChat + "/restore": {`"archive_id": "` + good + `"`, "sandbox.restored"},
+	} {
+		a.sh("echo ruined > notes")
+		body := `{"skip_save": true, ` + request.body
+		for _, role := range []auth.Role{auth.App, auth.Support} {
+			a.as(role).refused(http.StatusForbidden, "forbidden", route, body+`, "reason": "OPS-7"}`)
+		}
+		a.refused(http.StatusBadRequest, "invalid_request", route, body+"}", "reason")
+		a.ok(route, body+`, "reason": "OPS-7"}`)
+		apiEqual(t, "the file", a.sh("cat notes"), "good\n")
+		entry := a.get("/audit?action=" + request.action).only("items").has("reason=OPS-7")
+		apiEqual(t, "the audit says so", strings.Contains(entry.text("detail"), "were not saved"), true)
+	}
+	apiEqual(t, "the checkpoints", a.all(apiChat+"/checkpoints", "id"), []string{good})
+}
+
 func TestADiffIsContentAndOnlyLooks(t *testing.T) {
 	t.Parallel()
 	a := commandsStart(t, servertest.Options{})
