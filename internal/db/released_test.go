@@ -2,8 +2,6 @@ package db_test
 
 import (
 	"errors"
-	"flag"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -19,8 +17,6 @@ import (
 // releasedFile was written by the first release, and is never written again. If
 // a change fails on it, that change needs a migration.
 const releasedFile = "testdata/schema-3.db"
-
-var newFixture = flag.String("new-fixture", "", "write the sample installation to this new file")
 
 // installed is what releasedFile holds: sample data, with a value in every column
 // and in every field that is stored as JSON.
@@ -165,9 +161,7 @@ func (in installed) check(t *testing.T, d *db.DB) {
 
 func TestAReleasedDatabaseOpensWhole(t *testing.T) {
 	t.Parallel()
-	file := filepath.Join(t.TempDir(), "sandboard.db")
-	must(t, os.WriteFile(file, got(os.ReadFile(releasedFile))(t), 0o600))
-	postgres := dbtest.PostgresURL(t)
+	file, postgres := copyOf(t, releasedFile), dbtest.PostgresURL(t)
 	must(t, db.Move(t.Context(), file, postgres))
 	for _, database := range []string{file, postgres} {
 		sampleInstallation().check(t, dbtest.Open(t, db.Options{Database: database}))
@@ -181,9 +175,6 @@ func TestAMoveAndABackupKeepEveryRowOfEveryTable(t *testing.T) {
 	source := dbtest.Open(t, db.Options{Database: file})
 	sampleInstallation().write(t, source)
 	must(t, source.Close())
-	if *newFixture != "" {
-		must(t, db.Backup(ctx, file, *newFixture))
-	}
 
 	postgres, back := dbtest.PostgresURL(t), filepath.Join(t.TempDir(), "back.db")
 	must(t, db.Move(ctx, file, postgres))
