@@ -14,6 +14,8 @@ import (
 // first with the sessions alive, then with all of them ended.
 func (w *world) calm() {
 	w.stopFaults()
+	// A replica that has just started may take the long silence for a restored disk.
+	w.calmly(inTurn(starting, releasing))
 	w.upkeep()
 	alive := w.useAll()
 	w.upkeep()

@@ -138,6 +138,15 @@ func (o *oracle) backedUp() (restored func()) {
 	}
 }
 
+// databaseReplaced excuses no loss. It only limits what a caller can be told.
+func (o *oracle) databaseReplaced() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, a := range o.accounts {
+		a.forgotten = true
+	}
+}
+
 // deleting judges a request to a provider to delete a sandbox.
 func (o *oracle) deleting(id sandbox.ID) {
 	o.withOwner(id, func(key fleet.SessionKey, a *account) {

@@ -52,6 +52,8 @@ type account struct {
 	// past holds every state that the workspace has been in.
 	past    []files
 	excuses []*excuse
+	// forgotten means that the database was replaced since the last caller.
+	forgotten bool
 	// bareSince is when the session came to have no sandbox, and zero while it has one.
 	bareSince time.Time
 
@@ -169,6 +171,7 @@ func (o *oracle) visit(key fleet.SessionKey) (answered func(fleet.Resolution, wo
 			}
 			a.shown, a.due, a.sandbox, a.generation = got, got, res.Sandbox.ID, res.Generation
 			a.visits++
+			a.forgotten = false
 			a.past = append(a.past, got)
 			a.excuses = slices.DeleteFunc(a.excuses, func(e *excuse) bool { return slices.Contains(spent, e) })
 			a.hold.protect(res.Sandbox.ID)
@@ -186,6 +189,8 @@ func (o *oracle) judge(key fleet.SessionKey, a *account, got files, res fleet.Re
 			key, got.names(), res.Outcome, a.due.names(), a.saved.names(), whys)
 	}
 	told := res.Generation != a.generation || res.Outcome == fleet.Restored || res.Outcome == fleet.Replaced
+	// If the database is gone and nothing was saved, no record is left that this sandbox is not the first.
+	told = told || res.Outcome == fleet.Created && a.forgotten && len(a.saved) == 0
 	if !told && !o.same(got, a.shown) {
 		o.violate("%s got %v in place of %v, and was told only %q, with the same generation",
 			key, got.names(), a.shown.names(), res.Outcome)

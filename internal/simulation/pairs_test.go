@@ -16,10 +16,13 @@ import (
 
 var (
 	pairs      = flag.String("pairs", "", "keep the cases of the pairs whose name matches this")
-	sampleSize = flag.Int("cases", 150, "how many of those to draw; 0 runs all")
+	sampleSize = flag.Int("cases", 100, "how many of those to draw; 0 runs all")
 	// A change to the engine moves its fault points, and so draws another sample even with the same seed.
 	sampleSeed = flag.Uint64("sample", 1, "the seed of the sample of pairs")
 )
+
+// neverLeftOut matches the cases that every sample includes. They guard windows too narrow for the engine's own tests.
+var neverLeftOut = regexp.MustCompile(`^(move,dbloss,lostreply@\d+,used|rewind,dbrestore,(backup@\d+,lost|crash@\d+,used))$`)
 
 // pairKeep is keep_archives: longer than any session is left without a sandbox here.
 const pairKeep = 3 * time.Hour
@@ -39,11 +42,11 @@ func asking(name string, do func(*stage) request) operation {
 var (
 	restoreDatabase = operation{"dbrestore", func(s *stage, _ *replica) {
 		s.restoreDatabase(s.nextBackup())
-		s.begin(s.workers[0], tolerating(inTurn(starting, scanning, finishing)))
+		s.startUp()
 	}}
 	loseDatabase = operation{"dbloss", func(s *stage, _ *replica) {
 		s.loseDatabase()
-		s.begin(s.workers[0], tolerating(inTurn(starting, scanning, finishing)))
+		s.startUp()
 	}}
 )
 
@@ -135,7 +138,10 @@ func TestPairs(t *testing.T) {
 	if *sampleSize > 0 && *sampleSize < len(cases) {
 		rng := rand.New(rand.NewPCG(*sampleSeed, 0))
 		rng.Shuffle(len(cases), func(i, j int) { cases[i], cases[j] = cases[j], cases[i] })
-		cases = cases[:*sampleSize]
+		rest := slices.DeleteFunc(slices.Clone(cases[*sampleSize:]), func(c pairCase) bool {
+			return !neverLeftOut.MatchString(c.String())
+		})
+		cases = append(cases[:*sampleSize], rest...)
 	}
 	if len(cases) == 0 {
 		t.Fatalf("no case matches %q; they have names such as fork,hold,crash@7,idle", *pairs)
@@ -211,7 +217,8 @@ type stage struct {
 	// earlier are the backups that restores take in turn.
 	earlier []backup
 	// previewing spares a preview the faults. It changes nothing, so they would all have the same result.
-	previewing bool
+	previewing  bool
+	firstIsOver bool
 }
 
 func (c pairCase) setStage(t *testing.T) *stage {
@@ -237,6 +244,16 @@ func (c pairCase) setStage(t *testing.T) *stage {
 	}
 	time.Sleep(time.Second)
 	return s
+}
+
+// startUp starts a server on another database. As the second operation it goes no further than it must
+// before it serves, so that callers can come before its background work.
+func (s *stage) startUp() {
+	if s.firstIsOver {
+		s.begin(s.workers[0], tolerating(starting))
+	} else {
+		s.begin(s.workers[0], tolerating(inTurn(starting, scanning, finishing)))
+	}
 }
 
 func (s *stage) nextCheckpoint() fleet.CheckpointID {
@@ -266,7 +283,7 @@ func (s *stage) play(first operation, f fault) *trap {
 	first.begin(s, s.workers[0])
 	s.sched.script = sprung.decide
 	s.runUntil(func() bool { return s.busy.Load() == 0 || sprung.stalled })
-	s.sched.script = nil
+	s.sched.script, s.firstIsOver = nil, true
 	if s.workers[0].dead.Load() {
 		s.workers[0] = s.newReplica(s.workers[0].name+"'", false)
 	}

@@ -54,6 +54,7 @@ func (w *world) replaceDatabase(file string) {
 	}
 	w.drain()
 	w.file, w.db = file, dbtest.Open(w.t, db.Options{Database: file, NoSync: true})
+	w.oracle.databaseReplaced()
 	w.forgetful, w.leases, w.plans, w.erasing = true, nil, nil, nil
 	seq, err := w.db.LastSeq(w.t.Context())
 	w.must(err)

@@ -265,6 +265,12 @@ func (w *world) failIfViolated() {
 		return
 	}
 	if !w.hideSteps {
+		for _, l := range w.leases {
+			w.sched.note("at the end, %s holds %s", l.r.name, l.name)
+		}
+		for _, c := range w.sched.waiting {
+			w.sched.note("at the end, this waits: %s", c.name)
+		}
 		w.t.Logf("these were the steps:\n%s", strings.Join(w.sched.trace, "\n"))
 	}
 	w.t.Fatalf("%s\nrepeat with: go test ./internal/simulation %s", strings.Join(w.violations, "\n"), w.repeat)
