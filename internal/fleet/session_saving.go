@@ -37,6 +37,7 @@ type Saving struct {
 	HoldAt    time.Time `json:"hold_at,omitzero"`
 	EndAt     time.Time `json:"end_at,omitzero"`
 	PurgedAt  time.Time `json:"purged_at,omitzero"`
+	RewoundAt time.Time `json:"rewound_at,omitzero"`
 }
 
 // StoreStale reports whether the store has yet to hear of a change to the session.
@@ -82,6 +83,8 @@ type Owner struct {
 	Loss        Loss         `json:"loss,omitzero"`
 	RestoreFrom CheckpointID `json:"restore_from,omitzero"`
 	ForkedFrom  SessionID    `json:"forked_from,omitzero"`
+	// RewoundAt is when a rewind last changed RestoreFrom.
+	RewoundAt time.Time `json:"rewound_at,omitzero"`
 }
 
 // Owner describes the session for the store.
@@ -110,6 +113,7 @@ func (s Session) Owner(now time.Time) Owner {
 		Loss:        s.Loss,
 		RestoreFrom: s.RestoreFrom,
 		ForkedFrom:  s.ForkedFrom,
+		RewoundAt:   s.Saving.RewoundAt,
 	}
 }
 

@@ -104,8 +104,7 @@ func (t *rollbackGuard) settleAfterRestore(ctx context.Context) (err error) {
 	walkErr := each(t.store.UnfinishedSessions(ctx), func(session fleet.Session) {
 		_, failure := t.commit(ctx, t.store, session.Key, bySystem(), func(c *change) error {
 			if c.session.Rewind.Checkpoint != "" {
-				c.failRewind(wentBack)
-				c.session.Epoch++
+				c.forgetRewind()
 			}
 			if c.session.Attempt == "" && c.session.Doing != fleet.Restoring && !c.session.Move.UnderWay() {
 				return nil
@@ -135,6 +134,21 @@ func (t *rollbackGuard) settleAfterRestore(ctx context.Context) (err error) {
 			_, _ = t.keepIfWhole(ctx, t.store, archive, true)
 		}
 	}))
+}
+
+// forgetRewind gives up a rewind that a restored database shows under way. The files must be saved again, but
+// that is not dated as work, which would outrank what the store knows of later sandboxes.
+func (c *change) forgetRewind() {
+	s := &c.session
+	c.emit(fleet.Event{
+		Type:    fleet.EventRewindFailed,
+		Archive: s.Rewind.Saved,
+		Reason:  s.Rewind.Cause.Reason,
+		Detail:  wentBack + "; it may have been finished since",
+	})
+	s.Saving.UnsavedSince = cmp.Or(s.Saving.UnsavedSince, c.now)
+	s.Epoch++
+	c.endRewind()
 }
 
 func (c *change) installation() fleet.Installation {

@@ -39,9 +39,12 @@ func (f *fixture) storeDown() (heal func()) {
 	return func() { f.ok(os.Rename(away, f.archiveDir)) }
 }
 
-// takesNoWork tries what a backend does at the start of a turn.
+// takesNoWork tries what a backend does in the middle of a turn, and at the start of one.
 func (f *fixture) takesNoWork(key fleet.SessionKey) {
 	f.Helper()
+	if f.write(key, "next.txt", "") == nil {
+		f.Fatalf("%s took a write", key)
+	}
 	_, _, putErr := f.core.Sessions.Put(f.Context(), key, fleet.SessionDetails{}, app)
 	f.refused(putErr, errs.CodeSessionEnded)
 	f.refused(f.exec(key, "true"), errs.CodeSessionEnded)

@@ -52,33 +52,28 @@ func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.Sessi
 
 // commit changes the session, unless something has interrupted the holder.
 func (l *sessionLock) commit(fn func(*change) error) error {
+	swapped := false
 	session, err := l.sessions.commit(l.ctx, l.lease, l.session.Key, l.cause, func(c *change) error {
 		if c.session.Epoch != l.session.Epoch {
 			return errInterrupted
 		}
+		before := c.session
 		if err := fn(c); err != nil {
 			return err
 		}
+		swapped = swapsFiles(before, c.session)
 		l.work.epoch.Store(c.session.Epoch)
 		return nil
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		l.session = session
 	}
-	swapped := swapsFiles(l.session, session)
-	l.session = session
-	if swapped && session.Saving.OwnerStale {
-		// Without the database, only the store can say that a new sandbox was filled, that callers
-		// must be told of other files, and which checkpoint the session goes on from.
-		l.sessions.saves.writeStoreNow(l.ctx, session.Key)
+	// Without the database, only the store can say that a new sandbox was filled, that callers must be told
+	// of other files, and which checkpoint the session goes on from. A commit that failed may have landed.
+	if swapped && (err != nil || session.Saving.OwnerStale) {
+		l.sessions.saves.writeStoreNow(l.ctx, l.session.Key)
 	}
-	return nil
-}
-
-// swapsFiles reports whether a change bound a new sandbox, or began or ended the writing of a rewind.
-func swapsFiles(before, after fleet.Session) bool {
-	rewound := before.Doing == fleet.Rewinding && after.Doing != fleet.Rewinding
-	return after.IsBound() && (after.Generation != before.Generation || rewound)
+	return err
 }
 
 // refresh reads the session again, after something else may have changed it.

@@ -88,12 +88,19 @@ func (s *Sessions) resolveShared(ctx context.Context, key fleet.SessionKey, acto
 // ensure gets the session a running sandbox. The warm path takes no lock and
 // writes nothing.
 func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Resolution, error) {
+	if err := s.saves.readFirst(ctx, key); err != nil {
+		return fleet.Resolution{}, err
+	}
 	session, err := s.session(ctx, key)
 	if err != nil {
 		return fleet.Resolution{}, err
 	}
 	if err := session.CheckUsable(); err != nil {
 		return fleet.Resolution{}, err
+	}
+	if session.PendingOutcome != "" && session.Saving.OwnerStale {
+		// Whoever bound the sandbox died before the store heard of it. An old database would go back to the one before.
+		s.saves.writeStoreNow(ctx, key)
 	}
 	asked, outcome, generation := s.now(), fleet.Reused, session.Generation
 	warm, err := s.isRunning(ctx, session)

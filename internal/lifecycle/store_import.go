@@ -36,6 +36,7 @@ func (c *change) importDelta(d storeDelta, rule rebuildRule) {
 		d.forgetUpTo(purgeUnderWay(c.checkpoints()))
 		c.importDetails(d.owners)
 		c.importBinding(d, c.importCheckpoints(d))
+		c.importRewind(d)
 	}
 	c.importEnd(d)
 }
@@ -209,6 +210,20 @@ func (c *change) importBinding(d storeDelta, newest fleet.Checkpoint) {
 	}
 	if !word.BindingAt.IsZero() {
 		s.BindingAt = word.BindingAt
+	}
+}
+
+// importRewind has the session go on from a rewind's checkpoint, unless something was saved after that.
+func (c *change) importRewind(d storeDelta) {
+	s := &c.session
+	if len(d.owners) == 0 || !d.latest().RewoundAt.After(s.Saving.RewoundAt) {
+		return
+	}
+	word := d.latest()
+	s.Saving.RewoundAt = word.RewoundAt
+	savedSince := func(k fleet.Checkpoint) bool { return k.Ready && k.Own() && !k.Created.Before(word.At) }
+	if word.Sandbox == s.LastSandbox && word.Loss == s.Loss && !slices.ContainsFunc(c.checkpoints(), savedSince) {
+		s.RestoreFrom = word.RestoreFrom
 	}
 }
 

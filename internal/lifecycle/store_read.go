@@ -88,7 +88,7 @@ func (d storeDelta) aheadOf(session fleet.Session) bool {
 	}
 	isLater := func(o fleet.Owner) bool {
 		return o.DetailsAt.After(session.Saving.DetailsAt) || o.BindingAt.After(session.BindingAt) ||
-			o.Generation > session.Generation
+			o.Generation > session.Generation || o.RewoundAt.After(session.Saving.RewoundAt)
 	}
 	return len(d.found) > 0 || d.erases(session.Created) || slices.ContainsFunc(d.owners, isLater)
 }

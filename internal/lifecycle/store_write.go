@@ -35,6 +35,15 @@ func sameBinding(a, b fleet.Session) bool {
 	return a.Provider == b.Provider && a.Sandbox == b.Sandbox && a.LastSandbox == b.LastSandbox && a.Loss == b.Loss
 }
 
+// swapsFiles reports whether a change bound a new sandbox, or began or ended the writing of a rewind.
+func swapsFiles(before, after fleet.Session) bool {
+	return after.IsBound() && (after.Generation != before.Generation || endsRewind(before, after))
+}
+
+func endsRewind(before, after fleet.Session) bool {
+	return before.Rewind.Checkpoint != "" && after.Rewind.Checkpoint == ""
+}
+
 // sameOwner leaves RestoreFrom out: a new checkpoint speaks for itself.
 func sameOwner(a, b fleet.Session) bool {
 	return sameDetails(a, b) && sameHold(a.Hold, b.Hold) && sameEnd(a, b) && sameBinding(a, b) && a.Generation == b.Generation
@@ -45,6 +54,7 @@ func (c *change) dateChanges(before fleet.Session) {
 	s, saving := &c.session, &c.session.Saving
 	c.dateIf(!sameDetails(before, *s), &saving.DetailsAt, before.Saving.DetailsAt)
 	c.dateIf(s.LastSandbox != "" && !sameBinding(before, *s), &s.BindingAt, before.BindingAt)
+	c.dateIf(endsRewind(before, *s) && s.RestoreFrom != before.RestoreFrom, &saving.RewoundAt, before.Saving.RewoundAt)
 	held := c.dateIf(!sameHold(before.Hold, s.Hold), &saving.HoldAt, before.Saving.HoldAt)
 	ended := c.dateIf(!s.Watched && !sameEnd(before, *s), &saving.EndAt, before.Saving.EndAt)
 
