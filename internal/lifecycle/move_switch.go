@@ -144,6 +144,9 @@ func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error)
 			}
 		}()
 	}
+	if from := m.configured(old.Provider); from != nil && !asleep {
+		from.halt(l.ctx, old.ID) // What commands left running would write on after the last copy.
+	}
 	// The store is not read back while calls wait, since the new sandbox is compared with the archive.
 	last, err := l.save(old, fleet.CauseArchive, "before it was moved", saveOptions{})
 	if err != nil || last.ID == "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -14,6 +15,8 @@ import (
 type removals struct {
 	*core
 	saves *Saves
+	// halted holds the [sandbox.Ref] of each held sandbox whose processes are known to be killed.
+	halted sync.Map
 }
 
 // start carries a committed removal on in the background, unless this
@@ -149,6 +152,7 @@ func removalNote(row fleet.Sandbox, session fleet.Session) string {
 // finishDelete needs no lease: a sandbox that is being deleted is never adopted again, so a
 // late or repeated delete harms nobody.
 func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
+	r.halted.Delete(row.Ref)
 	prov, failure := r.provider(row.Ref.Provider)
 	if failure == nil {
 		failure = r.allowDelete(ctx, row)

@@ -2,8 +2,10 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -11,19 +13,42 @@ import (
 // the delete, which may fail for ever. A failure to stop it holds up neither of those.
 // Each of their retries tries again.
 
-// stopWork comes before an archive, and leaves the files readable.
-func (r *removals) stopWork(ctx context.Context, ref sandbox.Ref) {
+// stopWork comes before an archive, and leaves the files readable. It reports whether
+// it halted a sandbox that goes on running.
+func (r *removals) stopWork(ctx context.Context, ref sandbox.Ref) (halted bool) {
 	row, prov := r.stillWorking(ctx, ref)
 	if prov == nil {
-		return
+		return false
 	}
 	// Commands are killed by those who follow them, and so keep the last of their output.
 	if r.saves.awaitQuiet(ctx, row.Session, ref.ID) != nil {
-		return
+		return false
 	}
-	if prov.caps.ReadsWhilePaused {
-		r.freeze(ctx, ref)
+	if !prov.caps.ReadsWhilePaused {
+		return prov.halt(ctx, ref.ID)
 	}
+	// If this archive fails, the session may resume the sandbox, which must not bring the work back.
+	if row.Class == fleet.ClassBound {
+		prov.halt(ctx, ref.ID)
+	}
+	r.freeze(ctx, ref)
+	return false
+}
+
+// halt kills all that commands have started in a sandbox, as far as its guest can. It reports whether
+// there is nothing more to try, which is also so where there is no guest, or one of an earlier release.
+func (p *provider) halt(ctx context.Context, id sandbox.ID) bool {
+	if p.Hosts == nil {
+		return true
+	}
+	halter, can := p.Hosts.Host(id).(sandbox.Halter)
+	if !can {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, killTimeout)
+	defer cancel()
+	err := halter.Halt(ctx)
+	return err == nil || errors.Is(err, sandbox.ErrNoGuest) || errors.Is(err, process.ErrUnknown)
 }
 
 // freeze pauses a sandbox that has been given up and is still there.
@@ -52,7 +77,9 @@ func (r *removals) freeze(ctx context.Context, ref sandbox.Ref) {
 func (r *removals) stopHeld(ctx context.Context, key fleet.SessionKey) error {
 	rows, err := r.store.SandboxesOf(ctx, key)
 	for _, row := range rows {
-		r.stopWork(ctx, row.Ref)
+		if _, done := r.halted.Load(row.Ref); !done && r.stopWork(ctx, row.Ref) {
+			r.halted.Store(row.Ref, true)
+		}
 	}
 	return err
 }
