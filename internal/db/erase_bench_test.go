@@ -3,6 +3,7 @@ package db_test
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,7 +32,8 @@ func BenchmarkErasure(b *testing.B) {
 		must(b, d.Fill(b.Context(), size, size*eventsPerSession))
 		plantUser(b, d, size)
 		providers := []sandbox.NamedProvider{{Name: "memory", Provider: pt.NewMemory()}}
-		admin := servertest.Start(b, servertest.Options{DB: d, Providers: providers}).Admin.With("Content-Type", "application/json")
+		admin := servertest.Start(b, servertest.Options{DB: d, Providers: providers}).Admin
+		admin = admin.With("Content-Type", "application/json")
 		idle := whileWriting(b, d, func() { time.Sleep(5 * time.Second) })
 
 		var previewed time.Duration
@@ -51,7 +53,7 @@ func BenchmarkErasure(b *testing.B) {
 		b.ReportMetric(previewed.Seconds(), "s-preview")
 		b.ReportMetric(slices.Max(busy).Seconds()*1000, "ms-longest-write")
 		b.ReportMetric(slices.Max(idle).Seconds()*1000, "ms-longest-idle")
-		b.ReportMetric(float64(got(d.Number(b.Context(), "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))(b))/(1<<30), "GiB")
+		b.ReportMetric(float64(got(os.Stat(file))(b).Size())/(1<<30), "GiB")
 		same(b, "copies of the marker", copiesIn(b, file, markerTrigram), 0)
 	}
 	b.ReportMetric(0, "ns/op")
@@ -66,7 +68,8 @@ func plantUser(b *testing.B, d *db.DB, size int) {
 		session.User, session.Provider, session.Ended = user, "memory", noon
 		put(b, d, fleet.Tx.PutSession, session)
 	}
-	written := fleet.Event{Time: noon, Type: fleet.EventFileWritten, Session: key("tenant-3", "hers-0"), Path: "/workspace/" + marker}
+	written := fleet.Event{Time: noon, Type: fleet.EventFileWritten, Session: key("tenant-3", "hers-0")}
+	written.Path = "/workspace/" + marker
 	put(b, d, fleet.Tx.Append, slices.Repeat([]fleet.Event{written}, size/50)...)
 	must(b, d.Exec(b.Context(), "UPDATE events SET reason = 'asked by "+user+"' WHERE seq % 1000 = 1"))
 	must(b, d.Exec(b.Context(), "UPDATE events SET reason = '' WHERE seq % 2000 = 1"))

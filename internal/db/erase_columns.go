@@ -169,12 +169,13 @@ var textTables = []textTable{
 		plain: "provider, sandbox, tenant, session, kind",
 	},
 	{
-		name: "session_usage", place: "usage", key: "tenant, session, day, user_name", owner: ownedBySession, erased: rowsByHand,
+		name: "session_usage", place: "usage", key: "tenant, session, day, user_name",
+		owner: ownedBySession, erased: rowsByHand,
 		user:  "user_name",
 		plain: "tenant, session",
 	},
 	{name: "user_usage", plain: "tenant, user_name"}, // It is the sum of session_usage.
-	{name: "settings", place: "cordons", key: "name", record: "value", plain: "name"},
+	{name: "settings", place: "settings", key: "name", record: "value", plain: "name"},
 	{name: "healths", place: "providers", key: "provider", prose: "last_error", record: "failures", plain: "provider"},
 	{name: "webhooks", place: "webhooks", key: "name", prose: "last_error", plain: "name"},
 	{

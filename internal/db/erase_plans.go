@@ -20,7 +20,8 @@ func (d *DB) editPlan(ctx context.Context, id fleet.PlanID, edit func(*tx, *flee
 
 // RedactPlansOfErased implements [fleet.Store].
 func (d *DB) RedactPlansOfErased(ctx context.Context) error {
-	ids, err := scanAll(d.reader(ctx), "SELECT id FROM plans WHERE to_redact", nil, func(id *fleet.PlanID) []any { return []any{text(id)} })
+	ids, err := scanAll(d.reader(ctx), "SELECT id FROM plans WHERE to_redact", nil,
+		func(id *fleet.PlanID) []any { return []any{text(id)} })
 	for _, id := range ids {
 		err = errors.Join(err, d.editPlan(ctx, id, (*tx).redactPlan))
 	}
@@ -56,10 +57,14 @@ func (t *tx) forgetErasedInMentions(plan *fleet.Plan) error {
 // redactPlan drops the search that selected a plan's sessions, and once all of them are erased, its reasons.
 func (t *tx) redactPlan(plan *fleet.Plan) error {
 	plan.Summary = fleet.WithoutSearch(plan.Summary)
-	if err := t.exec("UPDATE plans SET to_redact = FALSE WHERE id = ?", plan.ID); err != nil || plan.Action == fleet.ActionErase || plan.Automatic {
+	if err := t.exec("UPDATE plans SET to_redact = FALSE WHERE id = ?", plan.ID); err != nil {
 		return err
 	}
-	others, err := present(scanOne(t, "SELECT 1 FROM plan_items WHERE plan = ? AND session NOT LIKE 'erased-%' LIMIT 1", []any{plan.ID}, new(int)))
+	if plan.Action == fleet.ActionErase || plan.Automatic {
+		return nil
+	}
+	const anyOther = "SELECT 1 FROM plan_items WHERE plan = ? AND session NOT LIKE 'erased-%' LIMIT 1"
+	others, err := present(scanOne(t, anyOther, []any{plan.ID}, new(int)))
 	if others || err != nil {
 		return err
 	}
@@ -68,6 +73,7 @@ func (t *tx) redactPlan(plan *fleet.Plan) error {
 	plan.Summary = summary
 	// The audit does not name plans, but has each of their events at the same instant.
 	return errors.Join(
-		t.exec(`UPDATE audit SET reason = ? WHERE reason <> '' AND session = '' AND (at, action) IN (SELECT at, type FROM events WHERE plan = ? AND plan <> '')`, fleet.Redacted, plan.ID),
+		t.exec(`UPDATE audit SET reason = ? WHERE reason <> '' AND session = ''
+			AND (at, action) IN (SELECT at, type FROM events WHERE plan = ? AND plan <> '')`, fleet.Redacted, plan.ID),
 		t.exec("UPDATE events SET reason = ? WHERE plan = ? AND plan <> '' AND reason <> ''", fleet.Redacted, plan.ID))
 }

@@ -73,12 +73,15 @@ func TestAScrubLeavesNothingDeletedAndAllElse(t *testing.T) {
 	d := dbtest.Open(t, db.Options{Database: file, NoSync: true})
 	written := whileWriting(t, d, func() { must(t, d.Scrub(t.Context())) })
 
-	same(t, "faults", got(d.Number(t.Context(), "SELECT COUNT(*) FROM pragma_integrity_check WHERE integrity_check <> 'ok'"))(t), 0)
+	count := func(rows string, args ...any) int {
+		return got(d.Number(t.Context(), "SELECT COUNT(*) FROM "+rows, args...))(t)
+	}
+	same(t, "faults", count("pragma_integrity_check WHERE integrity_check <> 'ok'"), 0)
 	must(t, d.Exec(t.Context(), "INSERT INTO session_search (session_search, rank) VALUES ('integrity-check', 1)"))
 	for name, value := range kept {
-		same(t, "a kept row", got(d.Number(t.Context(), "SELECT COUNT(*) FROM settings WHERE name = ? AND value = ?", name, value))(t), 1)
+		same(t, "a kept row", count("settings WHERE name = ? AND value = ?", name, value), 1)
 	}
-	same(t, "sessions written meanwhile", got(d.Number(t.Context(), "SELECT COUNT(*) FROM sessions"))(t), len(written))
+	same(t, "sessions written meanwhile", count("sessions"), len(written))
 	same(t, "copies of the marker", copiesIn(t, file, markerTrigram), 0)
 }
 

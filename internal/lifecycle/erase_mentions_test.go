@@ -211,3 +211,36 @@ func TestALongHistoryIsErasedWhole(t *testing.T) {
 		equal(f, "what the receipt counts", plan.Erasure.Erased.Events > 450, true)
 	})
 }
+
+func TestACancelledErasureListsTheNameAndLeavesIt(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.ofAna("acme", "a")
+		colleague := f.open("acme", "bo")
+		f.describe(colleague, fleet.SessionDetails{Title: new("For " + ana)})
+		f.stall(pt.OpDelete)
+		plan := f.cancel(f.apply(f.preview(fleet.ActionErase, anaOfAcme)))
+		f.restart()
+		f.faults.Heal()
+		f.run()
+		f.pass(time.Minute)
+		equal(f, "the title", f.session(colleague).Title, "For "+ana)
+		f.says(f.receipt(plan), "INCOMPLETE", "session (title) of tenant acme: 1 time. The erasure was cancelled.")
+		equal(f, "the name in the plan", f.plan(plan.ID).Erasure.User, "")
+	})
+}
+
+func TestATenantsErasureLosesNoNameInACrash(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.ofAna("acme", "a")
+		_, slow := f.working("acme", "b")
+		f.ok(f.core.Scans.Cordon(f.Context(), "cloud", "", because(ana+" and j."+ana)))
+		f.faults.Before(pt.OpDelete, pt.NewGate().Hook.On(slow))
+		plan := f.apply(f.preview(fleet.ActionErase, fleet.Selection{Tenant: "acme"}))
+		equal(f, "before the crash", plan.Tally, fleet.Tally{Done: 1, Pending: 1})
+		f.restart()
+		f.faults.Heal()
+		f.run()
+		f.says(f.receipt(f.finished(plan)), "INCOMPLETE", "settings (value): 1 time. It is part of a longer")
+		equal(f, "the audit", f.auditedReasons(fleet.EventProviderCordoned), "[erased] and j."+ana)
+	})
+}

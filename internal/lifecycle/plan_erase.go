@@ -41,7 +41,9 @@ func (p *Plans) previewErasure(ctx context.Context, scope fleet.Scope, sel fleet
 			Reach:  fleet.Reach{All: scope.All, Tenants: scope.Tenants, Shared: scope.All},
 		}
 		v := &erasurePreview{p, d, map[fleet.SessionKey]bool{}}
-		steps := []func(context.Context, *selector) error{v.addRecorded, v.addUnrecorded, v.addForks, v.checkNames, v.addMentions}
+		steps := []func(context.Context, *selector) error{
+			v.addRecorded, v.addUnrecorded, v.addForks, v.checkNames, v.addMentions,
+		}
 		for _, step := range steps {
 			if err := step(ctx, picked); err != nil {
 				return err
@@ -52,7 +54,8 @@ func (p *Plans) previewErasure(ctx context.Context, scope fleet.Scope, sel fleet
 }
 
 func (v *erasurePreview) wants(picked *selector, key fleet.SessionKey, user string) bool {
-	return !v.seen[key] && picked.covers(fleet.Sandbox{Session: key}) && (picked.User == "" || fleet.SameUser(user, picked.User))
+	ofUser := picked.User == "" || fleet.SameUser(user, picked.User)
+	return ofUser && !v.seen[key] && picked.covers(fleet.Sandbox{Session: key})
 }
 
 // sessionsOf yields at least a user's sessions. A search looks at only the newest for a short text.
@@ -191,7 +194,8 @@ func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error
 			continue
 		}
 		for other, err := range v.sessionsOf(ctx, picked.scope, item.Session.Tenant, item.User) {
-			if v.Erasure.KeepsNames = !taken[other.Key] && fleet.SameUser(other.User, item.User); err != nil || v.Erasure.KeepsNames {
+			v.Erasure.KeepsNames = !taken[other.Key] && fleet.SameUser(other.User, item.User)
+			if err != nil || v.Erasure.KeepsNames {
 				v.Warnings = append(v.Warnings, "The same user has other sessions, which stay. To remove their name too, erase by user.")
 				return err
 			}
