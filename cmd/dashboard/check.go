@@ -29,7 +29,7 @@ func (c checkCommand) Run(ctx context.Context, s settings, out io.Writer) error 
 	// Not the server's own folder: making that where it is missing would say that its sandboxes are gone.
 	dir := filepath.Join(s.data(), ident.New[string]("check-"))
 	defer os.RemoveAll(dir)
-	named, err := opener{dir: dir}.openAll(ctx, cfg)
+	named, err := opener{dir: dir, guests: s.guests()}.openAll(ctx, cfg)
 	if err != nil {
 		return err
 	}

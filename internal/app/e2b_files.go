@@ -89,6 +89,11 @@ func (f Filesystem) Write(ctx context.Context, at process.Place, content io.Read
 	return revokedOr(ctx, f.session.engine().Filesystems.Write(ctx, f.session.key, at, content, f.session.caller.Actor()))
 }
 
+// WriteAll is [Filesystem.Write] for many small files, and far quicker.
+func (f Filesystem) WriteAll(ctx context.Context, files []process.NewFile) error {
+	return revokedOr(ctx, f.session.engine().Filesystems.WriteAll(ctx, f.session.key, files, f.session.caller.Actor()))
+}
+
 // MakeDir fails with a conflict if the folder exists.
 func (f Filesystem) MakeDir(ctx context.Context, at process.Place) (process.Entry, error) {
 	return f.session.engine().Filesystems.MakeDir(ctx, f.session.key, at, f.session.caller.Actor())

@@ -53,9 +53,11 @@ func (s E2BSandbox) Pause(ctx context.Context) (bool, error) {
 	return s.engine().E2B.Pause(ctx, s.Key, s.actor())
 }
 
-// Kill ends the session, with an archive.
+// Kill ends the session. Its archive is made afterwards.
 func (s E2BSandbox) Kill(ctx context.Context) error {
-	_, err := s.session.End(ctx, false, "")
+	_, err := with(s.session, auth.Work, func() (fleet.Session, error) {
+		return s.engine().Sessions.EndAtOnce(ctx, s.Key, s.session.caller.cause(""))
+	})
 	return err
 }
 

@@ -16,7 +16,7 @@ type Files struct {
 	// Archive is nil for the live files.
 	Archive *fleet.Checkpoint
 	session Session
-	files   workspace.Files
+	files   workspace.View
 	part    bool
 }
 
@@ -57,6 +57,11 @@ func (f Files) Stat(ctx context.Context, path workspace.Path) (workspace.Entry, 
 // List implements [workspace.Names].
 func (f Files) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
 	return f.files.List(ctx, dir, visit)
+}
+
+// Walk visits all that lies under a folder, as [workspace.Bulk] does.
+func (f Files) Walk(ctx context.Context, req workspace.WalkRequest, visit func(workspace.Entry) error) error {
+	return f.files.Walk(ctx, req, visit)
 }
 
 // Open opens a file, and audits that as a view or a download.

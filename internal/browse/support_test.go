@@ -61,26 +61,24 @@ func (t *tree) List(ctx context.Context, dir workspace.Path, visit func(workspac
 	return err
 }
 
-func (t *tree) Open(_ context.Context, path workspace.Path) (workspace.File, error) {
-	if path.Name() == "locked" {
-		return nil, errs.Invalid("%s may not be read", path)
-	}
-	return file(path), nil
+func (t *tree) Walk(ctx context.Context, req workspace.WalkRequest, visit func(workspace.Entry) error) error {
+	return workspace.WalkByListing(ctx, t, req, visit)
 }
 
-type file workspace.Path
-
-func (f file) Entry() workspace.Entry {
-	return workspace.Entry{Path: workspace.Path(f), Size: int64(len(f))}
-}
-
-func (f file) Close() error { return nil }
-
-func (f file) Read(context.Context, int64, int64) (io.ReadCloser, error) {
-	if path.Base(string(f)) == "broken" {
-		return io.NopCloser(iotest.ErrReader(errBroken)), nil
+func (t *tree) Pack(ctx context.Context, dir workspace.Path) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		return t.Walk(ctx, workspace.WalkRequest{Dir: dir}, func(entry workspace.Entry) error {
+			switch {
+			case entry.Type != workspace.TypeFile:
+				return visit(entry, nil)
+			case entry.Path.Name() == "locked":
+				return nil
+			case entry.Path.Name() == "broken":
+				return visit(entry, iotest.ErrReader(errBroken))
+			}
+			return visit(entry, strings.NewReader(string(entry.Path)))
+		})
 	}
-	return io.NopCloser(strings.NewReader(string(f))), nil
 }
 
 func numbered(format string, n int) (names []string) {

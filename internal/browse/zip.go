@@ -2,6 +2,7 @@ package browse
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -31,40 +32,39 @@ const LeftOutName = "LEFT-OUT.txt"
 
 // Zip is a folder that has been listed and can be downloaded.
 type Zip struct {
-	files   workspace.Files
-	dir     workspace.Path
-	entries []workspace.Entry
+	files workspace.Bulk
+	dir   workspace.Path
+	// pending holds the entries that were listed and are not yet written, each with its Problem.
+	pending map[workspace.Path]string
 	leftOut []fleet.Omission
+	buffer  []byte
 }
 
 // NewZip lists everything under dir first, so that a folder past the limit is
 // refused before any of it is sent.
-func NewZip(ctx context.Context, files workspace.Files, dir workspace.Path) (*Zip, error) {
-	z := &Zip{files: files, dir: dir}
-	pathBytes := 0
-	add := func(entry workspace.Entry) error {
-		if pathBytes += len(entry.Path); len(z.entries) == MaxZipEntries || pathBytes > maxZipPathBytes {
+func NewZip(ctx context.Context, files workspace.Bulk, dir workspace.Path) (*Zip, error) {
+	z := &Zip{files: files, dir: dir, pending: map[workspace.Path]string{}, buffer: make([]byte, 128<<10)}
+	entries, pathBytes := 0, 0
+	err := files.Walk(ctx, workspace.WalkRequest{Dir: dir}, func(entry workspace.Entry) error {
+		entries++
+		pathBytes += len(entry.Path) + len(entry.Problem)
+		if entries > MaxZipEntries || pathBytes > maxZipPathBytes {
 			return errs.Errorf(errs.CodeTooLarge, "%s holds more than a download's limit of %s entries or %s of paths",
 				dir, humanize.Comma(MaxZipEntries), humanize.IBytes(maxZipPathBytes)).WithRemedy("Download its folders one by one.")
 		}
-		z.entries = append(z.entries, entry)
+		if entry.Type == workspace.TypeOther && entry.Problem == "" {
+			entry.Problem = notAFile
+		}
+		z.pending[entry.Path] = entry.Problem
 		return ctx.Err()
-	}
-	if err := files.List(ctx, dir, add); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
-	for i := 0; i < len(z.entries); i++ {
-		if entry := z.entries[i]; entry.Type == workspace.TypeDir && entry.Problem == "" {
-			if err := files.List(ctx, entry.Path, add); IsPathError(err) {
-				z.entries[i].Problem = err.Error()
-			} else if err != nil {
-				return nil, err
-			}
-		}
-	}
-	slices.SortFunc(z.entries, func(a, b workspace.Entry) int { return strings.Compare(string(a.Path), string(b.Path)) })
 	return z, nil
 }
+
+const notAFile = "it is a pipe, socket or device"
 
 // Write streams the zip. After an error it has written no index, so no tool
 // takes the output for a whole zip.
@@ -81,18 +81,29 @@ func (z *Zip) Write(ctx context.Context, to io.Writer) error {
 	if _, err := w.CreateHeader(z.header(workspace.Entry{Path: z.dir, Mode: 0o755, Modified: time.Now()}, fs.ModeDir)); err != nil {
 		return err
 	}
-	for _, entry := range z.entries {
-		if err := ctx.Err(); err != nil {
-			return err
+	err = z.files.Pack(ctx, z.dir)(func(entry workspace.Entry, content io.Reader) error {
+		// What has appeared since the listing stays out, so that the limits hold.
+		if problem, listed := z.pending[entry.Path]; !listed || problem != "" {
+			return ctx.Err()
 		}
-		why, err := z.add(ctx, w, entry)
+		delete(z.pending, entry.Path)
+		why, err := z.add(w, entry, content)
 		if err != nil {
 			return fmt.Errorf("zip %s: %w", entry.Path, err)
 		}
 		if why != "" {
 			z.leftOut = append(z.leftOut, fleet.Omission{Path: entry.Path, Why: why})
 		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return err
 	}
+	for path, problem := range z.pending {
+		why := cmp.Or(problem, "it could not be read, or was removed meanwhile")
+		z.leftOut = append(z.leftOut, fleet.Omission{Path: path, Why: why})
+	}
+	slices.SortFunc(z.leftOut, func(a, b fleet.Omission) int { return cmp.Compare(a.Path, b.Path) })
 	if err := z.listLeftOut(w); err != nil {
 		return err
 	}
@@ -100,7 +111,7 @@ func (z *Zip) Write(ctx context.Context, to io.Writer) error {
 }
 
 // add writes one entry, or says why it is left out.
-func (z *Zip) add(ctx context.Context, w *zip.Writer, entry workspace.Entry) (why string, err error) {
+func (z *Zip) add(w *zip.Writer, entry workspace.Entry, content io.Reader) (why string, err error) {
 	switch {
 	case entry.Problem != "":
 		return entry.Problem, nil
@@ -110,59 +121,37 @@ func (z *Zip) add(ctx context.Context, w *zip.Writer, entry workspace.Entry) (wh
 		_, err = w.CreateHeader(z.header(entry, fs.ModeDir))
 		return "", err
 	case entry.Type == workspace.TypeSymlink:
-		return z.addLink(ctx, w, entry)
-	case entry.Type == workspace.TypeFile:
-		return z.addFile(ctx, w, entry)
+		return z.addLink(w, entry)
+	case entry.Type == workspace.TypeFile && content != nil:
+		return z.addFile(w, entry, content)
 	default:
-		return "it is a pipe, socket or device", nil
+		return notAFile, nil
 	}
 }
 
-func (z *Zip) addFile(ctx context.Context, w *zip.Writer, entry workspace.Entry) (why string, err error) {
-	file, err := z.files.Open(ctx, entry.Path)
-	if err != nil {
-		return skipReason(err)
-	}
-	defer file.Close()
-	header, size := z.header(entry, 0), file.Entry().Size
+func (z *Zip) addFile(w *zip.Writer, entry workspace.Entry, content io.Reader) (why string, err error) {
+	header := z.header(entry, 0)
 	header.Method = zip.Deflate
 	to, err := w.CreateHeader(header)
-	if err != nil || size == 0 {
-		return "", err
-	}
-	content, err := file.Read(ctx, 0, size)
 	if err != nil {
 		return "", err
 	}
-	defer content.Close()
-	n, err := io.Copy(to, content)
-	if err == nil && n < size {
-		return fmt.Sprintf("it shrank while it was read; the zip holds its first %d of %d bytes", n, size), nil
+	n, err := io.CopyBuffer(to, struct{ io.Reader }{content}, z.buffer)
+	if err == nil && n < entry.Size {
+		return fmt.Sprintf("it shrank while it was read; the zip holds its first %d of %d bytes", n, entry.Size), nil
 	}
 	return "", err
 }
 
 // addLink keeps only links that lead down: unpacked on the reader's own
 // machine, any other could reach that machine's files.
-func (z *Zip) addLink(ctx context.Context, w *zip.Writer, entry workspace.Entry) (why string, err error) {
-	if entry.Target == "" {
-		if entry, err = z.files.Stat(ctx, entry.Path); err != nil {
-			return skipReason(err)
-		}
-	}
+func (z *Zip) addLink(w *zip.Writer, entry workspace.Entry) (why string, err error) {
 	if !fs.ValidPath(strings.TrimPrefix(entry.Target, "./")) || strings.ContainsAny(entry.Target, `\:`) {
 		return fmt.Sprintf("it is a link to %q", entry.Target), nil
 	}
 	to, err := w.CreateHeader(z.header(entry, fs.ModeSymlink))
 	if err == nil {
 		_, err = io.WriteString(to, entry.Target)
-	}
-	return "", err
-}
-
-func skipReason(err error) (string, error) {
-	if IsPathError(err) {
-		return err.Error(), nil
 	}
 	return "", err
 }

@@ -33,6 +33,7 @@ type Hooks interface {
 // Apply is [sandbox.Syncer.Apply] for a folder. The tree's own errors are returned as they are.
 func Apply(ctx context.Context, root *os.Root, remove []workspace.Path, write workspace.Tree, hooks Hooks) error {
 	a := &applier{ctx: ctx, hooks: hooks, folders: folders{top: root}, buffer: make([]byte, 256<<10)}
+	a.madeAt = map[workspace.Path]int{}
 	defer a.leave()
 	defer a.release()
 	for _, path := range remove {
@@ -50,6 +51,7 @@ func Apply(ctx context.Context, root *os.Root, remove []workspace.Path, write wo
 		return hooks.Explain(entry.Path, a.write(entry, content))
 	})
 	// From the inside out, because a mode may shut us out.
+	slices.SortFunc(a.made, func(x, y workspace.Entry) int { return cmp.Compare(x.Path, y.Path) })
 	for _, entry := range slices.Backward(a.made) {
 		if err != nil {
 			break
@@ -69,7 +71,8 @@ type applier struct {
 	parentAt workspace.Path
 	mode     fs.FileMode
 	// made are the folders, which get their modes and times once nothing is added to them.
-	made []workspace.Entry
+	made   []workspace.Entry
+	madeAt map[workspace.Path]int
 }
 
 func (a *applier) check(path workspace.Path) error {
@@ -85,7 +88,12 @@ func (a *applier) open(path workspace.Path, makeFolder func(*os.Root, workspace.
 		return nil
 	}
 	a.release()
-	if err := a.enter(path, makeFolder); err != nil {
+	err = a.enter(path, makeFolder)
+	if errors.Is(err, fs.ErrPermission) {
+		a.borrow(path)
+		err = a.enter(path, makeFolder)
+	}
+	if err != nil {
 		return err
 	}
 	parent, err := a.dir.Open(".")
@@ -97,6 +105,32 @@ func (a *applier) open(path workspace.Path, makeFolder func(*os.Root, workspace.
 		a.mode = info.Mode()
 	}
 	return nil
+}
+
+// borrow opens the folders down to path that their owner has shut. They get their
+// modes back with the folders that were made.
+func (a *applier) borrow(path workspace.Path) {
+	if path == workspace.Root {
+		return
+	}
+	a.borrow(path.Parent())
+	info, err := a.top.Lstat(path.Rel())
+	if err != nil || !info.IsDir() || info.Mode()&0o500 == 0o500 || a.top.Chmod(path.Rel(), info.Mode()|0o700) != nil {
+		return
+	}
+	if _, known := a.madeAt[path]; !known {
+		a.noteFolder(entryOf(path, info))
+	}
+}
+
+// noteFolder says how a folder is to be left.
+func (a *applier) noteFolder(entry workspace.Entry) {
+	if i, known := a.madeAt[entry.Path]; known {
+		a.made[i] = entry
+		return
+	}
+	a.madeAt[entry.Path] = len(a.made)
+	a.made = append(a.made, entry)
 }
 
 func (a *applier) release() {
@@ -114,17 +148,25 @@ func (a *applier) remove(path workspace.Path) error {
 	if err := a.open(path.Parent(), nil); err != nil {
 		return err
 	}
-	err := a.dir.RemoveAll(path.Name())
-	if errors.Is(err, fs.ErrPermission) { // Read-only folders, such as Go's module cache.
-		_ = fs.WalkDir(a.dir.FS(), path.Name(), func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = a.dir.Chmod(name, 0o700)
-			}
-			return nil
-		})
-		err = a.dir.RemoveAll(path.Name())
+	return RemoveAll(a.dir, path.Name())
+}
+
+// RemoveAll also removes folders that their owner has made read-only, such as Go's module cache.
+func RemoveAll(dir *os.Root, name string) error {
+	err := dir.RemoveAll(name)
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
 	}
-	return err
+	if info, statErr := dir.Lstat(name); statErr != nil || !info.IsDir() {
+		return err
+	}
+	_ = fs.WalkDir(dir.FS(), name, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = dir.Chmod(name, 0o700) // If this fails, so does the removal.
+		}
+		return nil
+	})
+	return dir.RemoveAll(name)
 }
 
 func (a *applier) write(entry workspace.Entry, content io.Reader) error {
@@ -133,7 +175,7 @@ func (a *applier) write(entry workspace.Entry, content io.Reader) error {
 	}
 	name := entry.Path.Name()
 	if entry.Type == workspace.TypeDir {
-		a.made = append(a.made, entry)
+		a.noteFolder(entry)
 		if info, err := a.dir.Lstat(name); err == nil && info.IsDir() {
 			return nil
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/archive/s3test"
 	"github.com/sandboard/sandboard/internal/browsertest"
+	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
 	"github.com/sandboard/sandboard/internal/providers/local"
@@ -53,7 +54,7 @@ func TestSupportBringsBackARuinedReportWhichOutlivesTheSandboxAndTheDatabase(t *
 		"docker": func(t *testing.T) (string, func(*installation, string)) {
 			engine := dockertest.Start(t)
 			return fmt.Sprintf("providers: [{name: docker, type: docker, image: %q, host: %q}]\n", dockertest.Image, engine.Host), func(_ *installation, id string) {
-				provider, err := docker.New(docker.Options{Host: engine.Host, Image: dockertest.Image})
+				provider, err := docker.New(docker.Options{Host: engine.Host, Image: dockertest.Image, Guest: guesttest.Binaries(t)})
 				must(t, err)
 				must(t, errors.Join(provider.Delete(t.Context(), sandboxes.ID(id)), provider.Close()))
 			}

@@ -33,8 +33,6 @@ type CommandRun struct {
 	// Timeout is zero for none.
 	Timeout    time.Duration
 	Background bool
-	// Hosted means that the sandbox's guest keeps it, so that any replica can attach.
-	Hosted bool
 	// Terminal marks an admin's shell, whose output is a recording for the audit.
 	Terminal bool
 	// Size is that of its terminal, if it has one.

@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/dirfs"
 	"github.com/sandboard/sandboard/internal/dirsync"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/guest/agent"
@@ -132,7 +133,8 @@ var source = sync.OnceValue(func() map[string][]byte {
 	files := map[string][]byte{"go.mod": []byte("module github.com/sandboard/sandboard\n\ngo 1.26\n"), "main.go": mainSource}
 	for dir, embedded := range map[string]fs.FS{
 		"internal/guest/agent": agent.Source, "internal/process": process.Source,
-		"internal/dirsync": dirsync.Source, "internal/workspace": workspace.GoSource, "internal/errs": errs.Source,
+		"internal/dirsync": dirsync.Source, "internal/dirfs": dirfs.Source,
+		"internal/workspace": workspace.GoSource, "internal/errs": errs.Source,
 	} {
 		names, _ := fs.Glob(embedded, "*") // Embedded files cannot fail to be read.
 		for _, name := range names {
@@ -150,8 +152,16 @@ var sourceHash = sync.OnceValue(func() string {
 	return hex.EncodeToString(sum.Sum(nil)[:6])
 })
 
-var errNoGuest = errs.Errorf(errs.CodeUnsupported, "live commands, terminals, resources and ports need Sandboard's guest program, which this server lacks").
-	WithRemedy("Use a release package, which has " + agent.Role + "-linux-* beside the server, or put Go on the server's PATH. Files and exec work without it.")
+var errNoGuest = errs.Errorf(errs.CodeUnsupported, "commands, and changes to a container's files, need Sandboard's guest program, which this server lacks").
+	WithRemedy("Use a release package, which has " + agent.Role + "-linux-* beside the server, or put Go on the server's PATH.")
+
+// ExecProblem is [Binaries.Problem] with its remedy, for a provider's capabilities.
+func (b *Binaries) ExecProblem() string {
+	if err := b.Problem(); err != nil {
+		return err.Error() + ". " + errs.RemedyOf(err)
+	}
+	return ""
+}
 
 func goProgram() (string, error) {
 	for _, name := range []string{"go", filepath.Join(runtime.GOROOT(), "bin", "go")} { //nolint:staticcheck // The toolchain that built this is the one wanted.

@@ -16,6 +16,9 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
+// Threads is about how many a guest and its two connections take of a sandbox's limit on processes.
+const Threads = 40
+
 //go:embed bootstrap.sh
 var bootstrap string
 
@@ -26,14 +29,17 @@ type Shell func(ctx context.Context, script string, args []string) (io.ReadWrite
 var architectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 
 // Connect reaches the guest through a shell, which is all that a provider must
-// supply. With start it installs and starts one, so it also serves sandboxes from
-// before there was a guest.
+// supply. It installs and starts this server's own guest: with start always, and
+// otherwise only beside one of another build, whose commands may still run.
 func (b *Binaries) Connect(ctx context.Context, shell Shell, start bool) (net.Conn, error) {
+	if err := b.Problem(); err != nil {
+		return nil, err
+	}
 	may := ""
 	if start {
 		may = "start"
 	}
-	stream, err := shell(ctx, bootstrap, []string{agent.Role + "-" + sourceHash(), agent.Socket, may})
+	stream, err := shell(ctx, bootstrap, []string{sourceHash(), agent.SocketPrefix, may})
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +65,7 @@ func (b *Binaries) install(ctx context.Context, answers *bufio.Reader, to io.Wri
 			return sandbox.ErrNoGuest
 		case word != "sandboard-send" || sent:
 			return errs.Errorf(errs.CodeUnsupported, "Sandboard's guest program could not be started in the sandbox").
-				WithRemedy("It needs room in /tmp, the right to run programs from there, and head, uname and stat. Files and exec work without it.")
+				WithRemedy("It needs room in /tmp, the right to run programs from there, and head, uname and stat.")
 		case architectures[machine] == "":
 			return errs.Errorf(errs.CodeUnsupported, "Sandboard's guest program runs on x86_64 and aarch64, not on %.20q", machine)
 		}

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -12,125 +11,16 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
-	"time"
 
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// maxAnswer bounds one line or answer of a guest.
-const maxAnswer = 512 << 10
-
 // Client is one sandbox's guest. It is a [sandbox.Host].
 type Client struct {
 	pool *Pool
 	id   sandbox.ID
-}
-
-type call struct {
-	method, path string
-	body         []byte
-	// stream is a body that can be sent only once. Other calls are safe to repeat.
-	stream io.Reader
-	// start starts a guest where none runs.
-	start bool
-	// whilePaused is for the calls that freeze and thaw.
-	whilePaused bool
-	// harmless is for a call that may as well arrive after a pause has ended.
-	harmless bool
-	// answerLimit replaces maxAnswer.
-	answerLimit int64
-}
-
-var (
-	errMissing = errors.New("no such file or folder")
-	errExists  = errors.New("it exists already")
-)
-
-// do repeats a call once, since a guest may have left for idleness a moment ago.
-func (c Client) do(ctx context.Context, call call) (io.ReadCloser, error) {
-	check := c.pool.provider.CheckEachCall && !call.whilePaused && (!call.harmless || !c.pool.justChecked(c.id))
-	if check {
-		if err := c.pool.provider.Running(ctx, c.id); err != nil {
-			return nil, err
-		}
-	}
-	for again := call.stream == nil; ; again = false {
-		l, err := c.pool.link(ctx, c.id, call.start)
-		if err != nil {
-			return nil, err
-		}
-		if check {
-			l.checked.Store(time.Now().UnixNano())
-		}
-		req, err := http.NewRequestWithContext(ctx, call.method, "http://guest"+call.path, cmp.Or[io.Reader](call.stream, bytes.NewReader(call.body)))
-		if err != nil {
-			return nil, err
-		}
-		resp, err := l.conn.RoundTrip(req)
-		switch {
-		case err == nil && resp.StatusCode == http.StatusOK:
-			return resp.Body, nil
-		case err == nil:
-			return nil, refusalOf(resp)
-		case !again || ctx.Err() != nil:
-			return nil, c.explain(ctx, err)
-		}
-		c.pool.drop(c.id, l)
-	}
-}
-
-func refusalOf(resp *http.Response) error {
-	defer resp.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, 500))
-	message := strings.ToValidUTF8(strings.TrimSpace(string(text)), "?")
-	switch resp.StatusCode {
-	case http.StatusNotFound:
-		return process.ErrUnknown
-	case http.StatusGone:
-		return errMissing
-	case http.StatusConflict:
-		return errExists
-	case http.StatusBadRequest:
-		return errs.Invalid("%s", message)
-	case http.StatusInsufficientStorage:
-		return errs.Errorf(errs.CodeDiskFull, "the sandbox's disk is full: %s", message).WithRemedy("Remove files from it, and try again.")
-	}
-	return fmt.Errorf("the sandbox's guest answered %d: %s", resp.StatusCode, message)
-}
-
-// explain asks the provider whether a pause or a loss broke the connection.
-func (c Client) explain(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if why := c.pool.provider.Running(ctx, c.id); errors.Is(why, sandbox.ErrGone) || errors.Is(why, sandbox.ErrPaused) {
-		return why
-	}
-	return fmt.Errorf("the connection to the sandbox's guest broke: %w", err)
-}
-
-func (c Client) send(ctx context.Context, call call) error {
-	body, err := c.do(ctx, call)
-	if err == nil {
-		_ = body.Close()
-	}
-	return err
-}
-
-func ask[T any](ctx context.Context, c Client, call call) (answer T, err error) {
-	body, err := c.do(ctx, call)
-	if err != nil {
-		return answer, err
-	}
-	defer body.Close()
-	if err := json.NewDecoder(io.LimitReader(body, cmp.Or(call.answerLimit, maxAnswer))).Decode(&answer); err != nil {
-		return answer, c.explain(ctx, err)
-	}
-	return answer, nil
 }
 
 func processPath(id process.ID, rest string, args ...any) string {
@@ -145,16 +35,19 @@ func unknownIfAbsent(err error) error {
 	return err
 }
 
+// Connect makes sure that the guest runs, and that calls to it need no new connection.
+func (c Client) Connect(ctx context.Context) error {
+	_, err := c.pool.link(ctx, linkKey{c.id, control}, true)
+	return err
+}
+
 // Start implements [sandbox.Host].
 func (c Client) Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error) {
 	body, _ := json.Marshal(spec) // It always marshals.
-	answer, err := c.do(ctx, call{method: http.MethodPut, path: processPath(id, ""), body: body, start: true})
-	var status process.Status
+	request := call{method: http.MethodPut, path: processPath(id, ""), body: body, start: true}
+	status, err := ask[process.Status](ctx, c, request)
 	if errors.Is(err, errMissing) {
 		return status, workspace.FileNotFound(workspace.Path(spec.Dir))
-	} else if err == nil {
-		defer answer.Close()
-		_ = json.NewDecoder(io.LimitReader(answer, maxAnswer)).Decode(&status) // An older guest says nothing.
 	}
 	return status, err
 }
@@ -171,7 +64,7 @@ func (c Client) Follow(ctx context.Context, id process.ID, how process.Follow, v
 	if how.Paced {
 		path += "&paced"
 	}
-	body, err := c.do(ctx, call{method: http.MethodGet, path: path, harmless: true})
+	body, err := c.do(ctx, call{method: http.MethodGet, path: path, lasting: true})
 	if err != nil {
 		return process.Exit{}, unknownIfAbsent(err)
 	}
@@ -182,7 +75,7 @@ func (c Client) Follow(ctx context.Context, id process.ID, how process.Follow, v
 		var m process.Message
 		switch err := json.Unmarshal(lines.Bytes(), &m); {
 		case err != nil:
-			return process.Exit{}, c.explain(ctx, err)
+			return process.Exit{}, body.explain(err)
 		case m.Exit != nil:
 			return believable(*m.Exit), nil
 		case m.Chunk == nil || m.Chunk.Offset < offset || m.Chunk.End() <= m.Chunk.Offset || len(m.Chunk.Data) > process.MaxChunk || m.Chunk.Stream > process.Stderr:
@@ -193,7 +86,7 @@ func (c Client) Follow(ctx context.Context, id process.ID, how process.Follow, v
 		}
 		offset = m.Chunk.End()
 	}
-	return process.Exit{}, c.explain(ctx, cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
+	return process.Exit{}, body.explain(cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
 }
 
 func believable(exit process.Exit) process.Exit {
@@ -206,13 +99,21 @@ func believable(exit process.Exit) process.Exit {
 	return exit
 }
 
+// maxKeystrokes is the most input that takes the control lane.
+const maxKeystrokes = 4 << 10
+
 // Input implements [sandbox.Host].
 func (c Client) Input(ctx context.Context, id process.ID, data io.Reader, last bool) error {
 	path := processPath(id, "/input")
 	if last {
 		path += "?close"
 	}
-	return unknownIfAbsent(c.send(ctx, call{method: http.MethodPost, path: path, stream: io.NopCloser(data)}))
+	// Input that a command does not read stalls. Keystrokes are too few for that to matter.
+	request := call{method: http.MethodPost, path: path, stream: io.NopCloser(data), lane: bulk}
+	if sized, ok := data.(interface{ Len() int }); ok && sized.Len() <= maxKeystrokes {
+		request.lane, request.lasting = control, true
+	}
+	return unknownIfAbsent(c.send(ctx, request))
 }
 
 // Signal implements [sandbox.Host].
@@ -243,20 +144,29 @@ func (c Client) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	life, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, hangUp)()
 	upload, sent := io.Pipe()
-	body, err := c.do(life, call{method: http.MethodPost, path: fmt.Sprint("/ports/", port), stream: upload, start: true})
+	body, err := c.do(life, call{
+		method:  http.MethodPost,
+		path:    fmt.Sprint("/ports/", port),
+		stream:  upload,
+		lane:    bulk,
+		start:   true,
+		lasting: true,
+	})
 	if err != nil {
 		hangUp()
 		return nil, err
 	}
-	return streamConn{body, tunnelWriter{sent, hangUp}}, nil
+	return streamConn{body, tunnelWriter{sent, body, hangUp}}, nil
 }
 
 type tunnelWriter struct {
 	*io.PipeWriter
+	body   io.Closer
 	hangUp context.CancelFunc
 }
 
 func (w tunnelWriter) Close() error {
+	defer w.body.Close()
 	defer w.hangUp()
 	return w.PipeWriter.Close()
 }

@@ -42,7 +42,7 @@ func aboutPlace(at process.Place, err error) error {
 	case errors.Is(err, errExists):
 		return errs.Errorf(errs.CodeConflict, "%s exists already", at.Path)
 	case errors.Is(err, process.ErrUnknown):
-		return errs.Errorf(errs.CodeUnsupported, "the sandbox runs an older guest program, which lacks this call").WithRemedy("Use a new sandbox.")
+		return errOtherRelease
 	}
 	return err
 }
@@ -62,25 +62,18 @@ func (f filesystem) List(ctx context.Context, at process.Place, depth int) ([]pr
 }
 
 func (f filesystem) Read(ctx context.Context, at process.Place, offset int64) (io.ReadCloser, error) {
-	content, err := f.client.do(ctx, placeCall(http.MethodGet, "content", at, "offset", strconv.FormatInt(offset, 10)))
-	return content, aboutPlace(at, err)
+	request := placeCall(http.MethodGet, "content", at, "offset", strconv.FormatInt(offset, 10))
+	request.lane = bulk
+	content, err := f.client.do(ctx, request)
+	if err != nil {
+		return nil, aboutPlace(at, err)
+	}
+	return content, nil
 }
 
 func (f filesystem) Write(ctx context.Context, at process.Place, content io.Reader) (process.Entry, error) {
-	request := placeCall(http.MethodPut, "content", at)
-	// Through a pipe, because net/http may read on after a request has failed.
-	stream, into := io.Pipe()
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		_, err := io.Copy(into, content)
-		into.CloseWithError(err)
-	}()
-	request.stream = stream
-	entry, err := f.entry(ctx, at, request)
-	_ = stream.Close()
-	<-sent
-	return entry, err
+	entry, err := upload[process.Entry](ctx, f.client, placeCall(http.MethodPut, "content", at), content)
+	return entry, aboutPlace(at, err)
 }
 
 func (f filesystem) MakeDir(ctx context.Context, at process.Place) (process.Entry, error) {
@@ -107,7 +100,7 @@ func (f filesystem) Watch(ctx context.Context, at process.Place, recursive bool)
 func watcherPath(id process.WatcherID) string { return "/fs/watchers/" + url.PathEscape(string(id)) }
 
 func aboutWatcher(err error) error {
-	if errors.Is(err, errMissing) || errors.Is(err, sandbox.ErrNoGuest) || errors.Is(err, process.ErrUnknown) {
+	if errors.Is(err, errMissing) || errors.Is(err, sandbox.ErrNoGuest) {
 		return errs.Errorf(errs.CodeNotFound, "there is no such watcher: it was removed or left unread, or its sandbox restarted")
 	}
 	return err
@@ -117,6 +110,7 @@ func (f filesystem) Events(ctx context.Context, id process.WatcherID, wait bool)
 	request := call{method: http.MethodGet, path: watcherPath(id), answerLimit: maxListing}
 	if wait {
 		request.path += "?wait"
+		request.lasting = true
 	}
 	events, err := ask[[]process.FileEvent](ctx, f.client, request)
 	return events, aboutWatcher(err)

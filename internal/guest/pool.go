@@ -5,51 +5,68 @@ package guest
 
 import (
 	"context"
+	"errors"
 	"net"
-	"net/http"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Provider is what a [Pool] needs of a provider.
 type Provider struct {
-	// Connect reaches the guest of a running sandbox. Without start, it returns
-	// [sandbox.ErrNoGuest] where none runs.
+	// Connect opens one more stream to the guest of a running sandbox. Without start,
+	// it returns [sandbox.ErrNoGuest] where none runs.
 	Connect func(ctx context.Context, id sandbox.ID, start bool) (net.Conn, error)
 	// Running returns nil, or an error such as [sandbox.ErrPaused], without waking anything.
 	Running func(ctx context.Context, id sandbox.ID) error
-	// CheckEachCall asks Running before each call, where a paused sandbox keeps its connection.
-	CheckEachCall bool
-	// Ready, if set, reports whether Connect could start a guest without a long wait.
-	Ready func() bool
+	// Refusal, if set, says why a sandbox may take no new work. It does no I/O.
+	Refusal func(id sandbox.ID) error
+	// WhenPaused says how a call finds out that its sandbox is paused.
+	WhenPaused PauseEffect
+	// Binaries, if set, is where Connect gets the guest from.
+	Binaries *Binaries
 }
 
-// idleFor is how long an unused connection stays.
-const idleFor = time.Minute
+// PauseEffect is what a pause does to a connection.
+type PauseEffect int
 
-// Pool keeps one connection to each guest that is in use. It is a [sandbox.Hosts].
+// The effects of a pause.
+const (
+	// Disconnects needs no check, because a call then fails by itself.
+	Disconnects PauseEffect = iota
+	// Freezes leaves calls unanswered. The provider is asked before a change, which
+	// would otherwise land at the resume, and whenever an answer is late.
+	Freezes
+	// KeepsAnswering needs the provider to be asked before each call.
+	KeepsAnswering
+)
+
+// lane names one of the two connections to a guest.
+type lane int
+
+const (
+	// control carries commands, and calls that move little.
+	control lane = iota
+	// bulk carries transfers and port tunnels. It is a stream of its own, so that one
+	// that stalls or fills it holds up no command. It is opened on first use.
+	bulk
+)
+
+type linkKey struct {
+	id   sandbox.ID
+	lane lane
+}
+
+// Pool keeps the connections to each guest that is in use. It is a [sandbox.Hosts].
 type Pool struct {
 	provider Provider
 
-	mu   sync.Mutex
-	byID map[sandbox.ID]*link
-}
-
-// link is a connection, or the making of one.
-type link struct {
-	done chan struct{}
-	conn *http.ClientConn
-	err  error
-	idle *time.Timer
-	// checked is when the provider last said that the sandbox runs.
-	checked atomic.Int64
+	mu    sync.Mutex
+	links map[linkKey]*link
 }
 
 // NewPool does no I/O.
-func NewPool(provider Provider) *Pool { return &Pool{provider: provider, byID: map[sandbox.ID]*link{}} }
+func NewPool(provider Provider) *Pool { return &Pool{provider: provider, links: map[linkKey]*link{}} }
 
 // Host implements [sandbox.Hosts].
 func (p *Pool) Host(id sandbox.ID) sandbox.Host { return Client{p, id} }
@@ -58,57 +75,66 @@ func (p *Pool) Host(id sandbox.ID) sandbox.Host { return Client{p, id} }
 func (p *Pool) Client(id sandbox.ID) Client { return Client{p, id} }
 
 // Ready implements [sandbox.Hosts].
-func (p *Pool) Ready() bool { return p.provider.Ready == nil || p.provider.Ready() }
+func (p *Pool) Ready() bool { return p.provider.Binaries == nil || p.provider.Binaries.Prepare() != "" }
 
-// Connected reports whether a call to a sandbox's guest would need no new connection.
+// Connected implements [sandbox.Hosts].
 func (p *Pool) Connected(id sandbox.ID) bool {
-	if p == nil {
+	l := p.open(linkKey{id, control})
+	return l != nil && !l.paused.Load()
+}
+
+// Streams returns how many connections to a sandbox are open.
+func (p *Pool) Streams(id sandbox.ID) int { return len(p.openLinks(id)) }
+
+// Answers reports whether a sandbox that is not known to be paused shows that it
+// runs, over a connection that is open already.
+func (p *Pool) Answers(ctx context.Context, id sandbox.ID) bool {
+	l := p.open(linkKey{id, control})
+	if l == nil || l.paused.Load() {
 		return false
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	l := p.byID[id]
-	return l != nil && l.conn != nil && l.conn.Err() == nil
+	answers := l.ping(ctx, 2*lateAfter) == nil
+	if !answers && ctx.Err() == nil {
+		l.paused.Store(true)
+	}
+	return answers
 }
 
-// justChecked spares the steps of one short command a question each.
-func (p *Pool) justChecked(id sandbox.ID) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	l := p.byID[id]
-	return l != nil && time.Since(time.Unix(0, l.checked.Load())) < 50*time.Millisecond
+// Suspend ends the calls to a sandbox that has been paused, and keeps its connection.
+func (p *Pool) Suspend(id sandbox.ID) {
+	for _, l := range p.openLinks(id) {
+		p.suspend(l)
+	}
 }
 
-// Drop closes the connection to a sandbox that is paused or deleted.
+func (p *Pool) suspend(l *link) {
+	// A transfer may have filled the stream, and then nothing can be sent to end it.
+	if l.lane == bulk && l.conn.InFlight() > 0 {
+		defer p.drop(l)
+	}
+	l.suspend()
+}
+
+// Resumed notes that a sandbox runs again.
+func (p *Pool) Resumed(id sandbox.ID) {
+	for _, l := range p.openLinks(id) {
+		l.paused.Store(false)
+	}
+}
+
+// Drop closes the connections to a sandbox that has lost its processes.
 func (p *Pool) Drop(id sandbox.ID) {
-	if p != nil {
-		p.drop(id, nil)
+	for _, l := range p.openLinks(id) {
+		p.drop(l)
 	}
-}
-
-// drop closes a sandbox's link, unless only is set and has been replaced.
-func (p *Pool) drop(id sandbox.ID, only *link) {
-	p.mu.Lock()
-	l := p.byID[id]
-	if l == nil || l.conn == nil || only != nil && l != only {
-		p.mu.Unlock()
-		return
-	}
-	delete(p.byID, id)
-	p.mu.Unlock()
-	l.idle.Stop()
-	_ = l.conn.Close()
 }
 
 // Close closes every connection. The guests and their processes go on.
 func (p *Pool) Close() {
-	if p == nil {
-		return
-	}
 	p.mu.Lock()
 	var ids []sandbox.ID
-	for id := range p.byID {
-		ids = append(ids, id)
+	for key := range p.links {
+		ids = append(ids, key.id)
 	}
 	p.mu.Unlock()
 	for _, id := range ids {
@@ -116,69 +142,81 @@ func (p *Pool) Close() {
 	}
 }
 
-// link lets callers share a connection. One whose making failed for another
-// caller is tried anew, since that caller may have left or not have asked to start.
-func (p *Pool) link(ctx context.Context, id sandbox.ID, start bool) (*link, error) {
-	for {
-		p.mu.Lock()
-		l := p.byID[id]
-		if l == nil {
-			l = &link{done: make(chan struct{})}
-			p.byID[id] = l
-			p.mu.Unlock()
-			return l, p.connect(ctx, id, start, l)
-		}
-		p.mu.Unlock()
-		select {
-		case <-l.done:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-		if l.err == nil && l.conn.Err() == nil {
-			l.idle.Reset(idleFor)
-			return l, nil
-		}
-		p.drop(id, l)
-	}
-}
-
-func (p *Pool) connect(ctx context.Context, id sandbox.ID, start bool, l *link) error {
-	var protocols http.Protocols
-	protocols.SetUnencryptedHTTP2(true)
-	raw, err := p.provider.Connect(ctx, id, start)
-	var conn *http.ClientConn
-	if err == nil {
-		transport := &http.Transport{
-			Protocols: &protocols, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10,
-			DialContext: func(context.Context, string, string) (net.Conn, error) { return raw, nil },
-			// A reader that stalls holds this much, and delays no other.
-			HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, MaxReadFrameSize: 64 << 10, SendPingTimeout: 20 * time.Second, PingTimeout: 20 * time.Second},
-		}
-		conn, err = transport.NewClientConn(context.WithoutCancel(ctx), "http", "guest:80")
-	}
+// open returns a link that is connected, or nil.
+func (p *Pool) open(key linkKey) *link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer close(l.done)
-	if l.err = err; err != nil {
-		delete(p.byID, id)
-		return err
+	if l := p.links[key]; l != nil && l.conn != nil && l.conn.Err() == nil {
+		return l
 	}
-	l.conn, l.idle = conn, time.AfterFunc(idleFor, func() {
-		if conn.Err() == nil && conn.InFlight() > 0 {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			l.idle.Reset(idleFor)
-		} else {
-			p.drop(id, l)
-		}
-	})
 	return nil
 }
 
-// Hosts returns the pool as a feature, which a nil pool is not.
-func (p *Pool) Hosts() sandbox.Hosts {
-	if p == nil {
-		return nil
+func (p *Pool) openLinks(id sandbox.ID) (links []*link) {
+	for _, lane := range []lane{control, bulk} {
+		if l := p.open(linkKey{id, lane}); l != nil {
+			links = append(links, l)
+		}
 	}
-	return p
+	return links
+}
+
+func (p *Pool) drop(l *link) {
+	p.mu.Lock()
+	if p.links[l.linkKey] == l {
+		delete(p.links, l.linkKey)
+	}
+	p.mu.Unlock()
+	l.close()
+}
+
+// link lets callers share a connection. One whose making failed for another
+// caller is tried anew, since that caller may have left or not have asked to start.
+func (p *Pool) link(ctx context.Context, key linkKey, start bool) (*link, error) {
+	for {
+		p.mu.Lock()
+		l := p.links[key]
+		if l == nil {
+			l = newLink(key)
+			p.links[key] = l
+			p.mu.Unlock()
+			return l, p.connect(ctx, l, start)
+		}
+		p.mu.Unlock()
+		select {
+		case <-l.made:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if l.conn != nil && l.conn.Err() == nil {
+			l.used.Store(true)
+			return l, nil
+		}
+		p.drop(l)
+	}
+}
+
+func (p *Pool) connect(ctx context.Context, l *link, start bool) error {
+	defer close(l.made)
+	raw, err := p.provider.Connect(ctx, l.id, start)
+	if err != nil {
+		p.drop(l)
+		return err
+	}
+	conn, err := speakHTTP2(ctx, raw)
+	if err != nil {
+		_ = raw.Close()
+		p.drop(l)
+		return err
+	}
+	p.mu.Lock()
+	l.raw, l.conn = raw, conn
+	p.mu.Unlock()
+	go p.keep(l)
+	return nil
+}
+
+// isAbsence reports an error that says why a sandbox cannot answer.
+func isAbsence(err error) bool {
+	return errors.Is(err, sandbox.ErrGone) || errors.Is(err, sandbox.ErrPaused)
 }

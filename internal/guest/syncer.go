@@ -14,7 +14,6 @@ import (
 	"github.com/klauspost/readahead"
 
 	"github.com/sandboard/sandboard/internal/dirsync"
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -28,19 +27,11 @@ const (
 	silenceFor = time.Minute
 )
 
-// Syncers returns the pool as a feature, which a nil pool is not.
-func (p *Pool) Syncers() sandbox.Syncers {
-	if p == nil {
-		return nil
-	}
-	return p
-}
-
 // Syncer implements [sandbox.Syncers].
 func (p *Pool) Syncer(id sandbox.ID) sandbox.Syncer { return syncer{Client{p, id}} }
 
-// syncer leaves whatever goes wrong to the provider's own tools, which also serve a
-// guest from an earlier release, a paused container and files that only root may read.
+// syncer leaves a scan that fails to the provider's export, which also reads a paused
+// container and files that only root may read.
 type syncer struct{ client Client }
 
 func cannotScan(err error) error { return fmt.Errorf("%w: %s", workspace.ErrCannotScan, err.Error()) }
@@ -95,7 +86,7 @@ func (s syncer) receive(ctx context.Context, request call, visit func(workspace.
 	defer cancel()
 	silence := time.AfterFunc(silenceFor, cancel)
 	defer silence.Stop()
-	request.start = true
+	request.start, request.lane, request.harmless = true, bulk, true
 	body, err := s.client.do(ctx, request)
 	if err != nil {
 		return cannotScan(err)
@@ -121,9 +112,6 @@ func (b watchedBody) Read(p []byte) (int, error) {
 }
 
 func (s syncer) Apply(ctx context.Context, remove []workspace.Path, write workspace.Tree) error {
-	if !s.client.pool.Ready() {
-		return workspace.ErrCannotScan
-	}
 	stream, into := io.Pipe()
 	sent := make(chan error, 1)
 	go func() {
@@ -134,13 +122,10 @@ func (s syncer) Apply(ctx context.Context, remove []workspace.Path, write worksp
 		sent <- err
 		into.CloseWithError(err)
 	}()
-	err := s.client.send(ctx, call{method: http.MethodPost, path: "/tree/apply", stream: stream, start: true})
+	err := s.client.send(ctx, call{method: http.MethodPost, path: "/tree/apply", stream: stream, start: true, lane: bulk})
 	_ = stream.Close()
 	if treeErr := <-sent; treeErr != nil && !errors.Is(treeErr, io.ErrClosedPipe) {
 		return treeErr
-	}
-	if code := errs.CodeOf(err); code == errs.CodeInternal || code == errs.CodeUnsupported {
-		return cannotScan(err)
 	}
 	return err
 }

@@ -70,7 +70,7 @@ func hasID(id fleet.CheckpointID) func(fleet.Checkpoint) bool {
 
 // source reads a sandbox. Only one of our own is scanned, since that may install a guest.
 func (p *provider) source(ctx context.Context, id sandbox.ID, scan bool) workspace.Source {
-	source := workspace.Source{Whole: p.Provider.Workspace(id).Export(ctx)}
+	source := workspace.Source{Whole: p.reader(id, !scan).Export(ctx)}
 	if scan && p.Syncers != nil {
 		source.Scanner = p.Syncers.Syncer(id)
 	}
@@ -82,35 +82,11 @@ func (s *Saves) unpack(ctx context.Context, prov *provider, id sandbox.ID, check
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	s.keepRunning(ctx, prov, id, transferTimeout)
-	err := s.importFiles(ctx, prov, id, checkpoint, nil)
+	err := prov.workspace(id).Import(ctx, s.saved(checkpoint.Session).Tree(ctx, checkpoint, nil))
 	if errs.CodeOf(err) == errs.CodeInternal {
 		return unavailable("unpack the archive", err)
 	}
 	return err
-}
-
-// importFiles writes those of a checkpoint's entries that only accepts, or all if
-// that is nil. A provider's own import is quickest, but may fill in a file's holes.
-func (s *Saves) importFiles(ctx context.Context, prov *provider, id sandbox.ID, checkpoint fleet.Checkpoint, only func(workspace.Entry) bool) error {
-	anySparse := false
-	tree := func(sparse bool) workspace.Tree {
-		return s.saved(checkpoint.Session).Tree(ctx, checkpoint, func(entry workspace.Entry) bool {
-			if only != nil && !only(entry) {
-				return false
-			}
-			apart := entry.Sparse && prov.Syncers != nil
-			anySparse = anySparse || apart
-			return apart == sparse || entry.Type == workspace.TypeDir
-		})
-	}
-	files := prov.Provider.Workspace(id)
-	if err := files.Import(ctx, tree(false)); err != nil || !anySparse {
-		return err
-	}
-	if err := prov.Syncers.Syncer(id).Apply(ctx, nil, tree(true)); !errors.Is(err, workspace.ErrCannotScan) {
-		return err
-	}
-	return files.Import(ctx, tree(true))
 }
 
 func noFiles(func(workspace.Entry, io.Reader) error) error { return nil }

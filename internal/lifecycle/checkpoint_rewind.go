@@ -14,7 +14,7 @@ import (
 
 // This file works out and writes a rewind's changes. session_rewind.go decides when.
 
-// bulkWrite is the size from which a provider's own import is quicker than its guest.
+// bulkWrite is the size from which Import is used, since a provider may have a quicker carrier for it.
 const bulkWrite = 32 << 20
 
 // rewindTarget checks a request, and returns its checkpoint.
@@ -96,29 +96,29 @@ func (s *Saves) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	err = s.patch(ctx, prov, ref.ID, remove, target, func(entry workspace.Entry) bool { return write[entry.Path] }, size)
+	tree := s.saved(target.Session).Tree(ctx, target, func(entry workspace.Entry) bool { return write[entry.Path] })
+	err = patch(ctx, prov, ref.ID, remove, tree, size)
 	if errs.CodeOf(err) == errs.CodeInternal {
 		return unavailable("write the changed files", err)
 	}
 	return err
 }
 
-func (s *Saves) patch(ctx context.Context, prov *provider, id sandbox.ID, remove []workspace.Path, from fleet.Checkpoint, only func(workspace.Entry) bool, size int64) error {
-	err := workspace.ErrCannotScan
-	if prov.Syncers != nil && size < bulkWrite {
-		if err = prov.Syncers.Syncer(id).Apply(ctx, remove, s.saved(from.Session).Tree(ctx, from, only)); !errors.Is(err, workspace.ErrCannotScan) {
-			return err
-		}
-	} else if prov.Syncers != nil {
-		err = prov.Syncers.Syncer(id).Apply(ctx, remove, noFiles)
-	}
-	if errors.Is(err, workspace.ErrCannotScan) {
+// patch removes paths, and then writes a tree of about size bytes.
+func patch(ctx context.Context, prov *provider, id sandbox.ID, remove []workspace.Path, write workspace.Tree, size int64) error {
+	var err error
+	switch {
+	case prov.Syncers == nil:
 		err = removeEach(ctx, prov.workspace(id), remove)
+	case size < bulkWrite:
+		return prov.Syncers.Syncer(id).Apply(ctx, remove, write)
+	default:
+		err = prov.Syncers.Syncer(id).Apply(ctx, remove, noFiles)
 	}
 	if err != nil {
 		return err
 	}
-	return s.importFiles(ctx, prov, id, from, only)
+	return prov.workspace(id).Import(ctx, write)
 }
 
 func removeEach(ctx context.Context, files sandbox.Workspace, paths []workspace.Path) error {

@@ -1,14 +1,18 @@
 package lifecycle
 
 import (
+	"bytes"
 	"context"
 	"io"
+	"time"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // Filesystems reaches all that a sandbox's user can, through its guest. The sandbox must be running.
@@ -54,6 +58,98 @@ func (f *Filesystems) Write(ctx context.Context, key fleet.SessionKey, at proces
 		return entry, fleet.Event{Type: fleet.EventFileWritten, Path: sandbox.PathOf(at.Path), Detail: humanize.IBytes(uint64(body.size))}, err //nolint:gosec // It is not negative.
 	})
 	return err
+}
+
+// WriteAll writes small files in order. If all lie in the workspace, that takes one
+// transfer and one commit.
+func (f *Filesystems) WriteAll(ctx context.Context, key fleet.SessionKey, files []process.NewFile, actor fleet.Actor) error {
+	if len(files) > 1 {
+		entries, inside, err := f.destinations(ctx, key, files)
+		if err != nil {
+			return err
+		}
+		if inside {
+			return f.writeTogether(ctx, key, files, entries, actor)
+		}
+	}
+	for _, file := range files {
+		if err := f.Write(ctx, key, file.At, bytes.NewReader(file.Content), actor); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// statsAtOnce lets the guest's answers share their trips.
+const statsAtOnce = 32
+
+// destinations describes the files as they are to be, and reports whether all lie in the workspace.
+func (f *Filesystems) destinations(
+	ctx context.Context, key fleet.SessionKey, files []process.NewFile,
+) (entries []workspace.Entry, inside bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	found := make([]process.Entry, len(files))
+	err := f.Look(ctx, key, func(fs sandbox.Filesystem) error {
+		var stats errgroup.Group
+		stats.SetLimit(statsAtOnce)
+		for i, file := range files {
+			stats.Go(func() (err error) {
+				found[i], err = fs.Stat(ctx, file.At)
+				return err
+			})
+		}
+		return stats.Wait()
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	for i, there := range found {
+		path, inside := sandbox.InWorkspace(there)
+		if !inside {
+			return nil, false, nil
+		}
+		entry := workspace.Entry{
+			Path:     path,
+			Type:     workspace.TypeFile,
+			Size:     int64(len(files[i].Content)),
+			Mode:     0o644,
+			Modified: time.Now(),
+		}
+		if !there.Missing {
+			entry.Mode = there.TargetMode.Perm()
+		}
+		entries = append(entries, entry)
+	}
+	return entries, true, nil
+}
+
+func (f *Filesystems) writeTogether(
+	ctx context.Context, key fleet.SessionKey, files []process.NewFile, entries []workspace.Entry, actor fleet.Actor,
+) error {
+	u, err := f.uses.start(ctx, key, fleet.ActivityWrite, actor, f.currentSandbox)
+	if err != nil {
+		return err
+	}
+	defer u.finish()
+	tree := func(visit func(workspace.Entry, io.Reader) error) error {
+		for i, entry := range entries {
+			if err := visit(entry, bytes.NewReader(files[i].Content)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	bounded, cancel := context.WithTimeout(u.ctx, changeTimeout)
+	defer cancel()
+	if err := patch(bounded, u.provider, u.res.Sandbox.ID, nil, tree, 0); err != nil {
+		return u.failure(err)
+	}
+	return u.acknowledge(func(c *change) {
+		for _, entry := range entries {
+			c.emit(fileWritten(u.res.Sandbox, entry))
+		}
+	})
 }
 
 // MakeDir makes a folder and its parents.

@@ -17,7 +17,9 @@ type liveFiles struct {
 	session  fleet.Session
 }
 
-func (l liveFiles) files() workspace.Files { return l.provider.workspace(l.session.Sandbox) }
+func (l liveFiles) files() workspace.View {
+	return l.provider.reader(l.session.Sandbox, l.session.Watched)
+}
 
 func (l liveFiles) explain(ctx context.Context, err error) error {
 	return l.uses.workspaceError(ctx, l.provider, l.session.Key, l.session.Sandbox, err)
@@ -45,16 +47,42 @@ func (l liveFiles) Stat(ctx context.Context, path workspace.Path) (workspace.Ent
 }
 
 func (l liveFiles) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
+	return l.stream(ctx, func(files workspace.View, visited func(error) error) error {
+		return files.List(ctx, dir, func(entry workspace.Entry) error { return visited(visit(entry)) })
+	})
+}
+
+func (l liveFiles) Walk(ctx context.Context, req workspace.WalkRequest, visit func(workspace.Entry) error) error {
+	return l.stream(ctx, func(files workspace.View, visited func(error) error) error {
+		return files.Walk(ctx, req, func(entry workspace.Entry) error { return visited(visit(entry)) })
+	})
+}
+
+func (l liveFiles) Pack(ctx context.Context, dir workspace.Path) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		return l.stream(ctx, func(files workspace.View, visited func(error) error) error {
+			return files.Pack(ctx, dir)(func(entry workspace.Entry, content io.Reader) error {
+				return visited(visit(entry, content))
+			})
+		})
+	}
+}
+
+// stream runs a read that visits entries, and passes each visit's result through visited.
+// That keeps the visitor's own error from being taken for the provider's.
+func (l liveFiles) stream(ctx context.Context, read func(files workspace.View, visited func(error) error) error) error {
 	var stopped error
 	begun := false
-	err := l.files().List(ctx, dir, func(entry workspace.Entry) error {
-		begun, stopped = true, visit(entry)
-		return stopped
+	err := read(l.files(), func(result error) error {
+		begun = true
+		stopped = result
+		return result
 	})
 	if stopped != nil {
 		return stopped
-	} else if next, moved := l.afterMove(ctx, err); moved && !begun {
-		return next.List(ctx, dir, visit)
+	}
+	if next, moved := l.afterMove(ctx, err); moved && !begun {
+		return next.stream(ctx, read)
 	}
 	return l.explain(ctx, err)
 }

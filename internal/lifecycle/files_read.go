@@ -19,7 +19,7 @@ type Files struct {
 
 // Live returns the files of the session's live sandbox. Neither it nor they
 // create, wake or prolong anything, or count as activity.
-func (f *Files) Live(ctx context.Context, key fleet.SessionKey) (workspace.Files, error) {
+func (f *Files) Live(ctx context.Context, key fleet.SessionKey) (workspace.View, error) {
 	session, prov, err := f.readable(ctx, key)
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (e *core) readableProvider(session fleet.Session) (*provider, error) {
 }
 
 // Archived returns the files in one of the session's checkpoints.
-func (f *Files) Archived(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (workspace.Files, fleet.Checkpoint, error) {
+func (f *Files) Archived(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (workspace.View, fleet.Checkpoint, error) {
 	if _, err := f.session(ctx, key); err != nil {
 		return nil, fleet.Checkpoint{}, err
 	}
@@ -64,12 +64,12 @@ func (f *Files) Archived(ctx context.Context, key fleet.SessionKey, id fleet.Che
 	if err != nil {
 		return nil, fleet.Checkpoint{}, err
 	}
-	return f.saved(key).Files(archive), archive, nil
+	return newSavedFiles(f.saved(key), archive), archive, nil
 }
 
 // Browse returns the live files if they can be read without waking, and
 // otherwise the session's newest checkpoint, which it also returns.
-func (f *Files) Browse(ctx context.Context, key fleet.SessionKey) (workspace.Files, *fleet.Checkpoint, error) {
+func (f *Files) Browse(ctx context.Context, key fleet.SessionKey) (workspace.View, *fleet.Checkpoint, error) {
 	files, liveErr := f.Live(ctx, key)
 	if code := errs.CodeOf(liveErr); liveErr != nil && code != errs.CodeNoLiveSandbox && code != errs.CodeSandboxPaused {
 		return nil, nil, liveErr
@@ -92,7 +92,7 @@ func (f *Files) Browse(ctx context.Context, key fleet.SessionKey) (workspace.Fil
 	if !own {
 		newest = archives[0]
 	}
-	return f.saved(key).Files(newest), &newest, err
+	return newSavedFiles(f.saved(key), newest), &newest, err
 }
 
 // Size returns what a sandbox takes on the server's own disk, which for most providers is nothing.

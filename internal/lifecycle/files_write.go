@@ -32,9 +32,14 @@ func (f *Files) Write(ctx context.Context, key fleet.SessionKey, path workspace.
 	}
 	err = u.acknowledge(func(c *change) {
 		u.reportOutcome(c)
-		c.emit(fleet.Event{Type: fleet.EventFileWritten, Sandbox: u.res.Sandbox, Path: path, Detail: humanize.IBytes(uint64(entry.Size))})
+		c.emit(fileWritten(u.res.Sandbox, entry))
 	})
 	return entry, u.res, err
+}
+
+func fileWritten(in sandbox.Ref, entry workspace.Entry) fleet.Event {
+	size := humanize.IBytes(uint64(max(entry.Size, 0)))
+	return fleet.Event{Type: fleet.EventFileWritten, Sandbox: in, Path: entry.Path, Detail: size}
 }
 
 // upload enforces the size limit, and tells the sender's failure from the provider's.

@@ -174,7 +174,7 @@ func TestAMoveWaitsForAShortWriteOnAnotherReplica(t *testing.T) {
 
 func TestAMoveWaitsForCommandsUnlessToldNotTo(t *testing.T) {
 	scenario(t, func(f *fixture) {
-		f.addEdge()
+		edge := f.addEdge()
 		f.run()
 		key, old := f.working("acme", "s")
 		command := f.begin(func() error { return f.exec(key, "sleep 300") })
@@ -190,6 +190,8 @@ func TestAMoveWaitsForCommandsUnlessToldNotTo(t *testing.T) {
 		f.finished(plan)
 		f.hasOnly(key, "edge")
 
+		// The news of its end is slow, so its caller is told of the move instead.
+		edge.After(pt.OpExec, pt.Delay(time.Minute).Times(1))
 		command = f.begin(func() error { return f.exec(key, "sleep 3000") })
 		f.move(key, fleet.MoveOptions{To: fleet.Placement{Provider: "cloud"}, StopCommands: true})
 		f.refused(command(), errs.CodeSandboxReplaced, "move")

@@ -114,7 +114,7 @@ func (e expiring) Renew(_ context.Context, _ sandbox.ID, d time.Duration) error 
 func TestProvidersDeadlineIsRenewedByWorkAndNotByLooking(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		provider := expiring{make(chan time.Time, 100)}
-		f.opts.Providers[0].Provider = pt.WithFeatures(f.memory, sandbox.Features{Lister: f.memory, Pauser: f.memory, Renewer: provider})
+		f.opts.Providers[0].Provider = pt.WithFeatures(f.memory, sandbox.Features{Lister: f.memory, Pauser: f.memory, Hosts: f.memory, Renewer: provider})
 		f.restart()
 		f.run()
 		key := f.open("acme", "s")

@@ -94,8 +94,6 @@ func (p *Processes) control(ctx context.Context, run fleet.CommandRun, do func(s
 	ended := errs.Errorf(errs.CodeConflict, "command %s is no longer running", run.ID)
 	if !run.Running() {
 		return ended
-	} else if !run.Hosted {
-		return errs.Errorf(errs.CodeUnsupported, "command %s runs without the guest program, so only its caller can end it", run.ID)
 	}
 	err := p.withHost(ctx, run.Session, func(ref sandbox.Ref, host sandbox.Host) error {
 		if ref != run.Sandbox {

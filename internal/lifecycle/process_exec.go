@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -16,7 +15,7 @@ import (
 // as active meanwhile. A caller who hangs up takes the command along.
 func (p *Processes) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command, actor fleet.Actor) (sandbox.ExecResult, fleet.Resolution, error) {
 	cmd.Shell = cmp.Or(cmd.Shell, sandbox.DefaultShell)
-	cmd, err := p.admit(ctx, key, cmd, cmd.Shell != sandbox.DefaultShell)
+	cmd, err := p.admit(ctx, key, cmd)
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
@@ -27,7 +26,10 @@ func (p *Processes) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 	defer u.finish()
 	f, _ := p.claim(p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd))
 	defer f.close()
-	result, err := f.exec(u, cmd)
+	if err := f.start(u, cmd.Spec()); err != nil {
+		return sandbox.ExecResult{}, fleet.Resolution{}, f.failStart(u, err)
+	}
+	result, err := f.await(u)
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
@@ -43,32 +45,11 @@ func (p *Processes) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 	return result, u.res, nil
 }
 
-// exec does without the guest where there is none, or none yet.
-func (f *follower) exec(u *use, cmd sandbox.Command) (sandbox.ExecResult, error) {
-	hosts, plain := u.provider.Hosts, cmd.Shell == sandbox.DefaultShell
-	var err error
-	if hosts == nil || plain && !hosts.Ready() {
-		f.run.Hosted = false
-		err = u.recordStart(f.run)
-	} else if err = f.start(u, cmd.Spec()); err == nil {
-		return f.await(u)
-	} else if plain && errs.CodeOf(err) == errs.CodeUnsupported {
-		f.run.Hosted = false
-		err = u.commit(func(c *change) { c.check(c.tx.PutCommand(f.run)) })
-	} else {
-		return sandbox.ExecResult{}, f.failStart(u, err)
-	}
-	if err != nil {
-		return sandbox.ExecResult{}, err
-	}
-	return f.execDirectly(u, cmd)
-}
-
 func (f *follower) await(u *use) (sandbox.ExecResult, error) {
-	ctx, cancel := context.WithTimeout(u.ctx, f.run.Timeout+changeTimeout)
-	defer cancel()
+	w := watch(u.ctx, f.run.Timeout+changeTimeout)
 	var output sandbox.ExecOutput
-	exit, err := f.follow(ctx, output.Add)
+	exit, err := f.follow(w.ctx, output.Add)
+	err = w.end(err)
 	if err == nil {
 		return output.Result(exit), nil
 	}
@@ -78,25 +59,4 @@ func (f *follower) await(u *use) (sandbox.ExecResult, error) {
 			WithRemedy("It may have run in part. Check before you repeat it.")
 	}
 	return sandbox.ExecResult{}, u.failure(err)
-}
-
-func (f *follower) execDirectly(u *use, cmd sandbox.Command) (sandbox.ExecResult, error) {
-	cmd.AwaitResume = u.awaitResume
-	result, err := u.workspace.Exec(u.ctx, cmd)
-	if err != nil {
-		return result, f.fail(u.failure(err))
-	}
-	if result.TimedOut {
-		result.Cause = process.CauseTimeout
-	}
-	secrets := cmd.Spec().Secrets().Finder()
-	for i, data := range [][]byte{result.Stdout, result.StdoutTail, result.Stderr, result.StderrTail} {
-		for part := range slices.Chunk(data, process.MaxChunk) {
-			f.keep(process.Chunk{Offset: f.offset, Stream: []process.Stream{process.Stdout, process.Stderr}[i/2], Data: part, Secrets: secrets.Find(part)})
-		}
-		if i%2 == 0 && len(data) == sandbox.MaxOutput && result.Truncated {
-			f.offset++ // How much is missing is not known, but that some is must show.
-		}
-	}
-	return result, nil
 }

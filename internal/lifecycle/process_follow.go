@@ -56,18 +56,12 @@ func (p *Processes) adopt(ctx context.Context, run fleet.CommandRun) error {
 		return nil
 	}
 	session, err := p.session(ctx, run.Session)
-	if err != nil || frozen(session, run) || !run.Hosted && session.Uses.Active(p.now()) == fleet.ActivityExec {
+	if err != nil || frozen(session, run) {
 		return err
 	}
-	f, claimed := p.claim(run)
-	switch {
-	case !claimed:
-		return nil
-	case !run.Hosted:
-		defer f.close()
-		return f.commit(func(c *change) { f.recordLoss(c, "the server that ran it stopped") })
+	if f, claimed := p.claim(run); claimed {
+		f.takeOver(session.Epoch)()
 	}
-	f.takeOver(session.Epoch)()
 	return nil
 }
 
@@ -237,7 +231,7 @@ func (f *follower) kill(cause process.Cause) (process.Exit, error) {
 
 // release lets the guest forget the process. If that fails, it does so in time.
 func (f *follower) release() {
-	if host, err := f.p.hostOf(f.run.Sandbox); err == nil && f.run.Hosted {
+	if host, err := f.p.hostOf(f.run.Sandbox); err == nil {
 		f.p.spawn(func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, killTimeout)
 			defer cancel()

@@ -63,9 +63,9 @@ func (p *Processes) Output(ctx context.Context, run fleet.CommandRun, how proces
 		return stopped
 	}
 	for first := true; ; first = false {
-		if run.Hosted && run.Running() {
+		if run.Running() {
 			_, _ = p.attach(ctx, run, how, true, pass) // The record says how it ended.
-		} else if run.Hosted && first && p.now().Sub(run.Finished) < guestRemembers && how.From < run.Printed {
+		} else if first && p.now().Sub(run.Finished) < guestRemembers && how.From < run.Printed {
 			_, _ = p.attachOnce(ctx, run, how, pass) // It has more than is kept.
 		}
 		if run, err = p.Wait(ctx, run.Session, run.ID, pollEvery); err == nil && how.From < run.Printed {

@@ -152,7 +152,7 @@ func (p *Processes) setUpAhead(ctx context.Context, session fleet.Session, profi
 
 func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
 	p, key := s.p, s.session.Key
-	cmd, err := p.admit(s.ctx, key, setupCommand(profile), true)
+	cmd, err := p.admit(s.ctx, key, setupCommand(profile))
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}

@@ -40,7 +40,7 @@ func (p *Processes) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox
 	if !cmd.Background {
 		cmd.Timeout = cmp.Or(cmd.Timeout, defaultTimeout)
 	}
-	cmd, err := p.admit(ctx, key, cmd, true)
+	cmd, err := p.admit(ctx, key, cmd)
 	if err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
@@ -56,7 +56,7 @@ func (p *Processes) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox
 // OpenTerminal starts an interactive shell for a person. It never provisions or wakes.
 func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size process.Size, cause fleet.Cause) (fleet.CommandRun, error) {
 	session, err := p.session(ctx, key)
-	if err := cmp.Or(cause.RequireReason(), err, p.canRun(session, true)); err != nil {
+	if err := cmp.Or(cause.RequireReason(), err, p.canRun(session)); err != nil {
 		return fleet.CommandRun{}, err
 	}
 	u, err := p.uses.start(ctx, key, fleet.ActivityExec, cause.Actor, p.currentSandbox)
@@ -75,21 +75,21 @@ func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size
 }
 
 // admit gives a command its defaults, and its session's environment.
-func (p *Processes) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command, hosted bool) (sandbox.Command, error) {
+func (p *Processes) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command) (sandbox.Command, error) {
 	cmd, err := cmd.WithDefaults()
 	if err != nil {
 		return cmd, err
 	}
 	session, err := p.session(ctx, key)
-	if err = cmp.Or(err, p.canRun(session, hosted), session.CheckUsable()); err == nil {
+	if err = cmp.Or(err, p.canRun(session), session.CheckUsable()); err == nil {
 		cmd.Env, err = p.profiles().env(session, cmd.Env)
 	}
 	return cmd, err
 }
 
 // canRun refuses before a sandbox is made for a command that cannot run.
-func (p *Processes) canRun(session fleet.Session, hosted bool) error {
-	if prov := p.configured(session.Provider); prov != nil && session.CheckUsable() == nil && (hosted || prov.caps.ExecProblem != "") {
+func (p *Processes) canRun(session fleet.Session) error {
+	if prov := p.configured(session.Provider); prov != nil && session.CheckUsable() == nil {
 		return prov.canHost()
 	}
 	return nil
@@ -100,8 +100,7 @@ func (p *provider) canHost() error {
 	case p.caps.ExecProblem != "":
 		return errs.Errorf(errs.CodeUnsupported, "%s", p.caps.ExecProblem)
 	case p.Hosts == nil:
-		return errs.Errorf(errs.CodeUnsupported, "provider %q has no guest program, which live commands, terminals, resources and ports need", p.Name).
-			WithRemedy("Use a release package, or put Go on the server's PATH. Files and exec work without it.")
+		return errs.Errorf(errs.CodeUnsupported, "provider %q cannot run commands", p.Name)
 	}
 	return nil
 }
@@ -111,21 +110,12 @@ func (p *Processes) newRun(key fleet.SessionKey, in sandbox.Ref, actor fleet.Act
 	return fleet.CommandRun{
 		ID: ident.New[fleet.CommandID]("c-"), Session: key, Sandbox: in, Actor: actor.Name,
 		Line: line, Dir: cmd.Dir, Started: p.now(), Timeout: cmd.Timeout, Background: cmd.Background, Size: cmd.Terminal,
-		Program: program, Hosted: true, State: fleet.CommandRunning,
+		Program: program, State: fleet.CommandRunning,
 	}
 }
 
 // launch hands a command from its caller's use to a follower in the background.
 func (p *Processes) launch(u *use, run fleet.CommandRun, spec process.Spec, report func(*change)) (fleet.CommandRun, error) {
-	if err := u.provider.canHost(); err != nil {
-		return run, err
-	}
-	if !u.provider.Hosts.Ready() {
-		// This waits for the guest to be compiled, which can take longer than a start may.
-		if _, err := u.provider.Hosts.Host(run.Sandbox.ID).Resources(u.ctx, true); err != nil {
-			return run, u.failure(err)
-		}
-	}
 	f, _ := p.claim(run)
 	if err := f.start(u, spec); err != nil {
 		defer f.close()
@@ -147,19 +137,29 @@ func (p *Processes) launch(u *use, run fleet.CommandRun, spec process.Spec, repo
 
 // start commits the intent, and then starts the process.
 func (f *follower) start(u *use, spec process.Spec) error {
+	if err := u.provider.canHost(); err != nil {
+		return err
+	}
+	host := u.provider.Hosts.Host(f.run.Sandbox.ID)
+	if !u.provider.Hosts.Ready() {
+		// This waits for the guest to be compiled, which can take longer than a start may.
+		if _, err := host.Resources(u.ctx, true); err != nil {
+			return err
+		}
+		f.run.Started = f.p.now()
+	}
 	if err := u.recordStart(f.run); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(u.ctx, startTimeout)
-	defer cancel()
-	status, err := u.provider.Hosts.Host(f.run.Sandbox.ID).Start(ctx, process.ID(f.run.ID), spec)
+	w := watch(u.ctx, startTimeout)
+	status, err := host.Start(w.ctx, process.ID(f.run.ID), spec)
 	f.seen, f.run.PID = err == nil, status.PID
-	return err
+	return w.end(err)
 }
 
 // failStart kills a process whose start may have worked after all.
 func (f *follower) failStart(u *use, err error) error {
-	if errs.CodeOf(err) == errs.CodeInternal {
+	if code := errs.CodeOf(err); code == errs.CodeInternal || code == errs.CodeProviderUnavailable {
 		_, _ = f.kill(process.CauseHangUp)
 	}
 	return f.fail(u.failure(err))

@@ -172,7 +172,11 @@ func (p *selfTest) reconnect(ctx context.Context) error {
 }
 
 func (p *selfTest) exec(ctx context.Context) error {
-	result, err := p.provider.Provider.Workspace(p.id).Exec(ctx, sandbox.Command{Line: "cat check.txt", Dir: workspace.Root, Timeout: callTimeout})
+	if err := p.provider.canHost(); err != nil {
+		return err
+	}
+	command := sandbox.Command{Line: "cat check.txt", Timeout: callTimeout}
+	result, err := sandbox.Run(ctx, p.provider.Hosts.Host(p.id), command)
 	if err == nil && (result.ExitCode != 0 || string(result.Stdout) != string(p.key.ID)) {
 		return fmt.Errorf("cat did not print the file: exit code %d, %.200q", result.ExitCode, result.Stderr)
 	}

@@ -48,31 +48,67 @@ func (w *watchdog) end(err error) error {
 	return w.explain(err)
 }
 
-// timedWorkspace puts a deadline on each call. Export and Import have theirs from
-// the archive that they serve.
-type timedWorkspace struct{ sandbox.Workspace }
+// timedReader puts a deadline on each call. Export has its own from the archive that it serves.
+type timedReader struct{ sandbox.Reader }
 
-func (p *provider) workspace(id sandbox.ID) sandbox.Workspace {
-	return timedWorkspace{p.Provider.Workspace(id)}
+// timedWorkspace is a [timedReader] that writes too. Import has its deadline from its caller.
+type timedWorkspace struct {
+	timedReader
+	files sandbox.Workspace
 }
 
-func (t timedWorkspace) Stat(ctx context.Context, path workspace.Path) (workspace.Entry, error) {
+func (p *provider) workspace(id sandbox.ID) sandbox.Workspace {
+	files := p.Provider.Workspace(id)
+	return timedWorkspace{timedReader{files}, files}
+}
+
+// reader installs nothing in a sandbox that is watched, which is another program's.
+func (p *provider) reader(id sandbox.ID, watched bool) sandbox.Reader {
+	if watched && p.Watcher != nil {
+		return timedReader{p.Watcher.Watch(id)}
+	}
+	return timedReader{p.Provider.Workspace(id)}
+}
+
+func (t timedReader) Stat(ctx context.Context, path workspace.Path) (workspace.Entry, error) {
 	w := watch(ctx, callTimeout)
-	entry, err := t.Workspace.Stat(w.ctx, path)
+	entry, err := t.Reader.Stat(w.ctx, path)
 	return entry, w.end(err)
 }
 
-func (t timedWorkspace) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
+func (t timedReader) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
 	w := watch(ctx, callTimeout)
-	return w.end(t.Workspace.List(w.ctx, dir, func(entry workspace.Entry) error {
+	return w.end(t.Reader.List(w.ctx, dir, func(entry workspace.Entry) error {
 		defer w.ourTurn()()
 		return visit(entry)
 	}))
 }
 
-func (t timedWorkspace) Open(ctx context.Context, path workspace.Path) (workspace.File, error) {
+func (t timedReader) Walk(ctx context.Context, req workspace.WalkRequest, visit func(workspace.Entry) error) error {
 	w := watch(ctx, callTimeout)
-	file, err := t.Workspace.Open(w.ctx, path)
+	return w.end(t.Reader.Walk(w.ctx, req, func(entry workspace.Entry) error {
+		defer w.ourTurn()()
+		return visit(entry)
+	}))
+}
+
+func (t timedReader) Pack(ctx context.Context, dir workspace.Path) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		// Some providers must copy a whole folder before they can answer.
+		w := watch(ctx, changeTimeout)
+		return w.end(t.Reader.Pack(w.ctx, dir)(func(entry workspace.Entry, content io.Reader) error {
+			defer w.ourTurn()()
+			if content != nil {
+				content = timedContent{io.NopCloser(struct{ io.Reader }{content}), w}
+			}
+			return visit(entry, content)
+		}))
+	}
+}
+
+func (t timedReader) Open(ctx context.Context, path workspace.Path) (workspace.File, error) {
+	w := watch(ctx, callTimeout)
+	file, err := t.Reader.Open(w.ctx, path)
 	if err := w.end(err); err != nil {
 		return nil, err
 	}
@@ -81,19 +117,17 @@ func (t timedWorkspace) Open(ctx context.Context, path workspace.Path) (workspac
 
 func (t timedWorkspace) Write(ctx context.Context, path workspace.Path, content io.Reader) (workspace.Entry, error) {
 	w := watch(ctx, changeTimeout)
-	entry, err := t.Workspace.Write(w.ctx, path, timedUpload{content, w})
+	entry, err := t.files.Write(w.ctx, path, timedUpload{content, w})
 	return entry, w.end(err)
 }
 
 func (t timedWorkspace) Remove(ctx context.Context, path workspace.Path) error {
 	w := watch(ctx, changeTimeout)
-	return w.end(t.Workspace.Remove(w.ctx, path))
+	return w.end(t.files.Remove(w.ctx, path))
 }
 
-func (t timedWorkspace) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.ExecResult, error) {
-	w := watch(ctx, cmd.Timeout+changeTimeout)
-	result, err := t.Workspace.Exec(w.ctx, cmd)
-	return result, w.end(err)
+func (t timedWorkspace) Import(ctx context.Context, tree workspace.Tree) error {
+	return t.files.Import(ctx, tree)
 }
 
 type timedUpload struct {

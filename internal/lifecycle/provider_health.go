@@ -90,7 +90,7 @@ func (c *change) setFailure(health *fleet.Health, call fleet.Call, id sandbox.ID
 func (s *Scans) retryFailed(ctx context.Context, prov *provider, health fleet.Health) {
 	for _, failure := range health.Failures {
 		if failure.Call == fleet.CallWorkspace && !prov.caps.ReadsProlong {
-			_, err := prov.workspace(failure.Sandbox).Stat(ctx, workspace.Root)
+			_, err := prov.reader(failure.Sandbox, true).Stat(ctx, workspace.Root)
 			s.noteCall(ctx, prov, failure.Call, failure.Sandbox, err)
 		}
 	}

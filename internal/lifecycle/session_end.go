@@ -18,6 +18,17 @@ const endWait = 20 * time.Second
 // purge it keeps no checkpoint, old or new. It can be repeated. Once the end is
 // committed End succeeds: what it could not remove stays visible and is retried.
 func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, cause fleet.Cause) (fleet.Session, error) {
+	return s.end(ctx, key, purge, cause, endWait)
+}
+
+// EndAtOnce is End with an archive. It does not wait for that, or for the sandboxes to go.
+func (s *Sessions) EndAtOnce(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Session, error) {
+	return s.end(ctx, key, false, cause, 0)
+}
+
+func (s *Sessions) end(
+	ctx context.Context, key fleet.SessionKey, purge bool, cause fleet.Cause, wait time.Duration,
+) (fleet.Session, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
@@ -48,17 +59,19 @@ func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, ca
 		return nil
 	})
 	defer func() { _ = await(ctx, written) }()
-	patience, cancel := context.WithTimeout(ctx, endWait)
-	defer cancel()
-	err = s.detached(patience, func(ctx context.Context) error {
+	cleaned := s.spawn(func(ctx context.Context) error {
+		err := s.finishEnd(ctx, key)
 		if purge {
-			return errors.Join(s.finishEnd(ctx, key), s.saves.collect(ctx, s.store.Lease, key))
+			err = errors.Join(err, s.saves.collect(ctx, s.store.Lease, key))
 		}
-		return s.finishEnd(ctx, key)
+		if err != nil && !errors.Is(err, errUnderReview) && ctx.Err() == nil {
+			s.log.Warn("an ended session's cleanup goes on in the background", "session", key.String(), "error", err)
+		}
+		return nil
 	})
-	if err != nil && !errors.Is(err, errUnderReview) {
-		s.log.Warn("an ended session's cleanup goes on in the background", "session", key.String(), "error", err)
-	}
+	patience, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	_ = await(patience, cleaned) // The cleanup goes on without its caller.
 	return s.session(ctx, key)
 }
 

@@ -86,17 +86,3 @@ func (l *sessionLock) restartRun() error {
 	}
 	return cmp.Or(err, failure)
 }
-
-// awaitResume waits out a pause that keeps the use's work, and reports whether its
-// sandbox runs again.
-func (u *use) awaitResume(ctx context.Context) bool {
-	for try := 0; ; try++ {
-		session, err := u.uses.session(ctx, u.work.key)
-		if err != nil || session.Doing != fleet.Pausing || session.Epoch != u.res.Epoch {
-			return err == nil && session.Matches(u.res)
-		}
-		if sleep(ctx, backoff(try, 5*time.Millisecond, 50*time.Millisecond)) != nil {
-			return false
-		}
-	}
-}

@@ -275,7 +275,7 @@ func (l *sessionLock) stopCommands() error {
 		running, err := s.store.RunningIn(l.ctx, l.session.Key)
 		waiting := false
 		for _, run := range running {
-			if !run.Hosted || run.Sandbox != l.session.Binding() {
+			if run.Sandbox != l.session.Binding() {
 				continue
 			}
 			if waiting = true; !killed[run.ID] {

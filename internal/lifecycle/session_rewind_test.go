@@ -67,6 +67,8 @@ func TestARewindStaysInItsSandboxAndCanBeRewound(t *testing.T) {
 func TestARewindStopsCommandsOnlyIfToldTo(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		key, id, good := f.ruined()
+		// The news of its end is slow, so its caller is told of the rewind instead.
+		f.faults.After(pt.OpExec, pt.Delay(time.Minute).Times(1))
 		running := f.begin(func() error { return f.exec(key, "sleep 600") })
 		f.refused(f.tryRewind(key, fleet.RewindRequest{Checkpoint: good.ID}), errs.CodeConflict, "1 running command")
 		f.rewind(key, good, pt.At("notes.txt"))

@@ -60,3 +60,9 @@ const (
 	// WatcherIdle is how long a watcher lasts that nobody asks for events.
 	WatcherIdle = 10 * time.Minute
 )
+
+// NewFile is a small file to write at a [Place].
+type NewFile struct {
+	At      Place
+	Content []byte
+}

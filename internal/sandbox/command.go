@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"context"
 	"strings"
 	"time"
 
@@ -26,8 +25,7 @@ const (
 	MaxUpload = 16 << 30
 )
 
-// Command is a shell command line. [Workspace.Exec] runs it with /bin/sh -c and no
-// standard input: the fields from Shell on need [Hosts].
+// Command is a shell command line.
 type Command struct {
 	Line    string
 	Dir     workspace.Path
@@ -35,9 +33,6 @@ type Command struct {
 	Timeout time.Duration
 	// AlsoMasked are secrets that it is not given in Env, but may hold or come across.
 	AlsoMasked process.Secrets
-	// AwaitResume, if set, is asked when the connection to the command breaks. It
-	// waits out a pause, and reports whether to attach to the command again.
-	AwaitResume func(context.Context) bool
 
 	// Shell is a program's name or path. Empty means bash where there is one.
 	Shell    string
@@ -57,7 +52,7 @@ type Program struct {
 	User string   `json:"user,omitzero"`
 }
 
-// DefaultShell runs the commands of [Workspace.Exec].
+// DefaultShell runs a command whose caller waits for it, unless that names another.
 const DefaultShell = "/bin/sh"
 
 // Spec describes the command to a [Host].

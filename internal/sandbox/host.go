@@ -12,8 +12,8 @@ import (
 // ErrNoGuest means that no guest runs in the sandbox, and none was to be started.
 var ErrNoGuest = errors.New("no guest runs in the sandbox")
 
-// Hosts is a provider whose sandboxes keep processes by themselves. Without it
-// there is only [Workspace.Exec].
+// Hosts is a provider whose sandboxes keep processes by themselves. It is the
+// only way to run a command.
 type Hosts interface {
 	// Host does no I/O.
 	Host(id ID) Host

@@ -129,26 +129,35 @@ type Provider interface {
 	Workspace(id ID) Workspace
 }
 
-// Workspace is one sandbox's files and commands. No method wakes the sandbox:
-// one that needs it running returns [ErrPaused]. All return
-// [ErrGone], never a missing file, when the sandbox does not exist.
+// Reader reads one sandbox's files. No method wakes the sandbox: one that needs it
+// running returns [ErrPaused]. All return [ErrGone], never a missing file, when the
+// sandbox does not exist.
+type Reader interface {
+	workspace.View
+	// Export streams the whole workspace or fails, in a number of calls that does not
+	// grow with the number of files.
+	Export(ctx context.Context) workspace.Tree
+}
+
+// Workspace is the files of one of our own sandboxes. A change is tried once, in one
+// way. If that has failed, it does not land later over a newer change.
 type Workspace interface {
-	workspace.Files
+	Reader
 	// Write replaces a file with content, making its parents and keeping the
 	// mode of a file that it replaces. If content fails, the old file stays whole
 	// and the error is returned.
 	Write(ctx context.Context, path workspace.Path, content io.Reader) (workspace.Entry, error)
 	// Remove deletes a file, a link, or a folder with all that it holds.
 	Remove(ctx context.Context, path workspace.Path) error
-	// Exec runs a command. At its timeout, or when ctx ends, its whole process
-	// group is killed. A timeout is a result, not an error.
-	Exec(ctx context.Context, cmd Command) (ExecResult, error)
-	// Export streams the workspace in a number of calls that does not grow with
-	// the number of files.
-	Export(ctx context.Context) workspace.Tree
-	// Import unpacks a tree into a new sandbox, keeping modes, times, links and
-	// empty folders, likewise in a fixed number of calls.
+	// Import writes a tree over what is there, keeping modes, times, links and empty
+	// folders, in a fixed number of calls. It may go through the tree twice.
 	Import(ctx context.Context, tree workspace.Tree) error
+}
+
+// Watcher is a provider whose [Workspace] may install the guest, even to read.
+type Watcher interface {
+	// Watch reads another program's sandbox, and installs nothing in it. It does no I/O.
+	Watch(id ID) Reader
 }
 
 // Features are the parts that a provider may lack, which it leaves nil. They are
@@ -161,6 +170,7 @@ type Features struct {
 	Sizer    Sizer
 	Hosts    Hosts
 	Syncers  Syncers
+	Watcher  Watcher
 
 	HomeLinker HomeLinker
 }

@@ -14,7 +14,7 @@ type Syncers interface {
 }
 
 // Syncer reads and writes the differences in one sandbox's files. No method wakes
-// the sandbox, and any may return [workspace.ErrCannotScan].
+// the sandbox, and those that read may return [workspace.ErrCannotScan].
 type Syncer interface {
 	workspace.Scanner
 	// Apply removes paths with all that they hold, and then writes a tree over what

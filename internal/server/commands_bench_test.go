@@ -1,9 +1,7 @@
 package server_test
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"slices"
@@ -14,49 +12,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/moby/moby/client"
-
-	"github.com/sandboard/sandboard/internal/guest"
-	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/ident"
-	"github.com/sandboard/sandboard/internal/providers/docker"
-	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/providers/local/localtest"
+	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/servertest"
 	"github.com/sandboard/sandboard/internal/testenv"
 )
 
-// freshJails is the local provider as the first release had it: one bubblewrap for each command.
-type freshJails struct {
-	sandbox.Provider
-	dir string
-}
-
-func (p freshJails) Features() sandbox.Features {
-	has := p.Provider.Features()
-	has.Hosts = nil
-	return has
-}
-
-func (p freshJails) Workspace(id sandbox.ID) sandbox.Workspace {
-	return freshJail{p.Provider.Workspace(id), p.dir}
-}
-
-type freshJail struct {
-	sandbox.Workspace
-	dir string
-}
-
-func (w freshJail) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.ExecResult, error) {
+// freshJail runs a command in a bubblewrap of its own.
+func freshJail(b *testing.B, dir, line string) {
 	args := strings.Fields("--unshare-all --unshare-user --disable-userns --die-with-parent --new-session --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp --tmpfs /dev/shm")
 	for _, path := range strings.Fields("/usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache /etc/fonts") {
 		args = append(args, "--ro-bind-try", path, path)
 	}
-	args = append(args, "--bind", w.dir, "/workspace", "--remount-ro", "/dev", "--remount-ro", "/", "/bin/sh", "-c", cmd.Line)
-	out, err := exec.CommandContext(ctx, "bwrap", args...).Output()
-	return sandbox.ExecResult{Stdout: out}, err
+	args = append(args, "--bind", dir, "/workspace", "--remount-ro", "/dev", "--remount-ro", "/", "/bin/sh", "-c", line)
+	apiMust(b, exec.CommandContext(b.Context(), "bwrap", args...).Run())
 }
 
 // benchFleet serves one provider through the API.
@@ -105,49 +77,23 @@ func medians(b *testing.B, rounds int, works map[string]func()) map[string]float
 
 func BenchmarkLocalCommands(b *testing.B) {
 	testenv.Program(b, "bwrap", "apt-get install bubblewrap")
-	ours, before := startBenchFleet(b, localtest.New(b, local.Options{})), startBenchFleet(b, freshJails{localtest.New(b, local.Options{}), b.TempDir()})
+	ours, dir := startBenchFleet(b, localtest.New(b, local.Options{})), b.TempDir()
+	// The baseline is the same calls on a provider that does no work, and then the jail.
+	idle := startBenchFleet(b, providertest.NewMemory())
+	idleTrue := idle.warmTrue()
+	freshTrue := func() {
+		idleTrue()
+		freshJail(b, dir, "true")
+	}
+	freshFirst := func() {
+		idle.firstOutput()
+		freshJail(b, dir, "echo first")
+	}
 	for b.Loop() {
-		warm := medians(b, 60, map[string]func(){"true": ours.warmTrue(), "fresh-true": before.warmTrue()})
-		first := medians(b, 8, map[string]func(){"first": func() { ours.firstOutput() }, "fresh-first": func() { before.firstOutput() }})
+		warm := medians(b, 60, map[string]func(){"true": ours.warmTrue(), "fresh-true": freshTrue})
+		first := medians(b, 8, map[string]func(){"first": func() { ours.firstOutput() }, "fresh-first": freshFirst})
 		b.ReportMetric(warm["fresh-true"]/warm["true"], "true-times-faster")
 		b.ReportMetric(first["first"]/first["fresh-first"], "first/fresh-first")
-	}
-}
-
-func BenchmarkDockerCommands(b *testing.B) {
-	engine := dockertest.Start(b)
-	open := func(binaries *guest.Binaries) *benchFleet {
-		provider, err := docker.New(docker.Options{Host: engine.Host, Image: dockertest.Image, Guest: binaries})
-		apiMust(b, err)
-		b.Cleanup(func() { provider.Close() })
-		return startBenchFleet(b, provider)
-	}
-	ours, before := open(guesttest.Binaries(b)), open(nil)
-	session := ours.firstOutput()
-	container := servertest.Decode[struct{ Sandbox struct{ ID string } }](ours.Admin.Get(session)).Sandbox.ID
-	bare := func() {
-		created, err := engine.Client.ExecCreate(b.Context(), container, client.ExecCreateOptions{Cmd: []string{"true"}, AttachStdout: true})
-		apiMust(b, err)
-		attached, err := engine.Client.ExecAttach(b.Context(), created.ID, client.ExecAttachOptions{})
-		apiMust(b, err)
-		defer attached.Close()
-		_, err = io.Copy(io.Discard, attached.Reader)
-		apiMust(b, err)
-	}
-	write := func() {
-		ours.Admin.Do(http.MethodPut, session+"/file?path=/workspace/a", strings.Repeat("x", 1024)).Want(http.StatusOK)
-	}
-	write()
-	for b.Loop() {
-		warm := medians(b, 20, map[string]func(){
-			"bare": bare, "true": ours.warmTrue(), "write": write,
-			"stat": func() { ours.Admin.Get(session + "/stat?path=/workspace/a").Want(http.StatusOK) },
-		})
-		for _, name := range []string{"true", "write", "stat"} {
-			b.ReportMetric(warm["bare"]/warm[name], name+"-times-faster")
-		}
-		first := medians(b, 2, map[string]func(){"first": func() { ours.firstOutput() }, "exec-first": func() { before.firstOutput() }})
-		b.ReportMetric(first["first"]/first["exec-first"], "first/exec-first")
 	}
 }
 

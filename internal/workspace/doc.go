@@ -6,5 +6,5 @@ import "embed"
 
 // GoSource is this package, for compiling the guest. It uses only the standard library.
 //
-//go:embed doc.go exclude.go files.go links.go path.go scan.go
+//go:embed doc.go errors.go exclude.go files.go links.go path.go scan.go walk.go
 var GoSource embed.FS

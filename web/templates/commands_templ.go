@@ -645,7 +645,7 @@ func stopButton(session fleet.Session, run fleet.CommandRun, back string) templ.
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if run.Running() && run.Hosted && session.State() == fleet.SessionRunning && canOpen(ctx, run) && can(ctx, auth.Signal) {
+		if run.Running() && session.State() == fleet.SessionRunning && canOpen(ctx, run) && can(ctx, auth.Signal) {
 			id := "stop-" + string(run.ID)
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 48, "<div>")
 			if templ_7745c5c3_Err != nil {

@@ -8,15 +8,14 @@ import "embed"
 
 // Source is this package, for compiling the guest.
 //
-//go:embed doc.go *_linux.go
+//go:embed doc.go wire.go *_linux.go
 var Source embed.FS
 
 const (
 	// Role, as the first argument, makes any program that links this package the guest.
 	Role = "sandboard-guest"
-	// Socket names the protocol's version. A guest outlives upgrades of the server,
-	// so one that cannot stay compatible must take another name.
-	Socket = "/dev/shm/.sandboard-guest-1"
+	// SocketPrefix is followed by the name of a guest's build.
+	SocketPrefix = "/dev/shm/.sandboard-guest-"
 	// Ready is the line after which a bridge carries the connection.
 	Ready = "sandboard-ready"
 )

@@ -178,12 +178,7 @@ func readPlace(w http.ResponseWriter, r *http.Request, path string) error {
 	if _, err := file.Seek(number(r, "offset"), io.SeekStart); err != nil {
 		return err
 	}
-	if sent, err := io.CopyBuffer(w, struct{ io.Reader }{file}, make([]byte, 128<<10)); err != nil && sent > 0 {
-		panic(http.ErrAbortHandler) // Part of a file must not look like all of it.
-	} else if err != nil {
-		return err
-	}
-	return nil
+	return sendContent(w, file)
 }
 
 func writePlace(w http.ResponseWriter, r *http.Request, path string) error {

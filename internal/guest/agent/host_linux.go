@@ -23,6 +23,8 @@ const (
 
 // host is the sandbox's processes.
 type host struct {
+	// socket is where the guest listens, unless it is the first process of a local sandbox.
+	socket string
 	// isInit means that the guest is the first process of a local sandbox.
 	isInit      bool
 	memoryLimit int64

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -24,9 +25,9 @@ func init() {
 	var err error
 	switch os.Args[2] {
 	case "bridge":
-		err = bridge()
+		err = bridge(os.Args[len(os.Args)-1])
 	case "daemon":
-		err = daemon()
+		err = daemon(os.Args[len(os.Args)-1])
 	case "init":
 		err = runAsInit(os.Args[3:])
 	default:
@@ -39,42 +40,71 @@ func init() {
 	os.Exit(0)
 }
 
-// bridgeSilence is well above the time between a server's pings. Not every
-// provider closes the input of a process whose client has died.
-const bridgeSilence = 2 * time.Minute
+// A bridge leaves after silentTicks with no input, which is well above the time between
+// a server's pings. Not every provider closes the input of a process whose client has
+// died. Ticks are counted because a pause, however long, then counts as one.
+const (
+	bridgeTick  = 10 * time.Second
+	silentTicks = 12
+)
 
 // bridge joins its standard streams to the guest, which it starts if need be.
-func bridge() error {
-	conn, err := net.Dial("unix", Socket)
+func bridge(socket string) error {
+	runtime.GOMAXPROCS(2)
+	conn, err := net.Dial("unix", socket)
 	if err != nil {
-		conn, err = startDaemon()
+		conn, err = startDaemon(socket)
 	}
 	if err != nil {
 		return err
 	}
+	continuePeer(conn.(*net.UnixConn))
 	fmt.Println(Ready)
-	silence := time.AfterFunc(bridgeSilence, func() { _ = conn.Close() })
+	var silence atomic.Int64
 	go func() {
 		defer conn.Close()
-		for buffer := make([]byte, 64<<10); ; silence.Reset(bridgeSilence) {
+		for range time.Tick(bridgeTick) {
+			if silence.Add(1) > silentTicks {
+				return
+			}
+		}
+	}()
+	go func() {
+		defer conn.Close()
+		for buffer := make([]byte, 64<<10); ; silence.Store(0) {
 			n, err := os.Stdin.Read(buffer)
 			if _, writeErr := conn.Write(buffer[:n]); err != nil || writeErr != nil {
 				return
 			}
 		}
 	}()
-	_, _ = io.CopyBuffer(struct{ io.Writer }{os.Stdout}, struct{ io.Reader }{conn}, make([]byte, 128<<10)) // However it ends, the server sees that.
+	// However this ends, the server sees that.
+	_, _ = io.CopyBuffer(struct{ io.Writer }{os.Stdout}, struct{ io.Reader }{conn}, make([]byte, 128<<10))
 	return nil
 }
 
-func startDaemon() (conn net.Conn, err error) {
-	cmd := exec.Command("/proc/self/exe", Role, "daemon")
+// continuePeer wakes a guest that a command has stopped, since there is no other way in.
+func continuePeer(conn *net.UnixConn) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+		if err == nil && peer.Pid > 1 {
+			_ = syscall.Kill(int(peer.Pid), syscall.SIGCONT)
+		}
+	})
+}
+
+func startDaemon(socket string) (conn net.Conn, err error) {
+	cmd := exec.Command("/proc/self/exe", Role, "daemon", socket)
 	cmd.Args[0], cmd.Dir, cmd.SysProcAttr = Role, "/", &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	for began := time.Now(); time.Since(began) < 10*time.Second; time.Sleep(2 * time.Millisecond) {
-		if conn, err = net.Dial("unix", Socket); err == nil {
+		if conn, err = net.Dial("unix", socket); err == nil {
 			break
 		}
 	}
@@ -82,21 +112,23 @@ func startDaemon() (conn net.Conn, err error) {
 }
 
 // daemon serves a container or a machine. Of several that start together, one stays.
-func daemon() error {
-	lock, err := syscall.Open(Socket+".lock", syscall.O_CREAT|syscall.O_RDWR|syscall.O_CLOEXEC, 0o600)
+func daemon(socket string) error {
+	lock, err := syscall.Open(socket+".lock", syscall.O_CREAT|syscall.O_RDWR|syscall.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
 	if syscall.Flock(lock, syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		return nil //nolint:nilerr // Another one serves.
 	}
-	_ = os.Remove(Socket)
+	_ = os.Remove(socket)
 	syscall.Umask(0o077)
-	listener, err := net.Listen("unix", Socket)
+	listener, err := net.Listen("unix", socket)
 	if syscall.Umask(0o022); err != nil {
 		return err
 	}
-	return serve(listener, newHost())
+	h := newHost()
+	h.socket = socket
+	return serve(listener, h)
 }
 
 // runAsInit serves a local sandbox as its first process, on the socket in descriptor 3.
@@ -156,9 +188,28 @@ func serve(listener net.Listener, h *host) error {
 	go h.reap(children)
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
-	server := &http.Server{Handler: h.routes(), Protocols: &protocols, ReadHeaderTimeout: time.Minute, HTTP2: &http.HTTP2Config{
-		MaxConcurrentStreams: 1000, MaxReceiveBufferPerStream: 128 << 10, MaxReceiveBufferPerConnection: 4<<20 - 1,
-	}}
+	var connections atomic.Int64
+	server := &http.Server{
+		Handler:           h.routes(),
+		Protocols:         &protocols,
+		ReadHeaderTimeout: time.Minute,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams:          MaxStreams,
+			MaxReceiveBufferPerStream:     512 << 10,
+			MaxReceiveBufferPerConnection: 32 << 20,
+		},
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state { //nolint:exhaustive // The others change no count.
+			case http.StateNew:
+				connections.Add(1)
+			case http.StateClosed:
+				connections.Add(-1)
+			}
+		},
+	}
+	if !h.isInit {
+		go h.retire(listener, &connections)
+	}
 	if err := server.Serve(listener); !errors.Is(err, net.ErrClosed) {
 		return err
 	}

@@ -11,16 +11,15 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // refusal is a request that can never work as it is.
 type refusal struct{ error }
 
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
-
-// errUseShell declines a file call that the server should make in its slower way.
-var errUseShell = errors.New("not a plain path")
 
 func (h *host) routes() http.Handler {
 	mux := http.NewServeMux()
@@ -33,9 +32,10 @@ func (h *host) routes() http.Handler {
 	}
 	onProcess := func(pattern string, do func(*child, http.ResponseWriter, *http.Request) error) {
 		handle(pattern, func(w http.ResponseWriter, r *http.Request) error {
-			c := h.find(process.ID(r.PathValue("id")))
+			id := process.ID(r.PathValue("id"))
+			c := h.find(id)
 			if c == nil {
-				return process.ErrUnknown
+				return h.passOnProcess(w, r, id)
 			}
 			return do(c, w, r)
 		})
@@ -69,12 +69,24 @@ func (h *host) routes() http.Handler {
 	onProcess("POST /processes/{id}/size", func(c *child, _ http.ResponseWriter, r *http.Request) error {
 		return resize(c.stdin, process.Size{Cols: uint16(number(r, "cols")), Rows: uint16(number(r, "rows"))}) //nolint:gosec // The server has checked them.
 	})
-	handle("GET /resources", func(w http.ResponseWriter, _ *http.Request) error { return json.NewEncoder(w).Encode(h.resources()) })
+	handle("GET /resources", func(w http.ResponseWriter, r *http.Request) error {
+		resources := h.resources()
+		h.maskForSiblings(r, resources.Processes)
+		return json.NewEncoder(w).Encode(resources)
+	})
 	handle("POST /ports/{port}", tunnel)
-	handle("GET /file", statFile)
-	handle("PUT /file", writeFile)
+	handle("GET /workspace/entry", h.onFile(statFile))
+	handle("DELETE /workspace/entry", h.onFile(removeFile))
+	handle("GET /workspace/file", h.onFile(openFile))
+	handle("PUT /workspace/file", h.onFile(writeFile))
+	handle("GET /workspace/range", h.onFile(readRange))
+	handle("GET /workspace/folder", h.onFile(listFolder))
+	handle("GET /workspace/walk", h.onFile(walkFolder))
+	handle("GET /workspace/pack", h.onFile(packFolder))
+	handle("GET /workspace/export", h.onFile(exportAll))
 	handle("GET /tree", walkTree)
 	handle("POST /tree/read", readTree)
+	handle("POST /tree/check", checkTree)
 	handle("POST /tree/apply", applyTree)
 	handle("GET /fs/entry", h.onPlace(statPlace))
 	handle("DELETE /fs/entry", h.onPlace(removePlace))
@@ -98,9 +110,9 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, process.ErrUnknown):
 		return http.StatusNotFound
-	case errors.Is(err, errUseShell):
-		return http.StatusNotImplemented
-	case errors.As(err, &refusal{}):
+	case errors.Is(err, workspace.ErrDenied):
+		return http.StatusForbidden
+	case errors.As(err, &refusal{}), errs.CodeOf(err) == errs.CodeInvalid:
 		return http.StatusBadRequest
 	case errors.Is(err, fs.ErrNotExist):
 		return http.StatusGone

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"syscall"
 
+	"github.com/sandboard/sandboard/internal/dirfs"
 	"github.com/sandboard/sandboard/internal/dirsync"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -19,7 +20,7 @@ import (
 func inWorkspace(use func(*os.Root) error) error {
 	top, err := os.OpenRoot(root + "/.")
 	if err != nil {
-		return errUseShell
+		return dirfs.Explain(workspace.Root, err)
 	}
 	defer top.Close()
 	return use(top)
@@ -84,25 +85,65 @@ func applyTree(_ http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	err = inWorkspace(func(top *os.Root) error { return dirsync.Apply(r.Context(), top, remove, receive(body), plainHooks{}) })
+	hooks := &applyHooks{slots: make(chan struct{}, syncsAtOnce)}
+	err = inWorkspace(func(top *os.Root) error { return dirsync.Apply(r.Context(), top, remove, receive(body), hooks) })
+	if syncErr := hooks.wait(); err == nil {
+		err = syncErr
+	}
 	switch {
 	case isFull(err):
 		return err
-	case errors.Is(err, fs.ErrPermission):
-		return errUseShell
 	case errors.As(err, new(syscall.Errno)):
 		return refusal{err}
 	}
 	return err
 }
 
-type plainHooks struct{}
+const (
+	// maxSynced files and folders of a tree are made durable, as a single write is. For
+	// a restore that would take too long, and its checkpoint outlasts a crash.
+	maxSynced = 512
+	// syncsAtOnce lets the disk commit several together. Each takes a thread.
+	syncsAtOnce = 6
+)
 
-func (plainHooks) Grow() error                            { return nil }
-func (plainHooks) Made(*os.File, string, workspace.Entry) {}
-func (plainHooks) Done(file *os.File, _ workspace.Path)   { _ = file.Close() }
+type applyHooks struct {
+	done    int
+	slots   chan struct{}
+	failure atomic.Pointer[error]
+}
 
-func (plainHooks) Explain(path workspace.Path, err error) error {
+func (*applyHooks) Grow() error                            { return nil }
+func (*applyHooks) Made(*os.File, string, workspace.Entry) {}
+
+func (h *applyHooks) Done(file *os.File, _ workspace.Path) {
+	h.done++
+	if h.done > maxSynced {
+		_ = file.Close()
+		return
+	}
+	h.slots <- struct{}{}
+	go func() {
+		defer func() { <-h.slots }()
+		defer file.Close()
+		// Some file systems cannot sync a folder.
+		if err := file.Sync(); err != nil && !errors.Is(err, syscall.EINVAL) {
+			h.failure.Store(&err)
+		}
+	}()
+}
+
+func (h *applyHooks) wait() error {
+	for range syncsAtOnce {
+		h.slots <- struct{}{}
+	}
+	if failure := h.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+func (*applyHooks) Explain(path workspace.Path, err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return fmt.Errorf("%s: %w", path, errno)
 	}

@@ -87,10 +87,13 @@ func (h *host) onWatcher(do func(*watcher, http.ResponseWriter, *http.Request) e
 		h.watchers.mu.Lock()
 		found := h.watchers.byID[process.WatcherID(r.PathValue("id"))]
 		h.watchers.mu.Unlock()
-		if found == nil {
-			return fs.ErrNotExist
+		switch {
+		case found != nil:
+			return do(found, w, r)
+		case h.passOnWatcher(w, r):
+			return nil
 		}
-		return do(found, w, r)
+		return fs.ErrNotExist
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
@@ -16,10 +15,10 @@ func TestConformance(t *testing.T) {
 	t.Parallel()
 	for name, options := range map[string]func(*testing.T, *dockertest.Engine) docker.Options{
 		"busybox as root": func(*testing.T, *dockertest.Engine) docker.Options { return docker.Options{} },
-		"GNU as a user, with the guest": func(t *testing.T, engine *dockertest.Engine) docker.Options {
+		"GNU as a user": func(t *testing.T, engine *dockertest.Engine) docker.Options {
 			const image = "sandboard.invalid/gnu"
 			engine.Import(t, image, dockertest.GNULayer(t))
-			return docker.Options{Image: image, User: "agent", Guest: guesttest.Binaries(t)}
+			return docker.Options{Image: image, User: "agent"}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

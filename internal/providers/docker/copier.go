@@ -22,6 +22,10 @@ import (
 // maxSpool bounds one range that is read with a copy, and so the disk that it takes.
 const maxSpool = 2 << 30
 
+var errTooMuchToCopy = errs.Errorf(errs.CodeTooLarge,
+	"one read from a sleeping container of another program is limited to %s", humanize.IBytes(maxSpool)).
+	WithRemedy("Ask for it in parts, or read it while the container runs.")
+
 // copier reads with the engine's copy calls: the only way into another program's
 // container that sleeps or has no shell, since its files may be in no volume.
 //
@@ -164,6 +168,50 @@ func (c copier) list(ctx context.Context, dir workspace.Path, visit func(workspa
 	return err
 }
 
+// pack copies a folder to disk first, since its caller reads at a user's pace.
+func (c copier) pack(ctx context.Context, dir workspace.Path, visit func(workspace.Entry, io.Reader) error) error {
+	return c.tree(ctx, dir, visit, func(stream io.ReadCloser) (io.ReadCloser, error) {
+		defer stream.Close()
+		limited := &io.LimitedReader{R: stream, N: maxSpool}
+		spool, err := disk.Spool(limited)
+		if err != nil {
+			return nil, explain("copy from the container", err)
+		}
+		if limited.N == 0 {
+			_ = spool.Close()
+			return nil, errTooMuchToCopy
+		}
+		return spool, nil
+	})
+}
+
+func (c copier) walk(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
+	describe := func(entry workspace.Entry, _ io.Reader) error { return visit(entry) }
+	return c.tree(ctx, dir, describe, func(stream io.ReadCloser) (io.ReadCloser, error) { return stream, nil })
+}
+
+// tree reads a copy of a folder through wrap.
+func (c copier) tree(
+	ctx context.Context, dir workspace.Path,
+	visit func(workspace.Entry, io.Reader) error, wrap func(io.ReadCloser) (io.ReadCloser, error),
+) error {
+	folder, err := c.find(ctx, dir, workspace.Lookup.Follow)
+	if err != nil {
+		return err
+	}
+	if folder.Type != workspace.TypeDir {
+		return workspace.NotFolder(dir)
+	}
+	open := func() (io.ReadCloser, error) {
+		stream, err := c.from(ctx, folder.Path)
+		if err != nil {
+			return nil, err
+		}
+		return wrap(stream)
+	}
+	return tarstream.Read(open, folder.Path.Name()).Moved(workspace.Root, dir)(visit)
+}
+
 func (c copier) export(ctx context.Context, visit func(workspace.Entry, io.Reader) error) error {
 	if _, err := c.stat(ctx, workspace.Root); errors.Is(err, fs.ErrNotExist) {
 		// With no /workspace there is nothing to save, if there is still a container.
@@ -211,8 +259,7 @@ func (f copiedFile) Read(ctx context.Context, offset, length int64) (io.ReadClos
 	}
 	offset = min(offset, header.Size)
 	if length = min(length, header.Size-offset); length > maxSpool {
-		return nil, errs.Errorf(errs.CodeTooLarge, "one read from a sleeping container of another program is limited to %s",
-			humanize.IBytes(maxSpool)).WithRemedy("Ask for it in ranges, or read it while the container runs.")
+		return nil, errTooMuchToCopy
 	}
 	if _, err := io.CopyN(io.Discard, content, offset); err != nil {
 		return nil, explain("copy from the container", cutShort(err))
@@ -222,4 +269,12 @@ func (f copiedFile) Read(ctx context.Context, offset, length int64) (io.ReadClos
 		return nil, explain("copy from the container", err)
 	}
 	return spool, nil
+}
+
+// cutShort keeps an end in the middle of something from passing for a good one.
+func cutShort(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
 }

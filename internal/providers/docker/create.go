@@ -11,6 +11,7 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
+	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -26,6 +27,9 @@ const idle = `while :; do sleep 2147483647; done`
 // Create implements [sandbox.Provider]. It pulls the image if the engine lacks it.
 func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
 	shape := req.Shape.Over(p.opts.shape())
+	if err := p.opts.Guest.Problem(); err != nil {
+		return sandbox.Remote{}, sandbox.NotCreated(err)
+	}
 	if err := p.needImage(ctx, shape.Image, req.Progress); err != nil {
 		return sandbox.Remote{}, sandbox.NotCreated(err)
 	}
@@ -45,7 +49,6 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 		err = p.boot(ctx, id, shape.Image)
 	}
 	if err == nil {
-		p.justBooted.Store(id, true)
 		return p.Get(ctx, id)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
@@ -69,7 +72,7 @@ func (p *Provider) confined(id sandbox.ID, labels map[string]string, script stri
 			Init: new(true), CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
 			NetworkMode: "none", Runtime: p.opts.Runtime, LogConfig: container.LogConfig{Type: "none"},
 			Resources: container.Resources{
-				Memory: shape.Memory, MemorySwap: shape.Memory, NanoCPUs: int64(shape.CPUs * 1e9), PidsLimit: new(shape.Pids),
+				Memory: shape.Memory, MemorySwap: shape.Memory, NanoCPUs: int64(shape.CPUs * 1e9), PidsLimit: new(shape.Pids + guest.Threads),
 			},
 			Mounts: []mount.Mount{{
 				Type: mount.TypeVolume, Source: string(id), Target: string(workspace.Root),
@@ -85,18 +88,16 @@ func (p *Provider) start(ctx context.Context, container string) error {
 	return explain("start the container", err)
 }
 
-// boot starts a new container, and finds out now whether its image will do.
+// boot starts a new container and its guest, and so finds out now whether its image will do.
 func (p *Provider) boot(ctx context.Context, id sandbox.ID, image string) error {
 	if err := p.start(ctx, string(id)); err != nil {
 		return err
 	}
-	sh, _, err := sandboxClient{p, id}.openWritable(ctx, nil, shell.Functions)
-	switch {
-	case errors.Is(err, sandbox.ErrPaused), errors.Is(err, shell.ErrEnded):
+	p.booting.Store(id, image)
+	defer p.booting.Delete(id)
+	err := p.guests.Client(id).Connect(ctx)
+	if errors.Is(err, sandbox.ErrPaused) || errors.Is(err, errNoShell) {
 		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", image), shell.ImageRemedy)
-	case err != nil:
-		return err
 	}
-	defer sh.Close()
-	return sh.CheckTools(ctx, image)
+	return err
 }

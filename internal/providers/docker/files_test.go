@@ -192,7 +192,7 @@ func stayWhole(t *testing.T, engine *dockertest.Engine) {
 	begun := func() {
 		testenv.Eventually(t, patience, "the upload began", func() bool { return len(b.list(workspace.Root)) == 2 })
 	}
-	if _, err := b.Write(ctx, at("file"), io.MultiReader(strings.NewReader("touch /workspace/ran\n"), hangUp{begun, cancel})); err == nil {
+	if _, err := b.Write(ctx, at("file"), io.MultiReader(strings.NewReader(strings.Repeat("touch /workspace/ran\n", 10_000)), hangUp{begun, cancel})); err == nil {
 		t.Fatal("the write succeeded")
 	}
 	testenv.Eventually(t, patience, "the partial upload went", func() bool { return len(b.list(workspace.Root)) == 1 })

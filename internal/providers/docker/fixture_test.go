@@ -2,6 +2,7 @@ package docker_test
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
@@ -40,6 +42,7 @@ func (s scenarios) run(t *testing.T) {
 func open(t testing.TB, engine *dockertest.Engine, opts docker.Options) *docker.Provider {
 	t.Helper()
 	opts.Host, opts.Image = engine.Host, cmp.Or(opts.Image, dockertest.Image)
+	opts.Guest = cmp.Or(opts.Guest, guesttest.Binaries(t))
 	p, err := docker.New(opts)
 	must(t, err)
 	t.Cleanup(func() { p.Close() })
@@ -64,6 +67,11 @@ func create(t testing.TB, engine *dockertest.Engine, opts docker.Options) box {
 	remote, err := p.Create(t.Context(), sandbox.CreateRequest{Labels: labels})
 	must(t, err)
 	return box{p.Workspace(remote.ID), t, engine, p, remote.ID, labels}
+}
+
+// Exec runs a command through the guest.
+func (b box) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.ExecResult, error) {
+	return providertest.CommandsIn(b.p, b.id).Exec(ctx, cmd)
 }
 
 func (b box) exec(line string) sandbox.ExecResult {

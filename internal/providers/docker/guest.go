@@ -1,25 +1,31 @@
 package docker
 
 import (
+	"archive/tar"
+	"bufio"
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net"
+	"strings"
+	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/guest"
+	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 func (p *Provider) newGuests() *guest.Pool {
-	if p.opts.Guest.Problem() != nil {
-		return nil
-	}
 	return guest.NewPool(guest.Provider{
-		Connect: p.connectGuest, CheckEachCall: true,
-		Ready: func() bool { return p.opts.Guest.Prepare() != "" },
+		Connect:    p.connectGuest,
+		WhenPaused: guest.Freezes,
+		Binaries:   p.opts.Guest,
 		Running: func(ctx context.Context, id sandbox.ID) error {
 			_, err := sandboxClient{p, id}.running(ctx)
 			return err
@@ -27,46 +33,82 @@ func (p *Provider) newGuests() *guest.Pool {
 	})
 }
 
+// survey comes before the guest's own script, which spares an exec. It prints two lines:
+// the user's ids if /workspace is not theirs, and the tools that the image lacks.
+const survey = `[ -O /workspace ] && echo owned || (PATH="/usr/bin:/bin:$PATH"; echo unowned $(id -u) $(id -g))
+` + shell.ListMissingTools + "\n"
+
+var errNoShell = errs.Errorf(errs.CodeProviderUnavailable, "the container cannot run /bin/sh, which starts its guest").
+	WithRemedy("Restore the session from a checkpoint, which gives it a new container.")
+
 func (p *Provider) connectGuest(ctx context.Context, id sandbox.ID, start bool) (net.Conn, error) {
+	w := sandboxClient{p, id}
 	if !isOurs(id) {
 		return nil, errs.Errorf(errs.CodeUnsupported, "container %s is another program's, and can only be read", id)
 	}
-	// A create that was cut short may have left the volume to root. Create leaves a note that it has not.
-	if _, whole := p.justBooted.LoadAndDelete(id); start && !whole {
-		sh, _, err := sandboxClient{p, id}.openWritable(ctx, nil, "")
+	conn, err := p.opts.Guest.Connect(ctx, func(ctx context.Context, script string, args []string) (io.ReadWriteCloser, error) {
+		stream, err := p.execStream(ctx, string(id), survey+script, args)
 		if err != nil {
 			return nil, err
 		}
-		sh.Close()
-	}
-	conn, err := p.opts.Guest.Connect(ctx, func(ctx context.Context, script string, args []string) (io.ReadWriteCloser, error) {
-		return p.execStream(ctx, string(id), script, args)
+		defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+		if err := w.readSurvey(ctx, stream); err != nil {
+			_ = stream.Close()
+			return nil, cmp.Or(context.Cause(ctx), err)
+		}
+		return stream, nil
 	}, start)
-	return conn, sandboxClient{p, id}.interrupted(ctx, err)
+	return conn, w.interrupted(ctx, err)
+}
+
+// readSurvey gives a new volume, which belongs to root, to the sandbox's user. That is done
+// here rather than in Create, so that a create that was cut short is finished by the next use.
+func (w sandboxClient) readSurvey(ctx context.Context, stream execStream) error {
+	line, _ := stream.ReadSlice('\n')
+	ownership := string(line)
+	missing, err := stream.ReadSlice('\n')
+	if err != nil || ownership != "owned\n" && !strings.HasPrefix(ownership, "unowned") {
+		return errNoShell
+	}
+	if image, booting := w.p.booting.Load(w.id); booting {
+		if err := shell.CheckTools(image.(string), string(missing)); err != nil {
+			return err
+		}
+	}
+	if ownership == "owned\n" {
+		return nil
+	}
+	// A folder that is unpacked into / lands on the mount point.
+	folder := &tar.Header{Typeflag: tar.TypeDir, Name: workspace.Root.Name() + "/", Mode: 0o755, ModTime: time.Now()}
+	if _, err := fmt.Sscanf(ownership, "unowned %d %d", &folder.Uid, &folder.Gid); err != nil {
+		return fmt.Errorf("the container's id printed %.100q", ownership)
+	}
+	return explain("give the volume to the sandbox's user", w.p.plant(ctx, string(w.id), folder))
 }
 
 // execStream runs a script, and returns its standard input and output.
-func (p *Provider) execStream(ctx context.Context, container, script string, args []string) (io.ReadWriteCloser, error) {
-	_, attached, err := p.attachShell(ctx, container, client.ExecCreateOptions{Cmd: append([]string{"/bin/sh", "-c", script, "sh"}, args...)})
+func (p *Provider) execStream(ctx context.Context, container, script string, args []string) (execStream, error) {
+	attached, err := p.attachShell(ctx, container, client.ExecCreateOptions{Cmd: append([]string{"/bin/sh", "-c", script, "sh"}, args...)})
 	if err != nil {
-		return nil, err
+		return execStream{}, err
 	}
 	stdout, toStdout := io.Pipe()
 	go func() {
 		_, err := stdcopy.StdCopy(toStdout, io.Discard, attached.Reader)
 		toStdout.CloseWithError(err)
 	}()
-	return execStream{stdout, attached.Conn}, nil
+	return execStream{bufio.NewReader(stdout), stdout, attached.Conn}, nil
 }
 
 type execStream struct {
-	*io.PipeReader
-	conn net.Conn
+	*bufio.Reader
+	stdout io.Closer
+	conn   net.Conn
 }
 
 func (s execStream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
 func (s execStream) Close() error {
-	_ = s.PipeReader.Close()
+	_ = s.stdout.Close()
 	return s.conn.Close()
 }

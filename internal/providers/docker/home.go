@@ -20,10 +20,26 @@ func (p *Provider) LinkHome(ctx context.Context, id sandbox.ID) error {
 	if err != nil {
 		return err
 	}
+	link := &tar.Header{
+		Typeflag: tar.TypeSymlink,
+		Name:     process.Home[1:],
+		Linkname: string(workspace.Root),
+		Mode:     0o777,
+		ModTime:  time.Now(),
+	}
+	return explain("link "+process.Home+" to the workspace", p.plant(ctx, inspected.container, link))
+}
+
+// plant has the engine make a folder or a link, which nothing in the container has the right to.
+func (p *Provider) plant(ctx context.Context, container string, header *tar.Header) error {
 	var packed bytes.Buffer
-	link := tar.NewWriter(&packed) // A buffer cannot fail.
-	_ = link.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: process.Home[1:], Linkname: string(workspace.Root), Mode: 0o777, ModTime: time.Now()})
-	_ = link.Close()
-	_, err = p.engine.CopyToContainer(ctx, inspected.container, client.CopyToContainerOptions{DestinationPath: "/", Content: &packed, AllowOverwriteDirWithFile: true})
-	return explain("link "+process.Home+" to the workspace", err)
+	archive := tar.NewWriter(&packed) // A buffer cannot fail.
+	_ = archive.WriteHeader(header)
+	_ = archive.Close()
+	_, err := p.engine.CopyToContainer(ctx, container, client.CopyToContainerOptions{
+		DestinationPath:           "/",
+		Content:                   &packed,
+		AllowOverwriteDirWithFile: true,
+	})
+	return err
 }

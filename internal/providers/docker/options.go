@@ -56,7 +56,7 @@ type Options struct {
 
 	// Concurrency bounds background calls.
 	Concurrency int
-	// Guest supplies the program that hosts processes. Without it there is only Exec.
+	// Guest supplies the program through which a sandbox is reached. Without it, sandboxes can only be read.
 	Guest *guest.Binaries
 }
 

@@ -15,11 +15,14 @@ const settleLimit = 10 * time.Second
 
 // Pause freezes the container's processes. A stopped one already sleeps.
 func (p *Provider) Pause(ctx context.Context, id sandbox.ID) error {
-	defer p.guests.Drop(id)
-	return p.bring(ctx, id, sandbox.State.Asleep, func(inspected inspected) error {
+	err := p.bring(ctx, id, sandbox.State.Asleep, func(inspected inspected) error {
 		_, err := p.engine.ContainerPause(ctx, inspected.container, client.ContainerPauseOptions{})
 		return explain("pause the container", err)
 	})
+	if err == nil {
+		p.guests.Suspend(id)
+	}
+	return err
 }
 
 // Resume thaws a paused container, and starts a stopped one.
@@ -32,7 +35,9 @@ func (p *Provider) Resume(ctx context.Context, id sandbox.ID) error {
 		if _, err := p.engine.ContainerUnpause(ctx, inspected.container, client.ContainerUnpauseOptions{}); err != nil {
 			return explain("unpause the container", err)
 		}
-		if isOurs(id) { // Nothing is run in another program's container for this.
+		p.guests.Resumed(id)
+		// Nothing is run in another program's container for this.
+		if streams := p.guests.Streams(id); isOurs(id) && (streams == 0 || inspected.execs > streams) {
 			p.settle(ctx, inspected)
 		}
 		return nil
@@ -64,13 +69,16 @@ func (p *Provider) bring(ctx context.Context, id sandbox.ID, arrived func(sandbo
 // report of a pause whenever that arrives, even after the thaw, and then calls a
 // running container paused for a moment. Reports come in order, so once a new
 // shell's exit has come, none of those is left.
+//
+// It is the end of an exec that holds reports up. Where the only execs are our guest's
+// connections, the moment is short, and find tells it from a pause.
 func (p *Provider) settle(ctx context.Context, inspected inspected) {
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
 	paused := func(err error) bool { return errors.Is(err, sandbox.ErrPaused) }
 	// The container is thawed, whatever comes of this.
 	_ = retry(ctx, paused, func() error {
-		if sh, err := p.openShell(ctx, inspected.container, nil); err == nil {
+		if sh, err := p.openShell(ctx, inspected.container); err == nil {
 			sh.Exit(ctx)
 		}
 		_, err := sandboxClient{p, inspected.ID}.running(ctx)

@@ -1,10 +1,9 @@
 // Package docker runs each sandbox as one container with one volume, mounted at
 // /workspace. Both are named for the sandbox and carry its labels.
 //
-// Commands and small files go through the guest, and the rest through a shell in
-// the container. Where that cannot run, the volume is read through a second,
-// read-only container: the reader. Other programs' containers are then read with
-// the engine's copy calls.
+// A running container of ours is reached through its guest. Where there can be none,
+// the volume is read through a second, read-only container: the reader. Other programs'
+// containers are read through a shell, or else with the engine's copy calls.
 package docker
 
 import (
@@ -29,11 +28,11 @@ type Provider struct {
 	engine *client.Client
 	opts   Options
 	// readerIdle is how long an unused reader stays, at least.
-	readerIdle time.Duration
-	// guests is nil on a server that has no guest program.
-	guests *guest.Pool
-	// justBooted holds the ids of sandboxes that Create has checked, until their first guest.
-	justBooted sync.Map
+	readerIdle  time.Duration
+	guests      *guest.Pool
+	execProblem string
+	// booting maps the id of each sandbox that Create is checking to its image.
+	booting sync.Map
 }
 
 // New checks the options. It does not call the engine, which may be down.
@@ -46,7 +45,7 @@ func New(opts Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{engine: engine, opts: opts, readerIdle: time.Minute}
+	p := &Provider{engine: engine, opts: opts, readerIdle: time.Minute, execProblem: opts.Guest.ExecProblem()}
 	p.guests = p.newGuests()
 	return p, nil
 }
@@ -67,23 +66,25 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 	}
 	return sandbox.Capabilities{
 		Type: "docker", Reconnect: true, ReadsWhilePaused: true, Concurrency: p.opts.Concurrency, Limits: limits,
-		NoInternet: p.opts.Network == "none", Shape: p.opts.shape(),
+		NoInternet: p.opts.Network == "none", Shape: p.opts.shape(), ExecProblem: p.execProblem,
 	}
 }
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers(), HomeLinker: p}
+	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests, Syncers: p.guests, Watcher: p, HomeLinker: p}
 }
 
 // Workspace implements [sandbox.Provider].
 func (p *Provider) Workspace(id sandbox.ID) sandbox.Workspace { return sandboxClient{p, id} }
 
+// Watch implements [sandbox.Watcher].
+func (p *Provider) Watch(id sandbox.ID) sandbox.Reader { return outsider{sandboxClient{p, id}, true} }
+
 // Delete removes the container, its reader and its volume, in that order, so
 // that an interrupted delete leaves a sandbox that is still listed.
 func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 	p.guests.Drop(id) // The engine is slow to remove a container whose output is unread.
-	p.justBooted.Delete(id)
 	err := retry(ctx, errdefs.IsConflict, func() error {
 		inspected, err := p.find(ctx, id)
 		if err != nil && !errors.Is(err, sandbox.ErrGone) {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/guest"
+	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
@@ -46,7 +48,7 @@ func areConfined(t *testing.T, engine *dockertest.Engine) {
 	must(t, err)
 	host := found.Container.HostConfig
 	equal(t, "cpus", host.NanoCPUs, 5e8)
-	equal(t, "pids", *host.PidsLimit, 32)
+	equal(t, "pids", *host.PidsLimit, 32+guest.Threads)
 	equal(t, "runtime", host.Runtime, "runc")
 	volume, err := engine.Client.VolumeInspect(t.Context(), string(b.id), client.VolumeInspectOptions{})
 	must(t, err)
@@ -189,7 +191,7 @@ func expectUnknown(t *testing.T, p *docker.Provider, id sandbox.ID) {
 }
 
 func TestAMissingEngineFailsTheCheckButNotTheStart(t *testing.T) {
-	p, err := docker.New(docker.Options{Host: "unix://" + filepath.Join(t.TempDir(), "none"), Image: dockertest.Image})
+	p, err := docker.New(docker.Options{Host: "unix://" + filepath.Join(t.TempDir(), "none"), Image: dockertest.Image, Guest: guesttest.Binaries(t)})
 	must(t, err)
 	step := lifecycle.CheckProvider(t.Context(), sandbox.NamedProvider{Name: "box", Provider: p})[0]
 	if step.Result != fleet.ResultFailed || !strings.Contains(step.Remedy, "Start the Docker engine") {

@@ -24,7 +24,7 @@ const (
 	// itself, the init process and perhaps a guest are left.
 	readerMain = `while sleep %.0f; do
 	set -- /proc/[0-9]*
-	[ ! -S ` + agent.Socket + ` ] || shift
+	for socket in ` + agent.SocketPrefix + `*; do [ ! -S "$socket" ] || shift; done
 	if [ -e /dev/shm/used ]; then rm /dev/shm/used; elif [ $# -le 2 ]; then exit; fi
 done`
 	readerUsed = "true >/dev/shm/used\n"
@@ -36,11 +36,11 @@ var errReaderStarting = errors.New("the container that reads the volume did not 
 func readerName(id sandbox.ID) string { return string(id) + "-reader" }
 
 // enterReader opens a shell with the file functions in a sandbox's reader.
-func (p *Provider) enterReader(ctx context.Context, inspected inspected) (sh *execShell, err error) {
+func (p *Provider) enterReader(ctx context.Context, inspected inspected) (sh *shell.Shell, err error) {
 	raced := func(err error) bool { return errors.Is(err, errReaderStarting) }
 	err = retry(ctx, raced, func() error {
 		for started := false; ; started = true {
-			if sh, _, err = p.openShellWith(ctx, readerName(inspected.ID), nil, readerUsed+shell.Functions); err == nil {
+			if sh, err = p.openShellWith(ctx, readerName(inspected.ID), readerUsed+shell.Functions); err == nil {
 				return nil
 			}
 			if ctx.Err() != nil || client.IsErrConnectionFailed(err) {

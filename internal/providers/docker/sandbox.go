@@ -42,6 +42,8 @@ type inspected struct {
 	// container and image are the engine's ids, and empty if only the volume is left.
 	container string
 	image     string
+	// execs counts the execs whose end the engine has not dealt with.
+	execs int
 }
 
 // identify returns the id of the sandbox that a container is.
@@ -97,7 +99,12 @@ func (p *Provider) find(ctx context.Context, id sandbox.ID) (inspected, error) {
 		}
 		// The engine also matches names and prefixes, which may be another container's.
 		if identify(c.ID, c.Name, c.Config.Labels) == id && !isReader(c.Config.Labels) {
-			return inspected{remoteOf(id, stateOf(c.State.Status), c.Config.Labels), c.ID, c.Image}, nil
+			remote := remoteOf(id, stateOf(c.State.Status), c.Config.Labels)
+			// Just after a thaw, the engine may call a running container paused.
+			if remote.State == sandbox.StatePaused && p.guests.Answers(ctx, id) {
+				remote.State = sandbox.StateRunning
+			}
+			return inspected{remote, c.ID, c.Image, len(c.ExecIDs)}, nil
 		}
 	}
 	return p.findVolume(ctx, id)

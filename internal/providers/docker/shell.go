@@ -8,31 +8,26 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/providers/shell"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// execShell is a shell with the engine's id for its exec.
-type execShell struct {
-	*shell.Shell
-	exec string
-}
-
-// attachShell starts an exec in /, and returns its id and its standard input and output.
-func (p *Provider) attachShell(ctx context.Context, container string, opts client.ExecCreateOptions) (string, client.HijackedResponse, error) {
+// attachShell starts an exec in /, and returns its standard input and output.
+func (p *Provider) attachShell(ctx context.Context, container string, opts client.ExecCreateOptions) (client.HijackedResponse, error) {
 	opts.WorkingDir, opts.AttachStdin, opts.AttachStdout = "/", true, true
 	created, err := p.engine.ExecCreate(ctx, container, opts)
 	if err != nil {
-		return "", client.HijackedResponse{}, explain("run a shell in the container", err)
+		return client.HijackedResponse{}, explain("run a shell in the container", err)
 	}
 	attached, err := p.engine.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
-	return created.ID, attached.HijackedResponse, explain("attach to a shell in the container", err)
+	return attached.HijackedResponse, explain("attach to a shell in the container", err)
 }
 
-func (p *Provider) openShell(ctx context.Context, container string, env []string) (*execShell, error) {
-	exec, attached, err := p.attachShell(ctx, container, client.ExecCreateOptions{Cmd: []string{"/bin/sh"}, Env: env, AttachStderr: true})
+func (p *Provider) openShell(ctx context.Context, container string) (*shell.Shell, error) {
+	attached, err := p.attachShell(ctx, container, client.ExecCreateOptions{Cmd: []string{"/bin/sh"}, AttachStderr: true})
 	if err != nil {
 		return nil, err
 	}
-	return &execShell{shell.New(shellConn{attached.Conn, &attached}, "Free disk space on the engine's machine."), exec}, nil
+	return shell.New(shellConn{attached.Conn, &attached}), nil
 }
 
 // shellConn is a [shell.Conn].
@@ -41,9 +36,24 @@ type shellConn struct {
 	attached *client.HijackedResponse
 }
 
-func (c shellConn) CloseWrite() error { return c.attached.CloseWrite() }
-
 func (c shellConn) Receive(stdout, stderr io.Writer) error {
 	_, _ = stdcopy.StdCopy(stdout, stderr, c.attached.Reader) // However it ends, the shell is out of reach.
 	return nil
+}
+
+// openShellWith opens a shell and runs its first script, which proves that it works.
+func (p *Provider) openShellWith(ctx context.Context, container, script string) (*shell.Shell, error) {
+	sh, err := p.openShell(ctx, container)
+	if err != nil {
+		return nil, err
+	}
+	sh.Frozen = func(ctx context.Context) bool {
+		found, err := p.engine.ContainerInspect(ctx, container, client.ContainerInspectOptions{})
+		return err == nil && found.Container.State != nil && found.Container.State.Paused
+	}
+	if _, err := sh.Run(ctx, workspace.Root, script); err != nil {
+		sh.Close()
+		return nil, err
+	}
+	return sh, nil
 }

@@ -35,12 +35,3 @@ func (w sandboxClient) export(ctx context.Context, inspected inspected, visit fu
 	}
 	return sh.Files().ExportSparse(ctx, scanner)(visit)
 }
-
-func (w sandboxClient) Import(ctx context.Context, tree workspace.Tree) error {
-	sh, inspected, err := w.openWritable(ctx, nil, "")
-	if err != nil {
-		return err
-	}
-	defer sh.Close()
-	return w.interrupted(ctx, w.unpack(ctx, sh, inspected, workspace.Root.Name(), tree))
-}

@@ -58,11 +58,14 @@ func (f fixture) with(change func(*e2b.Options)) fixture {
 // box is one sandbox of a fleet.
 type box struct {
 	sandbox.Workspace
+	providertest.Commands
 	t  testing.TB
 	id sandbox.ID
 }
 
-func (f fixture) box(id sandbox.ID) box { return box{f.provider.Workspace(id), f.t, id} }
+func (f fixture) box(id sandbox.ID) box {
+	return box{f.provider.Workspace(id), providertest.CommandsIn(f.provider, id), f.t, id}
+}
 
 func (f fixture) tryCreate() (sandbox.Remote, error) {
 	session := fleet.Session{Key: fleet.SessionKey{Tenant: "acme", ID: ident.New[fleet.SessionID]("")}}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/testenv"
@@ -34,8 +35,17 @@ func TestCommandIsNeverStartedTwice(t *testing.T) {
 	f := newFleet(t, e2btest.Options{})
 	b := f.create()
 	b.write("runs", "")
-	f.Inject(e2btest.Fault{Route: e2btest.Process, Times: 1, AfterEffect: true, Status: http.StatusBadGateway})
-	wantUnknown(t, errOf(b.Exec(t.Context(), sandbox.Command{Line: "echo ran >> runs"})))
+	b.sh("true")
+	f.Inject(e2btest.Fault{Route: e2btest.SendInput, Times: 2, AfterEffect: true, Status: http.StatusBadGateway})
+	host, spec := f.provider.Features().Hosts.Host(b.id), sandbox.Command{Line: "echo ran >> runs"}.Spec()
+	testenv.Eventually(t, time.Minute, "a start to be answered", func() bool {
+		_, err := host.Start(t.Context(), "once", spec)
+		if err != nil {
+			wantUnknown(t, err)
+		}
+		return err == nil
+	})
+	must(t, errOf(host.Follow(t.Context(), "once", process.Follow{}, new(sandbox.ExecOutput).Add)))
 	b.wantFile("runs", "ran\n")
 }
 
@@ -43,8 +53,16 @@ func TestTimeoutHoldsWhenOurKillCannotGetThrough(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, e2btest.Options{})
 	b := f.create()
-	f.Inject(e2btest.Fault{Route: e2btest.SendInput, Status: http.StatusForbidden})
-	got, err := b.Exec(t.Context(), sandbox.Command{Line: "echo begun; sleep 600 & sleep 600", Timeout: time.Second})
+	host := f.provider.Features().Hosts.Host(b.id)
+	cmd := sandbox.Command{Line: "echo begun; sleep 600 & sleep 600", Timeout: 2 * time.Second}
+	must(t, errOf(host.Start(t.Context(), "slow", cmd.Spec())))
+	var output sandbox.ExecOutput
+	exit, err := host.Follow(t.Context(), "slow", process.Follow{}, func(chunk process.Chunk) error {
+		f.Inject(e2btest.Fault{Route: e2btest.SendInput, Status: http.StatusForbidden})
+		return output.Add(chunk)
+	})
+	f.Heal()
+	got := output.Result(exit)
 	if err != nil || !got.TimedOut || got.ExitCode != 137 || string(got.Stdout) != "begun\n" {
 		t.Errorf("got %+v, %v", got, err)
 	}

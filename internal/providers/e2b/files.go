@@ -74,15 +74,7 @@ func (w sandboxClient) Stat(ctx context.Context, path workspace.Path) (workspace
 
 // List implements [workspace.Files].
 func (w sandboxClient) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
-	visited := false
-	err := w.reading().List(ctx, dir, func(entry workspace.Entry) error {
-		visited = true
-		return visit(entry)
-	})
-	if dir == workspace.Root && !visited && errs.CodeOf(err) == errs.CodeFileNotFound {
-		return nil // Nothing has made the workspace yet.
-	}
-	return err
+	return unlessUnmade(dir, w.reading().List(ctx, dir, visit))
 }
 
 // Open implements [workspace.Files].

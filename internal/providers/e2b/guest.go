@@ -18,12 +18,9 @@ const maxInput = 1 << 20
 // newGuests reaches guests through a process of envd's. envd's own processes would
 // not do: it replays no output, so nobody could attach to one later.
 func (p *Provider) newGuests() *guest.Pool {
-	if p.opts.Guest.Problem() != nil {
-		return nil
-	}
 	return guest.NewPool(guest.Provider{
-		Connect: p.connectGuest,
-		Ready:   func() bool { return p.opts.Guest.Prepare() != "" },
+		Connect:  p.connectGuest,
+		Binaries: p.opts.Guest,
 		Running: func(ctx context.Context, id sandbox.ID) error {
 			_, err := p.running(ctx, id)
 			return err
@@ -32,6 +29,9 @@ func (p *Provider) newGuests() *guest.Pool {
 }
 
 func (p *Provider) connectGuest(ctx context.Context, id sandbox.ID, start bool) (net.Conn, error) {
+	if err := p.opts.Guest.Problem(); err != nil {
+		return nil, err
+	}
 	w := sandboxClient{p, id}
 	if start {
 		if err := w.makeWorkspace(ctx); err != nil {

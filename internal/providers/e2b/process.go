@@ -5,11 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"net/http"
-	"strconv"
 	"sync/atomic"
 	"time"
-
-	"github.com/sandboard/sandboard/internal/ident"
 )
 
 const (
@@ -17,47 +14,38 @@ const (
 	keepaliveSeconds = "25"
 	// endGrace is how long a process that has said all gets to end by itself.
 	endGrace = 200 * time.Millisecond
+	// killAgain covers a kill that arrives before the process has started.
+	killAgain = 500 * time.Millisecond
 )
 
 // launch describes a shell script to start.
 type launch struct {
-	script string
-	args   []string
-	env    map[string]string
-	dir    string
-	user   string
-	// tag is the only way to a process whose start was never answered. Otherwise
-	// the pid is used: envd's search by tag stops at the first other tag.
-	tag   string
-	stdin bool
-	// limit, if set, is when envd kills the process, though not its children.
-	limit      time.Duration
+	script     string
+	args       []string
+	dir        string
+	user       string
+	stdin      bool
 	repeatable bool
 }
-
-func newTag() string { return ident.New[string]("sandboard-") }
 
 type (
 	startRequest struct {
 		Process processConfig `json:"process"`
-		Tag     string        `json:"tag,omitempty"`
 		Stdin   bool          `json:"stdin"`
 	}
 	processConfig struct {
-		Cmd  string            `json:"cmd"`
-		Args []string          `json:"args"`
-		Envs map[string]string `json:"envs,omitempty"`
-		Cwd  string            `json:"cwd"`
+		Cmd  string   `json:"cmd"`
+		Args []string `json:"args"`
+		Cwd  string   `json:"cwd"`
 	}
-	// processRequest attaches to a running process, or sends it a signal or some input.
+	// processRequest sends a running process a signal or some input.
 	processRequest struct {
 		Process selector `json:"process"`
 		Signal  string   `json:"signal,omitempty"`
 		Input   input    `json:"input,omitzero"`
 	}
 	selector struct {
-		PID int64  `json:"pid,omitempty"`
-		Tag string `json:"tag,omitempty"`
+		PID int64 `json:"pid,omitempty"`
 	}
 	input struct {
 		Stdin []byte `json:"stdin"`
@@ -69,7 +57,6 @@ type (
 // crash when a client hangs up early.
 type process struct {
 	w      sandboxClient
-	tag    string
 	pid    atomic.Int64
 	hangUp context.CancelFunc
 	// opened gives the result of the request.
@@ -81,23 +68,15 @@ type process struct {
 
 // start returns a process even with an error, since it may have started.
 func (w sandboxClient) start(ctx context.Context, l launch) (*process, error) {
-	body, _ := json.Marshal(startRequest{Tag: l.tag, Stdin: l.stdin, Process: processConfig{ // These types always marshal.
-		Cmd: "/bin/sh", Args: append([]string{"-c", l.script, "sh"}, l.args...), Envs: l.env, Cwd: l.dir,
+	body, _ := json.Marshal(startRequest{Stdin: l.stdin, Process: processConfig{ // These types always marshal.
+		Cmd: "/bin/sh", Args: append([]string{"-c", l.script, "sh"}, l.args...), Cwd: l.dir,
 	}})
 	return w.follow(ctx, "Start", l, body)
 }
 
-// attach follows a process again after its stream broke. What it printed meanwhile is lost.
-func (w sandboxClient) attach(ctx context.Context, pid int64) (*process, error) {
-	body, _ := json.Marshal(processRequest{Process: selector{PID: pid}})
-	p, err := w.follow(ctx, "Connect", launch{repeatable: true}, body)
-	p.pid.Store(pid)
-	return p, err
-}
-
 func (w sandboxClient) follow(ctx context.Context, method string, l launch, body []byte) (*process, error) {
 	detached, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	p := &process{w: w, tag: l.tag, hangUp: hangUp, opened: make(chan error, 1), events: make(chan event)}
+	p := &process{w: w, hangUp: hangUp, opened: make(chan error, 1), events: make(chan event)}
 	if ctx.Err() != nil {
 		close(p.events)
 		return p, context.Cause(ctx)
@@ -105,13 +84,10 @@ func (w sandboxClient) follow(ctx context.Context, method string, l launch, body
 	header := http.Header{
 		"Content-Type": {"application/connect+json"}, "Connect-Protocol-Version": {"1"}, "Keepalive-Ping-Interval": {keepaliveSeconds},
 	}
-	if l.limit > 0 {
-		header.Set("Connect-Timeout-Ms", strconv.FormatInt(l.limit.Milliseconds(), 10))
-	}
 	go p.pump(detached, envdCall{
-		method: http.MethodPost, path: "/process.Process/" + method, user: l.user, header: header,
+		method: http.MethodPost, path: "/process.Process/Start", user: l.user, header: header,
 		body:       append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))), body...),
-		repeatable: l.repeatable, patient: l.limit > 0,
+		repeatable: l.repeatable,
 	})
 	select {
 	case err := <-p.opened:
@@ -163,12 +139,7 @@ func (p *process) next(ctx context.Context) (event, error) {
 	}
 }
 
-func (p *process) selector() selector {
-	if pid := p.pid.Load(); pid != 0 {
-		return selector{PID: pid}
-	}
-	return selector{Tag: p.tag}
-}
+func (p *process) selector() selector { return selector{PID: p.pid.Load()} }
 
 // kill ends the process, but not its children, and makes envd end its stream.
 func (p *process) kill() {

@@ -27,8 +27,8 @@ type Provider struct {
 	client      *http.Client
 	api         controlPlane
 	attachments attachments
-	// guests is nil on a server that has no guest program.
-	guests *guest.Pool
+	guests      *guest.Pool
+	execProblem string
 }
 
 // New checks the options. It makes no call.
@@ -50,6 +50,7 @@ func New(opts Options) (*Provider, error) {
 		client: client, url: opts.APIURL, key: opts.APIKey, slots: semaphore.NewWeighted(int64(opts.Concurrency)),
 	}}
 	p.guests = p.newGuests()
+	p.execProblem = opts.Guest.ExecProblem()
 	return p, nil
 }
 
@@ -58,13 +59,13 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 	return sandbox.Capabilities{
 		Type: "e2b", Reconnect: true, ReadsProlong: p.opts.Flavor == FlavorCube, Concurrency: p.opts.Concurrency,
 		Limits:     "Each sandbox is a machine of its own, with the memory, CPUs and disk of its template.",
-		NoInternet: p.opts.NoInternet, Shape: sandbox.Shape{Image: p.opts.Template},
+		NoInternet: p.opts.NoInternet, Shape: sandbox.Shape{Image: p.opts.Template}, ExecProblem: p.execProblem,
 	}
 }
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Renewer: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers(), HomeLinker: p}
+	return sandbox.Features{Lister: p, Pauser: p, Renewer: p, Hosts: p.guests, Syncers: p.guests, Watcher: p, HomeLinker: p}
 }
 
 // Workspace implements [sandbox.Provider].

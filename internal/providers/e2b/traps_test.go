@@ -19,8 +19,9 @@ import (
 func TestEveryStreamIsReadToItsEnd(t *testing.T) {
 	t.Parallel()
 	b := newFleet(t, e2btest.Options{Quirks: e2btest.Quirks{FragileEnvd: true}}).create()
+	b.sh("echo hi")
 	for range 230 {
-		b.sh("echo hi")
+		must(t, b.List(t.Context(), workspace.Root, func(workspace.Entry) error { return nil }))
 	}
 	b.sh("sleep 600 & truncate -s 500G endless")
 	wantErr(t, b.Export(t.Context())(func(workspace.Entry, io.Reader) error { return io.ErrClosedPipe }), io.ErrClosedPipe)

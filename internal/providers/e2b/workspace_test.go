@@ -147,7 +147,7 @@ func TestCutStreamNeverLooksComplete(t *testing.T) {
 	wantErr(t, errOf(b.read("big.bin")), io.ErrUnexpectedEOF)
 	wantUnknown(t, b.List(ctx, at("many"), func(workspace.Entry) error { return nil }))
 	wantUnknown(t, errOf(providertest.Collect(b.Export(ctx))))
-	wantUnknown(t, errOf(b.Exec(ctx, sandbox.Command{Line: "cat big.bin"})))
+	wantUnknown(t, errOf(f.restarted().box(b.id).Exec(ctx, sandbox.Command{Line: "cat big.bin"})))
 }
 
 func TestFailedUploadLeavesNothing(t *testing.T) {
@@ -191,6 +191,9 @@ func TestArchivingAndRestoringMakeNoCallPerFile(t *testing.T) {
 	must(t, b.Import(t.Context(), providertest.TreeOf(items...)))
 	f.wantCalls(calls{"": 2})
 	providertest.WantTree(t, b.Export(t.Context()), items)
+	f.wantCalls(calls{"": 2})
+	providertest.WantTree(t, b.Pack(t.Context(), workspace.Root), items)
+	must(t, b.Walk(t.Context(), workspace.WalkRequest{Dir: workspace.Root}, func(workspace.Entry) error { return nil }))
 	f.wantCalls(calls{"": 2})
 }
 

@@ -20,7 +20,7 @@ func TestOnACluster(t *testing.T) {
 	cluster := kubetest.Start(t)
 	for name, test := range map[string]func(*testing.T, site){
 		"Conformance":                             conforms,
-		"GNUToolsWithoutAGuest":                   worksWithGNUTools,
+		"GNUTools":                                worksWithGNUTools,
 		"PodsAreConfined":                         confinesPods,
 		"ALostPodIsAStoppedSandbox":               survivesItsPod,
 		"ADeletedClaimCanStillBeSaved":            savesADeletedClaim,
@@ -62,10 +62,12 @@ func worksWithGNUTools(t *testing.T, s site) {
 	providertest.WantTree(t, b.Export(t.Context()), items)
 	equal(t, "the mode after the exports", b.sh("stat -c %A shut | tr S -"), "d---------")
 
-	// The shell that is kept for file calls is the sandbox's to stop or kill.
+	// The guest is the sandbox's to stop or kill. A new connection mends either.
 	for _, signal := range []string{"STOP", "KILL"} {
 		must(t, errOf(b.Stat(t.Context(), at("sealed"))))
-		b.sh(`for p in /proc/[0-9]*; do [ "$(tr -d '\0' <$p/cmdline)" != /bin/sh ] || [ $p = /proc/$PPID ] || kill -` + signal + ` ${p#/proc/}; done; true`)
+		guest := b.sh("echo $PPID")
+		s.cluster.Kubectl(t, "exec", "--namespace", s.Name, b.name, "--", "sh", "-c", "kill -"+signal+" "+guest)
+		must(t, errOf(s.open(t, kubernetes.Options{Image: image}).Workspace(b.id).Stat(t.Context(), at("sealed"))))
 		must(t, errOf(b.Stat(t.Context(), at("sealed"))))
 	}
 

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -20,6 +21,9 @@ const cleanupTimeout = time.Minute
 
 // Create implements [sandbox.Provider].
 func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
+	if err := p.opts.Guest.Problem(); err != nil {
+		return sandbox.Remote{}, sandbox.NotCreated(err)
+	}
 	id := ident.New[sandbox.ID](namePrefix)
 	claim, err := submit(ctx, p.api.Claims, p.newClaim(id, req))
 	if refused(err) {
@@ -42,25 +46,20 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	return sandbox.Remote{}, sandbox.NotCreated(err)
 }
 
-// boot starts a new sandbox, and finds out now whether its image will do.
+// boot starts a new sandbox and its guest, and finds out now whether its image will do.
 func (p *Provider) boot(ctx context.Context, claim *corev1.PersistentVolumeClaim, progress func(string)) error {
 	pod, err := p.start(ctx, claim, nil, progress)
 	if err != nil {
 		return err
 	}
-	id := sandbox.ID(claim.Name)
-	if p.guests != nil && p.guests.Ready() {
-		p.guests.Client(id).Warm() // Work follows a create, so this overlaps the check.
+	connected := make(chan error, 1)
+	go func() { connected <- p.guests.Client(sandbox.ID(claim.Name)).Connect(ctx) }()
+	sh, missing, err := p.openShell(ctx, pod, shell.ListMissingTools)
+	if err == nil {
+		sh.Close()
+		err = shell.CheckTools(pod.Spec.Containers[0].Image, missing)
 	}
-	sh, err := p.shells.Take(ctx, id, func() (*shell.Shell, error) {
-		sh, _, err := p.openShell(ctx, pod, shell.Functions)
-		return sh, err
-	})
-	if err != nil {
-		return err
-	}
-	defer sh.Close()
-	return sh.CheckTools(ctx, pod.Spec.Containers[0].Image, "env", "ln")
+	return cmp.Or(err, <-connected)
 }
 
 // submit creates an object. It tries again after a conflict, which is how a quota

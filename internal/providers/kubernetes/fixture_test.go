@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/providers/kubernetes"
 	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubetest"
@@ -41,6 +42,7 @@ type site struct {
 func (s site) open(t testing.TB, opts kubernetes.Options) *kubernetes.Provider {
 	t.Helper()
 	opts.Kubeconfig, opts.Image = cmp.Or(opts.Kubeconfig, s.Kubeconfig), cmp.Or(opts.Image, kubetest.Image)
+	opts.Guest = cmp.Or(opts.Guest, guesttest.Binaries(t))
 	p, err := kubernetes.New(opts)
 	must(t, err)
 	t.Cleanup(func() { must(t, p.Close()) })
@@ -74,7 +76,7 @@ func create(t testing.TB, p *kubernetes.Provider, req sandbox.CreateRequest) box
 }
 
 func (b box) try(line string) (sandbox.ExecResult, error) {
-	return b.Exec(b.t.Context(), sandbox.Command{Line: line, Dir: workspace.Root, Timeout: patience})
+	return providertest.CommandsIn(b.p, b.id).Exec(b.t.Context(), sandbox.Command{Line: line, Dir: workspace.Root, Timeout: patience})
 }
 
 func (b box) sh(line string) string {

@@ -13,12 +13,15 @@ import (
 
 // newGuests needs no check before each call: a connection ends with its Pod.
 func (p *Provider) newGuests() *guest.Pool {
-	if p.opts.Guest.Problem() != nil {
-		return nil
-	}
 	return guest.NewPool(guest.Provider{
 		Connect: p.connectGuest,
-		Ready:   func() bool { return p.opts.Guest.Prepare() != "" },
+		Refusal: func(id sandbox.ID) error {
+			if _, dying := p.dying.Load(id); dying {
+				return errDead
+			}
+			return nil
+		},
+		Binaries: p.opts.Guest,
 		Running: func(ctx context.Context, id sandbox.ID) error {
 			_, err := sandboxClient{p, id}.readable(ctx)
 			return err

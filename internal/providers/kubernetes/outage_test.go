@@ -89,7 +89,9 @@ func survivesOutages(t *testing.T, s site) {
 	role := []string{"patch", "role", s.Name, "--namespace", s.Name, "--patch"}
 	granted := s.cluster.Kubectl(t, "get", "role", s.Name, "--namespace", s.Name, "--output", "jsonpath={.rules}")
 	s.cluster.Kubectl(t, append(role, `{"rules": [{"apiGroups": [""], "resources": ["pods", "persistentvolumeclaims"], "verbs": ["get"]}]}`)...)
-	testenv.Eventually(t, patience, "exec to be refused", func() bool { return errOf(b.try("true")) != nil })
+	testenv.Eventually(t, patience, "exec to be refused", func() bool {
+		return errOf(s.open(t, opts).Workspace(b.id).Stat(ctx, at("a"))) != nil
+	})
 	_, err := s.open(t, opts).Features().Hosts.Host(b.id).Resources(ctx, true)
 	wantUnknown(t, "a guest that may not be reached", err)
 	says(t, err, "pods/exec", "rbac.yaml")
@@ -109,6 +111,7 @@ func survivesOutages(t *testing.T, s site) {
 			w.Header().Set("Content-Type", "application/json")
 		}
 	})
+	must(t, b.p.Close()) // So that the next command needs a new exec.
 	equal(t, "the file", b.sh("cat a"), "kept")
 	s.expectContents(t, "pod "+b.name, "claim "+b.name)
 	must(t, b.p.Delete(ctx, b.id))

@@ -2,8 +2,8 @@
 // PersistentVolumeClaim, which carries its labels, and while it runs a Pod of the same
 // name. Since names are unique, no race can give one sandbox two Pods.
 //
-// Commands and small files go through the guest, and the rest through a shell in the
-// Pod. Both are reached by exec, so nothing connects to a Pod over the network.
+// A Pod of ours is reached through its guest, and one that can have none is read through
+// a shell. Both are reached by exec, so nothing connects to a Pod over the network.
 package kubernetes
 
 import (
@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	corev1 "k8s.io/api/core/v1"
@@ -19,18 +20,18 @@ import (
 
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubeapi"
-	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Provider keeps no state of its own, so replicas may share a namespace.
 type Provider struct {
-	api  *kubeapi.Client
-	opts Options
-	user user
-	// guests is nil on a server that has no guest program.
-	guests *guest.Pool
-	shells shell.Spares
+	api         *kubeapi.Client
+	opts        Options
+	user        user
+	guests      *guest.Pool
+	execProblem string
+	// dying holds the ids of sandboxes whose claims were seen being deleted.
+	dying sync.Map
 }
 
 // New checks the options. It does not call the cluster, which may be down.
@@ -39,7 +40,7 @@ func New(opts Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{opts: opts}
+	p := &Provider{opts: opts, execProblem: opts.Guest.ExecProblem()}
 	if p.user, err = parseUser(opts.User); err != nil {
 		return nil, err
 	}
@@ -57,7 +58,6 @@ func New(opts Options) (*Provider, error) {
 // Close drops idle connections. Sandboxes are left as they are.
 func (p *Provider) Close() error {
 	p.guests.Close()
-	p.shells.Close()
 	p.api.Close()
 	return nil
 }
@@ -69,12 +69,13 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 		humanize.IBytes(uint64(p.opts.Memory)), p.opts.CPUs, humanize.IBytes(uint64(p.opts.Disk)))
 	return sandbox.Capabilities{
 		Type: "kubernetes", Reconnect: true, ResumesFresh: true, Concurrency: p.opts.Concurrency, Limits: limits, Shape: p.opts.shape(),
+		ExecProblem: p.execProblem,
 	}
 }
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests.Hosts(), Syncers: p.guests.Syncers()}
+	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests, Syncers: p.guests, Watcher: p}
 }
 
 // Workspace implements [sandbox.Provider].
@@ -83,13 +84,13 @@ func (p *Provider) Workspace(id sandbox.ID) sandbox.Workspace { return sandboxCl
 // disconnect closes the connections to a Pod that is going or has gone.
 func (p *Provider) disconnect(id sandbox.ID) {
 	p.guests.Drop(id)
-	p.shells.Drop(id)
 }
 
 // Delete asks for the claim's deletion first, so that no new Pod can start on it. The
 // cluster keeps it until its Pod has gone, so an interrupted delete is still listed.
 func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 	p.disconnect(id)
+	defer p.dying.Delete(id)
 	if !isOurs(id) {
 		pod, err := p.findForeign(ctx, id)
 		if errors.Is(err, sandbox.ErrGone) {

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubeapi"
 	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
@@ -31,39 +30,9 @@ func (w sandboxClient) readable(ctx context.Context) (inspected, error) {
 	return inspected, err
 }
 
-// writable is readable for a call that may change something.
-func (w sandboxClient) writable(ctx context.Context) (inspected, error) {
-	inspected, err := w.readable(ctx)
-	switch {
-	case err != nil:
-		return inspected, err
-	case !isOurs(w.id):
-		return inspected, readOnly(w.id)
-	case inspected.State == sandbox.StateDead:
-		return inspected, errDead
-	}
-	return inspected, nil
-}
-
-// enter opens a shell with the file functions, if the sandbox is readable or writable.
-func (w sandboxClient) enter(ctx context.Context, reach func(context.Context) (inspected, error)) (*shell.Shell, error) {
-	inspected, err := reach(ctx)
-	if err != nil {
-		return nil, err
-	}
-	open := func() (*shell.Shell, error) {
-		sh, _, err := w.p.openShell(ctx, inspected.pod, shell.Functions)
-		return sh, w.interrupted(ctx, err)
-	}
-	if !isOurs(w.id) { // Nothing stays in another program's Pod.
-		return open()
-	}
-	return w.p.shells.Take(ctx, w.id, open)
-}
-
 // interrupted reports a failure as a pause or a loss, if that is its cause.
 func (w sandboxClient) interrupted(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() != nil || shell.AboutPath(err) {
+	if err == nil || ctx.Err() != nil || workspace.IsPathError(err) {
 		return err
 	}
 	if _, why := w.readable(ctx); errors.Is(why, sandbox.ErrGone) || errors.Is(why, sandbox.ErrPaused) {
@@ -81,14 +50,16 @@ func (w sandboxClient) checkGone(ctx context.Context, err error) error {
 }
 
 // openShell opens a shell and runs its first script, which proves that it works.
-func (p *Provider) openShell(ctx context.Context, pod *corev1.Pod, script string) (*shell.Shell, *kubeapi.Exec, error) {
+func (p *Provider) openShell(ctx context.Context, pod *corev1.Pod, script string) (*shell.Shell, string, error) {
 	exec, err := p.api.Exec(pod.Name, containerOf(pod), []string{"/bin/sh"})
-	if err == nil {
-		sh := shell.New(exec, "Remove files from the sandbox, or enlarge its claim.")
-		if _, err = sh.Run(ctx, workspace.Root, script); err == nil {
-			return sh, exec, nil
-		}
-		sh.Close()
+	if err != nil {
+		return nil, "", explain("run a shell in the Pod", err)
 	}
-	return nil, nil, explain("run a shell in the Pod", err)
+	sh := shell.New(exec)
+	output, err := sh.Run(ctx, workspace.Root, script)
+	if err != nil {
+		sh.Close()
+		return nil, "", explain("run a shell in the Pod", err)
+	}
+	return sh, output, nil
 }

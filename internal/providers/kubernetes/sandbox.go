@@ -77,6 +77,9 @@ func remoteOf(claim *corev1.PersistentVolumeClaim, running bool) (sandbox.Remote
 // Get implements [sandbox.Provider].
 func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, error) {
 	inspected, err := p.find(ctx, id)
+	if inspected.State == sandbox.StateDead {
+		p.dying.Store(id, true)
+	}
 	return inspected.Remote, err
 }
 

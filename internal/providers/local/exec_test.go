@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -194,4 +195,9 @@ func TestAForbiddenBubblewrapNamesAppArmorsSettingAndProfile(t *testing.T) {
 			t.Errorf("%q does not name %s", problem, part)
 		}
 	}
+}
+
+// Exec runs a command through the guest.
+func (w workspaceDir) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.ExecResult, error) {
+	return sandbox.Run(ctx, w.p.guests.Host(w.id), cmd)
 }

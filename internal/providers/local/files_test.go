@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/archive"
 	"github.com/sandboard/sandboard/internal/archive/archivetest"
+	"github.com/sandboard/sandboard/internal/dirfs"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
@@ -199,14 +200,14 @@ func TestTreeDeeperThanAnyPathIsNotedAndDeleted(t *testing.T) {
 
 func TestExportOfAFolderLargerThanOneBatch(t *testing.T) {
 	w, seen := create(t, open(t, t.TempDir()), "a", pt.File("first", "")), map[workspace.Path]bool{}
-	for i := range sortedNames + 10 {
+	for i := range dirfs.SortedNames + 10 {
 		must(t, os.Link(filepath.Join(w.dir(), "first"), filepath.Join(w.dir(), fmt.Sprint(i))))
 	}
 	must(t, w.Export(t.Context())(func(entry workspace.Entry, _ io.Reader) error {
 		seen[entry.Path] = true
 		return nil
 	}))
-	if len(seen) != sortedNames+11 {
+	if len(seen) != dirfs.SortedNames+11 {
 		t.Errorf("exported %d entries", len(seen))
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandboard/sandboard/internal/dirfs"
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -28,7 +29,7 @@ type flusher struct {
 }
 
 func newFlusher(root *os.Root) (*flusher, error) {
-	top, err := openFolder(root, ".")
+	top, err := dirfs.OpenFolder(root, ".")
 	if err != nil {
 		return nil, err
 	}

@@ -159,7 +159,11 @@ func (p *Provider) freeze(ctx context.Context, id sandbox.ID, frozen bool) error
 	p.machines.Unlock() //nolint:staticcheck // This waits for a machine that is starting.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	defer p.guests.Drop(id)
+	if frozen {
+		defer p.guests.Suspend(id)
+	} else {
+		defer p.guests.Resumed(id)
+	}
 	if p.guests.Client(id).Freeze(ctx, frozen) != nil {
 		return p.halt(id, p.folder(id))
 	}

@@ -77,7 +77,7 @@ func New(opts Options) (*Provider, error) {
 		return nil, err
 	}
 	p := &Provider{dir: dir, reserve: opts.Reserve, binaries: opts.Guest}
-	p.guests = guest.NewPool(guest.Provider{Connect: p.connectGuest, Running: p.running, CheckEachCall: true})
+	p.guests = guest.NewPool(guest.Provider{Connect: p.connectGuest, Running: p.running, WhenPaused: guest.KeepsAnswering})
 	if !opts.Used || p.present() == nil {
 		err = cmp.Or(os.MkdirAll(p.staging(), 0o700), os.MkdirAll(p.trash(), 0o700), disk.SyncDir(dir), disk.SyncDir(filepath.Dir(dir)))
 	}
@@ -223,11 +223,7 @@ func (p *Provider) List(ctx context.Context, digest sandbox.Digest, visit func(s
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	has := sandbox.Features{Lister: p, Pauser: p, Sizer: p, Syncers: p}
-	if p.jail.problem == "" {
-		has.Hosts = p.guests
-	}
-	return has
+	return sandbox.Features{Lister: p, Pauser: p, Sizer: p, Syncers: p, Hosts: p.guests}
 }
 
 // Workspace implements [sandbox.Provider].

@@ -1,15 +1,13 @@
 package local
 
 import (
-	"cmp"
-	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/dirfs"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -89,33 +87,16 @@ func unlock(top *os.Root, dir string, depth int) (hoisted []string, err error) {
 }
 
 func subfolders(root *os.Root, dir string) (names []string, err error) {
-	folder, err := openFolder(root, dir)
+	folder, err := dirfs.OpenFolder(root, dir)
 	if err != nil {
 		return nil, err
 	}
 	defer folder.Close()
-	err = eachChild(folder, func(info fs.FileInfo) error {
+	err = dirfs.EachChild(folder, func(info fs.FileInfo) error {
 		if info.IsDir() {
 			names = append(names, info.Name())
 		}
 		return nil
 	})
 	return names, err
-}
-
-// eachChild visits a folder's entries in bounded memory, without following links.
-func eachChild(folder *os.File, visit func(fs.FileInfo) error) error {
-	for {
-		infos, readErr := folder.Readdir(batchSize)
-		if errors.Is(readErr, io.EOF) {
-			return nil
-		}
-		var err error
-		for i := 0; i < len(infos) && err == nil; i++ {
-			err = visit(infos[i])
-		}
-		if err = cmp.Or(err, readErr); err != nil {
-			return err
-		}
-	}
 }

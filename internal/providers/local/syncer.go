@@ -15,7 +15,10 @@ import (
 )
 
 // Syncer implements [sandbox.Syncers].
-func (p *Provider) Syncer(id sandbox.ID) sandbox.Syncer { return workspaceDir{p, id} }
+func (p *Provider) Syncer(id sandbox.ID) sandbox.Syncer { return syncer{workspaceDir{p, id}} }
+
+// syncer has the Walk of a [workspace.Scanner].
+type syncer struct{ workspaceDir }
 
 // attachWhole is for a read that passes over what vanishes, and so would not notice a delete.
 func (w workspaceDir) attachWhole(ctx context.Context, read func(*os.Root) error) error {
@@ -25,7 +28,7 @@ func (w workspaceDir) attachWhole(ctx context.Context, read func(*os.Root) error
 	return w.attach(ctx, func(*os.Root) error { return nil })
 }
 
-func (w workspaceDir) Walk(ctx context.Context, exclude workspace.Exclusions, visit func(workspace.Entry) error) error {
+func (w syncer) Walk(ctx context.Context, exclude workspace.Exclusions, visit func(workspace.Entry) error) error {
 	return w.attachWhole(ctx, func(root *os.Root) error { return dirsync.Walk(ctx, root, exclude, visit) })
 }
 

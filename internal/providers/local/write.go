@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboard/sandboard/internal/dirfs"
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/ident"
@@ -18,10 +19,7 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-const (
-	fileMode   fs.FileMode = 0o644
-	folderMode fs.FileMode = 0o755
-)
+const folderMode fs.FileMode = 0o755
 
 // change runs work that needs the sandbox running, and that a pause or a delete ends.
 func (w workspaceDir) change(ctx context.Context, work func(context.Context, *os.Root) error) error {
@@ -42,7 +40,7 @@ func (w workspaceDir) change(ctx context.Context, work func(context.Context, *os
 func (w workspaceDir) Write(ctx context.Context, path workspace.Path, content io.Reader) (workspace.Entry, error) {
 	// Refuse a bad path before a long upload, not after it.
 	err := w.change(ctx, func(ctx context.Context, root *os.Root) error {
-		_, err := destination(ctx, root, path)
+		_, err := dirfs.FS{Root: root}.Destination(ctx, path)
 		return err
 	})
 	if err != nil {
@@ -60,34 +58,17 @@ func (w workspaceDir) Write(ctx context.Context, path workspace.Path, content io
 	}
 	var entry workspace.Entry
 	err = w.change(ctx, func(ctx context.Context, root *os.Root) error {
-		to, err := destination(ctx, root, path)
+		to, err := dirfs.FS{Root: root}.Destination(ctx, path)
 		if err != nil {
 			return err
 		}
 		info, err := install(root, staged, to)
 		if err == nil {
-			entry = entryOf(path, info)
+			entry = dirfs.EntryOf(path, info)
 		}
 		return explain(path, err)
 	})
 	return entry, err
-}
-
-// destination returns the real path and the mode of the file that a write makes.
-func destination(ctx context.Context, root *os.Root, path workspace.Path) (workspace.Entry, error) {
-	lookup := lookupIn(ctx, root)
-	at, err := lookup.Follow(path)
-	if err != nil {
-		return workspace.Entry{}, explain(path, err)
-	}
-	old, err := lookup(at)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return workspace.Entry{Path: at, Mode: fileMode}, nil
-	case err == nil && old.Type != workspace.TypeFile:
-		return old, workspace.NotFile(path, old.Type)
-	}
-	return old, explain(path, err)
 }
 
 type sink struct {
@@ -125,7 +106,7 @@ func install(root *os.Root, staged *os.File, to workspace.Entry) (fs.FileInfo, e
 
 // makeFolder opens a folder, first making it and its parents if need be.
 func makeFolder(root *os.Root, path workspace.Path) (*os.File, error) {
-	folder, err := openFolder(root, path.Rel())
+	folder, err := dirfs.OpenFolder(root, path.Rel())
 	if !errors.Is(err, fs.ErrNotExist) || path == workspace.Root {
 		return folder, err
 	}
@@ -136,7 +117,7 @@ func makeFolder(root *os.Root, path workspace.Path) (*os.File, error) {
 	if err := cmp.Or(mkdir(parent, path.Name()), disk.SyncClose(parent)); err != nil {
 		return nil, err
 	}
-	return openFolder(root, path.Rel())
+	return dirfs.OpenFolder(root, path.Rel())
 }
 
 // mkdir accepts a name that is taken: opening it shows whether it is a folder.
@@ -164,7 +145,7 @@ func (w workspaceDir) Remove(ctx context.Context, path workspace.Path) error {
 	}
 	trashed := filepath.Join(w.p.trash(), ident.New[string]("removed-"))
 	err := w.change(ctx, func(ctx context.Context, root *os.Root) error {
-		entry, err := reachItself(ctx, root, path)
+		entry, err := dirfs.FS{Root: root}.Itself(ctx, path)
 		if err != nil {
 			return err
 		}
@@ -177,7 +158,7 @@ func (w workspaceDir) Remove(ctx context.Context, path workspace.Path) error {
 }
 
 func moveOut(root *os.Root, entry workspace.Entry, to string) error {
-	parent, err := openFolder(root, entry.Path.Parent().Rel())
+	parent, err := dirfs.OpenFolder(root, entry.Path.Parent().Rel())
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -27,7 +28,10 @@ func (p faultyProvider) Features() sandbox.Features {
 	if has.Notifier != nil {
 		has.Notifier = faultyNotifier{p.f, has.Notifier}
 	}
-	return has // Sizes, hosts and syncers are passed on as they are.
+	if has.Hosts != nil {
+		has.Hosts = faultyHosts{has.Hosts, p.f}
+	}
+	return has // Sizes, syncers and watchers are passed on as they are.
 }
 
 func (p faultyProvider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
@@ -143,8 +147,24 @@ func (w faultyWorkspace) Remove(ctx context.Context, path workspace.Path) error 
 	return w.f.do(ctx, w.call(OpRemove, path), func() error { return w.inner.Remove(ctx, path) })
 }
 
-func (w faultyWorkspace) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.ExecResult, error) {
-	return ask(ctx, w.f, w.call(OpExec, cmd.Dir), func() (sandbox.ExecResult, error) { return w.inner.Exec(ctx, cmd) })
+func (w faultyWorkspace) Walk(ctx context.Context, req workspace.WalkRequest, visit func(workspace.Entry) error) error {
+	return w.f.do(ctx, w.call(OpWalk, req.Dir), func() error { return w.inner.Walk(ctx, req, visit) })
+}
+
+// Pack is one call. Each of its files is also an [OpOpen], so that a fault can come halfway.
+func (w faultyWorkspace) Pack(ctx context.Context, dir workspace.Path) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		each := func(entry workspace.Entry, content io.Reader) error {
+			if content != nil {
+				w.f.locked(func() { w.f.calls[OpOpen]++ })
+				if err := w.f.runHooks(ctx, &w.f.before, *w.call(OpOpen, entry.Path)); err != nil {
+					return err
+				}
+			}
+			return visit(entry, content)
+		}
+		return w.f.do(ctx, w.call(OpPack, dir), func() error { return w.inner.Pack(ctx, dir)(each) })
+	}
 }
 
 // Export counts as a call when the tree is walked, which is when it does its work.
@@ -156,4 +176,29 @@ func (w faultyWorkspace) Export(ctx context.Context) workspace.Tree {
 
 func (w faultyWorkspace) Import(ctx context.Context, tree workspace.Tree) error {
 	return w.f.do(ctx, w.call(OpImport, ""), func() error { return w.inner.Import(ctx, tree) })
+}
+
+type faultyHosts struct {
+	sandbox.Hosts
+	f *Faulty
+}
+
+func (h faultyHosts) Host(id sandbox.ID) sandbox.Host { return faultyHost{h.Hosts.Host(id), h.f, id} }
+
+type faultyHost struct {
+	sandbox.Host
+	f  *Faulty
+	id sandbox.ID
+}
+
+func (h faultyHost) Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error) {
+	call := &Call{Op: OpStart, ID: h.id, Path: workspace.Path(spec.Dir)}
+	return ask(ctx, h.f, call, func() (process.Status, error) { return h.Host.Start(ctx, id, spec) })
+}
+
+func (h faultyHost) Follow(
+	ctx context.Context, id process.ID, how process.Follow, visit func(process.Chunk) error,
+) (process.Exit, error) {
+	call := &Call{Op: OpExec, ID: h.id}
+	return ask(ctx, h.f, call, func() (process.Exit, error) { return h.Host.Follow(ctx, id, how, visit) })
 }

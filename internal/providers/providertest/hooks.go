@@ -30,9 +30,13 @@ const (
 	OpOpen    Op = "open"
 	OpWrite   Op = "write"
 	OpRemove  Op = "remove"
-	OpExec    Op = "exec"
+	OpWalk    Op = "walk"
+	OpPack    Op = "pack"
 	OpExport  Op = "export"
 	OpImport  Op = "import"
+	// OpStart starts a command. OpExec follows it, and so lasts as long as it runs.
+	OpStart Op = "start"
+	OpExec  Op = "exec"
 )
 
 // Call describes one call. Fields that its Op does not have are zero.

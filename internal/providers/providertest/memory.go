@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -30,7 +31,8 @@ type memorySandbox struct {
 	snapshot map[workspace.Path]memoryNode
 	pausedAt time.Time
 	// deleted is closed to end the sandbox's commands.
-	deleted chan struct{}
+	deleted   chan struct{}
+	processes map[process.ID]*memoryProcess
 }
 
 // NewMemory returns an empty provider that lists, pauses, and reads while paused.
@@ -55,9 +57,10 @@ func (m *Memory) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox
 	id := sandbox.ID(fmt.Sprintf("mem-%06d", m.created))
 	root := workspace.Entry{Path: workspace.Root, Type: workspace.TypeDir, Mode: 0o755, Modified: time.Now()}
 	m.sandboxes[id] = &memorySandbox{
-		remote:  sandbox.Remote{ID: id, State: sandbox.StateRunning, Labels: maps.Clone(req.Labels)},
-		nodes:   map[workspace.Path]memoryNode{workspace.Root: {entry: root}},
-		deleted: make(chan struct{}),
+		remote:    sandbox.Remote{ID: id, State: sandbox.StateRunning, Labels: maps.Clone(req.Labels)},
+		nodes:     map[workspace.Path]memoryNode{workspace.Root: {entry: root}},
+		deleted:   make(chan struct{}),
+		processes: map[process.ID]*memoryProcess{},
 	}
 	return m.sandboxes[id].report(), nil
 }
@@ -207,7 +210,7 @@ func (m *Memory) Contents(id sandbox.ID) map[workspace.Path]string {
 }
 
 // Features implements [sandbox.Provider].
-func (m *Memory) Features() sandbox.Features { return sandbox.Features{Lister: m, Pauser: m} }
+func (m *Memory) Features() sandbox.Features { return sandbox.Features{Lister: m, Pauser: m, Hosts: m} }
 
 // Workspace implements [sandbox.Provider].
 func (m *Memory) Workspace(id sandbox.ID) sandbox.Workspace {

@@ -1,49 +1,127 @@
 package providertest
 
 import (
-	"cmp"
 	"context"
+	"io"
+	"net"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Exec knows "true", "echo WORDS", "exit CODE" and "sleep SECONDS". Any other
-// command exits with 127.
-func (w memoryWorkspace) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.ExecResult, error) {
-	var deleted <-chan struct{}
-	err := w.running(ctx, func(s *memorySandbox) error {
-		deleted = s.deleted
-		return nil
-	})
-	if err != nil {
-		return sandbox.ExecResult{}, err
-	}
-	name, arg, _ := strings.Cut(cmd.Line, " ")
+// Host implements [sandbox.Hosts]. Its commands are "true", "echo WORDS", "exit CODE"
+// and "sleep SECONDS". Any other exits with 127.
+func (m *Memory) Host(id sandbox.ID) sandbox.Host { return memoryHost{memoryWorkspace{m, id}} }
+
+// Ready implements [sandbox.Hosts].
+func (*Memory) Ready() bool { return true }
+
+// Connected implements [sandbox.Hosts].
+func (*Memory) Connected(sandbox.ID) bool { return false }
+
+type memoryHost struct{ box memoryWorkspace }
+
+// memoryProcess is the whole life of a command, which is known from its start.
+type memoryProcess struct {
+	output process.Chunk
+	ends   time.Time
+	exit   process.Exit
+	// killed is closed when a signal ends it early.
+	killed chan struct{}
+}
+
+func newMemoryProcess(spec process.Spec) *memoryProcess {
+	p := &memoryProcess{ends: time.Now(), killed: make(chan struct{})}
+	name, arg, _ := strings.Cut(string(spec.Line), " ")
 	number, _ := strconv.ParseFloat(arg, 64)
 	switch name {
 	case "true", "exit":
-		return sandbox.ExecResult{ExitCode: int(number)}, nil
+		p.exit.Code = int(number)
 	case "echo":
-		return sandbox.ExecResult{Stdout: []byte(arg + "\n")}, nil
+		p.output.Data = []byte(arg + "\n")
 	case "sleep":
-		return sleep(ctx, time.Duration(number*float64(time.Second)), cmp.Or(cmd.Timeout, sandbox.DefaultCommandTimeout), deleted)
+		p.exit.Took = time.Duration(number * float64(time.Second))
+		if spec.Timeout > 0 && p.exit.Took > spec.Timeout {
+			p.exit = process.Exit{Code: process.KilledCode, Cause: process.CauseTimeout, Took: spec.Timeout}
+		}
+		p.ends = p.ends.Add(p.exit.Took)
+	default:
+		p.exit.Code = 127
+		p.output = process.Chunk{Stream: process.Stderr, Data: []byte(name + ": not found\n")}
 	}
-	return sandbox.ExecResult{ExitCode: 127, Stderr: []byte(name + ": not found\n")}, nil
+	return p
 }
 
-func sleep(ctx context.Context, d, timeout time.Duration, deleted <-chan struct{}) (sandbox.ExecResult, error) {
+func (h memoryHost) with(ctx context.Context, id process.ID, use func(*memorySandbox, *memoryProcess)) error {
+	return h.box.running(ctx, func(s *memorySandbox) error {
+		p := s.processes[id]
+		if p == nil {
+			return process.ErrUnknown
+		}
+		use(s, p)
+		return nil
+	})
+}
+
+func (h memoryHost) Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error) {
+	return process.Status{}, h.box.running(ctx, func(s *memorySandbox) error {
+		if s.processes[id] == nil {
+			s.processes[id] = newMemoryProcess(spec)
+		}
+		return nil
+	})
+}
+
+func (h memoryHost) Status(ctx context.Context, id process.ID) (status process.Status, err error) {
+	err = h.with(ctx, id, func(_ *memorySandbox, p *memoryProcess) { status.Printed = p.output.End() })
+	return status, err
+}
+
+func (h memoryHost) Follow(
+	ctx context.Context, id process.ID, how process.Follow, visit func(process.Chunk) error,
+) (exit process.Exit, err error) {
+	var seen memoryProcess
+	var deleted <-chan struct{}
+	err = h.with(ctx, id, func(s *memorySandbox, p *memoryProcess) { seen, deleted = *p, s.deleted })
+	if err == nil && seen.output.End() > how.From {
+		err = visit(seen.output.From(how.From))
+	}
+	if err != nil || !time.Now().Before(seen.ends) {
+		return seen.exit, err
+	}
 	select {
 	case <-ctx.Done():
-		return sandbox.ExecResult{}, ctx.Err()
+		return exit, context.Cause(ctx)
 	case <-deleted:
-		return sandbox.ExecResult{}, sandbox.ErrGone
-	case <-time.After(min(d, timeout)):
+	case <-seen.killed:
+	case <-time.After(time.Until(seen.ends)):
 	}
-	if d > timeout {
-		return sandbox.ExecResult{ExitCode: 137, TimedOut: true}, nil
-	}
-	return sandbox.ExecResult{}, nil
+	err = h.with(ctx, id, func(_ *memorySandbox, p *memoryProcess) { exit = p.exit })
+	return exit, err
+}
+
+func (h memoryHost) Signal(ctx context.Context, id process.ID, _ process.Signal, cause process.Cause) error {
+	return h.with(ctx, id, func(_ *memorySandbox, p *memoryProcess) {
+		if time.Now().Before(p.ends) {
+			p.ends = time.Now()
+			p.exit = process.Exit{Code: process.KilledCode, Cause: cause}
+			close(p.killed)
+		}
+	})
+}
+
+var errNotReal = errs.Errorf(errs.CodeUnsupported, "the provider's commands are not real")
+
+func (memoryHost) Release(context.Context, process.ID) error                { return nil }
+func (memoryHost) Input(context.Context, process.ID, io.Reader, bool) error { return errNotReal }
+func (memoryHost) Resize(context.Context, process.ID, process.Size) error   { return errNotReal }
+func (memoryHost) Dial(context.Context, uint16) (net.Conn, error)           { return nil, errNotReal }
+func (memoryHost) Filesystem() sandbox.Filesystem                           { return nil }
+
+func (memoryHost) Resources(context.Context, bool) (process.Resources, error) {
+	return process.Resources{}, sandbox.ErrNoGuest
 }

@@ -24,8 +24,8 @@ func TestMemoryConformsWithoutReadsWhilePaused(t *testing.T) {
 func TestMemoryCommandsRunOnTheFakeClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		memory := providertest.NewMemory()
-		workspace, start := memory.Workspace(create(t, memory, "a").ID), time.Now()
-		result, err := workspace.Exec(t.Context(), sandbox.Command{Line: "sleep 7200", Timeout: time.Hour})
+		commands, start := providertest.CommandsIn(memory, create(t, memory, "a").ID), time.Now()
+		result, err := commands.Exec(t.Context(), sandbox.Command{Line: "sleep 7200", Timeout: time.Hour})
 		if err != nil || !result.TimedOut || time.Since(start) != time.Hour {
 			t.Errorf("got %+v, %v after %s", result, err, time.Since(start))
 		}

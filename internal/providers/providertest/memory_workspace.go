@@ -222,3 +222,17 @@ func (w memoryWorkspace) Import(ctx context.Context, tree workspace.Tree) error 
 		return w.running(ctx, func(s *memorySandbox) error { return s.put(memoryNode{item.Entry, item.Content}) })
 	})
 }
+
+func (w memoryWorkspace) Walk(ctx context.Context, req workspace.WalkRequest, visit func(workspace.Entry) error) error {
+	return workspace.WalkByListing(ctx, w, req, visit)
+}
+
+func (w memoryWorkspace) Pack(ctx context.Context, dir workspace.Path) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		target, err := workspace.RealPath(ctx, w, dir)
+		if err != nil {
+			return err
+		}
+		return w.Export(ctx).Moved(target, dir)(visit)
+	}
+}

@@ -41,6 +41,7 @@ func Run(t *testing.T, s Suite) {
 			return b
 		})
 	})
+	s.run(t, "Bulk", s.bulk)
 	s.run(t, "Writing", s.writing)
 	s.run(t, "Trees", s.trees)
 	s.run(t, "Syncing", s.syncing)
@@ -56,10 +57,40 @@ func (s Suite) run(t *testing.T, name string, test func(*testing.T)) {
 	})
 }
 
+// bulk reads a sandbox in each way that the provider has: running, watched and paused.
+func (s Suite) bulk(t *testing.T) {
+	b, has := s.create(t, nil), s.Provider.Features()
+	RunBulk(t, func(t *testing.T, tree workspace.Tree) workspace.Bulk {
+		must(t, b.Import(t.Context(), tree))
+		return b
+	})
+	if has.Watcher != nil {
+		RunBulk(t, func(*testing.T, workspace.Tree) workspace.Bulk { return has.Watcher.Watch(b.ID) })
+	}
+	if has.Pauser != nil && s.Provider.Capabilities().ReadsWhilePaused {
+		must(t, has.Pauser.Pause(t.Context(), b.ID))
+		RunBulk(t, func(*testing.T, workspace.Tree) workspace.Bulk { return b })
+	}
+}
+
 // box is a sandbox that is deleted when its test ends.
 type box struct {
 	sandbox.Workspace
 	sandbox.Remote
+	Commands
+}
+
+// Commands runs commands in one sandbox.
+type Commands struct{ host sandbox.Host }
+
+// CommandsIn does no I/O.
+func CommandsIn(provider sandbox.Provider, id sandbox.ID) Commands {
+	return Commands{provider.Features().Hosts.Host(id)}
+}
+
+// Exec is [sandbox.Run].
+func (c Commands) Exec(ctx context.Context, cmd sandbox.Command) (sandbox.ExecResult, error) {
+	return sandbox.Run(ctx, c.host, cmd)
 }
 
 func newLabels() sandbox.Labels {
@@ -82,7 +113,7 @@ func (s Suite) create(t *testing.T, labels sandbox.Labels) box {
 			t.Errorf("delete %s: %v", remote.ID, err)
 		}
 	})
-	return box{s.Provider.Workspace(remote.ID), remote}
+	return box{s.Provider.Workspace(remote.ID), remote, CommandsIn(s.Provider, remote.ID)}
 }
 
 func (s Suite) needShell(t *testing.T) {

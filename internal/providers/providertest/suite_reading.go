@@ -1,6 +1,7 @@
 package providertest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -221,4 +222,51 @@ func stopsListing(t *testing.T, files workspace.Files) {
 	if !errors.Is(err, enough) || visits != 1 {
 		t.Errorf("List = %v after %d visits, want the visitor's error after one", err, visits)
 	}
+}
+
+// RunBulk checks the contract of [workspace.Bulk], on what fill makes of a tree.
+func RunBulk(t *testing.T, fill func(*testing.T, workspace.Tree) workspace.Bulk) {
+	items := append(sampleItems(), Dir("docs/node_modules"), Dir("docs/node_modules/.git"), File("docs/node_modules/.git/x", "x"))
+	for _, name := range hardNames {
+		items = append(items, Dir("docs/"+name), File("docs/"+name+"/"+name, name))
+	}
+	ctx, files := t.Context(), fill(t, TreeOf(items...))
+	walk := func(req workspace.WalkRequest) (map[workspace.Path]workspace.Entry, error) {
+		found := map[workspace.Path]workspace.Entry{}
+		err := files.Walk(ctx, req, func(entry workspace.Entry) error {
+			if _, twice := found[entry.Path]; twice {
+				t.Errorf("%q was visited twice", entry.Path)
+			}
+			found[entry.Path] = entry
+			return nil
+		})
+		return found, err
+	}
+
+	found, err := walk(workspace.WalkRequest{Dir: workspace.Root})
+	must(t, err)
+	for _, want := range items {
+		got := found[want.Path]
+		got.Target = cmp.Or(got.Target, want.Target)
+		if differs(got, want.Entry) {
+			t.Errorf("walked %+v, want %+v", got, want.Entry)
+		}
+	}
+	if len(found) != len(items) {
+		t.Errorf("walked %d entries, want %d", len(found), len(items))
+	}
+	WantTree(t, files.Pack(ctx, workspace.Root), items)
+
+	found, err = walk(workspace.WalkRequest{Dir: At("links/folder")})
+	if _, ok := found[At("links/folder/node_modules/.git/x")]; err != nil || !ok {
+		t.Errorf("a walk through a link gave %v, %v", found, err)
+	}
+	packed, err := Collect(files.Pack(ctx, At("links/folder")))
+	if err != nil || len(packed) != len(found) || !packed[0].Path.Within(At("links/folder")) {
+		t.Errorf("a pack through a link gave %d entries, %v; want %d", len(packed), err, len(found))
+	}
+	for rel, code := range map[string]errs.Code{"nothing": errs.CodeFileNotFound, "run.sh": errs.CodeInvalid, "links/outside-folder": errs.CodeInvalid} {
+		wantCode(t, "walk "+rel, errOf(walk(workspace.WalkRequest{Dir: At(rel)})), code)
+	}
+	wantCode(t, "pack outside", errOf(Collect(files.Pack(ctx, At("links/outside-folder")))), errs.CodeInvalid)
 }

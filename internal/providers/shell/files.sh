@@ -1,11 +1,5 @@
 # What this package adds to the functions of shellfs: content moves through the shell itself.
 
-missing_tools() {
-	for tool in cat chmod dd find id mkdir mv readlink rm sleep stat tail tar "$@"; do
-		command -v $tool >/dev/null || echo $tool
-	done
-}
-
 # hold keeps a file open, so that every range comes from the same one.
 hold() {
 	locate_file "$1" || return
@@ -20,22 +14,4 @@ range() {
 		[ "$2" = 0 ] || dd bs=65536 count="$2" || return
 		[ "$3" = 0 ] || dd bs="$3" count=1
 	} </proc/$$/fd/4
-}
-
-# prepare_upload comes before receive, so that a bad path is refused before any upload.
-prepare_upload() {
-	locate_destination "$1" || return
-	upload=$PWD/.sandboard-upload-$2
-	true >"$upload" && rm "$upload"
-}
-
-# receive SEAL stores standard input if it ends with SEAL. The end of input alone
-# proves nothing: it also comes when the dashboard dies.
-receive() {
-	cat >"$upload" && [ "$(tail -c ${#1} "$upload")" = "$1" ] &&
-		size=$(stat -c %s "$upload") &&
-		dd if=/dev/null of="$upload" bs=1 seek=$((size - ${#1})) conv=fsync 2>/dev/null &&
-		replace_with "$upload" && return
-	rm -f "$upload"
-	return 1
 }

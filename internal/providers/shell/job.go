@@ -21,9 +21,6 @@ type job struct {
 	stderrDone chan struct{}
 	done       chan struct{}
 	err        error
-	// background marks a shell's last job, whose children may go on writing. Both
-	// streams share a connection, so their output would hold back the end of stderr.
-	background bool
 }
 
 func (j *job) Read(p []byte) (int, error) {
@@ -35,9 +32,6 @@ func (j *job) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	if errors.Is(err, io.EOF) {
-		if j.background {
-			go func() { _, _ = io.Copy(io.Discard, j.stdout.from) }()
-		}
 		<-j.stderrDone
 		if j.stdout.status != 0 {
 			err = &shellfs.ExitError{Status: j.stdout.status, Stderr: strings.TrimSpace(string(j.stderr.Bytes))}
@@ -46,12 +40,6 @@ func (j *job) Read(p []byte) (int, error) {
 	j.err = err
 	close(j.done)
 	return n, err
-}
-
-// finished reports whether all of the job's output has been read.
-func (j *job) finished() bool {
-	_, exited := errors.AsType[*shellfs.ExitError](j.err)
-	return exited || errors.Is(j.err, io.EOF)
 }
 
 // section reads a stream as far as a mark, which is followed by a status.

@@ -48,6 +48,9 @@ type heldFile struct {
 
 func (f *heldFile) Entry() workspace.Entry { return f.held.Entry }
 
+// Inode tells the file from one that replaces it.
+func (f *heldFile) Inode() uint64 { return f.held.Inode }
+
 func (f *heldFile) Close() error {
 	if f.sh != nil {
 		f.sh.Close()
@@ -102,7 +105,7 @@ func (f *heldFile) reopen(ctx context.Context) error {
 	case !ok:
 		err = sandbox.ErrPaused
 	case again.held.Inode != f.held.Inode:
-		err = errs.Errorf(errs.CodeConflict, "%s was replaced while it was being read", f.held.Path).WithRemedy("Open it again.")
+		err = workspace.Replaced(f.held.Path)
 	default:
 		f.sh = again.sh
 		return nil

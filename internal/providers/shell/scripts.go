@@ -25,7 +25,6 @@ func (sh *Shell) Files() shellfs.FS {
 		Start: func(ctx context.Context, script string) (io.ReadCloser, error) {
 			return io.NopCloser(sh.start(ctx, script)), nil
 		},
-		DiskFullRemedy: sh.diskFullRemedy,
 	}
 }
 
@@ -42,17 +41,18 @@ func (sh *Shell) Run(ctx context.Context, path workspace.Path, script string) (s
 // ImageRemedy goes with an image that cannot be used.
 const ImageRemedy = "Use an image with /bin/sh and the tools of busybox, or of coreutils, findutils and tar."
 
-// CheckTools names what an image lacks, of the tools that [Functions] use and any more.
-func (sh *Shell) CheckTools(ctx context.Context, image string, more ...string) error {
-	missing, err := sh.Run(ctx, workspace.Root, "missing_tools "+strings.Join(more, " "))
-	if err == nil && missing != "" {
-		return errs.Errorf(errs.CodeProviderUnavailable, "image %s lacks %s", image, strings.Join(strings.Fields(missing), ", ")).WithRemedy(ImageRemedy)
-	}
-	return err
-}
+// ListMissingTools is a script that prints one line: the tools that an image lacks, of
+// those that the guest's installation and [Functions] use.
+const ListMissingTools = `(PATH="/usr/bin:/bin:$PATH"
+for tool in chmod dd find head id mv readlink rm sleep stat tar uname; do
+	command -v $tool >/dev/null || printf '%s ' $tool
+done; echo)`
 
-// AboutPath reports an error that is the sandbox's answer about a path, and no failure to reach it.
-func AboutPath(err error) bool {
-	code := errs.CodeOf(err)
-	return code == errs.CodeFileNotFound || code == errs.CodeInvalid
+// CheckTools refuses an image for which [ListMissingTools] has printed any.
+func CheckTools(image, missing string) error {
+	if tools := strings.Fields(missing); len(tools) > 0 {
+		return errs.Errorf(errs.CodeProviderUnavailable, "image %s lacks %.200s", image, strings.Join(tools, ", ")).
+			WithRemedy(ImageRemedy)
+	}
+	return nil
 }

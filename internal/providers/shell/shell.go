@@ -1,5 +1,6 @@
-// Package shell keeps one exec of /bin/sh open in a container, and moves files and
-// runs commands through it. A provider supplies only the connection.
+// Package shell keeps one exec of /bin/sh open in a container, and reads files through
+// it. It serves where there can be no guest: in a sandbox that is another program's,
+// paused or broken. A provider supplies only the connection.
 package shell
 
 import (
@@ -24,8 +25,6 @@ var ErrEnded = errors.New("the shell in the container ended early")
 // Conn is a provider's connection to one exec of /bin/sh. Writes go to its standard input.
 type Conn interface {
 	io.WriteCloser
-	// CloseWrite ends the input.
-	CloseWrite() error
 	// Receive copies the output until the exec ends. An error says why it could not run.
 	Receive(stdout, stderr io.Writer) error
 }
@@ -39,26 +38,21 @@ type Shell struct {
 	// Frozen, if set, reports whether the container is paused.
 	Frozen func(context.Context) bool
 
-	conn           Conn
-	diskFullRemedy string
+	conn Conn
 	// mark ends a job's output on both streams.
 	mark           string
 	stdout, stderr *bufio.Reader
 	// life ends when the shell is closed, with the reason as its cause.
 	life  context.Context
 	abort context.CancelCauseFunc
-	// last is the newest job.
-	last *job
-	// keep, if set, takes the shell when it is closed between jobs.
-	keep func()
 }
 
-// New takes over a connection. The remedy says how to make room on the provider.
-func New(conn Conn, diskFullRemedy string) *Shell {
+// New takes over a connection.
+func New(conn Conn) *Shell {
 	stdout, toStdout := io.Pipe()
 	stderr, toStderr := io.Pipe()
 	sh := &Shell{
-		conn: conn, diskFullRemedy: diskFullRemedy, mark: rand.Text(),
+		conn: conn, mark: rand.Text(),
 		stdout: bufio.NewReaderSize(stdout, 64<<10), stderr: bufio.NewReader(stderr),
 	}
 	sh.life, sh.abort = context.WithCancelCause(context.Background())
@@ -75,14 +69,7 @@ func New(conn Conn, diskFullRemedy string) *Shell {
 }
 
 // Close ends the shell, and kills a job that has not finished.
-func (sh *Shell) Close() {
-	if keep := sh.keep; keep != nil && sh.last.finished() {
-		sh.keep = nil
-		keep()
-		return
-	}
-	sh.abort(ErrEnded)
-}
+func (sh *Shell) Close() { sh.abort(ErrEnded) }
 
 // Exit ends an idle shell, and waits until the provider has seen it end.
 func (sh *Shell) Exit(ctx context.Context) {
@@ -98,33 +85,18 @@ func (sh *Shell) start(ctx context.Context, script string) *job {
 } </dev/null 3<&-; _sb_status=$?; { kill -9 $_sb_watcher; wait $_sb_watcher; } 2>/dev/null; `+sh.report()+"; }\n")
 }
 
-// feed starts a last script, which takes the rest of the shell's input. The shell
-// has parsed it, and its exit, before any of that input is sent: none of it can
-// be taken for a command.
-func (sh *Shell) feed(ctx context.Context, script string) (*job, error) {
-	sh.keep = nil
-	ready := sh.send(ctx, "{ _sb_status=0; "+sh.report()+"; "+script+"; _sb_status=$?; "+sh.report()+"; exit; }\n")
-	if _, err := io.Copy(io.Discard, ready); err != nil {
-		return nil, err
-	}
-	return sh.send(ctx, ""), nil
-}
-
 func (sh *Shell) report() string {
 	return fmt.Sprintf(`echo %[1]s0 >&2; echo %[1]s$_sb_status`, sh.mark)
 }
 
 func (sh *Shell) send(ctx context.Context, text string) *job {
 	j := &job{stdout: section{from: sh.stdout, mark: []byte(sh.mark)}, stderrDone: make(chan struct{}), done: make(chan struct{})}
-	sh.last = j
 	go func() {
 		defer close(j.stderrDone)
 		_, _ = io.Copy(&j.stderr, &section{from: sh.stderr, mark: []byte(sh.mark)}) // Stdout fails in the same way.
 	}()
 	go sh.supervise(ctx, j.done, sh.Frozen)
-	if text != "" {
-		_, _ = io.WriteString(sh.conn, text) // What the shell said as it ended explains more.
-	}
+	_, _ = io.WriteString(sh.conn, text) // What the shell said as it ended explains more.
 	return j
 }
 

@@ -24,9 +24,6 @@ const (
 // noSpace also matches what tar says when a write is cut short.
 var noSpace = regexp.MustCompile(`: No space left on device|: Disk quota exceeded|: Wrote only \d+ of|: short write`)
 
-// ErrDenied is a refusal that holds only for the user who ran the script.
-var ErrDenied = errors.New("permission denied to the sandbox's user")
-
 // ExitError is a script's own failure.
 type ExitError struct {
 	Status int
@@ -36,11 +33,6 @@ type ExitError struct {
 
 func (e *ExitError) Error() string {
 	return fmt.Sprintf("a script in the sandbox failed with status %d: %.300q", e.Status, e.Stderr)
-}
-
-// Denied refuses a path that the sandbox's user may not use.
-func Denied(path workspace.Path) error {
-	return errs.Invalid("%s: %w", path, ErrDenied).WithRemedy("Change its mode, or its folder's, with a command.")
 }
 
 // DiskFull reports a change to path that found no room.
@@ -70,7 +62,7 @@ func (f FS) explain(path workspace.Path, err error) error {
 	}
 	switch {
 	case exit.Status == statusDenied || strings.Contains(exit.Stderr, ": Permission denied"):
-		return Denied(path)
+		return workspace.Denied(path)
 	case noSpace.MatchString(exit.Stderr):
 		return f.DiskFull(path)
 	}

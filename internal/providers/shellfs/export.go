@@ -38,7 +38,7 @@ func (f FS) Export(ctx context.Context) workspace.Tree {
 			return err
 		}
 		pack := func() (io.ReadCloser, error) {
-			output, err := f.Start(ctx, "pack")
+			output, err := f.Start(ctx, "pack /workspace")
 			return packed{output}, err
 		}
 		err = tarstream.Read(pack, ".")(func(entry workspace.Entry, content io.Reader) error {

@@ -97,6 +97,24 @@ list() {
 	find . -mindepth 1 -maxdepth 1 ${HIDDEN:+! -name "$HIDDEN*"} -exec stat -c "$NAMED_RECORD" {} +
 }
 
+# walk DIR NAME... describes all that lies under DIR, and last what lies in folders
+# with those names. No path holds two slashes in a row, so they end one.
+walk() {
+	enter "$1" || return
+	command exec 5<. || return $DENIED
+	shift
+	names= inside= failed=0
+	for name; do
+		names="$names -o -name $name" inside="$inside -o -path */$name/*"
+	done
+	set -- ${HIDDEN:+! -name "$HIDDEN*"} -exec stat -c "$RECORD%n//" {} +
+	set -f
+	find . -mindepth 1 \( ${names# -o} \) -prune "$@" -o ! \( ${names# -o} \) "$@" || failed=1
+	find . -mindepth 1 \( ${inside# -o} \) "$@" || failed=1
+	set +f
+	return $failed
+}
+
 # replace_with FILE renames FILE to the destination that was located, keeps the
 # mode of what it replaces, and prints its record.
 replace_with() {
@@ -125,7 +143,7 @@ gnu_tar() {
 }
 
 pack() {
-	enter /workspace || return
+	enter "$1" || return
 	set -- ${HIDDEN:+"--exclude=./$HIDDEN*"} .
 	if gnu_tar; then
 		# Its 1 only says that a file changed meanwhile, as a log does.

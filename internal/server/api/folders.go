@@ -2,12 +2,9 @@ package api
 
 import (
 	"cmp"
-	"context"
-	"slices"
 	"strings"
 
 	"github.com/sandboard/sandboard/internal/auth"
-	"github.com/sandboard/sandboard/internal/browse"
 	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -25,8 +22,8 @@ func listFiles(r *server.Request, in *struct {
 	Recursive bool `query:"recursive" doc:"Follow each folder with what it holds. Links are not followed."`
 }) (none listJSON[EntryJSON], err error) {
 	key := func(entry workspace.Entry) string { return entry.Path.Name() }
-	if in.Recursive { // A separator below every letter puts a folder's contents right after it.
-		key = func(entry workspace.Entry) string { return strings.ReplaceAll(string(entry.Path), "/", "\x00") }
+	if in.Recursive {
+		key = func(entry workspace.Entry) string { return workspace.TreeOrder(entry.Path) }
 	}
 	entries, err := newPager(in.PageParams, key)
 	if err != nil {
@@ -37,46 +34,18 @@ func listFiles(r *server.Request, in *struct {
 	if err != nil {
 		return none, err
 	}
-	list := func(dir workspace.Path) error {
-		return files.List(r.Ctx(), dir, func(entry workspace.Entry) error {
-			entries.add(entry)
-			return nil
-		})
+	add := func(entry workspace.Entry) error {
+		entries.add(entry)
+		return nil
 	}
-	if err = list(path); err == nil && in.Recursive {
-		err = listBelow(r.Ctx(), files, path, entries, list)
+	if in.Recursive {
+		// One entry more than a page shows whether another page follows.
+		after := workspace.Path(strings.ReplaceAll(entries.after, "\x00", "/"))
+		err = files.Walk(r.Ctx(), workspace.WalkRequest{Dir: path, After: after, Limit: entries.limit + 1}, add)
+	} else {
+		err = files.List(r.Ctx(), path, add)
 	}
 	return listOf(entries.page(), entryJSON), err
-}
-
-// listBelow lists only the folders that can add to this page: those that the cursor
-// lies in, and those that are on the page themselves.
-func listBelow(ctx context.Context, files workspace.Names, top workspace.Path, entries *pager[workspace.Entry], list func(workspace.Path) error) error {
-	if last, err := workspace.ParsePath(strings.ReplaceAll(entries.after, "\x00", "/")); err == nil {
-		for dir := last; dir != top && dir.Within(top); dir = dir.Parent() {
-			entry, err := files.Stat(ctx, dir)
-			if err == nil && entry.Type == workspace.TypeDir {
-				err = list(dir)
-			}
-			if err != nil && !browse.IsPathError(err) {
-				return err
-			}
-		}
-	}
-	for listed := map[workspace.Path]bool{}; ; {
-		entries.trim()
-		i := slices.IndexFunc(entries.kept, func(e workspace.Entry) bool { return e.Type == workspace.TypeDir && e.Problem == "" && !listed[e.Path] })
-		if i < 0 {
-			return nil
-		}
-		dir := entries.kept[i].Path
-		listed[dir] = true
-		if err := list(dir); browse.IsPathError(err) {
-			entries.kept[i].Problem = err.Error()
-		} else if err != nil {
-			return err
-		}
-	}
 }
 
 type writtenFolderJSON struct {

@@ -1,6 +1,7 @@
 package e2bapi
 
 import (
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -28,6 +29,9 @@ import (
 const (
 	filesPath = "/files"
 	maxFiles  = 10_000
+	// The files of a form that are no larger than smallFile are written filesAtOnce at a time.
+	smallFile   = 32 << 10
+	filesAtOnce = 250
 )
 
 func (a *api) fileRoutes() {
@@ -125,6 +129,8 @@ type uploader struct {
 	files      app.Filesystem
 	path, user string
 	written    []writtenJSON
+	// waiting holds small files that have been read whole.
+	waiting []process.NewFile
 }
 
 func upload(r *server.Request, running app.RunningSandbox) error {
@@ -148,7 +154,9 @@ func upload(r *server.Request, running app.RunningSandbox) error {
 	ctx, done := r.Transfer()
 	defer done()
 	u := &uploader{ctx: ctx, files: running.Files, path: r.QueryParam("path"), user: r.QueryParam("username")}
-	if err := u.read(req); err != nil {
+	// The files that came before a fault in the form are written all the same.
+	readErr := u.read(req)
+	if err := cmp.Or(u.flush(), readErr); err != nil {
 		return err
 	}
 	allowAnyOrigin(r)
@@ -158,7 +166,7 @@ func upload(r *server.Request, running app.RunningSandbox) error {
 func (u *uploader) read(req *http.Request) error {
 	form, err := req.MultipartReader()
 	if errors.Is(err, http.ErrNotMultipart) {
-		return u.write(u.path, req.Body)
+		return u.write(u.path, req.Body, false)
 	}
 	for err == nil {
 		part, partErr := form.NextRawPart()
@@ -169,7 +177,7 @@ func (u *uploader) read(req *http.Request) error {
 		}
 		// Not FileName, which drops the folders.
 		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		if err := u.write(cmp.Or(u.path, params["filename"]), part); err != nil {
+		if err := u.write(cmp.Or(u.path, params["filename"]), part, u.path == ""); err != nil {
 			return err
 		}
 	}
@@ -182,7 +190,7 @@ func (u *uploader) read(req *http.Request) error {
 	return nil
 }
 
-func (u *uploader) write(raw string, content io.Reader) error {
+func (u *uploader) write(raw string, content io.Reader, mayWait bool) error {
 	at, err := placeOf(raw, u.user)
 	if err != nil {
 		return err
@@ -190,5 +198,28 @@ func (u *uploader) write(raw string, content io.Reader) error {
 		return errs.Errorf(errs.CodeTooLarge, "one request may write %d files, and those were written", maxFiles)
 	}
 	u.written = append(u.written, writtenJSON{path.Base(at.Path), at.Path, "file"})
+	if mayWait {
+		start, err := io.ReadAll(io.LimitReader(content, smallFile+1))
+		if err != nil {
+			return errs.Invalid("the upload of %s was cut, and it was not written: %w", at.Path, err)
+		}
+		content = io.MultiReader(bytes.NewReader(start), content)
+		if len(start) <= smallFile {
+			u.waiting = append(u.waiting, process.NewFile{At: at, Content: start})
+			if len(u.waiting) < filesAtOnce {
+				return nil
+			}
+			return u.flush()
+		}
+	}
+	if err := u.flush(); err != nil {
+		return err
+	}
 	return u.files.Write(u.ctx, at, content)
+}
+
+func (u *uploader) flush() error {
+	waiting := u.waiting
+	u.waiting = nil
+	return u.files.WriteAll(u.ctx, waiting)
 }

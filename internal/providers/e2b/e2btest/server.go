@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/guest"
+	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/providers/e2b"
 	"github.com/sandboard/sandboard/internal/testenv"
 )
@@ -82,6 +84,7 @@ type Server struct {
 	GatewayURL string
 
 	bwrap string
+	guest *guest.Binaries
 	// destroying counts the machines of deleted sandboxes that are still being removed.
 	destroying sync.WaitGroup
 
@@ -99,6 +102,7 @@ func Start(t testing.TB, opts Options) *Server {
 	t.Helper()
 	s := &Server{
 		bwrap: testenv.Program(t, "bwrap", "install bubblewrap"),
+		guest: guesttest.Binaries(t),
 		opts:  opts, sandboxes: map[string]*sandbox{}, calls: Calls{},
 	}
 	api, gateway := httptest.NewServer(s.controlPlane()), httptest.NewServer(s.gateway())
@@ -119,6 +123,7 @@ func Start(t testing.TB, opts Options) *Server {
 // ProviderOptions point a provider at the server, and at nothing else.
 func (s *Server) ProviderOptions() e2b.Options {
 	opts := e2b.Options{Template: Template, APIKey: APIKey, APIURL: s.APIURL, GatewayURL: s.GatewayURL, Domain: Domain}
+	opts.Guest = s.guest
 	if s.cube() {
 		opts.Flavor = e2b.FlavorCube
 	}
