@@ -18,6 +18,9 @@ import (
 // noteEvery spares the history obstacles that pass in a moment, as an unbound claim usually does.
 const noteEvery = 2 * time.Second
 
+// slowAfter is when a start with no obstacle has taken so long that it is worth a note.
+const slowAfter = 10 * time.Second
+
 // start gives a claim a running Pod. It goes on with one that is starting, and
 // replaces one that has ended.
 func (p *Provider) start(ctx context.Context, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod, progress func(string)) (*corev1.Pod, error) {
@@ -59,7 +62,7 @@ func (p *Provider) awaitRunning(
 	var blocked atomic.Pointer[obstacle]
 	blocked.Store(new(obstacleOf(pod)))
 	if progress != nil {
-		defer noteObstacles(&blocked, progress)()
+		defer p.noteObstacles(ctx, pod, &blocked, progress)()
 	}
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
@@ -91,21 +94,26 @@ func (p *Provider) awaitRunning(
 }
 
 // noteObstacles tells once of each obstacle that lasts, until stop is called.
-func noteObstacles(blocked *atomic.Pointer[obstacle], progress func(string)) (stop func()) {
+func (p *Provider) noteObstacles(
+	ctx context.Context, pod *corev1.Pod, blocked *atomic.Pointer[obstacle], progress func(string),
+) (stop func()) {
 	stopped := make(chan struct{})
+	slowFrom := time.Now().Add(min(slowAfter, p.opts.StartTimeout/2))
 	var noting sync.WaitGroup
 	noting.Go(func() {
-		noted := map[string]bool{slow.what: true}
+		noted := map[string]bool{}
 		for tick := time.Tick(noteEvery); ; {
 			select {
 			case <-stopped:
 				return
 			case <-tick:
 			}
-			if why := blocked.Load(); !noted[why.what] {
-				noted[why.what] = true
-				progress("its Pod is waiting: " + why.String())
+			why := *blocked.Load()
+			if noted[why.what] || why.what == slow.what && time.Now().Before(slowFrom) {
+				continue
 			}
+			noted[why.what] = true
+			progress("its Pod is waiting: " + why.String() + p.lastWarning(ctx, pod, why))
 		}
 	})
 	return func() {

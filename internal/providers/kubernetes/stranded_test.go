@@ -59,6 +59,19 @@ func namesAStuckPod(t *testing.T, s site) {
 	must(t, p.Resume(ctx, b.id))
 }
 
+// The kubelet tries a runtime that it lacks again and again, and says so only in events.
+func notesASlowStart(t *testing.T, s site) {
+	s.cluster.Create(t, "apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nhandler: missing\nmetadata: {name: "+s.Name+"}")
+	withGrowingTimeout(t, []string{"not running yet", "FailedCreatePodSandBox"}, func(timeout time.Duration) error {
+		var notes []string
+		req := request()
+		req.Progress = func(note string) { notes = append(notes, note) }
+		_, err := s.open(t, kubernetes.Options{RuntimeClass: s.Name, StartTimeout: timeout}).Create(t.Context(), req)
+		is(t, "the create", err, sandbox.ErrNotCreated)
+		return fmt.Errorf("the notes are %q", notes)
+	})
+}
+
 // The cluster enforces no policy, so this reads the one that its API server has accepted.
 func opensResolvers(t *testing.T, s site) {
 	s.cluster.Create(t, s.cluster.Helm(t, "template", "board", kubetest.Chart(t), "--show-only", "templates/networkpolicy.yaml",
