@@ -93,7 +93,8 @@ func (f parentFile) Entry() workspace.Entry { return f.entry }
 func (f parentFile) Close() error           { return nil }
 
 func (f parentFile) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
-	const bufferBytes = 64 << 10
+	// The buffer saves calls for a reader that asks for little at a time. Larger reads pass it by.
+	const bufferBytes = 32 << 10
 	stream := &parentStream{ctx: ctx, file: f, offset: offset, end: offset + length}
 	return io.NopCloser(bufio.NewReaderSize(stream, int(min(length, bufferBytes)))), nil
 }

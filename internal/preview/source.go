@@ -77,18 +77,23 @@ func (s *source) read(offset, length int64) ([]byte, error) {
 	case offset+length <= int64(len(s.head)):
 		return s.head[offset : offset+length], nil
 	}
-	r, err := s.stream(offset, length)
+	return s.readInto(make([]byte, length), offset)
+}
+
+// readInto returns the part of data that it has filled.
+func (s *source) readInto(data []byte, offset int64) ([]byte, error) {
+	r, err := s.stream(offset, int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close()
-	data := make([]byte, length)
 	n, _ := io.ReadFull(r, data) // A file that has shrunk is no failure.
 	return data[:n], s.err
 }
 
 func (s *source) stream(offset, length int64) (io.ReadCloser, error) {
-	if length = min(length, s.size-offset); offset+length <= int64(len(s.head)) {
+	length = min(length, s.size-offset)
+	if offset+length <= int64(len(s.head)) {
 		return io.NopCloser(bytes.NewReader(s.head[offset : offset+length])), nil
 	}
 	r, err := s.file.Read(s.ctx, offset, length)
@@ -133,7 +138,7 @@ const (
 )
 
 func (s *source) randomAccess() *blockReader {
-	return &blockReader{source: s, blocks: []block{{0, s.head}}}
+	return &blockReader{source: s}
 }
 
 func (b *blockReader) ReadAt(p []byte, offset int64) (n int, err error) {
@@ -158,17 +163,41 @@ func (b *blockReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-// from gives the rest of the block that holds an offset.
-func (b *blockReader) from(offset int64) (_ []byte, err error) {
-	found := block{offset: offset / blockBytes * blockBytes}
-	if i := slices.IndexFunc(b.blocks, func(k block) bool { return k.offset <= offset && offset-k.offset < int64(len(k.data)) }); i >= 0 {
+// from gives the rest of the block that holds an offset. It is valid until the next call.
+func (b *blockReader) from(offset int64) ([]byte, error) {
+	if offset >= b.size {
+		return nil, nil
+	}
+	if offset < int64(len(b.head)) {
+		return b.head[offset:], nil
+	}
+	start := offset / blockBytes * blockBytes
+	i := slices.IndexFunc(b.blocks, func(kept block) bool { return kept.offset == start })
+	var found block
+	if i >= 0 {
 		found = b.blocks[i]
 		b.blocks = slices.Delete(b.blocks, i, i+1)
-	} else if found.data, err = b.read(found.offset, blockBytes); err != nil {
-		return nil, err
+	} else {
+		data, err := b.readInto(b.spareBuffer(start), start)
+		if err != nil {
+			return nil, err
+		}
+		found = block{start, data}
 	}
-	b.blocks = append(slices.Delete(b.blocks, 0, len(b.blocks)/keptBlocks), found)
-	return found.data[min(offset-found.offset, int64(len(found.data))):], nil
+	b.blocks = append(b.blocks, found)
+	return found.data[min(offset-start, int64(len(found.data))):], nil
+}
+
+// spareBuffer has room for the block at an offset. A long scan goes on with the
+// buffer that was used least recently, since allocating would cost more than reading.
+func (b *blockReader) spareBuffer(offset int64) []byte {
+	size := min(blockBytes, b.size-offset)
+	if len(b.blocks) < keptBlocks {
+		return make([]byte, size)
+	}
+	oldest := b.blocks[0].data
+	b.blocks = slices.Delete(b.blocks, 0, 1)
+	return slices.Grow(oldest[:0], int(size))[:size]
 }
 
 // readFailureOr is for a reader that makes light of what it cannot read: a lost
