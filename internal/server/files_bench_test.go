@@ -211,7 +211,8 @@ func filesCostly(b *testing.B) map[string]func() string {
 	}
 }
 
-// No preview may add more than 64 MiB, from the request to the page's last byte.
+// No preview may add more than 64 MiB to the server, from the request to the page's
+// last byte. Nor may one within the limits reach the cap of its child process.
 func BenchmarkFilesPreviewMemory(b *testing.B) {
 	app := filesStart(b, servertest.Options{})
 	app.put("big.png", string(samples.Data("charts/revenue.png"))+strings.Repeat("\x00", preview.MaxEmbeddedBytes-64<<10))
@@ -222,10 +223,26 @@ func BenchmarkFilesPreviewMemory(b *testing.B) {
 			if strings.HasSuffix(name, ".html") {
 				route = "/frame"
 			}
+			app.Admin.Get(filesURL(route, name)).Without("more memory than the limit", "ended unexpectedly")
 			for b.Loop() {
 				most = max(most, testenv.AddedMemory(func() { app.fetch(filesURL(route, name)) }))
 			}
 			b.ReportMetric(most, "MiB-added")
+		})
+	}
+}
+
+// A preview in a child process is timed beside the same file's hex, which the server
+// makes itself. One follows another at once, so each waits for its child to start.
+func BenchmarkFilesPreviewInAChild(b *testing.B) {
+	app := filesStart(b, servertest.Options{})
+	app.putSamples()
+	app.put("large.sqlite", filesDatabase(b, 2, 100_000, 120))
+	for _, name := range []string{"README.md", "exports/orders.parquet", "exports/shop.sqlite", "large.sqlite"} {
+		b.Run(filepath.Base(name), func(b *testing.B) {
+			preview := func() { app.fetch(filesURL("", name)) }
+			hex := func() { app.fetch(filesURL("", name, "view", "hex")) }
+			filesCompare(b, preview, hex)
 		})
 	}
 }
