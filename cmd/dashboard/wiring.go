@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/disk"
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -79,8 +81,18 @@ func checkProviders(cfg config.Config) error {
 	return nil
 }
 
+// prepareGuest says at once if the guest does not compile, and not only to the first caller who needs it.
+func prepareGuest(ctx context.Context, guests *guest.Binaries, log *slog.Logger) {
+	if guests.Problem() != nil {
+		return // The providers that need it say so.
+	}
+	if _, err := guests.Path(ctx, runtime.GOARCH); err != nil && ctx.Err() == nil {
+		log.Error("compile the guest program", "error", err, "remedy", errs.RemedyOf(err))
+	}
+}
+
 func engineOptions(ctx context.Context, s settings, cfg config.Config, o opener, archiver fleet.Archiver) (lifecycle.Options, error) {
-	o.guests.Prepare()
+	go prepareGuest(ctx, o.guests, s.logger())
 	named, err := o.openAll(ctx, cfg)
 	return lifecycle.Options{
 		Deployment: o.store.Deployment(), Store: o.store, Archiver: archiver, Logger: s.logger(),

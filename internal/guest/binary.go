@@ -163,17 +163,12 @@ func (b *Binaries) ExecProblem() string {
 	return ""
 }
 
-func goProgram() (string, error) {
-	for _, name := range []string{"go", filepath.Join(runtime.GOROOT(), "bin", "go")} { //nolint:staticcheck // The toolchain that built this is the one wanted.
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
-	}
-	return "", errNoGuest
-}
-
 func compile(arch, to string) error {
 	program, err := goProgram()
+	if err != nil {
+		return err
+	}
+	to, err = filepath.Abs(to) // Go takes no relative path for its caches.
 	if err != nil {
 		return err
 	}
@@ -194,11 +189,7 @@ func compile(arch, to string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
 	build := exec.CommandContext(ctx, program, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", "guest", ".")
-	build.Dir = dir
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOFLAGS=", "GOWORK=off", "GOPROXY=off", "GOTOOLCHAIN=local")
-	if _, err := os.UserCacheDir(); err != nil && os.Getenv("GOCACHE") == "" {
-		build.Env = append(build.Env, "GOCACHE="+filepath.Join(dir, "cache"))
-	}
+	build.Dir, build.Env = dir, buildEnv(arch, dir)
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w (compiling it failed: %.300s)", errNoGuest, strings.TrimSpace(string(output)))
 	}
