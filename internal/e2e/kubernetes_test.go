@@ -35,6 +35,7 @@ func TestOnKubernetes(t *testing.T) {
 		"ADrainFromDockerSurvivesAKilledReplica": drainsDockerIntoPods,
 		"AMoveUnderConstantWrites":               movesBusySessionsIntoPods,
 		"AnAdminGoesOnWithoutALostNode":          goesOnWithoutALostNode,
+		"AStoppedPodSaysWhy":                     saysWhyAPodStopped,
 		"TheFilePages":                           showsFilesOfPods,
 		"TheChart":                               installsTheChart,
 	} {

@@ -55,7 +55,7 @@ func (f *follower) await(u *use) (sandbox.ExecResult, error) {
 	}
 	f.giveUp(err, true)
 	if errors.Is(err, process.ErrUnknown) && u.ctx.Err() == nil {
-		return sandbox.ExecResult{}, errs.Errorf(errs.CodeCommandLost, "the command was lost: %s", lostWithGuest).
+		return sandbox.ExecResult{}, errs.Errorf(errs.CodeCommandLost, "the command was lost: %s", whyLost(err)).
 			WithRemedy("It may have run in part. Check before you repeat it.")
 	}
 	return sandbox.ExecResult{}, u.failure(err)

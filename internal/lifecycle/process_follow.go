@@ -99,12 +99,16 @@ func (f *follower) keep(chunk process.Chunk) {
 }
 
 func (f *follower) follow(ctx context.Context, also func(process.Chunk) error) (process.Exit, error) {
-	return f.p.attach(ctx, f.run, process.Follow{}, f.seen, func(chunk process.Chunk) error {
+	exit, err := f.p.attach(ctx, f.run, process.Follow{}, f.seen, func(chunk process.Chunk) error {
 		if f.keep(chunk); also != nil {
 			return also(chunk)
 		}
 		return nil
 	})
+	if err != nil {
+		return f.p.explainStop(ctx, f.run, err)
+	}
+	return exit, nil
 }
 
 // attach follows a process through outages, until it ends or its sandbox is paused,
@@ -191,7 +195,7 @@ func (f *follower) giveUp(why error, callerLeft bool) {
 	case givenUp(session, f.run) || errors.Is(why, sandbox.ErrGone):
 		record = func(c *change) { f.recordLoss(c, lostWithSandbox) }
 	case errors.Is(why, process.ErrUnknown):
-		record = func(c *change) { f.recordLoss(c, lostWithGuest) }
+		record = func(c *change) { f.recordLoss(c, whyLost(why)) }
 	case callerLeft:
 		if exit, err := f.kill(process.CauseHangUp); err == nil {
 			defer f.release()

@@ -69,7 +69,7 @@ func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) erro
 			// It is our own pause or archive, which will record itself.
 		case !c.notePause(remote):
 			row, _ = c.sandbox(ref)
-			c.recordState(row, remote.State)
+			c.recordRemote(row, remote)
 		}
 		return nil
 	})
@@ -126,6 +126,12 @@ func (c *change) emitAbout(row fleet.Sandbox, e fleet.Event) {
 
 // recordState records a change that someone else made at the provider.
 func (c *change) recordState(row fleet.Sandbox, state sandbox.State) {
+	c.recordRemote(row, sandbox.Remote{State: state})
+}
+
+// recordRemote is recordState, with the reason for a stop if the provider gave one.
+func (c *change) recordRemote(row fleet.Sandbox, remote sandbox.Remote) {
+	state := remote.State
 	if !state.Usable() {
 		c.recordLoss(row, state)
 		return
@@ -139,7 +145,7 @@ func (c *change) recordState(row fleet.Sandbox, state sandbox.State) {
 	case sandbox.StateRunning:
 		event.Type = fleet.EventSandboxResumed
 	case sandbox.StateStopped:
-		event.Detail = "it was stopped at the provider, and can be resumed"
+		event.Detail = stopNote(row, remote)
 	}
 	if bound && c.session.Watched && state == sandbox.StateRunning {
 		c.touch(fleet.ActivityScan)

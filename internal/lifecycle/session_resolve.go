@@ -209,6 +209,9 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 				return "", err
 			}
 		}
+		if err := l.recordStop(remote); err != nil {
+			return "", err
+		}
 		outcome = fleet.Resumed
 		if prov.caps.ResumesFresh {
 			detail = strings.TrimSuffix("only /workspace was kept, and "+detail, ", and ")

@@ -61,6 +61,8 @@ type Remote struct {
 	// PausedAt dates the snapshot of a paused sandbox, by the provider's clock. It is
 	// set by Get, on a provider where a failed pause can bring an earlier one back.
 	PausedAt time.Time
+	// Stop is the latest that the provider knows of, even if the sandbox runs again. It is set by Get.
+	Stop Stop
 }
 
 // Capabilities say how a provider behaves, where its [Features] do not.

@@ -28,6 +28,7 @@ import (
 func TestSandboxes(t *testing.T) {
 	scenarios{
 		"are confined and limited":               areConfined,
+		"say why they stopped":                   sayWhyTheyStopped,
 		"pass the check":                         passTheCheck,
 		"leave nothing, even while they're read": leaveNothing,
 		"tell of changes, and not of reads":      tellOfChanges,
@@ -53,6 +54,27 @@ func areConfined(t *testing.T, engine *dockertest.Engine) {
 	volume, err := engine.Client.VolumeInspect(t.Context(), string(b.id), client.VolumeInspectOptions{})
 	must(t, err)
 	equal(t, "the volume's digest", volume.Volume.Labels[sandbox.LabelDigest], b.labels[sandbox.LabelDigest])
+}
+
+func sayWhyTheyStopped(t *testing.T, engine *dockertest.Engine) {
+	opts := docker.Options{Memory: 64 << 20}
+	for _, outOfMemory := range []bool{false, true} {
+		began, b := time.Now(), create(t, engine, opts)
+		if outOfMemory {
+			equal(t, "a command past the memory limit", b.exec("dd if=/dev/zero of=/dev/null bs=200M count=1").ExitCode, 137)
+		}
+		// The kernel takes a command before the first process, so the test kills that one in its place.
+		_, err := engine.Client.ContainerKill(t.Context(), string(b.id), client.ContainerKillOptions{Signal: "KILL"})
+		must(t, err)
+		var remote sandbox.Remote
+		p := open(t, engine, opts)
+		testenv.Eventually(t, time.Minute, "the container to end", func() bool {
+			remote, err = p.Get(t.Context(), b.id)
+			return err == nil && remote.State == sandbox.StateStopped
+		})
+		equal(t, "it says why", remote.Stop.Since(began), true)
+		equal(t, "it ran out of memory", remote.Stop.OutOfMemory, outOfMemory)
+	}
 }
 
 func passTheCheck(t *testing.T, engine *dockertest.Engine) {

@@ -7,10 +7,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -78,6 +80,19 @@ func stateOf(status container.ContainerState) sandbox.State {
 	}
 }
 
+// stopOf is zero unless the container has ended. The engine's OOMKilled stays set from any
+// earlier kill of one process, so the exit code must agree.
+func stopOf(state *container.State) sandbox.Stop {
+	at, err := time.Parse(time.RFC3339Nano, state.FinishedAt)
+	switch {
+	case err != nil || state.Status != container.StateExited:
+		return sandbox.Stop{}
+	case state.OOMKilled && state.ExitCode == process.KilledCode:
+		return sandbox.Stop{At: at, Reason: "it ran out of memory, and its container was killed", OutOfMemory: true}
+	}
+	return sandbox.Stop{At: at, Reason: fmt.Sprintf("its container ended with exit code %d", state.ExitCode)}
+}
+
 // Get implements [sandbox.Provider]. A volume that has lost its container is
 // a dead sandbox, whose files can still be read and archived.
 func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, error) {
@@ -100,6 +115,7 @@ func (p *Provider) find(ctx context.Context, id sandbox.ID) (inspected, error) {
 		// The engine also matches names and prefixes, which may be another container's.
 		if identify(c.ID, c.Name, c.Config.Labels) == id && !isReader(c.Config.Labels) {
 			remote := remoteOf(id, stateOf(c.State.Status), c.Config.Labels)
+			remote.Stop = stopOf(c.State)
 			// Just after a thaw, the engine may call a running container paused.
 			if remote.State == sandbox.StatePaused && p.guests.Answers(ctx, id) {
 				remote.State = sandbox.StateRunning

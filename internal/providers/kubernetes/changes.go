@@ -23,6 +23,9 @@ func (p *Provider) Changes(ctx context.Context, changed func(sandbox.ID)) error 
 	go func() {
 		ended <- p.api.Claims.Changes(ctx, labelSandbox, func(claim *corev1.PersistentVolumeClaim, deleted bool) {
 			if madeByUs(claim) && (deleted || claim.DeletionTimestamp != nil) {
+				if deleted {
+					p.stops.forget(sandbox.ID(claim.Name))
+				}
 				tell(sandbox.ID(claim.Name))
 			}
 		})
@@ -31,7 +34,9 @@ func (p *Provider) Changes(ctx context.Context, changed func(sandbox.ID)) error 
 		running := map[sandbox.ID]bool{}
 		ended <- p.api.Pods.Changes(ctx, "", func(pod *corev1.Pod, deleted bool) {
 			id := sandbox.ID(pod.Name)
-			if !madeByUs(pod) {
+			if madeByUs(pod) {
+				p.stops.note(pod)
+			} else {
 				id = foreignID(pod)
 			}
 			if was, seen := running[id]; deleted || !seen || was != runs(pod) {

@@ -28,6 +28,7 @@ func TestOnACluster(t *testing.T) {
 		"QuotasAreNamed":                          explainsQuotas,
 		"AFailedResumeKeepsTheClaim":              keepsTheClaimOfAFailedResume,
 		"AVolumeWhoseNodeIsGoneIsNamed":           namesAStrandedVolume,
+		"ASlowStartIsInTheHistory":                notesASlowStart,
 		"AStuckPodIsNamed":                        namesAStuckPod,
 		"TheChartLetsSandboxesReachResolvers":     opensResolvers,
 		"AnInterruptedCreateLeavesNothingUnknown": survivesInterruptedCreates,

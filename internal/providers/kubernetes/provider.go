@@ -23,7 +23,7 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Provider keeps no state of its own, so replicas may share a namespace.
+// Provider keeps no state that it depends on, so replicas may share a namespace.
 type Provider struct {
 	api         *kubeapi.Client
 	opts        Options
@@ -32,6 +32,7 @@ type Provider struct {
 	execProblem string
 	// dying holds the ids of sandboxes whose claims were seen being deleted.
 	dying sync.Map
+	stops stops
 }
 
 // New checks the options. It does not call the cluster, which may be down.
@@ -100,6 +101,7 @@ func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 		}
 		return p.removePod(ctx, pod)
 	}
+	defer p.stops.forget(id)
 	claim, pod, err := p.findParts(ctx, id)
 	if err != nil {
 		return err

@@ -97,6 +97,8 @@ func (p *Provider) find(ctx context.Context, id sandbox.ID) (inspected, error) {
 	}
 	if claim != nil {
 		if remote, exists := remoteOf(claim, runs(pod)); exists {
+			p.stops.note(pod)
+			remote.Stop = p.stops.latest(id)
 			return inspected{remote, claim, pod}, nil
 		}
 	}
