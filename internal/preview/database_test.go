@@ -300,6 +300,12 @@ func TestOddTablesAreReadAsStored(t *testing.T) {
 				"sql = 'CREATE TABLE t (a PRIMARY KEY COLLATE LOCALIZED, b AS (own(a)) STORED) WITHOUT ROWID'",
 			[][]string{{"x", "x"}},
 		},
+		"statistics that are computed": {
+			`CREATE TABLE t AS SELECT 1; CREATE TABLE s (tbl, idx); INSERT INTO s VALUES ('t', NULL);` + rewrite +
+				`name = 'sqlite_stat1', tbl_name = 'sqlite_stat1',
+				sql = 'CREATE TABLE sqlite_stat1 (tbl, idx, stat AS (hex(zeroblob(400000000))))' WHERE name = 's'`,
+			[][]string{{"1"}},
+		},
 		"a statement that cannot be parsed": {
 			"CREATE TABLE t AS SELECT 1; CREATE VIEW v AS SELECT 1;" + rewrite + "sql = 'CREATE VIEW v ?' WHERE name = 'v'",
 			[][]string{{"1"}},

@@ -45,7 +45,8 @@ func (f *File) openChunk(leaf *field, group rowGroup) (*chunkReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &chunkReader{File: f, leaf: leaf, codec: chunk.Codec, at: start, end: start + chunk.Size, decoder: decoder}, nil
+	end := start + chunk.Size
+	return &chunkReader{File: f, leaf: leaf, codec: chunk.Codec, at: start, end: end, decoder: decoder}, nil
 }
 
 // storedPage is a page that has not been read.

@@ -49,7 +49,8 @@ func standIn(leaf *field, codec format.CompressionCodec) (*parquet.FileColumnChu
 		if level < leaf.repeats {
 			repetition = format.Repeated
 		}
-		schema = append(schema, format.SchemaElement{Name: "group", NumChildren: one, RepetitionType: thrift.New(repetition)})
+		group := format.SchemaElement{Name: "group", NumChildren: one, RepetitionType: thrift.New(repetition)}
+		schema = append(schema, group)
 	}
 	schema = append(schema, format.SchemaElement{Name: "leaf", Type: leaf.Type, TypeLength: leaf.TypeLength})
 	column := format.ColumnChunk{MetaData: format.ColumnMetaData{Codec: codec, TotalCompressedSize: math.MaxInt64}}

@@ -24,7 +24,8 @@ func (n *nested) cell(f *field) table.Cell {
 	case !f.repeated() && f.children == nil:
 		return table.Cell{Text: e.text, Remark: e.remark}
 	}
-	if n.value(f); n.cut {
+	n.value(f)
+	if n.cut {
 		return table.Cell{Text: n.out.String(), Remark: "… and more"}
 	}
 	return table.Cell{Text: n.out.String()}
@@ -49,7 +50,8 @@ func (n *nested) pass(f *field) {
 }
 
 func (n *nested) write(text string) {
-	if n.cut = n.cut || n.out.Len() > table.MaxValueBytes; !n.cut {
+	n.cut = n.cut || n.out.Len() > table.MaxValueBytes
+	if !n.cut {
 		n.out.WriteString(text)
 	}
 }
@@ -89,10 +91,12 @@ func (n *nested) one(f *field) {
 	switch {
 	case f.children == nil:
 		e, _ := n.peek(f)
-		if n.pass(f); f.scalar.quoted {
+		n.pass(f)
+		if f.scalar.quoted {
 			e.text = strconv.Quote(e.text)
 		}
-		if n.write(e.text); e.remark != "" {
+		n.write(e.text)
+		if e.remark != "" {
 			n.write(" (" + e.remark + ")")
 		}
 	case f.isMap():

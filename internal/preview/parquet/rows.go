@@ -45,7 +45,8 @@ func (f *File) Page(first int) (page table.Page, problems []error, err error) {
 		page.Rows = append(page.Rows, table.Row{Number: page.First + i, Cells: make([]table.Cell, len(f.fields))})
 	}
 	for i, field := range f.fields {
-		page.Columns = append(page.Columns, table.Column{Name: field.Name, Type: fmt.Sprintf("%.200s", field.typeName())})
+		typeName := fmt.Sprintf("%.200s", field.typeName())
+		page.Columns = append(page.Columns, table.Column{Name: field.Name, Type: typeName})
 		cells, err := r.column(field)
 		if f.ctx.Err() != nil {
 			return page, nil, f.ctx.Err()
@@ -56,9 +57,11 @@ func (f *File) Page(first int) (page table.Page, problems []error, err error) {
 		clear(page.Rows[len(r.rowBytes):])
 		page.Rows = page.Rows[:len(r.rowBytes)]
 		for row := range page.Rows {
-			if page.Rows[row].Cells[i] = (table.Cell{Remark: "not read"}); err == nil {
-				page.Rows[row].Cells[i] = cells[row]
+			cell := table.Cell{Remark: "not read"}
+			if err == nil {
+				cell = cells[row]
 			}
+			page.Rows[row].Cells[i] = cell
 		}
 	}
 	if next := page.First + len(page.Rows); next <= f.rows {
@@ -166,7 +169,8 @@ func (r *pageReader) keep(rows []stored, leaf *field, value parquet.Value) {
 		e.text, e.remark = cell.Text, cell.Remark
 	}
 	size := len(e.text) + entryBytes
-	row.entries, row.bytes = append(row.entries, e), row.bytes+size
+	row.entries = append(row.entries, e)
+	row.bytes += size
 	r.rowBytes[len(rows)-1] += size
 	total := 0
 	for _, size := range r.rowBytes[:len(rows)] {

@@ -23,7 +23,14 @@ type scalar struct {
 	quoted bool
 }
 
-var widths = map[format.Type]int{format.Boolean: 1, format.Int32: 4, format.Int64: 8, format.Int96: 12, format.Float: 4, format.Double: 8}
+var widths = map[format.Type]int{
+	format.Boolean: 1,
+	format.Int32:   4,
+	format.Int64:   8,
+	format.Int96:   12,
+	format.Float:   4,
+	format.Double:  8,
+}
 
 func scalarOf(e format.SchemaElement) (scalar, error) {
 	physical := e.Type.V
@@ -72,29 +79,44 @@ func physicalScalar(physical format.Type) scalar {
 			return time.Unix((signed(v[8:])-julianDayOf1970)*86400, signed(v[:8])).UTC().Format(timestampLayout)
 		})
 	case format.Float:
-		return scalar{name: "float", show: func(v []byte) table.Cell { return table.Float(float64(math.Float32frombits(uint32(signed(v)))), 32) }}
+		return scalar{name: "float", show: func(v []byte) table.Cell {
+			return table.Float(float64(math.Float32frombits(uint32(signed(v)))), 32)
+		}}
 	case format.Double:
-		return scalar{name: "double", show: func(v []byte) table.Cell { return table.Float(math.Float64frombits(uint64(signed(v))), 64) }}
+		return scalar{name: "double", show: func(v []byte) table.Cell {
+			return table.Float(math.Float64frombits(uint64(signed(v))), 64)
+		}}
 	}
 	return scalar{name: "binary", show: func(v []byte) table.Cell { return table.Binary(v, int64(len(v))) }}
 }
 
 // logicalTypes stand for the marks that older writers use.
 var logicalTypes = map[deprecated.ConvertedType]format.LogicalTypeValue{
-	deprecated.UTF8: &format.StringType{}, deprecated.Enum: &format.EnumType{}, deprecated.Json: &format.JsonType{}, deprecated.Date: &format.DateType{},
-	deprecated.TimeMillis:      &format.TimeType{Unit: format.TimeUnit{Value: &format.MilliSeconds{}}},
-	deprecated.TimeMicros:      &format.TimeType{Unit: format.TimeUnit{Value: &format.MicroSeconds{}}},
-	deprecated.TimestampMillis: &format.TimestampType{IsAdjustedToUTC: true, Unit: format.TimeUnit{Value: &format.MilliSeconds{}}},
-	deprecated.TimestampMicros: &format.TimestampType{IsAdjustedToUTC: true, Unit: format.TimeUnit{Value: &format.MicroSeconds{}}},
-	deprecated.Uint8:           &format.IntType{BitWidth: 8}, deprecated.Uint16: &format.IntType{BitWidth: 16},
-	deprecated.Uint32: &format.IntType{BitWidth: 32}, deprecated.Uint64: &format.IntType{BitWidth: 64},
+	deprecated.UTF8:            &format.StringType{},
+	deprecated.Enum:            &format.EnumType{},
+	deprecated.Json:            &format.JsonType{},
+	deprecated.Date:            &format.DateType{},
+	deprecated.TimeMillis:      &format.TimeType{Unit: milliseconds},
+	deprecated.TimeMicros:      &format.TimeType{Unit: microseconds},
+	deprecated.TimestampMillis: &format.TimestampType{IsAdjustedToUTC: true, Unit: milliseconds},
+	deprecated.TimestampMicros: &format.TimestampType{IsAdjustedToUTC: true, Unit: microseconds},
+	deprecated.Uint8:           &format.IntType{BitWidth: 8},
+	deprecated.Uint16:          &format.IntType{BitWidth: 16},
+	deprecated.Uint32:          &format.IntType{BitWidth: 32},
+	deprecated.Uint64:          &format.IntType{BitWidth: 64},
 }
+
+var (
+	milliseconds = format.TimeUnit{Value: &format.MilliSeconds{}}
+	microseconds = format.TimeUnit{Value: &format.MicroSeconds{}}
+)
 
 // logicalScalar gives the zero value if the column is only what it is stored as.
 func logicalScalar(e format.SchemaElement, width int) scalar {
 	logical := e.LogicalType.Value
 	if logical == nil && e.ConvertedType.Valid {
-		if logical = logicalTypes[e.ConvertedType.V]; e.ConvertedType.V == deprecated.Decimal {
+		logical = logicalTypes[e.ConvertedType.V]
+		if e.ConvertedType.V == deprecated.Decimal {
 			logical = &format.DecimalType{Scale: e.Scale.V, Precision: e.Precision.V}
 		}
 	}
@@ -107,15 +129,20 @@ func logicalScalar(e format.SchemaElement, width int) scalar {
 		}
 	case *format.UUIDType:
 		if bytes && width == 16 {
-			return printed("uuid", func(v []byte) string { return fmt.Sprintf("%x-%x-%x-%x-%x", v[:4], v[4:6], v[6:8], v[8:10], v[10:]) })
+			return printed("uuid", func(v []byte) string {
+				return fmt.Sprintf("%x-%x-%x-%x-%x", v[:4], v[4:6], v[6:8], v[8:10], v[10:])
+			})
 		}
 	case *format.Float16Type:
 		if bytes && width == 2 {
-			return scalar{name: "float16", show: func(v []byte) table.Cell { return table.Float(halfFloat(binary.LittleEndian.Uint16(v)), 32) }}
+			return scalar{name: "float16", show: func(v []byte) table.Cell {
+				return table.Float(halfFloat(binary.LittleEndian.Uint16(v)), 32)
+			}}
 		}
 	case *format.DecimalType:
 		if (whole || bytes) && 0 <= t.Scale && t.Scale <= maxDecimalDigits {
-			return scalar{name: fmt.Sprintf("decimal(%d, %d)", t.Precision, t.Scale), show: func(v []byte) table.Cell { return decimal(v, whole, int(t.Scale)) }}
+			name := fmt.Sprintf("decimal(%d, %d)", t.Precision, t.Scale)
+			return scalar{name: name, show: func(v []byte) table.Cell { return decimal(v, whole, int(t.Scale)) }}
 		}
 	default:
 		if whole {
@@ -169,7 +196,8 @@ func decimal(v []byte, whole bool, scale int) table.Cell {
 	case len(v) == 0 || len(v) > maxDecimalDigits:
 		return table.Binary(v, int64(len(v)))
 	default:
-		if n.SetBytes(v); v[0] >= 0x80 {
+		n.SetBytes(v)
+		if v[0] >= 0x80 {
 			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(v))))
 		}
 	}
@@ -178,7 +206,9 @@ func decimal(v []byte, whole bool, scale int) table.Cell {
 }
 
 func halfFloat(bits uint16) float64 {
-	sign, power, fraction := 1-2*float64(bits>>15), int(bits>>10&0x1f), float64(bits&0x3ff)
+	sign := 1 - 2*float64(bits>>15)
+	power := int(bits >> 10 & 0x1f)
+	fraction := float64(bits & 0x3ff)
 	switch {
 	case power == 0:
 		return sign * math.Ldexp(fraction, -24)

@@ -35,7 +35,10 @@ func (f *File) readSchema(elements []format.SchemaElement) error {
 	return err
 }
 
-func (f *File) readChildren(parent *field, elements []format.SchemaElement, depth int) (rest []format.SchemaElement, err error) {
+// readChildren returns the elements that come after them.
+func (f *File) readChildren(
+	parent *field, elements []format.SchemaElement, depth int,
+) (rest []format.SchemaElement, err error) {
 	if depth > maxNesting {
 		return nil, limit.TooMany("levels of nesting", maxNesting)
 	}
@@ -44,7 +47,8 @@ func (f *File) readChildren(parent *field, elements []format.SchemaElement, dept
 		if len(elements) == 0 {
 			return nil, errDamaged
 		}
-		child := &field{SchemaElement: elements[0], defined: parent.defined, repeats: parent.repeats, index: len(f.leaves)}
+		child := &field{SchemaElement: elements[0], defined: parent.defined, repeats: parent.repeats}
+		elements = elements[1:]
 		child.Name = table.Visible(fmt.Sprintf("%.200s", child.Name))
 		if child.RepetitionType.V != format.Required {
 			child.defined++
@@ -52,19 +56,24 @@ func (f *File) readChildren(parent *field, elements []format.SchemaElement, dept
 		if child.repeated() {
 			child.repeats++
 		}
-		if elements = elements[1:]; child.NumChildren.V > 0 {
+		if child.NumChildren.V > 0 {
 			elements, err = f.readChildren(child, elements, depth+1)
-		} else if child.scalar, err = scalarOf(child.SchemaElement); err == nil {
-			child.leaves, f.leaves = []*field{child}, append(f.leaves, child)
+		} else {
+			child.scalar, err = scalarOf(child.SchemaElement)
+			child.index = len(f.leaves)
+			child.leaves = []*field{child}
+			f.leaves = append(f.leaves, child)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if parent.children = append(parent.children, child); len(f.leaves) > table.MaxColumns {
+		parent.children = append(parent.children, child)
+		if len(f.leaves) > table.MaxColumns {
 			return nil, table.ErrTooWide
 		}
 	}
-	if parent.leaves = f.leaves[first:]; len(parent.leaves) == 0 {
+	parent.leaves = f.leaves[first:]
+	if len(parent.leaves) == 0 {
 		return nil, errDamaged
 	}
 	return elements, nil

@@ -56,7 +56,8 @@ func connect(vfsName string) (*conn, error) {
 
 func (c *conn) open(vfsName string) error {
 	// SQLite rolls a journal back only if it may write. The file system keeps the writes to itself.
-	code := lib.Xsqlite3_open_v2(c.tls, c.cString(databaseName), c.scratch, lib.SQLITE_OPEN_READWRITE, c.cString(vfsName))
+	const flags = lib.SQLITE_OPEN_READWRITE
+	code := lib.Xsqlite3_open_v2(c.tls, c.cString(databaseName), c.scratch, flags, c.cString(vfsName))
 	c.db = c.returned()
 	if err := c.check(code); err != nil {
 		return err
@@ -74,12 +75,24 @@ func (c *conn) open(vfsName string) error {
 	if err := c.check(lib.Xsqlite3_collation_needed(c.tls, c.db, 0, cFunction(addCollation))); err != nil {
 		return err
 	}
+	// The last pragma makes SQLite load the schema.
+	lib.Xsqlite3_progress_handler(c.tls, c.db, 1, cFunction(stopStatistics), c.db)
+	defer lib.Xsqlite3_progress_handler(c.tls, c.db, 0, 0, 0)
 	for _, pragma := range pragmas {
 		if err := c.each("PRAGMA "+pragma, func(*statement) error { return nil }); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// stopStatistics interrupts the queries of sqlite_stat1 and sqlite_stat4 that SQLite
+// makes by itself, and does without. A file could give those tables generated
+// columns, and no setting turns the queries off. They are known by their first column.
+func stopStatistics(tls *libc.TLS, db uintptr) int32 {
+	newest := lib.Xsqlite3_next_stmt(tls, db, 0)
+	first := libc.GoString(lib.Xsqlite3_column_name(tls, newest, 0))
+	return libc.Bool32(strings.EqualFold(first, "tbl") || strings.EqualFold(first, "idx"))
 }
 
 // addCollation stands in for a collation that only the file's own program has. SQLite
