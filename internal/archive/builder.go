@@ -207,6 +207,9 @@ func leastBytes(n *node) int64 {
 	return n.Size
 }
 
+// maxFileChunks keeps a file's list of chunks below maxBlob, past which it could not be read back.
+const maxFileChunks = 1_000_000
+
 // worthHoles is how many zeros make a file worth the slower ways of writing it, which keep holes.
 const worthHoles = 1 << 20
 
@@ -238,6 +241,9 @@ func (b *builder) read(n *node, content io.Reader) error {
 			return err
 		}
 		list = list.add(c)
+		if len(list) > maxFileChunks {
+			return tooLarge("has a file of more than %s chunks and holes", humanize.Comma(maxFileChunks))
+		}
 		size, zeros, holes = size+c.size, zeros+hole, holes+free
 		b.contents.Bytes += c.size - free
 		if b.store == nil || c.isHole() {

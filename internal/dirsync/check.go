@@ -109,7 +109,7 @@ func AppendSpan(to []byte, span workspace.Span) []byte {
 func ReadSpans(from io.Reader) (spans []workspace.Span, _ error) {
 	r := newReceiver(from, func(err error) error { return err })
 	for r.err == nil {
-		if _, err := r.in.Peek(1); err == io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
+		if _, err := r.in.Peek(1); err == io.EOF {
 			break
 		}
 		span := workspace.Span{Path: workspace.Path(r.text()), FileSize: r.number(), Offset: r.number()}

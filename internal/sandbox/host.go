@@ -26,6 +26,7 @@ type Hosts interface {
 // Host is one sandbox's processes. They outlive the calls and the server. No method
 // wakes the sandbox. Those about one process may return [process.ErrUnknown].
 type Host interface {
+	Halter
 	// Start may be repeated with the same id. Where the sandbox cannot host
 	// processes, its error is [errs.CodeUnsupported], and nothing has started.
 	Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error)

@@ -83,6 +83,7 @@ func (h *host) start(id process.ID, spec process.Spec) (*child, error) {
 
 // reap waits for every child, orphans too, which is an init's duty.
 func (h *host) reap(children <-chan os.Signal) {
+	adoptOrphans()
 	for range children {
 		for h.reapOne() {
 		}

@@ -101,6 +101,7 @@ func (h *host) routes() http.Handler {
 		w.stop()
 		return nil
 	}))
+	handle("POST /halt", halt)
 	handle("POST /freeze", func(http.ResponseWriter, *http.Request) error { return h.freeze(true) })
 	handle("POST /thaw", func(http.ResponseWriter, *http.Request) error { return h.freeze(false) })
 	return mux

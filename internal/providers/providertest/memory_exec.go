@@ -105,13 +105,24 @@ func (h memoryHost) Follow(
 }
 
 func (h memoryHost) Signal(ctx context.Context, id process.ID, _ process.Signal, cause process.Cause) error {
-	return h.with(ctx, id, func(_ *memorySandbox, p *memoryProcess) {
-		if time.Now().Before(p.ends) {
-			p.ends = time.Now()
-			p.exit = process.Exit{Code: process.KilledCode, Cause: cause}
-			close(p.killed)
+	return h.with(ctx, id, func(_ *memorySandbox, p *memoryProcess) { p.kill(cause) })
+}
+
+func (h memoryHost) Halt(ctx context.Context) error {
+	return h.box.running(ctx, func(s *memorySandbox) error {
+		for _, p := range s.processes {
+			p.kill(process.CauseSignal)
 		}
+		return nil
 	})
+}
+
+func (p *memoryProcess) kill(cause process.Cause) {
+	if time.Now().Before(p.ends) {
+		p.ends = time.Now()
+		p.exit = process.Exit{Code: process.KilledCode, Cause: cause}
+		close(p.killed)
+	}
 }
 
 var errNotReal = errs.Errorf(errs.CodeUnsupported, "the provider's commands are not real")

@@ -1,8 +1,10 @@
 package providertest
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -95,6 +97,27 @@ func (s Suite) syncing(t *testing.T) {
 			return nil
 		}))
 		b.sh(t, "rm hole")
+	})
+	t.Run("ACheckNamesTheFilesThatDiffer", func(t *testing.T) {
+		s.needShell(t)
+		b.sh(t, "printf old > kept; printf new > changed; printf older > longer")
+		var spans []workspace.Span
+		for _, name := range []string{"changed", "gone", "kept", "longer"} {
+			pieces := []workspace.Piece{{SHA256: sha256.Sum256([]byte("old")), Size: 3}}
+			spans = append(spans, workspace.Span{Path: At(name), FileSize: 3, Pieces: pieces})
+		}
+		differing, err := syncer.Check(ctx, spans)
+		if want := []workspace.Path{At("changed"), At("gone"), At("longer")}; err != nil || !slices.Equal(differing, want) {
+			t.Errorf("got %v, %v, want %v", differing, err, want)
+		}
+	})
+	t.Run("AHaltKillsWhatCommandsLeftRunning", func(t *testing.T) {
+		s.needShell(t)
+		b.sh(t, `setsid sh -c 'echo $$ > pid; exec sleep 600' >/dev/null 2>&1 & until [ -s pid ]; do sleep 0.01; done`)
+		must(t, s.Provider.Features().Hosts.Host(b.ID).Halt(ctx))
+		if got := b.sh(t, `[ -e "/proc/$(cat pid)" ] || echo gone`); got != "gone\n" {
+			t.Error("it still runs")
+		}
 	})
 	t.Run("ABrokenTreeLeavesTheOldFile", func(t *testing.T) {
 		b.write(t, "whole", "old")
