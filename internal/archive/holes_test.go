@@ -51,7 +51,7 @@ func TestAHoleCountsForNothingAndComesBack(t *testing.T) {
 	texts := map[int64]string{0: "start", 17 << 30: "middle", size - 3: "end"}
 	l.writeSparse("disk", size, texts)
 	l.writeSparse("void", 17<<30, nil)
-	saved := save(t, a, overTheWire(t, workspace.TreeOf(t.Context(), l)))
+	saved := save(t, a, overTheWire(t, scanned(t, l)))
 	if saved.Bytes > 3*dirsync.BlockSize || saved.Size > 8<<10 || saved.Format != fleet.FormatSparse {
 		t.Errorf("it saved %+v", saved.Contents)
 	}
@@ -135,7 +135,7 @@ func TestHolesInFormat2OpenAndCompareAsEqual(t *testing.T) {
 	if changes, err := a.DiffLive(t.Context(), old, old, workspace.Source{Scanner: l}); err != nil || len(changes) > 0 {
 		t.Errorf("the copy differs by %v, %v", changes, err)
 	}
-	again := save(t, a, workspace.TreeOf(t.Context(), l))
+	again := save(t, a, scanned(t, l))
 	if old.Format != fleet.FormatPacked || again.Format != fleet.FormatSparse || again.Changes.Total() > 0 {
 		t.Errorf("%+v was followed by %+v", old.Contents, again.Contents)
 	}
@@ -143,4 +143,22 @@ func TestHolesInFormat2OpenAndCompareAsEqual(t *testing.T) {
 	wantChanges(t, a, again, old)
 	a.Drop(t, old)
 	must(t, restoreError(t, a, again))
+}
+
+// scanned streams a whole workspace through a scanner, which knows of holes.
+func scanned(t *testing.T, scanner workspace.Scanner) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		var files []workspace.Path
+		err := scanner.Walk(t.Context(), nil, func(entry workspace.Entry) error {
+			if entry.Type != workspace.TypeFile {
+				return visit(entry, nil)
+			}
+			files = append(files, entry.Path)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return scanner.Read(t.Context(), files)(visit)
+	}
 }

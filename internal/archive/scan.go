@@ -172,7 +172,7 @@ func (r *reader) check(source workspace.Source, files []unchanged) (workspace.Pa
 		return differing, nil
 	}
 	paths, err := source.Scanner.Check(r.ctx, spans)
-	if errors.Is(err, workspace.ErrCannotScan) { // The guest is an earlier release's, so it sends them all.
+	if errors.Is(err, workspace.ErrCannotScan) { // Reading them all shows as much.
 		for _, span := range spans {
 			differing[span.Path] = true
 		}

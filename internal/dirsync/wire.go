@@ -14,16 +14,14 @@ import (
 )
 
 // A tree travels as entries, each followed by its content if it has any. Content is
-// frames of data or of zeros, so a hole takes no room. Guests outlive upgrades, so
-// this must stay as it is.
+// frames of data or of zeros, so a hole takes no room.
 
 const (
 	maxFrame = 256 << 10
 	maxText  = 2 * workspace.MaxPathLength
-	// hugeHole is the length from which a hole is one frame. The guests of earlier
-	// releases refuse such a frame, and would take minutes to pass over that hole.
+	// hugeHole is the length from which frames of zeros are no longer joined.
 	hugeHole = 256 << 30
-	// sparseBit is sent with an entry's mode, where earlier releases ignore it.
+	// sparseBit is sent with an entry's mode.
 	sparseBit = 1 << 12
 )
 
@@ -84,13 +82,8 @@ func sendContent(out *bufio.Writer, content io.Reader, buffer []byte) error {
 		if len(data) > 0 {
 			err = frame(int64(len(data)), data)
 		}
-		for zeros > 0 && err == nil {
-			length := zeros
-			if length < hugeHole {
-				length = min(length, maxFrame)
-			}
-			err = frame(-length, nil)
-			zeros -= length
+		if zeros > 0 && err == nil {
+			err = frame(-zeros, nil)
 		}
 		return err
 	})

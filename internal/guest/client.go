@@ -41,6 +41,12 @@ func (c Client) Connect(ctx context.Context) error {
 	return err
 }
 
+// ConnectBulk is Connect for a caller who makes only transfers.
+func (c Client) ConnectBulk(ctx context.Context) error {
+	_, err := c.pool.link(ctx, linkKey{c.id, bulk}, true)
+	return err
+}
+
 // Start implements [sandbox.Host].
 func (c Client) Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error) {
 	body, _ := json.Marshal(spec) // It always marshals.

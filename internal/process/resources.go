@@ -35,11 +35,3 @@ type Folder struct {
 	Name string
 	Size int64
 }
-
-// File is what the guest says of a path with no link in it.
-type File struct {
-	Missing, Dir bool
-	Size         int64
-	Mode         uint32
-	Modified     time.Time
-}

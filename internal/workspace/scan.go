@@ -5,11 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
-	"io/fs"
 	"maps"
-	"strings"
-
-	"github.com/sandboard/sandboard/internal/errs"
 )
 
 // Stamp changes whenever a file is written in an ordinary way. A write through a
@@ -122,39 +118,4 @@ func (s narrowScanner) Walk(ctx context.Context, exclude Exclusions, visit func(
 		}
 		return visit(entry)
 	})
-}
-
-// maxTreeNames bounds the memory that [TreeOf] takes. It is above what a checkpoint can hold.
-const maxTreeNames = 128 << 20
-
-// TreeOf streams a whole workspace through a scanner.
-func TreeOf(ctx context.Context, scanner Scanner) Tree {
-	return func(visit func(Entry, io.Reader) error) error {
-		var files []Path
-		skipped, nameBytes := PathSet{}, 0
-		err := scanner.Walk(ctx, nil, func(entry Entry) error {
-			switch {
-			case skipped.Covers(entry.Path):
-				return nil
-			case entry.Type == TypeFile && entry.Problem == "":
-				files = append(files, entry.Path)
-				if nameBytes += len(entry.Path); nameBytes > maxTreeNames {
-					return errs.Errorf(errs.CodeTooLarge, "the paths of the workspace's files are longer than the limit of %d MiB in all", maxTreeNames>>20)
-				}
-				return nil
-			case entry.Type == TypeFile:
-				return visit(entry, strings.NewReader(""))
-			}
-			err := visit(entry, nil)
-			if entry.Type == TypeDir && errors.Is(err, fs.SkipDir) {
-				skipped[entry.Path] = true
-				return nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		return scanner.Read(ctx, files)(visit)
-	}
 }

@@ -58,11 +58,8 @@ func (p *Provider) enterReader(ctx context.Context, inspected inspected) (sh *sh
 }
 
 // newReaderGuests reaches the guests of readers that have been entered. The caller
-// closes it, since a connection keeps its reader from leaving. It is nil if there is no guest.
+// closes it, since a connection keeps its reader from leaving.
 func (p *Provider) newReaderGuests() *guest.Pool {
-	if p.opts.Guest.Problem() != nil {
-		return nil
-	}
 	return guest.NewPool(guest.Provider{
 		Connect: func(ctx context.Context, id sandbox.ID, start bool) (net.Conn, error) {
 			shell := func(ctx context.Context, script string, args []string) (io.ReadWriteCloser, error) {
@@ -70,7 +67,8 @@ func (p *Provider) newReaderGuests() *guest.Pool {
 			}
 			return p.opts.Guest.Connect(ctx, shell, start)
 		},
-		Running: func(context.Context, sandbox.ID) error { return nil },
+		Binaries: p.opts.Guest,
+		Running:  func(context.Context, sandbox.ID) error { return nil },
 	})
 }
 

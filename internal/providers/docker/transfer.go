@@ -22,16 +22,17 @@ func (w sandboxClient) Export(ctx context.Context) workspace.Tree {
 	}
 }
 
+// export prefers a guest in the reader, because busybox's tar would send holes as zeros.
 func (w sandboxClient) export(ctx context.Context, inspected inspected, visit func(workspace.Entry, io.Reader) error) error {
 	sh, err := w.p.enterReader(ctx, inspected)
 	if err != nil {
 		return err
 	}
 	defer sh.Close()
-	var scanner workspace.Scanner
-	if guests := w.p.newReaderGuests(); guests != nil {
-		defer guests.Close()
-		scanner = guests.Syncer(w.id)
+	guests := w.p.newReaderGuests()
+	defer guests.Close()
+	if guests.Ready() && guests.Client(w.id).ConnectBulk(ctx) == nil {
+		return guests.Files(w.id).Export(ctx)(visit)
 	}
-	return sh.Files().ExportSparse(ctx, scanner)(visit)
+	return sh.Files().Export(ctx)(visit)
 }

@@ -18,12 +18,10 @@ const maxErrorBody = 16 << 10
 
 // The codes of envd's errors that mean something to us.
 const (
-	codeNotFound         = "not_found"
-	codeInternal         = "internal"
-	codeInvalidArgument  = "invalid_argument"
-	codeAlreadyExists    = "already_exists"
-	codeUnauthenticated  = "unauthenticated"
-	codeDeadlineExceeded = "deadline_exceeded"
+	codeNotFound        = "not_found"
+	codeInternal        = "internal"
+	codeAlreadyExists   = "already_exists"
+	codeUnauthenticated = "unauthenticated"
 )
 
 // refusal is an answer that is not a success.

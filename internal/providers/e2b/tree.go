@@ -84,7 +84,7 @@ func (w sandboxClient) Import(ctx context.Context, tree workspace.Tree) error {
 			})
 		}
 	}
-	err := tarstream.Send(part(false), ".", tarstream.Owner{}, func(archive io.Reader) error {
+	err := tarstream.Send(part(false), ".", func(archive io.Reader) error {
 		return w.withUpload(ctx, archive, func(name string) error {
 			_, err := w.asUser().Run(ctx, workspace.Root, "unpack "+shellfs.Quote(name))
 			return err

@@ -79,7 +79,7 @@ func read(data []byte, top string) workspace.Tree {
 func pack(t testing.TB, top string, items ...item) []byte {
 	t.Helper()
 	var out bytes.Buffer
-	if err := tarstream.Write(&out, treeOf(items...), top, tarstream.Owner{}); err != nil {
+	if err := tarstream.Write(&out, treeOf(items...), top); err != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()
@@ -155,7 +155,7 @@ func TestTreesThatLeaveTheWorkspaceAreRefused(t *testing.T) {
 		{link("/workspace/l", "/etc"), file("/workspace/l/x", "")},
 		{link("/workspace/l", "/etc/x"), file("/workspace/l", "")},
 	} {
-		if err := tarstream.Write(io.Discard, treeOf(items...), ".", tarstream.Owner{}); !errors.Is(err, tarstream.ErrMalformed) {
+		if err := tarstream.Write(io.Discard, treeOf(items...), "."); !errors.Is(err, tarstream.ErrMalformed) {
 			t.Errorf("%v: got %v", items, err)
 		}
 	}
@@ -163,7 +163,7 @@ func TestTreesThatLeaveTheWorkspaceAreRefused(t *testing.T) {
 
 func TestSendBlamesTheSideThatFailed(t *testing.T) {
 	damaged, refused := errors.New("damaged"), errors.New("refused")
-	err := tarstream.Send(func(func(workspace.Entry, io.Reader) error) error { return damaged }, ".", tarstream.Owner{},
+	err := tarstream.Send(func(func(workspace.Entry, io.Reader) error) error { return damaged }, ".",
 		func(r io.Reader) error {
 			if _, err := io.ReadAll(r); err == nil {
 				t.Error("the upload saw a clean end")
@@ -173,7 +173,7 @@ func TestSendBlamesTheSideThatFailed(t *testing.T) {
 	if !errors.Is(err, damaged) {
 		t.Errorf("a failing tree gave %v", err)
 	}
-	err = tarstream.Send(treeOf(sample...), ".", tarstream.Owner{}, func(io.Reader) error { return refused })
+	err = tarstream.Send(treeOf(sample...), ".", func(io.Reader) error { return refused })
 	if !errors.Is(err, refused) {
 		t.Errorf("a failing upload gave %v", err)
 	}

@@ -9,12 +9,9 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// Owner is the user and group that unpacked files belong to.
-type Owner struct{ UID, GID int }
-
 // Write writes a tree as a tar stream whose names start with top. Pipes,
 // sockets and devices are left out. After an error the stream has no end marker.
-func Write(w io.Writer, tree workspace.Tree, top string, owner Owner) error {
+func Write(w io.Writer, tree workspace.Tree, top string) error {
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	archive, seen, scratch := tar.NewWriter(buffered), newShape(), make([]byte, 64<<10)
 	err := tree(func(entry workspace.Entry, content io.Reader) error {
@@ -26,7 +23,6 @@ func Write(w io.Writer, tree workspace.Tree, top string, owner Owner) error {
 		}
 		header := &tar.Header{
 			Name: top + "/" + entry.Path.Rel(), Mode: int64(entry.Mode.Perm()), ModTime: entry.Modified,
-			Uid: owner.UID, Gid: owner.GID,
 			// Unlike PAX, this format carries names that are not UTF-8 as they are.
 			Format: tar.FormatGNU,
 		}
@@ -63,7 +59,7 @@ func Write(w io.Writer, tree workspace.Tree, top string, owner Owner) error {
 
 // Send runs [Write] into upload. If the tree fails, upload's reader fails too,
 // and it is the tree's error that is returned.
-func Send(tree workspace.Tree, top string, owner Owner, upload func(io.Reader) error) error {
+func Send(tree workspace.Tree, top string, upload func(io.Reader) error) error {
 	r, w := io.Pipe()
 	uploaded := make(chan error, 1)
 	go func() {
@@ -72,7 +68,7 @@ func Send(tree workspace.Tree, top string, owner Owner, upload func(io.Reader) e
 		uploaded <- err
 	}()
 	sink := &watchedWriter{Writer: w}
-	err := Write(sink, tree, top, owner)
+	err := Write(sink, tree, top)
 	w.CloseWithError(err)
 	if uploadErr := <-uploaded; uploadErr != nil && (err == nil || sink.failed) {
 		return uploadErr

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/remotecommand"
@@ -21,7 +20,6 @@ type Exec struct {
 	toStdin  *io.PipeWriter
 	life     context.Context
 	hangUp   context.CancelFunc
-	exitCode atomic.Int32
 }
 
 // Exec prepares a program, which [Exec.Receive] starts.
@@ -52,20 +50,13 @@ func (c *Client) Exec(pod, container string, command []string) (*Exec, error) {
 func (e *Exec) Receive(stdout, stderr io.Writer) error {
 	defer e.Close()
 	err := e.executor.StreamWithContext(e.life, remotecommand.StreamOptions{Stdin: e.stdin, Stdout: stdout, Stderr: stderr})
-	if exit, ok := errors.AsType[utilexec.CodeExitError](err); ok {
-		e.exitCode.Store(int32(exit.Code))
+	if errors.As(err, &utilexec.CodeExitError{}) {
 		return nil
 	}
 	return err
 }
 
-// ExitCode is zero until Receive has seen the program fail.
-func (e *Exec) ExitCode() int { return int(e.exitCode.Load()) }
-
 func (e *Exec) Write(p []byte) (int, error) { return e.toStdin.Write(p) }
-
-// CloseWrite ends the program's input.
-func (e *Exec) CloseWrite() error { return e.toStdin.Close() }
 
 // Close hangs up, which ends the program's input and nothing else.
 func (e *Exec) Close() error {
