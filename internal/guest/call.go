@@ -107,7 +107,7 @@ func (c Client) mustCheck(call call) bool {
 		return !call.whilePaused
 	case Freezes:
 		l := c.pool.open(linkKey{c.id, call.lane})
-		return l != nil && (l.paused.Load() || call.changes())
+		return l != nil && (l.paused.Load() || call.changes() && !l.justSeenRunning())
 	default:
 		return false
 	}

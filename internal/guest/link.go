@@ -18,6 +18,8 @@ const (
 	// idleFor is how long an unused connection stays, and pausedFor one to a paused sandbox.
 	idleFor   = time.Minute
 	pausedFor = 30 * time.Minute
+	// freshFor is less than a pause takes.
+	freshFor = 10 * time.Millisecond
 )
 
 // link is a connection, or the making of one.
@@ -34,6 +36,8 @@ type link struct {
 	used atomic.Bool
 	// paused means that the sandbox was paused when last seen.
 	paused atomic.Bool
+	// seen is when the provider last said that it runs.
+	seen atomic.Pointer[time.Time]
 
 	mu sync.Mutex
 	// awake ends at the next pause.
@@ -66,6 +70,11 @@ func speakHTTP2(ctx context.Context, raw net.Conn) (*http.ClientConn, error) {
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, MaxReadFrameSize: 64 << 10},
 	}
 	return transport.NewClientConn(context.WithoutCancel(ctx), "http", "guest:80")
+}
+
+func (l *link) justSeenRunning() bool {
+	seen := l.seen.Load()
+	return seen != nil && time.Since(*seen) < freshFor
 }
 
 // atPause calls end at the next pause, unless stop is called first.

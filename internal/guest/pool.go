@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -119,6 +120,14 @@ func (p *Pool) suspend(l *link) {
 func (p *Pool) Resumed(id sandbox.ID) {
 	for _, l := range p.openLinks(id) {
 		l.paused.Store(false)
+	}
+}
+
+// SawRunning notes that the provider has just said so, which spares a change that
+// follows at once the same question.
+func (p *Pool) SawRunning(id sandbox.ID) {
+	for _, l := range p.openLinks(id) {
+		l.seen.Store(new(time.Now()))
 	}
 }
 

@@ -97,6 +97,9 @@ func stopOf(state *container.State) sandbox.Stop {
 // a dead sandbox, whose files can still be read and archived.
 func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, error) {
 	inspected, err := p.find(ctx, id)
+	if inspected.State == sandbox.StateRunning {
+		p.guests.SawRunning(id)
+	}
 	return inspected.Remote, err
 }
 
