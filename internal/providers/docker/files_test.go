@@ -30,6 +30,8 @@ func TestFiles(t *testing.T) {
 		"are read in any state, which stays":      areReadInAnyState,
 		"are read when the sandbox itself cannot": areReadDespiteTheSandbox,
 		"survive a slow download and a pause":     surviveSlowDownloads,
+		"are packed whole across a pause":         arePackedAcrossAPause,
+		"are read when no guest can start":        areReadWithoutAGuest,
 		"may have any byte in their names":        takeAnyName,
 		"are restored as the sandbox's user":      areRestoredAsTheUser,
 		"stay whole when the dashboard hangs up":  stayWhole,
@@ -197,4 +199,35 @@ func stayWhole(t *testing.T, engine *dockertest.Engine) {
 	}
 	testenv.Eventually(t, patience, "the partial upload went", func() bool { return len(b.list(workspace.Root)) == 1 })
 	equal(t, "file", b.read("file", 0, 99), "old")
+}
+
+func arePackedAcrossAPause(t *testing.T, engine *dockertest.Engine) {
+	b := create(t, engine, docker.Options{})
+	b.sh("seq 1000000 > a; cp a b; mkdir c; echo last > c/d")
+	sizes := map[string]int{}
+	must(t, b.Pack(t.Context(), workspace.Root)(func(entry workspace.Entry, content io.Reader) error {
+		if len(sizes) == 0 {
+			must(t, b.p.Pause(t.Context(), b.id))
+		}
+		if content == nil {
+			return nil
+		}
+		data, err := io.ReadAll(content)
+		sizes[entry.Path.Rel()] += len(data)
+		return err
+	}))
+	equal(t, "sizes", fmt.Sprint(sizes), "map[a:6888896 b:6888896 c/d:5]")
+	b.expectState(sandbox.StatePaused)
+}
+
+func areReadWithoutAGuest(t *testing.T, engine *dockertest.Engine) {
+	b := create(t, engine, docker.Options{})
+	b.sh("echo kept > a")
+	b.launch("sh", "-c", "rm /bin/sh; kill -9 "+b.sh("echo $PPID"))()
+	testenv.Eventually(t, patience, "the connection ended", func() bool { return !b.p.Features().Hosts.Connected(b.id) })
+	equal(t, "the file", b.read("a", 0, 9), "kept\n")
+	_, err := b.Write(t.Context(), at("a"), strings.NewReader("lost"))
+	if !strings.Contains(errs.RemedyOf(err), "Restore") {
+		t.Errorf("a write gave %v", err)
+	}
 }
