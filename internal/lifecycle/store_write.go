@@ -146,7 +146,10 @@ func (s *Saves) writeOwner(ctx context.Context, key fleet.SessionKey) error {
 		if err != nil || !session.Saving.OwnerStale {
 			return err
 		}
-		delta, err := s.importLeased(ctx, lease, key, rebuildDecided, bySystem())
+		delta, err := s.readDelta(ctx, key)
+		if err == nil && delta.aheadOf(session) {
+			delta, err = s.importLeased(ctx, lease, key, rebuildDecided, bySystem())
+		}
 		if err != nil {
 			return err
 		}
