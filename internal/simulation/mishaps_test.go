@@ -70,7 +70,8 @@ func (w *world) rollBack(_ *replica, key fleet.SessionKey) {
 	session := w.records[key].session
 	remote, _ := w.memory.Get(w.t.Context(), session.Sandbox)
 	at := w.memory.PausedAt(session.Sandbox)
-	if !session.Ready() || remote.State != sandbox.StateRunning || at.IsZero() || !at.Equal(session.Snapshot.At) || w.lapsed || w.forgetful || w.resumeIsPending() {
+	onRecord := !at.IsZero() && at.Equal(session.Snapshot.At)
+	if !session.Ready() || remote.State != sandbox.StateRunning || !onRecord || w.lapsed || w.forgetful || w.resumeIsPending() {
 		return
 	}
 	w.sched.note("  %s goes back to %s", remote.ID, at)
@@ -94,8 +95,11 @@ func (w *world) fillStore(*replica, fleet.SessionKey) {
 	w.archives.full = !w.archives.full && w.rng.IntN(3) > 0
 }
 
+const longestLag = time.Minute
+
 func (w *world) distortLists(*replica, fleet.SessionKey) {
-	lag, ignore, hide := pick(w.rng, []time.Duration{0, time.Second, time.Minute}), w.rng.IntN(2) == 0, w.rng.IntN(3) == 0
+	lag := pick(w.rng, []time.Duration{0, time.Second, longestLag})
+	ignore, hide := w.rng.IntN(2) == 0, w.rng.IntN(3) == 0
 	w.sched.note("  lag %s, ignore the filter %t, hide paused %t", lag, ignore, hide)
 	w.lists.LagList(lag)
 	w.lists.IgnoreFilter(ignore)

@@ -303,7 +303,8 @@ func (o *oracle) forkPresent(key, source fleet.SessionKey) (returned func()) {
 				a.saved = common(before.saved, after.saved)
 			}
 			for _, state := range after.past[len(before.past):] {
-				a.excuses = append(a.excuses, &excuse{why: "work beside the fork", kind: swapped, to: state, over: atOnce})
+				beside := &excuse{why: "work beside the fork", kind: swapped, to: state, over: atOnce}
+				a.excuses = append(a.excuses, beside)
 			}
 		})
 	}

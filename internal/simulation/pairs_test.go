@@ -22,7 +22,9 @@ var (
 )
 
 // neverLeftOut matches the cases that every sample includes. They guard windows too narrow for the engine's own tests.
-var neverLeftOut = regexp.MustCompile(`^(move,dbloss,lostreply@\d+,used|rewind,dbrestore,(backup@\d+,lost|crash@\d+,used))$`)
+var neverLeftOut = regexp.MustCompile(
+	`^(move,dbloss,lostreply@\d+,used|rewind,dbrestore,(backup@\d+,lost|crash@\d+,used))$`,
+)
 
 // pairKeep is keep_archives: longer than any session is left without a sandbox here.
 const pairKeep = 3 * time.Hour
@@ -135,9 +137,10 @@ func TestPairs(t *testing.T) {
 	cases := allPairs(t)
 	total := len(cases)
 	cases = slices.DeleteFunc(cases, func(c pairCase) bool { return !wanted.MatchString(c.String()) })
+	// A run that is cut short has then still met every kind of case.
+	rng := rand.New(rand.NewPCG(*sampleSeed, 0))
+	rng.Shuffle(len(cases), func(i, j int) { cases[i], cases[j] = cases[j], cases[i] })
 	if *sampleSize > 0 && *sampleSize < len(cases) {
-		rng := rand.New(rand.NewPCG(*sampleSeed, 0))
-		rng.Shuffle(len(cases), func(i, j int) { cases[i], cases[j] = cases[j], cases[i] })
 		rest := slices.DeleteFunc(slices.Clone(cases[*sampleSize:]), func(c pairCase) bool {
 			return !neverLeftOut.MatchString(c.String())
 		})

@@ -99,6 +99,8 @@ func (w *world) goBackInTime() {
 	w.calmly(inTurn(putting(witness), serving(markWithin)))
 
 	w.restoreDatabase(earlier)
+	// A restore takes longer than any list lags. Otherwise a new sandbox would be known to nobody.
+	time.Sleep(longestLag)
 	w.stormOver = false
 	w.calmly(starting)
 	w.storm(movesPerHistory / 3)
