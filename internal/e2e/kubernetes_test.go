@@ -37,6 +37,7 @@ func TestOnKubernetes(t *testing.T) {
 		"AnAdminGoesOnWithoutALostNode":          goesOnWithoutALostNode,
 		"AStoppedPodSaysWhy":                     saysWhyAPodStopped,
 		"TheFilePages":                           showsFilesOfPods,
+		"AHoleCostsNothingAndAnEndStopsALoop":    keepsHolesInPods,
 		"TheChart":                               installsTheChart,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })

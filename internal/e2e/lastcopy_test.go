@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubetest"
 	"github.com/sandboard/sandboard/internal/testenv"
 )
 
@@ -48,6 +49,22 @@ func TestNothingIsLostOrLeftRunningWhenASandboxGoes(t *testing.T) {
 			a.expectLoopStopped(chat, at)
 		}
 	})
+}
+
+func keepsHolesInPods(t *testing.T, cluster *kubetest.Cluster) {
+	first, second := cluster.Namespace(t), cluster.Namespace(t)
+	config := smallStore + "providers:\n" + first.Provider("first", "memory: 128MiB") + second.Provider("second", "memory: 128MiB")
+	server := install(t, config).start()
+	server.skipsAHole("first", "second")
+
+	// A Pod's files cannot be read while it is paused, so a held one stays, with its processes killed.
+	chat := server.startLoop("first")
+	server.call("PUT", sessionPath(chat)+"/hold", fmt.Sprintf(`{"until": %q, "reason": "a test"}`, time.Now().Add(time.Hour).Format(time.RFC3339)))
+	server.call("DELETE", sessionPath(chat), "")
+	ended := time.Now()
+	time.Sleep(tickGap)
+	server.call("DELETE", sessionPath(chat)+"/hold", "")
+	server.expectLoopStopped(chat, ended)
 }
 
 func buildMapper(t *testing.T) string {
