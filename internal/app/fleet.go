@@ -149,5 +149,5 @@ func (f Fleet) ownHealths(ctx context.Context, read func(context.Context) ([]fle
 // Check takes one new sandbox of a provider through its whole life.
 func (f Fleet) Check(ctx context.Context, name sandbox.ProviderName) ([]fleet.CheckStep, error) {
 	c := f.caller
-	return with(c, auth.Manage, func() ([]fleet.CheckStep, error) { return c.app.engine.Scans.Check(ctx, name, c.Actor()) })
+	return with(c, auth.Manage, func() ([]fleet.CheckStep, error) { return c.app.engine.Checks.Run(ctx, name, c.Actor()) })
 }

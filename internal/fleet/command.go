@@ -84,3 +84,8 @@ func (r CommandRun) WhyKilled() string {
 func CommandNotFound(id CommandID) *errs.Error {
 	return errs.Errorf(errs.CodeCommandNotFound, "no command %.100s in this session", id).WithRemedy("List the session's commands.")
 }
+
+// Event returns an event about the command.
+func (r CommandRun) Event(what EventType, detail string) Event {
+	return Event{Type: what, Sandbox: r.Sandbox, Command: r.ID, Detail: detail}
+}

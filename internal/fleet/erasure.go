@@ -138,4 +138,4 @@ const (
 const WhyErased = "Its session has been erased."
 
 // Erased reports whether the item's session has been.
-func (i PlanItem) Erased() bool { return i.Why == WhyErased }
+func (i PlanItem) Erased() bool { return i.Session.Erased() }

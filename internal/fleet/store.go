@@ -37,16 +37,22 @@ type Lease interface {
 	Release()
 }
 
-// Store is the database, as the engine needs it. Reads see every committed write.
-// Sequences fetch a page at a time, so their callers may read and write meanwhile.
+// Store is the database, as the engine's core needs it.
 type Store interface {
+	Reader
 	Updater
-	ErasureStore
 	// Lease waits for a name until ctx ends. A dead replica's leases pass on
 	// within seconds.
 	Lease(ctx context.Context, name string) (Lease, error)
 	// TryLease returns [ErrLeaseHeld] instead of waiting.
 	TryLease(ctx context.Context, name string) (Lease, error)
+}
+
+// Reader is the database without its transactions: what can be read, and the upkeep that changes
+// no session. Reads see every committed write. Sequences fetch a page at a time, so their callers
+// may read and write meanwhile.
+type Reader interface {
+	ErasureStore
 
 	Installation(ctx context.Context) (Installation, error)
 	// LastSeq is the number of the latest event.

@@ -54,7 +54,7 @@ func TestHealthFollowsRealCallsAndTheLatestCheck(t *testing.T) {
 		f.resolve(other, fleet.Created)
 		equal(f, "once one works", f.scan().Healthy(), true)
 
-		_, err := f.core.Scans.Check(f.Context(), "cloud", byAdmin.Actor) // This provider has no cat.
+		_, err := f.core.Checks.Run(f.Context(), "cloud", byAdmin.Actor) // This provider has no cat.
 		f.ok(err)
 		f.pass(time.Hour)
 		equal(f, "after a failed check", f.scan().Failures[0].Call, fleet.CallCheck)

@@ -45,7 +45,7 @@ func (e *Engine) resumeUnfinished(ctx context.Context, eager bool, started *star
 			started.add(e.startJob("sweep/"+string(checkpoint.ID), func(ctx context.Context) error { return e.Saves.sweep(ctx, checkpoint) }))
 		}),
 		each(e.store.ExpiredSessions(ctx, now), func(session fleet.Session) {
-			started.add(e.startJob("expire/"+session.Key.String(), func(ctx context.Context) error { return e.E2B.expire(ctx, session.Key) }))
+			started.add(e.startJob("expire/"+session.Key.String(), func(ctx context.Context) error { return e.Sessions.TimeOut(ctx, session.Key) }))
 		}),
 		each(e.store.SessionsToSave(ctx, now), func(session fleet.Session) { e.Saves.startDue(session, now, started) }),
 	)

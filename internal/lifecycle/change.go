@@ -76,8 +76,8 @@ func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn
 // check remembers the first error, which undoes the whole change.
 func (c *change) check(err error) { c.err = cmp.Or(c.err, err) }
 
-// sandbox returns a row, gone or not, and whether there is one.
-func (c *change) sandbox(ref sandbox.Ref) (fleet.Sandbox, bool) {
+// Sandbox returns a row, gone or not, and whether there is one.
+func (c *change) Sandbox(ref sandbox.Ref) (fleet.Sandbox, bool) {
 	row, err := c.tx.Sandbox(ref)
 	if !errors.Is(err, fleet.ErrNoRecord) {
 		c.check(err)
@@ -124,8 +124,8 @@ func (c *change) putState(row fleet.Sandbox, state sandbox.State) {
 	}
 }
 
-// emit completes an event from the change, and commits it with the change.
-func (c *change) emit(e fleet.Event) {
+// Emit completes an event from the change, and commits it with the change.
+func (c *change) Emit(e fleet.Event) {
 	e.Time, e.Session = c.now, cmp.Or(e.Session, c.session.Key)
 	e.Actor, e.Reason, e.Plan = c.cause.Actor, cmp.Or(e.Reason, c.cause.Reason), cmp.Or(e.Plan, c.cause.Plan)
 	c.check(c.tx.Append(e))
@@ -135,7 +135,7 @@ func (c *change) emit(e fleet.Event) {
 // row if the database has none or thought it gone. The caller puts it.
 func (c *change) rowFor(provider sandbox.ProviderName, remote sandbox.Remote) fleet.Sandbox {
 	ref := sandbox.Ref{Provider: provider, ID: remote.ID}
-	row, found := c.sandbox(ref)
+	row, found := c.Sandbox(ref)
 	if found && row.State != sandbox.StateGone {
 		return row
 	}
@@ -146,56 +146,9 @@ func (c *change) rowFor(provider sandbox.ProviderName, remote sandbox.Remote) fl
 	}
 }
 
-// bind makes row the session's sandbox. The session must have none.
-func (c *change) bind(row fleet.Sandbox, state sandbox.State) {
-	if row.Ref.ID != c.session.LastSandbox {
-		c.session.Generation++
-		c.session.Snapshot, c.session.Setup = fleet.Snapshot{}, fleet.Setup{}
-	}
-	c.session.Provider, c.session.Sandbox, c.session.LastSandbox = row.Ref.Provider, row.Ref.ID, row.Ref.ID
-	c.session.Loss, c.session.Attempt, c.session.AttemptAt = "", "", time.Time{}
-	c.session.Uses = nil
-	c.session.Saving.UnsavedSince, c.session.Saving.CommandsRan, c.session.Saving.Problem = time.Time{}, false, fleet.Problem{}
-	row.LastBound, row.Removal, row.Problem = c.now, fleet.Removal{}, fleet.Problem{}
-	c.putState(row, state)
-}
-
-// unbind releases the session's sandbox, and with it all work in that sandbox.
-// The caller puts its row afterwards.
-func (c *change) unbind(loss fleet.Loss) {
-	c.session.Sandbox, c.session.SandboxState, c.session.Loss = "", "", loss
-	c.session.WakeUntil, c.session.RestartAt = time.Time{}, time.Time{}
-	c.session.Epoch++
-	if c.session.Rewind.Checkpoint != "" {
-		c.failRewind("the session's sandbox went meanwhile")
-	}
-	c.abandonMove("the session's sandbox went meanwhile")
-	if c.session.Doing == fleet.Pausing || c.session.Doing == fleet.Moving || c.session.Doing == fleet.Removing {
-		c.endTransition()
-	}
-}
-
-// beginTransition closes the session to new work until endTransition is called.
-func (c *change) beginTransition(doing fleet.Transition) {
-	c.session.Doing, c.session.Cause, c.session.Restoring = doing, c.cause, ""
-	c.session.SkipSave = false
-}
-
-// endTransition goes back to a rewind that the transition had come between.
-func (c *change) endTransition() {
-	c.session.Doing, c.session.Cause, c.session.Restoring = "", fleet.Cause{}, ""
-	c.session.SkipSave = false
-	if c.session.Rewind.Checkpoint != "" {
-		c.session.Doing = fleet.Rewinding
-	}
-}
-
-// dropAttempt gives up on a create. Should its sandbox still come, it is not bound.
-func (c *change) dropAttempt() { c.session.Attempt, c.session.AttemptAt = "", time.Time{} }
-
-// touch records use of the session. LastActive never moves back, even if this
+// Touch records use of the session. LastActive never moves back, even if this
 // replica's clock is behind.
-func (c *change) touch(by fleet.Activity) {
+func (c *change) Touch(by fleet.Activity) {
 	if !c.now.Before(c.session.LastActive) {
 		c.session.LastActive, c.session.ActiveBy = c.now, by
 	}

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"io"
 
 	"golang.org/x/sync/semaphore"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // backgroundTransfers bounds the automatic checkpoints and thinnings under way, and so their memory.
@@ -57,8 +55,8 @@ func (s *Saves) List(ctx context.Context, key fleet.SessionKey) ([]fleet.Checkpo
 	return s.store.CheckpointsOf(ctx, key)
 }
 
-// checkpoints returns all of the session's rows, newest first.
-func (c *change) checkpoints() []fleet.Checkpoint {
+// Checkpoints returns all of the session's rows, newest first.
+func (c *change) Checkpoints() []fleet.Checkpoint {
 	all, err := c.tx.AllCheckpointsOf(c.session.Key)
 	c.check(err)
 	return all
@@ -66,15 +64,6 @@ func (c *change) checkpoints() []fleet.Checkpoint {
 
 func hasID(id fleet.CheckpointID) func(fleet.Checkpoint) bool {
 	return func(checkpoint fleet.Checkpoint) bool { return checkpoint.ID == id }
-}
-
-// source reads a sandbox. Only one of our own is scanned, since that may install a guest.
-func (p *provider) source(ctx context.Context, id sandbox.ID, scan bool) workspace.Source {
-	source := workspace.Source{Whole: p.reader(id, !scan).Export(ctx)}
-	if scan && p.Syncers != nil {
-		source.Scanner = p.Syncers.Syncer(id)
-	}
-	return source
 }
 
 // unpack fills a new sandbox from a checkpoint.
@@ -88,5 +77,3 @@ func (s *Saves) unpack(ctx context.Context, prov *provider, id sandbox.ID, check
 	}
 	return err
 }
-
-func noFiles(func(workspace.Entry, io.Reader) error) error { return nil }

@@ -18,7 +18,7 @@ func (l *sessionLock) archive(ref sandbox.Ref, why string, readBack bool) (fleet
 func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why string, opts saveOptions) (fleet.Checkpoint, error) {
 	var sv save
 	err := l.commit(func(c *change) error {
-		row, _ := c.sandbox(ref)
+		row, _ := c.Sandbox(ref)
 		sv = c.beginSave(row, cause, why)
 		return nil
 	})
@@ -35,15 +35,18 @@ func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why str
 		if failure != nil {
 			c.abandonSave(sv.Checkpoint)
 		}
-		if row, _ := c.sandbox(ref); gone {
+		if row, _ := c.Sandbox(ref); gone {
 			c.recordLoss(row, sandbox.StateGone)
 		} else if failure != nil && sv.IsArchive() {
-			c.emit(fleet.Event{Type: fleet.EventArchiveFailed, Sandbox: ref, Detail: failure.Error()})
+			c.Emit(fleet.Event{Type: fleet.EventArchiveFailed, Sandbox: ref, Detail: failure.Error()})
 		}
 		return nil
 	})
+	if gone {
+		return fleet.Checkpoint{}, err
+	}
 	if failure != nil {
-		return fleet.Checkpoint{}, cmp.Or(err, unless(gone, failure))
+		return fleet.Checkpoint{}, cmp.Or(err, failure)
 	}
 	return sv.Checkpoint, err
 }
@@ -55,12 +58,18 @@ func (l *sessionLock) archiveDead() error {
 		return nil
 	}
 	row, err := l.sessions.store.Sandbox(l.ctx, sandbox.Ref{Provider: l.session.Provider, ID: l.session.LastSandbox})
+	if errors.Is(err, fleet.ErrNoRecord) {
+		return nil
+	}
 	if err != nil || row.State != sandbox.StateDead || row.Removal.Phase == fleet.PhaseDeleting {
-		return unless(errors.Is(err, fleet.ErrNoRecord), err)
+		return err
 	}
 	if last, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom); err == nil && last.IsArchive() && !last.Created.Before(row.StateSince) {
 		return nil
 	}
 	_, err = l.archive(row.Ref, "after it died", true)
-	return unless(!interrupted(err), err)
+	if interrupted(err) {
+		return err
+	}
+	return nil
 }

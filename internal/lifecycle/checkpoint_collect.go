@@ -85,8 +85,11 @@ func (s *Saves) settleSave(ctx context.Context, checkpoint fleet.Checkpoint) (dr
 	settle := func(ctx context.Context, lease fleet.Lease) error {
 		held := s.guard.allowDeleting(ctx)
 		checkpoint, err := s.store.Checkpoint(ctx, checkpoint.ID)
+		if errors.Is(err, fleet.ErrNoRecord) {
+			return nil
+		}
 		if err != nil || !checkpoint.Saving() {
-			return unless(errors.Is(err, fleet.ErrNoRecord), err)
+			return err
 		}
 		if kept, err := s.keepIfWhole(ctx, lease, checkpoint, held != nil); kept || err != nil || held != nil {
 			return cmp.Or(err, held)
@@ -112,13 +115,19 @@ func (s *Saves) settleSave(ctx context.Context, checkpoint fleet.Checkpoint) (dr
 // the only copy: its sandbox is gone, or the database is not to be trusted.
 func (e *core) keepIfWhole(ctx context.Context, via fleet.Updater, checkpoint fleet.Checkpoint, inDoubt bool) (kept bool, err error) {
 	if checkpoint.Contents, err = e.saved(checkpoint.Session).Inspect(ctx, checkpoint); err != nil {
-		return false, unless(errs.CodeOf(err) == errs.CodeArchiveDamaged, err)
+		if errs.CodeOf(err) == errs.CodeArchiveDamaged {
+			return false, nil
+		}
+		return false, err
 	}
 	if checkpoint.Cause == fleet.CauseFork {
 		// Its session may have been made and forgotten. Without this row, recover finds it.
 		return inDoubt, via.Update(ctx, func(tx fleet.Tx) error {
 			if stored, err := tx.Checkpoint(checkpoint.ID); err != nil || !stored.Saving() || !inDoubt {
-				return unless(errors.Is(err, fleet.ErrNoRecord), err)
+				if errors.Is(err, fleet.ErrNoRecord) {
+					return nil
+				}
+				return err
 			}
 			return tx.DeleteCheckpoint(checkpoint.ID)
 		})
@@ -129,7 +138,7 @@ func (e *core) keepIfWhole(ctx context.Context, via fleet.Updater, checkpoint fl
 		}
 	}
 	_, err = e.commit(ctx, via, checkpoint.Session, bySystem(), func(c *change) error {
-		superseded := slices.ContainsFunc(c.checkpoints(), func(other fleet.Checkpoint) bool {
+		superseded := slices.ContainsFunc(c.Checkpoints(), func(other fleet.Checkpoint) bool {
 			return other.Ready && other.Sandbox == checkpoint.Sandbox && (other.Created.After(checkpoint.Created) || other.Created.Equal(checkpoint.Created) && other.IsArchive())
 		})
 		kept = !superseded && c.recordSave(save{Checkpoint: checkpoint})

@@ -57,7 +57,7 @@ func (c *change) purge() {
 
 func (c *change) purgeUpTo(at time.Time) {
 	c.check(c.tx.DeleteOutputs(c.session.Key))
-	all := slices.DeleteFunc(c.checkpoints(), func(checkpoint fleet.Checkpoint) bool { return checkpoint.Dropped })
+	all := slices.DeleteFunc(c.Checkpoints(), func(checkpoint fleet.Checkpoint) bool { return checkpoint.Dropped })
 	// A purge that is heard of from the store may be older than some of the rows.
 	purged := slices.DeleteFunc(slices.Clone(all), func(checkpoint fleet.Checkpoint) bool {
 		return at.Before(c.now) && checkpoint.Created.After(at)
@@ -89,14 +89,14 @@ func (c *change) tellDeleted(checkpoints []fleet.Checkpoint, fateOfOne, fate str
 	others := 0
 	for _, checkpoint := range checkpoints {
 		if checkpoint.Ready && checkpoint.IsArchive() {
-			c.emit(fleet.Event{Type: fleet.EventArchiveDeleted, Sandbox: checkpoint.Sandbox, Archive: checkpoint.ID,
+			c.Emit(fleet.Event{Type: fleet.EventArchiveDeleted, Sandbox: checkpoint.Sandbox, Archive: checkpoint.ID,
 				Detail: fmt.Sprintf("the one of %s %s", stamp(checkpoint.Created), fateOfOne)})
 		} else if checkpoint.Ready {
 			others++
 		}
 	}
 	if others > 0 {
-		c.emit(fleet.Event{Type: fleet.EventCheckpointsDeleted, Detail: english.Plural(others, "checkpoint", "") + " " + fate})
+		c.Emit(fleet.Event{Type: fleet.EventCheckpointsDeleted, Detail: english.Plural(others, "checkpoint", "") + " " + fate})
 	}
 }
 
@@ -109,11 +109,11 @@ func (s *Saves) dropChosen(ctx context.Context, key fleet.SessionKey, cause flee
 		return false, err
 	}
 	// The store may know of a hold that an old database does not.
-	if err := s.importMissing(ctx, key, rebuildDecided, bySystem()); err != nil {
+	if err := s.ImportDecided(ctx, key); err != nil {
 		return false, err
 	}
 	_, err = s.commit(ctx, s.store, key, cause, func(c *change) error {
-		all := c.checkpoints()
+		all := c.Checkpoints()
 		if slices.ContainsFunc(all, fleet.Checkpoint.Saving) {
 			return errSaving
 		}
@@ -172,4 +172,18 @@ func (s *Saves) expire(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// ReleaseSnapshot leaves an ordinary checkpoint, which expires in time.
+func (s *Saves) ReleaseSnapshot(ctx context.Context, snapshot fleet.Checkpoint, actor fleet.Actor) error {
+	_, err := s.commit(ctx, s.store, snapshot.Session, fleet.Cause{Actor: actor}, func(c *change) error {
+		stored, err := c.tx.Checkpoint(snapshot.ID)
+		if stored, err = readyIn(snapshot.Session, snapshot.ID, stored, err); err != nil {
+			return err
+		}
+		stored.Cause, stored.Name = fleet.CauseRequested, ""
+		c.Emit(fleet.Event{Type: fleet.EventSnapshotDeleted, Archive: stored.ID})
+		return c.tx.PutCheckpoint(stored)
+	})
+	return err
 }

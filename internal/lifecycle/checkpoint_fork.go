@@ -124,9 +124,9 @@ func (s *Saves) fork(ctx context.Context, lease fleet.Lease, source fleet.Sessio
 			}
 			create(c)
 			c.session.Saving.Stored = true
-			c.emit(fleet.Event{Type: fleet.EventSessionCreated, Detail: fleet.ForkOf + string(source.Key.ID)})
+			c.Emit(fleet.Event{Type: fleet.EventSessionCreated, Detail: fleet.ForkOf + string(source.Key.ID)})
 			c.recordSave(sv)
-			c.emit(fleet.Event{Type: fleet.EventSessionForked, Session: source.Key, Archive: from.ID, Detail: fleet.ForkedInto + string(key.ID)})
+			c.Emit(fleet.Event{Type: fleet.EventSessionForked, Session: source.Key, Archive: from.ID, Detail: fleet.ForkedInto + string(key.ID)})
 			return nil
 		})
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -13,9 +12,6 @@ import (
 )
 
 // This file works out and writes a rewind's changes. session_rewind.go decides when.
-
-// bulkWrite is the size from which Import is used, since a provider may have a quicker carrier for it.
-const bulkWrite = 32 << 20
 
 // rewindTarget checks a request, and returns its checkpoint.
 func (s *Saves) rewindTarget(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest) (fleet.Checkpoint, error) {
@@ -97,35 +93,9 @@ func (s *Saves) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	tree := s.saved(target.Session).Tree(ctx, target, func(entry workspace.Entry) bool { return write[entry.Path] })
-	err = patch(ctx, prov, ref.ID, remove, tree, size)
+	err = prov.patch(ctx, ref.ID, remove, tree, size)
 	if errs.CodeOf(err) == errs.CodeInternal {
 		return unavailable("write the changed files", err)
 	}
 	return err
-}
-
-// patch removes paths, and then writes a tree of about size bytes.
-func patch(ctx context.Context, prov *provider, id sandbox.ID, remove []workspace.Path, write workspace.Tree, size int64) error {
-	var err error
-	switch {
-	case prov.Syncers == nil:
-		err = removeEach(ctx, prov.workspace(id), remove)
-	case size < bulkWrite:
-		return prov.Syncers.Syncer(id).Apply(ctx, remove, write)
-	default:
-		err = prov.Syncers.Syncer(id).Apply(ctx, remove, noFiles)
-	}
-	if err != nil {
-		return err
-	}
-	return prov.workspace(id).Import(ctx, write)
-}
-
-func removeEach(ctx context.Context, files sandbox.Workspace, paths []workspace.Path) error {
-	for _, path := range slices.Backward(paths) {
-		if err := files.Remove(ctx, path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
 }

@@ -79,7 +79,7 @@ func (s *Saves) write(ctx context.Context, sv *save) error {
 		return err
 	}
 	if sv.IsArchive() {
-		if err := s.awaitQuiet(ctx, sv.Session, ref.ID); err != nil {
+		if err := s.awaitInterrupted(ctx, sv.Session, ref.ID); err != nil {
 			return err
 		}
 	}
@@ -182,7 +182,7 @@ func (s *Saves) getForSave(ctx context.Context, prov *provider, checkpoint fleet
 	}
 	unbound := false
 	_, err = s.commit(ctx, s.store, checkpoint.Session, bySystem(), func(c *change) error {
-		row, _ := c.sandbox(checkpoint.Sandbox)
+		row, _ := c.Sandbox(checkpoint.Sandbox)
 		unbound = row.Version == before.Version && c.findPaused(remote)
 		return nil
 	})
@@ -192,25 +192,12 @@ func (s *Saves) getForSave(ctx context.Context, prov *provider, checkpoint fleet
 	return remote, err
 }
 
-// awaitQuiet gives interrupted commands time to die, here and on other replicas:
-// a file that one moves during the walk could be missed in both places.
-func (s *Saves) awaitQuiet(ctx context.Context, key fleet.SessionKey, id sandbox.ID) error {
-	for began, try := time.Now(), 0; time.Since(began) < busyFor+heartbeatEvery; try++ {
-		session, err := s.sessionIfAny(ctx, key)
-		if err != nil || session.LastSandbox != id || !s.busy(key) && session.Uses.Active(s.now()) == "" || session.Doing == fleet.Pausing {
-			return err
-		}
-		if err := sleep(ctx, backoff(try, 5*time.Millisecond, 250*time.Millisecond)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // stillSaving reports whether a save may yet become ready. A purge drops those under way.
 func (c *change) stillSaving(id fleet.CheckpointID) bool {
 	stored, err := c.tx.Checkpoint(id)
-	c.check(unless(errors.Is(err, fleet.ErrNoRecord), err))
+	if !errors.Is(err, fleet.ErrNoRecord) {
+		c.check(err)
+	}
 	return err == nil && stored.Saving() && !c.session.Purged
 }
 
@@ -243,7 +230,7 @@ func (c *change) recordSave(sv save) bool {
 	if sv.Changing {
 		event.Detail += ", while files were changing"
 	}
-	c.emit(event)
+	c.Emit(event)
 	return true
 }
 

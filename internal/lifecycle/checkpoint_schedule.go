@@ -25,29 +25,6 @@ func (c *change) noteWork() {
 	saving.Work, saving.LastWork, saving.UnsavedSince = saving.Work+1, c.now, cmp.Or(saving.UnsavedSince, c.now)
 }
 
-// nextCheckpoint returns when an automatic checkpoint is due, or zero for never.
-func (e *core) nextCheckpoint(session fleet.Session) time.Time {
-	saving, after := session.Saving, e.policy().For(session.Key.Tenant).CheckpointAfter
-	if saving.UnsavedSince.IsZero() && !saving.CommandsRan || after == 0 || session.Watched || session.Doing != "" {
-		return time.Time{}
-	}
-	if _, err := e.readableProvider(session); err != nil {
-		return time.Time{}
-	}
-	latest := max(fleet.LongestUnsaved, after)
-	if saving.UnsavedSince.IsZero() {
-		if !session.Ready() {
-			return time.Time{} // The commands are frozen.
-		}
-		return saving.Saved.Add(latest)
-	}
-	quiet := saving.LastWork.Add(after)
-	for _, use := range session.Uses {
-		quiet = later(quiet, use.Until)
-	}
-	return later(slices.MinFunc([]time.Time{quiet, saving.UnsavedSince.Add(latest)}, time.Time.Compare), saving.Problem.RetryAt)
-}
-
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // startDue starts what [fleet.Saving] has due for a session.

@@ -18,6 +18,11 @@ func (s *Saves) Take(ctx context.Context, key fleet.SessionKey, name string, cau
 	return s.takeAsked(ctx, key, fleet.CauseRequested, name, cause)
 }
 
+// TakeSnapshot is Take for a checkpoint that is kept until it is released.
+func (s *Saves) TakeSnapshot(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+	return s.takeAsked(ctx, key, fleet.CauseSnapshot, name, cause)
+}
+
 func (s *Saves) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
 	name = strings.TrimSpace(name)
 	if err := cmp.Or(cause.Check(), fleet.CheckText("name", name, fleet.MaxCheckpointName)); err != nil {
@@ -71,7 +76,10 @@ func (s *Saves) takeWhenFree(ctx context.Context, key fleet.SessionKey, req take
 func (s *Saves) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
 	return withLease(ctx, s.store.TryLease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) error {
 		_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, bySystem())
-		return unless(errs.CodeOf(err) != errs.CodeInternal, err) // The session's own record has the others.
+		if errs.CodeOf(err) != errs.CodeInternal {
+			return nil // The session's own record has the others.
+		}
+		return err
 	})
 }
 
@@ -146,7 +154,7 @@ func (c *change) failTake(sv save, failure error) error {
 	case errors.Is(failure, sandbox.ErrPaused):
 		failure = sandboxPaused(sv.Session)
 	case problem.Message == "" || sv.Cause != fleet.CauseAutomatic:
-		c.emit(fleet.Event{Type: fleet.EventCheckpointFailed, Sandbox: sv.Sandbox, Detail: failure.Error()})
+		c.Emit(fleet.Event{Type: fleet.EventCheckpointFailed, Sandbox: sv.Sandbox, Detail: failure.Error()})
 	}
 	c.session.Saving.Problem = nextProblem(c.session.Saving.Problem, failure, c.now, 5*time.Second, fleet.LongestUnsaved)
 	c.session.Saving.UnsavedSince = cmp.Or(c.session.Saving.UnsavedSince, sv.Created)

@@ -101,7 +101,7 @@ func (s *Saves) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Ch
 	}
 	switch {
 	case len(picked) > 0:
-		c.emit(fleet.Event{Type: fleet.EventCheckpointsThinned, Detail: english.Plural(len(picked), "automatic one", "") + ", " + why})
+		c.Emit(fleet.Event{Type: fleet.EventCheckpointsThinned, Detail: english.Plural(len(picked), "automatic one", "") + ", " + why})
 	case len(all) > 1 && c.now.Sub(all[0].Created) < dailyFrom:
 		c.session.Saving.ThinAt = c.now.Add(max(thinEvery, c.now.Sub(all[0].Created)))
 	default:

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // core is what every part of the engine shares: its settings, its store and
@@ -35,23 +34,6 @@ type core struct {
 	cancel  context.CancelFunc
 	closing sync.Mutex
 	running sync.WaitGroup
-}
-
-// unless returns err, or nil if that error was expected.
-func unless(excused bool, err error) error {
-	if excused {
-		return nil
-	}
-	return err
-}
-
-// sessionIfAny returns a zero session for a sandbox that has none.
-func (e *core) sessionIfAny(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
-	if key.IsZero() {
-		return fleet.Session{}, nil
-	}
-	session, err := e.store.Session(ctx, key)
-	return session, unless(errors.Is(err, fleet.ErrNoRecord), err)
 }
 
 func bySystem() fleet.Cause { return fleet.Cause{Actor: fleet.Actor{Name: fleet.ActorSystem}} }
@@ -99,40 +81,6 @@ func sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-// session returns a session, ended or not.
-func (e *core) session(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
-	session, err := e.store.Session(ctx, key)
-	if errors.Is(err, fleet.ErrNoRecord) {
-		return fleet.Session{}, fleet.SessionNotFound(key)
-	}
-	return session, err
-}
-
-type leaseFunc func(ctx context.Context, name string) (fleet.Lease, error)
-
-func sessionLease(key fleet.SessionKey) string { return "session/" + key.String() }
-
-func sandboxLease(ref sandbox.Ref) string { return "sandbox/" + ref.String() }
-
-// withLease runs fn under a lease, with a context that ends if the lease is lost.
-func withLease(ctx context.Context, take leaseFunc, name string, fn func(context.Context, fleet.Lease) error) error {
-	lease, err := take(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-lease.Lost():
-			cancel(fleet.ErrLeaseLost)
-		case <-ctx.Done():
-		}
-	}()
-	return fn(ctx, lease)
 }
 
 // interrupted reports whether work failed only because something else got there first.

@@ -2,9 +2,7 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -23,28 +21,18 @@ type E2B struct {
 	processes *Processes
 }
 
-// edit changes what a live session is to E2B's clients.
-func (e *E2B) edit(ctx context.Context, key fleet.SessionKey, actor fleet.Actor, edit func(*change, *fleet.E2B) error) (fleet.Session, error) {
-	return e.commit(ctx, e.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
-		if err := c.checkUsable(); err != nil {
-			return err
-		}
-		return edit(c, &c.session.E2B)
-	})
-}
-
-// extend ends a pause, and never brings the timeout nearer.
-func (c *change) extend(timeout time.Duration) {
-	state := &c.session.E2B
+// extendTimeout ends a pause, and never brings the timeout nearer.
+func extendTimeout(c E2BRecord, timeout time.Duration) {
+	state := c.E2B()
 	if state.Paused {
-		c.emit(fleet.Event{Type: fleet.EventTimeoutSet, Detail: "it is resumed, for " + shortDuration(timeout)})
+		c.Emit(fleet.Event{Type: fleet.EventTimeoutSet, Detail: "it is resumed, for " + shortDuration(timeout)})
 	}
-	state.Paused, state.Ends = false, later(state.Ends, c.now.Add(timeout))
+	state.Paused, state.Ends = false, later(state.Ends, c.Now().Add(timeout))
 }
 
 func (e *E2B) extend(ctx context.Context, key fleet.SessionKey, timeout time.Duration, actor fleet.Actor) (fleet.Session, error) {
-	return e.edit(ctx, key, actor, func(c *change, _ *fleet.E2B) error {
-		c.extend(timeout)
+	return e.sessions.EditE2B(ctx, key, actor, func(c E2BRecord) error {
+		extendTimeout(c, timeout)
 		return nil
 	})
 }
@@ -57,12 +45,9 @@ func (e *E2B) Connect(ctx context.Context, key fleet.SessionKey, timeout time.Du
 	return e.startTimeout(ctx, key, timeout, actor, func() error { return e.resolve(ctx, key, actor) })
 }
 
-// timeoutLease keeps a timeout from passing while its sandbox is made, filled or set up.
-func timeoutLease(key fleet.SessionKey) string { return "timeout/" + key.String() }
-
 // startTimeout counts from when the sandbox is ready.
 func (e *E2B) startTimeout(ctx context.Context, key fleet.SessionKey, timeout time.Duration, actor fleet.Actor, ready func() error) (session fleet.Session, err error) {
-	err = withLease(ctx, e.store.Lease, timeoutLease(key), func(ctx context.Context, _ fleet.Lease) error {
+	err = e.WithLease(ctx, TimeoutLease(key), func(ctx context.Context, _ Lease) error {
 		if err = ready(); err == nil {
 			session, err = e.extend(ctx, key, timeout, actor)
 		}
@@ -104,12 +89,13 @@ func (e *E2B) Use(ctx context.Context, session fleet.Session, actor fleet.Actor)
 // KeepInUse puts off the idle rules. It wakes and makes no sandbox, since its caller
 // began before whatever pause or reclaim has come since.
 func (e *E2B) KeepInUse(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) error {
-	_, err := e.edit(ctx, key, actor, func(c *change, state *fleet.E2B) error {
+	_, err := e.sessions.EditE2B(ctx, key, actor, func(c E2BRecord) error {
+		state := c.E2B()
 		if state.Paused {
 			return errE2BPaused
 		}
-		if c.session.Ready() {
-			c.touch(fleet.ActivityResolve)
+		if c.Session().Ready() {
+			c.Touch(fleet.ActivityResolve)
 		}
 		return nil
 	})
@@ -131,14 +117,15 @@ func (e *E2B) Dial(ctx context.Context, session fleet.Session, port uint16) (net
 
 // SetTimeout may also bring the end nearer.
 func (e *E2B) SetTimeout(ctx context.Context, key fleet.SessionKey, timeout time.Duration, actor fleet.Actor) error {
-	_, err := e.edit(ctx, key, actor, func(c *change, state *fleet.E2B) error {
+	_, err := e.sessions.EditE2B(ctx, key, actor, func(c E2BRecord) error {
+		state := c.E2B()
 		if state.Paused {
 			return errE2BPaused
 		}
 		// Clients renew all the time, so history tells only of a nearer end.
-		ends := c.now.Add(timeout)
+		ends := c.Now().Add(timeout)
 		if ends.Before(state.Ends) {
-			c.emit(fleet.Event{Type: fleet.EventTimeoutSet, Detail: shortDuration(timeout) + " from then"})
+			c.Emit(fleet.Event{Type: fleet.EventTimeoutSet, Detail: shortDuration(timeout) + " from then"})
 		}
 		state.Ends = ends
 		return fleet.CheckE2BTimeout(timeout)
@@ -151,60 +138,12 @@ func (e *E2B) Pause(ctx context.Context, key fleet.SessionKey, actor fleet.Actor
 	if _, err := e.sessions.Pause(ctx, key, fleet.Cause{Actor: actor}); err != nil && errs.CodeOf(err) != errs.CodeNoLiveSandbox {
 		return false, err
 	}
-	_, err = e.edit(ctx, key, actor, func(c *change, state *fleet.E2B) error {
+	_, err = e.sessions.EditE2B(ctx, key, actor, func(c E2BRecord) error {
+		state := c.E2B()
 		if paused = !state.Paused; paused {
-			state.Paused, state.Ends = true, c.now
+			state.Paused, state.Ends = true, c.Now()
 		}
 		return nil
 	})
 	return paused, err
-}
-
-// expire ends or pauses a session whose timeout has passed.
-func (e *E2B) expire(ctx context.Context, key fleet.SessionKey) error {
-	// An old database may not know that the timeout was put off.
-	if err := e.guard.allowDeleting(ctx); err != nil {
-		return unless(errors.Is(err, errUnderReview), err)
-	}
-	cause := byPolicy("its E2B timeout passed")
-	var session fleet.Session
-	err := withLease(ctx, e.store.TryLease, timeoutLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
-		session, err = e.commit(ctx, lease, key, cause, func(c *change) error {
-			switch state := &c.session.E2B; {
-			case !reached(c.session.Expires(), c.now):
-			case state.PauseOnTimeout:
-				state.Paused, state.Ends = true, c.now
-			default:
-				state.TimedOut = true
-				c.end("")
-			}
-			return nil
-		})
-		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case session.E2B.Paused && session.Ready():
-		// If this fails, the pause for idleness does it later.
-		return e.sessions.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
-			return l.pause(func(c *change) bool { return c.session.E2B.Paused && c.session.Ready() })
-		})
-	}
-	return e.sessions.finishEnd(ctx, key)
-}
-
-// keepAwake stands in for the idle pause of a sandbox whose client's commands still run.
-// It would freeze them, and the client has asked for no pause.
-func (c *change) keepAwake() bool {
-	if c.session.Expires().IsZero() {
-		return false
-	}
-	running, err := c.tx.RunningIn(c.session.Key)
-	c.check(err)
-	awake := slices.ContainsFunc(running, func(run fleet.CommandRun) bool { return run.Program != nil })
-	if awake {
-		c.touch(fleet.ActivityExec)
-	}
-	return awake
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -31,7 +30,7 @@ func (e *E2B) Create(ctx context.Context, tenant fleet.Tenant, req fleet.E2BRequ
 	case session.Key.IsZero() && snapshot.ID != "":
 		err = e.forkFor(ctx, snapshot, key, actor)
 	case session.E2B.TimedOut && string(session.E2B.ID) != string(key.ID):
-		err = e.reopen(ctx, key, actor)
+		err = e.sessions.Reopen(ctx, key, actor)
 	}
 	if err != nil {
 		return fleet.Session{}, err
@@ -71,20 +70,20 @@ func (e *E2B) open(ctx context.Context, key fleet.SessionKey, req fleet.E2BReque
 		had, _ := e.profiles().ownEnv(session) // What cannot be read is replaced.
 		details.Env = overlay(had, details.Env)
 	}
-	_, _, err := e.sessions.put(ctx, key, details, actor, func(c *change) error {
-		prov, err := e.provider(c.nextProvider())
+	_, _, err := e.sessions.PutE2B(ctx, key, details, actor, func(c E2BRecord) error {
+		prov, err := e.provider(c.NextProvider())
 		if err != nil {
 			return err
 		} else if req.NoInternet && !prov.caps.NoInternet {
 			return errs.Invalid("allow_internet_access: false is not supported on provider %q, whose sandboxes have a network", prov.Name).
 				WithRemedy("Use a template whose provider has none.")
 		}
-		state := &c.session.E2B
+		state := c.E2B()
 		if state.ID == "" {
-			*state = fleet.E2B{ID: req.ID, Template: req.Template, Started: c.now}
+			*state = fleet.E2B{ID: req.ID, Template: req.Template, Started: c.Now()}
 		}
 		state.E2BLifecycle = req.E2BLifecycle
-		c.extend(req.Timeout) // So that it ends even if its caller leaves now.
+		extendTimeout(c, req.Timeout) // So that it ends even if its caller leaves now.
 		return prov.canHost()
 	})
 	if err != nil {
@@ -96,40 +95,13 @@ func (e *E2B) open(ctx context.Context, key fleet.SessionKey, req fleet.E2BReque
 	})
 }
 
-// reopen lets a named session go on from its archive. Its timeout ended it, and its
-// application, which asks for it again, never meant to.
-func (e *E2B) reopen(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) error {
-	if err := e.detached(ctx, func(ctx context.Context) error { return e.sessions.finishEnd(ctx, key) }); err != nil {
-		return unavailable("archive the session's earlier sandbox", err)
-	}
-	_, err := e.commit(ctx, e.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
-		s, rows := &c.session, c.sandboxes()
-		if !s.E2B.TimedOut || s.Purged {
-			return nil
-		} else if slices.ContainsFunc(rows, func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseArchiving }) {
-			return sandboxBusy(key, "is being archived")
-		}
-		s.E2B = fleet.E2B{}
-		c.reopen("")
-		// The archive of an ended session is not marked as the one to go on from.
-		all := c.checkpoints()
-		if i := slices.IndexFunc(all, func(k fleet.Checkpoint) bool {
-			return k.Ready && k.Class == fleet.ClassOrphan && k.Sandbox.ID == s.LastSandbox
-		}); i >= 0 {
-			s.RestoreFrom = all[i].ID
-		}
-		if s.LastSandbox != "" {
-			s.Loss = fleet.LossIdle
-		}
-		return nil
-	})
-	return err
-}
-
 // forkFor takes a session that exists by now for another caller's, who got there first.
 func (e *E2B) forkFor(ctx context.Context, from fleet.Checkpoint, key fleet.SessionKey, actor fleet.Actor) error {
 	_, err := e.saves.Fork(ctx, from.Session, key.ID, from.ID, fleet.Cause{Actor: actor})
-	return unless(errs.CodeOf(err) == errs.CodeConflict, err)
+	if errs.CodeOf(err) == errs.CodeConflict {
+		return nil
+	}
+	return err
 }
 
 // Fork makes a sandbox for each id, from the session's files as they are now.

@@ -39,7 +39,7 @@ func (e *E2B) TakeSnapshot(ctx context.Context, session fleet.Session, name stri
 			return fleet.Checkpoint{}, err
 		}
 	}
-	return e.saves.takeAsked(ctx, session.Key, fleet.CauseSnapshot, name, fleet.Cause{Actor: actor})
+	return e.saves.TakeSnapshot(ctx, session.Key, name, fleet.Cause{Actor: actor})
 }
 
 // DeleteSnapshot leaves an ordinary checkpoint, which expires in time. Its session may still need it.
@@ -48,14 +48,5 @@ func (e *E2B) DeleteSnapshot(ctx context.Context, tenant fleet.Tenant, name stri
 	if err != nil {
 		return err
 	}
-	_, err = e.commit(ctx, e.store, snapshot.Session, fleet.Cause{Actor: actor}, func(c *change) error {
-		stored, err := c.tx.Checkpoint(snapshot.ID)
-		if stored, err = readyIn(snapshot.Session, snapshot.ID, stored, err); err != nil {
-			return err
-		}
-		stored.Cause, stored.Name = fleet.CauseRequested, ""
-		c.emit(fleet.Event{Type: fleet.EventSnapshotDeleted, Archive: stored.ID})
-		return c.tx.PutCheckpoint(stored)
-	})
-	return err
+	return e.saves.ReleaseSnapshot(ctx, snapshot, actor)
 }

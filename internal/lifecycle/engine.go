@@ -48,6 +48,7 @@ type Engine struct {
 	Policy      *Policy
 	Reviews     *Reviews
 	Config      *Config
+	Checks      *Checks
 
 	*core
 	removals *removals
@@ -61,7 +62,7 @@ func New(opts Options) (*Engine, error) {
 	if err := ident.Check("deployment", string(opts.Deployment)); err != nil {
 		return nil, err
 	}
-	first, err := newSettings(fleet.Settings{Providers: opts.Providers, DefaultProvider: opts.DefaultProvider, Profiles: opts.Profiles, Policy: opts.Policy}, &settings{}, opts.Store)
+	first, err := newSettings(fleet.Settings{Providers: opts.Providers, DefaultProvider: opts.DefaultProvider, Profiles: opts.Profiles, Policy: opts.Policy}, &settings{})
 	if err != nil {
 		return nil, err
 	}
@@ -91,20 +92,21 @@ func assemble(shared *core) *Engine {
 	e.removals = &removals{core: shared, saves: e.Saves}
 	e.Sessions = &Sessions{core: shared, saves: e.Saves, removals: e.removals}
 	e.Scans = &Scans{core: shared, saves: e.Saves, sessions: e.Sessions}
-	e.uses = &uses{core: shared, scans: e.Scans}
-	e.Files = &Files{core: shared, saves: e.Saves, sessions: e.Sessions, uses: e.uses}
+	e.uses = &uses{core: shared, scans: e.Scans, sessions: e.Sessions}
+	e.Files = &Files{core: shared, saves: e.Saves, uses: e.uses}
 	e.Diffs = &Diffs{core: shared, saves: e.Saves, files: e.Files, scans: semaphore.NewWeighted(liveDiffs)}
-	e.Processes = &Processes{core: shared, sessions: e.Sessions, uses: e.uses}
-	e.Sessions.setUp = e.Processes.setUp
+	e.Processes = &Processes{core: shared, scans: e.Scans, uses: e.uses}
+	e.Sessions.UseSetups(e.Processes)
 	e.Filesystems = &Filesystems{core: shared, files: e.Files, processes: e.Processes, uses: e.uses}
 	e.E2B = &E2B{core: shared, sessions: e.Sessions, saves: e.Saves, processes: e.Processes}
 	e.Monitor = &Monitor{core: shared, processes: e.Processes, meters: map[fleet.SessionKey]*meter{}}
-	e.Plans = &Plans{core: shared, saves: e.Saves, removals: e.removals, sessions: e.Sessions, scans: e.Scans}
-	e.Plans.moves = &moves{core: shared, saves: e.Saves, sessions: e.Sessions, processes: e.Processes, removals: e.removals}
+	e.Plans = &Plans{core: shared, saves: e.Saves, uses: e.uses, scans: e.Scans, tasks: &Tasks{core: shared, removals: e.removals, sessions: e.Sessions, scans: e.Scans}}
+	e.Plans.moves = &moves{core: shared, saves: e.Saves, sessions: e.Sessions, removals: e.removals}
 	e.Plans.erasures = newErasures(shared, e.Saves, e.Sessions)
 	e.metering, e.Config = &metering{core: shared}, &Config{core: shared}
 	e.Policy = &Policy{core: shared, metering: e.metering, saves: e.Saves, sessions: e.Sessions, scans: e.Scans, plans: e.Plans}
-	e.Reviews = &Reviews{core: shared, saves: e.Saves, plans: e.Plans, rules: e.Policy}
+	e.Reviews = &Reviews{core: shared, plans: e.Plans, rules: e.Policy}
+	e.Checks = &Checks{core: shared, scans: e.Scans}
 	return e
 }
 
@@ -133,4 +135,13 @@ func (e *Engine) Providers() (infos []fleet.ProviderInfo) {
 		})
 	}
 	return infos
+}
+
+// Profiles lists those that are configured.
+func (e *Engine) Profiles() []fleet.Profile { return e.profiles().all }
+
+// ShapeOf is what the session's profile asks for. It is zero if that is no longer configured.
+func (e *Engine) ShapeOf(session fleet.Session) sandbox.Shape {
+	profile, _ := e.profiles().of(session)
+	return profile.Shape
 }

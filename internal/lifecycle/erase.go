@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // erasures removes a session with all that is known of it.
@@ -26,37 +28,42 @@ func newErasures(shared *core, saves *Saves, sessions *Sessions) *erasures {
 	return &erasures{core: shared, saves: saves, sessions: sessions, turns: semaphore.NewWeighted(4)}
 }
 
-// erasure is one session's. Its two steps also run in the transactions that begin and finish it.
-type erasure struct {
-	key   fleet.SessionKey
-	cause fleet.Cause
-	via   fleet.Updater
-	// begin may refuse. finish runs once the rows have gone.
-	begin  func(*change) error
-	finish func(*change)
-	// remember leaves a tombstone.
-	remember bool
+// Erasure is one session's.
+type Erasure struct {
+	Key   fleet.SessionKey
+	Cause fleet.Cause
+	Lease Lease
+	// Provider is searched for the sandboxes of a session that the database does not have.
+	Provider sandbox.ProviderName
+	// Begin runs in the first transaction, and may refuse. Finish runs in the last, once the rows have gone.
+	Begin  func(PlanRecord) error
+	Finish func(PlanRecord)
+	// Remember leaves a tombstone.
+	Remember bool
 }
 
 // erase ends and purges the session, waits for its sandboxes and checkpoints to go, and only
 // then deletes the rows that lead to them. It can be repeated from any point.
-func (e *erasures) erase(ctx context.Context, job erasure) error {
-	_, err := e.commit(ctx, job.via, job.key, job.cause, func(c *change) error {
-		if err := job.begin(c); err != nil {
+func (e *erasures) erase(ctx context.Context, job Erasure) error {
+	_, err := e.commit(ctx, e.under(job.Lease), job.Key, job.Cause, func(c *change) error {
+		if err := job.Begin(c); err != nil {
 			return err
+		}
+		if !c.known {
+			c.createSession(job.Provider)
 		}
 		// A sandbox's removal must not be taken for the end of the plan's item.
 		c.cause.Plan, c.cause.Item = "", 0
 		if !c.session.IsEnded() {
-			c.end("")
+			c.end(c.now, "")
 		}
 		c.session.E2B.TimedOut = false
 		c.dropAttempt()
 		c.endKeepingNothing()
 		return nil
 	})
-	if err == nil && job.remember {
-		err = e.archiver.WriteTombstone(ctx, e.deployment, job.key, e.now())
+	if err == nil && job.Remember {
+		err = e.archiver.WriteTombstone(ctx, e.deployment, job.Key, e.now())
 	}
 	if err == nil {
 		err = e.removeSandboxes(ctx, job)
@@ -64,15 +71,22 @@ func (e *erasures) erase(ctx context.Context, job erasure) error {
 	if err == nil {
 		err = e.awaitLooseCreates(ctx, job)
 	}
-	for deadline := time.Now().Add(e.settle + endWait); err == nil; {
-		if err = cmp.Or(e.removeSandboxes(ctx, job), e.saves.collect(ctx, e.store.Lease, job.key)); err != nil {
-			break
+	if err != nil {
+		return err
+	}
+	pace := background.Pace{First: e.settle / 12, Patience: e.settle + endWait}
+	err = background.Until(ctx, pace, func() (bool, error) {
+		if err := cmp.Or(e.removeSandboxes(ctx, job), e.saves.collect(ctx, e.store.Lease, job.Key)); err != nil {
+			return false, err
 		}
-		err = e.saves.forgetDecisions(ctx, job.key, func(ctx context.Context) error { return e.deleteRows(ctx, job) })
-		if !errors.Is(err, errStillRemoving) || time.Now().After(deadline) {
-			break
+		err := e.saves.forgetDecisions(ctx, job.Key, func(ctx context.Context) error { return e.deleteRows(ctx, job) })
+		if errors.Is(err, errStillRemoving) {
+			return false, nil
 		}
-		err = sleep(ctx, e.settle/12)
+		return true, err
+	})
+	if errors.Is(err, background.ErrOutOfPatience) {
+		return errStillRemoving
 	}
 	return err
 }
@@ -80,8 +94,8 @@ func (e *erasures) erase(ctx context.Context, job erasure) error {
 var errStillRemoving = errors.New("its sandbox or its checkpoints are still being deleted; retry once they have gone")
 
 // removeSandboxes also removes those that were found after the session's end had been finished.
-func (e *erasures) removeSandboxes(ctx context.Context, job erasure) error {
-	_, err := e.commit(ctx, job.via, job.key, job.cause, func(c *change) error {
+func (e *erasures) removeSandboxes(ctx context.Context, job Erasure) error {
+	_, err := e.commit(ctx, e.under(job.Lease), job.Key, job.Cause, func(c *change) error {
 		isStaying := func(row fleet.Sandbox) bool { return !row.Unfinished() }
 		if c.session.Purged && c.session.Doing == "" && slices.ContainsFunc(c.sandboxes(), isStaying) {
 			c.cause.Plan, c.cause.Item = "", 0
@@ -92,30 +106,30 @@ func (e *erasures) removeSandboxes(ctx context.Context, job erasure) error {
 	if err != nil {
 		return err
 	}
-	return e.sessions.finishEnd(ctx, job.key)
+	return e.sessions.finishEnd(ctx, job.Key)
 }
 
 // deleteRows takes as many short transactions as the session's history needs. The last deletes the session.
-func (e *erasures) deleteRows(ctx context.Context, job erasure) error {
+func (e *erasures) deleteRows(ctx context.Context, job Erasure) error {
 	if err := e.turns.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer e.turns.Release(1)
-	pseudonym := e.deployment.Pseudonym(job.key)
+	pseudonym := e.deployment.Pseudonym(job.Key)
 	for more := true; more; {
-		_, err := e.commit(ctx, job.via, job.key, job.cause, func(c *change) (err error) {
+		_, err := e.commit(ctx, e.under(job.Lease), job.Key, job.Cause, func(c *change) (err error) {
 			if err := c.checkOnlyRowsAreLeft(); err != nil {
 				return err
 			}
-			if more, err = c.tx.EraseHistory(job.key, pseudonym); err != nil || more {
+			if more, err = c.tx.EraseHistory(job.Key, pseudonym); err != nil || more {
 				return err
 			}
 			if c.known {
 				c.keepLooseCreates()
-				c.check(c.tx.EraseSession(job.key, pseudonym))
+				c.check(c.tx.EraseSession(job.Key, pseudonym))
 			}
 			c.session, c.known = fleet.Session{Key: pseudonym}, false
-			job.finish(c)
+			job.Finish(c)
 			return nil
 		})
 		if err != nil {
@@ -132,7 +146,7 @@ func (c *change) checkOnlyRowsAreLeft() error {
 		return sessionHeld(c.session)
 	case i >= 0:
 		return fmt.Errorf("its records are kept until its sandbox has gone, so retry then: %s", rows[i].Problem.Message)
-	case len(rows) > 0 || c.session.Doing != "" || slices.ContainsFunc(c.checkpoints(), isPurge):
+	case len(rows) > 0 || c.session.Doing != "" || slices.ContainsFunc(c.Checkpoints(), isPurge):
 		return errStillRemoving
 	}
 	return nil
@@ -167,20 +181,39 @@ func (e *erasures) hasExpired(session fleet.Session, now time.Time) bool {
 
 func (e *erasures) expireOne(ctx context.Context, lease fleet.Lease, key fleet.SessionKey) error {
 	// The store may know of a hold that an old database does not.
-	if err := cmp.Or(e.guard.allowDeleting(ctx), e.saves.importMissing(ctx, key, rebuildDecided, bySystem())); err != nil {
+	if err := cmp.Or(e.guard.allowDeleting(ctx), e.ImportDecided(ctx, key)); err != nil {
 		return err
 	}
 	var held fleet.Holdings
-	err := e.erase(ctx, erasure{key: key, cause: byPolicy("keep_ended"), via: lease,
-		begin: func(c *change) (err error) {
+	err := e.erase(ctx, Erasure{
+		Key:   key,
+		Cause: byPolicy("keep_ended"),
+		Lease: Lease{lease},
+		Begin: func(now PlanRecord) error {
 			isSnapshot := func(k fleet.Checkpoint) bool { return k.Ready && k.Cause == fleet.CauseSnapshot }
-			if !c.known || !e.hasExpired(c.session, c.now) || slices.ContainsFunc(c.checkpoints(), isSnapshot) {
+			if !e.hasExpired(now.Session(), now.Now()) || slices.ContainsFunc(now.Checkpoints(), isSnapshot) {
 				return errInterrupted
 			}
-			held, err = c.tx.Holdings(key)
-			return err
+			held = now.Holdings()
+			return nil
 		},
-		finish: func(c *change) { c.emit(fleet.Event{Type: fleet.EventSessionErased, Detail: held.String()}) },
+		Finish: func(now PlanRecord) { now.Emit(fleet.Event{Type: fleet.EventSessionErased, Detail: held.String()}) },
 	})
-	return unless(errors.Is(err, errInterrupted), err)
+	if errors.Is(err, errInterrupted) {
+		return nil
+	}
+	return err
+}
+
+// FindMentions searches the database for names. The store is told of each session whose
+// title, labels or hold have lost one.
+func (e *erasures) FindMentions(ctx context.Context, search fleet.MentionSearch) (fleet.Findings, error) {
+	search.Rewritten = func(tx fleet.Tx, before fleet.Session) error {
+		_, err := e.changeIn(tx, before.Key, bySystem(), func(c *change) error {
+			c.dateChanges(before)
+			return nil
+		})
+		return err
+	}
+	return e.store.FindMentions(ctx, search)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -24,21 +25,6 @@ const (
 )
 
 func createLease(attempt fleet.Attempt) string { return "create/" + string(attempt) }
-
-// leasedCreates holds a lease during each create, by which any replica can tell that it is under way.
-type leasedCreates struct {
-	sandbox.Provider
-	store fleet.Store
-}
-
-func (p leasedCreates) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
-	// Without the lease, this is as the create of a replica that died.
-	lease, err := p.store.TryLease(ctx, createLease(fleet.Attempt(req.Labels[sandbox.LabelAttempt])))
-	if err == nil {
-		defer lease.Release()
-	}
-	return p.Provider.Create(ctx, req)
-}
 
 // noteLooseCreates ends every change. It remembers each create that the change has given up.
 func (c *change) noteLooseCreates(before fleet.Session) {
@@ -61,27 +47,29 @@ func newest(creates fleet.LooseCreates, n int) fleet.LooseCreates {
 
 // awaitLooseCreates returns once no replica has been making a sandbox for the session for as
 // long as a provider's list may lag. It records the sandboxes that came of that.
-func (e *erasures) awaitLooseCreates(ctx context.Context, job erasure) error {
-	session, err := e.sessionIfAny(ctx, job.key)
+func (e *erasures) awaitLooseCreates(ctx context.Context, job Erasure) error {
+	session, err := e.sessionIfAny(ctx, job.Key)
 	loose := session.LooseCreates.Since(e.now().Add(-createTimeout))
 	if err != nil || len(loose) == 0 {
 		return err
 	}
-	for quietSince := time.Now(); time.Since(quietSince) < e.settle; {
-		if err := sleep(ctx, e.settle/12); err != nil {
-			return err
-		}
+	quietSince := time.Now()
+	err = background.Until(ctx, background.Pace{First: e.settle / 12}, func() (bool, error) {
 		for _, create := range loose {
 			lease, err := e.store.TryLease(ctx, createLease(create.Attempt))
 			switch {
 			case errors.Is(err, fleet.ErrLeaseHeld):
 				quietSince = time.Now()
 			case err != nil:
-				return err
+				return false, err
 			default:
 				lease.Release()
 			}
 		}
+		return time.Since(quietSince) >= e.settle, nil
+	})
+	if err != nil {
+		return err
 	}
 	for _, prov := range e.providers() {
 		if slices.ContainsFunc(loose, func(create fleet.LooseCreate) bool { return create.Provider == prov.Name }) {
@@ -93,14 +81,14 @@ func (e *erasures) awaitLooseCreates(ctx context.Context, job erasure) error {
 	return nil
 }
 
-func (e *erasures) recordLabelled(ctx context.Context, job erasure, prov *provider) error {
-	labelled, err := e.sessions.listLabelled(ctx, prov, job.key)
+func (e *erasures) recordLabelled(ctx context.Context, job Erasure, prov *provider) error {
+	labelled, err := e.sessions.listLabelled(ctx, prov, job.Key)
 	if err != nil || len(labelled) == 0 {
 		return err
 	}
-	_, err = e.commit(ctx, job.via, job.key, bySystem(), func(c *change) error {
+	_, err = e.commit(ctx, e.under(job.Lease), job.Key, bySystem(), func(c *change) error {
 		for _, remote := range labelled {
-			if _, found := c.sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
+			if _, found := c.Sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
 				c.recordFound(c.rowFor(prov.Name, remote))
 			}
 		}
@@ -116,7 +104,7 @@ func (c *change) keepLooseCreates() {
 	if len(loose) == 0 {
 		return
 	}
-	in := c.installation()
+	in := c.Installation()
 	in.ErasedCreates = newest(append(in.ErasedCreates.Since(since), loose...), maxErasedCreates)
 	c.check(c.tx.PutInstallation(in))
 }
@@ -124,7 +112,7 @@ func (c *change) keepLooseCreates() {
 // discardIfErased deletes a sandbox that was made for a session which has been erased since.
 // It records nothing of its labels, and files it under the session's pseudonym.
 func (c *change) discardIfErased(row fleet.Sandbox, labels sandbox.Labels, pseudonym fleet.SessionKey) bool {
-	if !c.installation().ErasedCreates.Has(fleet.Attempt(labels[sandbox.LabelAttempt])) {
+	if !c.Installation().ErasedCreates.Has(fleet.Attempt(labels[sandbox.LabelAttempt])) {
 		return false
 	}
 	session, known := c.session, c.known

@@ -127,7 +127,7 @@ func (f *Filesystems) destinations(
 func (f *Filesystems) writeTogether(
 	ctx context.Context, key fleet.SessionKey, files []process.NewFile, entries []workspace.Entry, actor fleet.Actor,
 ) error {
-	u, err := f.uses.start(ctx, key, fleet.ActivityWrite, actor, f.currentSandbox)
+	u, err := f.uses.BeginIfRunning(ctx, key, fleet.ActivityWrite, fleet.Cause{Actor: actor})
 	if err != nil {
 		return err
 	}
@@ -140,14 +140,14 @@ func (f *Filesystems) writeTogether(
 		}
 		return nil
 	}
-	bounded, cancel := context.WithTimeout(u.ctx, changeTimeout)
+	bounded, cancel := context.WithTimeout(u.Context(), changeTimeout)
 	defer cancel()
-	if err := patch(bounded, u.provider, u.res.Sandbox.ID, nil, tree, 0); err != nil {
+	if err := u.Provider().patch(bounded, u.Resolution().Sandbox.ID, nil, tree, 0); err != nil {
 		return u.failure(err)
 	}
-	return u.acknowledge(func(c *change) {
+	return u.acknowledge(func(c WorkRecord) {
 		for _, entry := range entries {
-			c.emit(fileWritten(u.res.Sandbox, entry))
+			c.Emit(fileWritten(u.Resolution().Sandbox, entry))
 		}
 	})
 }
@@ -184,24 +184,24 @@ type fileChange func(context.Context, sandbox.Filesystem) (process.Entry, fleet.
 
 // change is acknowledged as any write is: only if the workspace was not taken meanwhile.
 func (f *Filesystems) change(ctx context.Context, key fleet.SessionKey, actor fleet.Actor, do fileChange) (process.Entry, error) {
-	u, err := f.uses.start(ctx, key, fleet.ActivityWrite, actor, f.currentSandbox)
+	u, err := f.uses.BeginIfRunning(ctx, key, fleet.ActivityWrite, fleet.Cause{Actor: actor})
 	if err != nil {
 		return process.Entry{}, err
 	}
 	defer u.finish()
-	host, err := f.hostOf(u.res.Sandbox)
+	host, err := f.hostOf(u.Resolution().Sandbox)
 	if err != nil {
 		return process.Entry{}, err
 	}
-	bounded, cancel := context.WithTimeout(u.ctx, transferTimeout)
+	bounded, cancel := context.WithTimeout(u.Context(), transferTimeout)
 	defer cancel()
 	entry, event, err := do(bounded, host.Filesystem())
 	if err != nil {
 		return process.Entry{}, u.failure(err)
 	}
-	return entry, u.acknowledge(func(c *change) {
-		if event.Sandbox = u.res.Sandbox; event.Type != "" {
-			c.emit(event)
+	return entry, u.acknowledge(func(c WorkRecord) {
+		if event.Sandbox = u.Resolution().Sandbox; event.Type != "" {
+			c.Emit(event)
 		}
 	})
 }

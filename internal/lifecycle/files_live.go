@@ -12,7 +12,7 @@ import (
 // liveFiles is a workspace with its errors put in the session's terms. A read that a
 // move overtakes goes on in the new sandbox.
 type liveFiles struct {
-	uses     *uses
+	owner    *Files
 	provider *provider
 	session  fleet.Session
 }
@@ -22,7 +22,7 @@ func (l liveFiles) files() workspace.View {
 }
 
 func (l liveFiles) explain(ctx context.Context, err error) error {
-	return l.uses.workspaceError(ctx, l.provider, l.session.Key, l.session.Sandbox, err)
+	return l.owner.uses.workspaceError(ctx, l.provider, l.session.Key, l.session.Sandbox, err)
 }
 
 // afterMove returns the files in the session's new sandbox, if a move explains a failure.
@@ -30,12 +30,12 @@ func (l liveFiles) afterMove(ctx context.Context, failure error) (liveFiles, boo
 	if failure == nil || ctx.Err() != nil {
 		return l, false
 	}
-	session, err := l.uses.session(ctx, l.session.Key)
+	session, err := l.owner.session(ctx, l.session.Key)
 	if err != nil || !session.MovedSince(l.session.Generation) {
 		return l, false
 	}
-	prov, err := l.uses.readableProvider(session)
-	return liveFiles{l.uses, prov, session}, err == nil
+	prov, err := l.owner.readableProvider(session)
+	return liveFiles{l.owner, prov, session}, err == nil
 }
 
 func (l liveFiles) Stat(ctx context.Context, path workspace.Path) (workspace.Entry, error) {
@@ -168,7 +168,10 @@ func (c *liveContent) Read(p []byte) (int, error) {
 	if err == io.EOF && c.offset+int64(n) >= c.file.Entry().Size { // Only a bare EOF is the end of a stream.
 		return n, err
 	}
-	return n, unless(c.resume(int64(n), err), err)
+	if c.resume(int64(n), err) {
+		return n, nil
+	}
+	return n, err
 }
 
 // WriteTo keeps the way open for sendfile.

@@ -12,9 +12,8 @@ import (
 // Files reads and writes sessions' files.
 type Files struct {
 	*core
-	saves    *Saves
-	sessions *Sessions
-	uses     *uses
+	saves *Saves
+	uses  *uses
 }
 
 // Live returns the files of the session's live sandbox. Neither it nor they
@@ -24,7 +23,7 @@ func (f *Files) Live(ctx context.Context, key fleet.SessionKey) (workspace.View,
 	if err != nil {
 		return nil, err
 	}
-	return liveFiles{f.uses, prov, session}, nil
+	return liveFiles{f, prov, session}, nil
 }
 
 // readable returns the session with the sandbox whose files can be read without waking it.
@@ -42,17 +41,6 @@ func (f *Files) readable(ctx context.Context, key fleet.SessionKey) (fleet.Sessi
 	}
 	prov, err := f.readableProvider(session)
 	return session, prov, err
-}
-
-func (e *core) readableProvider(session fleet.Session) (*provider, error) {
-	if !session.IsBound() {
-		return nil, fleet.NoLiveSandbox(session.Key)
-	}
-	prov, err := e.provider(session.Provider)
-	if err == nil && prov.mustWakeToRead(session.SandboxState) {
-		return nil, sandboxPaused(session.Key)
-	}
-	return prov, err
 }
 
 // Archived returns the files in one of the session's checkpoints.

@@ -13,18 +13,18 @@ import (
 func (f *Files) Unpack(
 	ctx context.Context, key fleet.SessionKey, dir workspace.Path, tree workspace.Tree, actor fleet.Actor,
 ) (fleet.Resolution, error) {
-	u, err := f.uses.start(ctx, key, fleet.ActivityWrite, actor, f.sessions.resolveShared)
+	u, err := f.uses.Begin(ctx, key, fleet.ActivityWrite, actor)
 	if err != nil {
 		return fleet.Resolution{}, err
 	}
 	defer u.finish()
-	target, err := workspace.RealPath(u.ctx, u.workspace, dir)
+	target, err := workspace.RealPath(u.Context(), u.Workspace(), dir)
 	if err != nil {
 		return fleet.Resolution{}, u.failure(err)
 	}
-	bounded, cancel := context.WithTimeout(u.ctx, transferTimeout)
+	bounded, cancel := context.WithTimeout(u.Context(), transferTimeout)
 	defer cancel()
-	err = patch(bounded, u.provider, u.res.Sandbox.ID, nil, tree.Moved(dir, target), 0)
+	err = u.Provider().patch(bounded, u.Resolution().Sandbox.ID, nil, tree.Moved(dir, target), 0)
 	if errs.CodeOf(err) == errs.CodeInvalid {
 		err = errs.Invalid("%s could not be filled: %w", dir, err).
 			WithRemedy("Some files may have been written. Remove what is in the way, and send it again.")
@@ -32,14 +32,13 @@ func (f *Files) Unpack(
 	if err != nil {
 		return fleet.Resolution{}, u.failure(err)
 	}
-	err = u.acknowledge(func(c *change) {
-		u.reportOutcome(c)
-		c.emit(fleet.Event{
+	err = u.acknowledge(func(c WorkRecord) {
+		c.Emit(fleet.Event{
 			Type:    fleet.EventFileWritten,
-			Sandbox: u.res.Sandbox,
+			Sandbox: u.Resolution().Sandbox,
 			Path:    dir,
 			Detail:  "a folder was unpacked into it",
 		})
 	})
-	return u.res, err
+	return u.Resolution(), err
 }

@@ -18,23 +18,22 @@ func (f *Files) Write(ctx context.Context, key fleet.SessionKey, path workspace.
 	if path == workspace.Root {
 		return workspace.Entry{}, fleet.Resolution{}, errs.Invalid("path must name a file under %s", workspace.Root)
 	}
-	u, err := f.uses.start(ctx, key, fleet.ActivityWrite, actor, f.sessions.resolveShared)
+	u, err := f.uses.Begin(ctx, key, fleet.ActivityWrite, actor)
 	if err != nil {
 		return workspace.Entry{}, fleet.Resolution{}, err
 	}
 	defer u.finish()
 	body := &upload{from: content}
-	entry, err := u.workspace.Write(u.ctx, path, body)
+	entry, err := u.Workspace().Write(u.Context(), path, body)
 	if err != nil && body.err != nil {
 		return workspace.Entry{}, fleet.Resolution{}, body.err
 	} else if err != nil {
 		return workspace.Entry{}, fleet.Resolution{}, u.failure(err)
 	}
-	err = u.acknowledge(func(c *change) {
-		u.reportOutcome(c)
-		c.emit(fileWritten(u.res.Sandbox, entry))
+	err = u.acknowledge(func(c WorkRecord) {
+		c.Emit(fileWritten(u.Resolution().Sandbox, entry))
 	})
-	return entry, u.res, err
+	return entry, u.Resolution(), err
 }
 
 func fileWritten(in sandbox.Ref, entry workspace.Entry) fleet.Event {
@@ -69,15 +68,15 @@ func (f *Files) Remove(ctx context.Context, key fleet.SessionKey, path workspace
 	if path == workspace.Root {
 		return errs.Invalid("path must be under %s, which cannot itself be removed", workspace.Root)
 	}
-	u, err := f.uses.start(ctx, key, fleet.ActivityRemove, actor, f.currentSandbox)
+	u, err := f.uses.BeginIfRunning(ctx, key, fleet.ActivityRemove, fleet.Cause{Actor: actor})
 	if err != nil {
 		return err
 	}
 	defer u.finish()
-	if err := u.workspace.Remove(u.ctx, path); err != nil {
+	if err := u.Workspace().Remove(u.Context(), path); err != nil {
 		return u.failure(err)
 	}
-	return u.acknowledge(func(c *change) {
-		c.emit(fleet.Event{Type: fleet.EventFileRemoved, Sandbox: u.res.Sandbox, Path: path})
+	return u.acknowledge(func(c WorkRecord) {
+		c.Emit(fleet.Event{Type: fleet.EventFileRemoved, Sandbox: u.Resolution().Sandbox, Path: path})
 	})
 }

@@ -85,7 +85,7 @@ func (m *metering) meterAll(ctx context.Context, lease fleet.Lease, prices strin
 		return err
 	}
 	_, err = m.commit(ctx, lease, fleet.SessionKey{}, bySystem(), func(c *change) error {
-		in := c.installation()
+		in := c.Installation()
 		in.Prices = prices
 		return c.tx.PutInstallation(in)
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -20,12 +21,8 @@ import (
 // calls off the whole. Only the switch changes anything that the session uses, so
 // after a crash the new sandbox is deleted, and the move starts over.
 
-const (
-	// movesAtOnce bounds a plan's moves on one provider. Most only wait, for a turn to copy or for a command.
-	movesAtOnce = 32
-	// movePoll is how often a move that waits looks again.
-	movePoll = 250 * time.Millisecond
-)
+// movePoll is how often a move that waits looks again.
+const movePoll = 250 * time.Millisecond
 
 // errMoveCalledOff means that the session no longer has the move that was being worked on.
 var errMoveCalledOff = errors.New("the move was called off, because the session lost its sandbox or was given another")
@@ -33,17 +30,16 @@ var errMoveCalledOff = errors.New("the move was called off, because the session 
 // moves takes sessions to other providers and profiles, for plans.
 type moves struct {
 	*core
-	saves     *Saves
-	sessions  *Sessions
-	processes *Processes
-	removals  *removals
+	saves    *Saves
+	sessions *Sessions
+	removals *removals
 }
 
 // mover is one try to move one session.
 type mover struct {
 	*moves
 	ctx   context.Context
-	lease fleet.Lease
+	lease fleet.Updater
 	key   fleet.SessionKey
 	route fleet.Route
 	opts  fleet.MoveOptions
@@ -56,9 +52,10 @@ type mover struct {
 	setup  fleet.Setup
 }
 
-// move carries out an item. The transaction that switches the session records its success.
-func (r *planRun) move(ctx context.Context, item fleet.PlanItem) error {
-	ms := r.plans.moves
+// Move carries out an item of a plan. The transaction that switches the session records its success.
+// The plan's moves share copies, which bounds those that are filling a sandbox.
+func (ms *moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *semaphore.Weighted) error {
+	item := task.Item
 	session, err := ms.session(ctx, item.Session)
 	if err != nil {
 		return err
@@ -69,9 +66,9 @@ func (r *planRun) move(ctx context.Context, item fleet.PlanItem) error {
 		}
 	}
 	m := &mover{
-		moves: ms, ctx: ctx, lease: r.lease, key: item.Session, route: item.Route, opts: r.plan.Move,
-		move:   fleet.Move{To: item.Route.To, Cause: r.cause(item), Attempt: ident.New[fleet.Attempt]("")},
-		undoes: fleet.Cause{Plan: r.plan.Undoes, Item: item.Undoes},
+		moves: ms, ctx: ctx, lease: ms.under(task.Lease), key: item.Session, route: item.Route, opts: plan.Move,
+		move:   fleet.Move{To: item.Route.To, Cause: task.Cause, Attempt: ident.New[fleet.Attempt]("")},
+		undoes: fleet.Cause{Plan: plan.Undoes, Item: item.Undoes},
 	}
 	if m.to, err = ms.providerFor(item.Session.Tenant, item.Route.To.Provider); err != nil {
 		return err
@@ -79,7 +76,7 @@ func (r *planRun) move(ctx context.Context, item fleet.PlanItem) error {
 	if begun, err := m.begin(); err != nil || !begun {
 		return err
 	}
-	if err = m.run(r.copies); err != nil {
+	if err = m.run(copies); err != nil {
 		_ = ms.callOff(ctx, m.key, m.move, err.Error()) // Else the background does, once the item has its result.
 	}
 	return skipIfEnded(err)
@@ -87,7 +84,8 @@ func (r *planRun) move(ctx context.Context, item fleet.PlanItem) error {
 
 // begin commits the intent. A session with no sandbox to copy is moved there and then.
 func (m *mover) begin() (begun bool, err error) {
-	for {
+	// A create that is under way must end first.
+	err = background.Until(m.ctx, background.Pace{First: movePoll}, func() (bool, error) {
 		giveUp, err := m.mayGiveUp()
 		if err != nil {
 			return false, err
@@ -109,21 +107,16 @@ func (m *mover) begin() (begun bool, err error) {
 			if begun = c.session.IsBound(); begun {
 				m.move.Began = c.now
 				c.session.Move = m.move
-				c.emit(fleet.Event{Type: fleet.EventSessionMoving, Sandbox: sandbox.Ref{Provider: m.to.Name}})
+				c.Emit(fleet.Event{Type: fleet.EventSessionMoving, Sandbox: sandbox.Ref{Provider: m.to.Name}})
 				return nil
 			}
 			c.takeRoute(m.route, unboundNote(c.session))
-			c.session.Epoch++ // A resolve that is searching the old provider must start over.
 			m.finish(c, "", "")
 			return nil
 		})
-		if err != nil || !starting {
-			return begun, err
-		}
-		if err := sleep(m.ctx, movePoll); err != nil {
-			return false, err
-		}
-	}
+		return !starting, err
+	})
+	return begun, err
 }
 
 func unboundNote(session fleet.Session) string {
@@ -168,14 +161,14 @@ func (c *change) giveUpSandboxes(provider sandbox.ProviderName) {
 		c.takeOver(row.Removal)
 		row.Removal, row.Problem = fleet.Removal{}, fleet.Problem{}
 		c.putState(row, sandbox.StateGone)
-		c.emit(fleet.Event{Type: fleet.EventSandboxVanished, Sandbox: row.Ref, Detail: "its provider does not answer, and an admin gave it up"})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxVanished, Sandbox: row.Ref, Detail: "its provider does not answer, and an admin gave it up"})
 	}
 	c.dropAttempt()
 }
 
 // recheck decides, in each transaction that matters, that the move is still wanted.
 func (m *mover) recheck(c *change) error {
-	if err := c.itemMayBegin(); err != nil {
+	if err := c.ItemMayBegin(); err != nil {
 		return err
 	}
 	switch s := c.session; {
@@ -200,9 +193,9 @@ func (m *mover) report(doing string) (fleet.Session, error) {
 			return err
 		}
 		changed := false
-		c.updateItem(c.cause, func(item *fleet.PlanItem) { changed, item.Detail = item.Detail != doing, doing })
+		c.UpdateItem(c.cause, func(item *fleet.PlanItem) { changed, item.Detail = item.Detail != doing, doing })
 		if changed {
-			c.emit(fleet.Event{Type: fleet.EventSessionMoveProgress, Detail: doing})
+			c.Emit(fleet.Event{Type: fleet.EventSessionMoveProgress, Detail: doing})
 		}
 		return nil
 	})
@@ -235,16 +228,17 @@ func (m *mover) run(copies *semaphore.Weighted) error {
 }
 
 func (m *mover) finish(c *change, detail string, archive fleet.CheckpointID) {
-	c.finishItem(fleet.ResultDone, detail, archive)
-	c.updateItem(m.undoes, func(item *fleet.PlanItem) { item.Restored = true })
+	c.FinishItem(fleet.ResultDone, detail, archive)
+	c.UpdateItem(m.undoes, func(item *fleet.PlanItem) { item.Restored = true })
 	c.markUndone(m.undoes.Plan)
 }
 
 // takeRoute changes where the session's next sandbox is made.
 func (c *change) takeRoute(route fleet.Route, detail string) {
 	s := &c.session
-	s.Provider, s.Profile, s.MovedFrom = route.To.Provider, route.To.Profile, s.MovedFrom.After(route)
-	c.emit(fleet.Event{
+	c.relocate(route.To.Provider)
+	s.Profile, s.MovedFrom = route.To.Profile, s.MovedFrom.After(route)
+	c.Emit(fleet.Event{
 		Type: fleet.EventSessionMoved, Sandbox: sandbox.Ref{Provider: s.Provider, ID: s.Sandbox}, Detail: fmt.Sprintf("from %s; %s", route.From, detail),
 	})
 }
@@ -258,8 +252,8 @@ func (c *change) abandonMove(why string) {
 	if c.session.Move = (fleet.Move{}); c.session.Doing == fleet.Moving {
 		c.endTransition()
 	}
-	c.emit(fleet.Event{Type: fleet.EventSessionMoveFailed, Sandbox: move.Target(), Plan: move.Cause.Plan, Detail: why})
-	if row, _ := c.sandbox(move.Target()); row.Removal.Phase == fleet.PhaseFilling {
+	c.Emit(fleet.Event{Type: fleet.EventSessionMoveFailed, Sandbox: move.Target(), Plan: move.Cause.Plan, Detail: why})
+	if row, _ := c.Sandbox(move.Target()); row.Removal.Phase == fleet.PhaseFilling {
 		c.discard(row, "its move was called off")
 	}
 }
@@ -303,12 +297,9 @@ func (ms *moves) settle(ctx context.Context, session fleet.Session) error {
 
 // awaitSwitch returns once no move holds the session's calls.
 func (e *core) awaitSwitch(ctx context.Context, key fleet.SessionKey) error {
-	for try := 0; ; try++ {
-		if session, err := e.session(ctx, key); err != nil || session.Doing != fleet.Moving {
-			return err
-		}
-		if err := sleep(ctx, backoff(try, 5*time.Millisecond, 100*time.Millisecond)); err != nil {
-			return err
-		}
-	}
+	pace := background.Pace{First: 5 * time.Millisecond, Most: 100 * time.Millisecond}
+	return background.Until(ctx, pace, func() (bool, error) {
+		session, err := e.session(ctx, key)
+		return session.Doing != fleet.Moving, err
+	})
 }

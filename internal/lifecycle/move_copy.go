@@ -178,5 +178,5 @@ func (m *mover) prepare(session fleet.Session, profile fleet.Profile) error {
 	if _, err := m.report("the setup of profile " + string(profile.Name) + " is running"); err != nil {
 		return err
 	}
-	return m.processes.setUpAhead(m.ctx, session, profile, m.move.Target())
+	return m.sessions.setups.SetUpAhead(m.ctx, session, profile, m.move.Target())
 }

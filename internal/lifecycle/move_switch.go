@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -23,33 +23,28 @@ const (
 	announceWithin = 2 * heartbeatEvery
 )
 
-// movedAway is the reason for which the old sandbox is deleted.
-const movedAway = "its session was moved"
-
-var errStillBusy = errors.New("the session is still in use")
-
 // awaitCommands waits, without holding any call, until no command has run for longer than patience.
 func (m *mover) awaitCommands(patience time.Duration) error {
-	for try := 0; ; try++ {
+	isLong := func(run fleet.CommandRun) bool { return !run.Background && m.now().Sub(run.Started) > patience }
+	return background.Until(m.ctx, background.Pace{First: movePoll, Most: 2 * time.Second}, func() (bool, error) {
 		session, err := m.session(m.ctx, m.key)
 		if err != nil || session.SandboxState != sandbox.StateRunning {
-			return err
+			return true, err
 		}
 		runs, err := m.store.RunningIn(m.ctx, m.key)
-		long := slices.IndexFunc(runs, func(run fleet.CommandRun) bool { return !run.Background && m.now().Sub(run.Started) > patience })
 		if err != nil {
-			return err
-		} else if long < 0 || m.opts.StopCommands {
-			return sleep(m.ctx, m.move.Began.Add(announceWithin).Sub(m.now()))
+			return false, err
+		}
+		long := slices.IndexFunc(runs, isLong)
+		if long < 0 || m.opts.StopCommands {
+			return true, sleep(m.ctx, m.move.Began.Add(announceWithin).Sub(m.now()))
 		}
 		if _, err := m.report("it waits for command " + string(runs[long].ID) + " to end"); err != nil {
-			return err
+			return false, err
 		}
 		m.keepRunning(m.ctx, m.to, m.move.Sandbox, transferTimeout)
-		if err := sleep(m.ctx, backoff(try, movePoll, 2*time.Second)); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
 // switchOver holds the session's calls, copies the last difference, and binds the new sandbox.
@@ -94,45 +89,12 @@ func (m *mover) holdCalls(l *sessionLock, patience time.Duration) error {
 	if err != nil {
 		return err
 	}
-	idle, err := m.awaitUses(l, patience)
-	if err == nil && (idle || m.opts.StopCommands) && l.session.SandboxState == sandbox.StateRunning {
-		err = l.stopCommands() // Those in the background too, or they would write on after the last copy.
+	// Commands in the background stop too, or they would write on after the last copy.
+	how := quieting{patience: patience, stop: stopBackground}
+	if m.opts.StopCommands {
+		how.stop = stopCommands
 	}
-	if err != nil {
-		return err
-	}
-	busy := false
-	err = l.commit(func(c *change) error {
-		if busy = m.inUse(c.session, !m.opts.StopCommands); busy {
-			c.endTransition()
-		} else {
-			c.session.Epoch++
-		}
-		return nil
-	})
-	if err == nil && busy {
-		return errStillBusy
-	}
-	return err
-}
-
-func (m *mover) awaitUses(l *sessionLock, patience time.Duration) (idle bool, _ error) {
-	for began, try := time.Now(), 0; time.Since(began) < patience; try++ {
-		if session, err := m.session(l.ctx, m.key); err != nil || !m.inUse(session, true) {
-			return err == nil, err
-		}
-		if err := sleep(l.ctx, backoff(try, 2*time.Millisecond, 50*time.Millisecond)); err != nil {
-			return false, err
-		}
-	}
-	return false, nil
-}
-
-// inUse reports whether any replica is changing a file or, if those count, running a command.
-func (m *mover) inUse(session fleet.Session, commandsCount bool) bool {
-	counts := func(by fleet.Activity) bool { return commandsCount || by != fleet.ActivityExec }
-	return slices.ContainsFunc(m.work.uses(m.key), func(w *work) bool { return counts(w.activity) }) ||
-		slices.ContainsFunc(session.Uses, func(use fleet.Use) bool { return m.now().Before(use.Until) && counts(use.By) })
+	return l.quieten(how)
 }
 
 func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error) {
@@ -197,13 +159,13 @@ func (m *mover) bind(c *change, remote sandbox.Remote, last fleet.Checkpoint, he
 	s := &c.session
 	wakeUntil := s.WakeUntil
 	s.Move = fleet.Move{}
-	if err := c.finishFill(m.move.Target(), remote.State, last.ID, movedAway); err != nil {
+	if err := c.finishFill(m.move.Target(), remote.State, last.ID, fleet.Moving); err != nil {
 		return err
 	}
 	s.WakeUntil, s.Setup, s.RestoreFrom, s.MovedIn = wakeUntil, m.setup, last.ID, s.Generation
 	s.PendingOutcome = cmp.Or(s.PendingOutcome, fleet.Moved)
 	if c.notePause(remote); remote.State.Asleep() {
-		c.emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: s.Binding()})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: s.Binding()})
 	}
 
 	detail := "calls were held for " + held.Round(time.Millisecond).String()

@@ -12,8 +12,8 @@ import (
 type Plans struct {
 	*core
 	saves    *Saves
-	removals *removals
-	sessions *Sessions
+	tasks    *Tasks
+	uses     *uses
 	scans    *Scans
 	moves    *moves
 	erasures *erasures
@@ -32,30 +32,30 @@ func (p *Plans) Get(ctx context.Context, scope fleet.Scope, id fleet.PlanID) (fl
 }
 
 // update commits fn's changes to a plan, and returns the plan afterwards.
-func (p *Plans) update(ctx context.Context, scope fleet.Scope, id fleet.PlanID, cause fleet.Cause, fn func(*change, *fleet.Plan) error) (fleet.Plan, error) {
+func (p *Plans) update(ctx context.Context, scope fleet.Scope, id fleet.PlanID, cause fleet.Cause, fn func(PlanRecord, *fleet.Plan) error) (fleet.Plan, error) {
 	if _, err := p.Get(ctx, scope, id); err != nil {
 		return fleet.Plan{}, err
 	}
 	var plan fleet.Plan
-	_, err := p.commit(ctx, p.store, fleet.SessionKey{}, cause, func(c *change) (err error) {
-		if plan, err = c.tx.Plan(id); err != nil {
+	err := p.RecordPlan(ctx, Lease{}, fleet.SessionKey{}, cause, func(c PlanRecord) (err error) {
+		if plan, err = c.Plan(id); err != nil {
 			return err
 		}
 		if err := fn(c, &plan); err != nil {
 			return err
 		}
-		c.check(c.tx.PutPlan(plan))
-		plan, err = c.tx.Plan(id)
+		c.PutPlan(plan)
+		plan, err = c.Plan(id)
 		return err
 	})
 	return plan, err
 }
 
 // emitPlan shows an event to a tenant only if the plan is all that tenant's.
-func (c *change) emitPlan(plan fleet.Plan, as fleet.EventType, detail string) {
+func emitPlan(c PlanRecord, plan fleet.Plan, as fleet.EventType, detail string) {
 	event := fleet.Event{Type: as, Plan: plan.ID, Detail: detail}
 	if len(plan.Tenants) == 1 {
 		event.Session.Tenant = plan.Tenants[0]
 	}
-	c.emit(event)
+	c.Emit(event)
 }

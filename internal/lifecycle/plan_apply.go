@@ -28,14 +28,14 @@ func (p *Plans) Apply(ctx context.Context, scope fleet.Scope, id fleet.PlanID, a
 	if err != nil {
 		return fleet.Plan{}, err
 	}
-	plan, err = p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
-		if plan.Action.NeedsTrust() && c.installation().Review.Open() {
+	plan, err = p.update(ctx, scope, id, cause, func(c PlanRecord, plan *fleet.Plan) error {
+		if plan.Action.NeedsTrust() && c.Installation().Review.Open() {
 			return errUnderReview
 		}
 		if plan.Action == fleet.ActionErase {
 			restartErasure(plan, scope)
 		}
-		return c.applyPlan(plan, archive)
+		return applyPlan(c, plan, archive)
 	})
 	if err == nil {
 		p.start(id)
@@ -43,17 +43,17 @@ func (p *Plans) Apply(ctx context.Context, scope fleet.Scope, id fleet.PlanID, a
 	return plan, err
 }
 
-func (c *change) applyPlan(plan *fleet.Plan, archive bool) error {
+func applyPlan(c PlanRecord, plan *fleet.Plan, archive bool) error {
 	n := plan.Tally.Pending
 	switch {
 	case plan.CanRetry():
 		n = plan.Tally.Failed
-		plan.Retries = append(plan.Retries, fleet.Application{At: c.now, By: c.cause.Actor, Reason: c.cause.Reason, Archive: archive, Items: n})
-		c.check(c.tx.SetResults(plan.ID, fleet.ResultFailed, fleet.ResultPending, ""))
+		plan.Retries = append(plan.Retries, fleet.Application{At: c.Now(), By: c.Cause().Actor, Reason: c.Cause().Reason, Archive: archive, Items: n})
+		c.SetResults(plan.ID, fleet.ResultFailed, fleet.ResultPending, "")
 	case plan.State != fleet.PlanDraft:
 		return errs.Errorf(errs.CodeConflict, "plan %s is %s, and cannot be applied", plan.ID, plan.State).WithRemedy("Preview a new plan.")
 	default:
-		plan.Applied, plan.AppliedBy, plan.Reason, plan.Archive = c.now, c.cause.Actor, c.cause.Reason, archive
+		plan.Applied, plan.AppliedBy, plan.Reason, plan.Archive = c.Now(), c.Cause().Actor, c.Cause().Reason, archive
 	}
 	plan.State, plan.Finished = fleet.PlanRunning, time.Time{}
 	detail := fmt.Sprintf("%s %s", plan.Action, english.Plural(n, "sandbox", "sandboxes"))
@@ -62,6 +62,6 @@ func (c *change) applyPlan(plan *fleet.Plan, archive bool) error {
 	} else if plan.Action.Deletes() && !archive {
 		detail += ", keeping no archive"
 	}
-	c.emitPlan(*plan, fleet.EventPlanApplied, detail)
+	emitPlan(c, *plan, fleet.EventPlanApplied, detail)
 	return nil
 }

@@ -8,14 +8,12 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-const planCancelled = "The plan was cancelled."
-
 // Cancel skips every item that has not begun. Those under way finish.
 func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, cause fleet.Cause) (fleet.Plan, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Plan{}, err
 	}
-	plan, err := p.update(ctx, scope, id, cause, func(c *change, plan *fleet.Plan) error {
+	plan, err := p.update(ctx, scope, id, cause, func(c PlanRecord, plan *fleet.Plan) error {
 		switch plan.State {
 		case fleet.PlanDone:
 			if plan.Action == fleet.ActionErase {
@@ -24,14 +22,14 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 			return errs.Errorf(errs.CodeConflict, "plan %s is done, and cannot be cancelled", id).WithRemedy("Undo it instead.")
 		case fleet.PlanDraft, fleet.PlanRunning:
 			if plan.Braked && plan.State == fleet.PlanDraft && cause.Actor.Name != fleet.ActorPolicy {
-				c.quietBrake(c.now.Add(fleet.BrakeQuietFor))
+				quietBrake(c, c.Now().Add(fleet.BrakeQuietFor))
 			}
 			if plan.State == fleet.PlanDraft {
 				plan.Erasure.User = "" // Nothing will look for it now.
 			}
-			plan.State, plan.Finished = fleet.PlanCancelled, c.now
-			c.check(c.tx.SetResults(id, fleet.ResultPending, fleet.ResultSkipped, planCancelled))
-			c.emitPlan(*plan, fleet.EventPlanCancelled, "")
+			plan.State, plan.Finished = fleet.PlanCancelled, c.Now()
+			c.SetResults(id, fleet.ResultPending, fleet.ResultSkipped, planCancelled)
+			emitPlan(c, *plan, fleet.EventPlanCancelled, "")
 		}
 		return nil
 	})
@@ -45,8 +43,8 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 }
 
 // quietBrake keeps the brake from leaving a new draft until a time.
-func (c *change) quietBrake(until time.Time) {
-	in := c.installation()
+func quietBrake(c PlanRecord, until time.Time) {
+	in := c.Installation()
 	in.BrakeQuietUntil = until
-	c.check(c.tx.PutInstallation(in))
+	c.PutInstallation(in)
 }

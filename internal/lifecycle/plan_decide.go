@@ -79,7 +79,7 @@ func (p *Plans) decideReap(row fleet.Sandbox, session fleet.Session, now time.Ti
 		after := p.policy().For(session.Key.Tenant).ReapAfter
 		unprotected := session
 		unprotected.Hold = fleet.Hold{} // A hold is reported as the cause, by decide.
-		if session.Doing != "" || p.busy(session.Key) || !unprotected.Idle(after, now) {
+		if session.Doing != "" || p.uses.Busy(session.Key) || !unprotected.Idle(after, now) {
 			return decision{why: "It is its session's current sandbox, and is not idle for long enough to be reaped."}
 		}
 		idle := strings.TrimSpace(humanize.RelTime(session.LastActive, now, "", ""))

@@ -10,17 +10,17 @@ import (
 )
 
 // erasedSessions yields the recorded sessions whose id was once erased.
-func (e *core) erasedSessions(ctx context.Context) iter.Seq2[fleet.Session, error] {
+func (p *Plans) erasedSessions(ctx context.Context) iter.Seq2[fleet.Session, error] {
 	return func(yield func(fleet.Session, error) bool) {
-		erased, err := e.archiver.Tombstones(ctx, e.deployment)
+		erased, err := p.archiver.Tombstones(ctx, p.deployment)
 		if err != nil {
 			yield(fleet.Session{}, err)
 		}
 		if err != nil || len(erased) == 0 {
 			return
 		}
-		for session, err := range e.store.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{}) {
-			if (err != nil || erased[e.deployment.Digest(session.Key)]) && !yield(session, err) {
+		for session, err := range p.store.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{}) {
+			if (err != nil || erased[p.deployment.Digest(session.Key)]) && !yield(session, err) {
 				return
 			}
 		}
@@ -51,8 +51,8 @@ func (p *Plans) draftErasedAgain(ctx context.Context) error {
 	if len(v.items) == 0 {
 		return nil
 	}
-	_, err := p.saveDraft(ctx, v.draft, func(c *change) error {
-		c.emitPlan(v.Plan, fleet.EventErasureUndone, english.Plural(len(v.items), "session", ""))
+	_, err := p.saveDraft(ctx, v.draft, bySystem(), func(c PlanRecord) error {
+		emitPlan(c, v.Plan, fleet.EventErasureUndone, english.Plural(len(v.items), "session", ""))
 		return nil
 	})
 	return err

@@ -55,9 +55,9 @@ func (k erasureCheck) lookAgain(ctx context.Context) error {
 			return err
 		}
 	}
-	return k.editPlan(ctx, func(c *change, plan *fleet.Plan) {
+	return k.editPlan(ctx, func(c PlanRecord, plan *fleet.Plan) {
 		erasure := &plan.Erasure
-		erasure.Looked, erasure.User, erasure.Expected = c.now, "", nil
+		erasure.Looked, erasure.User, erasure.Expected = c.Now(), "", nil
 		erasure.Unchecked = append(erasure.Unchecked, unchecked...)
 	})
 }
@@ -81,7 +81,7 @@ func (k erasureCheck) checkProviders(ctx context.Context, scope fleet.Scope) (un
 		if !row.Session.Erased() || !scope.Has(row.Session.Tenant) {
 			continue
 		}
-		if err := p.removals.run(ctx, p.store.Lease, row.Ref); err != nil {
+		if err := p.tasks.FinishRemoval(ctx, row.Ref); err != nil {
 			return nil, err
 		}
 		if row, err := p.store.Sandbox(ctx, row.Ref); err != nil || row.Unfinished() {
@@ -142,12 +142,12 @@ func (k erasureCheck) findRemaining(ctx context.Context, plan fleet.Plan, items 
 
 // listRemaining adds sessions to the plan as items that are left out, after the count that it has.
 func (k erasureCheck) listRemaining(ctx context.Context, count int, remaining []fleet.PlanItem) error {
-	for batch := range slices.Chunk(remaining, 10*recordBatch) {
-		err := k.editPlan(ctx, func(c *change, plan *fleet.Plan) {
+	for batch := range slices.Chunk(remaining, itemsAtOnce) {
+		err := k.editPlan(ctx, func(c PlanRecord, plan *fleet.Plan) {
 			for _, item := range batch {
 				count++
 				item.Plan, item.N = plan.ID, count
-				c.check(c.tx.PutPlanItem(item))
+				c.PutPlanItem(item)
 				involve(plan, item.Session.Tenant)
 			}
 		})
@@ -170,7 +170,7 @@ func (k erasureCheck) replaceMentions(ctx context.Context, items []fleet.PlanIte
 	if err != nil {
 		return err
 	}
-	return k.editPlan(ctx, func(_ *change, plan *fleet.Plan) {
+	return k.editPlan(ctx, func(_ PlanRecord, plan *fleet.Plan) {
 		// What an earlier search replaced cannot be found again.
 		all := plan.Erasure.Mentions.Replaced()
 		for _, mention := range mentions {
@@ -192,15 +192,16 @@ func involve(plan *fleet.Plan, tenant fleet.Tenant) {
 	}
 }
 
-func (r *planRun) editPlan(ctx context.Context, edit func(*change, *fleet.Plan)) error {
+func (r *planRun) editPlan(ctx context.Context, edit func(PlanRecord, *fleet.Plan)) error {
 	cause := fleet.Cause{Actor: r.plan.Latest().By, Reason: r.plan.Latest().Reason}
-	_, err := r.plans.commit(ctx, r.lease, fleet.SessionKey{}, cause, func(c *change) error {
-		plan, err := c.tx.Plan(r.plan.ID)
+	err := r.plans.RecordPlan(ctx, r.lease, fleet.SessionKey{}, cause, func(c PlanRecord) error {
+		plan, err := c.Plan(r.plan.ID)
 		if err != nil {
 			return err
 		}
 		edit(c, &plan)
-		return c.tx.PutPlan(plan)
+		c.PutPlan(plan)
+		return nil
 	})
 	return err
 }

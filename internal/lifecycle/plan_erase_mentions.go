@@ -73,13 +73,12 @@ func (s mentionSearch) run(ctx context.Context) (_ fleet.Mentions, unchecked []s
 	if err != nil {
 		return nil, nil, err
 	}
-	found, err := s.plans.store.FindMentions(ctx, fleet.MentionSearch{
-		Names:     s.names,
-		Reach:     reachOf(s.plan),
-		Plan:      s.plan.ID,
-		Skip:      skip,
-		Replace:   s.replace,
-		Rewritten: s.plans.noteRewritten,
+	found, err := s.plans.erasures.FindMentions(ctx, fleet.MentionSearch{
+		Names:   s.names,
+		Reach:   reachOf(s.plan),
+		Plan:    s.plan.ID,
+		Skip:    skip,
+		Replace: s.replace,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -125,15 +124,6 @@ func (s mentionSearch) ownSessions(ctx context.Context) (map[fleet.SessionKey]bo
 		}
 	}
 	return own, nil
-}
-
-// noteRewritten has the store told of a session whose title, labels or hold have lost a name.
-func (p *Plans) noteRewritten(tx fleet.Tx, before fleet.Session) error {
-	_, err := p.changeIn(tx, before.Key, bySystem(), func(c *change) error {
-		c.dateChanges(before)
-		return nil
-	})
-	return err
 }
 
 // inStore reads what a session's checkpoints say of it, which is as it was when each was taken.

@@ -49,17 +49,17 @@ func (r *planRun) runErasure(ctx context.Context, pending []fleet.PlanItem) erro
 	if failure == nil {
 		failure = p.store.Scrub(ctx)
 	}
-	err = r.editPlan(ctx, func(c *change, plan *fleet.Plan) {
+	err = r.editPlan(ctx, func(c PlanRecord, plan *fleet.Plan) {
 		if failure != nil {
 			plan.Erasure.Problem = failure.Error()
 			return
 		}
-		plan.Erasure.Problem, plan.Erasure.Scrubbed = "", c.now
+		plan.Erasure.Problem, plan.Erasure.Scrubbed = "", c.Now()
 		detail := english.Plural(plan.Erasure.Erased.Sessions, "session", "") + ", with " + plan.Erasure.Erased.String()
 		if remains := plan.ErasureRemains(); remains != "" {
 			detail += "; it is incomplete, and its receipt lists " + remains
 		}
-		c.emitPlan(*plan, fleet.EventErasureFinished, detail)
+		emitPlan(c, *plan, fleet.EventErasureFinished, detail)
 	})
 	return cmp.Or(err, failure)
 }
@@ -97,42 +97,43 @@ func (r *planRun) beginErasure(ctx context.Context) (erasureCheck, error) {
 }
 
 func (r *planRun) erase(ctx context.Context, item fleet.PlanItem) error {
-	return r.plans.erasures.erase(ctx, erasure{
-		key: item.Session, cause: r.cause(item), via: r.lease, remember: true,
-		begin: func(c *change) error { return r.beginErasing(c, item) },
-		finish: func(c *change) {
+	return r.plans.erasures.erase(ctx, Erasure{
+		Key: item.Session, Cause: r.cause(item), Lease: r.lease, Provider: item.Sandbox.Provider, Remember: true,
+		Begin: func(c PlanRecord) error { return r.beginErasing(c, item) },
+		Finish: func(c PlanRecord) {
 			var held fleet.Holdings
-			c.updateItem(c.cause, func(item *fleet.PlanItem) { held = item.Holdings })
-			c.finishItem(fleet.ResultDone, "It had "+held.String()+".", "")
-			c.emit(fleet.Event{Type: fleet.EventSessionErased, Detail: held.String()})
-			plan, err := c.tx.Plan(item.Plan)
-			plan.Erasure.Erased = plan.Erasure.Erased.Plus(held)
-			c.check(cmp.Or(err, c.tx.PutPlan(plan)))
+			c.UpdateItem(c.Cause(), func(item *fleet.PlanItem) { held = item.Holdings })
+			c.FinishItem(fleet.ResultDone, "It had "+held.String()+".", "")
+			c.Emit(fleet.Event{Type: fleet.EventSessionErased, Detail: held.String()})
+			if plan, err := c.Plan(item.Plan); err == nil {
+				plan.Erasure.Erased = plan.Erasure.Erased.Plus(held)
+				c.PutPlan(plan)
+			}
 		},
 	})
 }
 
 // beginErasing decides that the session is still the one that the preview showed.
-func (r *planRun) beginErasing(c *change, previewed fleet.PlanItem) error {
-	item, itemErr := c.tx.PlanItem(previewed.Plan, previewed.N)
-	held, err := c.tx.Holdings(previewed.Session)
-	if err := cmp.Or(itemErr, err); err != nil {
+func (r *planRun) beginErasing(c PlanRecord, previewed fleet.PlanItem) error {
+	item, err := c.PlanItem(previewed.Plan, previewed.N)
+	if err != nil {
 		return err
 	}
-	if err := c.itemMayBegin(); err != nil && (!item.Begun || errors.Is(err, errUnderReview)) {
+	held := c.Holdings()
+	if err := c.ItemMayBegin(); err != nil && (!item.Begun || errors.Is(err, errUnderReview)) {
 		return err
 	}
-	switch decided := decideErasure(c.session, held, c.now); {
+	switch decided := decideErasure(c.Session(), held, c.Now()); {
 	case !decided.take:
 		return skipped(decided.why)
 	case item.Erased():
 		return skipped(erasedSince)
-	case !c.known:
-		c.createSession(item.Sandbox.Provider)
-	case r.plan.Erasure.OfUser && item.Class != fleet.ClassUnrecorded && !fleet.SameUser(c.session.User, item.User):
+	case c.Session().Created.IsZero():
+	case r.plan.Erasure.OfUser && item.Class != fleet.ClassUnrecorded && !fleet.SameUser(c.Session().User, item.User):
 		return skipped("It belongs to another user now.")
 	}
 	// A second try finds less than there was.
 	item.Begun, item.Holdings = true, cmp.Or(item.Holdings, held)
-	return c.tx.PutPlanItem(item)
+	c.PutPlanItem(item)
+	return nil
 }

@@ -191,8 +191,11 @@ func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 
 func (v *movePreview) decideFromCheckpoint(ctx context.Context, session fleet.Session) (decision, error) {
 	newest, err := v.saves.ready(ctx, session.Key, session.RestoreFrom)
+	if errs.CodeOf(err) == errs.CodeArchiveNotFound {
+		return decision{take: true, why: "Its sandbox is given up. It has no checkpoint, so it starts empty."}, nil
+	}
 	if err != nil {
-		return decision{take: true, why: "Its sandbox is given up. It has no checkpoint, so it starts empty."}, unless(errs.CodeOf(err) == errs.CodeArchiveNotFound, err)
+		return decision{}, err
 	}
 	why := "Its sandbox is given up, and its next use restores the checkpoint of " + stamp(newest.Created) + "."
 	if !session.Saving.UnsavedSince.IsZero() {

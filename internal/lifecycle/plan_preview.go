@@ -76,7 +76,7 @@ func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 			d.Warnings = slices.Insert(d.Warnings, 0, warning)
 		}
 	}
-	return p.saveDraft(ctx, d, func(*change) error { return nil })
+	return p.saveDraft(ctx, d, fleet.Cause{Actor: actor}, func(PlanRecord) error { return nil })
 }
 
 func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) (map[sandbox.ProviderName]string, error) {
@@ -212,35 +212,37 @@ func decideStuckCreate(session fleet.Session, now time.Time) decision {
 	return decision{take: true, why: "Its create, begun " + stamp(session.AttemptAt) + ", has not finished."}
 }
 
+// itemsAtOnce bounds the items that one transaction writes.
+const itemsAtOnce = 1000
+
 // saveDraft writes the items in batches, so that a large plan holds up no other
 // write for long. Until the last, the plan stands as cancelled, so that a crash
 // cannot leave half a draft to apply.
-func (p *Plans) saveDraft(ctx context.Context, d *draft, also func(*change) error) (fleet.Plan, error) {
+func (p *Plans) saveDraft(ctx context.Context, d *draft, cause fleet.Cause, also func(PlanRecord) error) (fleet.Plan, error) {
 	slices.Sort(d.Tenants)
 	partial := d.Plan
 	partial.State, partial.Braked = fleet.PlanCancelled, false
 	partial.Finished = d.Created
-	err := p.store.Update(ctx, func(tx fleet.Tx) error { return tx.PutPlan(partial) })
-	for batch := range slices.Chunk(d.items, 10*recordBatch) {
-		if err != nil {
-			break
-		}
-		err = p.store.Update(ctx, func(tx fleet.Tx) (err error) {
+	steps := []func(PlanRecord) error{func(c PlanRecord) error {
+		c.PutPlan(partial)
+		return nil
+	}}
+	for batch := range slices.Chunk(d.items, itemsAtOnce) {
+		steps = append(steps, func(c PlanRecord) error {
 			for _, item := range batch {
-				err = cmp.Or(err, tx.PutPlanItem(item))
+				c.PutPlanItem(item)
 			}
-			return err
+			return nil
 		})
 	}
-	if err != nil {
-		return fleet.Plan{}, err
-	}
-	_, err = p.commit(ctx, p.store, fleet.SessionKey{}, fleet.Cause{Actor: fleet.Actor{Name: d.CreatedBy}}, func(c *change) error {
-		c.check(c.tx.PutPlan(d.Plan))
+	steps = append(steps, func(c PlanRecord) error {
+		c.PutPlan(d.Plan)
 		return also(c)
 	})
-	if err != nil {
-		return fleet.Plan{}, err
+	for _, step := range steps {
+		if err := p.RecordPlan(ctx, Lease{}, fleet.SessionKey{}, cause, step); err != nil {
+			return fleet.Plan{}, err
+		}
 	}
 	return p.store.Plan(ctx, d.ID)
 }

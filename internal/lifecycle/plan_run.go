@@ -17,10 +17,13 @@ import (
 // limited by disks rather than by the provider's latency.
 const transfersAtOnce = 4
 
+// movesAtOnce bounds a plan's moves on one provider. Most only wait, for a turn to copy or for a command.
+const movesAtOnce = 32
+
 func (p *Plans) start(id fleet.PlanID) <-chan error {
 	name := "plan/" + string(id)
 	return p.startJob(name, func(ctx context.Context) error {
-		return withLease(ctx, p.store.TryLease, name, func(ctx context.Context, lease fleet.Lease) error {
+		return p.IfLeaseFree(ctx, name, func(ctx context.Context, lease Lease) error {
 			return p.run(ctx, lease, id)
 		})
 	})
@@ -29,7 +32,7 @@ func (p *Plans) start(id fleet.PlanID) <-chan error {
 // planRun is a plan being carried out by the replica that holds its lease.
 type planRun struct {
 	plans *Plans
-	lease fleet.Lease
+	lease Lease
 	plan  fleet.Plan
 	// shown holds a recover plan's sandboxes: only those may be adopted.
 	shown map[fleet.SessionKey][]sandbox.Ref
@@ -37,7 +40,7 @@ type planRun struct {
 	copies *semaphore.Weighted
 }
 
-func (p *Plans) run(ctx context.Context, lease fleet.Lease, id fleet.PlanID) error {
+func (p *Plans) run(ctx context.Context, lease Lease, id fleet.PlanID) error {
 	plan, err := p.store.Plan(ctx, id)
 	if err != nil || plan.Applied.IsZero() || plan.State == fleet.PlanDone {
 		return err
@@ -65,14 +68,15 @@ func (p *Plans) run(ctx context.Context, lease fleet.Lease, id fleet.PlanID) err
 	if err := carryOut(ctx, items); err != nil {
 		return err
 	}
-	_, err = p.commit(ctx, lease, fleet.SessionKey{}, fleet.Cause{Actor: plan.Latest().By}, func(c *change) error {
-		plan, err := c.tx.Plan(id)
+	err = p.RecordPlan(ctx, lease, fleet.SessionKey{}, fleet.Cause{Actor: plan.Latest().By}, func(c PlanRecord) error {
+		plan, err := c.Plan(id)
 		if err != nil || plan.State != fleet.PlanRunning || plan.Tally.Pending > 0 {
 			return err
 		}
-		plan.State, plan.Finished = fleet.PlanDone, c.now
-		c.emitPlan(plan, fleet.EventPlanFinished, fmt.Sprintf("%d done, %d skipped, %d failed", plan.Tally.Done, plan.Tally.Skipped, plan.Tally.Failed))
-		return c.tx.PutPlan(plan)
+		plan.State, plan.Finished = fleet.PlanDone, c.Now()
+		emitPlan(c, plan, fleet.EventPlanFinished, fmt.Sprintf("%d done, %d skipped, %d failed", plan.Tally.Done, plan.Tally.Skipped, plan.Tally.Failed))
+		c.PutPlan(plan)
+		return nil
 	})
 	return err
 }
@@ -110,7 +114,10 @@ func (r *planRun) runItems(ctx context.Context, items []fleet.PlanItem) error {
 		})
 	}
 	err := providers.Wait()
-	return unless(errors.Is(err, errPlanStopped), err)
+	if errors.Is(err, errPlanStopped) {
+		return nil
+	}
+	return err
 }
 
 // chains groups the items that must run in order. A session's own sandbox goes

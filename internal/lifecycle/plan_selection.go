@@ -106,7 +106,7 @@ func (p *selector) names(row fleet.Sandbox) bool {
 }
 
 // rows yields the selected sandboxes by the narrowest way there is to find them.
-func (p *selector) rows(ctx context.Context, store fleet.Store) iter.Seq2[fleet.Sandbox, error] {
+func (p *selector) rows(ctx context.Context, store fleet.Reader) iter.Seq2[fleet.Sandbox, error] {
 	return func(yield func(fleet.Sandbox, error) bool) {
 		seen := map[sandbox.Ref]bool{}
 		offer := func(row fleet.Sandbox, err error) bool {
@@ -146,7 +146,7 @@ func (p *selector) rows(ctx context.Context, store fleet.Store) iter.Seq2[fleet.
 }
 
 // sessionsIn yields the selected sessions that are in any of the states.
-func (p *selector) sessionsIn(ctx context.Context, store fleet.Store, states ...fleet.SessionState) iter.Seq2[fleet.Session, error] {
+func (p *selector) sessionsIn(ctx context.Context, store fleet.Reader, states ...fleet.SessionState) iter.Seq2[fleet.Session, error] {
 	return func(yield func(fleet.Session, error) bool) {
 		seen := map[fleet.SessionKey]bool{}
 		offer := func(session fleet.Session, err error) bool {

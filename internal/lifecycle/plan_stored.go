@@ -109,38 +109,3 @@ func (p *Plans) warnOfOtherDeployments(ctx context.Context, d *draft) {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("The store holds checkpoints of deployment %s. If those are yours, start on a new database with --deployment %s.", other, other))
 	}
 }
-
-// recoverStored makes no sandbox: the session's next use restores it.
-func (r *planRun) recoverStored(ctx context.Context, item fleet.PlanItem) error {
-	if err := r.importStored(ctx, item); err != nil {
-		return err
-	}
-	_, err := r.plans.commit(ctx, r.lease, item.Session, r.cause(item), func(c *change) error {
-		if err := c.itemPending(); err != nil {
-			return err
-		}
-		if !c.known {
-			return skipped("The store no longer has anything that the database lacks.")
-		}
-		c.finishItem(fleet.ResultDone, "", "")
-		return nil
-	})
-	return err
-}
-
-// importStored takes in what the store knows of an item's session, and asks for the
-// sandbox that it names. While the provider does not answer, that stays bound.
-func (r *planRun) importStored(ctx context.Context, item fleet.PlanItem) error {
-	p := r.plans
-	if _, err := p.commit(ctx, r.lease, item.Session, r.cause(item), (*change).itemMayBegin); err != nil {
-		return err
-	}
-	if err := p.importMissing(ctx, item.Session, rebuildSaved, r.cause(item)); err != nil {
-		return err
-	}
-	session, err := p.sessionIfAny(ctx, item.Session)
-	if prov := p.configured(session.Provider); prov != nil && session.IsBound() && session.Binding() != item.Sandbox {
-		_ = p.scans.recheck(ctx, prov, session.Sandbox) // The next scan asks again.
-	}
-	return err
-}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 )
 
 // deletions yields a plan's items whose sandbox has gone or is going. A failed
@@ -53,7 +53,7 @@ func (p *Plans) Undo(ctx context.Context, scope fleet.Scope, id fleet.PlanID, ac
 	if !plan.CanUndo() || len(d.items) == 0 && plan.Tally.Done == 0 {
 		return fleet.Plan{}, errs.Errorf(errs.CodeConflict, "plan %s has deleted or moved nothing, or is not finished, so there is nothing to undo", id)
 	}
-	return p.saveDraft(ctx, d, func(*change) error { return nil })
+	return p.saveDraft(ctx, d, fleet.Cause{Actor: actor}, func(PlanRecord) error { return nil })
 }
 
 func (p *Plans) addRestores(ctx context.Context, d *draft, plan fleet.Plan) error {
@@ -126,82 +126,36 @@ func (r *planRun) restore(ctx context.Context, item fleet.PlanItem) error {
 			return err
 		}
 	}
-	if !item.Begun {
-		if err := r.rebuild(ctx, item); err != nil {
-			return err
-		}
-	}
-	_, err := r.plans.sessions.restore(ctx, item.Session, restoreRequest{checkpoint: item.Archive}, r.cause(item), func(c *change) error {
-		if err := c.itemMayBegin(); err != nil {
-			return err
-		}
+	return r.plans.tasks.Restore(ctx, r.task(item), func(c PlanRecord) error {
 		// Another draft of the same undo may have come first.
-		if deletion, err := c.tx.PlanItem(r.plan.Undoes, item.Undoes); err == nil && deletion.Restored {
+		if deletion, err := c.PlanItem(r.plan.Undoes, item.Undoes); err == nil && deletion.Restored {
 			return skipped(alreadyRestored)
 		}
-		switch {
-		case c.checkNotHeld() != nil:
-			return skipped("Its session is on hold until " + stamp(c.session.Hold.Until) + ".")
-		case c.session.IsBound() && c.session.LastActive.After(item.LastActive):
+		switch session := c.Session(); {
+		case !session.IsBound():
+		case session.Hold.Active(c.Now()):
+			return skipped("Its session is on hold until " + stamp(session.Hold.Until) + ".")
+		case session.LastActive.After(item.LastActive):
 			return skipped("Its session has been used since the preview. Undo again to see what a restore would replace.")
 		}
-		c.updateItem(c.cause, func(stored *fleet.PlanItem) { stored.Archive = item.Archive })
 		return nil
-	})
-	if err == nil {
-		r.pauseRestored(ctx, item)
-	}
-	return skipIfEnded(err)
-}
-
-// noteStateBeforeRemoval tells the change's item what an undo must bring back, which may have changed
-// since the preview. A sandbox that was only woken for a look counts as paused.
-func (c *change) noteStateBeforeRemoval(row fleet.Sandbox) {
-	if row.Unfinished() {
-		return // This is a second try, and the first may have woken the sandbox to read it.
-	}
-	state := row.State
-	if row.Ref == c.session.Binding() && !c.session.WakeUntil.IsZero() {
-		state = sandbox.StatePaused
-	}
-	c.updateItem(c.cause, func(item *fleet.PlanItem) { item.State = state })
-}
-
-// pauseIfUndoingPaused is part of the transaction that binds a restored sandbox. One that stands in for
-// a paused sandbox counts as woken until now: it is paused even after a crash, unless it is used first.
-func (c *change) pauseIfUndoingPaused() {
-	prov := c.settings.provider(c.session.Provider)
-	if c.cause.Plan == "" || prov == nil || prov.Pauser == nil {
-		return
-	}
-	if item, err := c.tx.PlanItem(c.cause.Plan, c.cause.Item); err == nil && item.Undoes != 0 && item.State.Asleep() {
-		c.session.WakeUntil = c.now
-	}
-}
-
-// pauseRestored makes that pause before the plan ends. Should it fail, the background tries again.
-func (r *planRun) pauseRestored(ctx context.Context, item fleet.PlanItem) {
-	if !item.State.Asleep() {
-		return
-	}
-	_ = r.plans.sessions.withLockRetrying(ctx, item.Session, r.cause(item), func(l *sessionLock) error {
-		return l.pause(func(c *change) bool { return reached(c.session.WakeUntil, c.now) })
 	})
 }
 
 // awaitArchive waits for a deletion that was still under way at the preview.
 func (r *planRun) awaitArchive(ctx context.Context, item fleet.PlanItem) (fleet.CheckpointID, error) {
-	for try := 0; ; try++ {
-		deletion, err := r.plans.store.PlanItem(ctx, r.plan.Undoes, item.Undoes)
+	var deletion fleet.PlanItem
+	pace := background.Pace{First: 10 * time.Millisecond, Most: time.Second}
+	err := background.Until(ctx, pace, func() (_ bool, err error) {
+		deletion, err = r.plans.store.PlanItem(ctx, r.plan.Undoes, item.Undoes)
 		switch {
 		case err != nil || deletion.Archive != "":
-			return deletion.Archive, err
+			return true, err
 		case !deletion.Begun:
-			return "", skipped("It was not archived and deleted after all.")
+			return true, skipped("It was not archived and deleted after all.")
 		}
 		r.plans.start(r.plan.Undoes)
-		if err := sleep(ctx, backoff(try, 10*time.Millisecond, time.Second)); err != nil {
-			return "", err
-		}
-	}
+		return false, nil
+	})
+	return deletion.Archive, err
 }

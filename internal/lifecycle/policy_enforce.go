@@ -29,7 +29,7 @@ func (p *Policy) Enforce(ctx context.Context) error {
 }
 
 func (p *Policy) enforce(ctx context.Context, started *startedJobs) error {
-	err := withLease(ctx, p.store.TryLease, "policy", func(ctx context.Context, _ fleet.Lease) error {
+	err := p.IfLeaseFree(ctx, "policy", func(ctx context.Context, _ Lease) error {
 		answering, err := p.answering(ctx)
 		if err != nil {
 			return err
@@ -43,14 +43,20 @@ func (p *Policy) enforce(ctx context.Context, started *startedJobs) error {
 			err = errors.Join(err, reapErr)
 		}
 		err = errors.Join(err, p.clearFailedPauses(ctx, answering), p.pauseIdle(ctx, answering, reaping, started))
+		if errors.Is(held, errUnderReview) {
+			return err
+		}
 		if held != nil {
-			return errors.Join(err, unless(errors.Is(held, errUnderReview), held))
+			return errors.Join(err, held)
 		}
 		started.add(p.startJob("expire/all", p.saves.expire))
 		started.add(p.startJob("expire/ended", p.plans.erasures.expire))
 		return errors.Join(err, p.prune(ctx))
 	})
-	return unless(errors.Is(err, fleet.ErrLeaseHeld), err)
+	if errors.Is(err, fleet.ErrLeaseHeld) {
+		return nil
+	}
+	return err
 }
 
 // answering tells which providers are known to answer. Policy leaves the others alone.

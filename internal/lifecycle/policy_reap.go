@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,16 +37,16 @@ func (p *Policy) reapDue(ctx context.Context, answering map[sandbox.ProviderName
 	if d.Braked = p.policy().Brake.Trips(len(d.items), all); d.Braked {
 		// A draft that an admin may be reading is never swapped for another.
 		if waiting.ID == "" && !p.now().Before(in.BrakeQuietUntil) {
-			_, err = p.plans.saveDraft(ctx, d, func(c *change) error {
-				c.emitPlan(fleet.Plan{ID: d.ID}, fleet.EventPlanBraked, fmt.Sprintf("it would have deleted %d of %d sandboxes", len(d.items), all))
+			_, err = p.plans.saveDraft(ctx, d, byPolicy(""), func(c PlanRecord) error {
+				emitPlan(c, fleet.Plan{ID: d.ID}, fleet.EventPlanBraked, fmt.Sprintf("it would have deleted %d of %d sandboxes", len(d.items), all))
 				return nil
 			})
 		}
 		return nil, err
 	}
 	if !in.BrakeQuietUntil.IsZero() && allAnswer(answering) {
-		_, err := p.commit(ctx, p.store, fleet.SessionKey{}, bySystem(), func(c *change) error {
-			c.quietBrake(time.Time{})
+		err := p.RecordPlan(ctx, Lease{}, fleet.SessionKey{}, bySystem(), func(c PlanRecord) error {
+			quietBrake(c, time.Time{})
 			return nil
 		})
 		if err != nil {
@@ -63,10 +62,11 @@ func (p *Policy) reapDue(ctx context.Context, answering map[sandbox.ProviderName
 	if len(d.items) == 0 {
 		return nil, nil
 	}
-	_, err = p.plans.saveDraft(ctx, d, func(c *change) error {
-		c.cause = byPolicy("automatic cleanup")
+	_, err = p.plans.saveDraft(ctx, d, byPolicy("automatic cleanup"), func(c PlanRecord) error {
 		d.Tally.Pending = len(d.items)
-		return errors.Join(c.applyPlan(&d.Plan, true), c.tx.PutPlan(d.Plan))
+		err := applyPlan(c, &d.Plan, true)
+		c.PutPlan(d.Plan)
+		return err
 	})
 	if err != nil {
 		return nil, err

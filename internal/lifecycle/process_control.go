@@ -24,7 +24,7 @@ func (p *Processes) Resize(ctx context.Context, run fleet.CommandRun, size proce
 	if err := p.control(ctx, run, func(host sandbox.Host) error { return host.Resize(ctx, process.ID(run.ID), size) }); err != nil {
 		return err
 	}
-	return p.edit(ctx, run, fleet.Cause{}, func(_ *change, run *fleet.CommandRun) { run.Size = size })
+	return p.edit(ctx, run, fleet.Cause{}, func(_ WorkRecord, run *fleet.CommandRun) { run.Size = size })
 }
 
 // Signal signals a command's process group. One that has ended is left as it is.
@@ -38,7 +38,7 @@ func (p *Processes) Signal(ctx context.Context, run fleet.CommandRun, signal pro
 	var recording error
 	err := p.control(ctx, run, func(host sandbox.Host) error {
 		// First, so that whoever records the end knows why.
-		recording = p.edit(ctx, run, cause, func(c *change, run *fleet.CommandRun) { c.recordSignal(run, string(signal)) })
+		recording = p.edit(ctx, run, cause, func(c WorkRecord, run *fleet.CommandRun) { c.RecordSignal(run, string(signal)) })
 		if recording != nil {
 			return nil // It is no failure of the provider.
 		}
@@ -69,25 +69,11 @@ func (p *Processes) HangUp(run fleet.CommandRun) error {
 }
 
 // edit changes the record of a command that is still running.
-func (p *Processes) edit(ctx context.Context, run fleet.CommandRun, cause fleet.Cause, edit func(*change, *fleet.CommandRun)) error {
-	_, err := p.commit(ctx, p.store, run.Session, cause, func(c *change) error {
-		return c.editRunning(run.ID, func(run *fleet.CommandRun) { edit(c, run) })
+func (p *Processes) edit(ctx context.Context, run fleet.CommandRun, cause fleet.Cause, edit func(WorkRecord, *fleet.CommandRun)) error {
+	return p.RecordWork(ctx, Lease{}, run.Session, cause, func(c WorkRecord) error {
+		c.EditRunning(run.ID, func(run *fleet.CommandRun) { edit(c, run) })
+		return nil
 	})
-	return err
-}
-
-func (c *change) editRunning(id fleet.CommandID, edit func(*fleet.CommandRun)) error {
-	run, err := c.tx.Command(id)
-	if err != nil || !run.Running() {
-		return err
-	}
-	edit(&run)
-	return c.tx.PutCommand(run)
-}
-
-func (c *change) recordSignal(run *fleet.CommandRun, detail string) {
-	run.SignalledBy, run.SignalReason = c.cause.Actor.Name, c.cause.Reason
-	c.emitCommand(run, fleet.EventCommandSignalled, detail)
 }
 
 func (p *Processes) control(ctx context.Context, run fleet.CommandRun, do func(sandbox.Host) error) error {
@@ -119,7 +105,7 @@ func (p *Processes) Dial(ctx context.Context, key fleet.SessionKey, port uint16)
 
 // withHost calls do if the session's sandbox is running, and puts its error in the session's terms.
 func (p *Processes) withHost(ctx context.Context, key fleet.SessionKey, do func(sandbox.Ref, sandbox.Host) error) error {
-	res, err := p.currentSandbox(ctx, key, fleet.Actor{})
+	res, err := p.uses.Running(ctx, key)
 	if err != nil {
 		return err
 	}

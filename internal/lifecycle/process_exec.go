@@ -19,12 +19,12 @@ func (p *Processes) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
-	u, err := p.uses.start(ctx, key, fleet.ActivityExec, actor, p.sessions.resolveShared)
+	u, err := p.uses.Begin(ctx, key, fleet.ActivityExec, actor)
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
 	defer u.finish()
-	f, _ := p.claim(p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd))
+	f, _ := p.claim(p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd))
 	defer f.close()
 	if err := f.start(u, cmd.Spec()); err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, f.failStart(u, err)
@@ -34,19 +34,18 @@ func (p *Processes) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
 	exit := process.Exit{Code: result.ExitCode, Cause: result.Cause}
-	err = u.acknowledge(func(c *change) {
-		u.reportOutcome(c)
+	err = u.acknowledge(func(c WorkRecord) {
 		f.recordExit(c, exit)
 	})
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, f.fail(err)
 	}
 	f.release()
-	return result, u.res, nil
+	return result, u.Resolution(), nil
 }
 
 func (f *follower) await(u *use) (sandbox.ExecResult, error) {
-	w := watch(u.ctx, f.run.Timeout+changeTimeout)
+	w := watch(u.Context(), f.run.Timeout+changeTimeout)
 	var output sandbox.ExecOutput
 	exit, err := f.follow(w.ctx, output.Add)
 	err = w.end(err)
@@ -54,7 +53,7 @@ func (f *follower) await(u *use) (sandbox.ExecResult, error) {
 		return output.Result(exit), nil
 	}
 	f.giveUp(err, true)
-	if errors.Is(err, process.ErrUnknown) && u.ctx.Err() == nil {
+	if errors.Is(err, process.ErrUnknown) && u.Context().Err() == nil {
 		return sandbox.ExecResult{}, errs.Errorf(errs.CodeCommandLost, "the command was lost: %s", whyLost(err)).
 			WithRemedy("It may have run in part. Check before you repeat it.")
 	}

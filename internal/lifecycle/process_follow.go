@@ -14,8 +14,6 @@ const (
 	// keptOutput is kept of each end of each stream, and keptRecording of a terminal.
 	keptOutput    = 64 << 10
 	keptRecording = 1 << 20
-	// killTimeout bounds a kill, with the wait for the last of the output.
-	killTimeout = 5 * time.Second
 
 	lostWithGuest   = "its sandbox restarted, or the guest program in it was killed"
 	lostWithSandbox = "its sandbox vanished"
@@ -71,21 +69,16 @@ func frozen(session fleet.Session, run fleet.CommandRun) bool {
 
 // takeOver makes the command this replica's work, which goes on once follow is called.
 func (f *follower) takeOver(epoch int64) (follow func()) {
-	activity := fleet.ActivityExec
-	if f.run.Background {
-		activity = ""
-	}
 	p := f.p
-	f.use = &use{uses: p.uses, cause: bySystem()}
-	f.use.ctx, f.use.work = p.work.start(p.ctx, f.run.Session, epoch, activity)
+	f.use = p.uses.TakeOver(f.run, epoch)
 	return func() {
 		p.spawn(func(context.Context) error {
 			defer f.close()
 			defer f.use.finish()
-			exit, err := f.follow(f.use.ctx, nil)
+			exit, err := f.follow(f.use.Context(), nil)
 			if err != nil {
 				f.giveUp(err, false)
-			} else if f.commit(func(c *change) { f.recordExit(c, exit) }) == nil {
+			} else if f.commit(func(c WorkRecord) { f.recordExit(c, exit) }) == nil {
 				f.release()
 			}
 			return nil // What was not recorded is adopted again.
@@ -126,7 +119,7 @@ func (p *Processes) attach(ctx context.Context, run fleet.CommandRun, how proces
 		case errors.Is(err, process.ErrUnknown) && (seen || p.now().Sub(run.Started) > startTimeout):
 			return exit, err
 		case errors.Is(err, sandbox.ErrGone), errors.Is(err, sandbox.ErrPaused) && try > 2:
-			p.uses.scans.recheckSoon(run.Sandbox)
+			p.scans.recheckSoon(run.Sandbox)
 			return exit, err
 		case errors.Is(err, errRestarting):
 			try = 0
@@ -168,17 +161,6 @@ func givenUp(session fleet.Session, run fleet.CommandRun) bool {
 	return session.Binding() != run.Sandbox || session.Doing == fleet.Removing || session.Doing == fleet.Restoring
 }
 
-func (e *core) hostOf(ref sandbox.Ref) (sandbox.Host, error) {
-	prov, err := e.provider(ref.Provider)
-	if err != nil {
-		return nil, err
-	}
-	if err := prov.canHost(); err != nil {
-		return nil, err
-	}
-	return prov.Hosts.Host(ref.ID), nil
-}
-
 // giveUp records what became of a command that could not be followed to its end.
 // One that lives on is adopted again.
 func (f *follower) giveUp(why error, callerLeft bool) {
@@ -187,19 +169,19 @@ func (f *follower) giveUp(why error, callerLeft bool) {
 	if err != nil {
 		return
 	}
-	record := func(c *change) { f.update(c, func(*fleet.CommandRun) {}) }
+	record := func(c WorkRecord) { f.update(c, func(*fleet.CommandRun) {}) }
 	switch row, _ := p.store.Sandbox(p.ctx, f.run.Sandbox); {
 	case givenUp(session, f.run) && removedOnPurpose(session, row):
 		exit, _ := f.kill(process.CauseRemoved)
-		record = func(c *change) { f.recordExit(c, exit) }
+		record = func(c WorkRecord) { f.recordExit(c, exit) }
 	case givenUp(session, f.run) || errors.Is(why, sandbox.ErrGone):
-		record = func(c *change) { f.recordLoss(c, lostWithSandbox) }
+		record = func(c WorkRecord) { f.recordLoss(c, lostWithSandbox) }
 	case errors.Is(why, process.ErrUnknown):
-		record = func(c *change) { f.recordLoss(c, whyLost(why)) }
+		record = func(c WorkRecord) { f.recordLoss(c, whyLost(why)) }
 	case callerLeft:
 		if exit, err := f.kill(process.CauseHangUp); err == nil {
 			defer f.release()
-			record = func(c *change) { f.recordExit(c, exit) }
+			record = func(c WorkRecord) { f.recordExit(c, exit) }
 		}
 	}
 	_ = f.commit(record)

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,51 +9,37 @@ import (
 )
 
 // commit changes the command's record, and ends the follower's use in the same step.
-func (f *follower) commit(record func(*change)) error {
-	p := f.p
-	_, err := p.commit(p.ctx, p.store, f.run.Session, fleet.Cause{Actor: fleet.Actor{Name: f.run.Actor}}, func(c *change) error {
-		if record(c); f.use != nil {
-			c.endUse(f.use.work)
-		}
+func (f *follower) commit(record func(WorkRecord)) error {
+	if f.use != nil {
+		return f.use.End(record)
+	}
+	cause := fleet.Cause{Actor: fleet.Actor{Name: f.run.Actor}}
+	return f.p.RecordWork(f.p.ctx, Lease{}, f.run.Session, cause, func(c WorkRecord) error {
+		record(c)
 		return nil
 	})
-	if err == nil && f.use != nil {
-		f.use.ended = true
-	}
-	return err
 }
 
 // update stores the output so far, and changes the record, unless the command's end is on record.
-func (f *follower) update(c *change, edit func(*fleet.CommandRun)) {
-	run, err := c.tx.Command(f.run.ID)
-	if err != nil || !run.Running() {
-		c.check(unless(errors.Is(err, fleet.ErrNoRecord), err))
-		return
-	}
-	if f.offset > run.Printed {
-		if run.Printed = f.offset; run.Terminal || !c.session.Purged && f.p.policy().For(run.Session.Tenant).KeepOutput > 0 {
-			c.check(c.tx.PutOutput(run, c.now, f.kept.Masked()))
+func (f *follower) update(c WorkRecord, edit func(*fleet.CommandRun)) {
+	c.EditRunning(f.run.ID, func(run *fleet.CommandRun) {
+		if f.offset > run.Printed {
+			run.Printed = f.offset
+			if run.Terminal || !c.Session().Purged && f.p.policy().For(run.Session.Tenant).KeepOutput > 0 {
+				c.PutOutput(*run, f.kept.Masked())
+			}
 		}
-	}
-	edit(&run)
-	c.check(c.tx.PutCommand(run))
+		edit(run)
+	})
 }
 
-func (c *change) emitCommand(run *fleet.CommandRun, what fleet.EventType, detail string) {
-	c.emit(fleet.Event{Type: what, Sandbox: run.Sandbox, Command: run.ID, Detail: detail})
-}
-
-func (f *follower) recordExit(c *change, exit process.Exit) {
+func (f *follower) recordExit(c WorkRecord, exit process.Exit) {
 	f.update(c, func(run *fleet.CommandRun) {
-		run.State, run.ExitCode, run.Cause, run.Finished = fleet.CommandExited, exit.Code, exit.Cause, c.now
-		if ended := run.Started.Add(exit.Took); exit.Took > 0 && c.now.Sub(ended) > startTimeout {
+		run.State, run.ExitCode, run.Cause, run.Finished = fleet.CommandExited, exit.Code, exit.Cause, c.Now()
+		if ended := run.Started.Add(exit.Took); exit.Took > 0 && c.Now().Sub(ended) > startTimeout {
 			run.Finished = ended // No server was there to see it.
 		}
-		if !run.Background && c.session.Binding() == run.Sandbox {
-			c.touch(fleet.ActivityExec)
-		} else if c.session.Binding() == run.Sandbox {
-			c.noteWork()
-		}
+		c.NoteEnd(*run)
 		detail := fmt.Sprintf("exit code %d after %s", run.ExitCode, run.Finished.Sub(run.Started).Round(time.Millisecond))
 		if exit.Cause != "" {
 			run.State, detail = fleet.CommandKilled, "it was killed, as "+run.WhyKilled()
@@ -62,9 +47,9 @@ func (f *follower) recordExit(c *change, exit process.Exit) {
 		if exit.Cause == process.CauseTimeout {
 			detail = "it was killed at its timeout of " + shortDuration(run.Timeout)
 		}
-		c.emitCommand(run, fleet.EventCommandFinished, detail)
+		c.Emit(run.Event(fleet.EventCommandFinished, detail))
 		if exit.Cause == process.CauseTimeout || exit.Cause == process.CauseOutOfMemory {
-			c.emitCommand(run, fleet.EventCommandKilled, run.WhyKilled())
+			c.Emit(run.Event(fleet.EventCommandKilled, run.WhyKilled()))
 		}
 	})
 }
@@ -72,20 +57,20 @@ func (f *follower) recordExit(c *change, exit process.Exit) {
 // fail ends a command whose caller is told why, and returns that. The caller's own
 // error matters more than a gap in the list of commands.
 func (f *follower) fail(why error) error {
-	_ = f.commit(func(c *change) {
-		f.update(c, func(run *fleet.CommandRun) { c.endWithoutResult(run, why.Error()) })
+	_ = f.commit(func(c WorkRecord) {
+		f.update(c, func(run *fleet.CommandRun) { endWithoutResult(c, run, why.Error()) })
 	})
 	return why
 }
 
-func (f *follower) recordLoss(c *change, why string) {
+func (f *follower) recordLoss(c WorkRecord, why string) {
 	f.update(c, func(run *fleet.CommandRun) {
-		c.endWithoutResult(run, why)
-		c.emitCommand(run, fleet.EventCommandLost, why)
+		endWithoutResult(c, run, why)
+		c.Emit(run.Event(fleet.EventCommandLost, why))
 	})
 }
 
-func (c *change) endWithoutResult(run *fleet.CommandRun, why string) {
-	run.State, run.Error, run.Finished = fleet.CommandLost, why, c.now
-	c.emitCommand(run, fleet.EventCommandFinished, "it has no result")
+func endWithoutResult(c WorkRecord, run *fleet.CommandRun, why string) {
+	run.State, run.Error, run.Finished = fleet.CommandLost, why, c.Now()
+	c.Emit(run.Event(fleet.EventCommandFinished, "it has no result"))
 }

@@ -11,16 +11,10 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// needsSetup reports whether the session's sandbox must be made ready before it takes work.
-func (e *core) needsSetup(session fleet.Session) bool {
-	profile, _ := e.profiles().named(session.Profile)
-	return session.IsBound() && (profile.Setup != "" && !session.Setup.Done || session.E2B.ID != "" && !session.Setup.HomeLinked)
-}
-
-// setUp makes the session's running sandbox ready. After a crash it waits for the run
+// SetUp makes the session's running sandbox ready. After a crash it waits for the run
 // that had begun. After a failure, the session's next use runs it again.
-func (p *Processes) setUp(ctx context.Context, key fleet.SessionKey) error {
-	return withLease(ctx, p.store.Lease, "setup/"+key.String(), func(ctx context.Context, lease fleet.Lease) error {
+func (p *Processes) SetUp(ctx context.Context, key fleet.SessionKey) error {
+	return p.WithLease(ctx, "setup/"+key.String(), func(ctx context.Context, lease Lease) error {
 		session, err := p.session(ctx, key)
 		if err != nil || !p.needsSetup(session) {
 			return err
@@ -29,7 +23,10 @@ func (p *Processes) setUp(ctx context.Context, key fleet.SessionKey) error {
 		if err = s.linkHome(); err == nil {
 			err = s.run()
 		}
-		return unless(interrupted(err), err) // The caller finds that the session has changed, and starts over.
+		if interrupted(err) {
+			return nil // The caller finds that the session has changed, and starts over.
+		}
+		return err
 	})
 }
 
@@ -37,19 +34,18 @@ func (p *Processes) setUp(ctx context.Context, key fleet.SessionKey) error {
 type setup struct {
 	p       *Processes
 	ctx     context.Context
-	lease   fleet.Lease
+	lease   Lease
 	session fleet.Session
 }
 
-func (s *setup) commit(record func(*change)) error {
-	_, err := s.p.commit(s.ctx, s.lease, s.session.Key, bySystem(), func(c *change) error {
-		if c.session.Binding() != s.session.Binding() {
+func (s *setup) commit(record func(WorkRecord)) error {
+	return s.p.RecordWork(s.ctx, s.lease, s.session.Key, bySystem(), func(c WorkRecord) error {
+		if c.Session().Binding() != s.session.Binding() {
 			return errInterrupted
 		}
 		record(c)
 		return nil
 	})
-	return err
 }
 
 func (s *setup) linkHome() error {
@@ -65,7 +61,7 @@ func (s *setup) linkHome() error {
 	if err != nil {
 		return err
 	}
-	return s.commit(func(c *change) { c.session.Setup.HomeLinked = true })
+	return s.commit(func(c WorkRecord) { c.Setup().HomeLinked = true })
 }
 
 func (s *setup) run() error {
@@ -86,9 +82,9 @@ func (s *setup) run() error {
 		return sandboxBusy(run.Session, "is still running its setup")
 	}
 	failure := setupFailure(run)
-	err = s.commit(func(c *change) {
-		if c.session.Setup.Command, c.session.Setup.Done = "", failure == ""; failure != "" {
-			c.emit(fleet.Event{Type: fleet.EventSetupFailed, Sandbox: run.Sandbox, Detail: failure})
+	err = s.commit(func(c WorkRecord) {
+		if c.Setup().Command, c.Setup().Done = "", failure == ""; failure != "" {
+			c.Emit(fleet.Event{Type: fleet.EventSetupFailed, Sandbox: run.Sandbox, Detail: failure})
 		}
 	})
 	if err != nil || failure == "" {
@@ -109,9 +105,9 @@ func setupCommand(profile fleet.Profile) sandbox.Command {
 	}
 }
 
-// setUpAhead runs a setup in a sandbox that is not the session's yet. No other replica
+// SetUpAhead runs a setup in a sandbox that is not the session's yet. No other replica
 // could take that over, so it goes on record only when it has ended.
-func (p *Processes) setUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
+func (p *Processes) SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
 	cmd, cmdErr := setupCommand(profile).WithDefaults()
 	env, envErr := p.profiles().env(session, nil)
 	host, err := p.hostOf(in)
@@ -134,10 +130,10 @@ func (p *Processes) setUpAhead(ctx context.Context, session fleet.Session, profi
 		return unavailable("run the setup", err)
 	}
 	defer f.release()
-	err = f.commit(func(c *change) {
-		c.check(c.tx.PutCommand(f.run))
-		c.emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: in, Detail: "that of profile " + string(profile.Name)})
-		c.emitCommand(&f.run, fleet.EventCommandStarted, "")
+	err = f.commit(func(c WorkRecord) {
+		c.PutCommand(f.run)
+		c.Emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: in, Detail: "that of profile " + string(profile.Name)})
+		c.Emit(f.run.Event(fleet.EventCommandStarted, ""))
 		f.recordExit(c, exit)
 	})
 	if err != nil {
@@ -156,20 +152,20 @@ func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}
-	u, err := p.uses.start(s.ctx, key, fleet.ActivityExec, bySystem().Actor, p.currentSandbox)
+	u, err := p.uses.BeginIfRunning(s.ctx, key, fleet.ActivityExec, bySystem())
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}
 	defer u.finish()
-	run := p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd)
-	err = s.commit(func(c *change) {
-		c.session.Setup.Command = run.ID
-		c.emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: run.Sandbox, Detail: "that of profile " + string(profile.Name)})
+	run := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
+	err = s.commit(func(c WorkRecord) {
+		c.Setup().Command = run.ID
+		c.Emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: run.Sandbox, Detail: "that of profile " + string(profile.Name)})
 	})
 	if err != nil {
 		return run, err
 	}
-	return p.launch(u, run, cmd.Spec(), func(*change) {})
+	return p.launch(u, run, cmd.Spec())
 }
 
 // setupFailure is empty for a run that succeeded.

@@ -29,8 +29,8 @@ const (
 // guest, so it outlives its caller and this server.
 type Processes struct {
 	*core
-	sessions *Sessions
-	uses     *uses
+	scans *Scans
+	uses  *uses
 	// followed maps the id of each command that this replica follows to its [follower].
 	followed sync.Map
 }
@@ -44,13 +44,13 @@ func (p *Processes) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox
 	if err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
-	u, err := p.uses.start(ctx, key, fleet.ActivityExec, actor, p.sessions.resolveShared)
+	u, err := p.uses.Begin(ctx, key, fleet.ActivityExec, actor)
 	if err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
 	defer u.finish()
-	run, err := p.launch(u, p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd), cmd.Spec(), u.reportOutcome)
-	return run, u.res, err
+	run, err := p.launch(u, p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd), cmd.Spec())
+	return run, u.Resolution(), err
 }
 
 // OpenTerminal starts an interactive shell for a person. It never provisions or wakes.
@@ -59,7 +59,7 @@ func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size
 	if err := cmp.Or(cause.RequireReason(), err, p.canRun(session)); err != nil {
 		return fleet.CommandRun{}, err
 	}
-	u, err := p.uses.start(ctx, key, fleet.ActivityExec, cause.Actor, p.currentSandbox)
+	u, err := p.uses.BeginIfRunning(ctx, key, fleet.ActivityExec, cause)
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}
@@ -69,9 +69,9 @@ func (p *Processes) OpenTerminal(ctx context.Context, key fleet.SessionKey, size
 	cmd := sandbox.Command{Dir: workspace.Root, Env: overlay(profile.Env, map[string]string{"HISTFILE": ""}), Timeout: terminalTimeout, Terminal: size}
 	own, _ := p.profiles().ownEnv(session) // An env that cannot be opened must not keep an admin out.
 	cmd.AlsoMasked = process.SecretsIn(own)
-	run, spec := p.newRun(key, u.res.Sandbox, u.cause.Actor, cmd), cmd.Spec()
-	u.cause, run.Terminal, spec.IdleTimeout = cause, true, TerminalIdle
-	return p.launch(u, run, spec, func(*change) {})
+	run, spec := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd), cmd.Spec()
+	run.Terminal, spec.IdleTimeout = true, TerminalIdle
+	return p.launch(u, run, spec)
 }
 
 // admit gives a command its defaults, and its session's environment.
@@ -95,16 +95,6 @@ func (p *Processes) canRun(session fleet.Session) error {
 	return nil
 }
 
-func (p *provider) canHost() error {
-	switch {
-	case p.caps.ExecProblem != "":
-		return errs.Errorf(errs.CodeUnsupported, "%s", p.caps.ExecProblem)
-	case p.Hosts == nil:
-		return errs.Errorf(errs.CodeUnsupported, "provider %q cannot run commands", p.Name)
-	}
-	return nil
-}
-
 func (p *Processes) newRun(key fleet.SessionKey, in sandbox.Ref, actor fleet.Actor, cmd sandbox.Command) fleet.CommandRun {
 	line, program := cmd.Masked()
 	return fleet.CommandRun{
@@ -115,20 +105,20 @@ func (p *Processes) newRun(key fleet.SessionKey, in sandbox.Ref, actor fleet.Act
 }
 
 // launch hands a command from its caller's use to a follower in the background.
-func (p *Processes) launch(u *use, run fleet.CommandRun, spec process.Spec, report func(*change)) (fleet.CommandRun, error) {
+func (p *Processes) launch(u *use, run fleet.CommandRun, spec process.Spec) (fleet.CommandRun, error) {
 	f, _ := p.claim(run)
 	if err := f.start(u, spec); err != nil {
 		defer f.close()
 		return run, f.failStart(u, err)
 	}
-	follow := f.takeOver(u.res.Epoch)
+	follow := f.takeOver(u.Resolution().Epoch)
 	run.PID = f.run.PID
-	err := u.acknowledge(func(c *change) {
-		if report(c); !run.Background {
-			c.recordUse(f.use.work)
+	err := u.acknowledge(func(c WorkRecord) {
+		if !run.Background {
+			c.Announce(f.use)
 		}
 		if run.Program != nil { // Its client knows it by nothing else.
-			c.check(c.editRunning(run.ID, func(stored *fleet.CommandRun) { stored.PID = run.PID }))
+			c.EditRunning(run.ID, func(stored *fleet.CommandRun) { stored.PID = run.PID })
 		}
 	})
 	follow()
@@ -137,21 +127,21 @@ func (p *Processes) launch(u *use, run fleet.CommandRun, spec process.Spec, repo
 
 // start commits the intent, and then starts the process.
 func (f *follower) start(u *use, spec process.Spec) error {
-	if err := u.provider.canHost(); err != nil {
+	if err := u.Provider().canHost(); err != nil {
 		return err
 	}
-	host := u.provider.Hosts.Host(f.run.Sandbox.ID)
-	if !u.provider.Hosts.Ready() {
+	host := u.Provider().Hosts.Host(f.run.Sandbox.ID)
+	if !u.Provider().Hosts.Ready() {
 		// This waits for the guest to be compiled, which can take longer than a start may.
-		if _, err := host.Resources(u.ctx, true); err != nil {
+		if _, err := host.Resources(u.Context(), true); err != nil {
 			return err
 		}
 		f.run.Started = f.p.now()
 	}
-	if err := u.recordStart(f.run); err != nil {
+	if err := recordStart(u, f.run); err != nil {
 		return err
 	}
-	w := watch(u.ctx, startTimeout)
+	w := watch(u.Context(), startTimeout)
 	status, err := host.Start(w.ctx, process.ID(f.run.ID), spec)
 	f.seen, f.run.PID = err == nil, status.PID
 	return w.end(err)
@@ -165,14 +155,14 @@ func (f *follower) failStart(u *use, err error) error {
 	return f.fail(u.failure(err))
 }
 
-func (u *use) recordStart(run fleet.CommandRun) error {
-	return u.commit(func(c *change) {
-		c.recordUse(u.work)
-		c.check(c.tx.PutCommand(run))
+func recordStart(u *use, run fleet.CommandRun) error {
+	return u.Record(func(c WorkRecord) {
+		c.Announce(u)
+		c.PutCommand(run)
 		event := fleet.Event{Type: fleet.EventCommandStarted, Sandbox: run.Sandbox, Command: run.ID}
 		if run.Terminal {
 			event.Type = fleet.EventTerminalOpened
 		}
-		c.emit(event)
+		c.Emit(event)
 	})
 }

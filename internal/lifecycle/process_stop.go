@@ -26,7 +26,7 @@ func (p *Processes) explainStop(ctx context.Context, run fleet.CommandRun, failu
 	if err != nil || !remote.Stop.Since(run.Started) {
 		return process.Exit{}, failure
 	}
-	p.recentChecks.forget(run.Session)
+	p.uses.Distrust(run.Session)
 	if remote.Stop.OutOfMemory {
 		return process.Exit{Code: process.KilledCode, Cause: process.CauseOutOfMemory}, nil
 	}

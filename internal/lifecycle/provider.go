@@ -13,6 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -23,6 +24,8 @@ const (
 	changeTimeout = 3 * time.Minute
 	// createTimeout leaves room to pull an image.
 	createTimeout = 15 * time.Minute
+	// killTimeout bounds a kill, with the wait for the last of the output.
+	killTimeout = 5 * time.Second
 	// transferTimeout covers one archive or restore.
 	transferTimeout = 2 * time.Hour
 )
@@ -54,33 +57,6 @@ func newProvider(named sandbox.NamedProvider) (*provider, error) {
 	prov.bulk = semaphore.NewWeighted(int64(prov.caps.Concurrency))
 	prov.idlePauses = semaphore.NewWeighted(3 * int64(prov.caps.Concurrency))
 	return prov, nil
-}
-
-// configured returns nil for a provider that is not in the configuration.
-func (e *core) configured(name sandbox.ProviderName) *provider {
-	return e.settings.Load().provider(name)
-}
-
-// providerFor returns the provider on which a tenant is to get a new sandbox.
-func (e *core) providerFor(tenant fleet.Tenant, name sandbox.ProviderName) (*provider, error) {
-	prov, err := e.provider(name)
-	if err == nil && !prov.tenants.Admits(tenant) {
-		return nil, errs.Errorf(errs.CodeConflict, "provider %q no longer takes sandboxes of tenant %s", name, tenant).WithRemedy("An admin can move the session.")
-	}
-	return prov, err
-}
-
-// provider returns the provider that a record names. No other ever stands in for it.
-func (e *core) provider(name sandbox.ProviderName) (*provider, error) {
-	if prov := e.configured(name); prov != nil {
-		return prov, nil
-	}
-	return nil, errNotConfigured(name)
-}
-
-func errNotConfigured(name sandbox.ProviderName) error {
-	return errs.Errorf(errs.CodeProviderUnavailable, "provider %q is unreachable: it is no longer in the configuration", name).
-		WithRemedy("Add it back under the same name. Its sessions keep their sandboxes meanwhile.")
 }
 
 // unavailable reports a provider's failure, which proves nothing about the sandbox.
@@ -165,4 +141,53 @@ func (p *provider) list(ctx context.Context, digest sandbox.Digest, visit func(s
 		defer w.ourTurn()()
 		visit(remote)
 	}))
+}
+
+func (p *provider) canHost() error {
+	switch {
+	case p.caps.ExecProblem != "":
+		return errs.Errorf(errs.CodeUnsupported, "%s", p.caps.ExecProblem)
+	case p.Hosts == nil:
+		return errs.Errorf(errs.CodeUnsupported, "provider %q cannot run commands", p.Name)
+	}
+	return nil
+}
+
+func (p *provider) canMeasure() error {
+	if err := p.canHost(); err != nil || !p.caps.ReadsProlong {
+		return err
+	}
+	return errs.Errorf(errs.CodeUnsupported, "measuring would prolong a sandbox on this provider")
+}
+
+// watchedSession returns the session that another program's labels name, or zero.
+func (p *provider) watchedSession(labels sandbox.Labels) fleet.SessionKey {
+	if p.Watch == nil {
+		return fleet.SessionKey{}
+	}
+	tenant := labels[p.Watch.TenantLabel]
+	if p.Watch.TenantLabel == "" {
+		tenant = string(p.Name)
+	}
+	key, err := fleet.ParseSessionKey(tenant, labels[p.Watch.SessionLabel])
+	if err != nil || !p.tenants.Admits(key.Tenant) {
+		return fleet.SessionKey{}
+	}
+	return key
+}
+
+// halt kills all that commands have started in a sandbox, as far as its guest can. It reports whether
+// there is nothing more to try, which is also so where there is no guest, or one of an earlier release.
+func (p *provider) halt(ctx context.Context, id sandbox.ID) bool {
+	if p.Hosts == nil {
+		return true
+	}
+	halter, can := p.Hosts.Host(id).(sandbox.Halter)
+	if !can {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, killTimeout)
+	defer cancel()
+	err := halter.Halt(ctx)
+	return err == nil || errors.Is(err, sandbox.ErrNoGuest) || errors.Is(err, process.ErrUnknown)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -24,8 +25,14 @@ const (
 	checkListWait = 10 * time.Second
 )
 
-// Check runs [CheckProvider] on a configured provider, and records that it did.
-func (s *Scans) Check(ctx context.Context, name sandbox.ProviderName, actor fleet.Actor) ([]fleet.CheckStep, error) {
+// Checks tries providers out.
+type Checks struct {
+	*core
+	scans *Scans
+}
+
+// Run runs [CheckProvider] on a configured provider, and records that it did.
+func (s *Checks) Run(ctx context.Context, name sandbox.ProviderName, actor fleet.Actor) ([]fleet.CheckStep, error) {
 	prov := s.configured(name)
 	if prov == nil {
 		return nil, errs.Errorf(errs.CodeNotFound, "provider %q is not configured", name)
@@ -42,15 +49,7 @@ func (s *Scans) Check(ctx context.Context, name sandbox.ProviderName, actor flee
 				break
 			}
 		}
-		_, err := s.commit(ctx, s.store, fleet.SessionKey{}, fleet.Cause{Actor: actor}, func(c *change) error {
-			c.emit(fleet.Event{Type: fleet.EventProviderChecked, Sandbox: sandbox.Ref{Provider: name}, Detail: detail})
-			health := c.health(name)
-			if c.setFailure(&health, fleet.CallCheck, "", failure); failure == nil {
-				health.Failures = nil // It has just made every kind of call.
-			}
-			return c.tx.PutHealth(health)
-		})
-		return err
+		return s.scans.RecordCheck(ctx, name, detail, failure, actor)
 	})
 	if err != nil {
 		return nil, err
@@ -130,24 +129,22 @@ func (p *selfTest) write(ctx context.Context) error {
 }
 
 func (p *selfTest) list(ctx context.Context) error {
-	const step = 250 * time.Millisecond
-	for waited := time.Duration(0); waited < checkListWait; waited += step {
+	pace := background.Pace{First: 250 * time.Millisecond, Patience: checkListWait}
+	err := background.Until(ctx, pace, func() (bool, error) {
 		found := false
 		err := p.provider.list(ctx, CheckDeployment.Digest(p.key), func(remote sandbox.Remote) {
 			owner, _ := CheckDeployment.Owner(remote.Labels)
 			found = found || remote.ID == p.id && owner == p.key
 		})
 		if found {
-			return nil
+			return true, nil
 		}
-		if err != nil {
-			return err
-		}
-		if err := sleep(ctx, step); err != nil {
-			return err
-		}
+		return false, err
+	})
+	if errors.Is(err, background.ErrOutOfPatience) {
+		return fmt.Errorf("the new sandbox was not listed with its labels within %s", checkListWait)
 	}
-	return fmt.Errorf("the new sandbox was not listed with its labels within %s", checkListWait)
+	return err
 }
 
 func (p *selfTest) reconnect(ctx context.Context) error {

@@ -10,7 +10,7 @@ import (
 )
 
 func (f *fixture) check() (summary string, steps []fleet.CheckStep) {
-	steps, err := f.core.Scans.Check(f.Context(), "cloud", byAdmin.Actor)
+	steps, err := f.core.Checks.Run(f.Context(), "cloud", byAdmin.Actor)
 	f.ok(err)
 	var results []string
 	for _, step := range steps {

@@ -21,7 +21,7 @@ func (r *Reviews) startImportIfDue(ctx context.Context, started *startedJobs) er
 	in, err := r.store.Installation(ctx)
 	switch {
 	case in.StoreUnread:
-		started.add(r.startJob("import/all", func(ctx context.Context) error { return r.importAll(ctx, r.store.TryLease) }))
+		started.add(r.startJob("import/all", func(ctx context.Context) error { return r.importAll(ctx, r.IfLeaseFree) }))
 	case len(in.Missing) > 0:
 		started.add(r.startJob("import/count", r.recount))
 	}
@@ -30,8 +30,8 @@ func (r *Reviews) startImportIfDue(ctx context.Context, started *startedJobs) er
 
 // importAll takes in every hold, end, purge, erasure and checkpoint that the database
 // lacks. It can be repeated from any point.
-func (r *Reviews) importAll(ctx context.Context, take leaseFunc) error {
-	return withLease(ctx, take, "import", func(ctx context.Context, lease fleet.Lease) error {
+func (r *Reviews) importAll(ctx context.Context, take func(context.Context, string, func(context.Context, Lease) error) error) error {
+	return take(ctx, "import", func(ctx context.Context, lease Lease) error {
 		began, err := r.store.Installation(ctx)
 		if err != nil || !began.StoreUnread {
 			return err
@@ -60,13 +60,13 @@ func (r *Reviews) importSessions(ctx context.Context) error {
 	add := func(key fleet.SessionKey) {
 		if !seen[key] {
 			seen[key] = true
-			imports.Go(func() error { return r.saves.importMissing(ctx, key, rebuildDecided, bySystem()) })
+			imports.Go(func() error { return r.ImportDecided(ctx, key) })
 		}
 	}
 	listErr := errors.Join(
 		each(r.archiver.Decided(ctx, r.deployment), add),
 		each(r.archiver.Sessions(ctx, r.deployment, ""), func(stored fleet.StoredSession) { add(stored.Key) }),
-		each(r.erasedSessions(ctx), func(session fleet.Session) { add(session.Key) }),
+		each(r.plans.erasedSessions(ctx), func(session fleet.Session) { add(session.Key) }),
 	)
 	if err := imports.Wait(); err != nil {
 		return err
@@ -113,7 +113,7 @@ func (r *Reviews) recount(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	err = withLease(ctx, r.store.TryLease, "import", func(ctx context.Context, lease fleet.Lease) error {
+	err = r.IfLeaseFree(ctx, "import", func(ctx context.Context, lease Lease) error {
 		missing, err := r.countMissing(ctx)
 		if err != nil {
 			return err
@@ -127,10 +127,10 @@ func (r *Reviews) recount(ctx context.Context) error {
 	return runAgain{r.now().Add(20 * time.Since(began))}
 }
 
-func (r *Reviews) recordMissing(ctx context.Context, lease fleet.Lease, missing map[fleet.Tenant]int, edit func(*fleet.Installation)) error {
+func (r *Reviews) recordMissing(ctx context.Context, lease Lease, missing map[fleet.Tenant]int, edit func(*fleet.Installation)) error {
 	var in fleet.Installation
-	_, err := r.commit(ctx, lease, fleet.SessionKey{}, bySystem(), func(c *change) error {
-		in = c.installation()
+	err := r.RecordPlan(ctx, lease, fleet.SessionKey{}, bySystem(), func(c PlanRecord) error {
+		in = c.Installation()
 		if !in.StoreUnread && maps.Equal(in.Missing, missing) {
 			return nil
 		}
@@ -140,8 +140,9 @@ func (r *Reviews) recordMissing(ctx context.Context, lease fleet.Lease, missing 
 		if n := in.MissingIn(fleet.AllTenants()); n > 0 {
 			detail = english.Plural(n, "session is", "sessions are") + " only in the store"
 		}
-		c.emit(fleet.Event{Type: fleet.EventStoreRead, Detail: detail})
-		return c.tx.PutInstallation(in)
+		c.Emit(fleet.Event{Type: fleet.EventStoreRead, Detail: detail})
+		c.PutInstallation(in)
+		return nil
 	})
 	if err == nil {
 		r.guard.note(in)

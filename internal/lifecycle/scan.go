@@ -158,7 +158,7 @@ func (s *Scans) recordUnknown(ctx context.Context, lease fleet.Lease, prov *prov
 		err := lease.Update(ctx, func(tx fleet.Tx) error {
 			for _, remote := range batch {
 				_, err := s.changeIn(tx, s.sessionOf(prov, remote.Labels), byScan(), func(c *change) error {
-					if _, found := c.sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
+					if _, found := c.Sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
 						s.recordNew(c, prov, remote)
 					}
 					return nil

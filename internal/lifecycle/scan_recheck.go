@@ -13,15 +13,15 @@ import (
 
 // sessionOf returns the session that labels name: ours, a watched one, or none. Whoever owns a
 // provider's account can write any labels there, so they count only for the tenants that it is for.
-func (e *core) sessionOf(prov *provider, labels sandbox.Labels) fleet.SessionKey {
-	if key := e.namedBy(prov, labels); prov.tenants.Admits(key.Tenant) {
+func (s *Scans) sessionOf(prov *provider, labels sandbox.Labels) fleet.SessionKey {
+	if key := s.namedBy(prov, labels); prov.tenants.Admits(key.Tenant) {
 		return key
 	}
 	return fleet.SessionKey{}
 }
 
-func (e *core) namedBy(prov *provider, labels sandbox.Labels) fleet.SessionKey {
-	if key, ours := e.deployment.Owner(labels); ours {
+func (s *Scans) namedBy(prov *provider, labels sandbox.Labels) fleet.SessionKey {
+	if key, ours := s.deployment.Owner(labels); ours {
 		return key
 	}
 	return prov.watchedSession(labels)
@@ -51,12 +51,12 @@ func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) erro
 		return nil
 	}
 	if before.Class == fleet.ClassBound && !remote.State.Usable() && !before.Unfinished() {
-		if err := s.saves.readBeforeLoss(ctx, key, s.guard.doubt(ctx) != nil); err != nil {
+		if err := s.readBeforeLoss(ctx, key, s.guard.doubt(ctx) != nil); err != nil {
 			return err
 		}
 	}
 	_, err = s.commit(ctx, s.store, key, byScan(), func(c *change) error {
-		row, found := c.sandbox(ref)
+		row, found := c.Sandbox(ref)
 		switch {
 		case row.Version != before.Version || row.Unfinished():
 			// Whoever changed the row since, or is removing it, knows better.
@@ -68,7 +68,7 @@ func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) erro
 		case row.State == remote.State, row.Ref == c.session.Binding() && c.session.Doing != "" && remote.State.Usable():
 			// It is our own pause or archive, which will record itself.
 		case !c.notePause(remote):
-			row, _ = c.sandbox(ref)
+			row, _ = c.Sandbox(ref)
 			c.recordRemote(row, remote)
 		}
 		return nil
@@ -121,7 +121,7 @@ func (c *change) recordFound(row fleet.Sandbox) {
 func (c *change) emitAbout(row fleet.Sandbox, e fleet.Event) {
 	defer func(key fleet.SessionKey) { c.session.Key = key }(c.session.Key)
 	c.session.Key, e.Sandbox = row.Session, row.Ref
-	c.emit(e)
+	c.Emit(e)
 }
 
 // recordState records a change that someone else made at the provider.
@@ -148,7 +148,7 @@ func (c *change) recordRemote(row fleet.Sandbox, remote sandbox.Remote) {
 		event.Detail = stopNote(row, remote)
 	}
 	if bound && c.session.Watched && state == sandbox.StateRunning {
-		c.touch(fleet.ActivityScan)
+		c.Touch(fleet.ActivityScan)
 	}
 	c.putState(row, state)
 	c.emitAbout(row, event)
@@ -173,7 +173,7 @@ func (c *change) recordLoss(row fleet.Sandbox, state sandbox.State) {
 	if row.Removal.Phase != "" && row.Removal.Cause.Plan != "" {
 		own := c.cause
 		c.cause = row.Removal.Cause
-		c.finishItem(fleet.ResultSkipped, "It was already gone.", "")
+		c.FinishItem(fleet.ResultSkipped, "It was already gone.", "")
 		c.cause = own
 	}
 	bound := row.Ref == c.session.Binding()

@@ -7,22 +7,6 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// watchedSession returns the session that another program's labels name, or zero.
-func (p *provider) watchedSession(labels sandbox.Labels) fleet.SessionKey {
-	if p.Watch == nil {
-		return fleet.SessionKey{}
-	}
-	tenant := labels[p.Watch.TenantLabel]
-	if p.Watch.TenantLabel == "" {
-		tenant = string(p.Name)
-	}
-	key, err := fleet.ParseSessionKey(tenant, labels[p.Watch.SessionLabel])
-	if err != nil || !p.tenants.Admits(key.Tenant) {
-		return fleet.SessionKey{}
-	}
-	return key
-}
-
 // watch gives a foreign sandbox to the change's session, opening that as a
 // watched one. It declines a session of our own: labels must not let another
 // program's files appear in it.
@@ -34,12 +18,12 @@ func (c *change) watch(row *fleet.Sandbox, watch *sandbox.Watch, labels sandbox.
 	if !c.known {
 		c.createSession(row.Ref.Provider)
 		c.session.Watched = true
-		c.emit(fleet.Event{Type: fleet.EventSessionWatched, Sandbox: row.Ref})
+		c.Emit(fleet.Event{Type: fleet.EventSessionWatched, Sandbox: row.Ref})
 	}
 	if row.User != "" {
 		c.session.User = row.User
 	}
-	c.touch(fleet.ActivityScan)
+	c.Touch(fleet.ActivityScan)
 	return true
 }
 
@@ -59,7 +43,7 @@ func (c *change) followWatched() {
 	newest := slices.MaxFunc(rows, func(a, b fleet.Sandbox) int { return a.FirstSeen.Compare(b.FirstSeen) })
 	if c.session.IsBound() {
 		c.unbind(fleet.LossDeparted)
-		c.emit(fleet.Event{Type: fleet.EventSandboxChanged, Sandbox: newest.Ref, Detail: "it runs, so the session now shows its files"})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxChanged, Sandbox: newest.Ref, Detail: "it runs, so the session now shows its files"})
 	}
 	c.bind(newest, newest.State)
 }

@@ -15,9 +15,20 @@ type Sessions struct {
 	*core
 	saves    *Saves
 	removals *removals
-	setUp    func(context.Context, fleet.SessionKey) error
+	setups   Setups
 	resolves singleflight.Group
 }
+
+// Setups makes sandboxes ready for work. A setup is a command, so the package that runs commands does it.
+type Setups interface {
+	// SetUp makes the session's running sandbox ready.
+	SetUp(ctx context.Context, key fleet.SessionKey) error
+	// SetUpAhead runs a profile's setup in a sandbox that is not the session's yet.
+	SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error
+}
+
+// UseSetups must be called before the first resolve.
+func (s *Sessions) UseSetups(setups Setups) { s.setups = setups }
 
 // Get returns a session, ended or not.
 func (s *Sessions) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
@@ -26,14 +37,14 @@ func (s *Sessions) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session
 
 // Put creates a session or updates its details. It makes no sandbox.
 func (s *Sessions) Put(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor) (session fleet.Session, created bool, err error) {
-	return s.put(ctx, key, details, actor, func(*change) error { return nil })
+	return s.PutE2B(ctx, key, details, actor, func(E2BRecord) error { return nil })
 }
 
-// put runs also last, in the same transaction.
-func (s *Sessions) put(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor, also func(*change) error) (session fleet.Session, created bool, err error) {
+// PutE2B is Put, and calls after in the same transaction.
+func (s *Sessions) PutE2B(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor, after func(E2BRecord) error) (session fleet.Session, created bool, err error) {
 	var env fleet.Sealed
 	if err = details.Check(); err == nil {
-		err = s.saves.readFirst(ctx, key)
+		err = s.readFirst(ctx, key)
 	}
 	if err == nil && details.Env != nil {
 		if session, err = s.sessionIfAny(ctx, key); err == nil {
@@ -58,22 +69,15 @@ func (s *Sessions) put(ctx context.Context, key fleet.SessionKey, details fleet.
 		if details.Apply(&c.session); details.Env != nil {
 			c.session.Env = env
 		}
-		switch after := c.session; {
+		switch {
 		case created:
-			c.emit(fleet.Event{Type: fleet.EventSessionCreated})
-		case !sameDetails(before, after) || before.Provider != after.Provider:
-			c.emit(fleet.Event{Type: fleet.EventSessionUpdated})
+			c.Emit(fleet.Event{Type: fleet.EventSessionCreated})
+		case !sameDetails(before, c.session) || before.Provider != c.session.Provider:
+			c.Emit(fleet.Event{Type: fleet.EventSessionUpdated})
 		}
-		return also(c)
+		return after(c)
 	})
 	return session, created && err == nil, err
-}
-
-// createSession brings the change's session into being.
-func (c *change) createSession(provider sandbox.ProviderName) {
-	c.known = true
-	c.session.Provider, c.session.Created = provider, c.now
-	c.touch(fleet.ActivityCreate)
 }
 
 func (s *Sessions) changeProvider(c *change, to sandbox.ProviderName) error {
@@ -86,7 +90,6 @@ func (s *Sessions) changeProvider(c *change, to sandbox.ProviderName) error {
 		return errs.Invalid("provider cannot change to %q: the session has a sandbox on %q", to, c.session.Provider).
 			WithRemedy("Reclaim the sandbox first, then change the provider and restore its archive.")
 	}
-	c.session.Provider = to
-	c.session.Epoch++ // A resolve that is searching the old provider must start over.
+	c.relocate(to)
 	return nil
 }

@@ -136,9 +136,9 @@ func (c *change) recordUse(w *work) {
 		return
 	}
 	if w.activity == fleet.ActivityExec {
-		c.touch(w.activity)
+		c.Touch(w.activity)
 	} else {
-		c.touch(fleet.ActivityAttempt)
+		c.Touch(fleet.ActivityAttempt)
 	}
 	c.session.Uses = c.session.Uses.With(fleet.Use{ID: w.use, By: w.activity, Until: c.now.Add(busyFor)}, c.now)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -57,20 +58,17 @@ func (l *sessionLock) candidates() ([]candidate, error) {
 	}
 	attempt := l.session.Attempt
 	expecting := attempt != "" && prov.Lister != nil && l.sessions.now().Sub(l.session.AttemptAt) < createTimeout+l.sessions.settle
-	const polls = 12
-	for poll := 0; ; poll++ {
+	var found []candidate
+	pace := background.Pace{First: l.sessions.settle / 12, Patience: l.sessions.settle}
+	err = background.AWhile(l.ctx, pace, func() (bool, error) {
 		refs, err := l.search(prov)
 		if err != nil {
-			return nil, err
+			return false, err
 		}
-		found, err := l.confirm(refs)
-		if err != nil || !expecting || poll == polls || slices.ContainsFunc(found, func(c candidate) bool { return c.from(attempt) }) {
-			return found, err
-		}
-		if err := sleep(l.ctx, l.sessions.settle/polls); err != nil {
-			return nil, err
-		}
-	}
+		found, err = l.confirm(refs)
+		return !expecting || slices.ContainsFunc(found, func(c candidate) bool { return c.from(attempt) }), err
+	})
+	return found, err
 }
 
 // adoptable returns the candidates, without those that were never filled, or whose files
@@ -90,8 +88,11 @@ func (l *sessionLock) adoptable() ([]candidate, error) {
 		return nil, err
 	}
 	archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom)
+	if errs.CodeOf(err) == errs.CodeArchiveNotFound {
+		return found, nil
+	}
 	if err != nil {
-		return found, unless(errs.CodeOf(err) == errs.CodeArchiveNotFound, err)
+		return found, err
 	}
 	var fit []candidate
 	for _, c := range found {

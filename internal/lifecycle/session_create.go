@@ -72,8 +72,8 @@ func (l *sessionLock) adopt(c candidate, wake bool) (fleet.Outcome, error) {
 			ch.takeLabels(row)
 		}
 		ch.bind(row, c.remote.State)
-		ch.touch(fleet.ActivityRecover)
-		ch.emit(fleet.Event{Type: fleet.EventSandboxRecovered, Sandbox: row.Ref})
+		ch.Touch(fleet.ActivityRecover)
+		ch.Emit(fleet.Event{Type: fleet.EventSandboxRecovered, Sandbox: row.Ref})
 		return nil
 	})
 }
@@ -89,7 +89,7 @@ func (l *sessionLock) isEmpty(c candidate) (bool, error) {
 // claim takes a candidate's row for adoption. A removal claims the same row, so
 // only one of the two wins.
 func (c *change) claim(found candidate) (fleet.Sandbox, error) {
-	if row, ok := c.sandbox(found.ref()); ok && (row.Removal.Phase != "" || row.State == sandbox.StateGone && row.Removal.Cause != fleet.Cause{}) {
+	if row, ok := c.Sandbox(found.ref()); ok && (row.Removal.Phase != "" || row.State == sandbox.StateGone && row.Removal.Cause != fleet.Cause{}) {
 		return fleet.Sandbox{}, errInterrupted
 	}
 	return c.rowFor(found.provider.Name, found.remote), nil
@@ -109,8 +109,8 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 		if err := cmp.Or(err, c.checkNotCordoned(prov.Name), l.sessions.checkLimit(c)); err != nil {
 			return err
 		}
-		c.session.Attempt, c.session.AttemptAt = attempt, c.now
-		c.emit(fleet.Event{Type: fleet.EventSandboxCreating, Sandbox: sandbox.Ref{Provider: prov.Name}})
+		c.beginCreate(attempt)
+		c.Emit(fleet.Event{Type: fleet.EventSandboxCreating, Sandbox: sandbox.Ref{Provider: prov.Name}})
 		return nil
 	})
 	if err != nil {
@@ -126,7 +126,7 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 		if errors.Is(err, sandbox.ErrNotCreated) {
 			c.dropAttempt()
 		}
-		c.emit(fleet.Event{Type: fleet.EventSandboxCreateFailed, Sandbox: ref, Detail: err.Error()})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxCreateFailed, Sandbox: ref, Detail: err.Error()})
 		return nil
 	}); commitErr != nil {
 		return candidate{}, commitErr
@@ -182,6 +182,10 @@ type order struct {
 func (e *core) createAt(ctx context.Context, prov *provider, session fleet.Session, o order, cause fleet.Cause) (sandbox.Remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, createTimeout)
 	defer cancel()
+	// By this lease any replica can tell that the create is under way. Without it, it is as that of a replica that died.
+	if lease, err := e.store.TryLease(ctx, createLease(o.attempt)); err == nil {
+		defer lease.Release()
+	}
 	labels := e.deployment.Labels(session, o.attempt)
 	if o.toFill {
 		labels[sandbox.LabelFill] = "true"
@@ -189,7 +193,7 @@ func (e *core) createAt(ctx context.Context, prov *provider, session fleet.Sessi
 	return prov.Provider.Create(ctx, sandbox.CreateRequest{Labels: labels, Shape: o.shape, Progress: func(note string) {
 		// A progress note is only for people: losing one must not fail the create.
 		_, _ = e.commit(e.ctx, e.store, session.Key, cause, func(c *change) error {
-			c.emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})
+			c.Emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})
 			return nil
 		})
 	}})
@@ -239,20 +243,20 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 		if plain == fleet.Recovered {
 			event.Type = fleet.EventSandboxRecovered
 		}
-		c.emit(event)
+		c.Emit(event)
 		if slices.ContainsFunc(c.sandboxes(), func(old fleet.Sandbox) bool {
 			return old.Class == fleet.ClassRecoverable && old.Removal.Loss == fleet.LossReclaimed
 		}) {
-			c.session.Loss = fleet.LossReclaimed // The one it would have recovered is being archived.
+			c.explainLoss(fleet.LossReclaimed) // The one it would have recovered is being archived.
 		}
 		if c.session.Loss != "" {
 			outcome = fleet.Replaced
 			c.session.PendingOutcome, c.session.RestoredFrom = fleet.Replaced, time.Time{}
-			c.emit(fleet.Event{Type: fleet.EventSandboxReplaced, Sandbox: row.Ref, Detail: lossNotes[c.session.Loss]})
+			c.Emit(fleet.Event{Type: fleet.EventSandboxReplaced, Sandbox: row.Ref, Detail: lossNotes[c.session.Loss]})
 		}
 		c.session.RestoreFrom = ""
 		c.bind(row, sandbox.StateRunning)
-		c.touch(fleet.ActivityResolve)
+		c.Touch(fleet.ActivityResolve)
 		return nil
 	})
 	return outcome, err
@@ -279,7 +283,7 @@ func (l *sessionLock) finishCreate() error {
 	return l.commit(func(c *change) error {
 		if c.session.Attempt != "" {
 			c.dropAttempt()
-			c.emit(fleet.Event{Type: fleet.EventSandboxCreateFailed, Sandbox: sandbox.Ref{Provider: c.session.Provider},
+			c.Emit(fleet.Event{Type: fleet.EventSandboxCreateFailed, Sandbox: sandbox.Ref{Provider: c.session.Provider},
 				Detail: "the request was given up, and the next use tries again"})
 		}
 		return nil

@@ -32,7 +32,7 @@ func (s *Sessions) end(
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
-	if err := s.saves.readFirst(ctx, key); err != nil {
+	if err := s.readFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
 	_, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
@@ -43,7 +43,7 @@ func (s *Sessions) end(
 			return sessionHeld(c.session)
 		}
 		if !c.session.IsEnded() {
-			c.end("")
+			c.end(c.now, "")
 		}
 		// What was asked for stands, even after a timeout.
 		if c.session.E2B.TimedOut = false; purge {
@@ -75,20 +75,6 @@ func (s *Sessions) end(
 	return s.session(ctx, key)
 }
 
-func (c *change) end(detail string) {
-	c.session.Ended = c.now
-	c.emit(fleet.Event{Type: fleet.EventSessionEnded, Sandbox: c.session.Binding(), Detail: detail})
-	c.unbind("")
-	c.beginTransition(fleet.Ending)
-}
-
-// reopen lets a session that timed out go on.
-func (c *change) reopen(detail string) {
-	c.session.Ended = time.Time{}
-	c.endTransition()
-	c.emit(fleet.Event{Type: fleet.EventSessionReopened, Detail: detail})
-}
-
 // endKeepingNothing is for a session that has ended.
 func (c *change) endKeepingNothing() {
 	c.session.Purged, c.session.Env = true, ""
@@ -99,7 +85,7 @@ func (c *change) endKeepingNothing() {
 // finishEnd removes an ended session's sandboxes, also those that only the
 // provider knows of. The session stays Ending until that search has succeeded.
 func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
-	if err := s.saves.readFirst(ctx, key); err != nil {
+	if err := s.readFirst(ctx, key); err != nil {
 		return err
 	}
 	session, err := s.session(ctx, key)
@@ -120,7 +106,7 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 			return nil
 		}
 		for _, remote := range labelled {
-			if _, found := c.sandbox(sandbox.Ref{Provider: session.Provider, ID: remote.ID}); !found {
+			if _, found := c.Sandbox(sandbox.Ref{Provider: session.Provider, ID: remote.ID}); !found {
 				c.recordFound(c.rowFor(session.Provider, remote))
 			}
 		}

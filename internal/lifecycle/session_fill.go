@@ -20,20 +20,25 @@ func (c *change) beginFill(fresh candidate) error {
 	}
 	row.Removal = fleet.Removal{Phase: fleet.PhaseFilling}
 	c.put(row)
-	c.emit(fleet.Event{Type: fleet.EventSandboxCreated, Sandbox: row.Ref})
+	c.Emit(fleet.Event{Type: fleet.EventSandboxCreated, Sandbox: row.Ref})
 	return nil
 }
 
+var whyReplaced = map[fleet.Transition]string{
+	fleet.Restoring: "replaced by a restore",
+	fleet.Moving:    "its session was moved",
+}
+
 // finishFill binds a filled sandbox. The session's present one, whose files are in the
-// archive saved, is deleted for the reason given.
-func (c *change) finishFill(ref sandbox.Ref, state sandbox.State, saved fleet.CheckpointID, reason string) error {
-	row, _ := c.sandbox(ref)
+// archive saved, is deleted.
+func (c *change) finishFill(ref sandbox.Ref, state sandbox.State, saved fleet.CheckpointID, by fleet.Transition) error {
+	row, _ := c.Sandbox(ref)
 	if row.Removal.Phase != fleet.PhaseFilling {
 		return errInterrupted
 	}
 	if c.session.IsBound() {
 		old := c.bound()
-		old.Removal = fleet.Removal{Cause: fleet.Cause{Actor: c.cause.Actor, Reason: reason}}
+		old.Removal = fleet.Removal{Cause: fleet.Cause{Actor: c.cause.Actor, Reason: whyReplaced[by]}, Replaced: by}
 		c.beginDelete(old, saved)
 	}
 	c.bind(row, state)
@@ -64,12 +69,12 @@ func (l *sessionLock) withoutUnfilled(found []candidate) ([]candidate, error) {
 	if !slices.ContainsFunc(found, mayBeUnfilled) {
 		return found, nil
 	}
-	if err := l.sessions.saves.readBeforeLoss(l.ctx, l.session.Key, true); err != nil {
+	if err := l.sessions.readBeforeLoss(l.ctx, l.session.Key, true); err != nil {
 		return nil, err
 	}
 	var filled []candidate
 	err := l.commit(func(c *change) error {
-		saved := slices.DeleteFunc(c.checkpoints(), func(k fleet.Checkpoint) bool { return !k.Ready || !k.Own() })
+		saved := slices.DeleteFunc(c.Checkpoints(), func(k fleet.Checkpoint) bool { return !k.Ready || !k.Own() })
 		for _, one := range found {
 			isOfIt := func(k fleet.Checkpoint) bool { return k.Sandbox == one.ref() }
 			// If nothing is saved, what it holds is the best that is left.

@@ -14,7 +14,7 @@ func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Ti
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Session{}, err
 	}
-	if err := s.saves.readFirst(ctx, key); err != nil {
+	if err := s.readFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
 	session, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
@@ -25,7 +25,7 @@ func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Ti
 			return errs.Invalid("until must be in the future, and at most %.0f days away", fleet.MaxHold.Hours()/24)
 		}
 		c.session.Hold = fleet.Hold{Until: until, By: cause.Actor.Name, Reason: cause.Reason}
-		c.emit(fleet.Event{Type: fleet.EventSessionHeld, Detail: "until " + stamp(until)})
+		c.Emit(fleet.Event{Type: fleet.EventSessionHeld, Detail: "until " + stamp(until)})
 		return nil
 	})
 	if err != nil {
@@ -47,7 +47,7 @@ func (s *Sessions) LiftHold(ctx context.Context, key fleet.SessionKey, cause fle
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
-	if err := s.saves.readFirst(ctx, key); err != nil {
+	if err := s.readFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
 	defer s.saves.writeStoreNow(ctx, key)
@@ -57,7 +57,7 @@ func (s *Sessions) LiftHold(ctx context.Context, key fleet.SessionKey, cause fle
 		}
 		if c.session.Hold.Active(c.now) {
 			c.session.Hold = fleet.Hold{}
-			c.emit(fleet.Event{Type: fleet.EventSessionHoldEnded})
+			c.Emit(fleet.Event{Type: fleet.EventSessionHoldEnded})
 		}
 		return nil
 	})

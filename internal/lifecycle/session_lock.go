@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 )
 
 // sessionLock is the exclusive right, across replicas, to create, adopt, pause, resume
@@ -25,7 +26,7 @@ type sessionLock struct {
 }
 
 func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.SessionKey, cause fleet.Cause, fn func(*sessionLock) error) error {
-	if err := s.saves.readFirst(ctx, key); err != nil {
+	if err := s.readFirst(ctx, key); err != nil {
 		return err
 	}
 	return withLease(ctx, take, sessionLease(key), func(ctx context.Context, lease fleet.Lease) error {
@@ -108,16 +109,15 @@ func (s *Sessions) withLockRetrying(ctx context.Context, key fleet.SessionKey, c
 // awaitRemoval waits until the session's sandbox is no longer being archived
 // for removal, and restarts that work if its process died.
 func (s *Sessions) awaitRemoval(ctx context.Context, key fleet.SessionKey) error {
-	for wait := 0; ; wait++ {
+	pace := background.Pace{First: 10 * time.Millisecond, Most: 500 * time.Millisecond}
+	return background.Until(ctx, pace, func() (bool, error) {
 		session, err := s.session(ctx, key)
 		if err != nil || session.Doing != fleet.Removing {
-			return err
+			return true, err
 		}
 		s.removals.start(session.Binding())
-		if err := sleep(ctx, backoff(wait, 10*time.Millisecond, 500*time.Millisecond)); err != nil {
-			return err
-		}
-	}
+		return false, nil
+	})
 }
 
 func sandboxBusy(key fleet.SessionKey, format string, args ...any) *errs.Error {

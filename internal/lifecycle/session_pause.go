@@ -11,9 +11,6 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// pauseWait is how long a pause waits for commands and uploads to finish.
-const pauseWait = 5 * time.Second
-
 // Pause puts the session's sandbox to sleep, archiving it first if its files
 // could not be read afterwards. It never provisions, and is refused while a
 // command or an upload keeps running.
@@ -26,7 +23,7 @@ func (s *Sessions) Pause(ctx context.Context, key fleet.SessionKey, cause fleet.
 // Resume makes the session's sandbox run, and counts as use. It never provisions.
 func (s *Sessions) Resume(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Session, error) {
 	return s.onSandbox(ctx, key, cause, func(l *sessionLock) error {
-		_, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) { c.touch(fleet.ActivityResume) })
+		_, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) { c.Touch(fleet.ActivityResume) })
 		if err == nil {
 			s.renew(l.ctx, l.session, 0)
 		}
@@ -102,7 +99,12 @@ func (l *sessionLock) pause(due func(*change) bool) error {
 	if err != nil || !wanted {
 		return err
 	}
-	if err := l.waitForUses(); err != nil {
+	err = l.quieten(quieting{patience: quietWait})
+	if errors.Is(err, errStillBusy) {
+		return sandboxBusy(l.session.Key, "is running a command or an upload").
+			WithRemedy("Pause it when that has finished, or reclaim it.")
+	}
+	if err != nil {
 		return err
 	}
 	remote, failure := l.pauseAtProvider(prov)
@@ -124,7 +126,7 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 	switch row := c.bound(); {
 	case failure != nil:
 		if row.Problem.Message != failure.Error() {
-			c.emit(fleet.Event{Type: fleet.EventSandboxPauseFailed, Sandbox: row.Ref, Detail: failure.Error()})
+			c.Emit(fleet.Event{Type: fleet.EventSandboxPauseFailed, Sandbox: row.Ref, Detail: failure.Error()})
 		}
 		row.Problem = nextProblem(row.Problem, failure, c.now, 5*time.Second, 10*time.Minute)
 		row.Problem.Pausing, row.Problem.Automatic = true, c.cause.Actor.Name == fleet.ActorPolicy
@@ -133,45 +135,13 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 		c.recordLoss(row, remote.State)
 	case !c.notePause(remote):
 		if !row.State.Asleep() {
-			c.emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: row.Ref})
+			c.Emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: row.Ref})
 		}
 		if row = c.bound(); !row.State.Asleep() || row.Problem.Pausing {
 			row.Problem = fleet.Problem{}
 		}
 		c.putState(row, remote.State)
 	}
-}
-
-// letUsesFinish waits a little for this replica's commands and uploads.
-func (l *sessionLock) letUsesFinish() error {
-	const step = 20 * time.Millisecond
-	for waited := time.Duration(0); waited < pauseWait && l.sessions.busy(l.session.Key); waited += step {
-		if err := sleep(l.ctx, step); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// waitForUses lets work that has begun finish, then takes the workspace from its users.
-func (l *sessionLock) waitForUses() error {
-	key := l.session.Key
-	if err := l.letUsesFinish(); err != nil {
-		return err
-	}
-	busy := false
-	err := l.commit(func(c *change) error {
-		if busy = l.sessions.busy(key) || c.session.Uses.Active(c.now) != ""; busy {
-			c.endTransition()
-		} else {
-			c.session.Epoch++
-		}
-		return nil
-	})
-	if err == nil && busy {
-		return sandboxBusy(key, "is running a command or an upload").WithRemedy("Pause it when that has finished, or reclaim it.")
-	}
-	return err
 }
 
 // pauseAtProvider returns the sandbox as it is afterwards.
@@ -188,7 +158,7 @@ func (l *sessionLock) pauseAtProvider(prov *provider) (sandbox.Remote, error) {
 		return remote, err
 	}
 	if prov.caps.ResumesFresh {
-		_ = l.stopCommands() // The pause ends them anyway. This way their records say why.
+		_ = l.killCommands() // The pause ends them anyway. This way their records say why.
 	}
 	if !prov.caps.ReadsWhilePaused {
 		// A pause loses nothing, so it goes on without an archive. History says so.

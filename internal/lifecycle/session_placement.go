@@ -1,45 +1,18 @@
 package lifecycle
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// nextPlacement is the one rule for where a session's next sandbox is made:
-//
-//  1. A session keeps its own provider and profile while it can.
-//  2. From a cordoned provider it goes on to the one that the cordon names.
-//  3. If that provider has left the configuration, or is not for its tenant, it goes to the tenant's default.
-//  4. If its profile has left the configuration, it takes the tenant's default profile.
-//
-// The provider that comes out may be cordoned, and the create is then refused. One that merely does not
-// answer is never replaced, because it may hold the session's sandbox.
-func (s *settings) nextPlacement(session fleet.Session, cordons fleet.Cordons) fleet.Placement {
-	tenant, next := session.Key.Tenant, session.Placement()
-	usual := s.defaultProfile(tenant)
-	next.Provider = cordons.Follow(next.Provider)
-	if !s.admits(next.Provider, tenant) {
-		home := cmp.Or(usual.Provider, s.defaultFor(tenant))
-		next.Provider = cordons.Follow(home)
-		if !s.admits(next.Provider, tenant) {
-			next.Provider = home
-		}
-	}
-	if next.Profile != "" && !s.hasProfile(next.Profile) {
-		next.Profile = usual.Name
-	}
-	return next
-}
-
 // placeNextSandbox applies nextPlacement to a session that has no sandbox.
 func (c *change) placeNextSandbox() {
 	if c.session.IsBound() {
 		return
 	}
-	cordons := c.installation().Cordons
+	cordons := c.Installation().Cordons
 	route := fleet.Route{From: c.session.Placement(), To: c.settings.nextPlacement(c.session, cordons)}
 	if route.From == route.To {
 		return
@@ -79,10 +52,10 @@ func (l *sessionLock) leaveOldPlace() error {
 	})
 }
 
-// nextProvider returns the provider of the session's sandbox, or else the one that will make it.
-func (c *change) nextProvider() sandbox.ProviderName {
+// NextProvider returns the provider of the session's sandbox, or else the one that will make it.
+func (c *change) NextProvider() sandbox.ProviderName {
 	if c.session.IsBound() {
 		return c.session.Provider
 	}
-	return c.settings.nextPlacement(c.session, c.installation().Cordons).Provider
+	return c.settings.nextPlacement(c.session, c.Installation().Cordons).Provider
 }

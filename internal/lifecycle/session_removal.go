@@ -25,9 +25,9 @@ func (c *change) beginRemoval(row fleet.Sandbox, archive bool, loss fleet.Loss) 
 	if row.Ref == c.session.Binding() {
 		c.beginTransition(fleet.Removing)
 		c.dropAttempt()
-		c.session.Epoch++
+		c.takeWorkspace()
 	}
-	c.emit(fleet.Event{Type: fleet.EventSandboxDeleting, Sandbox: row.Ref})
+	c.Emit(fleet.Event{Type: fleet.EventSandboxDeleting, Sandbox: row.Ref})
 	if archive && !c.session.Purged {
 		c.put(row)
 	} else {
@@ -40,7 +40,7 @@ func (c *change) takeOver(old fleet.Removal) {
 	if old.Phase == "" || old.Cause.Plan == c.cause.Plan {
 		return
 	}
-	c.updateItem(old.Cause, func(item *fleet.PlanItem) {
+	c.UpdateItem(old.Cause, func(item *fleet.PlanItem) {
 		if item.Result == fleet.ResultPending {
 			item.Result, item.Begun, item.Detail = fleet.ResultSkipped, false, takenOver
 		}
@@ -52,14 +52,15 @@ func (c *change) takeOver(old fleet.Removal) {
 func (c *change) beginDelete(row fleet.Sandbox, archive fleet.CheckpointID) {
 	row.Removal.Phase, row.Removal.Archive = fleet.PhaseDeleting, archive
 	row.Problem = fleet.Problem{RetryAt: c.now.Add(deleteGrace)}
-	c.updateItem(row.Removal.Cause, func(item *fleet.PlanItem) { item.Archive = archive })
+	c.UpdateItem(row.Removal.Cause, func(item *fleet.PlanItem) { item.Archive = archive })
 	loss := row.Removal.Loss
 	bound := row.Ref == c.session.Binding()
 	if bound {
 		c.unbind(loss)
 	}
 	if loss == fleet.LossReclaimed && (bound || row.Class == fleet.ClassRecoverable) {
-		c.session.Loss, c.session.RestoreFrom = loss, ""
+		c.explainLoss(loss)
+		c.session.RestoreFrom = ""
 	}
 	c.put(row)
 	if bound && c.session.Watched {
@@ -72,7 +73,7 @@ func (c *change) discard(row fleet.Sandbox, why string) {
 	cause := bySystem()
 	cause.Reason = why
 	row.Removal = fleet.Removal{Cause: cause}
-	c.emit(fleet.Event{Type: fleet.EventSandboxDeleting, Sandbox: row.Ref, Detail: why})
+	c.Emit(fleet.Event{Type: fleet.EventSandboxDeleting, Sandbox: row.Ref, Detail: why})
 	c.beginDelete(row, "")
 }
 
@@ -90,14 +91,14 @@ func (c *change) skipRemoval(row fleet.Sandbox, why string) {
 	defer func(own fleet.Cause) { c.cause = own }(c.cause)
 	c.cause = row.Removal.Cause
 	c.cancelRemoval(row)
-	c.skipItem(row.Ref, why)
+	c.SkipItem(row.Ref, why)
 }
 
 // failArchive keeps the sandbox: no archive, no delete. A plan's removal is
 // cancelled, so that the session works again. An ended session's is retried.
 func (c *change) failArchive(row fleet.Sandbox, failure error) {
 	if row.Problem.Message != failure.Error() || c.cause.Plan != "" {
-		c.emit(fleet.Event{Type: fleet.EventArchiveFailed, Sandbox: row.Ref, Detail: failure.Error()})
+		c.Emit(fleet.Event{Type: fleet.EventArchiveFailed, Sandbox: row.Ref, Detail: failure.Error()})
 	}
 	if c.cause.Plan == "" {
 		row.Problem = nextProblem(row.Problem, failure, c.now, time.Second, 10*time.Minute)
@@ -107,5 +108,5 @@ func (c *change) failArchive(row fleet.Sandbox, failure error) {
 	row.Problem = nextProblem(row.Problem, failure, c.now, 30*time.Second, 6*time.Hour)
 	row.Problem.Automatic = c.cause.Actor.Name == fleet.ActorPolicy
 	c.cancelRemoval(row)
-	c.finishItem(fleet.ResultFailed, "It was kept, because it could not be archived: "+failure.Error(), "")
+	c.FinishItem(fleet.ResultFailed, "It was kept, because it could not be archived: "+failure.Error(), "")
 }

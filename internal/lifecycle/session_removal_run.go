@@ -39,8 +39,11 @@ func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) err
 			row, err = r.store.Sandbox(ctx, ref)
 		}
 	}
+	if errors.Is(err, fleet.ErrNoRecord) {
+		return nil
+	}
 	if err != nil || row.Removal.Phase != fleet.PhaseDeleting {
-		return unless(errors.Is(err, fleet.ErrNoRecord), err)
+		return err
 	}
 	return r.finishDelete(ctx, row)
 }
@@ -61,17 +64,17 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 	step := func(fn func(*change, fleet.Sandbox)) error {
 		var stopped error
 		_, err := r.commit(ctx, lease, key, fleet.Cause{}, func(c *change) error {
-			row, _ := c.sandbox(ref)
+			row, _ := c.Sandbox(ref)
 			if row.Removal.Phase != fleet.PhaseArchiving || archive.ID != "" && row.Removal.Archive != archive.ID {
 				return nil
 			}
 			c.cause = row.Removal.Cause
 			switch held := c.session.Hold.Active(c.now); {
-			case c.installation().Review.Open():
+			case c.Installation().Review.Open():
 				if stopped = errUnderReview; c.cause.Plan != "" {
 					// The session works on meanwhile, and its item waits for the release.
 					c.cancelRemoval(row)
-					c.finishItem(fleet.ResultPending, "", "")
+					c.FinishItem(fleet.ResultPending, "", "")
 				}
 			case held && c.cause.Plan != "":
 				c.skipRemoval(row, "Its session was put on hold.")
@@ -170,7 +173,7 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 		r.freeze(ctx, row.Ref)
 	}
 	_, err := r.commit(ctx, r.store, row.Session, fleet.Cause{}, func(c *change) error {
-		row, _ := c.sandbox(row.Ref)
+		row, _ := c.Sandbox(row.Ref)
 		if row.Removal.Phase != fleet.PhaseDeleting {
 			return nil
 		}
@@ -178,22 +181,22 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 		archive := row.Removal.Archive
 		if failure != nil {
 			if row.Problem.Message != failure.Error() {
-				c.emit(fleet.Event{Type: fleet.EventSandboxDeleteFailed, Sandbox: row.Ref, Detail: failure.Error()})
+				c.Emit(fleet.Event{Type: fleet.EventSandboxDeleteFailed, Sandbox: row.Ref, Detail: failure.Error()})
 			}
 			row.Problem = nextProblem(row.Problem, failure, c.now, time.Second, 30*time.Second)
 			c.put(row)
-			c.finishItem(fleet.ResultFailed, failure.Error(), archive)
+			c.FinishItem(fleet.ResultFailed, failure.Error(), archive)
 			return nil
 		}
 		detail := "no archive was kept"
 		if archive != "" && !c.session.Purged {
 			detail = "its files are in an archive"
 		}
-		c.emit(fleet.Event{Type: fleet.EventSandboxDeleted, Sandbox: row.Ref, Archive: archive, Detail: idleNote(row) + detail})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxDeleted, Sandbox: row.Ref, Archive: archive, Detail: idleNote(row) + detail})
 		// These stay, to tell a sandbox that we deleted from one that vanished, and why.
-		row.Removal, row.Problem = fleet.Removal{Cause: c.cause, Loss: row.Removal.Loss}, fleet.Problem{}
+		row.Removal, row.Problem = fleet.Removal{Cause: c.cause, Loss: row.Removal.Loss, Replaced: row.Removal.Replaced}, fleet.Problem{}
 		c.putState(row, sandbox.StateGone)
-		c.finishItem(fleet.ResultDone, "", archive)
+		c.FinishItem(fleet.ResultDone, "", archive)
 		return nil
 	})
 	return err

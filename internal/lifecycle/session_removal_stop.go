@@ -2,10 +2,8 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -21,7 +19,7 @@ func (r *removals) stopWork(ctx context.Context, ref sandbox.Ref) (halted bool) 
 		return false
 	}
 	// Commands are killed by those who follow them, and so keep the last of their output.
-	if r.saves.awaitQuiet(ctx, row.Session, ref.ID) != nil {
+	if r.awaitInterrupted(ctx, row.Session, ref.ID) != nil {
 		return false
 	}
 	if !prov.caps.ReadsWhilePaused {
@@ -33,22 +31,6 @@ func (r *removals) stopWork(ctx context.Context, ref sandbox.Ref) (halted bool) 
 	}
 	r.freeze(ctx, ref)
 	return false
-}
-
-// halt kills all that commands have started in a sandbox, as far as its guest can. It reports whether
-// there is nothing more to try, which is also so where there is no guest, or one of an earlier release.
-func (p *provider) halt(ctx context.Context, id sandbox.ID) bool {
-	if p.Hosts == nil {
-		return true
-	}
-	halter, can := p.Hosts.Host(id).(sandbox.Halter)
-	if !can {
-		return true
-	}
-	ctx, cancel := context.WithTimeout(ctx, killTimeout)
-	defer cancel()
-	err := halter.Halt(ctx)
-	return err == nil || errors.Is(err, sandbox.ErrNoGuest) || errors.Is(err, process.ErrUnknown)
 }
 
 // freeze pauses a sandbox that has been given up and is still there.
@@ -102,11 +84,11 @@ func (r *removals) stillWorking(ctx context.Context, ref sandbox.Ref) (fleet.San
 }
 
 func (c *change) recordFreeze(ref sandbox.Ref, remote sandbox.Remote) {
-	row, _ := c.sandbox(ref)
+	row, _ := c.Sandbox(ref)
 	if row.State != sandbox.StateRunning || c.notePause(remote) {
 		return
 	}
-	row, _ = c.sandbox(ref)
+	row, _ = c.Sandbox(ref)
 	c.putState(row, remote.State)
-	c.emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: ref, Detail: "so that nothing runs in it until it is deleted"})
+	c.Emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: ref, Detail: "so that nothing runs in it until it is deleted"})
 }

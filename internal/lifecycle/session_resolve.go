@@ -24,7 +24,7 @@ const (
 // creates one. Concurrent calls for one session share the work, which goes on
 // even if they all hang up.
 func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (fleet.Resolution, error) {
-	if err := s.saves.readFirst(ctx, key); err != nil {
+	if err := s.readFirst(ctx, key); err != nil {
 		return fleet.Resolution{}, err
 	}
 	for range maxTries {
@@ -45,7 +45,7 @@ func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor flee
 				return errInterrupted
 			}
 			if !c.session.WakeUntil.IsZero() || c.now.Sub(c.session.LastActive) >= touchEvery {
-				c.touch(fleet.ActivityResolve)
+				c.Touch(fleet.ActivityResolve)
 			}
 			c.clearProblem()
 			c.reportOutcome(&res)
@@ -88,7 +88,7 @@ func (s *Sessions) resolveShared(ctx context.Context, key fleet.SessionKey, acto
 // ensure gets the session a running sandbox. The warm path takes no lock and
 // writes nothing.
 func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Resolution, error) {
-	if err := s.saves.readFirst(ctx, key); err != nil {
+	if err := s.readFirst(ctx, key); err != nil {
 		return fleet.Resolution{}, err
 	}
 	session, err := s.session(ctx, key)
@@ -124,7 +124,7 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 		asked = s.now()
 	}
 	if s.renew(ctx, session, 0); s.needsSetup(session) {
-		if err := s.setUp(ctx, key); err != nil {
+		if err := s.setups.SetUp(ctx, key); err != nil {
 			return fleet.Resolution{}, err
 		}
 	}
@@ -162,7 +162,7 @@ func (s *Sessions) cancelIdleReap(ctx context.Context, session fleet.Session, ca
 			return nil
 		}
 		if row := c.bound(); row.Removal.Loss == fleet.LossIdle {
-			c.touch(fleet.ActivityResolve)
+			c.Touch(fleet.ActivityResolve)
 			c.skipRemoval(row, "Its session was used again.")
 		}
 		return nil
@@ -175,7 +175,7 @@ func (l *sessionLock) ensure() (fleet.Outcome, error) {
 		return "", err
 	}
 	if l.session.IsBound() {
-		if outcome, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) { c.touch(fleet.ActivityResolve) }); err != nil || l.session.IsBound() {
+		if outcome, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) { c.Touch(fleet.ActivityResolve) }); err != nil || l.session.IsBound() {
 			return outcome, err
 		}
 	}
@@ -232,7 +232,7 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 			c.endTransition() // A pause that a crash cut short is not worth finishing now.
 		}
 		if outcome == fleet.Resumed || row.State != sandbox.StateRunning || as == fleet.EventSandboxWoken {
-			c.emit(fleet.Event{Type: as, Sandbox: row.Ref, Detail: detail})
+			c.Emit(fleet.Event{Type: as, Sandbox: row.Ref, Detail: detail})
 		}
 		if outcome == fleet.Resumed {
 			c.session.RestartAt = time.Time{}
@@ -259,7 +259,7 @@ func (l *sessionLock) resume(prov *provider, id sandbox.ID) error {
 		return failure
 	}
 	return cmp.Or(l.commit(func(c *change) error {
-		c.emit(fleet.Event{Type: fleet.EventSandboxResumeFailed, Sandbox: sandbox.Ref{Provider: prov.Name, ID: id}, Detail: failure.Error()})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxResumeFailed, Sandbox: sandbox.Ref{Provider: prov.Name, ID: id}, Detail: failure.Error()})
 		return nil
 	}), failure)
 }

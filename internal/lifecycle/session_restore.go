@@ -47,7 +47,7 @@ func (s *Sessions) restoreAsked(ctx context.Context, key fleet.SessionKey, req r
 	err := s.detached(ctx, func(ctx context.Context) (err error) {
 		res, err = s.restore(ctx, key, req, cause, func(*change) error { return nil })
 		if err == nil {
-			_ = s.setUp(ctx, key) // The files are back all the same. History has a failure, and the next use tries again.
+			_ = s.setups.SetUp(ctx, key) // The files are back all the same. History has a failure, and the next use tries again.
 		}
 		return err
 	})
@@ -102,8 +102,8 @@ func (l *sessionLock) beginRestore(req restoreRequest, allow func(*change) error
 		c.beginItem()
 		c.beginTransition(fleet.Restoring)
 		c.session.Restoring, c.session.SkipSave = id, req.skipSave
-		c.session.Epoch++
-		c.emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the checkpoint of " + stamp(archive.Created)})
+		c.takeWorkspace()
+		c.Emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the checkpoint of " + stamp(archive.Created)})
 		return nil
 	})
 }
@@ -127,7 +127,10 @@ func (l *sessionLock) finishChange() (err error) {
 			return nil
 		})
 	}
-	return unless(l.session.Doing != doing, err)
+	if l.session.Doing != doing {
+		return nil
+	}
+	return err
 }
 
 func (l *sessionLock) runRestore() error {
@@ -138,8 +141,8 @@ func (l *sessionLock) runRestore() error {
 	}
 	return cmp.Or(l.commit(func(c *change) error {
 		c.endTransition()
-		c.emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: id, Detail: err.Error()})
-		c.finishItem(fleet.ResultFailed, err.Error(), "")
+		c.Emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: id, Detail: err.Error()})
+		c.FinishItem(fleet.ResultFailed, err.Error(), "")
 		return nil
 	}), err)
 }
@@ -183,7 +186,7 @@ func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Checkpoint) err
 		if damaged {
 			c.session.RestoreFrom = c.fallbackFor(archive)
 		}
-		c.emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: archive.ID, Detail: err.Error()})
+		c.Emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: archive.ID, Detail: err.Error()})
 		return nil
 	})
 	if damaged {
@@ -194,7 +197,7 @@ func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Checkpoint) err
 
 // fallbackFor returns the checkpoint before a damaged one, from the same sandbox.
 func (c *change) fallbackFor(damaged fleet.Checkpoint) fleet.CheckpointID {
-	all := c.checkpoints()
+	all := c.Checkpoints()
 	for _, older := range all[slices.IndexFunc(all, hasID(damaged.ID))+1:] {
 		if older.Ready && older.Own() && older.Sandbox == damaged.Sandbox && older.ID != damaged.ID {
 			return older.ID
@@ -208,7 +211,7 @@ func (c *change) fallbackFor(damaged fleet.Checkpoint) fleet.CheckpointID {
 func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, saved fleet.CheckpointID) error {
 	err := l.commit(func(c *change) error {
 		if c.session.Attempt == "" {
-			c.session.Attempt, c.session.AttemptAt = ident.New[fleet.Attempt](""), c.now
+			c.beginCreate(ident.New[fleet.Attempt](""))
 		}
 		return c.beginFill(fresh)
 	})
@@ -228,18 +231,18 @@ func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, sav
 		if c.session.SkipSave && c.session.IsBound() {
 			detail += notSaved
 		}
-		if err := c.finishFill(fresh.ref(), sandbox.StateRunning, saved, "replaced by a restore"); err != nil {
+		if err := c.finishFill(fresh.ref(), sandbox.StateRunning, saved, fleet.Restoring); err != nil {
 			return err
 		}
 		if c.session.Doing == fleet.Restoring {
-			c.finishItem(fleet.ResultDone, "", "")
+			c.FinishItem(fleet.ResultDone, "", "")
 		}
 		c.markRestored(archive.ID)
 		c.endTransition()
-		c.touch(fleet.ActivityRestore)
+		c.Touch(fleet.ActivityRestore)
 		c.pauseIfUndoingPaused()
 		c.session.RestoreFrom, c.session.PendingOutcome, c.session.RestoredFrom = archive.ID, fleet.Restored, archive.Created
-		c.emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: fresh.ref(), Archive: archive.ID, Detail: detail})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: fresh.ref(), Archive: archive.ID, Detail: detail})
 		return nil
 	})
 	if errs.CodeOf(err) == errs.CodeSessionHeld {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -77,7 +76,7 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 		}
 		c.beginTransition(fleet.Rewinding)
 		c.session.Rewind = req.Intent(c.cause, c.now)
-		c.emit(fleet.Event{Type: fleet.EventRewinding, Sandbox: c.session.Binding(), Archive: target.ID, Detail: "to the checkpoint of " + stamp(target.Created)})
+		c.Emit(fleet.Event{Type: fleet.EventRewinding, Sandbox: c.session.Binding(), Archive: target.ID, Detail: "to the checkpoint of " + stamp(target.Created)})
 		return nil
 	})
 }
@@ -125,7 +124,7 @@ func (c *change) failRewind(why string) {
 	if intent.Writing() {
 		c.noteWork()
 	}
-	c.emit(event)
+	c.Emit(event)
 	c.endRewind()
 }
 
@@ -143,7 +142,7 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 		return done, err
 	}
 	if (req.Paths == nil || req.StopCommands) && !l.session.Rewind.Writing() {
-		if err := l.takeWorkspace(req.StopCommands); err != nil {
+		if err := l.quietenForRewind(req); err != nil {
 			return done, err
 		}
 	}
@@ -157,7 +156,7 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	if len(changes) > 0 && !l.session.Rewind.Writing() {
 		err = l.commit(func(c *change) error {
 			c.session.Rewind.Saved, c.session.Rewind.Unsaved = present, req.SkipSave
-			c.session.Generation++
+			c.replaceFiles()
 			return nil
 		})
 	}
@@ -185,8 +184,8 @@ func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, 
 	if req.SkipSave {
 		event.Detail += notSaved
 	}
-	c.emit(event)
-	c.touch(fleet.ActivityRewind)
+	c.Emit(event)
+	c.Touch(fleet.ActivityRewind)
 	c.endRewind()
 }
 
@@ -242,73 +241,21 @@ func (l *sessionLock) savePresent(req fleet.RewindRequest, target fleet.Checkpoi
 	return present, err
 }
 
-// takeWorkspace ends all work in the sandbox. Commands are stopped first, so that
-// their callers hear how they ended, and again for any that was just starting.
-func (l *sessionLock) takeWorkspace(stopCommands bool) error {
-	key := l.session.Key
-	if stopCommands {
-		if err := l.stopCommands(); err != nil {
+func (l *sessionLock) quietenForRewind(req fleet.RewindRequest) error {
+	s, key := l.sessions, l.session.Key
+	if req.StopCommands {
+		if err := l.quieten(quieting{patience: quietWait, stop: stopEverything}); err != nil {
 			return err
 		}
+		return s.awaitInterrupted(l.ctx, key, l.session.Sandbox)
 	}
-	if err := l.letUsesFinish(); err != nil {
+	failure := l.quieten(quieting{patience: quietWait})
+	if failure != nil && !errors.Is(failure, errStillBusy) {
+		return failure
+	}
+	// A command may have been starting when the rewind began.
+	if err := l.commit((*change).checkNothingRuns); err != nil || failure == nil {
 		return err
 	}
-	err := l.commit(func(c *change) error {
-		if c.session.Epoch++; stopCommands {
-			return nil
-		} else if err := c.checkNothingRuns(); err != nil || !l.sessions.busy(key) && c.session.Uses.Active(c.now) == "" {
-			return err
-		}
-		return sandboxBusy(key, "is taking an upload")
-	})
-	if err != nil || !stopCommands {
-		return err
-	}
-	return cmp.Or(l.stopCommands(), l.sessions.saves.awaitQuiet(l.ctx, key, l.session.Sandbox))
-}
-
-// stopCommands kills what the guest runs, and waits a little for the ends to be recorded.
-func (l *sessionLock) stopCommands() error {
-	s, killed := l.sessions, map[fleet.CommandID]bool{}
-	for began := time.Now(); time.Since(began) < killTimeout; {
-		running, err := s.store.RunningIn(l.ctx, l.session.Key)
-		waiting := false
-		for _, run := range running {
-			if run.Sandbox != l.session.Binding() {
-				continue
-			}
-			if waiting = true; !killed[run.ID] {
-				killed[run.ID], err = true, cmp.Or(err, l.kill(run))
-			}
-		}
-		if err != nil || !waiting {
-			return err
-		}
-		if err := sleep(l.ctx, 10*time.Millisecond); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-var stoppedFor = map[fleet.Transition]string{fleet.Rewinding: "a rewind", fleet.Moving: "a move", fleet.Pausing: "a pause"}
-
-func (l *sessionLock) kill(run fleet.CommandRun) error {
-	host, err := l.sessions.hostOf(run.Sandbox)
-	if err != nil {
-		return err
-	}
-	err = l.commit(func(c *change) error {
-		return c.editRunning(run.ID, func(run *fleet.CommandRun) { c.recordSignal(run, "KILL, for "+stoppedFor[c.session.Doing]) })
-	})
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
-	defer cancel()
-	if err := host.Signal(ctx, process.ID(run.ID), process.Kill, process.CauseSignal); err != nil && !errors.Is(err, process.ErrUnknown) {
-		return unavailable("stop a command", err)
-	}
-	return nil
+	return sandboxBusy(key, "is taking an upload")
 }

@@ -26,12 +26,12 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 		return false
 	}
 	row := c.bound()
-	c.emit(fleet.Event{Type: fleet.EventSandboxRolledBack, Sandbox: row.Ref, Detail: "to its pause of " + stamp(remote.PausedAt)})
+	c.Emit(fleet.Event{Type: fleet.EventSandboxRolledBack, Sandbox: row.Ref, Detail: "to its pause of " + stamp(remote.PausedAt)})
 	if s.RestoreFrom == "" || s.RestoreFrom == s.Snapshot.Archive {
 		// No archive is newer, so the snapshot is the best that is left.
 		s.PendingOutcome, s.RestoredFrom = fleet.Restored, remote.PausedAt
-		s.Generation++
-		s.Epoch++
+		c.replaceFiles()
+		c.takeWorkspace()
 		c.putState(row, remote.State)
 		return false
 	}

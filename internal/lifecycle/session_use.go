@@ -13,30 +13,79 @@ import (
 // uses tracks the writes and commands that callers make in sandboxes.
 type uses struct {
 	*core
-	scans *Scans
+	scans    *Scans
+	sessions *Sessions
 }
 
 // use is one write, removal or command in a session's sandbox.
 type use struct {
-	uses      *uses
-	ctx       context.Context
-	work      *work
-	cause     fleet.Cause
-	res       fleet.Resolution
-	provider  *provider
-	workspace sandbox.Workspace
+	uses     *uses
+	ctx      context.Context
+	work     *work
+	cause    fleet.Cause
+	res      fleet.Resolution
+	provider *provider
+	// resolved means that the use began with a resolve, and so reports a pending outcome.
+	resolved bool
 	// ended means that the use's end is committed.
 	ended bool
 }
 
-type resolver func(context.Context, fleet.SessionKey, fleet.Actor) (fleet.Resolution, error)
+// Begin resolves the session, and begins a use of its sandbox. The caller finishes it.
+func (us *uses) Begin(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, actor fleet.Actor) (*use, error) {
+	u, err := us.start(ctx, key, activity, fleet.Cause{Actor: actor}, func() (fleet.Resolution, error) {
+		return us.sessions.resolveShared(ctx, key, actor)
+	})
+	if err != nil {
+		return nil, err
+	}
+	u.resolved = true
+	return u, nil
+}
+
+// BeginIfRunning is Begin for a call that must create and wake nothing.
+func (us *uses) BeginIfRunning(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause) (*use, error) {
+	return us.start(ctx, key, activity, cause, func() (fleet.Resolution, error) { return us.Running(ctx, key) })
+}
+
+// TakeOver begins a use for a command that is running already. One in the background is no activity.
+func (us *uses) TakeOver(run fleet.CommandRun, epoch int64) *use {
+	activity := fleet.ActivityExec
+	if run.Background {
+		activity = ""
+	}
+	u := &use{uses: us, cause: fleet.Cause{Actor: fleet.Actor{Name: run.Actor}}}
+	u.ctx, u.work = us.work.start(us.ctx, run.Session, epoch, activity)
+	return u
+}
+
+// Busy reports whether this replica is running a command or changing a file in the session.
+func (us *uses) Busy(key fleet.SessionKey) bool { return us.busy(key) }
+
+// Distrust makes the session's next resolve ask its provider, however recent the last answer is.
+func (us *uses) Distrust(key fleet.SessionKey) { us.recentChecks.forget(key) }
+
+// Context ends when the workspace is taken from the use, or its caller leaves.
+func (u *use) Context() context.Context { return u.ctx }
+
+// Resolution is the use's sandbox. Its outcome is final once the use is acknowledged.
+func (u *use) Resolution() fleet.Resolution { return u.res }
+
+// Provider holds the use's sandbox.
+func (u *use) Provider() *provider { return u.provider }
+
+// Workspace is the files of the use's sandbox.
+func (u *use) Workspace() sandbox.Workspace { return u.provider.workspace(u.res.Sandbox.ID) }
+
+// Actor is who began the use.
+func (u *use) Actor() fleet.Actor { return u.cause.Actor }
 
 // start registers the work before its last look at the session, so that a
 // pause either waits for it or has already made it start over.
-func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, actor fleet.Actor, resolve resolver) (*use, error) {
+func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause, resolve func() (fleet.Resolution, error)) (*use, error) {
 	var began int64
 	for range maxTries {
-		res, err := resolve(ctx, key, actor)
+		res, err := resolve()
 		if err != nil {
 			return nil, err
 		}
@@ -45,7 +94,7 @@ func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.
 		if err != nil {
 			return nil, err
 		}
-		u := &use{uses: us, cause: fleet.Cause{Actor: actor}, res: res, provider: prov, workspace: prov.workspace(res.Sandbox.ID)}
+		u := &use{uses: us, cause: cause, res: res, provider: prov}
 		u.ctx, u.work = us.work.start(ctx, key, res.Epoch, activity)
 		session, err := us.session(ctx, key)
 		if err == nil && session.Matches(res) && session.Move.UnderWay() {
@@ -76,6 +125,11 @@ func (u *use) announce() (fleet.Session, error) {
 	})
 }
 
+// Record commits a step of the use, unless the workspace was taken from it meanwhile.
+func (u *use) Record(record func(WorkRecord)) error {
+	return u.commit(func(c *change) { record(c) })
+}
+
 // commit changes the session, unless the workspace was taken from the use
 // meanwhile. It goes on if the caller has hung up: the work has happened.
 func (u *use) commit(record func(*change)) error {
@@ -97,23 +151,32 @@ func (u *use) commit(record func(*change)) error {
 }
 
 // acknowledge commits the end of a use that has worked.
-func (u *use) acknowledge(record func(*change)) error {
+func (u *use) acknowledge(record func(WorkRecord)) error {
 	u.uses.noteCall(u.ctx, u.provider, fleet.CallWorkspace, u.res.Sandbox.ID, nil)
 	err := u.commit(func(c *change) {
-		c.touch(u.work.activity)
+		c.Touch(u.work.activity)
 		c.endUse(u.work)
 		c.clearProblem()
+		// A pending outcome is kept for the next call if this one's caller has left.
+		if u.resolved && u.ctx.Err() == nil {
+			c.reportOutcome(&u.res)
+		}
 		record(c)
 	})
 	u.ended = err == nil
 	return err
 }
 
-// reportOutcome keeps a pending outcome for the next call if this one's caller has left.
-func (u *use) reportOutcome(c *change) {
-	if u.ctx.Err() == nil {
-		c.reportOutcome(&u.res)
-	}
+// End commits the end of a use, whatever has become of the workspace.
+func (u *use) End(record func(WorkRecord)) error {
+	us := u.uses
+	_, err := us.commit(us.ctx, us.store, u.work.key, u.cause, func(c *change) error {
+		record(c)
+		c.endUse(u.work)
+		return nil
+	})
+	u.ended = err == nil
+	return err
 }
 
 // finish ends the use, however it went. A record that cannot be withdrawn expires.
@@ -121,13 +184,11 @@ func (u *use) finish() {
 	us := u.uses
 	defer us.work.finish(u.work)
 	if u.work.over.Store(true); !u.ended && u.work.recorded.Load() {
-		_, _ = us.commit(us.ctx, us.store, u.work.key, u.cause, func(c *change) error {
-			c.endUse(u.work)
-			return nil
-		})
+		_ = u.End(func(WorkRecord) {})
 	}
 }
 
+// failure turns a provider's error into one for the use's caller.
 func (u *use) failure(err error) error {
 	us, key := u.uses, u.work.key
 	// Another replica may have taken the workspace since the last heartbeat.
@@ -181,7 +242,7 @@ func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in
 	case session.Doing == fleet.Rewinding:
 		return errs.Errorf(errs.CodeSandboxReplaced, "the files of session %s are being rewound, which stopped this call", key.ID).
 			WithRemedy("Check its files before you repeat the call.")
-	case session.Doing == fleet.Moving || row.Removal.Cause.Reason == movedAway:
+	case session.Doing == fleet.Moving || row.Removal.Replaced == fleet.Moving:
 		return errs.Errorf(errs.CodeSandboxReplaced, "session %s is being moved to another sandbox, which stopped this call", key.ID).
 			WithRemedy("Its files go with it. Check them before you repeat the call.")
 	case !in.IsZero() && (session.Binding() != in || session.Doing == fleet.Restoring):
@@ -191,13 +252,13 @@ func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in
 	return sandboxBusy(key, "was paused, removed or replaced meanwhile, so this call may not have taken effect")
 }
 
-// currentSandbox returns the sandbox if it is running. Unlike a resolve, it
+// Running returns the sandbox if it is running. Unlike a resolve, it
 // creates and wakes nothing. During a move it is the old one, which still has everything.
-func (e *core) currentSandbox(ctx context.Context, key fleet.SessionKey, _ fleet.Actor) (fleet.Resolution, error) {
-	if err := e.readFirst(ctx, key); err != nil {
+func (us *uses) Running(ctx context.Context, key fleet.SessionKey) (fleet.Resolution, error) {
+	if err := us.readFirst(ctx, key); err != nil {
 		return fleet.Resolution{}, err
 	}
-	session, err := e.session(ctx, key)
+	session, err := us.session(ctx, key)
 	if err != nil {
 		return fleet.Resolution{}, err
 	}

@@ -33,7 +33,7 @@ func (c *change) importDelta(d storeDelta, rule rebuildRule) {
 	c.importHold(d.decisions)
 	c.importReopening(d.decisions)
 	if !c.session.Purged {
-		d.forgetUpTo(purgeUnderWay(c.checkpoints()))
+		d.forgetUpTo(purgeUnderWay(c.Checkpoints()))
 		c.importDetails(d.owners)
 		c.importBinding(d, c.importCheckpoints(d))
 		c.importRewind(d)
@@ -58,7 +58,7 @@ func (c *change) rebuildFromStore(d storeDelta) {
 	if len(d.owners) > 0 {
 		c.takeDetails(d.latest())
 	}
-	c.emit(fleet.Event{Type: fleet.EventSessionRebuilt, Detail: "from the store of checkpoints"})
+	c.Emit(fleet.Event{Type: fleet.EventSessionRebuilt, Detail: "from the store of checkpoints"})
 }
 
 // takeLabels fills in what a rebuilt session lacks. Labels are as old as their sandbox,
@@ -87,9 +87,9 @@ func (c *change) importHold(d fleet.Decisions) {
 	switch {
 	case s.Hold.Active(c.now) && !sameHold(before, s.Hold):
 		detail := "until " + stamp(s.Hold.Until) + ", " + asStoreSays
-		c.emit(fleet.Event{Type: fleet.EventSessionHeld, Reason: s.Hold.Reason, Detail: detail})
+		c.Emit(fleet.Event{Type: fleet.EventSessionHeld, Reason: s.Hold.Reason, Detail: detail})
 	case before.Active(c.now) && !s.Hold.Active(c.now):
-		c.emit(fleet.Event{Type: fleet.EventSessionHoldEnded, Detail: asStoreSays})
+		c.Emit(fleet.Event{Type: fleet.EventSessionHoldEnded, Detail: asStoreSays})
 	}
 }
 
@@ -104,7 +104,7 @@ func (c *change) importEnd(d storeDelta) {
 	if d.erases(s.Created) && !s.Purged {
 		// A draft erases the rest. Until then the session takes no work, and offers no files.
 		if !s.IsEnded() {
-			c.end("it was erased on " + stamp(d.erased) + ", " + asStoreSays)
+			c.end(c.now, "it was erased on "+stamp(d.erased)+", "+asStoreSays)
 		}
 		s.E2B.TimedOut = false
 		c.endKeepingNothing()
@@ -114,9 +114,9 @@ func (c *change) importEnd(d storeDelta) {
 		return
 	}
 	if ended := d.decisions.Ended; !ended.IsZero() && !s.IsEnded() {
-		c.end("on " + stamp(ended) + ", " + asStoreSays)
+		c.end(ended, "on "+stamp(ended)+", "+asStoreSays)
 	}
-	s.Ended, s.E2B.TimedOut, s.Saving.EndAt = d.decisions.Ended, d.decisions.TimedOut, d.decisions.EndAt
+	s.E2B.TimedOut, s.Saving.EndAt = d.decisions.TimedOut, d.decisions.EndAt
 }
 
 func (c *change) importDetails(owners []fleet.Owner) {
@@ -126,11 +126,11 @@ func (c *change) importDetails(owners []fleet.Owner) {
 		if blank || o.DetailsAt.After(s.Saving.DetailsAt) {
 			c.takeDetails(o)
 		}
-		s.Generation = max(s.Generation, o.Generation)
+		c.recallGeneration(o.Generation)
 		s.ForkedFrom = cmp.Or(s.ForkedFrom, o.ForkedFrom)
 	}
 	if !sameDetails(before, *s) {
-		c.emit(fleet.Event{Type: fleet.EventSessionUpdated, Detail: "the store of checkpoints had later ones"})
+		c.Emit(fleet.Event{Type: fleet.EventSessionUpdated, Detail: "the store of checkpoints had later ones"})
 	}
 }
 
@@ -146,7 +146,7 @@ func (c *change) takeDetails(o fleet.Owner) {
 
 // importCheckpoints returns the session's newest own checkpoint, if that is one of those found.
 func (c *change) importCheckpoints(d storeDelta) (newest fleet.Checkpoint) {
-	rows := c.checkpoints()
+	rows := c.Checkpoints()
 	found := slices.DeleteFunc(slices.Clone(d.found), func(k fleet.Checkpoint) bool {
 		return slices.ContainsFunc(rows, hasID(k.ID))
 	})
@@ -159,7 +159,7 @@ func (c *change) importCheckpoints(d storeDelta) (newest fleet.Checkpoint) {
 	if len(found) > 0 {
 		c.session.Saving.Stored = true
 		count := english.Plural(len(found), "checkpoint", "")
-		c.emit(fleet.Event{Type: fleet.EventCheckpointsFound, Archive: newest.ID, Detail: count})
+		c.Emit(fleet.Event{Type: fleet.EventCheckpointsFound, Archive: newest.ID, Detail: count})
 	}
 	// The database is behind, so those that the store lacks were deleted since.
 	if len(d.listed) > 0 && !slices.ContainsFunc(rows, fleet.Checkpoint.Saving) {
@@ -171,7 +171,7 @@ func (c *change) importCheckpoints(d storeDelta) (newest fleet.Checkpoint) {
 		c.drop(deleted)
 	}
 	isNewer := func(row fleet.Checkpoint) bool { return row.Ready && row.Own() && row.Created.After(newest.Created) }
-	if newest.ID == "" || slices.ContainsFunc(c.checkpoints(), isNewer) {
+	if newest.ID == "" || slices.ContainsFunc(c.Checkpoints(), isNewer) {
 		return fleet.Checkpoint{}
 	}
 	c.session.RestoreFrom = fleet.CurrentAmong([]fleet.Checkpoint{newest}, d.owners)
@@ -198,9 +198,10 @@ func (c *change) importBinding(d storeDelta, newest fleet.Checkpoint) {
 	if s.Binding() != last || word.Loss != "" || !word.Ended.IsZero() {
 		c.leaveSandbox(last, word)
 		if c.settings.admits(word.Provider, s.Key.Tenant) {
-			s.Provider, s.MovedFrom = word.Provider, word.MovedFrom
+			c.relocate(word.Provider)
+			s.MovedFrom = word.MovedFrom
 		}
-		s.LastSandbox, s.Loss = word.Sandbox, word.Loss
+		c.recallSandbox(word.Sandbox, word.Loss)
 		if newest.ID == "" {
 			s.RestoreFrom = word.RestoreFrom
 		}
@@ -222,7 +223,7 @@ func (c *change) importRewind(d storeDelta) {
 	word := d.latest()
 	s.Saving.RewoundAt = word.RewoundAt
 	savedSince := func(k fleet.Checkpoint) bool { return k.Ready && k.Own() && !k.Created.Before(word.At) }
-	if word.Sandbox == s.LastSandbox && word.Loss == s.Loss && !slices.ContainsFunc(c.checkpoints(), savedSince) {
+	if word.Sandbox == s.LastSandbox && word.Loss == s.Loss && !slices.ContainsFunc(c.Checkpoints(), savedSince) {
 		s.RestoreFrom = word.RestoreFrom
 	}
 }
@@ -259,7 +260,7 @@ func (c *change) leaveSandbox(last sandbox.Ref, word fleet.Owner) {
 	}
 	removed := loss == fleet.LossIdle || loss == fleet.LossReclaimed
 	event := fleet.Event{Type: fleet.EventSandboxDeleted, Sandbox: row.Ref, Detail: "no archive was kept"}
-	rows := c.checkpoints()
+	rows := c.Checkpoints()
 	if i := slices.IndexFunc(rows, func(k fleet.Checkpoint) bool { return k.Ready && k.Sandbox == row.Ref }); i >= 0 && rows[i].IsArchive() {
 		removed = removed || loss == ""
 		event.Archive = rows[i].ID
@@ -273,28 +274,28 @@ func (c *change) leaveSandbox(last sandbox.Ref, word fleet.Owner) {
 	row.Removal, row.Problem = fleet.Removal{Cause: c.cause, Loss: loss}, fleet.Problem{}
 	c.putState(row, sandbox.StateGone)
 	event.Detail += ", " + asStoreSays
-	c.emit(event)
+	c.Emit(event)
 }
 
 // bindAsLastSeen binds a sandbox on the store's word. Unknown is not gone: the session
 // is lost only once the provider says so.
 func (c *change) bindAsLastSeen(ref sandbox.Ref) {
 	s := &c.session
-	row, found := c.sandbox(ref)
+	row, found := c.Sandbox(ref)
 	if !found {
 		row = c.rowFor(ref.Provider, sandbox.Remote{ID: ref.ID, State: sandbox.StateRunning})
 	}
 	usable := row.State.Usable() && (row.Removal.Phase == "" || row.Removal.Phase == fleet.PhaseFilling)
 	if !usable || s.Provider != ref.Provider || row.Session != s.Key || row.Class == fleet.ClassForeign {
-		s.Loss = fleet.LossVanished
+		c.explainLoss(fleet.LossVanished)
 		return
 	}
 	c.bind(row, row.State)
-	s.Epoch++ // A resolve that is searching for its sandbox must start over.
+	c.takeWorkspace() // A resolve that is searching for its sandbox must start over.
 	s.Snapshot, s.Setup = fleet.Snapshot{}, fleet.Setup{}
 	if c.cause.Plan == "" {
 		s.PendingOutcome = cmp.Or(s.PendingOutcome, fleet.Recovered)
 	}
-	c.touch(fleet.ActivityRecover)
-	c.emit(fleet.Event{Type: fleet.EventSandboxRecovered, Sandbox: ref, Detail: "it was the session's latest, " + asStoreSays})
+	c.Touch(fleet.ActivityRecover)
+	c.Emit(fleet.Event{Type: fleet.EventSandboxRecovered, Sandbox: ref, Detail: "it was the session's latest, " + asStoreSays})
 }

@@ -140,6 +140,12 @@ func (s *core) importMissing(ctx context.Context, key fleet.SessionKey, rule reb
 	})
 }
 
+// ImportDecided takes in what the store knows of a session. One that the database lacks is
+// rebuilt only if it is held or has ended.
+func (s *core) ImportDecided(ctx context.Context, key fleet.SessionKey) error {
+	return s.importMissing(ctx, key, rebuildDecided, bySystem())
+}
+
 // importLeased needs the store's lease, or it could bring back a checkpoint that has just been collected.
 func (s *core) importLeased(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, rule rebuildRule, cause fleet.Cause) (storeDelta, error) {
 	delta, err := s.readDelta(ctx, key)
@@ -190,12 +196,12 @@ func (s *core) readBeforeLoss(ctx context.Context, key fleet.SessionKey, needed 
 
 // readStore comes before a session adopts a sandbox or is given a new one.
 func (l *sessionLock) readStore() error {
-	saves, session := l.sessions.saves, l.session
-	needed := session.RestoreFrom != "" && !session.IsBound() || saves.guard.neverCompared(l.ctx)
-	if !needed && session.LastSandbox == "" && !saves.hasAny(l.ctx, session.Key) {
+	s, session := l.sessions, l.session
+	needed := session.RestoreFrom != "" && !session.IsBound() || s.guard.neverCompared(l.ctx)
+	if !needed && session.LastSandbox == "" && !s.hasAny(l.ctx, session.Key) {
 		return nil // A new session costs the store one listing.
 	}
-	err := saves.readBeforeLoss(l.ctx, session.Key, needed)
+	err := s.readBeforeLoss(l.ctx, session.Key, needed)
 	return cmp.Or(err, l.refresh())
 }
 

@@ -178,8 +178,11 @@ func (s *Saves) claim(ctx context.Context, zip fleet.Checkpoint) error {
 	defer cancel()
 	return withLease(ctx, s.store.Lease, storeLease(zip.Session), func(ctx context.Context, lease fleet.Lease) error {
 		zip, err := s.store.Checkpoint(ctx, zip.ID)
+		if errors.Is(err, fleet.ErrNoRecord) {
+			return nil
+		}
 		if err != nil || !zip.Ready || !zip.Ownerless {
-			return unless(errors.Is(err, fleet.ErrNoRecord), err)
+			return err
 		}
 		session, err := s.sessionIfAny(ctx, zip.Session)
 		if err != nil {

@@ -46,13 +46,6 @@ type meter struct {
 	usage   fleet.Usage
 }
 
-func (p *provider) canMeasure() error {
-	if err := p.canHost(); err != nil || !p.caps.ReadsProlong {
-		return err
-	}
-	return errs.Errorf(errs.CodeUnsupported, "measuring would prolong a sandbox on this provider")
-}
-
 // Measure asks the sandbox now, and starts its guest if need be.
 func (m *Monitor) Measure(ctx context.Context, key fleet.SessionKey) (fleet.Usage, error) {
 	for {

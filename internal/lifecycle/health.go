@@ -57,7 +57,9 @@ func (e *core) noteCall(ctx context.Context, prov *provider, call fleet.Call, id
 
 func (c *change) health(provider sandbox.ProviderName) fleet.Health {
 	health, err := c.tx.Health(provider)
-	c.check(unless(errors.Is(err, fleet.ErrNoRecord), err))
+	if !errors.Is(err, fleet.ErrNoRecord) {
+		c.check(err)
+	}
 	health.Provider = provider
 	return health
 }
@@ -72,14 +74,14 @@ func (c *change) setFailure(health *fleet.Health, call fleet.Call, id sandbox.ID
 	ref := sandbox.Ref{Provider: health.Provider}
 	if err == nil {
 		if before.Announced {
-			c.emit(fleet.Event{Type: fleet.EventProviderWorking, Sandbox: ref, Detail: call.Noun()})
+			c.Emit(fleet.Event{Type: fleet.EventProviderWorking, Sandbox: ref, Detail: call.Noun()})
 		}
 		return
 	}
 	// A check has an event of its own.
 	announce := call != fleet.CallCheck && !before.Announced && c.now.Sub(health.LastErrorAt) >= announceFailuresEvery
 	if announce {
-		c.emit(fleet.Event{Type: fleet.EventProviderFailing, Sandbox: ref, Detail: call.Noun()})
+		c.Emit(fleet.Event{Type: fleet.EventProviderFailing, Sandbox: ref, Detail: call.Noun()})
 	}
 	health.LastError, health.LastErrorAt = err.Error(), c.now
 	health.Failures = append(health.Failures, fleet.Failure{Call: call, At: c.now, Sandbox: id, Announced: announce || before.Announced})
@@ -113,9 +115,22 @@ func (c *change) recordHealth(health fleet.Health, failure error) error {
 	}
 	switch ref := (sandbox.Ref{Provider: health.Provider}); {
 	case health.Down && !before.Down:
-		c.emit(fleet.Event{Type: fleet.EventProviderDown, Sandbox: ref, Detail: health.LastError})
+		c.Emit(fleet.Event{Type: fleet.EventProviderDown, Sandbox: ref, Detail: health.LastError})
 	case before.Down && !health.Down:
-		c.emit(fleet.Event{Type: fleet.EventProviderUp, Sandbox: ref})
+		c.Emit(fleet.Event{Type: fleet.EventProviderUp, Sandbox: ref})
 	}
 	return c.tx.PutHealth(health)
+}
+
+// RecordCheck records the result of a provider's check, which failure is nil for if it passed.
+func (s *Scans) RecordCheck(ctx context.Context, name sandbox.ProviderName, detail string, failure error, actor fleet.Actor) error {
+	_, err := s.commit(ctx, s.store, fleet.SessionKey{}, fleet.Cause{Actor: actor}, func(c *change) error {
+		c.Emit(fleet.Event{Type: fleet.EventProviderChecked, Sandbox: sandbox.Ref{Provider: name}, Detail: detail})
+		health := c.health(name)
+		if c.setFailure(&health, fleet.CallCheck, "", failure); failure == nil {
+			health.Failures = nil // It has just made every kind of call.
+		}
+		return c.tx.PutHealth(health)
+	})
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -40,7 +41,7 @@ func (s *Scans) Cordon(ctx context.Context, name, to sandbox.ProviderName, cause
 		if to != "" {
 			event.Detail = "they are made on " + string(to)
 		}
-		c.emit(event)
+		c.Emit(event)
 		return nil
 	})
 }
@@ -53,7 +54,7 @@ func (s *Scans) LiftCordon(ctx context.Context, name sandbox.ProviderName, cause
 	return s.editCordons(ctx, cause, func(c *change, cordons fleet.Cordons) error {
 		if _, found := cordons[name]; found {
 			delete(cordons, name)
-			c.emit(fleet.Event{Type: fleet.EventProviderUncordoned, Sandbox: sandbox.Ref{Provider: name}})
+			c.Emit(fleet.Event{Type: fleet.EventProviderUncordoned, Sandbox: sandbox.Ref{Provider: name}})
 		}
 		return nil
 	})
@@ -61,7 +62,7 @@ func (s *Scans) LiftCordon(ctx context.Context, name sandbox.ProviderName, cause
 
 func (s *Scans) editCordons(ctx context.Context, cause fleet.Cause, edit func(*change, fleet.Cordons) error) error {
 	_, err := s.commit(ctx, s.store, fleet.SessionKey{}, cause, func(c *change) error {
-		in := c.installation()
+		in := c.Installation()
 		if in.Cordons == nil {
 			in.Cordons = fleet.Cordons{}
 		}
@@ -85,30 +86,18 @@ func errCordoned(code errs.Code, name sandbox.ProviderName) error {
 }
 
 func (c *change) checkNotCordoned(name sandbox.ProviderName) error {
-	if _, closed := c.installation().Cordons[name]; closed {
+	if _, closed := c.Installation().Cordons[name]; closed {
 		return errCordoned(errs.CodeProviderUnavailable, name)
 	}
 	return nil
 }
 
-// checkTakesOver refuses a provider that could not take every session that name would.
-func (s *settings) checkTakesOver(to, name sandbox.ProviderName) error {
-	from, destination := s.provider(name), s.provider(to)
-	switch {
-	case from == nil:
-		return nil // Whoever its destination does not take goes to the default provider.
-	case destination == nil:
-		return errs.Errorf(errs.CodeConflict, "provider %q is not configured, so it cannot take the sessions of %q", to, name)
-	case !destination.tenants.Covers(from.tenants):
-		return errs.Errorf(errs.CodeConflict, "provider %q is for only some of the tenants of %q, so it cannot take over", to, name).
-			WithRemedy("Choose a provider that is for all of them, or move one tenant's sessions with a plan.")
-	}
-	return nil
-}
+// answerWait is how long a drain's destination may take to show that it answers.
+const answerWait = 15 * time.Second
 
 // checkAnswers makes the search with which every create begins, since the latest scan may be out of date.
 func (s *Scans) checkAnswers(ctx context.Context, prov *provider) error {
-	probe, cancel := context.WithTimeout(ctx, previewScanWait)
+	probe, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
 	_, silence := s.sessions.listLabelled(probe, prov, fleet.SessionKey{})
 	if prov.Lister == nil {

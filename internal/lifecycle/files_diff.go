@@ -143,7 +143,10 @@ func (d *Diffs) Versions(ctx context.Context, key fleet.SessionKey, path workspa
 				entries[i], failures[i] = workspace.Entry{}, nil
 			}
 			// One that is damaged must not hide the others.
-			return unless(errs.CodeOf(failures[i]) == errs.CodeArchiveDamaged, failures[i])
+			if errs.CodeOf(failures[i]) == errs.CodeArchiveDamaged {
+				return nil
+			}
+			return failures[i]
 		})
 	}
 	if err := reads.Wait(); err != nil {

@@ -160,13 +160,13 @@ func (g *rollbackGuard) takeStep(ctx context.Context, lease fleet.Lease, in flee
 		}
 	}
 	_, err = g.commit(ctx, lease, fleet.SessionKey{}, bySystem(), func(c *change) error {
-		in = c.installation()
+		in = c.Installation()
 		if why := goneBack(in, mark); why != "" {
 			suspicion = why
 		}
 		if suspicion != "" {
 			in.Review = fleet.Review{Since: c.now, Why: suspicion}
-			c.emit(fleet.Event{Type: fleet.EventReviewOpened, Detail: lowerFirst(suspicion)})
+			c.Emit(fleet.Event{Type: fleet.EventReviewOpened, Detail: lowerFirst(suspicion)})
 		}
 		in.StoreUnread = in.StoreUnread || suspicion != "" || succeeds
 		in.Step, in.MarkedSeq = max(in.Step, mark.Step)+1, seq
@@ -306,3 +306,6 @@ func (g *rollbackGuard) allowDeleting(ctx context.Context) error {
 	}
 	return err
 }
+
+var errUnderReview = errs.Errorf(errs.CodeConflict, "nothing is deleted for now, because the database may have gone back in time").
+	WithRemedy("An admin of all tenants can review what is held on the overview, and release it.")

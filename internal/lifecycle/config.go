@@ -29,7 +29,7 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	c.replacing.Lock()
 	defer c.replacing.Unlock()
 	old := c.settings.Load()
-	next, err := newSettings(given, old, c.store)
+	next, err := newSettings(given, old)
 	if err != nil {
 		return errs.Invalid("%w", err)
 	}
@@ -41,10 +41,10 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 		if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
 			return err
 		}
-		if err := checkCordons(ch.installation().Cordons, old, next); err != nil {
+		if err := checkCordons(ch.Installation().Cordons, old, next); err != nil {
 			return err
 		}
-		ch.emit(event)
+		ch.Emit(event)
 		// Inside the transaction, because a create picks its provider inside one too.
 		c.settings.Store(next)
 		return nil

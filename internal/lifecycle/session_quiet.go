@@ -1,0 +1,153 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// quietWait is how long a pause or a rewind waits for commands and uploads to finish.
+const quietWait = 5 * time.Second
+
+var errStillBusy = errors.New("the session is still in use")
+
+// quieting says what a pause, a rewind or a move does about the work under way.
+type quieting struct {
+	// patience is how long that work may take to end by itself.
+	patience time.Duration
+	stop     stopping
+}
+
+// stopping is how much of a session's work is ended for it.
+type stopping int
+
+const (
+	// stopNothing lets commands in the background go on.
+	stopNothing stopping = iota
+	// stopBackground kills those, once all other work has ended by itself.
+	stopBackground
+	// stopCommands kills every command that outlasts the patience, but lets uploads finish.
+	stopCommands
+	// stopEverything kills commands at once, and refuses uploads that outlast the patience.
+	stopEverything
+)
+
+// quieten is the one way to take a workspace from its users. The caller has begun a transition,
+// so no new work starts. If work remains that may not be stopped, quieten ends that transition
+// and returns errStillBusy.
+func (l *sessionLock) quieten(how quieting) error {
+	s, key := l.sessions, l.session.Key
+	if how.stop == stopEverything {
+		// This comes first, so that their callers hear how they ended.
+		if err := l.killCommands(); err != nil {
+			return err
+		}
+	}
+	idle, err := s.awaitIdle(l.ctx, key, how.patience, func(fleet.Session) bool { return true })
+	if err != nil {
+		return err
+	}
+	if how.stop == stopCommands || how.stop == stopBackground && idle {
+		if err := l.killCommands(); err != nil {
+			return err
+		}
+	}
+	busy := false
+	err = l.commit(func(c *change) error {
+		counts := func(by fleet.Activity) bool { return how.stop != stopCommands || by != fleet.ActivityExec }
+		busy = how.stop != stopEverything && s.inUse(c.session, counts)
+		if busy {
+			c.endTransition()
+		} else {
+			c.takeWorkspace()
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case busy:
+		return errStillBusy
+	case how.stop == stopEverything:
+		return l.killCommands() // One may have been just starting.
+	}
+	return nil
+}
+
+// inUse reports whether any replica is doing work of a kind that counts.
+func (e *core) inUse(session fleet.Session, counts func(fleet.Activity) bool) bool {
+	here := func(w *work) bool { return counts(w.activity) }
+	recorded := func(use fleet.Use) bool { return e.now().Before(use.Until) && counts(use.By) }
+	return slices.ContainsFunc(e.work.uses(session.Key), here) || slices.ContainsFunc(session.Uses, recorded)
+}
+
+// awaitIdle waits, while it matters, for the session's commands and uploads to end on every replica.
+func (e *core) awaitIdle(ctx context.Context, key fleet.SessionKey, patience time.Duration, matters func(fleet.Session) bool) (idle bool, err error) {
+	pace := background.Pace{First: 2 * time.Millisecond, Most: 50 * time.Millisecond, Patience: patience}
+	err = background.AWhile(ctx, pace, func() (bool, error) {
+		session, err := e.sessionIfAny(ctx, key)
+		idle = err == nil && !e.inUse(session, func(fleet.Activity) bool { return true })
+		return idle || !matters(session), err
+	})
+	return idle, err
+}
+
+// awaitInterrupted gives the work that a sandbox was taken from time to die. A file that it
+// moves during a save could be missed in both places.
+func (e *core) awaitInterrupted(ctx context.Context, key fleet.SessionKey, id sandbox.ID) error {
+	_, err := e.awaitIdle(ctx, key, busyFor+heartbeatEvery, func(session fleet.Session) bool {
+		return session.LastSandbox == id && session.Doing != fleet.Pausing
+	})
+	return err
+}
+
+// killCommands kills what the guest runs, and waits a little for the ends to be recorded.
+func (l *sessionLock) killCommands() error {
+	if l.session.SandboxState != sandbox.StateRunning {
+		return nil
+	}
+	killed := map[fleet.CommandID]bool{}
+	return background.AWhile(l.ctx, background.Pace{First: 10 * time.Millisecond, Patience: killTimeout}, func() (bool, error) {
+		running, err := l.sessions.store.RunningIn(l.ctx, l.session.Key)
+		if err != nil {
+			return false, err
+		}
+		running = slices.DeleteFunc(running, func(run fleet.CommandRun) bool { return run.Sandbox != l.session.Binding() })
+		for _, run := range running {
+			if !killed[run.ID] {
+				killed[run.ID] = true
+				err = cmp.Or(err, l.kill(run))
+			}
+		}
+		return len(running) == 0, err
+	})
+}
+
+var stoppedFor = map[fleet.Transition]string{fleet.Rewinding: "a rewind", fleet.Moving: "a move", fleet.Pausing: "a pause"}
+
+func (l *sessionLock) kill(run fleet.CommandRun) error {
+	host, err := l.sessions.hostOf(run.Sandbox)
+	if err != nil {
+		return err
+	}
+	err = l.commit(func(c *change) error {
+		c.EditRunning(run.ID, func(run *fleet.CommandRun) { c.RecordSignal(run, "KILL, for "+stoppedFor[c.session.Doing]) })
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
+	defer cancel()
+	if err := host.Signal(ctx, process.ID(run.ID), process.Kill, process.CauseSignal); err != nil && !errors.Is(err, process.ErrUnknown) {
+		return unavailable("stop a command", err)
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package lifecycle
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// skipped is an item's reason for doing nothing.
+type skipped string
+
+func (s skipped) Error() string { return string(s) }
+
+// errItemFinished means that the item already has its result.
+var errItemFinished = errors.New("the item is no longer pending")
+
+const planCancelled = "The plan was cancelled."
+
+// takenOver is the detail of an item whose removal was begun by it, and finished by something else.
+const takenOver = "Something else took over its removal."
+
+// UpdateItem changes the plan item behind a cause, if there is one.
+func (c *change) UpdateItem(cause fleet.Cause, update func(*fleet.PlanItem)) {
+	if cause.Plan == "" {
+		return
+	}
+	item, err := c.tx.PlanItem(cause.Plan, cause.Item)
+	if errors.Is(err, fleet.ErrNoRecord) {
+		return // A delete can be retried for longer than its plan is kept.
+	}
+	c.check(err)
+	update(&item)
+	c.check(c.tx.PutPlanItem(item))
+}
+
+// FinishItem records the result of the plan item that caused the change, if one did.
+func (c *change) FinishItem(result fleet.Result, detail string, archive fleet.CheckpointID) {
+	c.UpdateItem(c.cause, func(item *fleet.PlanItem) {
+		item.Result, item.Begun, item.Detail, item.Archive = result, false, detail, cmp.Or(archive, item.Archive)
+	})
+}
+
+// beginItem puts the change's item out of a cancel's reach.
+func (c *change) beginItem() {
+	c.UpdateItem(c.cause, func(item *fleet.PlanItem) { item.Begun = true })
+}
+
+// markRestored credits a restore to the deletion that saved its archive.
+func (c *change) markRestored(archive fleet.CheckpointID) {
+	plans, err := c.tx.MarkRestored(archive)
+	c.check(err)
+	for _, id := range plans {
+		c.markUndone(id)
+	}
+}
+
+// markUndone points a plan to the one behind the change, if there are both.
+func (c *change) markUndone(id fleet.PlanID) {
+	if plan, err := c.tx.Plan(id); err == nil && c.cause.Plan != "" {
+		plan.UndoneBy = c.cause.Plan
+		c.check(c.tx.PutPlan(plan))
+	}
+}
+
+// SkipItem records the change's plan item as skipped.
+func (c *change) SkipItem(ref sandbox.Ref, why string) {
+	c.FinishItem(fleet.ResultSkipped, why, "")
+	c.Emit(fleet.Event{Type: fleet.EventPlanItemSkipped, Sandbox: ref, Detail: why})
+}
+
+// ItemPending refuses an item that has its result, so that nothing is done twice.
+func (c *change) ItemPending() error {
+	item, err := c.tx.PlanItem(c.cause.Plan, c.cause.Item)
+	if err != nil || item.Result == fleet.ResultPending {
+		return err
+	}
+	return errItemFinished
+}
+
+// ItemMayBegin refuses an item that is finished, or whose plan is cancelled or held.
+func (c *change) ItemMayBegin() error {
+	if err := c.ItemPending(); err != nil {
+		return err
+	}
+	plan, err := c.tx.Plan(c.cause.Plan)
+	switch {
+	case err != nil:
+		return err
+	case plan.State != fleet.PlanRunning:
+		return skipped(planCancelled)
+	case c.Installation().Review.Holds(plan):
+		return errUnderReview
+	}
+	return nil
+}
+
+// noteStateBeforeRemoval tells the change's item what an undo must bring back, which may have changed
+// since the preview. A sandbox that was only woken for a look counts as paused.
+func (c *change) noteStateBeforeRemoval(row fleet.Sandbox) {
+	if row.Unfinished() {
+		return // This is a second try, and the first may have woken the sandbox to read it.
+	}
+	state := row.State
+	if row.Ref == c.session.Binding() && !c.session.WakeUntil.IsZero() {
+		state = sandbox.StatePaused
+	}
+	c.UpdateItem(c.cause, func(item *fleet.PlanItem) { item.State = state })
+}
+
+// pauseIfUndoingPaused is part of the transaction that binds a restored sandbox. One that stands in for
+// a paused sandbox counts as woken until now: it is paused even after a crash, unless it is used first.
+func (c *change) pauseIfUndoingPaused() {
+	prov := c.settings.provider(c.session.Provider)
+	if c.cause.Plan == "" || prov == nil || prov.Pauser == nil {
+		return
+	}
+	if item, err := c.tx.PlanItem(c.cause.Plan, c.cause.Item); err == nil && item.Undoes != 0 && item.State.Asleep() {
+		c.session.WakeUntil = c.now
+	}
+}
+
+func skipIfEnded(err error) error {
+	if errs.CodeOf(err) == errs.CodeSessionEnded {
+		return skipped("Its session has ended since the preview.")
+	}
+	return err
+}
