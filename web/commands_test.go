@@ -27,7 +27,7 @@ func TestCommandPagesFromEmptyThroughNearALimitToLost(t *testing.T) {
 	shows("commands-empty", "#results", "No commands")
 
 	line := "{ head -c 245000000 /dev/zero; sleep 300; } | tail -n 1"
-	run, _, err := f.Core.Processes.Start(t.Context(), key, sandbox.Command{Line: line, Background: true}, servertest.Tester)
+	run, _, err := f.Core.Commands.Start(t.Context(), key, sandbox.Command{Line: line, Background: true}, servertest.Tester)
 	f.must(err)
 	f.visit(b, templates.CommandPath(key, run.ID))
 	b.WaitText("#command-output", "No output to show")

@@ -15,7 +15,7 @@ func TestAnErasuresPageListsWhatStays(t *testing.T) {
 	f.Write(f.Session("acme", "budget", lee, "Budget for 2027"), "notes.txt", "his")
 	handedOver := f.Session("acme", "handover", lee, "Churn report")
 	f.Write(handedOver, "notes.txt", "shared")
-	f.must(errorOf(f.Core.Saves.Take(t.Context(), handedOver, "", byTester)))
+	f.must(errorOf(f.Core.Checkpoints.Take(t.Context(), handedOver, "", byTester)))
 	f.Session("acme", "handover", "bo@example.com", "Churn report, from "+lee)
 	asked := fleet.Cause{Actor: byTester.Actor, Reason: lee + " about j." + lee}
 	f.must(errorOf(f.Core.Sessions.Hold(t.Context(), f.working("acme", "dispute"), time.Now().Add(time.Hour), asked)))

@@ -31,10 +31,10 @@ func TestEveryFormComesBackWithItsErrorAtTheField(t *testing.T) {
 	f.needCommands()
 	key := f.working("acme", "mine")
 	f.many("globex", fleet.LargePlan)
-	saved, err := f.Core.Saves.Take(t.Context(), key, "", byTester)
+	saved, err := f.Core.Checkpoints.Take(t.Context(), key, "", byTester)
 	f.must(err)
 	f.Write(key, "notes.txt", "changed")
-	run, _, err := f.Core.Processes.Start(t.Context(), key, sandbox.Command{Line: "sleep 300", Background: true}, servertest.Tester)
+	run, _, err := f.Core.Commands.Start(t.Context(), key, sandbox.Command{Line: "sleep 300", Background: true}, servertest.Tester)
 	f.must(err)
 	session, b := templates.SessionPath(key), f.browse("/")
 	blank := map[string]string{"reason": "   "}
@@ -119,7 +119,7 @@ var formTag = regexp.MustCompile(`(?s)<form [^>]*method="post".*?</form>`)
 func TestEveryFormThatIsFilledInCanComeBack(t *testing.T) {
 	f := start(t)
 	key := f.working("acme", "mine")
-	saved, err := f.Core.Saves.Take(t.Context(), key, "", byTester)
+	saved, err := f.Core.Checkpoints.Take(t.Context(), key, "", byTester)
 	f.must(err)
 	session, visible, forms := templates.SessionPath(key), regexp.MustCompile(`<select|<textarea|<input (?:[^t]|type="[^h])`), 0
 	for _, path := range append(pagesOf(key), "/tenants", "/tenants/acme", "/access", "/access/token", "/access/invite", f.submit("/plans", "action", "reclaim"),

@@ -57,7 +57,7 @@ func TestSessionSaysWhereItsFilesWent(t *testing.T) {
 	f.Admin.Get(templates.SessionPath(lost)).Want(http.StatusOK, "Its sandbox vanished at the provider", "There is no checkpoint of its files")
 	f.Admin.Get(page).Want(http.StatusOK, "Its sandbox was reclaimed", "By admin", "trial ended", "Open the archived files")
 
-	archives, err := f.Core.Saves.List(t.Context(), key)
+	archives, err := f.Core.Checkpoints.List(t.Context(), key)
 	f.must(err)
 	f.Admin.Get(page+"/archives").Want(http.StatusOK, "1 file, 13 B", "in 30 d", string(archives[0].ID))
 	f.submit(page+"/restore", "archive", string(archives[0].ID))
@@ -183,9 +183,9 @@ func TestEveryTabOfASessionNamesItsUser(t *testing.T) {
 	f := start(t, requiringReasons)
 	f.needCommands()
 	key := f.working("acme", "mine")
-	saved, err := f.Core.Saves.Take(t.Context(), key, "", byTester)
+	saved, err := f.Core.Checkpoints.Take(t.Context(), key, "", byTester)
 	f.must(err)
-	run, _, err := f.Core.Processes.Start(t.Context(), key, sandbox.Command{Line: "true"}, servertest.Tester)
+	run, _, err := f.Core.Commands.Start(t.Context(), key, sandbox.Command{Line: "true"}, servertest.Tester)
 	f.must(err)
 	header, session := regexp.MustCompile(`(?s)id="session-header".*?<nav class="tabs"`), templates.SessionPath(key)
 	for _, who := range []*servertest.Client{f.Admin, f.Person("not yet asked why", auth.Admin)} {
@@ -213,7 +213,7 @@ func TestAnIdleReapSaysWhyUntilWhenAndWhatWasLeftOut(t *testing.T) {
 	f.scan()
 	f.must(f.Core.Policy.Enforce(t.Context()))
 	f.until("it is reaped", func() bool { return strings.Contains(f.Admin.Get("/events").Body, "it was idle") })
-	archives, err := f.Core.Saves.List(t.Context(), key)
+	archives, err := f.Core.Checkpoints.List(t.Context(), key)
 	f.must(err)
 
 	page, support := templates.SessionPath(key), f.As(auth.Support)
@@ -237,7 +237,7 @@ func TestWorkThatIsNotSavedIsToldInPlainWords(t *testing.T) {
 	})
 	key := f.working("acme", "mine")
 	f.must(errors.Join(os.RemoveAll(store), os.WriteFile(store, nil, 0o600)))
-	if _, err := f.Core.Saves.Take(t.Context(), key, "", byTester); err == nil {
+	if _, err := f.Core.Checkpoints.Take(t.Context(), key, "", byTester); err == nil {
 		t.Fatal("a store that is a file took a checkpoint")
 	}
 	page := f.Admin.Get(templates.SessionPath(key)+"/checkpoints").Want(http.StatusOK, "The latest work is not saved", "It is still in the sandbox").Body

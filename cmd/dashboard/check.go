@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/selftest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -44,7 +44,7 @@ func (c checkCommand) Run(ctx context.Context, s settings, out io.Writer) error 
 			continue
 		}
 		fmt.Fprintf(out, "%s (%s)\n", p.Name, p.Provider.Capabilities().Type)
-		if !report(out, lifecycle.CheckProvider(ctx, p)) {
+		if !report(out, selftest.Run(ctx, p)) {
 			failed = append(failed, string(p.Name))
 		}
 	}

@@ -17,6 +17,19 @@ const module = "github.com/sandboard/sandboard"
 // belowEngine are the packages of types. Each may import only those before it.
 var belowEngine = []string{"errs", "ident", "workspace", "process", "sandbox", "fleet"}
 
+// engineLayers are the engine's packages, under internal/lifecycle. Each may import only those listed for it.
+var engineLayers = map[string][]string{
+	"/phrase":     {},
+	"/background": {},
+	"/settings":   {"/phrase"},
+	"":            {"/phrase", "/background", "/settings"},
+	"/work":       {"/phrase", "/background", "/settings", ""},
+	"/plans":      {"/phrase", "/background", "/settings", ""},
+	"/selftest":   {"/phrase", "/background", "/settings", ""},
+	"/e2bcompat":  {"/phrase", "/background", "/settings", "", "/work"},
+	"/engine":     {"/background", "/settings", "", "/work", "/plans", "/selftest", "/e2bcompat"},
+}
+
 var engineUsers = []string{"/cmd", "/internal/app", "/internal/demo"}
 
 // layer returns a package's place in belowEngine, or -1.
@@ -34,6 +47,7 @@ func testSupport(pkg string) bool {
 // brokenRule returns the rule that forbids an import, or "".
 func brokenRule(from, to string) string {
 	const internal = module + "/internal/"
+	const core = internal + "lifecycle"
 	switch {
 	case within(to, "github.com/labstack/echo") && !within(from, internal+"server"):
 		return "only server imports echo"
@@ -41,7 +55,13 @@ func brokenRule(from, to string) string {
 		return ""
 	case testSupport(to):
 		return "test support stays out of the binary"
-	case within(from, internal+"lifecycle") && within(to, module) && layer(to) < 0:
+	case within(from, core) && within(to, core):
+		if !slices.Contains(engineLayers[strings.TrimPrefix(from, core)], strings.TrimPrefix(to, core)) {
+			return "a package of the engine imports only those below it"
+		}
+	case to == core:
+		return "only the engine's own packages import its core"
+	case within(from, core) && within(to, module) && layer(to) < 0:
 		return "lifecycle imports only the packages of types"
 	case layer(from) >= 0 && within(to, module) && (layer(to) < 0 || layer(to) > layer(from)):
 		return "a package of types imports only those below it"

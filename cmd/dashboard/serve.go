@@ -19,7 +19,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/demo"
 	"github.com/sandboard/sandboard/internal/disk"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/reload"
 	"github.com/sandboard/sandboard/internal/secret"
 	"github.com/sandboard/sandboard/internal/server"
@@ -46,9 +46,9 @@ type sampleData interface {
 	Run(context.Context)
 }
 
-func newEngine(ctx context.Context, opts lifecycle.Options, stage *demo.Stage) (*lifecycle.Engine, sampleData, error) {
+func newEngine(ctx context.Context, opts engine.Options, stage *demo.Stage) (*engine.Engine, sampleData, error) {
 	if stage == nil {
-		engine, err := lifecycle.New(opts)
+		engine, err := engine.New(opts)
 		return engine, nil, err
 	}
 	sample, err := demo.New(ctx, opts, stage)
@@ -178,7 +178,7 @@ func serve(ctx context.Context, s settings, file config.File, out io.Writer, sta
 }
 
 // warn tells of what works, but perhaps not as its operator expects.
-func warn(log *slog.Logger, engine *lifecycle.Engine, replicated bool, cfg config.Config) {
+func warn(log *slog.Logger, engine *engine.Engine, replicated bool, cfg config.Config) {
 	if token := os.Getenv(adminTokenVariable); token != "" && len(token) < 20 {
 		log.Warn("$" + adminTokenVariable + " is short enough to guess: make one with openssl rand -hex 32")
 	}

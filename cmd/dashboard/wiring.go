@@ -19,7 +19,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/guest"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/providers"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -91,10 +91,10 @@ func prepareGuest(ctx context.Context, guests *guest.Binaries, log *slog.Logger)
 	}
 }
 
-func engineOptions(ctx context.Context, s settings, cfg config.Config, o opener, archiver fleet.Archiver) (lifecycle.Options, error) {
+func engineOptions(ctx context.Context, s settings, cfg config.Config, o opener, archiver fleet.Archiver) (engine.Options, error) {
 	go prepareGuest(ctx, o.guests, s.logger())
 	named, err := o.openAll(ctx, cfg)
-	return lifecycle.Options{
+	return engine.Options{
 		Deployment: o.store.Deployment(), Store: o.store, Archiver: archiver, Logger: s.logger(),
 		Providers: named, DefaultProvider: cfg.DefaultProvider, Profiles: cfg.ProfilesInForce(), Policy: cfg.Policy.InForce(),
 	}, err

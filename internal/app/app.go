@@ -15,13 +15,13 @@ import (
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/reload"
 )
 
 // Options configure an [App].
 type Options struct {
-	Engine   *lifecycle.Engine
+	Engine   *engine.Engine
 	DB       *db.DB
 	Auth     *auth.Service
 	Reloader *reload.Reloader
@@ -33,7 +33,7 @@ type Options struct {
 
 // App is Sandboard without a transport. Close it when done.
 type App struct {
-	engine   *lifecycle.Engine
+	engine   *engine.Engine
 	db       *db.DB
 	auth     *auth.Service
 	log      *slog.Logger

@@ -15,7 +15,7 @@ import (
 type Filesystem struct{ session Session }
 
 func look[T any](ctx context.Context, f Filesystem, ask func(sandbox.Filesystem) (T, error)) (answer T, err error) {
-	err = f.session.engine().Filesystems.Look(ctx, f.session.key, func(fs sandbox.Filesystem) (err error) {
+	err = f.session.engine().GuestFiles.Look(ctx, f.session.key, func(fs sandbox.Filesystem) (err error) {
 		answer, err = ask(fs)
 		return err
 	})
@@ -24,7 +24,7 @@ func look[T any](ctx context.Context, f Filesystem, ask func(sandbox.Filesystem)
 
 // Stat refuses what is missing.
 func (f Filesystem) Stat(ctx context.Context, at process.Place) (process.Entry, error) {
-	entry, err := f.session.engine().Filesystems.Stat(ctx, f.session.key, at)
+	entry, err := f.session.engine().GuestFiles.Stat(ctx, f.session.key, at)
 	if err == nil && entry.Missing {
 		err = errs.Errorf(errs.CodeFileNotFound, "path '%s' does not exist", at.Path)
 	}
@@ -86,27 +86,27 @@ func (guestFile) Close() error { return nil }
 
 // Write replaces a file, and makes its parents. For a long upload, pass a context from [Caller.Watch].
 func (f Filesystem) Write(ctx context.Context, at process.Place, content io.Reader) error {
-	return revokedOr(ctx, f.session.engine().Filesystems.Write(ctx, f.session.key, at, content, f.session.caller.Actor()))
+	return revokedOr(ctx, f.session.engine().GuestFiles.Write(ctx, f.session.key, at, content, f.session.caller.Actor()))
 }
 
 // WriteAll is [Filesystem.Write] for many small files, and far quicker.
 func (f Filesystem) WriteAll(ctx context.Context, files []process.NewFile) error {
-	return revokedOr(ctx, f.session.engine().Filesystems.WriteAll(ctx, f.session.key, files, f.session.caller.Actor()))
+	return revokedOr(ctx, f.session.engine().GuestFiles.WriteAll(ctx, f.session.key, files, f.session.caller.Actor()))
 }
 
 // MakeDir fails with a conflict if the folder exists.
 func (f Filesystem) MakeDir(ctx context.Context, at process.Place) (process.Entry, error) {
-	return f.session.engine().Filesystems.MakeDir(ctx, f.session.key, at, f.session.caller.Actor())
+	return f.session.engine().GuestFiles.MakeDir(ctx, f.session.key, at, f.session.caller.Actor())
 }
 
 // Move renames a file or a folder, over what is there.
 func (f Filesystem) Move(ctx context.Context, from process.Place, to string) (process.Entry, error) {
-	return f.session.engine().Filesystems.Move(ctx, f.session.key, from, to, f.session.caller.Actor())
+	return f.session.engine().GuestFiles.Move(ctx, f.session.key, from, to, f.session.caller.Actor())
 }
 
 // Remove succeeds for what is missing.
 func (f Filesystem) Remove(ctx context.Context, at process.Place) error {
-	return f.session.engine().Filesystems.Remove(ctx, f.session.key, at, f.session.caller.Actor())
+	return f.session.engine().GuestFiles.Remove(ctx, f.session.key, at, f.session.caller.Actor())
 }
 
 // Watch starts to collect the changes in a folder.
@@ -121,5 +121,5 @@ func (f Filesystem) Events(ctx context.Context, id process.WatcherID, wait bool)
 
 // Unwatch removes a watcher.
 func (f Filesystem) Unwatch(ctx context.Context, id process.WatcherID) error {
-	return f.session.engine().Filesystems.Look(ctx, f.session.key, func(fs sandbox.Filesystem) error { return fs.Unwatch(ctx, id) })
+	return f.session.engine().GuestFiles.Look(ctx, f.session.key, func(fs sandbox.Filesystem) error { return fs.Unwatch(ctx, id) })
 }

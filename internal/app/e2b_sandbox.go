@@ -8,7 +8,7 @@ import (
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -21,7 +21,7 @@ type E2BSandbox struct {
 // Caller is who has the sandbox open.
 func (s E2BSandbox) Caller() Caller { return s.session.caller }
 
-func (s E2BSandbox) engine() *lifecycle.Engine { return s.session.engine() }
+func (s E2BSandbox) engine() *engine.Engine { return s.session.engine() }
 
 func (s E2BSandbox) actor() fleet.Actor { return s.session.caller.Actor() }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/selftest"
 )
 
 // newDatabaseFor is how long a database may still be a mistake for an older one.
@@ -18,9 +18,9 @@ func (f Fleet) Installation(ctx context.Context) (fleet.Installation, error) {
 	return with(f.caller, auth.See, func() (fleet.Installation, error) { return f.caller.app.engine.Reviews.Installation(ctx) })
 }
 
-// Held returns what releasing the open review would set going, in all tenants.
-func (f Fleet) Held(ctx context.Context) (fleet.Held, error) {
-	return with(f.caller, auth.Manage, func() (fleet.Held, error) { return f.caller.app.engine.Reviews.Held(ctx) })
+// PendingDeletions returns what releasing the open review would set going, in all tenants.
+func (f Fleet) PendingDeletions(ctx context.Context) (fleet.PendingDeletions, error) {
+	return with(f.caller, auth.Manage, func() (fleet.PendingDeletions, error) { return f.caller.app.engine.Reviews.PendingDeletions(ctx) })
 }
 
 // Release ends the open review.
@@ -45,7 +45,7 @@ func (f Fleet) Predecessors(ctx context.Context) ([]fleet.OtherDeployment, error
 		return nil, err
 	}
 	others, err := f.caller.app.db.OtherDeployments(ctx)
-	return slices.DeleteFunc(others, func(other fleet.OtherDeployment) bool { return other.Name == lifecycle.CheckDeployment }), err
+	return slices.DeleteFunc(others, func(other fleet.OtherDeployment) bool { return other.Name == selftest.Deployment }), err
 }
 
 // HeldUntil returns the end of the hold on a sandbox's session, or zero.

@@ -7,7 +7,7 @@ import (
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 )
 
 // Session is one session in a caller's tenants, which may not exist yet. Only
@@ -42,7 +42,7 @@ func (s Session) Anonymous() Session {
 // Require refuses a caller who lacks a right.
 func (s Session) Require(right auth.Right) error { return s.caller.Require(right) }
 
-func (s Session) engine() *lifecycle.Engine { return s.caller.app.engine }
+func (s Session) engine() *engine.Engine { return s.caller.app.engine }
 
 // Get returns the session, ended or not.
 func (s Session) Get(ctx context.Context) (fleet.Session, error) {

@@ -12,7 +12,7 @@ import (
 
 // Checkpoints lists the session's checkpoints, newest first.
 func (s Session) Checkpoints(ctx context.Context) ([]fleet.Checkpoint, error) {
-	return with(s, auth.Inspect, func() ([]fleet.Checkpoint, error) { return s.engine().Saves.List(ctx, s.key) })
+	return with(s, auth.Inspect, func() ([]fleet.Checkpoint, error) { return s.engine().Checkpoints.List(ctx, s.key) })
 }
 
 // Archives lists those that were taken before a sandbox was given up or paused.
@@ -24,7 +24,7 @@ func (s Session) Archives(ctx context.Context) ([]fleet.Checkpoint, error) {
 // TakeCheckpoint saves the session's files now.
 func (s Session) TakeCheckpoint(ctx context.Context, name, reason string) (fleet.Checkpoint, error) {
 	return with(s, auth.Work, func() (fleet.Checkpoint, error) {
-		return s.engine().Saves.Take(ctx, s.key, name, s.caller.cause(reason))
+		return s.engine().Checkpoints.Take(ctx, s.key, name, s.caller.cause(reason))
 	})
 }
 
@@ -70,7 +70,7 @@ func (s Session) Rewind(ctx context.Context, req fleet.RewindRequest, reason str
 // Fork makes a new session of the same tenant, from a checkpoint or else from the present.
 func (s Session) Fork(ctx context.Context, id fleet.SessionID, from fleet.CheckpointID, reason string) (fleet.Session, error) {
 	return with(s, auth.Work, func() (fleet.Session, error) {
-		return s.engine().Saves.Fork(ctx, s.key, id, from, s.caller.cause(reason))
+		return s.engine().Checkpoints.Fork(ctx, s.key, id, from, s.caller.cause(reason))
 	})
 }
 
@@ -90,5 +90,5 @@ func (s Session) Purge(ctx context.Context, reason string) error {
 	if err := s.Require(auth.Repair); err != nil {
 		return err
 	}
-	return s.engine().Saves.Purge(ctx, s.key, s.caller.cause(reason))
+	return s.engine().Checkpoints.Purge(ctx, s.key, s.caller.cause(reason))
 }

@@ -20,7 +20,7 @@ func (s Session) Exec(ctx context.Context, command sandbox.Command) (sandbox.Exe
 	}
 	ctx, release := s.caller.Watch(ctx)
 	defer release()
-	result, res, err := s.engine().Processes.Exec(ctx, s.key, command, s.caller.Actor())
+	result, res, err := s.engine().Commands.Exec(ctx, s.key, command, s.caller.Actor())
 	return result, res, revokedOr(ctx, err)
 }
 
@@ -29,7 +29,7 @@ func (s Session) Start(ctx context.Context, command sandbox.Command) (fleet.Comm
 	if err := s.Require(auth.Work); err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
-	return s.engine().Processes.Start(ctx, s.key, command, s.caller.Actor())
+	return s.engine().Commands.Start(ctx, s.key, command, s.caller.Actor())
 }
 
 // Commands lists the commands that ran, newest first. Only admins see terminals among them.
@@ -86,7 +86,7 @@ type Command struct {
 // Command finds one of the session's commands, or for an admin one of its terminals.
 func (s Session) Command(ctx context.Context, id fleet.CommandID) (Command, error) {
 	return with(s, auth.SeeCommands, func() (Command, error) {
-		run, err := s.engine().Processes.Get(ctx, s.key, id)
+		run, err := s.engine().Commands.Get(ctx, s.key, id)
 		if err == nil && run.Terminal {
 			err = s.Require(auth.Terminal)
 		}
@@ -101,7 +101,7 @@ func (s Session) Command(ctx context.Context, id fleet.CommandID) (Command, erro
 func (c Command) Wait(ctx context.Context, limit time.Duration) (fleet.CommandRun, error) {
 	ctx, release := c.session.caller.Watch(ctx)
 	defer release()
-	run, err := c.session.engine().Processes.Wait(ctx, c.Session, c.ID, limit)
+	run, err := c.session.engine().Commands.Wait(ctx, c.Session, c.ID, limit)
 	return run, revokedOr(ctx, err)
 }
 
@@ -120,7 +120,7 @@ func (c Command) OpenOutput(ctx context.Context) (Output, error) {
 
 func (c Command) output(asOwner bool) Output {
 	return func(ctx context.Context, from int64, visit func(process.Chunk) error) (fleet.CommandRun, error) {
-		return c.session.engine().Processes.Output(ctx, c.CommandRun, process.Follow{From: from, Paced: asOwner}, func(chunk process.Chunk) error {
+		return c.session.engine().Commands.Output(ctx, c.CommandRun, process.Follow{From: from, Paced: asOwner}, func(chunk process.Chunk) error {
 			if !asOwner {
 				chunk = chunk.Masked()
 			}
@@ -134,7 +134,7 @@ func (c Command) Input(ctx context.Context, data io.Reader, last bool) error {
 	if err := c.checkMayType(); err != nil {
 		return err
 	}
-	return revokedOr(ctx, c.session.engine().Processes.Input(ctx, c.CommandRun, data, last))
+	return revokedOr(ctx, c.session.engine().Commands.Input(ctx, c.CommandRun, data, last))
 }
 
 // Signal needs a reason from a caller who could not have started the command.
@@ -148,7 +148,7 @@ func (c Command) Signal(ctx context.Context, signal process.Signal, reason strin
 			return err
 		}
 	}
-	return c.session.engine().Processes.Signal(ctx, c.CommandRun, signal, cause)
+	return c.session.engine().Commands.Signal(ctx, c.CommandRun, signal, cause)
 }
 
 // Resize changes the size of the command's terminal.
@@ -156,7 +156,7 @@ func (c Command) Resize(ctx context.Context, size process.Size) error {
 	if err := c.checkMayType(); err != nil {
 		return err
 	}
-	return c.session.engine().Processes.Resize(ctx, c.CommandRun, size)
+	return c.session.engine().Commands.Resize(ctx, c.CommandRun, size)
 }
 
 func (c Command) checkMayType() error {
@@ -168,5 +168,5 @@ func (c Command) checkMayType() error {
 
 // Printed returns the offset of a running command's next output.
 func (c Command) Printed(ctx context.Context) (int64, error) {
-	return c.session.engine().Processes.Printed(ctx, c.CommandRun)
+	return c.session.engine().Commands.Printed(ctx, c.CommandRun)
 }

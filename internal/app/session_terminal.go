@@ -7,12 +7,12 @@ import (
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/work"
 	"github.com/sandboard/sandboard/internal/process"
 )
 
 // TerminalIdle is how long a terminal stays with nothing typed.
-const TerminalIdle = lifecycle.TerminalIdle
+const TerminalIdle = work.TerminalIdle
 
 // The audit names whoever opened a terminal, so nobody else may type in it.
 var errOthersTerminal = errs.Errorf(errs.CodeForbidden, "only the person who opened a terminal may use it").WithRemedy("Open one of your own.")
@@ -20,7 +20,7 @@ var errOthersTerminal = errs.Errorf(errs.CodeForbidden, "only the person who ope
 // OpenTerminal starts a recorded shell in a running sandbox.
 func (s Session) OpenTerminal(ctx context.Context, reason string) (fleet.CommandRun, error) {
 	return with(s, auth.Terminal, func() (fleet.CommandRun, error) {
-		return s.engine().Processes.OpenTerminal(ctx, s.key, process.Size{Cols: 100, Rows: 30}, s.caller.cause(reason))
+		return s.engine().Commands.OpenTerminal(ctx, s.key, process.Size{Cols: 100, Rows: 30}, s.caller.cause(reason))
 	})
 }
 
@@ -38,7 +38,7 @@ func (c Command) Attach() (Output, error) {
 	return func(ctx context.Context, from int64, visit func(process.Chunk) error) (fleet.CommandRun, error) {
 		run, err := c.output(true)(ctx, from, visit)
 		if errors.Is(context.Cause(ctx), auth.ErrRevoked) {
-			err = errors.Join(auth.ErrRevoked, c.session.engine().Processes.HangUp(c.CommandRun))
+			err = errors.Join(auth.ErrRevoked, c.session.engine().Commands.HangUp(c.CommandRun))
 		}
 		return run, err
 	}, nil

@@ -60,7 +60,7 @@ func (s Shared) Watch(ctx context.Context) (context.Context, context.CancelFunc)
 
 // Dial connects to the link's port. It never wakes the sandbox.
 func (s Shared) Dial(ctx context.Context) (net.Conn, error) {
-	return s.app.engine.Processes.Dial(ctx, s.share.Session, s.share.Port)
+	return s.app.engine.Commands.Dial(ctx, s.share.Session, s.share.Port)
 }
 
 // Open opens the link's file, as it is now.

@@ -58,7 +58,7 @@ func (d *Demo) startAgents(ctx context.Context) (err error) {
 		command.Line = "sh " + script.Path
 		failed := d.upload(ctx, c, script, more...)
 		if failed == nil {
-			_, _, failed = d.core.Processes.Start(ctx, c.key(), command, backend)
+			_, _, failed = d.core.Commands.Start(ctx, c.key(), command, backend)
 		}
 		err = errors.Join(err, failed)
 	}

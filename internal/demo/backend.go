@@ -60,7 +60,7 @@ func (d *Demo) run(ctx context.Context, c chat, line string) error {
 	if !d.canRun(c) {
 		return nil
 	}
-	_, _, err := d.core.Processes.Exec(ctx, c.key(), sandbox.Command{Line: line}, backend)
+	_, _, err := d.core.Commands.Exec(ctx, c.key(), sandbox.Command{Line: line}, backend)
 	return err
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -30,7 +30,7 @@ var (
 
 // Demo is a core with sample data in it.
 type Demo struct {
-	core      *lifecycle.Engine
+	core      *engine.Engine
 	providers map[sandbox.ProviderName]*flaky
 	log       *slog.Logger
 	archiver  fleet.Archiver
@@ -43,7 +43,7 @@ type Demo struct {
 
 // New starts a core on an empty store, and plays a week of history through it.
 // The options are those of the stage's file.
-func New(ctx context.Context, opts lifecycle.Options, stage *Stage) (*Demo, error) {
+func New(ctx context.Context, opts engine.Options, stage *Stage) (*Demo, error) {
 	d := &Demo{providers: map[sandbox.ProviderName]*flaky{}, log: opts.Logger, archiver: opts.Archiver, stage: stage}
 	given := opts.Providers
 	opts.Providers, opts.Now = nil, d.now
@@ -56,7 +56,7 @@ func New(ctx context.Context, opts lifecycle.Options, stage *Stage) (*Demo, erro
 		opts.Providers = append(opts.Providers, named)
 	}
 	var err error
-	if d.core, err = lifecycle.New(opts); err != nil {
+	if d.core, err = engine.New(opts); err != nil {
 		return nil, err
 	}
 	if err := d.replayHistory(ctx); err != nil {
@@ -67,7 +67,7 @@ func New(ctx context.Context, opts lifecycle.Options, stage *Stage) (*Demo, erro
 }
 
 // Core returns the core, which the caller runs and closes.
-func (d *Demo) Core() *lifecycle.Engine { return d.core }
+func (d *Demo) Core() *engine.Engine { return d.core }
 
 func (d *Demo) now() time.Time { return time.Now().Add(-time.Duration(d.clockOffset.Load())) }
 

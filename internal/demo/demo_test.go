@@ -13,7 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/providers"
 	"github.com/sandboard/sandboard/internal/providers/local"
 )
@@ -31,7 +31,7 @@ func start(t *testing.T) (*Demo, *db.DB) {
 	stage := must(NewStage(t.TempDir()))
 	t.Cleanup(stage.Close)
 	cfg, store := must(config.Load(stage.ConfigPath)), dbtest.SQLite(t)
-	opts := lifecycle.Options{
+	opts := engine.Options{
 		Deployment: store.Deployment(), Store: store, Policy: cfg.Policy.InForce(), Logger: slog.New(slog.DiscardHandler),
 		Archiver: must(archive.New(archive.Options{Dir: t.TempDir()})),
 	}

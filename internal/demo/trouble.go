@@ -85,6 +85,6 @@ func (d *Demo) editConfig(context.Context, chat) error {
 
 // save does now what a few quiet seconds would.
 func (d *Demo) save(ctx context.Context, c chat) error {
-	_, err := d.core.Saves.Take(ctx, c.key(), "", fleet.Cause{Actor: backend})
+	_, err := d.core.Checkpoints.Take(ctx, c.key(), "", fleet.Cause{Actor: backend})
 	return err
 }

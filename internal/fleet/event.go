@@ -206,3 +206,11 @@ func (c Cause) RequireReason() error {
 	}
 	return c.Check()
 }
+
+// BySystem is the cause of what Sandboard does to finish its own work.
+func BySystem() Cause { return Cause{Actor: Actor{Name: ActorSystem}} }
+
+// ByPolicy is the cause of what a rule of the policy does.
+func ByPolicy(rule string) Cause {
+	return Cause{Actor: Actor{Name: ActorPolicy}, Reason: rule}
+}

@@ -107,7 +107,7 @@ type Plan struct {
 	AppliedBy Actor
 	Reason    string
 	Archive   bool
-	Retries   []Application
+	Retries   []ApplyAttempt
 	Finished  time.Time
 
 	// Undoes is the plan that this one reverses, and UndoneBy the latest that
@@ -121,8 +121,8 @@ type Plan struct {
 	Tally Tally
 }
 
-// Application is one decision to apply a plan.
-type Application struct {
+// ApplyAttempt is one decision to apply a plan.
+type ApplyAttempt struct {
 	At      time.Time `json:"at"`
 	By      Actor     `json:"by"`
 	Reason  string    `json:"reason"`
@@ -132,11 +132,11 @@ type Application struct {
 }
 
 // Latest returns the application that pending items run under.
-func (p Plan) Latest() Application {
+func (p Plan) Latest() ApplyAttempt {
 	if n := len(p.Retries); n > 0 {
 		return p.Retries[n-1]
 	}
-	return Application{At: p.Applied, By: p.AppliedBy, Reason: p.Reason, Archive: p.Archive}
+	return ApplyAttempt{At: p.Applied, By: p.AppliedBy, Reason: p.Reason, Archive: p.Archive}
 }
 
 // Tally counts a plan's items by result. Those left out are counted apart.

@@ -53,8 +53,8 @@ func (r Review) Holds(plan Plan) bool {
 	return r.Open() && (plan.Action.NeedsTrust() || plan.Latest().At.Before(r.Since))
 }
 
-// Held is what would happen if a review were released now.
-type Held struct {
+// PendingDeletions is what would happen if a review were released now.
+type PendingDeletions struct {
 	Review
 	// Plans would go on.
 	Plans []Plan

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -18,34 +19,43 @@ type change struct {
 	tx       fleet.Tx
 	now      time.Time
 	cause    fleet.Cause
-	settings *settings
+	settings *settings.Version
 	// session holds only its key while known is false.
 	session fleet.Session
 	known   bool
 	err     error
 }
 
-// commit runs fn as a change to the session named by key, which may be zero or
+// commit is commitUnder with no lease.
+func (d *DB) commit(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
+	return d.commitUnder(ctx, nil, key, cause, fn)
+}
+
+// commitUnder runs fn as a change to the session named by key, which may be zero or
 // unknown, and returns the session as committed.
-func (e *core) commit(ctx context.Context, via fleet.Updater, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
+func (d *DB) commitUnder(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
 	// A failure that is only our own shutdown or interruption must not be recorded.
 	if ctx.Err() != nil {
 		return fleet.Session{}, context.Cause(ctx)
 	}
+	var via fleet.Updater = d.store
+	if lease != nil {
+		via = lease
+	}
 	var session fleet.Session
 	err := via.Update(ctx, func(tx fleet.Tx) (err error) {
-		session, err = e.changeIn(tx, key, cause, fn)
+		session, err = d.changeIn(tx, key, cause, fn)
 		return err
 	})
 	if err != nil {
 		return fleet.Session{}, err
 	}
-	e.work.interrupt(key, session.Epoch)
+	d.inFlight.interrupt(key, session.Epoch)
 	return session, nil
 }
 
-func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
-	c := &change{tx: tx, now: e.now(), cause: cause, settings: e.settings.Load(), session: fleet.Session{Key: key}}
+func (d *DB) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
+	c := &change{tx: tx, now: d.now(), cause: cause, settings: d.settings.Load(), session: fleet.Session{Key: key}}
 	if !key.IsZero() {
 		switch session, err := tx.Session(key); {
 		case err == nil:
@@ -60,7 +70,7 @@ func (e *core) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn
 	}
 	c.dateChanges(before)
 	c.noteLooseCreates(before)
-	c.session.Saving.Due = e.nextCheckpoint(c.session)
+	c.session.Saving.Due = d.settings.NextCheckpoint(c.session)
 	if c.known && !reflect.DeepEqual(before, c.session) {
 		c.check(tx.PutSession(c.session))
 		if classInputsOf(before) != classInputsOf(c.session) {

@@ -3,21 +3,36 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // backgroundTransfers bounds the automatic checkpoints and thinnings under way, and so their memory.
 const backgroundTransfers = 4
 
-// Saves takes, lists and deletes checkpoints.
-type Saves struct {
-	*core
+// Checkpoints takes, lists and deletes checkpoints.
+type Checkpoints struct {
+	db              *DB
+	settings        *settings.Current
+	jobs            *background.Runner
+	checkpointStore CheckpointStore
+	guard           *RollbackGuard
+	imports         *Imports
+	renewals        *renewals
+	inFlight        *inFlight
+	deployment      fleet.Deployment
+	log             *slog.Logger
+	now             func() time.Time
+
 	transfers *semaphore.Weighted
 }
 
@@ -27,15 +42,22 @@ func checkpointLease(key fleet.SessionKey) string { return "checkpoint/" + key.S
 // storeLease is held to bring a session's rows and its part of the store into line.
 func storeLease(key fleet.SessionKey) string { return "store/" + key.String() }
 
-func (e *core) saved(key fleet.SessionKey) fleet.SessionArchiver {
-	return e.archiver.Session(e.deployment, key)
+// CheckpointStore is the store of checkpoints, as one deployment uses it.
+type CheckpointStore struct {
+	fleet.Archiver
+	deployment fleet.Deployment
 }
 
-func (s *Saves) ready(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (fleet.Checkpoint, error) {
+// Of returns one session's part of the store. It does no I/O.
+func (s CheckpointStore) Of(key fleet.SessionKey) fleet.SessionArchiver {
+	return s.Session(s.deployment, key)
+}
+
+func (s *Checkpoints) Ready(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (fleet.Checkpoint, error) {
 	if ident.Check("checkpoint", string(id)) != nil {
 		return fleet.Checkpoint{}, fleet.CheckpointNotFound(id)
 	}
-	checkpoint, err := s.store.Checkpoint(ctx, id)
+	checkpoint, err := s.db.Checkpoint(ctx, id)
 	return readyIn(key, id, checkpoint, err)
 }
 
@@ -48,11 +70,11 @@ func readyIn(key fleet.SessionKey, id fleet.CheckpointID, checkpoint fleet.Check
 }
 
 // List lists a session's checkpoints, newest first.
-func (s *Saves) List(ctx context.Context, key fleet.SessionKey) ([]fleet.Checkpoint, error) {
-	if _, err := s.session(ctx, key); err != nil {
+func (s *Checkpoints) List(ctx context.Context, key fleet.SessionKey) ([]fleet.Checkpoint, error) {
+	if _, err := s.db.Get(ctx, key); err != nil {
 		return nil, err
 	}
-	return s.store.CheckpointsOf(ctx, key)
+	return s.db.CheckpointsOf(ctx, key)
 }
 
 // Checkpoints returns all of the session's rows, newest first.
@@ -62,18 +84,18 @@ func (c *change) Checkpoints() []fleet.Checkpoint {
 	return all
 }
 
-func hasID(id fleet.CheckpointID) func(fleet.Checkpoint) bool {
+func HasID(id fleet.CheckpointID) func(fleet.Checkpoint) bool {
 	return func(checkpoint fleet.Checkpoint) bool { return checkpoint.ID == id }
 }
 
 // unpack fills a new sandbox from a checkpoint.
-func (s *Saves) unpack(ctx context.Context, prov *provider, id sandbox.ID, checkpoint fleet.Checkpoint) error {
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+func (s *Checkpoints) unpack(ctx context.Context, prov *settings.Provider, id sandbox.ID, checkpoint fleet.Checkpoint) error {
+	ctx, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
 	defer cancel()
-	s.keepRunning(ctx, prov, id, transferTimeout)
-	err := prov.workspace(id).Import(ctx, s.saved(checkpoint.Session).Tree(ctx, checkpoint, nil))
+	s.renewals.keepRunning(ctx, prov, id, settings.TransferTimeout)
+	err := prov.Workspace(id).Import(ctx, s.checkpointStore.Of(checkpoint.Session).Tree(ctx, checkpoint, nil))
 	if errs.CodeOf(err) == errs.CodeInternal {
-		return unavailable("unpack the archive", err)
+		return errs.Unavailable("unpack the archive", err)
 	}
 	return err
 }

@@ -26,7 +26,7 @@ func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why str
 		return fleet.Checkpoint{}, err
 	}
 	sv.saveOptions = opts
-	failure := l.sessions.saves.write(l.ctx, &sv)
+	failure := l.sessions.checkpoints.write(l.ctx, &sv)
 	gone := errors.Is(failure, sandbox.ErrGone)
 	err = l.commit(func(c *change) error {
 		if failure == nil && !c.recordSave(sv) {
@@ -57,18 +57,18 @@ func (l *sessionLock) archiveDead() error {
 	if l.session.Loss != fleet.LossVanished {
 		return nil
 	}
-	row, err := l.sessions.store.Sandbox(l.ctx, sandbox.Ref{Provider: l.session.Provider, ID: l.session.LastSandbox})
+	row, err := l.sessions.db.Sandbox(l.ctx, sandbox.Ref{Provider: l.session.Provider, ID: l.session.LastSandbox})
 	if errors.Is(err, fleet.ErrNoRecord) {
 		return nil
 	}
 	if err != nil || row.State != sandbox.StateDead || row.Removal.Phase == fleet.PhaseDeleting {
 		return err
 	}
-	if last, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom); err == nil && last.IsArchive() && !last.Created.Before(row.StateSince) {
+	if last, err := l.sessions.checkpoints.Ready(l.ctx, l.session.Key, l.session.RestoreFrom); err == nil && last.IsArchive() && !last.Created.Before(row.StateSince) {
 		return nil
 	}
 	_, err = l.archive(row.Ref, "after it died", true)
-	if interrupted(err) {
+	if fleet.Interrupted(err) {
 		return err
 	}
 	return nil

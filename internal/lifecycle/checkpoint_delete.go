@@ -12,27 +12,28 @@ import (
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
 )
 
 // Purge deletes all of a session's checkpoints now.
-func (s *Saves) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) error {
+func (s *Checkpoints) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) error {
 	if err := cause.Check(); err != nil {
 		return err
 	}
-	if err := s.guard.allowDeleting(ctx); err != nil {
+	if err := s.guard.AllowDeleting(ctx); err != nil {
 		return err
 	}
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return err
 	}
-	_, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
+	_, err := s.db.commit(ctx, key, cause, func(c *change) error {
 		switch {
 		case !c.known:
 			return fleet.SessionNotFound(key)
 		case c.session.Hold.Active(c.now):
 			return sessionHeld(c.session)
 		case c.session.Doing == fleet.Restoring || c.session.Doing == fleet.Moving || c.session.Rewind.Checkpoint != "":
-			return sandboxBusy(key, "is being restored, moved or rewound from a checkpoint")
+			return fleet.SandboxBusy(key, "is being restored, moved or rewound from a checkpoint")
 		}
 		c.abandonMove("its checkpoints were purged")
 		c.purge()
@@ -42,16 +43,16 @@ func (s *Saves) Purge(ctx context.Context, key fleet.SessionKey, cause fleet.Cau
 		return err
 	}
 	s.writeStoreNow(ctx, key)
-	return s.detached(ctx, func(ctx context.Context) error {
+	return s.jobs.Detached(ctx, func(ctx context.Context) error {
 		// The purge stands without the mark, which the background then writes.
 		_ = s.guard.advance(ctx, "")
-		return s.collect(ctx, s.store.Lease, key)
+		return s.collect(ctx, s.db.store.Lease, key)
 	})
 }
 
 // purge drops every checkpoint, those under way too, and what commands printed.
 func (c *change) purge() {
-	c.purgeUpTo(later(c.now, c.session.Saving.PurgedAt.Add(time.Nanosecond)))
+	c.purgeUpTo(fleet.Later(c.now, c.session.Saving.PurgedAt.Add(time.Nanosecond)))
 	c.session.Saving.DecisionsStale = true
 }
 
@@ -90,7 +91,7 @@ func (c *change) tellDeleted(checkpoints []fleet.Checkpoint, fateOfOne, fate str
 	for _, checkpoint := range checkpoints {
 		if checkpoint.Ready && checkpoint.IsArchive() {
 			c.Emit(fleet.Event{Type: fleet.EventArchiveDeleted, Sandbox: checkpoint.Sandbox, Archive: checkpoint.ID,
-				Detail: fmt.Sprintf("the one of %s %s", stamp(checkpoint.Created), fateOfOne)})
+				Detail: fmt.Sprintf("the one of %s %s", phrase.Time(checkpoint.Created), fateOfOne)})
 		} else if checkpoint.Ready {
 			others++
 		}
@@ -104,15 +105,15 @@ func (c *change) tellDeleted(checkpoints []fleet.Checkpoint, fateOfOne, fate str
 var errSaving = errors.New("a checkpoint is being saved")
 
 // dropChosen deletes what choose picks from the ready checkpoints that nothing is reading, newest first.
-func (s *Saves) dropChosen(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, choose func(*change, []fleet.Checkpoint) []fleet.Checkpoint) (dropped bool, err error) {
-	if err := s.guard.allowDeleting(ctx); err != nil {
+func (s *Checkpoints) dropChosen(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, choose func(*change, []fleet.Checkpoint) []fleet.Checkpoint) (dropped bool, err error) {
+	if err := s.guard.AllowDeleting(ctx); err != nil {
 		return false, err
 	}
 	// The store may know of a hold that an old database does not.
-	if err := s.ImportDecided(ctx, key); err != nil {
+	if err := s.imports.ImportDecided(ctx, key); err != nil {
 		return false, err
 	}
-	_, err = s.commit(ctx, s.store, key, cause, func(c *change) error {
+	_, err = s.db.commit(ctx, key, cause, func(c *change) error {
 		all := c.Checkpoints()
 		if slices.ContainsFunc(all, fleet.Checkpoint.Saving) {
 			return errSaving
@@ -125,24 +126,24 @@ func (s *Saves) dropChosen(ctx context.Context, key fleet.SessionKey, cause flee
 	if err != nil || !dropped {
 		return false, err
 	}
-	return true, s.collect(ctx, s.store.Lease, key)
+	return true, s.collect(ctx, s.db.store.Lease, key)
 }
 
 func inUse(session fleet.Session, id fleet.CheckpointID) bool {
 	return session.Move.UnderWay() || id == session.Restoring || id == session.Rewind.Checkpoint || id == session.Rewind.Saved || id == session.RestoreFrom && session.Attempt != ""
 }
 
-// expired yields the checkpoints that are past their tenant's keep_archives, but for held sessions'.
-func (s *Saves) expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, error] {
+// Expired yields the checkpoints that are past their tenant's keep_archives, but for held sessions'.
+func (s *Checkpoints) Expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, error] {
 	return func(yield func(fleet.Checkpoint, error) bool) {
-		keep := s.policy().Shortest(func(r fleet.Rules) time.Duration { return r.KeepArchives })
+		keep := s.settings.Policy().Shortest(func(r fleet.Rules) time.Duration { return r.KeepArchives })
 		if keep == 0 {
 			return
 		}
 		var session fleet.Session
-		for checkpoint, err := range s.store.CheckpointsBefore(ctx, s.now().Add(-keep)) {
+		for checkpoint, err := range s.db.CheckpointsBefore(ctx, s.now().Add(-keep)) {
 			if err == nil && session.Key != checkpoint.Session {
-				session, err = s.sessionIfAny(ctx, checkpoint.Session)
+				session, err = s.db.SessionIfAny(ctx, checkpoint.Session)
 			}
 			if (err != nil || s.hasExpired(checkpoint, session, s.now())) && !yield(checkpoint, err) {
 				return
@@ -151,21 +152,21 @@ func (s *Saves) expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, error] 
 	}
 }
 
-func (s *Saves) hasExpired(checkpoint fleet.Checkpoint, session fleet.Session, now time.Time) bool {
-	return reached(s.policy().Expiry(checkpoint, session), now) && !session.Hold.Active(now)
+func (s *Checkpoints) hasExpired(checkpoint fleet.Checkpoint, session fleet.Session, now time.Time) bool {
+	return fleet.Reached(s.settings.Policy().Expiry(checkpoint, session), now) && !session.Hold.Active(now)
 }
 
-func (s *Saves) expire(ctx context.Context) error {
+func (s *Checkpoints) Expire(ctx context.Context) error {
 	choose := func(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
 		chosen := slices.DeleteFunc(droppable, func(checkpoint fleet.Checkpoint) bool { return !s.hasExpired(checkpoint, c.session, c.now) })
 		c.tellDeleted(chosen, "expired", "expired")
 		return chosen
 	}
 	done := map[fleet.SessionKey]bool{}
-	for checkpoint, err := range s.expired(ctx) {
+	for checkpoint, err := range s.Expired(ctx) {
 		if err == nil && !done[checkpoint.Session] {
 			done[checkpoint.Session] = true
-			_, err = s.dropChosen(ctx, checkpoint.Session, byPolicy("keep_archives"), choose)
+			_, err = s.dropChosen(ctx, checkpoint.Session, fleet.ByPolicy("keep_archives"), choose)
 		}
 		if err != nil && !errors.Is(err, errSaving) {
 			return err
@@ -175,8 +176,8 @@ func (s *Saves) expire(ctx context.Context) error {
 }
 
 // ReleaseSnapshot leaves an ordinary checkpoint, which expires in time.
-func (s *Saves) ReleaseSnapshot(ctx context.Context, snapshot fleet.Checkpoint, actor fleet.Actor) error {
-	_, err := s.commit(ctx, s.store, snapshot.Session, fleet.Cause{Actor: actor}, func(c *change) error {
+func (s *Checkpoints) ReleaseSnapshot(ctx context.Context, snapshot fleet.Checkpoint, actor fleet.Actor) error {
+	_, err := s.db.commit(ctx, snapshot.Session, fleet.Cause{Actor: actor}, func(c *change) error {
 		stored, err := c.tx.Checkpoint(snapshot.ID)
 		if stored, err = readyIn(snapshot.Session, snapshot.ID, stored, err); err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 func (f *fixture) withUnsavedWork() (fleet.SessionKey, fleet.CheckpointID) {
 	f.Helper()
 	key, _ := f.working("acme", "source")
-	checkpoint, err := f.core.Saves.Take(f.Context(), key, "", byAdmin)
+	checkpoint, err := f.core.Checkpoints.Take(f.Context(), key, "", byAdmin)
 	f.ok(err)
 	f.pass(time.Millisecond)
 	f.ok(f.write(key, "notes.txt", "later"))
@@ -47,12 +47,12 @@ func TestAForkOfThePresentNeverStartsFromOlderFiles(t *testing.T) {
 				key, _ := f.withUnsavedWork()
 				heal := f.faults.Before(pt.OpExport, pt.Fail(errDown))
 				tt.putOutOfReach(f, key)
-				_, err := f.core.Saves.Fork(f.Context(), key, "fork", "", byAdmin)
+				_, err := f.core.Checkpoints.Fork(f.Context(), key, "fork", "", byAdmin)
 				f.refused(err, tt.refusal)
 
 				heal()
 				tt.bringBack(f, key)
-				fork, err := f.core.Saves.Fork(f.Context(), key, "fork", "", byAdmin)
+				fork, err := f.core.Checkpoints.Fork(f.Context(), key, "fork", "", byAdmin)
 				f.ok(err)
 				f.resolve(fork.Key, fleet.Restored)
 				equal(f, "the fork's notes", f.read(fork.Key, "notes.txt"), "later")

@@ -15,16 +15,16 @@ import (
 // A sandbox that has held work is deleted only after an archive, be it for an end, a
 // reap, a reclaim, a restore, a move or a death. So an archive reads everything.
 // A rewind destroys only what it writes over, so the save before it reads that.
-func (s *Saves) mustRead(ctx context.Context, sv *save) (workspace.PathSet, error) {
+func (s *Checkpoints) mustRead(ctx context.Context, sv *save) (workspace.PathSet, error) {
 	everything := workspace.NewPathSet(workspace.Root)
 	if sv.IsArchive() {
 		return everything, nil
 	}
-	parent := slices.IndexFunc(sv.ready, hasID(sv.Parent))
+	parent := slices.IndexFunc(sv.ready, HasID(sv.Parent))
 	if sv.Cause != fleet.CauseRewind || parent < 0 {
 		return nil, nil
 	}
-	changes, err := s.saved(sv.Session).Diff(ctx, sv.ready[parent], sv.rewindTo)
+	changes, err := s.checkpointStore.Of(sv.Session).Diff(ctx, sv.ready[parent], sv.rewindTo)
 	if errs.CodeOf(err) == errs.CodeArchiveDamaged {
 		return everything, nil
 	}

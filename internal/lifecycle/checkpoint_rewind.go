@@ -7,22 +7,23 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // This file works out and writes a rewind's changes. session_rewind.go decides when.
 
-// rewindTarget checks a request, and returns its checkpoint.
-func (s *Saves) rewindTarget(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest) (fleet.Checkpoint, error) {
+// RewindTarget checks a request, and returns its checkpoint.
+func (s *Checkpoints) RewindTarget(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest) (fleet.Checkpoint, error) {
 	if err := req.Check(); err != nil {
 		return fleet.Checkpoint{}, err
 	}
-	target, err := s.ready(ctx, key, req.Checkpoint)
+	target, err := s.Ready(ctx, key, req.Checkpoint)
 	if err != nil || !req.FilesOnly {
 		return target, err
 	}
-	files := s.saved(key).Files(target)
+	files := s.checkpointStore.Of(key).Files(target)
 	for _, path := range req.Paths {
 		if entry, err := files.Stat(ctx, path); errors.Is(err, fs.ErrNotExist) {
 			return target, workspace.FileNotFound(path).WithRemedy("That checkpoint does not have it. Pick another of its versions, or ask an admin to remove it.")
@@ -39,8 +40,8 @@ func errFilesOnly(path workspace.Path) error {
 	return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, and this would change more: %s", path).WithRemedy("Ask an admin to rewind it.")
 }
 
-// rewindChanges narrows the changes from the present to the target to those that a rewind makes.
-func (s *Saves) rewindChanges(ctx context.Context, target fleet.Checkpoint, all fleet.Changes, req fleet.RewindRequest) (changes fleet.Changes, _ error) {
+// RewindChanges narrows the changes from the present to the target to those that a rewind makes.
+func (s *Checkpoints) RewindChanges(ctx context.Context, target fleet.Checkpoint, all fleet.Changes, req fleet.RewindRequest) (changes fleet.Changes, _ error) {
 	chosen, parents, changed := workspace.NewPathSet(req.Paths...), workspace.PathSet{}, workspace.PathSet{}
 	for _, c := range all.Under(req.Paths...) {
 		changed[c.Path] = true
@@ -61,7 +62,7 @@ func (s *Saves) rewindChanges(ctx context.Context, target fleet.Checkpoint, all 
 		}
 	}
 	// A mistyped path must not pass for one that needs no change.
-	files := s.saved(target.Session).Files(target)
+	files := s.checkpointStore.Of(target.Session).Files(target)
 	for _, path := range req.Paths {
 		if !changed[path] {
 			if _, err := files.Stat(ctx, path); err != nil {
@@ -73,8 +74,8 @@ func (s *Saves) rewindChanges(ctx context.Context, target fleet.Checkpoint, all 
 }
 
 // applyChanges may be repeated, as long as nothing else has changed the files.
-func (s *Saves) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.Checkpoint, changes fleet.Changes) error {
-	prov, err := s.provider(ref.Provider)
+func (s *Checkpoints) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.Checkpoint, changes fleet.Changes) error {
+	prov, err := s.settings.Provider(ref.Provider)
 	if err != nil || len(changes) == 0 {
 		return err
 	}
@@ -90,12 +91,12 @@ func (s *Saves) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.
 			write.AddParents(c.Path)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	ctx, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
 	defer cancel()
-	tree := s.saved(target.Session).Tree(ctx, target, func(entry workspace.Entry) bool { return write[entry.Path] })
-	err = prov.patch(ctx, ref.ID, remove, tree, size)
+	tree := s.checkpointStore.Of(target.Session).Tree(ctx, target, func(entry workspace.Entry) bool { return write[entry.Path] })
+	err = prov.Patch(ctx, ref.ID, remove, tree, size)
 	if errs.CodeOf(err) == errs.CodeInternal {
-		return unavailable("write the changed files", err)
+		return errs.Unavailable("write the changed files", err)
 	}
 	return err
 }

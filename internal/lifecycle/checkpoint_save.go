@@ -14,6 +14,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -72,14 +73,14 @@ func (c *change) beginSave(row fleet.Sandbox, cause fleet.CheckpointCause, why s
 
 // write saves a sandbox's files. Only for an archive does it wake the sandbox. The
 // error matches ErrGone only if that was confirmed by id.
-func (s *Saves) write(ctx context.Context, sv *save) error {
+func (s *Checkpoints) write(ctx context.Context, sv *save) error {
 	ref := sv.Sandbox
-	prov, err := s.provider(ref.Provider)
+	prov, err := s.settings.Provider(ref.Provider)
 	if err != nil {
 		return err
 	}
 	if sv.IsArchive() {
-		if err := s.awaitInterrupted(ctx, sv.Session, ref.ID); err != nil {
+		if err := s.db.awaitInterrupted(ctx, sv.Session, ref.ID); err != nil {
 			return err
 		}
 	}
@@ -89,33 +90,33 @@ func (s *Saves) write(ctx context.Context, sv *save) error {
 		return err
 	case remote.State == sandbox.StateGone:
 		return sandbox.ErrGone
-	case prov.mustWakeToRead(remote.State) && !sv.IsArchive():
+	case prov.MustWakeToRead(remote.State) && !sv.IsArchive():
 		return sandbox.ErrPaused
-	case prov.mustWakeToRead(remote.State):
+	case prov.MustWakeToRead(remote.State):
 		if err := s.wakeToRead(ctx, prov, sv.Checkpoint); err != nil {
 			return err
 		}
 	}
 	// The deadline counts from the row, which is swept soon after it.
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout-s.now().Sub(sv.Created))
+	ctx, cancel := context.WithTimeout(ctx, settings.TransferTimeout-s.now().Sub(sv.Created))
 	defer cancel()
 	if sv.IsArchive() {
-		s.keepRunning(ctx, prov, ref.ID, transferTimeout)
+		s.renewals.keepRunning(ctx, prov, ref.ID, settings.TransferTimeout)
 	}
 	if err := s.noteCommands(ctx, sv, remote.State); err != nil {
 		return err
 	}
-	err = s.writeFrom(ctx, sv, prov.source(ctx, ref.ID, !sv.session.Watched))
+	err = s.writeFrom(ctx, sv, prov.Source(ctx, ref.ID, !sv.session.Watched))
 	if errs.CodeOf(err) == errs.CodeInternal && !errors.Is(err, fleet.ErrUnchanged) {
-		return unavailable("save the workspace", err)
+		return errs.Unavailable("save the workspace", err)
 	}
 	return err
 }
 
 // wakeToRead has a lost setup run again, since the session may yet go on in this sandbox.
-func (s *Saves) wakeToRead(ctx context.Context, prov *provider, archive fleet.Checkpoint) error {
-	if prov.caps.ResumesFresh {
-		_, err := s.commit(ctx, s.store, archive.Session, bySystem(), func(c *change) error {
+func (s *Checkpoints) wakeToRead(ctx context.Context, prov *settings.Provider, archive fleet.Checkpoint) error {
+	if prov.Caps.ResumesFresh {
+		_, err := s.db.commit(ctx, archive.Session, fleet.BySystem(), func(c *change) error {
 			if c.session.Binding() == archive.Sandbox {
 				c.session.Setup = fleet.Setup{}
 			}
@@ -125,11 +126,11 @@ func (s *Saves) wakeToRead(ctx context.Context, prov *provider, archive fleet.Ch
 			return err
 		}
 	}
-	return prov.resume(ctx, archive.Sandbox.ID)
+	return prov.Resume(ctx, archive.Sandbox.ID)
 }
 
-func (s *Saves) noteCommands(ctx context.Context, sv *save, state sandbox.State) error {
-	runs, err := s.store.CommandsBetween(ctx, sv.Session, sv.session.Saving.Saved, sv.Created)
+func (s *Checkpoints) noteCommands(ctx context.Context, sv *save, state sandbox.State) error {
+	runs, err := s.db.CommandsBetween(ctx, sv.Session, sv.session.Saving.Saved, sv.Created)
 	for _, run := range runs {
 		if run.Sandbox == sv.Sandbox {
 			sv.Commands, sv.busy = append(sv.Commands, run.ID), sv.busy || run.Running() && state == sandbox.StateRunning
@@ -139,19 +140,19 @@ func (s *Saves) noteCommands(ctx context.Context, sv *save, state sandbox.State)
 		return err
 	}
 	// One that began long ago may not be among those.
-	runs, err = s.store.RunningIn(ctx, sv.Session)
+	runs, err = s.db.RunningIn(ctx, sv.Session)
 	sv.busy = slices.ContainsFunc(runs, func(run fleet.CommandRun) bool { return run.Sandbox == sv.Sandbox })
 	return err
 }
 
 // writeFrom reads the ready checkpoints only now, when the row of the save keeps them from being dropped.
-func (s *Saves) writeFrom(ctx context.Context, sv *save, source workspace.Source) (err error) {
-	if sv.ready, err = s.store.CheckpointsOf(ctx, sv.Session); err != nil {
+func (s *Checkpoints) writeFrom(ctx context.Context, sv *save, source workspace.Source) (err error) {
+	if sv.ready, err = s.db.CheckpointsOf(ctx, sv.Session); err != nil {
 		return err
 	}
 	if i := slices.IndexFunc(sv.ready, func(c fleet.Checkpoint) bool { return c.Sandbox == sv.Sandbox }); i >= 0 {
 		sv.Parent = sv.ready[i].ID
-	} else if sv.Sandbox.ID == sv.session.LastSandbox && slices.ContainsFunc(sv.ready, hasID(sv.session.RestoreFrom)) {
+	} else if sv.Sandbox.ID == sv.session.LastSandbox && slices.ContainsFunc(sv.ready, HasID(sv.session.RestoreFrom)) {
 		sv.Parent = sv.session.RestoreFrom
 	}
 	if source.MustRead, err = s.mustRead(ctx, sv); err != nil {
@@ -160,7 +161,7 @@ func (s *Saves) writeFrom(ctx context.Context, sv *save, source workspace.Source
 	if sv.partial {
 		source = source.Under(workspace.NewPathSet(sv.rewindPaths...))
 	}
-	contents, err := s.saved(sv.Session).Save(ctx, fleet.SaveRequest{
+	contents, err := s.checkpointStore.Of(sv.Session).Save(ctx, fleet.SaveRequest{
 		Checkpoint: sv.Checkpoint, Owner: sv.session.Owner(sv.Created), Source: source, Ready: sv.ready,
 		IfChanged: sv.Cause == fleet.CauseAutomatic, Busy: sv.busy, ReadBack: sv.readBack,
 	})
@@ -171,17 +172,17 @@ func (s *Saves) writeFrom(ctx context.Context, sv *save, source workspace.Source
 }
 
 // getForSave keeps a rolled-back sandbox from being saved as its session's latest work.
-func (s *Saves) getForSave(ctx context.Context, prov *provider, checkpoint fleet.Checkpoint) (sandbox.Remote, error) {
-	before, err := s.store.Sandbox(ctx, checkpoint.Sandbox)
+func (s *Checkpoints) getForSave(ctx context.Context, prov *settings.Provider, checkpoint fleet.Checkpoint) (sandbox.Remote, error) {
+	before, err := s.db.Sandbox(ctx, checkpoint.Sandbox)
 	if err != nil {
 		return sandbox.Remote{}, err
 	}
-	remote, err := prov.get(ctx, checkpoint.Sandbox.ID)
+	remote, err := prov.Get(ctx, checkpoint.Sandbox.ID)
 	if err != nil || remote.PausedAt.IsZero() {
 		return remote, err
 	}
 	unbound := false
-	_, err = s.commit(ctx, s.store, checkpoint.Session, bySystem(), func(c *change) error {
+	_, err = s.db.commit(ctx, checkpoint.Session, fleet.BySystem(), func(c *change) error {
 		row, _ := c.Sandbox(checkpoint.Sandbox)
 		unbound = row.Version == before.Version && c.findPaused(remote)
 		return nil

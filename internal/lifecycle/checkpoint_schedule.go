@@ -3,10 +3,10 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 )
 
 // changesFiles reports whether the files may differ from the latest checkpoint after an activity.
@@ -25,25 +25,23 @@ func (c *change) noteWork() {
 	saving.Work, saving.LastWork, saving.UnsavedSince = saving.Work+1, c.now, cmp.Or(saving.UnsavedSince, c.now)
 }
 
-func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
-
 // startDue starts what [fleet.Saving] has due for a session.
-func (s *Saves) startDue(session fleet.Session, now time.Time, started *startedJobs) {
+func (s *Checkpoints) startDue(session fleet.Session, now time.Time, started *background.Started) {
 	start := func(kind string, do func(context.Context, fleet.SessionKey) error) {
-		started.add(s.startJob(kind+"/"+session.Key.String(), func(ctx context.Context) error {
-			if err := s.readFirst(ctx, session.Key); err != nil {
+		started.Add(s.jobs.Start(kind+"/"+session.Key.String(), func(ctx context.Context) error {
+			if err := s.imports.ReadFirst(ctx, session.Key); err != nil {
 				return err
 			}
 			return do(ctx, session.Key)
 		}))
 	}
 	if session.Saving.StoreStale() {
-		start("store", s.writeStore)
+		start("store", s.WriteStore)
 	}
-	if reached(session.Saving.Due, now) {
+	if fleet.Reached(session.Saving.Due, now) {
 		start("checkpoint", s.queued(s.takeAutomatic))
 	}
-	if reached(session.Saving.ThinAt, now) {
+	if fleet.Reached(session.Saving.ThinAt, now) {
 		start("thin", s.queued(s.thin))
 	}
 }
@@ -52,7 +50,7 @@ func (s *Saves) startDue(session fleet.Session, now time.Time, started *startedJ
 // not leave every other session unsaved.
 const queueTurn = 10 * time.Second
 
-func (s *Saves) queued(do func(context.Context, fleet.SessionKey) error) func(context.Context, fleet.SessionKey) error {
+func (s *Checkpoints) queued(do func(context.Context, fleet.SessionKey) error) func(context.Context, fleet.SessionKey) error {
 	return func(ctx context.Context, key fleet.SessionKey) error {
 		if err := s.transfers.Acquire(ctx, 1); err != nil {
 			return err

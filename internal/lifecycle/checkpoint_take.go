@@ -9,26 +9,27 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Take saves the session's files now, and is durable when it returns. It never
 // provisions or wakes, and is not activity.
-func (s *Saves) Take(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) Take(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
 	return s.takeAsked(ctx, key, fleet.CauseRequested, name, cause)
 }
 
 // TakeSnapshot is Take for a checkpoint that is kept until it is released.
-func (s *Saves) TakeSnapshot(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) TakeSnapshot(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
 	return s.takeAsked(ctx, key, fleet.CauseSnapshot, name, cause)
 }
 
-func (s *Saves) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
 	name = strings.TrimSpace(name)
 	if err := cmp.Or(cause.Check(), fleet.CheckText("name", name, fleet.MaxCheckpointName)); err != nil {
 		return fleet.Checkpoint{}, err
 	}
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Checkpoint{}, err
 	}
 	all, err := s.List(ctx, key)
@@ -39,7 +40,7 @@ func (s *Saves) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.
 			WithRemedy("Wait for some to expire, or fork the session.")
 	}
 	var taken fleet.Checkpoint
-	err = s.detached(ctx, func(ctx context.Context) (err error) {
+	err = s.jobs.Detached(ctx, func(ctx context.Context) (err error) {
 		taken, err = s.takeWhenFree(ctx, key, takeRequest{cause: kind, name: name}, cause)
 		return err
 	})
@@ -57,25 +58,25 @@ type takeRequest struct {
 }
 
 // takeWhenFree waits out whatever has taken the workspace.
-func (s *Saves) takeWhenFree(ctx context.Context, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (taken fleet.Checkpoint, _ error) {
+func (s *Checkpoints) takeWhenFree(ctx context.Context, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (taken fleet.Checkpoint, _ error) {
 	for try := range maxTries {
-		err := withLease(ctx, s.store.Lease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
+		err := withLease(ctx, s.db.store.Lease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
 			taken, err = s.take(ctx, lease, key, req, cause)
 			return err
 		})
-		if !interrupted(err) {
+		if !fleet.Interrupted(err) {
 			return taken, err
 		}
-		if err := cmp.Or(s.awaitSwitch(ctx, key), sleep(ctx, backoff(try, 50*time.Millisecond, 5*time.Second))); err != nil {
+		if err := cmp.Or(s.db.awaitSwitch(ctx, key), background.Sleep(ctx, background.Backoff(try, 50*time.Millisecond, 5*time.Second))); err != nil {
 			return taken, err
 		}
 	}
-	return taken, sandboxBusy(key, "is being paused, removed, restored or rewound")
+	return taken, fleet.SandboxBusy(key, "is being paused, removed, restored or rewound")
 }
 
-func (s *Saves) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
-	return withLease(ctx, s.store.TryLease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) error {
-		_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, bySystem())
+func (s *Checkpoints) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
+	return withLease(ctx, s.db.store.TryLease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) error {
+		_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, fleet.BySystem())
 		if errs.CodeOf(err) != errs.CodeInternal {
 			return nil // The session's own record has the others.
 		}
@@ -87,10 +88,10 @@ var whyTaken = map[fleet.CheckpointCause]string{fleet.CauseAutomatic: "automatic
 
 // take holds no lock that a caller waits for. So it keeps what it has read only if
 // nothing took the workspace meanwhile.
-func (s *Saves) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (fleet.Checkpoint, error) {
 	var sv save
-	_, err := s.commit(ctx, lease, key, cause, func(c *change) error {
-		if req.ifDue && !reached(s.nextCheckpoint(c.session), c.now) {
+	_, err := s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
+		if req.ifDue && !fleet.Reached(s.settings.NextCheckpoint(c.session), c.now) {
 			return nil // The commit brings the schedule up to date.
 		}
 		if err := s.checkSavable(c); err != nil {
@@ -103,34 +104,34 @@ func (s *Saves) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKe
 		return fleet.Checkpoint{}, err
 	}
 	sv.Name = req.name
-	reading, w := s.work.start(ctx, key, sv.session.Epoch, "")
+	reading, w := s.inFlight.start(ctx, key, sv.session.Epoch, "")
 	failure := s.write(reading, &sv)
-	s.work.finish(w)
-	_, err = s.commit(ctx, lease, key, cause, func(c *change) error {
+	s.inFlight.finish(w)
+	_, err = s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
 		failure = s.finishTake(c, sv, failure)
 		return nil
 	})
 	return sv.Checkpoint, cmp.Or(err, failure)
 }
 
-func (s *Saves) checkSavable(c *change) error {
+func (s *Checkpoints) checkSavable(c *change) error {
 	if err := c.checkUsable(); err != nil {
 		return err
 	}
 	if c.session.Doing != "" {
-		return errInterrupted
+		return fleet.ErrInterrupted
 	}
-	_, err := s.readableProvider(c.session)
+	_, err := s.settings.ReadableProvider(c.session)
 	return err
 }
 
 // finishTake records how a save went, and returns what its caller is told.
-func (s *Saves) finishTake(c *change, sv save, failure error) error {
+func (s *Checkpoints) finishTake(c *change, sv save, failure error) error {
 	was, now := sv.session, c.session
 	switch {
 	case now.Epoch != was.Epoch || now.Generation != was.Generation || now.RestoreFrom != was.RestoreFrom ||
 		now.Doing == fleet.Rewinding || !c.stillSaving(sv.ID):
-		failure = errInterrupted
+		failure = fleet.ErrInterrupted
 	case errors.Is(failure, fleet.ErrUnchanged):
 		c.markSaved(sv, sv.Parent)
 		c.check(c.tx.DeleteCheckpoint(sv.ID))
@@ -152,11 +153,11 @@ func (c *change) failTake(sv save, failure error) error {
 	case errors.Is(failure, sandbox.ErrGone):
 		failure = fleet.NoLiveSandbox(sv.Session)
 	case errors.Is(failure, sandbox.ErrPaused):
-		failure = sandboxPaused(sv.Session)
+		failure = fleet.SandboxPaused(sv.Session)
 	case problem.Message == "" || sv.Cause != fleet.CauseAutomatic:
 		c.Emit(fleet.Event{Type: fleet.EventCheckpointFailed, Sandbox: sv.Sandbox, Detail: failure.Error()})
 	}
-	c.session.Saving.Problem = nextProblem(c.session.Saving.Problem, failure, c.now, 5*time.Second, fleet.LongestUnsaved)
+	c.session.Saving.Problem = background.NextProblem(c.session.Saving.Problem, failure, c.now, 5*time.Second, fleet.LongestUnsaved)
 	c.session.Saving.UnsavedSince = cmp.Or(c.session.Saving.UnsavedSince, sv.Created)
 	return failure
 }

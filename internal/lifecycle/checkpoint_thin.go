@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 )
 
 const (
@@ -62,11 +63,11 @@ func overBudget(all []fleet.Checkpoint, budget int64) (picked []fleet.Checkpoint
 }
 
 // scheduleThinning follows a new checkpoint.
-func (s *Saves) scheduleThinning(c *change, sv save) {
+func (s *Checkpoints) scheduleThinning(c *change, sv save) {
 	all, saving := automatic(append([]fleet.Checkpoint{sv.Checkpoint}, sv.ready...)), &c.session.Saving
 	switch next := c.now.Add(thinEvery); {
 	case len(all) < 2 || c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero():
-	case len(tooOld(all, c.now)) >= thinAfter || overBudget(all, s.policy().For(sv.Session.Tenant).CheckpointBudget) != nil:
+	case len(tooOld(all, c.now)) >= thinAfter || overBudget(all, s.settings.Policy().For(sv.Session.Tenant).CheckpointBudget) != nil:
 		saving.ThinAt = c.now
 	case saving.ThinAt.IsZero() || saving.ThinAt.After(next):
 		saving.ThinAt = next
@@ -74,30 +75,30 @@ func (s *Saves) scheduleThinning(c *change, sv save) {
 }
 
 // thin deletes automatic checkpoints by age, and then until the rest are within their budget.
-func (s *Saves) thin(ctx context.Context, key fleet.SessionKey) error {
+func (s *Checkpoints) thin(ctx context.Context, key fleet.SessionKey) error {
 	for {
-		dropped, err := s.dropChosen(ctx, key, byPolicy(""), s.chooseToThin)
+		dropped, err := s.dropChosen(ctx, key, fleet.ByPolicy(""), s.chooseToThin)
 		switch {
 		case errors.Is(err, errSaving):
-			return runAgain{s.now().Add(2 * time.Second)}
-		case errors.Is(err, errUnderReview):
-			return runAgain{s.now().Add(time.Minute)}
+			return background.RunAgain{At: s.now().Add(2 * time.Second)}
+		case errors.Is(err, fleet.ErrUnderReview):
+			return background.RunAgain{At: s.now().Add(time.Minute)}
 		case err != nil || !dropped:
 			return err
 		}
 	}
 }
 
-func (s *Saves) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
+func (s *Checkpoints) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
 	if c.session.Hold.Active(c.now) {
 		c.session.Saving.ThinAt = slices.MinFunc([]time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)}, time.Time.Compare)
 		return nil
 	}
 	all := automatic(droppable)
-	isCurrent := hasID(c.session.RestoreFrom)
+	isCurrent := HasID(c.session.RestoreFrom)
 	picked, why := slices.DeleteFunc(tooOld(all, c.now), isCurrent), "for their age"
 	if len(picked) == 0 {
-		picked, why = slices.DeleteFunc(overBudget(all, s.policy().For(c.session.Key.Tenant).CheckpointBudget), isCurrent), "to stay within checkpoint_budget"
+		picked, why = slices.DeleteFunc(overBudget(all, s.settings.Policy().For(c.session.Key.Tenant).CheckpointBudget), isCurrent), "to stay within checkpoint_budget"
 	}
 	switch {
 	case len(picked) > 0:

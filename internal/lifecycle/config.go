@@ -11,12 +11,15 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Config replaces the engine's settings while it works.
 type Config struct {
-	*core
+	db       *DB
+	settings *settings.Current
+
 	replacing sync.Mutex
 }
 
@@ -29,14 +32,14 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	c.replacing.Lock()
 	defer c.replacing.Unlock()
 	old := c.settings.Load()
-	next, err := newSettings(given, old)
+	next, err := settings.NewVersion(given, old)
 	if err != nil {
 		return errs.Invalid("%w", err)
 	}
 	if err := cmp.Or(c.checkProfiles(ctx, old, next), c.checkReopened(ctx, old, next)); err != nil {
 		return err
 	}
-	_, err = c.commit(ctx, c.store, fleet.SessionKey{}, fleet.Cause{Actor: event.Actor, Reason: event.Reason}, func(ch *change) error {
+	_, err = c.db.commit(ctx, fleet.SessionKey{}, fleet.Cause{Actor: event.Actor, Reason: event.Reason}, func(ch *change) error {
 		occupants, err := ch.tx.Occupants()
 		if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
 			return err
@@ -51,18 +54,18 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	})
 	if err != nil {
 		c.settings.Store(old)
-		close(next.replaced)
+		close(next.Replaced)
 		return err
 	}
-	close(old.replaced)
+	close(old.Replaced)
 	return nil
 }
 
-func checkOccupants(occupants []fleet.Occupant, old, next *settings) error {
+func checkOccupants(occupants []fleet.Occupant, old, next *settings.Version) error {
 	stranded := map[sandbox.ProviderName]int{}
 	for _, o := range occupants {
-		if old.admits(o.Provider, o.Tenant) && !next.admits(o.Provider, o.Tenant) {
-			if stranded[o.Provider] += o.Sandboxes; next.provider(o.Provider) != nil {
+		if old.Admits(o.Provider, o.Tenant) && !next.Admits(o.Provider, o.Tenant) {
+			if stranded[o.Provider] += o.Sandboxes; next.Provider(o.Provider) != nil {
 				return errs.Errorf(errs.CodeConflict, "provider %q would no longer be for tenant %s, which has %s there", o.Provider, o.Tenant, english.Plural(o.Sandboxes, "sandbox", "sandboxes")).
 					WithRemedy("Move that tenant's sessions first.")
 			}
@@ -75,10 +78,10 @@ func checkOccupants(occupants []fleet.Occupant, old, next *settings) error {
 	return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed: it has %s", name, english.Plural(stranded[name], "sandbox", "sandboxes")).WithRemedy("Drain it first.")
 }
 
-func checkCordons(cordons fleet.Cordons, old, next *settings) error {
+func checkCordons(cordons fleet.Cordons, old, next *settings.Version) error {
 	for _, name := range slices.Sorted(maps.Keys(cordons)) {
 		to := cordons.Follow(name)
-		if old.checkTakesOver(to, name) == nil && next.checkTakesOver(to, name) != nil {
+		if old.CheckTakesOver(to, name) == nil && next.CheckTakesOver(to, name) != nil {
 			return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed or limited: the cordon of %q sends sessions to it", to, name).
 				WithRemedy("Lift that cordon first, or drain into another provider.")
 		}
@@ -86,12 +89,12 @@ func checkCordons(cordons fleet.Cordons, old, next *settings) error {
 	return nil
 }
 
-func (c *Config) checkProfiles(ctx context.Context, old, next *settings) error {
+func (c *Config) checkProfiles(ctx context.Context, old, next *settings.Version) error {
 	for _, profile := range old.Profiles {
-		if next.hasProfile(profile.Name) {
+		if next.HasProfile(profile.Name) {
 			continue
 		}
-		if n, err := c.store.ProfileUsers(ctx, profile.Name); err != nil {
+		if n, err := c.db.ProfileUsers(ctx, profile.Name); err != nil {
 			return err
 		} else if n > 0 {
 			return errs.Errorf(errs.CodeConflict, "profile %q cannot be removed: it has %s", profile.Name, english.Plural(n, "sandbox", "sandboxes")).
@@ -103,9 +106,9 @@ func (c *Config) checkProfiles(ctx context.Context, old, next *settings) error {
 
 // checkReopened refuses a provider's new settings if they lead to another engine, account or
 // namespace. The next scan would take every sandbox for gone.
-func (c *Config) checkReopened(ctx context.Context, old, next *settings) error {
-	for _, prov := range next.providers {
-		if was := old.provider(prov.Name); was != nil && was.Provider != prov.Provider {
+func (c *Config) checkReopened(ctx context.Context, old, next *settings.Version) error {
+	for _, prov := range next.Configured {
+		if was := old.Provider(prov.Name); was != nil && was.Provider != prov.Provider {
 			if err := c.checkFinds(ctx, prov); err != nil {
 				return err
 			}
@@ -114,15 +117,15 @@ func (c *Config) checkReopened(ctx context.Context, old, next *settings) error {
 	return nil
 }
 
-func (c *Config) checkFinds(ctx context.Context, prov *provider) (refusal error) {
+func (c *Config) checkFinds(ctx context.Context, prov *settings.Provider) (refusal error) {
 	tries := 3 // One may have vanished since the last scan.
-	for row, err := range c.store.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: prov.Name}) {
+	for row, err := range c.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: prov.Name}) {
 		if err != nil {
 			return err
 		} else if row.Class == fleet.ClassForeign || row.Unfinished() {
 			continue
 		}
-		remote, err := prov.get(ctx, row.Ref.ID)
+		remote, err := prov.Get(ctx, row.Ref.ID)
 		if err != nil {
 			return errs.Errorf(errs.CodeConflict, "provider %q has sandboxes, and does not answer with its new settings: %s", prov.Name, err.Error()).
 				WithRemedy("Check them, or try again when it is back.")

@@ -8,17 +8,18 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Cordon keeps new sandboxes off a provider. Sessions that need one get it from to, if that is set.
 // It refuses a destination that could not give them one.
 func (s *Scans) Cordon(ctx context.Context, name, to sandbox.ProviderName, cause fleet.Cause) error {
-	if err := cmp.Or(cause.Check(), s.checkKnown(ctx, name)); err != nil {
+	if err := cmp.Or(cause.Check(), s.CheckKnown(ctx, name)); err != nil {
 		return err
 	}
 	if to != "" {
-		destination := s.configured(to)
+		destination := s.settings.Configured(to)
 		if to == name || destination == nil {
 			return errs.Invalid("to must be another configured provider, not %.100q", to)
 		}
@@ -28,13 +29,13 @@ func (s *Scans) Cordon(ctx context.Context, name, to sandbox.ProviderName, cause
 	}
 	return s.editCordons(ctx, cause, func(c *change, cordons fleet.Cordons) error {
 		// This is checked in the transaction, because a reload checks the cordons in its own.
-		if err := c.settings.checkTakesOver(cmp.Or(to, name), name); err != nil {
+		if err := c.settings.CheckTakesOver(cmp.Or(to, name), name); err != nil {
 			return err
 		}
 		if old, found := cordons[name]; found && old.To == to {
 			return nil
 		} else if _, closed := cordons[to]; closed {
-			return errCordoned(errs.CodeConflict, to)
+			return ErrCordoned(errs.CodeConflict, to)
 		}
 		cordons[name] = fleet.Cordon{Since: c.now, By: cause.Actor.Name, Reason: cause.Reason, To: to}
 		event := fleet.Event{Type: fleet.EventProviderCordoned, Sandbox: sandbox.Ref{Provider: name}}
@@ -48,7 +49,7 @@ func (s *Scans) Cordon(ctx context.Context, name, to sandbox.ProviderName, cause
 
 // LiftCordon lets a provider take new sandboxes again.
 func (s *Scans) LiftCordon(ctx context.Context, name sandbox.ProviderName, cause fleet.Cause) error {
-	if err := cmp.Or(cause.Check(), s.checkKnown(ctx, name)); err != nil {
+	if err := cmp.Or(cause.Check(), s.CheckKnown(ctx, name)); err != nil {
 		return err
 	}
 	return s.editCordons(ctx, cause, func(c *change, cordons fleet.Cordons) error {
@@ -61,7 +62,7 @@ func (s *Scans) LiftCordon(ctx context.Context, name sandbox.ProviderName, cause
 }
 
 func (s *Scans) editCordons(ctx context.Context, cause fleet.Cause, edit func(*change, fleet.Cordons) error) error {
-	_, err := s.commit(ctx, s.store, fleet.SessionKey{}, cause, func(c *change) error {
+	_, err := s.db.commit(ctx, fleet.SessionKey{}, cause, func(c *change) error {
 		in := c.Installation()
 		if in.Cordons == nil {
 			in.Cordons = fleet.Cordons{}
@@ -71,23 +72,23 @@ func (s *Scans) editCordons(ctx context.Context, cause fleet.Cause, edit func(*c
 	return err
 }
 
-// checkKnown also accepts a provider that has left the configuration, since sessions may still name it.
-func (s *Scans) checkKnown(ctx context.Context, name sandbox.ProviderName) error {
+// CheckKnown also accepts a provider that has left the configuration, since sessions may still name it.
+func (s *Scans) CheckKnown(ctx context.Context, name sandbox.ProviderName) error {
 	health, err := s.healthOf(ctx, name)
-	if err != nil || s.configured(name) != nil || health.Provider != "" {
+	if err != nil || s.settings.Configured(name) != nil || health.Provider != "" {
 		return err
 	}
 	return errs.Errorf(errs.CodeNotFound, "no provider %.100q", name)
 }
 
-func errCordoned(code errs.Code, name sandbox.ProviderName) error {
+func ErrCordoned(code errs.Code, name sandbox.ProviderName) error {
 	return errs.Errorf(code, "provider %q is cordoned, and takes no new sandboxes", name).
 		WithRemedy("An admin can lift the cordon on the providers page, or use another provider.")
 }
 
 func (c *change) checkNotCordoned(name sandbox.ProviderName) error {
 	if _, closed := c.Installation().Cordons[name]; closed {
-		return errCordoned(errs.CodeProviderUnavailable, name)
+		return ErrCordoned(errs.CodeProviderUnavailable, name)
 	}
 	return nil
 }
@@ -96,7 +97,7 @@ func (c *change) checkNotCordoned(name sandbox.ProviderName) error {
 const answerWait = 15 * time.Second
 
 // checkAnswers makes the search with which every create begins, since the latest scan may be out of date.
-func (s *Scans) checkAnswers(ctx context.Context, prov *provider) error {
+func (s *Scans) checkAnswers(ctx context.Context, prov *settings.Provider) error {
 	probe, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
 	_, silence := s.sessions.listLabelled(probe, prov, fleet.SessionKey{})
@@ -117,7 +118,7 @@ func (s *Scans) checkAnswers(ctx context.Context, prov *provider) error {
 }
 
 func (s *Scans) healthOf(ctx context.Context, name sandbox.ProviderName) (fleet.Health, error) {
-	healths, err := s.store.Healths(ctx)
+	healths, err := s.db.Healths(ctx)
 	for _, health := range healths {
 		if health.Provider == name {
 			return health, err
@@ -129,9 +130,9 @@ func (s *Scans) healthOf(ctx context.Context, name sandbox.ProviderName) (fleet.
 // Cordons returns the providers that take no new sandboxes. A restart can leave a cordon with a dead end,
 // because unlike a reload it cannot be refused.
 func (s *Scans) Cordons(ctx context.Context) (fleet.Cordons, error) {
-	in, err := s.store.Installation(ctx)
+	in, err := s.db.Installation(ctx)
 	for name, cordon := range in.Cordons {
-		cordon.DeadEnd = s.settings.Load().checkTakesOver(in.Cordons.Follow(name), name) != nil
+		cordon.DeadEnd = s.settings.Load().CheckTakesOver(in.Cordons.Follow(name), name) != nil
 		in.Cordons[name] = cordon
 	}
 	return in.Cordons, err

@@ -1,89 +1,197 @@
+// Package lifecycle is the core of the engine. It keeps each session bound to one sandbox, compares
+// providers with the database, saves files, and moves and removes sandboxes without losing work.
+// These share one transaction, [change], which never leaves this package: the packages below it
+// get verbs, and the narrow records of record.go. binding.go is where a binding or an epoch changes.
+//
+// Every change follows one shape: commit the intent, call the provider outside any transaction, then
+// commit the result if nobody has interrupted. [Core.StartUnfinished] finishes what a crash leaves.
 package lifecycle
 
 import (
-	"context"
-	"errors"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/sandboard/sandboard/internal/errs"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 )
 
-// core is what every part of the engine shares: its settings, its store and
-// providers, and the goroutines that work in the background.
-type core struct {
-	deployment fleet.Deployment
-	store      fleet.Store
-	archiver   fleet.Archiver
-	sealer     fleet.Sealer
-	settings   atomic.Pointer[settings]
-	log        *slog.Logger
-	now        func() time.Time
-	settle     time.Duration
-
-	guard        *rollbackGuard
-	recentChecks recentChecks
-	work         workInFlight
-	jobs         jobs
-
-	// ctx outlives every caller, so that one who hangs up leaves nothing half done.
-	ctx     context.Context
-	cancel  context.CancelFunc
-	closing sync.Mutex
-	running sync.WaitGroup
+// Options are what the core is built on.
+type Options struct {
+	Deployment fleet.Deployment
+	Store      fleet.Store
+	Archiver   fleet.Archiver
+	Settings   *settings.Current
+	Jobs       *background.Runner
+	Log        *slog.Logger
+	// Now dates records and decides what is due.
+	Now func() time.Time
+	// Settle is how long a provider's list may lag behind a create.
+	Settle time.Duration
 }
 
-func bySystem() fleet.Cause { return fleet.Cause{Actor: fleet.Actor{Name: fleet.ActorSystem}} }
+// Core lists the core's parts, and what they are built on, for the other packages to pick from.
+type Core struct {
+	Deployment      fleet.Deployment
+	DB              *DB
+	CheckpointStore CheckpointStore
+	Settings        *settings.Current
+	Jobs            *background.Runner
+	Log             *slog.Logger
+	Now             func() time.Time
 
-var errClosed = errs.Errorf(errs.CodeProviderUnavailable, "the server is shutting down").WithRemedy("Try again in a moment.")
+	Guard       *RollbackGuard
+	Imports     *Imports
+	Checkpoints *Checkpoints
+	Sessions    *Sessions
+	Scans       *Scans
+	Uses        *Uses
+	Moves       *Moves
+	Erasures    *Erasures
+	Tasks       *Tasks
+	Metering    *Metering
+	Config      *Config
 
-// spawn runs fn in the background, unless the engine is closing. The channel
-// gives its result.
-func (e *core) spawn(fn func(context.Context) error) <-chan error {
-	done := make(chan error, 1)
-	e.closing.Lock()
-	defer e.closing.Unlock()
-	if e.ctx.Err() != nil {
-		done <- errClosed
-		return done
+	removals *removals
+}
+
+// New gives each part the parts that it calls. None calls one that is made after it.
+func New(opts Options) *Core {
+	flights := &inFlight{}
+	checks := &recentChecks{}
+	core := &Core{
+		Deployment:      opts.Deployment,
+		DB:              &DB{Reader: opts.Store, store: opts.Store, settings: opts.Settings, inFlight: flights, now: opts.Now},
+		CheckpointStore: CheckpointStore{Archiver: opts.Archiver, deployment: opts.Deployment},
+		Settings:        opts.Settings,
+		Jobs:            opts.Jobs,
+		Log:             opts.Log,
+		Now:             opts.Now,
 	}
-	e.running.Go(func() {
-		err := fn(e.ctx)
-		if err != nil && e.ctx.Err() != nil {
-			err = errClosed
-		}
-		done <- err
-	})
-	return done
-}
-
-// detached runs fn to its end, but waits for it only as long as ctx lasts.
-func (e *core) detached(ctx context.Context, fn func(context.Context) error) error {
-	return await(ctx, e.spawn(fn))
-}
-
-func await(ctx context.Context, done <-chan error) error {
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	healths := &health{db: core.DB, settings: core.Settings}
+	renewing := &renewals{db: core.DB, settings: core.Settings, jobs: core.Jobs, log: core.Log}
+	core.Guard = &RollbackGuard{
+		db:              core.DB,
+		settings:        core.Settings,
+		jobs:            core.Jobs,
+		checkpointStore: core.CheckpointStore,
+		deployment:      core.Deployment,
+		log:             core.Log,
+		now:             core.Now,
+		checked:         make(chan struct{}),
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	core.Imports = &Imports{
+		db:              core.DB,
+		checkpointStore: core.CheckpointStore,
+		guard:           core.Guard,
+		deployment:      core.Deployment,
+		log:             core.Log,
+		now:             core.Now,
 	}
-}
-
-// interrupted reports whether work failed only because something else got there first.
-func interrupted(err error) bool {
-	return errors.Is(err, errInterrupted) || errors.Is(err, fleet.ErrLeaseLost)
+	core.Checkpoints = &Checkpoints{
+		db:              core.DB,
+		settings:        core.Settings,
+		jobs:            core.Jobs,
+		checkpointStore: core.CheckpointStore,
+		guard:           core.Guard,
+		imports:         core.Imports,
+		renewals:        renewing,
+		inFlight:        flights,
+		deployment:      core.Deployment,
+		log:             core.Log,
+		now:             core.Now,
+		transfers:       semaphore.NewWeighted(backgroundTransfers),
+	}
+	core.removals = &removals{
+		db:          core.DB,
+		settings:    core.Settings,
+		jobs:        core.Jobs,
+		guard:       core.Guard,
+		log:         core.Log,
+		now:         core.Now,
+		checkpoints: core.Checkpoints,
+	}
+	core.Sessions = &Sessions{
+		db:              core.DB,
+		settings:        core.Settings,
+		jobs:            core.Jobs,
+		checkpointStore: core.CheckpointStore,
+		guard:           core.Guard,
+		imports:         core.Imports,
+		health:          healths,
+		renewals:        renewing,
+		inFlight:        flights,
+		recentChecks:    checks,
+		deployment:      core.Deployment,
+		settle:          opts.Settle,
+		log:             core.Log,
+		now:             core.Now,
+		checkpoints:     core.Checkpoints,
+		removals:        core.removals,
+	}
+	core.Scans = &Scans{
+		db:          core.DB,
+		settings:    core.Settings,
+		jobs:        core.Jobs,
+		guard:       core.Guard,
+		imports:     core.Imports,
+		health:      healths,
+		deployment:  core.Deployment,
+		now:         core.Now,
+		checkpoints: core.Checkpoints,
+		sessions:    core.Sessions,
+	}
+	core.Uses = &Uses{
+		db:           core.DB,
+		settings:     core.Settings,
+		jobs:         core.Jobs,
+		imports:      core.Imports,
+		health:       healths,
+		renewals:     renewing,
+		inFlight:     flights,
+		recentChecks: checks,
+		now:          core.Now,
+		scans:        core.Scans,
+		sessions:     core.Sessions,
+	}
+	core.Moves = &Moves{
+		db:              core.DB,
+		settings:        core.Settings,
+		jobs:            core.Jobs,
+		checkpointStore: core.CheckpointStore,
+		health:          healths,
+		renewals:        renewing,
+		now:             core.Now,
+		checkpoints:     core.Checkpoints,
+		sessions:        core.Sessions,
+		removals:        core.removals,
+	}
+	core.Erasures = &Erasures{
+		db:              core.DB,
+		settings:        core.Settings,
+		checkpointStore: core.CheckpointStore,
+		guard:           core.Guard,
+		imports:         core.Imports,
+		deployment:      core.Deployment,
+		settle:          opts.Settle,
+		now:             core.Now,
+		checkpoints:     core.Checkpoints,
+		sessions:        core.Sessions,
+		turns:           semaphore.NewWeighted(erasuresAtOnce),
+	}
+	core.Tasks = &Tasks{
+		db:         core.DB,
+		settings:   core.Settings,
+		guard:      core.Guard,
+		imports:    core.Imports,
+		deployment: core.Deployment,
+		sessions:   core.Sessions,
+		scans:      core.Scans,
+		removals:   core.removals,
+	}
+	core.Metering = &Metering{db: core.DB}
+	core.Config = &Config{db: core.DB, settings: core.Settings}
+	return core
 }

@@ -81,7 +81,7 @@ var crashes = map[string]struct{ prepare, job, verify func(*installation) }{
 	"rewind": {
 		prepare: func(in *installation) {
 			in.fill()
-			_, err := in.core.Saves.Take(in.Context(), victim, "good", byAdmin)
+			_, err := in.core.Checkpoints.Take(in.Context(), victim, "good", byAdmin)
 			in.ok(errors.Join(err, in.write(victim, "notes.txt", "ruined"), in.write(victim, "second.txt", "ruined"), in.write(victim, "extra.txt", "3")))
 		},
 		job: func(in *installation) {

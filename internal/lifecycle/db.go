@@ -3,26 +3,37 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// session returns a session, ended or not.
-func (e *core) session(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
-	session, err := e.store.Session(ctx, key)
+// DB is the database, as the engine's packages use it. Only the core can open a transaction on a session.
+type DB struct {
+	fleet.Reader
+	store    fleet.Store
+	settings *settings.Current
+	inFlight *inFlight
+	now      func() time.Time
+}
+
+// Get returns a session, ended or not.
+func (d *DB) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
+	session, err := d.Session(ctx, key)
 	if errors.Is(err, fleet.ErrNoRecord) {
 		return fleet.Session{}, fleet.SessionNotFound(key)
 	}
 	return session, err
 }
 
-// sessionIfAny returns a zero session for a sandbox that has none.
-func (e *core) sessionIfAny(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
+// SessionIfAny returns a zero session for a sandbox that has none.
+func (d *DB) SessionIfAny(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
 	if key.IsZero() {
 		return fleet.Session{}, nil
 	}
-	session, err := e.store.Session(ctx, key)
+	session, err := d.Session(ctx, key)
 	if errors.Is(err, fleet.ErrNoRecord) {
 		return session, nil
 	}
@@ -34,31 +45,24 @@ func (e *core) sessionIfAny(ctx context.Context, key fleet.SessionKey) (fleet.Se
 type Lease struct{ held fleet.Lease }
 
 // WithLease waits for a name, and runs fn with a context that ends if the lease is lost.
-func (e *core) WithLease(ctx context.Context, name string, fn func(context.Context, Lease) error) error {
-	return withLease(ctx, e.store.Lease, name, func(ctx context.Context, held fleet.Lease) error { return fn(ctx, Lease{held}) })
+func (d *DB) WithLease(ctx context.Context, name string, fn func(context.Context, Lease) error) error {
+	return withLease(ctx, d.store.Lease, name, func(ctx context.Context, held fleet.Lease) error { return fn(ctx, Lease{held}) })
 }
 
 // IfLeaseFree is WithLease, but returns [fleet.ErrLeaseHeld] instead of waiting.
-func (e *core) IfLeaseFree(ctx context.Context, name string, fn func(context.Context, Lease) error) error {
-	return withLease(ctx, e.store.TryLease, name, func(ctx context.Context, held fleet.Lease) error { return fn(ctx, Lease{held}) })
-}
-
-func (e *core) under(lease Lease) fleet.Updater {
-	if lease.held == nil {
-		return e.store
-	}
-	return lease.held
+func (d *DB) IfLeaseFree(ctx context.Context, name string, fn func(context.Context, Lease) error) error {
+	return withLease(ctx, d.store.TryLease, name, func(ctx context.Context, held fleet.Lease) error { return fn(ctx, Lease{held}) })
 }
 
 // RecordWork commits what fn records of a session's commands and setup.
-func (e *core) RecordWork(ctx context.Context, lease Lease, key fleet.SessionKey, cause fleet.Cause, fn func(WorkRecord) error) error {
-	_, err := e.commit(ctx, e.under(lease), key, cause, func(c *change) error { return fn(c) })
+func (d *DB) RecordWork(ctx context.Context, lease Lease, key fleet.SessionKey, cause fleet.Cause, fn func(WorkRecord) error) error {
+	_, err := d.commitUnder(ctx, lease.held, key, cause, func(c *change) error { return fn(c) })
 	return err
 }
 
 // RecordPlan commits what fn records of plans. The key may be zero.
-func (e *core) RecordPlan(ctx context.Context, lease Lease, key fleet.SessionKey, cause fleet.Cause, fn func(PlanRecord) error) error {
-	_, err := e.commit(ctx, e.under(lease), key, cause, func(c *change) error { return fn(c) })
+func (d *DB) RecordPlan(ctx context.Context, lease Lease, key fleet.SessionKey, cause fleet.Cause, fn func(PlanRecord) error) error {
+	_, err := d.commitUnder(ctx, lease.held, key, cause, func(c *change) error { return fn(c) })
 	return err
 }
 

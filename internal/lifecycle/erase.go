@@ -12,20 +12,27 @@ import (
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// erasures removes a session with all that is known of it.
-type erasures struct {
-	*core
-	saves    *Saves
-	sessions *Sessions
-	// turns bounds the transactions that erase rows, since other writes wait for all that are queued.
-	turns *semaphore.Weighted
-}
+// erasuresAtOnce bounds the transactions that erase rows, since other writes wait for all that are queued.
+const erasuresAtOnce = 4
 
-func newErasures(shared *core, saves *Saves, sessions *Sessions) *erasures {
-	return &erasures{core: shared, saves: saves, sessions: sessions, turns: semaphore.NewWeighted(4)}
+// Erasures removes a session with all that is known of it.
+type Erasures struct {
+	db              *DB
+	settings        *settings.Current
+	checkpointStore CheckpointStore
+	guard           *RollbackGuard
+	imports         *Imports
+	deployment      fleet.Deployment
+	settle          time.Duration
+	now             func() time.Time
+
+	checkpoints *Checkpoints
+	sessions    *Sessions
+	turns       *semaphore.Weighted
 }
 
 // Erasure is one session's.
@@ -42,10 +49,10 @@ type Erasure struct {
 	Remember bool
 }
 
-// erase ends and purges the session, waits for its sandboxes and checkpoints to go, and only
+// Erase ends and purges the session, waits for its sandboxes and checkpoints to go, and only
 // then deletes the rows that lead to them. It can be repeated from any point.
-func (e *erasures) erase(ctx context.Context, job Erasure) error {
-	_, err := e.commit(ctx, e.under(job.Lease), job.Key, job.Cause, func(c *change) error {
+func (e *Erasures) Erase(ctx context.Context, job Erasure) error {
+	_, err := e.db.commitUnder(ctx, job.Lease.held, job.Key, job.Cause, func(c *change) error {
 		if err := job.Begin(c); err != nil {
 			return err
 		}
@@ -63,7 +70,7 @@ func (e *erasures) erase(ctx context.Context, job Erasure) error {
 		return nil
 	})
 	if err == nil && job.Remember {
-		err = e.archiver.WriteTombstone(ctx, e.deployment, job.Key, e.now())
+		err = e.checkpointStore.WriteTombstone(ctx, e.deployment, job.Key, e.now())
 	}
 	if err == nil {
 		err = e.removeSandboxes(ctx, job)
@@ -76,10 +83,10 @@ func (e *erasures) erase(ctx context.Context, job Erasure) error {
 	}
 	pace := background.Pace{First: e.settle / 12, Patience: e.settle + endWait}
 	err = background.Until(ctx, pace, func() (bool, error) {
-		if err := cmp.Or(e.removeSandboxes(ctx, job), e.saves.collect(ctx, e.store.Lease, job.Key)); err != nil {
+		if err := cmp.Or(e.removeSandboxes(ctx, job), e.checkpoints.collect(ctx, e.db.store.Lease, job.Key)); err != nil {
 			return false, err
 		}
-		err := e.saves.forgetDecisions(ctx, job.Key, func(ctx context.Context) error { return e.deleteRows(ctx, job) })
+		err := e.checkpoints.forgetDecisions(ctx, job.Key, func(ctx context.Context) error { return e.deleteRows(ctx, job) })
 		if errors.Is(err, errStillRemoving) {
 			return false, nil
 		}
@@ -94,8 +101,8 @@ func (e *erasures) erase(ctx context.Context, job Erasure) error {
 var errStillRemoving = errors.New("its sandbox or its checkpoints are still being deleted; retry once they have gone")
 
 // removeSandboxes also removes those that were found after the session's end had been finished.
-func (e *erasures) removeSandboxes(ctx context.Context, job Erasure) error {
-	_, err := e.commit(ctx, e.under(job.Lease), job.Key, job.Cause, func(c *change) error {
+func (e *Erasures) removeSandboxes(ctx context.Context, job Erasure) error {
+	_, err := e.db.commitUnder(ctx, job.Lease.held, job.Key, job.Cause, func(c *change) error {
 		isStaying := func(row fleet.Sandbox) bool { return !row.Unfinished() }
 		if c.session.Purged && c.session.Doing == "" && slices.ContainsFunc(c.sandboxes(), isStaying) {
 			c.cause.Plan, c.cause.Item = "", 0
@@ -110,14 +117,14 @@ func (e *erasures) removeSandboxes(ctx context.Context, job Erasure) error {
 }
 
 // deleteRows takes as many short transactions as the session's history needs. The last deletes the session.
-func (e *erasures) deleteRows(ctx context.Context, job Erasure) error {
+func (e *Erasures) deleteRows(ctx context.Context, job Erasure) error {
 	if err := e.turns.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer e.turns.Release(1)
 	pseudonym := e.deployment.Pseudonym(job.Key)
 	for more := true; more; {
-		_, err := e.commit(ctx, e.under(job.Lease), job.Key, job.Cause, func(c *change) (err error) {
+		_, err := e.db.commitUnder(ctx, job.Lease.held, job.Key, job.Cause, func(c *change) (err error) {
 			if err := c.checkOnlyRowsAreLeft(); err != nil {
 				return err
 			}
@@ -152,54 +159,54 @@ func (c *change) checkOnlyRowsAreLeft() error {
 	return nil
 }
 
-// expire erases the sessions that ended longer ago than their tenant's keep_ended.
-func (e *erasures) expire(ctx context.Context) error {
-	shortest := e.policy().Shortest(func(r fleet.Rules) time.Duration { return r.KeepEnded })
+// Expire erases the sessions that ended longer ago than their tenant's keep_ended.
+func (e *Erasures) Expire(ctx context.Context) error {
+	shortest := e.settings.Policy().Shortest(func(r fleet.Rules) time.Duration { return r.KeepEnded })
 	if shortest == 0 {
 		return nil
 	}
-	err := withLease(ctx, e.store.TryLease, "expire/ended", func(ctx context.Context, lease fleet.Lease) error {
+	err := withLease(ctx, e.db.store.TryLease, "expire/ended", func(ctx context.Context, lease fleet.Lease) error {
 		var failed error
-		for session, err := range e.store.EndedSessions(ctx, e.now().Add(-shortest)) {
+		for session, err := range e.db.EndedSessions(ctx, e.now().Add(-shortest)) {
 			if err != nil {
 				return err
 			}
 			// One whose sandbox cannot be deleted would hold up all the others.
-			if rows, err := e.store.SandboxesOf(ctx, session.Key); err == nil && len(rows) == 0 && session.Doing == "" && e.hasExpired(session, e.now()) {
+			if rows, err := e.db.SandboxesOf(ctx, session.Key); err == nil && len(rows) == 0 && session.Doing == "" && e.hasExpired(session, e.now()) {
 				failed = cmp.Or(failed, e.expireOne(ctx, lease, session.Key))
 			}
 		}
-		return errors.Join(failed, e.store.RedactPlansOfErased(ctx))
+		return errors.Join(failed, e.db.RedactPlansOfErased(ctx))
 	})
 	// Tenants that keep theirs for longer make this a long walk, so it is not made at every pass.
-	return cmp.Or[error](err, runAgain{e.now().Add(min(shortest/10, 10*time.Minute))})
+	return cmp.Or[error](err, background.RunAgain{At: e.now().Add(min(shortest/10, 10*time.Minute))})
 }
 
-func (e *erasures) hasExpired(session fleet.Session, now time.Time) bool {
-	return reached(e.policy().ErasedAt(session), now) && !session.Hold.Active(now)
+func (e *Erasures) hasExpired(session fleet.Session, now time.Time) bool {
+	return fleet.Reached(e.settings.Policy().ErasedAt(session), now) && !session.Hold.Active(now)
 }
 
-func (e *erasures) expireOne(ctx context.Context, lease fleet.Lease, key fleet.SessionKey) error {
+func (e *Erasures) expireOne(ctx context.Context, lease fleet.Lease, key fleet.SessionKey) error {
 	// The store may know of a hold that an old database does not.
-	if err := cmp.Or(e.guard.allowDeleting(ctx), e.ImportDecided(ctx, key)); err != nil {
+	if err := cmp.Or(e.guard.AllowDeleting(ctx), e.imports.ImportDecided(ctx, key)); err != nil {
 		return err
 	}
 	var held fleet.Holdings
-	err := e.erase(ctx, Erasure{
+	err := e.Erase(ctx, Erasure{
 		Key:   key,
-		Cause: byPolicy("keep_ended"),
+		Cause: fleet.ByPolicy("keep_ended"),
 		Lease: Lease{lease},
 		Begin: func(now PlanRecord) error {
 			isSnapshot := func(k fleet.Checkpoint) bool { return k.Ready && k.Cause == fleet.CauseSnapshot }
 			if !e.hasExpired(now.Session(), now.Now()) || slices.ContainsFunc(now.Checkpoints(), isSnapshot) {
-				return errInterrupted
+				return fleet.ErrInterrupted
 			}
 			held = now.Holdings()
 			return nil
 		},
 		Finish: func(now PlanRecord) { now.Emit(fleet.Event{Type: fleet.EventSessionErased, Detail: held.String()}) },
 	})
-	if errors.Is(err, errInterrupted) {
+	if errors.Is(err, fleet.ErrInterrupted) {
 		return nil
 	}
 	return err
@@ -207,13 +214,13 @@ func (e *erasures) expireOne(ctx context.Context, lease fleet.Lease, key fleet.S
 
 // FindMentions searches the database for names. The store is told of each session whose
 // title, labels or hold have lost one.
-func (e *erasures) FindMentions(ctx context.Context, search fleet.MentionSearch) (fleet.Findings, error) {
+func (e *Erasures) FindMentions(ctx context.Context, search fleet.MentionSearch) (fleet.Findings, error) {
 	search.Rewritten = func(tx fleet.Tx, before fleet.Session) error {
-		_, err := e.changeIn(tx, before.Key, bySystem(), func(c *change) error {
+		_, err := e.db.changeIn(tx, before.Key, fleet.BySystem(), func(c *change) error {
 			c.dateChanges(before)
 			return nil
 		})
 		return err
 	}
-	return e.store.FindMentions(ctx, search)
+	return e.db.FindMentions(ctx, search)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -31,7 +32,7 @@ func (c *change) noteLooseCreates(before fleet.Session) {
 	s := &c.session
 	note := func(attempt fleet.Attempt, provider sandbox.ProviderName) {
 		given := fleet.LooseCreate{Attempt: attempt, Provider: provider, GivenUp: c.now}
-		s.LooseCreates = newest(append(s.LooseCreates.Since(c.now.Add(-createTimeout)), given), maxLooseCreates)
+		s.LooseCreates = newest(append(s.LooseCreates.Since(c.now.Add(-settings.CreateTimeout)), given), maxLooseCreates)
 	}
 	if before.Attempt != "" && s.Attempt != before.Attempt && s.LastSandbox == before.LastSandbox {
 		note(before.Attempt, before.Provider)
@@ -47,16 +48,16 @@ func newest(creates fleet.LooseCreates, n int) fleet.LooseCreates {
 
 // awaitLooseCreates returns once no replica has been making a sandbox for the session for as
 // long as a provider's list may lag. It records the sandboxes that came of that.
-func (e *erasures) awaitLooseCreates(ctx context.Context, job Erasure) error {
-	session, err := e.sessionIfAny(ctx, job.Key)
-	loose := session.LooseCreates.Since(e.now().Add(-createTimeout))
+func (e *Erasures) awaitLooseCreates(ctx context.Context, job Erasure) error {
+	session, err := e.db.SessionIfAny(ctx, job.Key)
+	loose := session.LooseCreates.Since(e.now().Add(-settings.CreateTimeout))
 	if err != nil || len(loose) == 0 {
 		return err
 	}
 	quietSince := time.Now()
 	err = background.Until(ctx, background.Pace{First: e.settle / 12}, func() (bool, error) {
 		for _, create := range loose {
-			lease, err := e.store.TryLease(ctx, createLease(create.Attempt))
+			lease, err := e.db.store.TryLease(ctx, createLease(create.Attempt))
 			switch {
 			case errors.Is(err, fleet.ErrLeaseHeld):
 				quietSince = time.Now()
@@ -71,7 +72,7 @@ func (e *erasures) awaitLooseCreates(ctx context.Context, job Erasure) error {
 	if err != nil {
 		return err
 	}
-	for _, prov := range e.providers() {
+	for _, prov := range e.settings.Providers() {
 		if slices.ContainsFunc(loose, func(create fleet.LooseCreate) bool { return create.Provider == prov.Name }) {
 			if err := e.recordLabelled(ctx, job, prov); err != nil {
 				return err
@@ -81,12 +82,12 @@ func (e *erasures) awaitLooseCreates(ctx context.Context, job Erasure) error {
 	return nil
 }
 
-func (e *erasures) recordLabelled(ctx context.Context, job Erasure, prov *provider) error {
+func (e *Erasures) recordLabelled(ctx context.Context, job Erasure, prov *settings.Provider) error {
 	labelled, err := e.sessions.listLabelled(ctx, prov, job.Key)
 	if err != nil || len(labelled) == 0 {
 		return err
 	}
-	_, err = e.commit(ctx, e.under(job.Lease), job.Key, bySystem(), func(c *change) error {
+	_, err = e.db.commitUnder(ctx, job.Lease.held, job.Key, fleet.BySystem(), func(c *change) error {
 		for _, remote := range labelled {
 			if _, found := c.Sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
 				c.recordFound(c.rowFor(prov.Name, remote))
@@ -123,26 +124,26 @@ func (c *change) discardIfErased(row fleet.Sandbox, labels sandbox.Labels, pseud
 	return true
 }
 
-// awaitCutOffForks lets the forks that are being copied in some tenants end. One whose source
+// AwaitCutOffForks lets the forks that are being copied in some tenants end. One whose source
 // was erased fails, and its copy of the files is deleted here.
-func (e *erasures) awaitCutOffForks(ctx context.Context, scope fleet.Scope) error {
-	for fork, err := range e.store.UnfinishedCheckpoints(ctx) {
+func (e *Erasures) AwaitCutOffForks(ctx context.Context, scope fleet.Scope) error {
+	for fork, err := range e.db.UnfinishedCheckpoints(ctx) {
 		if err != nil {
 			return err
 		}
 		if fork.Cause != fleet.CauseFork || !scope.Has(fork.Session.Tenant) {
 			continue
 		}
-		lease, err := e.store.Lease(ctx, checkpointLease(fork.Session))
+		lease, err := e.db.store.Lease(ctx, checkpointLease(fork.Session))
 		if err != nil {
 			return err
 		}
 		lease.Release()
-		_, err = e.saves.settleSave(ctx, fork)
+		_, err = e.checkpoints.settleSave(ctx, fork)
 		if err != nil && !errors.Is(err, fleet.ErrLeaseHeld) {
 			return err
 		}
-		if err := e.saves.collect(ctx, e.store.Lease, fork.Session); err != nil {
+		if err := e.checkpoints.collect(ctx, e.db.store.Lease, fork.Session); err != nil {
 			return err
 		}
 	}

@@ -155,7 +155,7 @@ func TestAForkThatIsBeingCopiedDoesNotOutliveAnErasure(t *testing.T) {
 				f.restart()
 				plan := f.preview(fleet.ActionErase, anaOfAcme)
 				f.begin(func() error {
-					_, err := f.core.Saves.Fork(f.Context(), key, slow.key.ID, "", byAdmin)
+					_, err := f.core.Checkpoints.Fork(f.Context(), key, slow.key.ID, "", byAdmin)
 					return err
 				})
 				f.apply(plan)

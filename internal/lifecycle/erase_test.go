@@ -21,7 +21,7 @@ func (f *fixture) ofAna(tenant fleet.Tenant, id fleet.SessionID) (fleet.SessionK
 	key := fleet.SessionKey{Tenant: tenant, ID: id}
 	_, _, err := f.core.Sessions.Put(f.Context(), key, fleet.SessionDetails{User: new(ana)}, app)
 	f.ok(cmp.Or(err, f.write(key, "notes.txt", "hers")))
-	_, err = f.core.Saves.Take(f.Context(), key, "", byAdmin)
+	_, err = f.core.Checkpoints.Take(f.Context(), key, "", byAdmin)
 	f.ok(err)
 	return key, f.session(key).Sandbox
 }
@@ -51,7 +51,7 @@ func TestErasingAUserTakesAllOfTheirsAndNothingElse(t *testing.T) {
 		elsewhere, _ := f.ofAna("globex", "live")
 		bystander, _ := f.working("acme", "diana")
 		f.hold(held, 24*time.Hour)
-		fork, err := f.core.Saves.Fork(f.Context(), live, "copy", "", byAdmin)
+		fork, err := f.core.Checkpoints.Fork(f.Context(), live, "copy", "", byAdmin)
 		f.ok(err)
 		_, _, err = f.core.Sessions.Put(f.Context(), fork.Key, fleet.SessionDetails{User: new("bo@example.com")}, app)
 		f.ok(err)

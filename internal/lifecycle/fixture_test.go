@@ -14,7 +14,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	. "github.com/sandboard/sandboard/internal/lifecycle"
+	. "github.com/sandboard/sandboard/internal/lifecycle/engine"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
@@ -194,7 +194,7 @@ func (f *fixture) write(key fleet.SessionKey, name, text string) error {
 }
 
 func (f *fixture) exec(key fleet.SessionKey, line string) error {
-	_, _, err := f.core.Processes.Exec(f.Context(), key, sandbox.Command{Line: line, Timeout: time.Hour}, app)
+	_, _, err := f.core.Commands.Exec(f.Context(), key, sandbox.Command{Line: line, Timeout: time.Hour}, app)
 	return err
 }
 
@@ -302,7 +302,7 @@ func (f *fixture) row(id sandbox.ID) fleet.Sandbox {
 
 func (f *fixture) checkpoints(key fleet.SessionKey) []fleet.Checkpoint {
 	f.Helper()
-	all, err := f.core.Saves.List(f.Context(), key)
+	all, err := f.core.Checkpoints.List(f.Context(), key)
 	f.ok(err)
 	return all
 }

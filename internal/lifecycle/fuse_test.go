@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/fleet"
-	. "github.com/sandboard/sandboard/internal/lifecycle"
+	. "github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"

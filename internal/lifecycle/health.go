@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -19,14 +20,20 @@ const (
 	announceFailuresEvery = time.Minute
 )
 
-// storedHealths also tells this replica of the failures that others have met, so
+// health keeps track of the calls that fail on each provider.
+type health struct {
+	db       *DB
+	settings *settings.Current
+}
+
+// stored also tells this replica of the failures that others have met, so
 // that its successes clear them.
-func (e *core) storedHealths(ctx context.Context) ([]fleet.Health, error) {
-	healths, err := e.store.Healths(ctx)
+func (h *health) stored(ctx context.Context) ([]fleet.Health, error) {
+	healths, err := h.db.Healths(ctx)
 	for _, health := range healths {
-		if prov := e.configured(health.Provider); prov != nil {
+		if prov := h.settings.Configured(health.Provider); prov != nil {
 			for _, failure := range health.Failures {
-				prov.failing.Store(failure.Call, true)
+				prov.Failing.Store(failure.Call, true)
 			}
 		}
 	}
@@ -35,23 +42,23 @@ func (e *core) storedHealths(ctx context.Context) ([]fleet.Health, error) {
 
 // noteCall records how a user's call to a provider went. A scan only lists, which
 // can work while all else fails. It writes only when a call fails or works again.
-func (e *core) noteCall(ctx context.Context, prov *provider, call fleet.Call, id sandbox.ID, err error) {
+func (h *health) noteCall(ctx context.Context, prov *settings.Provider, call fleet.Call, id sandbox.ID, err error) {
 	if ctx.Err() != nil || errors.Is(err, sandbox.ErrGone) || errors.Is(err, sandbox.ErrPaused) {
 		return
 	}
 	if code := errs.CodeOf(err); code != errs.CodeInternal && code != errs.CodeProviderUnavailable {
 		err = nil // A refusal, such as of a missing file, is an answer.
 	}
-	if _, wasFailing := prov.failing.LoadAndDelete(call); err == nil && !wasFailing {
+	if _, wasFailing := prov.Failing.LoadAndDelete(call); err == nil && !wasFailing {
 		return
 	}
-	_, commitErr := e.commit(ctx, e.store, fleet.SessionKey{}, byScan(), func(c *change) error {
+	_, commitErr := h.db.commit(ctx, fleet.SessionKey{}, byScan(), func(c *change) error {
 		health := c.health(prov.Name)
 		c.setFailure(&health, call, id, err)
 		return c.tx.PutHealth(health)
 	})
 	if err != nil || commitErr != nil {
-		prov.failing.Store(call, true)
+		prov.Failing.Store(call, true)
 	}
 }
 
@@ -89,11 +96,11 @@ func (c *change) setFailure(health *fleet.Health, call fleet.Call, id sandbox.ID
 
 // retryFailed looks into the sandbox on which a call last failed, so that the
 // alarm clears without waiting for a user.
-func (s *Scans) retryFailed(ctx context.Context, prov *provider, health fleet.Health) {
+func (s *Scans) retryFailed(ctx context.Context, prov *settings.Provider, health fleet.Health) {
 	for _, failure := range health.Failures {
-		if failure.Call == fleet.CallWorkspace && !prov.caps.ReadsProlong {
-			_, err := prov.reader(failure.Sandbox, true).Stat(ctx, workspace.Root)
-			s.noteCall(ctx, prov, failure.Call, failure.Sandbox, err)
+		if failure.Call == fleet.CallWorkspace && !prov.Caps.ReadsProlong {
+			_, err := prov.Reader(failure.Sandbox, true).Stat(ctx, workspace.Root)
+			s.health.noteCall(ctx, prov, failure.Call, failure.Sandbox, err)
 		}
 	}
 }
@@ -124,7 +131,7 @@ func (c *change) recordHealth(health fleet.Health, failure error) error {
 
 // RecordCheck records the result of a provider's check, which failure is nil for if it passed.
 func (s *Scans) RecordCheck(ctx context.Context, name sandbox.ProviderName, detail string, failure error, actor fleet.Actor) error {
-	_, err := s.commit(ctx, s.store, fleet.SessionKey{}, fleet.Cause{Actor: actor}, func(c *change) error {
+	_, err := s.db.commit(ctx, fleet.SessionKey{}, fleet.Cause{Actor: actor}, func(c *change) error {
 		c.Emit(fleet.Event{Type: fleet.EventProviderChecked, Sandbox: sandbox.Ref{Provider: name}, Detail: detail})
 		health := c.health(name)
 		if c.setFailure(&health, fleet.CallCheck, "", failure); failure == nil {

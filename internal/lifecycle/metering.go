@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -32,26 +33,27 @@ func (c *change) meter(row fleet.Sandbox, idled bool) {
 	}
 	if meter.Kind != "" {
 		meter.Session, meter.User = row.Session, cmp.Or(c.session.User, row.User)
-		meter.CostPerHour = c.settings.price(row.Ref.Provider, c.session.Profile)
+		meter.CostPerHour = c.settings.Price(row.Ref.Provider, c.session.Profile)
 	}
 	c.check(c.tx.PutMeter(meter, c.now))
 }
 
-// metering keeps the meters true to the configured prices.
-type metering struct {
-	*core
+// Metering keeps the meters true to the configured prices.
+type Metering struct {
+	db *DB
+
 	// priced are the latest settings that this replica has applied. Each applies its own only
 	// once, so that replicas whose files differ do not take turns for ever.
-	priced atomic.Pointer[settings]
+	priced atomic.Pointer[settings.Version]
 }
 
-// reprice also starts the meters of sandboxes that an earlier release left running.
-func (m *metering) reprice(ctx context.Context, in *settings) error {
+// Reprice also starts the meters of sandboxes that an earlier release left running.
+func (m *Metering) Reprice(ctx context.Context, in *settings.Version) error {
 	if m.priced.Load() == in {
 		return nil
 	}
-	return withLease(ctx, m.store.Lease, "prices", func(ctx context.Context, lease fleet.Lease) error {
-		installation, err := m.store.Installation(ctx)
+	return withLease(ctx, m.db.store.Lease, "prices", func(ctx context.Context, lease fleet.Lease) error {
+		installation, err := m.db.Installation(ctx)
 		if err == nil && installation.Prices != priceDigest(in) {
 			err = m.meterAll(ctx, lease, priceDigest(in))
 		}
@@ -62,9 +64,9 @@ func (m *metering) reprice(ctx context.Context, in *settings) error {
 	})
 }
 
-func (m *metering) meterAll(ctx context.Context, lease fleet.Lease, prices string) error {
+func (m *Metering) meterAll(ctx context.Context, lease fleet.Lease, prices string) error {
 	var rows []sandbox.Ref
-	err := each(m.store.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{}), func(row fleet.Sandbox) { rows = append(rows, row.Ref) })
+	err := fleet.Each(m.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{}), func(row fleet.Sandbox) { rows = append(rows, row.Ref) })
 	for batch := range slices.Chunk(rows, recordBatch) {
 		if err != nil {
 			break
@@ -72,7 +74,7 @@ func (m *metering) meterAll(ctx context.Context, lease fleet.Lease, prices strin
 		err = lease.Update(ctx, func(tx fleet.Tx) (err error) {
 			for _, ref := range batch {
 				if row, missing := tx.Sandbox(ref); missing == nil && err == nil {
-					_, err = m.changeIn(tx, row.Session, bySystem(), func(c *change) error {
+					_, err = m.db.changeIn(tx, row.Session, fleet.BySystem(), func(c *change) error {
 						c.meter(row, false)
 						return nil
 					})
@@ -84,7 +86,7 @@ func (m *metering) meterAll(ctx context.Context, lease fleet.Lease, prices strin
 	if err != nil {
 		return err
 	}
-	_, err = m.commit(ctx, lease, fleet.SessionKey{}, bySystem(), func(c *change) error {
+	_, err = m.db.commitUnder(ctx, lease, fleet.SessionKey{}, fleet.BySystem(), func(c *change) error {
 		in := c.Installation()
 		in.Prices = prices
 		return c.tx.PutInstallation(in)
@@ -92,13 +94,13 @@ func (m *metering) meterAll(ctx context.Context, lease fleet.Lease, prices strin
 	return err
 }
 
-func priceDigest(in *settings) string {
+func priceDigest(in *settings.Version) string {
 	sum := sha256.New()
-	for _, prov := range in.providers {
+	for _, prov := range in.Configured {
 		fmt.Fprintln(sum, prov.Name, prov.CostPerHour)
 	}
 	for _, profile := range in.Profiles {
-		fmt.Fprintln(sum, profile.Name, profile.Provider, in.price(profile.Provider, profile.Name))
+		fmt.Fprintln(sum, profile.Name, profile.Provider, in.Price(profile.Provider, profile.Name))
 	}
 	return hex.EncodeToString(sum.Sum(nil)[:8])
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/fleet"
-	. "github.com/sandboard/sandboard/internal/lifecycle"
+	. "github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -113,7 +113,7 @@ func TestStoredBytesAreThoseOfEachDaysEnd(t *testing.T) {
 		f.enforce()
 		f.pass(49 * time.Hour)
 		f.enforce()
-		f.ok(f.core.Saves.Purge(f.Context(), key, byAdmin))
+		f.ok(f.core.Checkpoints.Purge(f.Context(), key, byAdmin))
 		f.pass(24 * time.Hour)
 		f.enforce()
 		stored := map[int]int64{}

@@ -13,6 +13,8 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -27,26 +29,33 @@ const movePoll = 250 * time.Millisecond
 // errMoveCalledOff means that the session no longer has the move that was being worked on.
 var errMoveCalledOff = errors.New("the move was called off, because the session lost its sandbox or was given another")
 
-// moves takes sessions to other providers and profiles, for plans.
-type moves struct {
-	*core
-	saves    *Saves
-	sessions *Sessions
-	removals *removals
+// Moves takes sessions to other providers and profiles, for plans.
+type Moves struct {
+	db              *DB
+	settings        *settings.Current
+	jobs            *background.Runner
+	checkpointStore CheckpointStore
+	health          *health
+	renewals        *renewals
+	now             func() time.Time
+
+	checkpoints *Checkpoints
+	sessions    *Sessions
+	removals    *removals
 }
 
 // mover is one try to move one session.
 type mover struct {
-	*moves
+	*Moves
 	ctx   context.Context
-	lease fleet.Updater
+	lease fleet.Lease
 	key   fleet.SessionKey
 	route fleet.Route
 	opts  fleet.MoveOptions
 	move  fleet.Move
 	// undoes is the item that this move reverses, if any.
 	undoes fleet.Cause
-	to     *provider
+	to     *settings.Provider
 	// copied is the checkpoint that the new sandbox has, and setup how far that was made ready.
 	copied fleet.Checkpoint
 	setup  fleet.Setup
@@ -54,9 +63,9 @@ type mover struct {
 
 // Move carries out an item of a plan. The transaction that switches the session records its success.
 // The plan's moves share copies, which bounds those that are filling a sandbox.
-func (ms *moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *semaphore.Weighted) error {
+func (ms *Moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *semaphore.Weighted) error {
 	item := task.Item
-	session, err := ms.session(ctx, item.Session)
+	session, err := ms.db.Get(ctx, item.Session)
 	if err != nil {
 		return err
 	}
@@ -66,11 +75,11 @@ func (ms *moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *s
 		}
 	}
 	m := &mover{
-		moves: ms, ctx: ctx, lease: ms.under(task.Lease), key: item.Session, route: item.Route, opts: plan.Move,
+		Moves: ms, ctx: ctx, lease: task.Lease.held, key: item.Session, route: item.Route, opts: plan.Move,
 		move:   fleet.Move{To: item.Route.To, Cause: task.Cause, Attempt: ident.New[fleet.Attempt]("")},
 		undoes: fleet.Cause{Plan: plan.Undoes, Item: item.Undoes},
 	}
-	if m.to, err = ms.providerFor(item.Session.Tenant, item.Route.To.Provider); err != nil {
+	if m.to, err = ms.settings.ProviderFor(item.Session.Tenant, item.Route.To.Provider); err != nil {
 		return err
 	}
 	if begun, err := m.begin(); err != nil || !begun {
@@ -91,11 +100,11 @@ func (m *mover) begin() (begun bool, err error) {
 			return false, err
 		}
 		starting := false
-		_, err = m.commit(m.ctx, m.lease, m.key, m.move.Cause, func(c *change) error {
+		_, err = m.db.commitUnder(m.ctx, m.lease, m.key, m.move.Cause, func(c *change) error {
 			if err := m.recheck(c); err != nil {
 				return err
 			}
-			if _, err := m.providerFor(m.key.Tenant, m.to.Name); err != nil {
+			if _, err := m.settings.ProviderFor(m.key.Tenant, m.to.Name); err != nil {
 				return err // A reload came between.
 			}
 			if giveUp {
@@ -110,7 +119,7 @@ func (m *mover) begin() (begun bool, err error) {
 				c.Emit(fleet.Event{Type: fleet.EventSessionMoving, Sandbox: sandbox.Ref{Provider: m.to.Name}})
 				return nil
 			}
-			c.takeRoute(m.route, unboundNote(c.session))
+			c.takeRoute(m.route, UnboundNote(c.session))
 			m.finish(c, "", "")
 			return nil
 		})
@@ -119,7 +128,7 @@ func (m *mover) begin() (begun bool, err error) {
 	return begun, err
 }
 
-func unboundNote(session fleet.Session) string {
+func UnboundNote(session fleet.Session) string {
 	if session.RestoreFrom != "" {
 		return "its next use restores its newest checkpoint there"
 	}
@@ -131,19 +140,19 @@ func (m *mover) mayGiveUp() (bool, error) {
 	if !m.opts.FromCheckpoints {
 		return false, nil
 	}
-	healths, err := m.store.Healths(m.ctx)
+	healths, err := m.db.Healths(m.ctx)
 	if err != nil {
 		return false, err
 	}
-	prov := m.configured(m.route.From.Provider)
+	prov := m.settings.Configured(m.route.From.Provider)
 	if prov == nil || !slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == prov.Name && h.Down }) {
 		return prov == nil, nil
 	}
-	session, err := m.session(m.ctx, m.key)
+	session, err := m.db.Get(m.ctx, m.key)
 	if err != nil || !session.IsBound() {
 		return err == nil, err
 	}
-	_, silent := prov.get(m.ctx, session.Sandbox)
+	_, silent := prov.Get(m.ctx, session.Sandbox)
 	return silent != nil, m.ctx.Err()
 }
 
@@ -173,22 +182,22 @@ func (m *mover) recheck(c *change) error {
 	}
 	switch s := c.session; {
 	case s.IsEnded():
-		return skipped("Its session has ended since the preview.")
+		return Skipped("Its session has ended since the preview.")
 	case s.Placement() != m.route.From:
-		return skipped(fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement()))
+		return Skipped(fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement()))
 	case s.IsBound() && s.Hold.Active(c.now):
-		return skipped("Its session is on hold until " + stamp(s.Hold.Until) + ".")
+		return Skipped("Its session is on hold until " + phrase.Time(s.Hold.Until) + ".")
 	case !m.move.Began.IsZero() && s.Move.Attempt != m.move.Attempt:
 		return errMoveCalledOff
 	case m.move.Began.IsZero() && s.Move.UnderWay():
-		return skipped("Another plan is moving its session.")
+		return Skipped("Another plan is moving its session.")
 	}
 	return c.checkNotCordoned(m.to.Name)
 }
 
 // report shows in the plan what the move is doing, and fails if it is no longer wanted.
 func (m *mover) report(doing string) (fleet.Session, error) {
-	return m.commit(m.ctx, m.lease, m.key, m.move.Cause, func(c *change) error {
+	return m.db.commitUnder(m.ctx, m.lease, m.key, m.move.Cause, func(c *change) error {
 		if err := m.recheck(c); err != nil {
 			return err
 		}
@@ -210,7 +219,7 @@ func (m *mover) run(copies *semaphore.Weighted) error {
 		return err
 	}
 	for try := 0; ; try++ {
-		patience := backoff(try, firstPatience, lastPatience)
+		patience := background.Backoff(try, firstPatience, lastPatience)
 		if err := m.awaitCommands(patience); err != nil {
 			return err
 		}
@@ -221,7 +230,7 @@ func (m *mover) run(copies *semaphore.Weighted) error {
 			return err
 		}
 		// The callers who waited get their turn.
-		if err := sleep(m.ctx, patience); err != nil {
+		if err := background.Sleep(m.ctx, patience); err != nil {
 			return err
 		}
 	}
@@ -260,13 +269,13 @@ func (c *change) abandonMove(why string) {
 
 // callOff abandons a move, and looks for a sandbox whose create was never answered.
 // One that this misses is a duplicate to the next scan.
-func (ms *moves) callOff(ctx context.Context, key fleet.SessionKey, move fleet.Move, why string) error {
-	prov := ms.configured(move.To.Provider)
+func (ms *Moves) callOff(ctx context.Context, key fleet.SessionKey, move fleet.Move, why string) error {
+	prov := ms.settings.Configured(move.To.Provider)
 	var labelled []sandbox.Remote
 	if prov != nil && move.Sandbox == "" {
 		labelled, _ = ms.sessions.listLabelled(ctx, prov, key)
 	}
-	_, err := ms.commit(ctx, ms.store, key, move.Cause, func(c *change) error {
+	_, err := ms.db.commit(ctx, key, move.Cause, func(c *change) error {
 		if c.session.Move.Attempt == move.Attempt {
 			c.abandonMove(why)
 		}
@@ -287,19 +296,19 @@ func (ms *moves) callOff(ctx context.Context, key fleet.SessionKey, move fleet.M
 }
 
 // settle calls off a move that its plan no longer wants, as after a cancel.
-func (ms *moves) settle(ctx context.Context, session fleet.Session) error {
-	item, err := ms.store.PlanItem(ctx, session.Move.Cause.Plan, session.Move.Cause.Item)
+func (ms *Moves) settle(ctx context.Context, session fleet.Session) error {
+	item, err := ms.db.PlanItem(ctx, session.Move.Cause.Plan, session.Move.Cause.Item)
 	if err != nil && !errors.Is(err, fleet.ErrNoRecord) || item.Result == fleet.ResultPending {
 		return err
 	}
-	return ms.callOff(ctx, session.Key, session.Move, lowerFirst(cmp.Or(item.Detail, "its plan has gone")))
+	return ms.callOff(ctx, session.Key, session.Move, phrase.LowerFirst(cmp.Or(item.Detail, "its plan has gone")))
 }
 
 // awaitSwitch returns once no move holds the session's calls.
-func (e *core) awaitSwitch(ctx context.Context, key fleet.SessionKey) error {
+func (d *DB) awaitSwitch(ctx context.Context, key fleet.SessionKey) error {
 	pace := background.Pace{First: 5 * time.Millisecond, Most: 100 * time.Millisecond}
 	return background.Until(ctx, pace, func() (bool, error) {
-		session, err := e.session(ctx, key)
+		session, err := d.Get(ctx, key)
 		return session.Doing != fleet.Moving, err
 	})
 }

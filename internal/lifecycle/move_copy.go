@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -25,7 +26,7 @@ func (m *mover) fill() error {
 		return err
 	}
 	session.Provider, session.Profile = m.route.To.Provider, m.route.To.Profile
-	profile, err := m.profiles().of(session)
+	profile, err := m.settings.Profiles().Of(session)
 	if err != nil {
 		return err
 	}
@@ -39,7 +40,7 @@ func (m *mover) fill() error {
 		return err
 	}
 	if m.copied.ID != "" {
-		if err := m.saves.unpack(m.ctx, m.to, m.move.Sandbox, m.copied); err != nil {
+		if err := m.checkpoints.unpack(m.ctx, m.to, m.move.Sandbox, m.copied); err != nil {
 			return err
 		}
 	}
@@ -52,12 +53,12 @@ func (m *mover) fill() error {
 // create records the new sandbox even if the move has stopped waiting for it.
 func (m *mover) create(session fleet.Session, shape sandbox.Shape) error {
 	move, made := m.move, candidate{provider: m.to}
-	err := m.detached(m.ctx, func(ctx context.Context) (err error) {
-		made.remote, err = m.createAt(ctx, m.to, session, order{attempt: move.Attempt, shape: shape, toFill: true}, move.Cause)
-		if m.noteCall(ctx, m.to, fleet.CallCreate, "", err); err != nil {
-			return unavailable(fmt.Sprintf("create a sandbox on %s", m.to.Name), err)
+	err := m.jobs.Detached(m.ctx, func(ctx context.Context) (err error) {
+		made.remote, err = m.sessions.createAt(ctx, m.to, session, order{attempt: move.Attempt, shape: shape, toFill: true}, move.Cause)
+		if m.health.noteCall(ctx, m.to, fleet.CallCreate, "", err); err != nil {
+			return errs.Unavailable(fmt.Sprintf("create a sandbox on %s", m.to.Name), err)
 		}
-		_, err = m.commit(ctx, m.store, m.key, move.Cause, func(c *change) error {
+		_, err = m.db.commit(ctx, m.key, move.Cause, func(c *change) error {
 			if c.session.Move.Attempt != move.Attempt || c.beginFill(made) != nil {
 				return errMoveCalledOff
 			}
@@ -78,15 +79,15 @@ func (m *mover) create(session fleet.Session, shape sandbox.Shape) error {
 // snapshot returns a checkpoint of the present files, or the nearest that can be had
 // without waking the sandbox. The zero Checkpoint is an empty workspace.
 func (m *mover) snapshot() (fleet.Checkpoint, error) {
-	_, err := m.saves.takeWhenFree(m.ctx, m.key, takeRequest{cause: fleet.CauseAutomatic}, bySystem())
+	_, err := m.checkpoints.takeWhenFree(m.ctx, m.key, takeRequest{cause: fleet.CauseAutomatic}, fleet.BySystem())
 	if err != nil && errs.CodeOf(err) != errs.CodeSandboxPaused {
 		return fleet.Checkpoint{}, err
 	}
-	session, err := m.session(m.ctx, m.key)
+	session, err := m.db.Get(m.ctx, m.key)
 	if err != nil || session.RestoreFrom == "" {
 		return fleet.Checkpoint{}, err
 	}
-	return m.saves.ready(m.ctx, m.key, session.RestoreFrom)
+	return m.checkpoints.Ready(m.ctx, m.key, session.RestoreFrom)
 }
 
 // catchUp copies what has changed meanwhile, until that is little.
@@ -117,7 +118,7 @@ func (m *mover) advance(ctx context.Context, next fleet.Checkpoint) (size int64,
 	for _, c := range changes {
 		touched[c.Path], size = true, size+c.After.Size
 	}
-	if err := m.saves.applyChanges(ctx, m.move.Target(), next, changes); err != nil {
+	if err := m.checkpoints.applyChanges(ctx, m.move.Target(), next, changes); err != nil {
 		return 0, err
 	}
 	m.copied = next
@@ -127,7 +128,7 @@ func (m *mover) advance(ctx context.Context, next fleet.Checkpoint) (size int64,
 // changesTo adds what a comparison is silent on: paths that were left out before, and no longer are.
 func (m *mover) changesTo(ctx context.Context, next fleet.Checkpoint) (fleet.Changes, error) {
 	was := m.copied
-	changes, err := m.saved(m.key).Diff(ctx, was, next)
+	changes, err := m.checkpointStore.Of(m.key).Diff(ctx, was, next)
 	if err != nil || was.LeftOutCount == 0 || was.LeftOutCount == next.LeftOutCount && slices.Equal(was.LeftOut, next.LeftOut) {
 		return changes, err
 	}
@@ -137,21 +138,21 @@ func (m *mover) changesTo(ctx context.Context, next fleet.Checkpoint) (fleet.Cha
 			paths = append(paths, omission.Path)
 		}
 	}
-	all, err := m.saved(m.key).Diff(ctx, fleet.Checkpoint{}, next)
+	all, err := m.checkpointStore.Of(m.key).Diff(ctx, fleet.Checkpoint{}, next)
 	return append(changes, all.Under(paths...)...), err
 }
 
 // verify reads the new sandbox back, all of it or only some paths, and compares it with a checkpoint.
 func (m *mover) verify(want fleet.Checkpoint, only workspace.PathSet) error {
-	ctx, cancel := context.WithTimeout(m.ctx, transferTimeout)
+	ctx, cancel := context.WithTimeout(m.ctx, settings.TransferTimeout)
 	defer cancel()
-	source := m.to.source(ctx, m.move.Sandbox, true)
+	source := m.to.Source(ctx, m.move.Sandbox, true)
 	if only != nil {
 		source = source.Only(only)
 	}
-	changes, err := m.saved(m.key).DiffLive(ctx, want, fleet.Checkpoint{}, source)
+	changes, err := m.checkpointStore.Of(m.key).DiffLive(ctx, want, fleet.Checkpoint{}, source)
 	if err != nil {
-		return unavailable("read the new sandbox back", err)
+		return errs.Unavailable("read the new sandbox back", err)
 	}
 	for _, c := range changes {
 		// An image may bring files of its own.
@@ -165,10 +166,10 @@ func (m *mover) verify(want fleet.Checkpoint, only workspace.PathSet) error {
 // prepare does now what the session's next use would wait for, or fail on.
 func (m *mover) prepare(session fleet.Session, profile fleet.Profile) error {
 	if session.E2B.ID != "" && m.to.HomeLinker != nil {
-		ctx, cancel := context.WithTimeout(m.ctx, changeTimeout)
+		ctx, cancel := context.WithTimeout(m.ctx, settings.ChangeTimeout)
 		defer cancel()
 		if err := m.to.HomeLinker.LinkHome(ctx, m.move.Sandbox); err != nil {
-			return unavailable("link the home folder", err)
+			return errs.Unavailable("link the home folder", err)
 		}
 	}
 	m.setup = fleet.Setup{HomeLinked: session.E2B.ID != "", Done: profile.Setup != ""}

@@ -12,6 +12,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -20,29 +21,29 @@ const (
 	// patience it lets the others through, and tries again with more.
 	firstPatience, lastPatience = 2 * time.Second, 30 * time.Second
 	// announceWithin is how long a use that began before the move may go unrecorded.
-	announceWithin = 2 * heartbeatEvery
+	announceWithin = 2 * HeartbeatEvery
 )
 
 // awaitCommands waits, without holding any call, until no command has run for longer than patience.
 func (m *mover) awaitCommands(patience time.Duration) error {
 	isLong := func(run fleet.CommandRun) bool { return !run.Background && m.now().Sub(run.Started) > patience }
 	return background.Until(m.ctx, background.Pace{First: movePoll, Most: 2 * time.Second}, func() (bool, error) {
-		session, err := m.session(m.ctx, m.key)
+		session, err := m.db.Get(m.ctx, m.key)
 		if err != nil || session.SandboxState != sandbox.StateRunning {
 			return true, err
 		}
-		runs, err := m.store.RunningIn(m.ctx, m.key)
+		runs, err := m.db.RunningIn(m.ctx, m.key)
 		if err != nil {
 			return false, err
 		}
 		long := slices.IndexFunc(runs, isLong)
 		if long < 0 || m.opts.StopCommands {
-			return true, sleep(m.ctx, m.move.Began.Add(announceWithin).Sub(m.now()))
+			return true, background.Sleep(m.ctx, m.move.Began.Add(announceWithin).Sub(m.now()))
 		}
 		if _, err := m.report("it waits for command " + string(runs[long].ID) + " to end"); err != nil {
 			return false, err
 		}
-		m.keepRunning(m.ctx, m.to, m.move.Sandbox, transferTimeout)
+		m.renewals.keepRunning(m.ctx, m.to, m.move.Sandbox, settings.TransferTimeout)
 		return false, nil
 	})
 }
@@ -65,8 +66,8 @@ func (m *mover) switchOver(patience time.Duration) error {
 		return err
 	}
 	// Reads that began in the old sandbox get a moment to finish. A failed delete is retried in the background.
-	if sleep(m.ctx, deleteGrace) == nil {
-		_ = m.removals.run(m.ctx, m.store.Lease, old)
+	if background.Sleep(m.ctx, deleteGrace) == nil {
+		_ = m.removals.run(m.ctx, m.db.store.Lease, old)
 	}
 	return nil
 }
@@ -99,15 +100,15 @@ func (m *mover) holdCalls(l *sessionLock, patience time.Duration) error {
 
 func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error) {
 	old, asleep := l.session.Binding(), l.session.SandboxState.Asleep()
-	if from := m.configured(old.Provider); from != nil && from.mustWakeToRead(l.session.SandboxState) {
+	if from := m.settings.Configured(old.Provider); from != nil && from.MustWakeToRead(l.session.SandboxState) {
 		defer func() {
 			if err != nil && l.ctx.Err() == nil {
-				_ = from.pause(l.ctx, old.ID) // It was woken for the archive. Should this fail, a scan sees it running.
+				_ = from.Pause(l.ctx, old.ID) // It was woken for the archive. Should this fail, a scan sees it running.
 			}
 		}()
 	}
-	if from := m.configured(old.Provider); from != nil && !asleep {
-		from.halt(l.ctx, old.ID) // What commands left running would write on after the last copy.
+	if from := m.settings.Configured(old.Provider); from != nil && !asleep {
+		from.Halt(l.ctx, old.ID) // What commands left running would write on after the last copy.
 	}
 	// The store is not read back while calls wait, since the new sandbox is compared with the archive.
 	last, err := l.save(old, fleet.CauseArchive, "before it was moved", saveOptions{})
@@ -128,24 +129,24 @@ func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error)
 		return m.bind(c, remote, last, time.Since(heldSince))
 	})
 	if err == nil {
-		m.renew(l.ctx, l.session, 0)
+		m.renewals.renew(l.ctx, l.session, 0)
 	}
 	return err
 }
 
 // settleTarget checks that the new sandbox still runs, and puts it to sleep if the old one slept.
 func (m *mover) settleTarget(ctx context.Context, asleep bool) (sandbox.Remote, error) {
-	remote, err := m.to.get(ctx, m.move.Sandbox)
+	remote, err := m.to.Get(ctx, m.move.Sandbox)
 	switch {
 	case err == nil && remote.State != sandbox.StateRunning:
 		return remote, errs.Errorf(errs.CodeProviderUnavailable, "the new sandbox on %s is %s", m.to.Name, remote.State)
 	case err != nil || !asleep || m.to.Pauser == nil:
 		return remote, err
 	}
-	if err := m.to.pause(ctx, remote.ID); err != nil {
+	if err := m.to.Pause(ctx, remote.ID); err != nil {
 		return remote, err
 	}
-	if remote, err = m.to.get(ctx, remote.ID); remote.State == sandbox.StateRunning {
+	if remote, err = m.to.Get(ctx, remote.ID); remote.State == sandbox.StateRunning {
 		remote.State = sandbox.StatePaused // The provider's word may lag behind its pause.
 	}
 	if err == nil && !remote.State.Usable() {

@@ -131,11 +131,11 @@ func TestCallersWaitForTheLastStepOfAMoveAndAreTold(t *testing.T) {
 				return err
 			}),
 			f.begin(func() (err error) {
-				_, told[2], err = f.core.Processes.Exec(f.Context(), key, sandbox.Command{Line: "sleep 0"}, app)
+				_, told[2], err = f.core.Commands.Exec(f.Context(), key, sandbox.Command{Line: "sleep 0"}, app)
 				return err
 			}),
 			f.begin(func() error { return f.core.Files.Remove(f.Context(), key, pt.At("gone.txt"), app) }),
-			f.begin(func() error { return errorOf(f.core.Saves.Take(f.Context(), key, "", byAdmin)) }),
+			f.begin(func() error { return errorOf(f.core.Checkpoints.Take(f.Context(), key, "", byAdmin)) }),
 		}
 		equal(f, "a read meanwhile", f.read(key, "notes.txt"), "s")
 		opened, err := f.core.Files.Live(f.Context(), key)
@@ -298,7 +298,7 @@ func TestWhatComesBetweenCallsAMoveOff(t *testing.T) {
 			f.ok(f.core.Scans.Cordon(f.Context(), "edge", "", byAdmin))
 		},
 		"a purge": func(f *fixture, key fleet.SessionKey, _ fleet.Plan) {
-			f.ok(f.core.Saves.Purge(f.Context(), key, byAdmin))
+			f.ok(f.core.Checkpoints.Purge(f.Context(), key, byAdmin))
 		},
 		"a restore": func(f *fixture, key fleet.SessionKey, _ fleet.Plan) {
 			f.ok(errorOf(f.core.Sessions.Restore(f.Context(), key, f.checkpoints(key)[0].ID, byAdmin)))
@@ -332,7 +332,7 @@ func TestADrainTakesSessionsThatHaveNoSandboxAndSaysWhatStays(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		f.addEdge()
 		lost, id := f.working("acme", "lost")
-		f.ok(errorOf(f.core.Saves.Take(f.Context(), lost, "", byAdmin)))
+		f.ok(errorOf(f.core.Checkpoints.Take(f.Context(), lost, "", byAdmin)))
 		f.vanish(id)
 		held, heldID := f.working("acme", "held")
 		f.hold(held, time.Hour)
@@ -375,7 +375,7 @@ func TestSessionsLeaveAProviderThatIsGoneOnlyIfAnAdminSaysSo(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		f.addEdge()
 		key, old := f.working("acme", "s")
-		f.ok(errorOf(f.core.Saves.Take(f.Context(), key, "", byAdmin)))
+		f.ok(errorOf(f.core.Checkpoints.Take(f.Context(), key, "", byAdmin)))
 		f.ok(f.write(key, "unsaved.txt", "x"))
 		f.faults.Before(pt.AnyOp, pt.Fail(errDown))
 		equal(f, "failed", f.move(key, toEdge).Tally.Failed, 1)

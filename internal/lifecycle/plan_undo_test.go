@@ -143,7 +143,7 @@ func TestEachApplicationOfAPlanIsKept(t *testing.T) {
 		equal(f, "the first", [2]string{plan.AppliedBy.Name, plan.Reason}, [2]string{"admin", byAdmin.Reason})
 		equal(f, "it archived", plan.Archive, true)
 		retry := plan.Retries[0]
-		equal(f, "the retry", retry, fleet.Application{At: retry.At, By: fleet.Actor{Name: "second"}, Reason: "give up", Items: 1})
+		equal(f, "the retry", retry, fleet.ApplyAttempt{At: retry.At, By: fleet.Actor{Name: "second"}, Reason: "give up", Items: 1})
 		equal(f, "done", plan.Tally.Done, 3)
 		equal(f, "the reason in history", f.event(keys[0], fleet.EventSandboxDeleted).Reason, "give up")
 	})

@@ -39,7 +39,7 @@ type WorkRecord interface {
 	// NoteEnd counts a command's end as work, and as use unless it ran in the background.
 	NoteEnd(run fleet.CommandRun)
 	// Announce records a use at once, so that other replicas need not wait for its heartbeat.
-	Announce(use *use)
+	Announce(use *Use)
 	// Setup is how far the session's sandbox has been made ready.
 	Setup() *fleet.Setup
 }
@@ -144,4 +144,4 @@ func (c *change) NoteEnd(run fleet.CommandRun) {
 	}
 }
 
-func (c *change) Announce(use *use) { c.recordUse(use.work) }
+func (c *change) Announce(use *Use) { c.recordUse(use.flight) }

@@ -103,7 +103,7 @@ func TestEndsAndPurgesComeBackUnasked(t *testing.T) {
 		f.take(emptied, "before the purge")
 		goBack := backUp()
 		f.end(ended)
-		f.ok(f.core.Saves.Purge(f.Context(), emptied, byAdmin))
+		f.ok(f.core.Checkpoints.Purge(f.Context(), emptied, byAdmin))
 		f.pass(time.Second)
 		f.take(emptied, "after the purge")
 		goBack()

@@ -36,9 +36,9 @@ func (f *fixture) many(n int) (keys []fleet.SessionKey) {
 	return keys
 }
 
-func (f *fixture) held() fleet.Held {
+func (f *fixture) held() fleet.PendingDeletions {
 	f.Helper()
-	held, err := f.core.Reviews.Held(f.Context())
+	held, err := f.core.Reviews.PendingDeletions(f.Context())
 	f.ok(err)
 	return held
 }
@@ -118,7 +118,7 @@ func TestARestoredDatabaseDeletesNothingUntilItIsReleased(t *testing.T) {
 				held := f.held()
 				// Two automatic checkpoints would expire with the archive.
 				equal(f, "what is held", [4]int{len(held.Plans), held.Removals, held.Due, held.Expiring}, [4]int{1, 1, 29, 3})
-				f.refused(f.core.Saves.Purge(f.Context(), old, byAdmin), errs.CodeConflict, "gone back in time")
+				f.refused(f.core.Checkpoints.Purge(f.Context(), old, byAdmin), errs.CodeConflict, "gone back in time")
 				_, err := f.core.Plans.Apply(f.Context(), fleet.AllTenants(), f.preview(fleet.ActionReclaim, only(keys[2])).ID, true, byAdmin)
 				f.refused(err, errs.CodeConflict, "gone back in time")
 

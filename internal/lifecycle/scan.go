@@ -11,14 +11,24 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Scans compares the providers with the database, and records what differs.
 type Scans struct {
-	*core
-	saves    *Saves
-	sessions *Sessions
+	db         *DB
+	settings   *settings.Current
+	jobs       *background.Runner
+	guard      *RollbackGuard
+	imports    *Imports
+	health     *health
+	deployment fleet.Deployment
+	now        func() time.Time
+
+	checkpoints *Checkpoints
+	sessions    *Sessions
 }
 
 const (
@@ -32,27 +42,37 @@ const (
 // does not answer is reported in its Health, and changes no record.
 func (s *Scans) Run(ctx context.Context) ([]fleet.Health, error) {
 	var scans []<-chan error
-	for _, prov := range s.providers() {
-		scans = append(scans, s.start(prov))
+	for _, prov := range s.settings.Providers() {
+		scans = append(scans, s.Start(prov))
 	}
 	for _, done := range scans {
-		if err := await(ctx, done); err != nil {
+		if err := background.Await(ctx, done); err != nil {
 			return nil, err
 		}
 	}
 	return s.Healths(ctx)
 }
 
-// start is satisfied by any scan that begins after the call.
-func (s *Scans) start(prov *provider) <-chan error {
+// Start is satisfied by any scan that begins after the call.
+func (s *Scans) Start(prov *settings.Provider) <-chan error {
 	asked := s.now()
-	return s.spawn(func(ctx context.Context) error { return s.scanUnlessSince(ctx, s.store.Lease, prov, asked) })
+	return s.jobs.Spawn(func(ctx context.Context) error { return s.scanUnlessSince(ctx, s.db.store.Lease, prov, asked) })
+}
+
+// RunOnSchedule scans a provider, unless another replica is scanning it or has just done so.
+// The first scan after a start always waits for its turn, since all that is on record is stale.
+func (s *Scans) RunOnSchedule(ctx context.Context, prov *settings.Provider, every time.Duration, first bool) error {
+	if first {
+		return s.scanUnlessSince(ctx, s.db.store.Lease, prov, s.now())
+	}
+	// The margin keeps a replica from skipping its own next scan.
+	return s.scanUnlessSince(ctx, s.db.store.TryLease, prov, s.now().Add(-every*9/10))
 }
 
 // scanUnlessSince lets replicas, and callers who queue, share one scan.
-func (s *Scans) scanUnlessSince(ctx context.Context, take leaseFunc, prov *provider, since time.Time) error {
+func (s *Scans) scanUnlessSince(ctx context.Context, take leaseFunc, prov *settings.Provider, since time.Time) error {
 	return withLease(ctx, take, "scan/"+string(prov.Name), func(ctx context.Context, lease fleet.Lease) error {
-		healths, err := s.storedHealths(ctx)
+		healths, err := s.health.stored(ctx)
 		if err != nil {
 			return err
 		}
@@ -72,12 +92,12 @@ func (s *Scans) scanUnlessSince(ctx context.Context, take leaseFunc, prov *provi
 // Healths returns each configured provider's health, and marks as down any that
 // was removed from the configuration while it still holds sandboxes.
 func (s *Scans) Healths(ctx context.Context) ([]fleet.Health, error) {
-	stored, err := s.storedHealths(ctx)
+	stored, err := s.health.stored(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var healths []fleet.Health
-	for _, prov := range s.providers() {
+	for _, prov := range s.settings.Providers() {
 		healths = append(healths, fleet.Health{Provider: prov.Name})
 	}
 	for _, health := range stored {
@@ -85,12 +105,12 @@ func (s *Scans) Healths(ctx context.Context) ([]fleet.Health, error) {
 			healths[i] = health
 			continue
 		}
-		for row, err := range s.store.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: health.Provider}) {
+		for row, err := range s.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: health.Provider}) {
 			if err != nil {
 				return nil, err
 			}
 			if row.Class != fleet.ClassForeign {
-				health.Down, health.LastError, health.LastErrorAt = true, errNotConfigured(health.Provider).Error(), health.Checked
+				health.Down, health.LastError, health.LastErrorAt = true, settings.NotConfigured(health.Provider).Error(), health.Checked
 				healths = append(healths, health)
 				break
 			}
@@ -107,8 +127,8 @@ type differences struct {
 	unconfirmed []sandbox.ID
 }
 
-func (s *Scans) scan(ctx context.Context, lease fleet.Lease, prov *provider) error {
-	known, err := s.store.Inventory(ctx, prov.Name)
+func (s *Scans) scan(ctx context.Context, lease fleet.Lease, prov *settings.Provider) error {
+	known, err := s.db.Inventory(ctx, prov.Name)
 	if err != nil {
 		return err
 	}
@@ -124,22 +144,22 @@ func (s *Scans) scan(ctx context.Context, lease fleet.Lease, prov *provider) err
 			failure, report.Incomplete, report.Down = err, true, prov.Lister == nil
 		}
 	}
-	if _, err := s.commit(ctx, lease, fleet.SessionKey{}, byScan(), func(c *change) error { return c.recordHealth(report, failure) }); err != nil {
+	if _, err := s.db.commitUnder(ctx, lease, fleet.SessionKey{}, byScan(), func(c *change) error { return c.recordHealth(report, failure) }); err != nil {
 		return err
 	}
-	return s.store.Sample(ctx, s.now())
+	return s.db.Sample(ctx, s.now())
 }
 
 // compare consumes known. For a sandbox that has not changed it keeps nothing.
-func compare(ctx context.Context, prov *provider, known map[sandbox.ID]fleet.InventoryEntry) (differences, error) {
+func compare(ctx context.Context, prov *settings.Provider, known map[sandbox.ID]fleet.InventoryEntry) (differences, error) {
 	var diff differences
 	listed := fleet.InventoryEntry{}
-	err := prov.list(ctx, "", func(remote sandbox.Remote) {
+	err := prov.List(ctx, "", func(remote sandbox.Remote) {
 		switch was, ok := known[remote.ID]; {
 		case !ok:
 			diff.unknown = append(diff.unknown, remote)
 		case was == listed:
-		case was.State != remote.State || was.Unclaimed && !prov.watchedSession(remote.Labels).IsZero():
+		case was.State != remote.State || was.Unclaimed && !prov.WatchedSession(remote.Labels).IsZero():
 			diff.unconfirmed = append(diff.unconfirmed, remote.ID)
 		}
 		known[remote.ID] = listed
@@ -153,11 +173,11 @@ func compare(ctx context.Context, prov *provider, known map[sandbox.ID]fleet.Inv
 	return diff, err
 }
 
-func (s *Scans) recordUnknown(ctx context.Context, lease fleet.Lease, prov *provider, remotes []sandbox.Remote) error {
+func (s *Scans) recordUnknown(ctx context.Context, lease fleet.Lease, prov *settings.Provider, remotes []sandbox.Remote) error {
 	for batch := range slices.Chunk(remotes, recordBatch) {
 		err := lease.Update(ctx, func(tx fleet.Tx) error {
 			for _, remote := range batch {
-				_, err := s.changeIn(tx, s.sessionOf(prov, remote.Labels), byScan(), func(c *change) error {
+				_, err := s.db.changeIn(tx, s.sessionOf(prov, remote.Labels), byScan(), func(c *change) error {
 					if _, found := c.Sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
 						s.recordNew(c, prov, remote)
 					}
@@ -176,13 +196,13 @@ func (s *Scans) recordUnknown(ctx context.Context, lease fleet.Lease, prov *prov
 	return nil
 }
 
-func (s *Scans) recheckAll(ctx context.Context, prov *provider, ids []sandbox.ID) error {
+func (s *Scans) recheckAll(ctx context.Context, prov *settings.Provider, ids []sandbox.ID) error {
 	var (
 		group    errgroup.Group
 		mu       sync.Mutex
 		failures []error
 	)
-	group.SetLimit(prov.caps.Concurrency)
+	group.SetLimit(prov.Caps.Concurrency)
 	for _, id := range ids {
 		mu.Lock()
 		failing := len(failures) >= maxUnanswered

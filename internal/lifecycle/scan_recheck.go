@@ -8,40 +8,43 @@ import (
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // sessionOf returns the session that labels name: ours, a watched one, or none. Whoever owns a
 // provider's account can write any labels there, so they count only for the tenants that it is for.
-func (s *Scans) sessionOf(prov *provider, labels sandbox.Labels) fleet.SessionKey {
-	if key := s.namedBy(prov, labels); prov.tenants.Admits(key.Tenant) {
+func (s *Scans) sessionOf(prov *settings.Provider, labels sandbox.Labels) fleet.SessionKey {
+	if key := s.namedBy(prov, labels); prov.Limit.Admits(key.Tenant) {
 		return key
 	}
 	return fleet.SessionKey{}
 }
 
-func (s *Scans) namedBy(prov *provider, labels sandbox.Labels) fleet.SessionKey {
+func (s *Scans) namedBy(prov *settings.Provider, labels sandbox.Labels) fleet.SessionKey {
 	if key, ours := s.deployment.Owner(labels); ours {
 		return key
 	}
-	return prov.watchedSession(labels)
+	return prov.WatchedSession(labels)
 }
 
-// recheckSoon has a sandbox checked soon, without waiting for the next scan.
-func (s *Scans) recheckSoon(ref sandbox.Ref) {
-	if prov := s.configured(ref.Provider); prov != nil {
-		s.startJob("recheck/"+ref.String(), func(ctx context.Context) error { return s.recheck(ctx, prov, ref.ID) })
+// RecheckSoon has a sandbox checked soon, without waiting for the next scan.
+func (s *Scans) RecheckSoon(ref sandbox.Ref) {
+	if prov := s.settings.Configured(ref.Provider); prov != nil {
+		s.jobs.Start("recheck/"+ref.String(), func(ctx context.Context) error { return s.recheck(ctx, prov, ref.ID) })
 	}
 }
 
 // recheck asks for one sandbox by id, and records what has changed.
-func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) error {
+func (s *Scans) recheck(ctx context.Context, prov *settings.Provider, id sandbox.ID) error {
 	ref := sandbox.Ref{Provider: prov.Name, ID: id}
-	before, err := s.store.Sandbox(ctx, ref)
+	before, err := s.db.Sandbox(ctx, ref)
 	if err != nil && !errors.Is(err, fleet.ErrNoRecord) {
 		return err
 	}
-	remote, err := prov.getInBulk(ctx, id)
+	remote, err := prov.GetInBulk(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -51,11 +54,11 @@ func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) erro
 		return nil
 	}
 	if before.Class == fleet.ClassBound && !remote.State.Usable() && !before.Unfinished() {
-		if err := s.readBeforeLoss(ctx, key, s.guard.doubt(ctx) != nil); err != nil {
+		if err := s.imports.readBeforeLoss(ctx, key, s.guard.doubt(ctx) != nil); err != nil {
 			return err
 		}
 	}
-	_, err = s.commit(ctx, s.store, key, byScan(), func(c *change) error {
+	_, err = s.db.commit(ctx, key, byScan(), func(c *change) error {
 		row, found := c.Sandbox(ref)
 		switch {
 		case row.Version != before.Version || row.Unfinished():
@@ -75,15 +78,15 @@ func (s *Scans) recheck(ctx context.Context, prov *provider, id sandbox.ID) erro
 	})
 	if err == nil && before.Class == fleet.ClassBound && remote.State == sandbox.StateDead {
 		// Saved now, its files can be read before anyone resolves the session.
-		s.startJob(sessionLease(key), func(ctx context.Context) error {
-			return s.sessions.withLock(ctx, s.store.TryLease, key, bySystem(), (*sessionLock).archiveDead)
+		s.jobs.Start(sessionLease(key), func(ctx context.Context) error {
+			return s.sessions.withLock(ctx, s.db.store.TryLease, key, fleet.BySystem(), (*sessionLock).archiveDead)
 		})
 	}
 	return err
 }
 
 // recordNew records a sandbox that the database does not have.
-func (s *Scans) recordNew(c *change, prov *provider, remote sandbox.Remote) {
+func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Remote) {
 	row := c.rowFor(prov.Name, remote)
 	_, ours := s.deployment.Owner(remote.Labels)
 	if ours && !c.session.Key.IsZero() {
@@ -113,7 +116,7 @@ func (s *Scans) recordNew(c *change, prov *provider, remote sandbox.Remote) {
 func (c *change) recordFound(row fleet.Sandbox) {
 	c.put(row)
 	row.Class = classify(row, c.session, c.known)
-	c.emitAbout(row, fleet.Event{Type: fleet.EventSandboxFound, Detail: lowerFirst(row.Why())})
+	c.emitAbout(row, fleet.Event{Type: fleet.EventSandboxFound, Detail: phrase.LowerFirst(row.Why())})
 }
 
 // emitAbout files an event under the sandbox's own session, which for a foreign
@@ -190,13 +193,13 @@ func (c *change) recordLoss(row fleet.Sandbox, state sandbox.State) {
 	}
 }
 
-// followChanges re-checks each sandbox that a provider tells of. A lost
+// FollowChanges re-checks each sandbox that a provider tells of. A lost
 // connection is not reported: the scan shows the outage, and covers the gap.
-func (s *Scans) followChanges(ctx context.Context, prov *provider) {
+func (s *Scans) FollowChanges(ctx context.Context, prov *settings.Provider) {
 	_ = prov.Notifier.Changes(ctx, func(id sandbox.ID) {
 		// One change brings a burst of notices, so let its last state arrive first.
-		s.spawn(func(ctx context.Context) error {
-			if err := sleep(ctx, 250*time.Millisecond); err != nil {
+		s.jobs.Spawn(func(ctx context.Context) error {
+			if err := background.Sleep(ctx, 250*time.Millisecond); err != nil {
 				return err
 			}
 			return s.recheck(ctx, prov, id)

@@ -2,6 +2,8 @@ package lifecycle
 
 import (
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -46,4 +48,15 @@ func (c *change) followWatched() {
 		c.Emit(fleet.Event{Type: fleet.EventSandboxChanged, Sandbox: newest.Ref, Detail: "it runs, so the session now shows its files"})
 	}
 	c.bind(newest, newest.State)
+}
+
+// labelText makes a label from a provider, which nobody has checked, fit to store.
+func labelText(text string, limit int) string {
+	runes := []rune(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text))
+	return string(runes[:min(len(runes), limit)])
 }

@@ -2,21 +2,39 @@ package lifecycle
 
 import (
 	"context"
+	"log/slog"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Sessions keeps each session bound to one sandbox, from its first use to its end.
 type Sessions struct {
-	*core
-	saves    *Saves
-	removals *removals
-	setups   Setups
-	resolves singleflight.Group
+	db              *DB
+	settings        *settings.Current
+	jobs            *background.Runner
+	checkpointStore CheckpointStore
+	guard           *RollbackGuard
+	imports         *Imports
+	health          *health
+	renewals        *renewals
+	inFlight        *inFlight
+	recentChecks    *recentChecks
+	deployment      fleet.Deployment
+	settle          time.Duration
+	log             *slog.Logger
+	now             func() time.Time
+
+	checkpoints *Checkpoints
+	removals    *removals
+	setups      Setups
+	resolves    singleflight.Group
 }
 
 // Setups makes sandboxes ready for work. A setup is a command, so the package that runs commands does it.
@@ -32,7 +50,7 @@ func (s *Sessions) UseSetups(setups Setups) { s.setups = setups }
 
 // Get returns a session, ended or not.
 func (s *Sessions) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
-	return s.session(ctx, key)
+	return s.db.Get(ctx, key)
 }
 
 // Put creates a session or updates its details. It makes no sandbox.
@@ -44,20 +62,20 @@ func (s *Sessions) Put(ctx context.Context, key fleet.SessionKey, details fleet.
 func (s *Sessions) PutE2B(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor, after func(E2BRecord) error) (session fleet.Session, created bool, err error) {
 	var env fleet.Sealed
 	if err = details.Check(); err == nil {
-		err = s.readFirst(ctx, key)
+		err = s.imports.ReadFirst(ctx, key)
 	}
 	if err == nil && details.Env != nil {
-		if session, err = s.sessionIfAny(ctx, key); err == nil {
+		if session, err = s.db.SessionIfAny(ctx, key); err == nil {
 			session.Key = key
-			env, err = s.profiles().seal(session, details.Env)
+			env, err = s.settings.Profiles().Seal(session, details.Env)
 		}
 	}
 	if err != nil {
 		return fleet.Session{}, false, err
 	}
-	session, err = s.commit(ctx, s.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
+	session, err = s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
 		if created = !c.known; created {
-			c.createSession(c.settings.defaultFor(key.Tenant))
+			c.createSession(c.settings.DefaultFor(key.Tenant))
 		}
 		if err := c.checkUsable(); err != nil {
 			return err
@@ -84,7 +102,7 @@ func (s *Sessions) changeProvider(c *change, to sandbox.ProviderName) error {
 	switch {
 	case to == c.session.Provider:
 		return nil
-	case !c.settings.admits(to, c.session.Key.Tenant):
+	case !c.settings.Admits(to, c.session.Key.Tenant):
 		return errs.Invalid("provider %q is not configured", to).WithRemedy("Leave it out to use the default provider.")
 	case c.session.IsBound() || c.session.Attempt != "":
 		return errs.Invalid("provider cannot change to %q: the session has a sandbox on %q", to, c.session.Provider).

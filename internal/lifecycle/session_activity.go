@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -14,16 +13,13 @@ import (
 )
 
 const (
-	heartbeatEvery = time.Second
+	HeartbeatEvery = time.Second
 	// busyFor spans several heartbeats, so that one late beat frees nothing.
 	busyFor = 6 * time.Second
 )
 
-// errInterrupted means that the session's epoch moved on under a piece of work.
-var errInterrupted = errors.New("the session changed meanwhile")
-
-// work is something that this process is doing in a session.
-type work struct {
+// flight is something that this process is doing in a session.
+type flight struct {
 	key   fleet.SessionKey
 	epoch atomic.Int64
 	// activity is empty for the engine's own transitions, which are not use.
@@ -34,75 +30,75 @@ type work struct {
 	recorded, over atomic.Bool
 }
 
-// workInFlight lets a change cancel work that began under an older epoch. That
+// inFlight lets a change cancel work that began under an older epoch. That
 // only saves time: the epoch check at commit is what keeps such work from counting.
-type workInFlight struct {
+type inFlight struct {
 	mu        sync.Mutex
-	bySession map[fleet.SessionKey][]*work
+	bySession map[fleet.SessionKey][]*flight
 }
 
 // start registers work, whose context ends when the session passes epoch.
-func (f *workInFlight) start(ctx context.Context, key fleet.SessionKey, epoch int64, activity fleet.Activity) (context.Context, *work) {
-	w := &work{key: key, activity: activity, use: ident.New[fleet.UseID]("")}
+func (f *inFlight) start(ctx context.Context, key fleet.SessionKey, epoch int64, activity fleet.Activity) (context.Context, *flight) {
+	w := &flight{key: key, activity: activity, use: ident.New[fleet.UseID]("")}
 	w.epoch.Store(epoch)
 	ctx, w.cancel = context.WithCancelCause(ctx)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.bySession == nil {
-		f.bySession = map[fleet.SessionKey][]*work{}
+		f.bySession = map[fleet.SessionKey][]*flight{}
 	}
 	f.bySession[key] = append(f.bySession[key], w)
 	return ctx, w
 }
 
-func (f *workInFlight) finish(w *work) {
+func (f *inFlight) finish(w *flight) {
 	w.cancel(nil)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.bySession[w.key] = slices.DeleteFunc(f.bySession[w.key], func(other *work) bool { return other == w })
+	f.bySession[w.key] = slices.DeleteFunc(f.bySession[w.key], func(other *flight) bool { return other == w })
 	if len(f.bySession[w.key]) == 0 {
 		delete(f.bySession, w.key)
 	}
 }
 
-func (f *workInFlight) interrupt(key fleet.SessionKey, epoch int64) {
+func (f *inFlight) interrupt(key fleet.SessionKey, epoch int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, w := range f.bySession[key] {
 		if w.epoch.Load() < epoch {
-			w.cancel(errInterrupted)
+			w.cancel(fleet.ErrInterrupted)
 		}
 	}
 }
 
 // uses returns what users are doing in the session.
-func (f *workInFlight) uses(key fleet.SessionKey) []*work {
+func (f *inFlight) uses(key fleet.SessionKey) []*flight {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(f.bySession[key]), func(w *work) bool { return w.activity == "" })
+	return slices.DeleteFunc(slices.Clone(f.bySession[key]), func(w *flight) bool { return w.activity == "" })
 }
 
-func (f *workInFlight) sessions() []fleet.SessionKey {
+func (f *inFlight) sessions() []fleet.SessionKey {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Collect(maps.Keys(f.bySession))
 }
 
-func (e *core) busy(key fleet.SessionKey) bool { return len(e.work.uses(key)) > 0 }
+func (f *inFlight) busy(key fleet.SessionKey) bool { return len(f.uses(key)) > 0 }
 
-// heartbeat counts running commands and uploads as activity, and stops work
+// Heartbeat counts running commands and uploads as activity, and stops work
 // that a change on another replica has overtaken.
-func (us *uses) heartbeat(ctx context.Context) error {
+func (us *Uses) Heartbeat(ctx context.Context) error {
 	us.recentChecks.expire(us.now())
-	keys := us.work.sessions()
+	keys := us.inFlight.sessions()
 	if len(keys) == 0 {
 		return nil
 	}
 	var sessions []fleet.Session
-	err := us.store.Update(ctx, func(tx fleet.Tx) error {
+	err := us.db.store.Update(ctx, func(tx fleet.Tx) error {
 		for _, key := range keys {
-			session, err := us.changeIn(tx, key, fleet.Cause{}, func(c *change) error {
-				for _, w := range us.work.uses(key) {
+			session, err := us.db.changeIn(tx, key, fleet.Cause{}, func(c *change) error {
+				for _, w := range us.inFlight.uses(key) {
 					c.recordUse(w)
 				}
 				return nil
@@ -118,10 +114,10 @@ func (us *uses) heartbeat(ctx context.Context) error {
 		return err
 	}
 	for _, session := range sessions {
-		us.work.interrupt(session.Key, session.Epoch)
-		if us.busy(session.Key) {
-			us.startJob("renew/"+session.Key.String(), func(ctx context.Context) error {
-				us.renew(ctx, session, 0)
+		us.inFlight.interrupt(session.Key, session.Epoch)
+		if us.inFlight.busy(session.Key) {
+			us.jobs.Start("renew/"+session.Key.String(), func(ctx context.Context) error {
+				us.renewals.renew(ctx, session, 0)
 				return nil
 			})
 		}
@@ -131,7 +127,7 @@ func (us *uses) heartbeat(ctx context.Context) error {
 
 // recordUse writes or renews the record of work that is still going. Work that
 // ends before a heartbeat needs none: the epoch refuses it if a pause overtakes it.
-func (c *change) recordUse(w *work) {
+func (c *change) recordUse(w *flight) {
 	if w.recorded.Store(true); w.over.Load() || !c.session.IsBound() {
 		return
 	}
@@ -144,7 +140,7 @@ func (c *change) recordUse(w *work) {
 }
 
 // endUse withdraws the work's record, and no other.
-func (c *change) endUse(w *work) {
+func (c *change) endUse(w *flight) {
 	w.over.Store(true)
 	c.session.Uses = c.session.Uses.Without(w.use, c.now)
 }

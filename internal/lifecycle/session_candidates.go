@@ -10,13 +10,14 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // candidate is a sandbox that carries a session's labels, as confirmed by id.
 type candidate struct {
-	provider  *provider
+	provider  *settings.Provider
 	remote    sandbox.Remote
 	lastBound time.Time
 	// wasBound means that the database or the store shows that the session worked in it.
@@ -33,15 +34,15 @@ func (c candidate) from(attempt fleet.Attempt) bool {
 
 // listLabelled lists a provider's sandboxes for a session. It does not trust the
 // provider's filter.
-func (s *Sessions) listLabelled(ctx context.Context, prov *provider, key fleet.SessionKey) ([]sandbox.Remote, error) {
+func (s *Sessions) listLabelled(ctx context.Context, prov *settings.Provider, key fleet.SessionKey) ([]sandbox.Remote, error) {
 	var found []sandbox.Remote
-	err := prov.list(ctx, s.deployment.Digest(key), func(remote sandbox.Remote) {
+	err := prov.List(ctx, s.deployment.Digest(key), func(remote sandbox.Remote) {
 		if owner, ours := s.deployment.Owner(remote.Labels); ours && owner == key {
 			found = append(found, remote)
 		}
 	})
 	if err != nil && (len(found) == 0 || !errors.Is(err, sandbox.ErrListIncomplete)) {
-		return nil, unavailable("list owned remote sandboxes", err)
+		return nil, errs.Unavailable("list owned remote sandboxes", err)
 	}
 	return found, nil
 }
@@ -49,7 +50,7 @@ func (s *Sessions) listLabelled(ctx context.Context, prov *provider, key fleet.S
 // candidates returns the sandboxes that the session could adopt. After a create
 // whose result is unknown, it gives a lagging list time to show that one.
 func (l *sessionLock) candidates() ([]candidate, error) {
-	prov, err := l.sessions.provider(l.session.Provider)
+	prov, err := l.sessions.settings.Provider(l.session.Provider)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func (l *sessionLock) candidates() ([]candidate, error) {
 		return nil, err
 	}
 	attempt := l.session.Attempt
-	expecting := attempt != "" && prov.Lister != nil && l.sessions.now().Sub(l.session.AttemptAt) < createTimeout+l.sessions.settle
+	expecting := attempt != "" && prov.Lister != nil && l.sessions.now().Sub(l.session.AttemptAt) < settings.CreateTimeout+l.sessions.settle
 	var found []candidate
 	pace := background.Pace{First: l.sessions.settle / 12, Patience: l.sessions.settle}
 	err = background.AWhile(l.ctx, pace, func() (bool, error) {
@@ -87,7 +88,7 @@ func (l *sessionLock) adoptable() ([]candidate, error) {
 	if found, err = l.withoutUnfilled(found); err != nil {
 		return nil, err
 	}
-	archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom)
+	archive, err := l.sessions.checkpoints.Ready(l.ctx, l.session.Key, l.session.RestoreFrom)
 	if errs.CodeOf(err) == errs.CodeArchiveNotFound {
 		return found, nil
 	}
@@ -111,7 +112,7 @@ func (l *sessionLock) adoptable() ([]candidate, error) {
 
 // search joins the provider's list with what scans have seen, so that neither a
 // list that hides paused sandboxes nor a change of provider loses one.
-func (l *sessionLock) search(own *provider) ([]sandbox.Ref, error) {
+func (l *sessionLock) search(own *settings.Provider) ([]sandbox.Ref, error) {
 	key := l.session.Key
 	remotes, err := l.sessions.listLabelled(l.ctx, own, key)
 	if err != nil {
@@ -126,7 +127,7 @@ func (l *sessionLock) search(own *provider) ([]sandbox.Ref, error) {
 		return nil, err
 	}
 	for _, prov := range unscanned {
-		if !prov.tenants.Admits(key.Tenant) {
+		if !prov.Limit.Admits(key.Tenant) {
 			continue
 		}
 		// Another provider being down must not stop this one's sessions.
@@ -137,7 +138,7 @@ func (l *sessionLock) search(own *provider) ([]sandbox.Ref, error) {
 			refs = append(refs, sandbox.Ref{Provider: prov.Name, ID: remote.ID})
 		}
 	}
-	rows, err := l.sessions.store.SandboxesOf(l.ctx, key)
+	rows, err := l.sessions.db.SandboxesOf(l.ctx, key)
 	for _, row := range rows {
 		refs = append(refs, row.Ref)
 	}
@@ -146,12 +147,12 @@ func (l *sessionLock) search(own *provider) ([]sandbox.Ref, error) {
 
 // unscanned returns the other providers that no scan has reached yet, as just
 // after the loss of a database.
-func (s *Sessions) unscanned(ctx context.Context, except *provider) ([]*provider, error) {
-	if len(s.providers()) == 1 {
+func (s *Sessions) unscanned(ctx context.Context, except *settings.Provider) ([]*settings.Provider, error) {
+	if len(s.settings.Providers()) == 1 {
 		return nil, nil
 	}
-	healths, err := s.store.Healths(ctx)
-	return slices.DeleteFunc(slices.Clone(s.providers()), func(prov *provider) bool {
+	healths, err := s.db.Healths(ctx)
+	return slices.DeleteFunc(slices.Clone(s.settings.Providers()), func(prov *settings.Provider) bool {
 		return prov == except || slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == prov.Name && !h.Checked.IsZero() })
 	}), err
 }
@@ -162,15 +163,15 @@ func (l *sessionLock) confirm(refs []sandbox.Ref) ([]candidate, error) {
 	slices.SortFunc(refs, func(a, b sandbox.Ref) int { return cmp.Compare(a.String(), b.String()) })
 	var found []candidate
 	for _, ref := range slices.Compact(refs) {
-		row, err := l.sessions.store.Sandbox(l.ctx, ref)
+		row, err := l.sessions.db.Sandbox(l.ctx, ref)
 		if err != nil && !errors.Is(err, fleet.ErrNoRecord) {
 			return nil, err
 		}
-		prov := l.sessions.configured(ref.Provider)
+		prov := l.sessions.settings.Configured(ref.Provider)
 		if prov == nil || ref == l.session.Binding() || row.Class == fleet.ClassForeign || row.Removal.Phase != "" {
 			continue
 		}
-		remote, err := prov.get(l.ctx, ref.ID)
+		remote, err := prov.Get(l.ctx, ref.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -212,14 +213,14 @@ var errProbeFull = errors.New("looked at enough entries")
 // lastChange returns the latest time near the top of the workspace, and zero
 // only if the workspace is certainly empty. It fails if it could see nothing.
 func (c candidate) lastChange(ctx context.Context) (time.Time, error) {
-	if c.provider.mustWakeToRead(c.remote.State) {
-		if err := c.provider.resume(ctx, c.remote.ID); err != nil {
+	if c.provider.MustWakeToRead(c.remote.State) {
+		if err := c.provider.Resume(ctx, c.remote.ID); err != nil {
 			return unknownChange, err
 		}
 		// Should this fail, the next scan records the sandbox as running.
-		defer func() { _ = c.provider.pause(ctx, c.remote.ID) }()
+		defer func() { _ = c.provider.Pause(ctx, c.remote.ID) }()
 	}
-	probeCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	probeCtx, cancel := context.WithTimeout(ctx, settings.CallTimeout)
 	defer cancel()
 	var latest time.Time
 	raise := func(t time.Time) { latest = slices.MaxFunc([]time.Time{latest, t, unknownChange}, time.Time.Compare) }
@@ -236,7 +237,7 @@ func (c candidate) lastChange(ctx context.Context) (time.Time, error) {
 			return nil
 		})
 		if err != nil && seen == 0 {
-			return unknownChange, unavailable("look into sandbox "+string(c.remote.ID), err)
+			return unknownChange, errs.Unavailable("look into sandbox "+string(c.remote.ID), err)
 		}
 	}
 	return latest, nil

@@ -6,7 +6,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	. "github.com/sandboard/sandboard/internal/lifecycle"
+	. "github.com/sandboard/sandboard/internal/lifecycle/engine"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )

@@ -11,6 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -46,7 +47,7 @@ func (l *sessionLock) adopt(c candidate, wake bool) (fleet.Outcome, error) {
 	doubtful := hadFiles && !c.wasBound
 	if c.remote.State.Asleep() && (wake || doubtful) {
 		if err := l.resume(c.provider, c.remote.ID); errors.Is(err, sandbox.ErrGone) {
-			return "", errInterrupted
+			return "", fleet.ErrInterrupted
 		} else if err != nil {
 			return "", err
 		}
@@ -90,22 +91,22 @@ func (l *sessionLock) isEmpty(c candidate) (bool, error) {
 // only one of the two wins.
 func (c *change) claim(found candidate) (fleet.Sandbox, error) {
 	if row, ok := c.Sandbox(found.ref()); ok && (row.Removal.Phase != "" || row.State == sandbox.StateGone && row.Removal.Cause != fleet.Cause{}) {
-		return fleet.Sandbox{}, errInterrupted
+		return fleet.Sandbox{}, fleet.ErrInterrupted
 	}
 	return c.rowFor(found.provider.Name, found.remote), nil
 }
 
 // create commits the intent to create, and then asks the provider. toFill says that saved files are to follow.
 func (l *sessionLock) create(toFill bool) (candidate, error) {
-	var prov *provider
+	var prov *settings.Provider
 	var profile fleet.Profile
 	attempt := ident.New[fleet.Attempt]("")
 	err := l.commit(func(c *change) (err error) {
 		c.placeNextSandbox()
-		if prov, err = l.sessions.providerFor(c.session.Key.Tenant, c.session.Provider); err != nil {
+		if prov, err = l.sessions.settings.ProviderFor(c.session.Key.Tenant, c.session.Provider); err != nil {
 			return err
 		}
-		profile, err = l.sessions.profiles().of(c.session)
+		profile, err = l.sessions.settings.Profiles().Of(c.session)
 		if err := cmp.Or(err, c.checkNotCordoned(prov.Name), l.sessions.checkLimit(c)); err != nil {
 			return err
 		}
@@ -118,7 +119,7 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 	}
 	ref := sandbox.Ref{Provider: prov.Name}
 	remote, err := l.callCreate(prov, order{attempt: attempt, shape: profile.Shape, toFill: toFill})
-	l.sessions.noteCall(l.ctx, prov, fleet.CallCreate, "", err)
+	l.sessions.health.noteCall(l.ctx, prov, fleet.CallCreate, "", err)
 	if err == nil || errors.Is(err, errCreateCancelled) {
 		return candidate{provider: prov, remote: remote}, err
 	}
@@ -131,12 +132,12 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 	}); commitErr != nil {
 		return candidate{}, commitErr
 	}
-	return candidate{}, unavailable(fmt.Sprintf("create a sandbox on %s", prov.Name), err)
+	return candidate{}, errs.Unavailable(fmt.Sprintf("create a sandbox on %s", prov.Name), err)
 }
 
 func (s *Sessions) checkLimit(c *change) error {
 	tenant := c.session.Key.Tenant
-	limit := s.policy().For(tenant).MaxLive
+	limit := s.settings.Policy().For(tenant).MaxLive
 	if limit == 0 || c.session.IsBound() || c.session.Attempt != "" {
 		return nil // A session that already counts takes no further place.
 	}
@@ -150,10 +151,10 @@ func (s *Sessions) checkLimit(c *change) error {
 
 // callCreate waits for the provider only while the lock is held. The call itself
 // goes on, because cutting it would hide whether it made a sandbox.
-func (l *sessionLock) callCreate(prov *provider, o order) (sandbox.Remote, error) {
+func (l *sessionLock) callCreate(prov *settings.Provider, o order) (sandbox.Remote, error) {
 	s, session, cause := l.sessions, l.session, l.cause
 	var remote sandbox.Remote
-	done := s.spawn(func(ctx context.Context) (err error) {
+	done := s.jobs.Spawn(func(ctx context.Context) (err error) {
 		remote, err = s.createAt(ctx, prov, session, o, cause)
 		return err
 	})
@@ -161,7 +162,7 @@ func (l *sessionLock) callCreate(prov *provider, o order) (sandbox.Remote, error
 	case err := <-done:
 		return remote, err
 	case <-l.ctx.Done():
-		s.spawn(func(context.Context) error {
+		s.jobs.Spawn(func(context.Context) error {
 			if <-done == nil {
 				s.discardLate(session.Key, candidate{provider: prov, remote: remote})
 			}
@@ -179,20 +180,20 @@ type order struct {
 }
 
 // createAt asks a provider for a sandbox, and puts its progress in the session's history.
-func (e *core) createAt(ctx context.Context, prov *provider, session fleet.Session, o order, cause fleet.Cause) (sandbox.Remote, error) {
-	ctx, cancel := context.WithTimeout(ctx, createTimeout)
+func (s *Sessions) createAt(ctx context.Context, prov *settings.Provider, session fleet.Session, o order, cause fleet.Cause) (sandbox.Remote, error) {
+	ctx, cancel := context.WithTimeout(ctx, settings.CreateTimeout)
 	defer cancel()
 	// By this lease any replica can tell that the create is under way. Without it, it is as that of a replica that died.
-	if lease, err := e.store.TryLease(ctx, createLease(o.attempt)); err == nil {
+	if lease, err := s.db.store.TryLease(ctx, createLease(o.attempt)); err == nil {
 		defer lease.Release()
 	}
-	labels := e.deployment.Labels(session, o.attempt)
+	labels := s.deployment.Labels(session, o.attempt)
 	if o.toFill {
 		labels[sandbox.LabelFill] = "true"
 	}
 	return prov.Provider.Create(ctx, sandbox.CreateRequest{Labels: labels, Shape: o.shape, Progress: func(note string) {
 		// A progress note is only for people: losing one must not fail the create.
-		_, _ = e.commit(e.ctx, e.store, session.Key, cause, func(c *change) error {
+		_, _ = s.db.commit(s.jobs.Context(), session.Key, cause, func(c *change) error {
 			c.Emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})
 			return nil
 		})
@@ -202,8 +203,8 @@ func (e *core) createAt(ctx context.Context, prov *provider, session fleet.Sessi
 // discardLate removes a new sandbox that its session no longer wants. If this
 // fails, a scan finds the sandbox.
 func (s *Sessions) discardLate(key fleet.SessionKey, late candidate) {
-	s.spawn(func(ctx context.Context) error {
-		_, err := s.commit(ctx, s.store, key, bySystem(), func(c *change) error {
+	s.jobs.Spawn(func(ctx context.Context) error {
+		_, err := s.db.commit(ctx, key, fleet.BySystem(), func(c *change) error {
 			row, err := c.claim(late)
 			// While the attempt stands, whoever holds the lock now may adopt it.
 			wanted := late.from(c.session.Attempt) && !c.session.IsEnded()
@@ -228,7 +229,7 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 			l.sessions.discardLate(l.session.Key, fresh)
 		}
 	}()
-	switch archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, l.session.RestoreFrom); {
+	switch archive, err := l.sessions.checkpoints.Ready(l.ctx, l.session.Key, l.session.RestoreFrom); {
 	case err == nil:
 		return fleet.Restored, l.restoreLost(fresh, archive)
 	case errs.CodeOf(err) != errs.CodeArchiveNotFound:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -32,10 +33,10 @@ func (s *Sessions) end(
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
-	_, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
+	_, err := s.db.commit(ctx, key, cause, func(c *change) error {
 		if err := c.checkUsable(); err != nil && errs.CodeOf(err) != errs.CodeSessionEnded {
 			return err
 		}
@@ -54,25 +55,25 @@ func (s *Sessions) end(
 	if err != nil {
 		return fleet.Session{}, err
 	}
-	written := s.spawn(func(ctx context.Context) error {
-		s.saves.writeStoreNow(ctx, key)
+	written := s.jobs.Spawn(func(ctx context.Context) error {
+		s.checkpoints.writeStoreNow(ctx, key)
 		return nil
 	})
-	defer func() { _ = await(ctx, written) }()
-	cleaned := s.spawn(func(ctx context.Context) error {
+	defer func() { _ = background.Await(ctx, written) }()
+	cleaned := s.jobs.Spawn(func(ctx context.Context) error {
 		err := s.finishEnd(ctx, key)
 		if purge {
-			err = errors.Join(err, s.saves.collect(ctx, s.store.Lease, key))
+			err = errors.Join(err, s.checkpoints.collect(ctx, s.db.store.Lease, key))
 		}
-		if err != nil && !errors.Is(err, errUnderReview) && ctx.Err() == nil {
+		if err != nil && !errors.Is(err, fleet.ErrUnderReview) && ctx.Err() == nil {
 			s.log.Warn("an ended session's cleanup goes on in the background", "session", key.String(), "error", err)
 		}
 		return nil
 	})
 	patience, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	_ = await(patience, cleaned) // The cleanup goes on without its caller.
-	return s.session(ctx, key)
+	_ = background.Await(patience, cleaned) // The cleanup goes on without its caller.
+	return s.db.Get(ctx, key)
 }
 
 // endKeepingNothing is for a session that has ended.
@@ -85,10 +86,10 @@ func (c *change) endKeepingNothing() {
 // finishEnd removes an ended session's sandboxes, also those that only the
 // provider knows of. The session stays Ending until that search has succeeded.
 func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return err
 	}
-	session, err := s.session(ctx, key)
+	session, err := s.db.Get(ctx, key)
 	if err != nil || session.Doing != fleet.Ending {
 		return err
 	}
@@ -97,11 +98,11 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 	}
 	var labelled []sandbox.Remote
 	var searchErr error
-	if prov := s.configured(session.Provider); prov != nil {
+	if prov := s.settings.Configured(session.Provider); prov != nil {
 		labelled, searchErr = s.listLabelled(ctx, prov, key)
 	}
 	var removing []sandbox.Ref
-	_, err = s.commit(ctx, s.store, key, session.Cause, func(c *change) error {
+	_, err = s.db.commit(ctx, key, session.Cause, func(c *change) error {
 		if c.session.Doing != fleet.Ending || c.session.Hold.Active(c.now) {
 			return nil
 		}
@@ -134,7 +135,7 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 		return err
 	}
 	for _, ref := range removing {
-		err = cmp.Or(err, s.removals.run(ctx, s.store.Lease, ref))
+		err = cmp.Or(err, s.removals.run(ctx, s.db.store.Lease, ref))
 	}
 	return cmp.Or(err, searchErr)
 }

@@ -119,7 +119,7 @@ func TestHeldSessionEndsButKeepsItsSandboxUntilTheHoldIsOver(t *testing.T) {
 		f.hold(key, time.Hour)
 		_, err := f.core.Sessions.End(f.Context(), key, true, byAdmin)
 		f.refused(err, errs.CodeSessionHeld)
-		f.refused(f.core.Saves.Purge(f.Context(), key, byAdmin), errs.CodeSessionHeld)
+		f.refused(f.core.Checkpoints.Purge(f.Context(), key, byAdmin), errs.CodeSessionHeld)
 		f.end(key)
 		f.pass(50 * time.Minute)
 		f.enforce()

@@ -34,7 +34,7 @@ var whyReplaced = map[fleet.Transition]string{
 func (c *change) finishFill(ref sandbox.Ref, state sandbox.State, saved fleet.CheckpointID, by fleet.Transition) error {
 	row, _ := c.Sandbox(ref)
 	if row.Removal.Phase != fleet.PhaseFilling {
-		return errInterrupted
+		return fleet.ErrInterrupted
 	}
 	if c.session.IsBound() {
 		old := c.bound()
@@ -47,7 +47,7 @@ func (c *change) finishFill(ref sandbox.Ref, state sandbox.State, saved fleet.Ch
 
 // discardUnfilled gives up a sandbox that a crashed restore left half filled.
 func (l *sessionLock) discardUnfilled() error {
-	rows, err := l.sessions.store.SandboxesOf(l.ctx, l.session.Key)
+	rows, err := l.sessions.db.SandboxesOf(l.ctx, l.session.Key)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (l *sessionLock) withoutUnfilled(found []candidate) ([]candidate, error) {
 	if !slices.ContainsFunc(found, mayBeUnfilled) {
 		return found, nil
 	}
-	if err := l.sessions.readBeforeLoss(l.ctx, l.session.Key, true); err != nil {
+	if err := l.sessions.imports.readBeforeLoss(l.ctx, l.session.Key, true); err != nil {
 		return nil, err
 	}
 	var filled []candidate
@@ -97,7 +97,7 @@ func (c *change) removeUnfilled(found candidate) error {
 		return err
 	}
 	defer func(own fleet.Cause) { c.cause = own }(c.cause)
-	c.cause = bySystem()
+	c.cause = fleet.BySystem()
 	c.cause.Reason = "it was never filled with the session's files"
 	c.beginRemoval(row, true, fleet.LossUnfilled)
 	return nil

@@ -14,7 +14,7 @@ import (
 func (f *fixture) forked() fleet.SessionKey {
 	f.Helper()
 	key, _ := f.working("acme", "source")
-	fork, err := f.core.Saves.Fork(f.Context(), key, "fork", "", byAdmin)
+	fork, err := f.core.Checkpoints.Fork(f.Context(), key, "fork", "", byAdmin)
 	f.ok(err)
 	return fork.Key
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
 )
 
 // Hold stops all cleanup of a session, its sandboxes and its checkpoints until a
@@ -14,10 +15,10 @@ func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Ti
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Session{}, err
 	}
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
-	session, err := s.commit(ctx, s.store, key, cause, func(c *change) error {
+	session, err := s.db.commit(ctx, key, cause, func(c *change) error {
 		switch {
 		case !c.known:
 			return fleet.SessionNotFound(key)
@@ -25,20 +26,20 @@ func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Ti
 			return errs.Invalid("until must be in the future, and at most %.0f days away", fleet.MaxHold.Hours()/24)
 		}
 		c.session.Hold = fleet.Hold{Until: until, By: cause.Actor.Name, Reason: cause.Reason}
-		c.Emit(fleet.Event{Type: fleet.EventSessionHeld, Detail: "until " + stamp(until)})
+		c.Emit(fleet.Event{Type: fleet.EventSessionHeld, Detail: "until " + phrase.Time(until)})
 		return nil
 	})
 	if err != nil {
 		return fleet.Session{}, err
 	}
-	err = s.insist(ctx, func(ctx context.Context) error { return s.saves.writeDecisions(ctx, key) })
+	err = s.guard.insist(ctx, func(ctx context.Context) error { return s.checkpoints.writeDecisions(ctx, key) })
 	if err == nil {
-		err = s.guard.writeMark(ctx)
+		err = s.guard.WriteMark(ctx)
 	}
 	if err != nil {
-		return session, notMarked("the hold", err)
+		return session, NotMarked("the hold", err)
 	}
-	s.saves.writeStoreNow(ctx, key)
+	s.checkpoints.writeStoreNow(ctx, key)
 	return session, nil
 }
 
@@ -47,11 +48,11 @@ func (s *Sessions) LiftHold(ctx context.Context, key fleet.SessionKey, cause fle
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
-	defer s.saves.writeStoreNow(ctx, key)
-	return s.commit(ctx, s.store, key, cause, func(c *change) error {
+	defer s.checkpoints.writeStoreNow(ctx, key)
+	return s.db.commit(ctx, key, cause, func(c *change) error {
 		if !c.known {
 			return fleet.SessionNotFound(key)
 		}
@@ -64,6 +65,6 @@ func (s *Sessions) LiftHold(ctx context.Context, key fleet.SessionKey, cause fle
 }
 
 func sessionHeld(session fleet.Session) *errs.Error {
-	return errs.Errorf(errs.CodeSessionHeld, "session %s is on hold until %s", session.Key.ID, stamp(session.Hold.Until)).
+	return errs.Errorf(errs.CodeSessionHeld, "session %s is on hold until %s", session.Key.ID, phrase.Time(session.Hold.Until)).
 		WithRemedy("Ask an admin to lift the hold.")
 }

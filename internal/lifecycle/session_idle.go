@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
 )
 
 // PauseIfIdle pauses a session's sandbox if it has been idle for so long, and nobody holds its lock.
 func (s *Sessions) PauseIfIdle(ctx context.Context, key fleet.SessionKey, after time.Duration) error {
-	cause := byPolicy("idle for " + shortDuration(after) + " (pause_after)")
-	return s.withLock(ctx, s.store.TryLease, key, cause, func(l *sessionLock) error {
+	cause := fleet.ByPolicy("idle for " + phrase.Duration(after) + " (pause_after)")
+	return s.withLock(ctx, s.db.store.TryLease, key, cause, func(l *sessionLock) error {
 		return l.pause(func(c *change) bool {
 			// Each try may write an archive, so a failure is waited out in full.
 			return s.IsIdle(c.session, after) && !c.now.Before(c.bound().Problem.RetryAt) && !c.keepAwake()
@@ -21,14 +22,14 @@ func (s *Sessions) PauseIfIdle(ctx context.Context, key fleet.SessionKey, after 
 
 // IsIdle reports whether a session's sandbox runs, and has gone unused for so long.
 func (s *Sessions) IsIdle(session fleet.Session, after time.Duration) bool {
-	return session.Ready() && session.Idle(after, s.now()) && !s.busy(session.Key)
+	return session.Ready() && session.Idle(after, s.now()) && !s.inFlight.busy(session.Key)
 }
 
 // ClearFailedPause ends the alarm about a pause that nothing will try again: a person's,
 // or policy's on a session that is no longer idle.
 func (s *Sessions) ClearFailedPause(ctx context.Context, row fleet.Sandbox) error {
-	_, err := s.commit(ctx, s.store, row.Session, bySystem(), func(c *change) error {
-		stillDue := c.session.Idle(s.policy().For(row.Session.Tenant).PauseAfter, c.now) || reached(c.session.WakeUntil, c.now)
+	_, err := s.db.commit(ctx, row.Session, fleet.BySystem(), func(c *change) error {
+		stillDue := c.session.Idle(s.settings.Policy().For(row.Session.Tenant).PauseAfter, c.now) || fleet.Reached(c.session.WakeUntil, c.now)
 		if c.session.Binding() == row.Ref && c.bound().Problem.Pausing && !stillDue {
 			c.clearProblem()
 		}

@@ -3,10 +3,8 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 )
@@ -19,18 +17,18 @@ type sessionLock struct {
 	sessions *Sessions
 	ctx      context.Context
 	lease    fleet.Lease
-	work     *work
+	flight   *flight
 	cause    fleet.Cause
 	// session is as of the holder's latest commit.
 	session fleet.Session
 }
 
 func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.SessionKey, cause fleet.Cause, fn func(*sessionLock) error) error {
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return err
 	}
 	return withLease(ctx, take, sessionLease(key), func(ctx context.Context, lease fleet.Lease) error {
-		session, err := s.session(ctx, key)
+		session, err := s.db.Get(ctx, key)
 		if err != nil {
 			return err
 		}
@@ -38,11 +36,11 @@ func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.Sessi
 			return err
 		}
 		if session.Doing == fleet.Removing {
-			return errInterrupted
+			return fleet.ErrInterrupted
 		}
 		l := &sessionLock{sessions: s, lease: lease, cause: cause, session: session}
-		l.ctx, l.work = s.work.start(ctx, key, session.Epoch, "")
-		defer s.work.finish(l.work)
+		l.ctx, l.flight = s.inFlight.start(ctx, key, session.Epoch, "")
+		defer s.inFlight.finish(l.flight)
 		err = fn(l)
 		if err != nil && l.ctx.Err() != nil && !errors.Is(err, errCreateCancelled) {
 			return context.Cause(l.ctx)
@@ -54,16 +52,16 @@ func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.Sessi
 // commit changes the session, unless something has interrupted the holder.
 func (l *sessionLock) commit(fn func(*change) error) error {
 	swapped := false
-	session, err := l.sessions.commit(l.ctx, l.lease, l.session.Key, l.cause, func(c *change) error {
+	session, err := l.sessions.db.commitUnder(l.ctx, l.lease, l.session.Key, l.cause, func(c *change) error {
 		if c.session.Epoch != l.session.Epoch {
-			return errInterrupted
+			return fleet.ErrInterrupted
 		}
 		before := c.session
 		if err := fn(c); err != nil {
 			return err
 		}
 		swapped = swapsFiles(before, c.session)
-		l.work.epoch.Store(c.session.Epoch)
+		l.flight.epoch.Store(c.session.Epoch)
 		return nil
 	})
 	if err == nil {
@@ -72,19 +70,19 @@ func (l *sessionLock) commit(fn func(*change) error) error {
 	// Without the database, only the store can say that a new sandbox was filled, that callers must be told
 	// of other files, and which checkpoint the session goes on from. A commit that failed may have landed.
 	if swapped && (err != nil || session.Saving.OwnerStale) {
-		l.sessions.saves.writeStoreNow(l.ctx, l.session.Key)
+		l.sessions.checkpoints.writeStoreNow(l.ctx, l.session.Key)
 	}
 	return err
 }
 
 // refresh reads the session again, after something else may have changed it.
 func (l *sessionLock) refresh() error {
-	session, err := l.sessions.session(l.ctx, l.session.Key)
+	session, err := l.sessions.db.Get(l.ctx, l.session.Key)
 	if err != nil {
 		return err
 	}
 	if session.Epoch != l.session.Epoch {
-		return errInterrupted
+		return fleet.ErrInterrupted
 	}
 	l.session = session
 	return nil
@@ -99,11 +97,11 @@ func (s *Sessions) withLockRetrying(ctx context.Context, key fleet.SessionKey, c
 		if err := s.awaitRemoval(ctx, key); err != nil {
 			return err
 		}
-		if err := s.withLock(ctx, s.store.Lease, key, cause, fn); !interrupted(err) {
+		if err := s.withLock(ctx, s.db.store.Lease, key, cause, fn); !fleet.Interrupted(err) {
 			return err
 		}
 	}
-	return sandboxBusy(key, "keeps changing")
+	return fleet.SandboxBusy(key, "keeps changing")
 }
 
 // awaitRemoval waits until the session's sandbox is no longer being archived
@@ -111,16 +109,11 @@ func (s *Sessions) withLockRetrying(ctx context.Context, key fleet.SessionKey, c
 func (s *Sessions) awaitRemoval(ctx context.Context, key fleet.SessionKey) error {
 	pace := background.Pace{First: 10 * time.Millisecond, Most: 500 * time.Millisecond}
 	return background.Until(ctx, pace, func() (bool, error) {
-		session, err := s.session(ctx, key)
+		session, err := s.db.Get(ctx, key)
 		if err != nil || session.Doing != fleet.Removing {
 			return true, err
 		}
 		s.removals.start(session.Binding())
 		return false, nil
 	})
-}
-
-func sandboxBusy(key fleet.SessionKey, format string, args ...any) *errs.Error {
-	return errs.Errorf(errs.CodeSandboxBusy, "the sandbox of session %s %s", key.ID, fmt.Sprintf(format, args...)).
-		WithRemedy("Try again in a moment.")
 }

@@ -8,6 +8,9 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -25,7 +28,7 @@ func (s *Sessions) Resume(ctx context.Context, key fleet.SessionKey, cause fleet
 	return s.onSandbox(ctx, key, cause, func(l *sessionLock) error {
 		_, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) { c.Touch(fleet.ActivityResume) })
 		if err == nil {
-			s.renew(l.ctx, l.session, 0)
+			s.renewals.renew(l.ctx, l.session, 0)
 		}
 		return err
 	})
@@ -35,7 +38,7 @@ func (s *Sessions) Resume(ctx context.Context, key fleet.SessionKey, cause fleet
 // is not use: it pauses again afterwards, and its idle time runs on.
 func (s *Sessions) Wake(ctx context.Context, key fleet.SessionKey, d time.Duration, cause fleet.Cause) (fleet.Session, error) {
 	if d = cmp.Or(d, fleet.DefaultWake); d < 0 || d > fleet.MaxWake {
-		return fleet.Session{}, errs.Invalid("a wake lasts more than nothing and at most %s", shortDuration(fleet.MaxWake))
+		return fleet.Session{}, errs.Invalid("a wake lasts more than nothing and at most %s", phrase.Duration(fleet.MaxWake))
 	}
 	return s.onSandbox(ctx, key, cause, func(l *sessionLock) error {
 		if l.session.Ready() && l.session.WakeUntil.IsZero() {
@@ -44,13 +47,13 @@ func (s *Sessions) Wake(ctx context.Context, key fleet.SessionKey, d time.Durati
 				return err
 			}
 		}
-		_, err := l.makeRunning(fleet.EventSandboxWoken, "it pauses again after "+shortDuration(d), func(c *change) {
+		_, err := l.makeRunning(fleet.EventSandboxWoken, "it pauses again after "+phrase.Duration(d), func(c *change) {
 			if until := c.now.Add(d); until.After(c.session.WakeUntil) {
 				c.session.WakeUntil = until
 			}
 		})
 		if err == nil {
-			s.renew(l.ctx, l.session, d)
+			s.renewals.renew(l.ctx, l.session, d)
 		}
 		return err
 	})
@@ -61,7 +64,7 @@ func (s *Sessions) onSandbox(ctx context.Context, key fleet.SessionKey, cause fl
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
-	err := s.detached(ctx, func(ctx context.Context) error {
+	err := s.jobs.Detached(ctx, func(ctx context.Context) error {
 		return s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
 			err := l.finishChange()
 			if err == nil && l.session.IsBound() {
@@ -76,18 +79,18 @@ func (s *Sessions) onSandbox(ctx context.Context, key fleet.SessionKey, cause fl
 	if err != nil {
 		return fleet.Session{}, err
 	}
-	return s.session(ctx, key)
+	return s.db.Get(ctx, key)
 }
 
 // pause asks due inside the transaction that commits the intent, so that use
 // which arrives just before it wins.
 func (l *sessionLock) pause(due func(*change) bool) error {
-	prov, err := l.sessions.provider(l.session.Provider)
+	prov, err := l.sessions.settings.Provider(l.session.Provider)
 	if err != nil {
 		return err
 	}
 	if prov.Pauser == nil {
-		return prov.cannotPause()
+		return prov.CannotPause()
 	}
 	wanted := false
 	err = l.commit(func(c *change) error {
@@ -101,14 +104,14 @@ func (l *sessionLock) pause(due func(*change) bool) error {
 	}
 	err = l.quieten(quieting{patience: quietWait})
 	if errors.Is(err, errStillBusy) {
-		return sandboxBusy(l.session.Key, "is running a command or an upload").
+		return fleet.SandboxBusy(l.session.Key, "is running a command or an upload").
 			WithRemedy("Pause it when that has finished, or reclaim it.")
 	}
 	if err != nil {
 		return err
 	}
 	remote, failure := l.pauseAtProvider(prov)
-	if interrupted(failure) || !l.session.IsBound() {
+	if fleet.Interrupted(failure) || !l.session.IsBound() {
 		return failure
 	}
 	err = l.commit(func(c *change) error {
@@ -128,7 +131,7 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 		if row.Problem.Message != failure.Error() {
 			c.Emit(fleet.Event{Type: fleet.EventSandboxPauseFailed, Sandbox: row.Ref, Detail: failure.Error()})
 		}
-		row.Problem = nextProblem(row.Problem, failure, c.now, 5*time.Second, 10*time.Minute)
+		row.Problem = background.NextProblem(row.Problem, failure, c.now, 5*time.Second, 10*time.Minute)
 		row.Problem.Pausing, row.Problem.Automatic = true, c.cause.Actor.Name == fleet.ActorPolicy
 		c.put(row)
 	case !remote.State.Usable():
@@ -145,35 +148,35 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 }
 
 // pauseAtProvider returns the sandbox as it is afterwards.
-func (l *sessionLock) pauseAtProvider(prov *provider) (sandbox.Remote, error) {
-	if l.cause.Actor.Name == fleet.ActorPolicy && prov.caps.ReadsWhilePaused {
+func (l *sessionLock) pauseAtProvider(prov *settings.Provider) (sandbox.Remote, error) {
+	if l.cause.Actor.Name == fleet.ActorPolicy && prov.Caps.ReadsWhilePaused {
 		// With an archive to write, the transfer sets the pace instead.
-		if err := prov.bulk.Acquire(l.ctx, 1); err != nil {
+		if err := prov.Bulk.Acquire(l.ctx, 1); err != nil {
 			return sandbox.Remote{}, err
 		}
-		defer prov.bulk.Release(1)
+		defer prov.Bulk.Release(1)
 	}
-	remote, err := prov.get(l.ctx, l.session.Sandbox)
+	remote, err := prov.Get(l.ctx, l.session.Sandbox)
 	if err != nil || remote.State != sandbox.StateRunning {
 		return remote, err
 	}
-	if prov.caps.ResumesFresh {
+	if prov.Caps.ResumesFresh {
 		_ = l.killCommands() // The pause ends them anyway. This way their records say why.
 	}
-	if !prov.caps.ReadsWhilePaused {
+	if !prov.Caps.ReadsWhilePaused {
 		// A pause loses nothing, so it goes on without an archive. History says so.
-		if _, err := l.archive(l.session.Binding(), "before it was paused", false); interrupted(err) || !l.session.IsBound() {
+		if _, err := l.archive(l.session.Binding(), "before it was paused", false); fleet.Interrupted(err) || !l.session.IsBound() {
 			return remote, err
 		}
 	}
-	switch err := prov.pause(l.ctx, remote.ID); {
+	switch err := prov.Pause(l.ctx, remote.ID); {
 	case errors.Is(err, sandbox.ErrGone):
 		remote.State = sandbox.StateGone
 	case err != nil:
 		return remote, err
-	case !prov.caps.ReadsWhilePaused:
+	case !prov.Caps.ReadsWhilePaused:
 		// Its files are in a snapshot now, and only the provider can say in which.
-		if after, err := prov.get(l.ctx, remote.ID); err != nil || after.State != sandbox.StateRunning {
+		if after, err := prov.Get(l.ctx, remote.ID); err != nil || after.State != sandbox.StateRunning {
 			return after, err
 		}
 		fallthrough

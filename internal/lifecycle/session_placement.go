@@ -13,7 +13,7 @@ func (c *change) placeNextSandbox() {
 		return
 	}
 	cordons := c.Installation().Cordons
-	route := fleet.Route{From: c.session.Placement(), To: c.settings.nextPlacement(c.session, cordons)}
+	route := fleet.Route{From: c.session.Placement(), To: c.settings.NextPlacement(c.session, cordons)}
 	if route.From == route.To {
 		return
 	}
@@ -22,7 +22,7 @@ func (c *change) placeNextSandbox() {
 	switch {
 	case route.To.Provider == from:
 		c.takeRoute(route, "that profile is no longer in the configuration")
-	case c.settings.provider(from) == nil:
+	case c.settings.Provider(from) == nil:
 		c.takeRoute(route, string(from)+" is no longer in the configuration")
 	case cordoned:
 		c.takeRoute(route, string(from)+" is cordoned")
@@ -34,11 +34,11 @@ func (c *change) placeNextSandbox() {
 // leaveOldPlace applies nextPlacement before the search for a sandbox to adopt, so that a provider which
 // takes no new sandboxes need not answer. A session that may still have a sandbox there stays for that search.
 func (l *sessionLock) leaveOldPlace() error {
-	in, err := l.sessions.store.Installation(l.ctx)
+	in, err := l.sessions.db.Installation(l.ctx)
 	if err != nil {
 		return err
 	}
-	if l.sessions.settings.Load().nextPlacement(l.session, in.Cordons) == l.session.Placement() {
+	if l.sessions.settings.Load().NextPlacement(l.session, in.Cordons) == l.session.Placement() {
 		return nil
 	}
 	return l.commit(func(c *change) error {
@@ -57,5 +57,5 @@ func (c *change) NextProvider() sandbox.ProviderName {
 	if c.session.IsBound() {
 		return c.session.Provider
 	}
-	return c.settings.nextPlacement(c.session, c.Installation().Cordons).Provider
+	return c.settings.NextPlacement(c.session, c.Installation().Cordons).Provider
 }

@@ -97,7 +97,7 @@ func TestASessionWithoutASandboxOutlivesItsProviderAndProfile(t *testing.T) {
 				reclaimed, undone, lost := f.workingWith("reclaimed", near), f.workingWith("undone", near), f.workingWith("lost", near)
 				f.reclaim(reclaimed)
 				plan := f.reclaim(undone)
-				f.ok(errorOf(f.core.Saves.Take(f.Context(), lost, "", byAdmin)))
+				f.ok(errorOf(f.core.Checkpoints.Take(f.Context(), lost, "", byAdmin)))
 				f.vanish(f.session(lost).Sandbox)
 				f.scan()
 				f.ok(f.reconfigure(c.edit))

@@ -10,8 +10,8 @@ import (
 // changeProfile also takes the session to the profile's provider.
 func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, created bool) error {
 	details = s.withoutOldPlaces(c.session, details)
-	profile, found := s.profiles().offered(c.session.Key.Tenant, details.Profile)
-	switch usual := s.DefaultProfile(c.session.Key.Tenant); {
+	profile, found := s.settings.Profiles().Offered(c.session.Key.Tenant, details.Profile)
+	switch usual := s.settings.DefaultProfile(c.session.Key.Tenant); {
 	case details.Profile == fleet.BaseProfile, details.Profile == "" && created && cmp.Or(details.Provider, usual.Provider) == usual.Provider:
 		profile = usual
 	case details.Profile == "":
@@ -36,7 +36,7 @@ func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, create
 func (s *Sessions) withoutOldPlaces(session fleet.Session, details fleet.SessionDetails) fleet.SessionDetails {
 	named := details.Profile
 	if named == fleet.BaseProfile {
-		named = s.DefaultProfile(session.Key.Tenant).Name
+		named = s.settings.DefaultProfile(session.Key.Tenant).Name
 	}
 	if session.MovedFrom.HasProfile(named) {
 		details.Profile = ""

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -50,7 +52,7 @@ func (l *sessionLock) quieten(how quieting) error {
 			return err
 		}
 	}
-	idle, err := s.awaitIdle(l.ctx, key, how.patience, func(fleet.Session) bool { return true })
+	idle, err := s.db.awaitIdle(l.ctx, key, how.patience, func(fleet.Session) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -62,7 +64,7 @@ func (l *sessionLock) quieten(how quieting) error {
 	busy := false
 	err = l.commit(func(c *change) error {
 		counts := func(by fleet.Activity) bool { return how.stop != stopCommands || by != fleet.ActivityExec }
-		busy = how.stop != stopEverything && s.inUse(c.session, counts)
+		busy = how.stop != stopEverything && s.db.inUse(c.session, counts)
 		if busy {
 			c.endTransition()
 		} else {
@@ -82,18 +84,18 @@ func (l *sessionLock) quieten(how quieting) error {
 }
 
 // inUse reports whether any replica is doing work of a kind that counts.
-func (e *core) inUse(session fleet.Session, counts func(fleet.Activity) bool) bool {
-	here := func(w *work) bool { return counts(w.activity) }
-	recorded := func(use fleet.Use) bool { return e.now().Before(use.Until) && counts(use.By) }
-	return slices.ContainsFunc(e.work.uses(session.Key), here) || slices.ContainsFunc(session.Uses, recorded)
+func (d *DB) inUse(session fleet.Session, counts func(fleet.Activity) bool) bool {
+	here := func(w *flight) bool { return counts(w.activity) }
+	recorded := func(use fleet.Use) bool { return d.now().Before(use.Until) && counts(use.By) }
+	return slices.ContainsFunc(d.inFlight.uses(session.Key), here) || slices.ContainsFunc(session.Uses, recorded)
 }
 
 // awaitIdle waits, while it matters, for the session's commands and uploads to end on every replica.
-func (e *core) awaitIdle(ctx context.Context, key fleet.SessionKey, patience time.Duration, matters func(fleet.Session) bool) (idle bool, err error) {
+func (d *DB) awaitIdle(ctx context.Context, key fleet.SessionKey, patience time.Duration, matters func(fleet.Session) bool) (idle bool, err error) {
 	pace := background.Pace{First: 2 * time.Millisecond, Most: 50 * time.Millisecond, Patience: patience}
 	err = background.AWhile(ctx, pace, func() (bool, error) {
-		session, err := e.sessionIfAny(ctx, key)
-		idle = err == nil && !e.inUse(session, func(fleet.Activity) bool { return true })
+		session, err := d.SessionIfAny(ctx, key)
+		idle = err == nil && !d.inUse(session, func(fleet.Activity) bool { return true })
 		return idle || !matters(session), err
 	})
 	return idle, err
@@ -101,8 +103,8 @@ func (e *core) awaitIdle(ctx context.Context, key fleet.SessionKey, patience tim
 
 // awaitInterrupted gives the work that a sandbox was taken from time to die. A file that it
 // moves during a save could be missed in both places.
-func (e *core) awaitInterrupted(ctx context.Context, key fleet.SessionKey, id sandbox.ID) error {
-	_, err := e.awaitIdle(ctx, key, busyFor+heartbeatEvery, func(session fleet.Session) bool {
+func (d *DB) awaitInterrupted(ctx context.Context, key fleet.SessionKey, id sandbox.ID) error {
+	_, err := d.awaitIdle(ctx, key, busyFor+HeartbeatEvery, func(session fleet.Session) bool {
 		return session.LastSandbox == id && session.Doing != fleet.Pausing
 	})
 	return err
@@ -114,8 +116,8 @@ func (l *sessionLock) killCommands() error {
 		return nil
 	}
 	killed := map[fleet.CommandID]bool{}
-	return background.AWhile(l.ctx, background.Pace{First: 10 * time.Millisecond, Patience: killTimeout}, func() (bool, error) {
-		running, err := l.sessions.store.RunningIn(l.ctx, l.session.Key)
+	return background.AWhile(l.ctx, background.Pace{First: 10 * time.Millisecond, Patience: settings.KillTimeout}, func() (bool, error) {
+		running, err := l.sessions.db.RunningIn(l.ctx, l.session.Key)
 		if err != nil {
 			return false, err
 		}
@@ -133,7 +135,7 @@ func (l *sessionLock) killCommands() error {
 var stoppedFor = map[fleet.Transition]string{fleet.Rewinding: "a rewind", fleet.Moving: "a move", fleet.Pausing: "a pause"}
 
 func (l *sessionLock) kill(run fleet.CommandRun) error {
-	host, err := l.sessions.hostOf(run.Sandbox)
+	host, err := l.sessions.settings.Host(run.Sandbox)
 	if err != nil {
 		return err
 	}
@@ -144,10 +146,10 @@ func (l *sessionLock) kill(run fleet.CommandRun) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(l.ctx, settings.CallTimeout)
 	defer cancel()
 	if err := host.Signal(ctx, process.ID(run.ID), process.Kill, process.CauseSignal); err != nil && !errors.Is(err, process.ErrUnknown) {
-		return unavailable("stop a command", err)
+		return errs.Unavailable("stop a command", err)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 )
 
 // deleteGrace keeps other replicas from repeating a delete that has just begun.
@@ -70,7 +71,7 @@ func (c *change) beginDelete(row fleet.Sandbox, archive fleet.CheckpointID) {
 
 // discard deletes a new sandbox that never held anyone's work.
 func (c *change) discard(row fleet.Sandbox, why string) {
-	cause := bySystem()
+	cause := fleet.BySystem()
 	cause.Reason = why
 	row.Removal = fleet.Removal{Cause: cause}
 	c.Emit(fleet.Event{Type: fleet.EventSandboxDeleting, Sandbox: row.Ref, Detail: why})
@@ -101,11 +102,11 @@ func (c *change) failArchive(row fleet.Sandbox, failure error) {
 		c.Emit(fleet.Event{Type: fleet.EventArchiveFailed, Sandbox: row.Ref, Detail: failure.Error()})
 	}
 	if c.cause.Plan == "" {
-		row.Problem = nextProblem(row.Problem, failure, c.now, time.Second, 10*time.Minute)
+		row.Problem = background.NextProblem(row.Problem, failure, c.now, time.Second, 10*time.Minute)
 		c.put(row)
 		return
 	}
-	row.Problem = nextProblem(row.Problem, failure, c.now, 30*time.Second, 6*time.Hour)
+	row.Problem = background.NextProblem(row.Problem, failure, c.now, 30*time.Second, 6*time.Hour)
 	row.Problem.Automatic = c.cause.Actor.Name == fleet.ActorPolicy
 	c.cancelRemoval(row)
 	c.FinishItem(fleet.ResultFailed, "It was kept, because it could not be archived: "+failure.Error(), "")

@@ -4,17 +4,26 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // removals archives and deletes sandboxes, once the intent to do so is committed.
 type removals struct {
-	*core
-	saves *Saves
+	db       *DB
+	settings *settings.Current
+	jobs     *background.Runner
+	guard    *RollbackGuard
+	log      *slog.Logger
+	now      func() time.Time
+
+	checkpoints *Checkpoints
 	// halted holds the [sandbox.Ref] of each held sandbox whose processes are known to be killed.
 	halted sync.Map
 }
@@ -22,21 +31,21 @@ type removals struct {
 // start carries a committed removal on in the background, unless this
 // process is at it already.
 func (r *removals) start(ref sandbox.Ref) <-chan error {
-	return r.startJob(sandboxLease(ref), func(ctx context.Context) error {
-		return r.run(ctx, r.store.TryLease, ref)
+	return r.jobs.Start(sandboxLease(ref), func(ctx context.Context) error {
+		return r.run(ctx, r.db.store.TryLease, ref)
 	})
 }
 
 // run carries a sandbox's removal as far as it can go. Failures are recorded
 // on the sandbox and in its plan, so an error means only that this was not.
 func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) error {
-	row, err := r.store.Sandbox(ctx, ref)
+	row, err := r.db.Sandbox(ctx, ref)
 	if err == nil && row.Removal.Phase == fleet.PhaseArchiving {
 		err = withLease(ctx, take, sandboxLease(ref), func(ctx context.Context, lease fleet.Lease) error {
 			return r.archive(ctx, lease, row)
 		})
 		if err == nil {
-			row, err = r.store.Sandbox(ctx, ref)
+			row, err = r.db.Sandbox(ctx, ref)
 		}
 	}
 	if errors.Is(err, fleet.ErrNoRecord) {
@@ -55,7 +64,7 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 	if !planned {
 		r.stopWork(ctx, ref)
 	}
-	if _, unsure := r.guard.review(ctx); unsure != nil {
+	if _, unsure := r.guard.Review(ctx); unsure != nil {
 		r.log.Debug("archiving a sandbox that cannot be deleted yet", "error", unsure)
 	}
 	var archive save
@@ -63,7 +72,7 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 	// began under. One that was cancelled and begun again may have missed writes.
 	step := func(fn func(*change, fleet.Sandbox)) error {
 		var stopped error
-		_, err := r.commit(ctx, lease, key, fleet.Cause{}, func(c *change) error {
+		_, err := r.db.commitUnder(ctx, lease, key, fleet.Cause{}, func(c *change) error {
 			row, _ := c.Sandbox(ref)
 			if row.Removal.Phase != fleet.PhaseArchiving || archive.ID != "" && row.Removal.Archive != archive.ID {
 				return nil
@@ -71,7 +80,7 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 			c.cause = row.Removal.Cause
 			switch held := c.session.Hold.Active(c.now); {
 			case c.Installation().Review.Open():
-				if stopped = errUnderReview; c.cause.Plan != "" {
+				if stopped = fleet.ErrUnderReview; c.cause.Plan != "" {
 					// The session works on meanwhile, and its item waits for the release.
 					c.cancelRemoval(row)
 					c.FinishItem(fleet.ResultPending, "", "")
@@ -98,7 +107,7 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 		r.stopWork(ctx, ref)
 	}
 	archive.readBack = true
-	failure := r.saves.write(ctx, &archive)
+	failure := r.checkpoints.write(ctx, &archive)
 	if failure != nil && asleep {
 		r.pauseAgain(ctx, key, ref)
 	}
@@ -123,15 +132,15 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 // resumes it for use holds the session's lock, and records it as running. Should
 // this fail, a scan sees it running.
 func (r *removals) pauseAgain(ctx context.Context, key fleet.SessionKey, ref sandbox.Ref) {
-	prov := r.configured(ref.Provider)
-	if prov == nil || prov.caps.ReadsWhilePaused {
+	prov := r.settings.Configured(ref.Provider)
+	if prov == nil || prov.Caps.ReadsWhilePaused {
 		return
 	}
-	_ = withLease(ctx, r.store.Lease, sessionLease(key), func(ctx context.Context, _ fleet.Lease) error {
-		if row, err := r.store.Sandbox(ctx, ref); err != nil || !row.State.Asleep() {
+	_ = withLease(ctx, r.db.store.Lease, sessionLease(key), func(ctx context.Context, _ fleet.Lease) error {
+		if row, err := r.db.Sandbox(ctx, ref); err != nil || !row.State.Asleep() {
 			return err
 		}
-		return prov.pause(ctx, ref.ID)
+		return prov.Pause(ctx, ref.ID)
 	})
 }
 
@@ -156,23 +165,23 @@ func removalNote(row fleet.Sandbox, session fleet.Session) string {
 // late or repeated delete harms nobody.
 func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 	r.halted.Delete(row.Ref)
-	prov, failure := r.provider(row.Ref.Provider)
+	prov, failure := r.settings.Provider(row.Ref.Provider)
 	if failure == nil {
 		failure = r.allowDelete(ctx, row)
 	}
-	if errors.Is(failure, errUnderReview) {
+	if errors.Is(failure, fleet.ErrUnderReview) {
 		r.freeze(ctx, row.Ref)
 		return failure
 	}
 	if failure == nil {
 		// An old database can then tell this from a loss.
-		r.saves.writeStoreNow(ctx, row.Session)
-		failure = prov.delete(ctx, row.Ref.ID)
+		r.checkpoints.writeStoreNow(ctx, row.Session)
+		failure = prov.Delete(ctx, row.Ref.ID)
 	}
 	if failure != nil {
 		r.freeze(ctx, row.Ref)
 	}
-	_, err := r.commit(ctx, r.store, row.Session, fleet.Cause{}, func(c *change) error {
+	_, err := r.db.commit(ctx, row.Session, fleet.Cause{}, func(c *change) error {
 		row, _ := c.Sandbox(row.Ref)
 		if row.Removal.Phase != fleet.PhaseDeleting {
 			return nil
@@ -183,7 +192,7 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 			if row.Problem.Message != failure.Error() {
 				c.Emit(fleet.Event{Type: fleet.EventSandboxDeleteFailed, Sandbox: row.Ref, Detail: failure.Error()})
 			}
-			row.Problem = nextProblem(row.Problem, failure, c.now, time.Second, 30*time.Second)
+			row.Problem = background.NextProblem(row.Problem, failure, c.now, time.Second, 30*time.Second)
 			c.put(row)
 			c.FinishItem(fleet.ResultFailed, failure.Error(), archive)
 			return nil
@@ -205,10 +214,10 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 // allowDelete is the last check before the provider is asked. A hold does not keep
 // a sandbox that Sandboard itself gave up, since that never held the latest work.
 func (r *removals) allowDelete(ctx context.Context, row fleet.Sandbox) error {
-	if err := r.guard.allowDeleting(ctx); err != nil {
+	if err := r.guard.AllowDeleting(ctx); err != nil {
 		return err
 	}
-	session, err := r.sessionIfAny(ctx, row.Session)
+	session, err := r.db.SessionIfAny(ctx, row.Session)
 	if err == nil && session.Hold.Active(r.now()) && row.Removal.Cause.Actor.Name != fleet.ActorSystem {
 		return sessionHeld(session)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -19,15 +20,15 @@ func (r *removals) stopWork(ctx context.Context, ref sandbox.Ref) (halted bool) 
 		return false
 	}
 	// Commands are killed by those who follow them, and so keep the last of their output.
-	if r.awaitInterrupted(ctx, row.Session, ref.ID) != nil {
+	if r.db.awaitInterrupted(ctx, row.Session, ref.ID) != nil {
 		return false
 	}
-	if !prov.caps.ReadsWhilePaused {
-		return prov.halt(ctx, ref.ID)
+	if !prov.Caps.ReadsWhilePaused {
+		return prov.Halt(ctx, ref.ID)
 	}
 	// If this archive fails, the session may resume the sandbox, which must not bring the work back.
 	if row.Class == fleet.ClassBound {
-		prov.halt(ctx, ref.ID)
+		prov.Halt(ctx, ref.ID)
 	}
 	r.freeze(ctx, ref)
 	return false
@@ -40,12 +41,12 @@ func (r *removals) freeze(ctx context.Context, ref sandbox.Ref) {
 		return
 	}
 	var remote sandbox.Remote
-	err := prov.pause(ctx, ref.ID)
+	err := prov.Pause(ctx, ref.ID)
 	if err == nil {
-		remote, err = prov.get(ctx, ref.ID)
+		remote, err = prov.Get(ctx, ref.ID)
 	}
 	if err == nil && remote.State.Asleep() {
-		_, err = r.commit(ctx, r.store, row.Session, bySystem(), func(c *change) error {
+		_, err = r.db.commit(ctx, row.Session, fleet.BySystem(), func(c *change) error {
 			c.recordFreeze(ref, remote)
 			return nil
 		})
@@ -57,7 +58,7 @@ func (r *removals) freeze(ctx context.Context, ref sandbox.Ref) {
 
 // stopHeld is for an ended session whose sandboxes must stay readable, because it is on hold.
 func (r *removals) stopHeld(ctx context.Context, key fleet.SessionKey) error {
-	rows, err := r.store.SandboxesOf(ctx, key)
+	rows, err := r.db.SandboxesOf(ctx, key)
 	for _, row := range rows {
 		if _, done := r.halted.Load(row.Ref); !done && r.stopWork(ctx, row.Ref) {
 			r.halted.Store(row.Ref, true)
@@ -69,18 +70,18 @@ func (r *removals) stopHeld(ctx context.Context, key fleet.SessionKey) error {
 // stillWorking returns a sandbox with its provider if it runs and has been given up, and else no provider.
 // A reap for idleness stops nothing, since the session's next use calls it off. Another
 // program's sandbox is never paused.
-func (r *removals) stillWorking(ctx context.Context, ref sandbox.Ref) (fleet.Sandbox, *provider) {
-	row, err := r.store.Sandbox(ctx, ref)
+func (r *removals) stillWorking(ctx context.Context, ref sandbox.Ref) (fleet.Sandbox, *settings.Provider) {
+	row, err := r.db.Sandbox(ctx, ref)
 	if err != nil || row.State != sandbox.StateRunning || row.Class == fleet.ClassForeign {
 		return row, nil
 	}
-	session, err := r.sessionIfAny(ctx, row.Session)
+	session, err := r.db.SessionIfAny(ctx, row.Session)
 	archiving := row.Removal.Phase == fleet.PhaseArchiving && row.Removal.Loss != fleet.LossIdle
 	givenUp := session.IsEnded() || archiving || row.Removal.Phase == fleet.PhaseDeleting
 	if err != nil || session.Watched || !givenUp {
 		return row, nil
 	}
-	return row, r.configured(ref.Provider)
+	return row, r.settings.Configured(ref.Provider)
 }
 
 func (c *change) recordFreeze(ref sandbox.Ref, remote sandbox.Remote) {

@@ -4,28 +4,39 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // renewMargin lets our own pause, which archives, come before the provider's.
 const renewMargin = 5 * time.Minute
 
+// renewals keeps sandboxes from reaching the deadlines of their providers.
+type renewals struct {
+	db       *DB
+	settings *settings.Current
+	jobs     *background.Runner
+	log      *slog.Logger
+}
+
 // renew moves a provider's own deadline past ours. If the provider caps how long
 // a sandbox may run, it schedules a new run before the cap.
-func (e *core) renew(ctx context.Context, session fleet.Session, atLeast time.Duration) {
-	prov := e.configured(session.Provider)
+func (r *renewals) renew(ctx context.Context, session fleet.Session, atLeast time.Duration) {
+	prov := r.settings.Configured(session.Provider)
 	if prov == nil || session.SandboxState != sandbox.StateRunning {
 		return
 	}
-	left, capped := e.keepRunning(ctx, prov, session.Sandbox, max(e.policy().For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin)
+	left, capped := r.keepRunning(ctx, prov, session.Sandbox, max(r.settings.Policy().For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin)
 	if !capped || !session.RestartAt.IsZero() || prov.Pauser == nil {
 		return
 	}
 	// The next use tries again if this fails.
-	_, _ = e.commit(ctx, e.store, session.Key, bySystem(), func(c *change) error {
+	_, _ = r.db.commit(ctx, session.Key, fleet.BySystem(), func(c *change) error {
 		if c.session.Matches(session.Resolution(fleet.Reused)) && c.session.RestartAt.IsZero() {
 			c.session.RestartAt = c.now.Add(left - min(renewMargin, left/2))
 		}
@@ -35,18 +46,18 @@ func (e *core) renew(ctx context.Context, session fleet.Session, atLeast time.Du
 
 // keepRunning only logs a failure: the sandbox would pause early, and the next
 // use resumes it.
-func (e *core) keepRunning(ctx context.Context, prov *provider, id sandbox.ID, d time.Duration) (left time.Duration, capped bool) {
+func (r *renewals) keepRunning(ctx context.Context, prov *settings.Provider, id sandbox.ID, d time.Duration) (left time.Duration, capped bool) {
 	if prov.Renewer == nil {
 		return 0, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, settings.CallTimeout)
 	defer cancel()
 	err := prov.Renewer.Renew(ctx, id, d)
 	if limit, ok := errors.AsType[sandbox.CappedError](err); ok {
 		return limit.Left, true
 	}
-	if err != nil && e.ctx.Err() == nil {
-		e.log.Warn("could not renew a sandbox", "sandbox", sandbox.Ref{Provider: prov.Name, ID: id}.String(), "error", err)
+	if err != nil && r.jobs.Context().Err() == nil {
+		r.log.Warn("could not renew a sandbox", "sandbox", sandbox.Ref{Provider: prov.Name, ID: id}.String(), "error", err)
 	}
 	return 0, false
 }
@@ -54,7 +65,7 @@ func (e *core) keepRunning(ctx context.Context, prov *provider, id sandbox.ID, d
 // restartRun saves, pauses and resumes a sandbox, which starts its run time anew.
 // New calls wait meanwhile. The epoch stays, so commands that are running go on.
 func (l *sessionLock) restartRun() error {
-	prov, err := l.sessions.provider(l.session.Provider)
+	prov, err := l.sessions.settings.Provider(l.session.Provider)
 	if err != nil {
 		return err
 	}
@@ -71,7 +82,7 @@ func (l *sessionLock) restartRun() error {
 		return err
 	}
 	remote, failure := l.pauseAtProvider(prov)
-	if interrupted(failure) || !l.session.IsBound() {
+	if fleet.Interrupted(failure) || !l.session.IsBound() {
 		return failure
 	}
 	err = l.commit(func(c *change) error {
@@ -82,7 +93,7 @@ func (l *sessionLock) restartRun() error {
 		return err
 	}
 	if _, err = l.makeRunning(fleet.EventSandboxResumed, "", func(*change) {}); err == nil {
-		l.sessions.renew(l.ctx, l.session, 0)
+		l.sessions.renewals.renew(l.ctx, l.session, 0)
 	}
 	return cmp.Or(err, failure)
 }

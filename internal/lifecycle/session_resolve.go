@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -24,25 +25,25 @@ const (
 // creates one. Concurrent calls for one session share the work, which goes on
 // even if they all hang up.
 func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (fleet.Resolution, error) {
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Resolution{}, err
 	}
 	for range maxTries {
-		session, err := s.session(ctx, key)
+		session, err := s.db.Get(ctx, key)
 		if err != nil {
 			return fleet.Resolution{}, err
 		}
 		res := session.Resolution(fleet.Reused)
-		if !s.recentChecks.trusts(session, s.now()) || s.needsSetup(session) {
+		if !s.recentChecks.trusts(session, s.now()) || s.settings.NeedsSetup(session) {
 			if res, err = s.resolveShared(ctx, key, actor); err != nil {
 				return fleet.Resolution{}, err
 			}
 		} else if session.PendingOutcome == "" && session.WakeUntil.IsZero() && s.now().Sub(session.LastActive) < touchEvery {
 			return res, nil
 		}
-		_, err = s.commit(ctx, s.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
+		_, err = s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
 			if !c.session.Matches(res) {
-				return errInterrupted
+				return fleet.ErrInterrupted
 			}
 			if !c.session.WakeUntil.IsZero() || c.now.Sub(c.session.LastActive) >= touchEvery {
 				c.Touch(fleet.ActivityResolve)
@@ -51,11 +52,11 @@ func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor flee
 			c.reportOutcome(&res)
 			return nil
 		})
-		if !interrupted(err) {
+		if !fleet.Interrupted(err) {
 			return res, err
 		}
 	}
-	return fleet.Resolution{}, sandboxBusy(key, "keeps changing")
+	return fleet.Resolution{}, fleet.SandboxBusy(key, "keeps changing")
 }
 
 // reportOutcome moves a pending outcome into a reply that is
@@ -71,7 +72,7 @@ func (c *change) reportOutcome(res *fleet.Resolution) {
 func (s *Sessions) resolveShared(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (fleet.Resolution, error) {
 	flight := s.resolves.DoChan(key.String(), func() (any, error) {
 		var res fleet.Resolution
-		err := <-s.spawn(func(ctx context.Context) (err error) {
+		err := <-s.jobs.Spawn(func(ctx context.Context) (err error) {
 			res, err = s.ensure(ctx, key, fleet.Cause{Actor: actor})
 			return err
 		})
@@ -88,10 +89,10 @@ func (s *Sessions) resolveShared(ctx context.Context, key fleet.SessionKey, acto
 // ensure gets the session a running sandbox. The warm path takes no lock and
 // writes nothing.
 func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Resolution, error) {
-	if err := s.readFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Resolution{}, err
 	}
-	session, err := s.session(ctx, key)
+	session, err := s.db.Get(ctx, key)
 	if err != nil {
 		return fleet.Resolution{}, err
 	}
@@ -100,7 +101,7 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 	}
 	if session.PendingOutcome != "" && session.Saving.OwnerStale {
 		// Whoever bound the sandbox died before the store heard of it. An old database would go back to the one before.
-		s.saves.writeStoreNow(ctx, key)
+		s.checkpoints.writeStoreNow(ctx, key)
 	}
 	asked, outcome, generation := s.now(), fleet.Reused, session.Generation
 	warm, err := s.isRunning(ctx, session)
@@ -117,13 +118,13 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 			return err
 		})
 		if errors.Is(err, errCreateCancelled) {
-			return fleet.Resolution{}, s.explainInterruption(ctx, key, sandbox.Ref{})
+			return fleet.Resolution{}, s.db.explainInterruption(ctx, key, sandbox.Ref{})
 		} else if err != nil {
 			return fleet.Resolution{}, err
 		}
 		asked = s.now()
 	}
-	if s.renew(ctx, session, 0); s.needsSetup(session) {
+	if s.renewals.renew(ctx, session, 0); s.settings.NeedsSetup(session) {
 		if err := s.setups.SetUp(ctx, key); err != nil {
 			return fleet.Resolution{}, err
 		}
@@ -144,11 +145,11 @@ func (s *Sessions) isRunning(ctx context.Context, session fleet.Session) (bool, 
 	if !session.Ready() {
 		return false, nil
 	}
-	prov, err := s.provider(session.Provider)
+	prov, err := s.settings.Provider(session.Provider)
 	if err != nil {
 		return false, err
 	}
-	remote, err := prov.get(ctx, session.Sandbox)
+	remote, err := prov.Get(ctx, session.Sandbox)
 	return remote.State == sandbox.StateRunning, err
 }
 
@@ -157,7 +158,7 @@ func (s *Sessions) cancelIdleReap(ctx context.Context, session fleet.Session, ca
 	if session.Doing != fleet.Removing {
 		return nil
 	}
-	_, err := s.commit(ctx, s.store, session.Key, cause, func(c *change) error {
+	_, err := s.db.commit(ctx, session.Key, cause, func(c *change) error {
 		if c.session.Doing != fleet.Removing {
 			return nil
 		}
@@ -185,11 +186,11 @@ func (l *sessionLock) ensure() (fleet.Outcome, error) {
 // makeRunning makes the bound sandbox run, and commits also with that. If the
 // provider says that it never will, it releases the binding instead.
 func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*change)) (fleet.Outcome, error) {
-	prov, err := l.sessions.provider(l.session.Provider)
+	prov, err := l.sessions.settings.Provider(l.session.Provider)
 	if err != nil {
 		return "", err
 	}
-	remote, err := prov.get(l.ctx, l.session.Sandbox)
+	remote, err := prov.Get(l.ctx, l.session.Sandbox)
 	if err != nil {
 		return "", err
 	}
@@ -213,7 +214,7 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 			return "", err
 		}
 		outcome = fleet.Resumed
-		if prov.caps.ResumesFresh {
+		if prov.Caps.ResumesFresh {
 			detail = strings.TrimSuffix("only /workspace was kept, and "+detail, ", and ")
 		}
 		if err := l.resume(prov, remote.ID); errors.Is(err, sandbox.ErrGone) {
@@ -244,9 +245,9 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 }
 
 // resume says in the session's history why a sandbox would not start.
-func (l *sessionLock) resume(prov *provider, id sandbox.ID) error {
+func (l *sessionLock) resume(prov *settings.Provider, id sandbox.ID) error {
 	// First, since the sandbox may start although the call fails.
-	if prov.caps.ResumesFresh && l.session.Setup != (fleet.Setup{}) {
+	if prov.Caps.ResumesFresh && l.session.Setup != (fleet.Setup{}) {
 		if err := l.commit(func(c *change) error {
 			c.session.Setup = fleet.Setup{}
 			return nil
@@ -254,8 +255,8 @@ func (l *sessionLock) resume(prov *provider, id sandbox.ID) error {
 			return err
 		}
 	}
-	failure := prov.resume(l.ctx, id)
-	if l.sessions.noteCall(l.ctx, prov, fleet.CallResume, id, failure); failure == nil || errors.Is(failure, sandbox.ErrGone) {
+	failure := prov.Resume(l.ctx, id)
+	if l.sessions.health.noteCall(l.ctx, prov, fleet.CallResume, id, failure); failure == nil || errors.Is(failure, sandbox.ErrGone) {
 		return failure
 	}
 	return cmp.Or(l.commit(func(c *change) error {

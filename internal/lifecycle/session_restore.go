@@ -9,6 +9,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -44,7 +45,7 @@ func (s *Sessions) restoreAsked(ctx context.Context, key fleet.SessionKey, req r
 		return fleet.Resolution{}, errs.Invalid("archive_id is required")
 	}
 	var res fleet.Resolution
-	err := s.detached(ctx, func(ctx context.Context) (err error) {
+	err := s.jobs.Detached(ctx, func(ctx context.Context) (err error) {
 		res, err = s.restore(ctx, key, req, cause, func(*change) error { return nil })
 		if err == nil {
 			_ = s.setups.SetUp(ctx, key) // The files are back all the same. History has a failure, and the next use tries again.
@@ -79,7 +80,7 @@ func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, req restor
 		return err
 	})
 	if errors.Is(err, errCreateCancelled) {
-		return fleet.Resolution{}, s.explainInterruption(ctx, key, sandbox.Ref{})
+		return fleet.Resolution{}, s.db.explainInterruption(ctx, key, sandbox.Ref{})
 	}
 	return res, err
 }
@@ -96,14 +97,14 @@ func (l *sessionLock) beginRestore(req restoreRequest, allow func(*change) error
 		}
 		c.placeNextSandbox()
 		if c.checkNotCordoned(c.session.Provider) != nil {
-			return errCordoned(errs.CodeConflict, c.session.Provider)
+			return ErrCordoned(errs.CodeConflict, c.session.Provider)
 		}
 		c.abandonMove("a restore came between")
 		c.beginItem()
 		c.beginTransition(fleet.Restoring)
 		c.session.Restoring, c.session.SkipSave = id, req.skipSave
 		c.takeWorkspace()
-		c.Emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the checkpoint of " + stamp(archive.Created)})
+		c.Emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the checkpoint of " + phrase.Time(archive.Created)})
 		return nil
 	})
 }
@@ -136,7 +137,7 @@ func (l *sessionLock) finishChange() (err error) {
 func (l *sessionLock) runRestore() error {
 	id := l.session.Restoring
 	err := l.replaceFromArchive(id)
-	if err == nil || interrupted(err) || errors.Is(err, errCreateCancelled) {
+	if err == nil || fleet.Interrupted(err) || errors.Is(err, errCreateCancelled) {
 		return err
 	}
 	return cmp.Or(l.commit(func(c *change) error {
@@ -148,7 +149,7 @@ func (l *sessionLock) runRestore() error {
 }
 
 func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
-	archive, err := l.sessions.saves.ready(l.ctx, l.session.Key, id)
+	archive, err := l.sessions.checkpoints.Ready(l.ctx, l.session.Key, id)
 	if err != nil {
 		return err
 	}
@@ -178,7 +179,7 @@ func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
 // the session out for good, so the next try takes the one before, or starts empty.
 func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Checkpoint) error {
 	err := l.restoreInto(fresh, archive, "")
-	if err == nil || interrupted(err) {
+	if err == nil || fleet.Interrupted(err) {
 		return err
 	}
 	damaged := errs.CodeOf(err) == errs.CodeArchiveDamaged
@@ -190,7 +191,7 @@ func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Checkpoint) err
 		return nil
 	})
 	if damaged {
-		return cmp.Or(commitErr, errInterrupted)
+		return cmp.Or(commitErr, fleet.ErrInterrupted)
 	}
 	return cmp.Or(commitErr, err)
 }
@@ -198,7 +199,7 @@ func (l *sessionLock) restoreLost(fresh candidate, archive fleet.Checkpoint) err
 // fallbackFor returns the checkpoint before a damaged one, from the same sandbox.
 func (c *change) fallbackFor(damaged fleet.Checkpoint) fleet.CheckpointID {
 	all := c.Checkpoints()
-	for _, older := range all[slices.IndexFunc(all, hasID(damaged.ID))+1:] {
+	for _, older := range all[slices.IndexFunc(all, HasID(damaged.ID))+1:] {
 		if older.Ready && older.Own() && older.Sandbox == damaged.Sandbox && older.ID != damaged.ID {
 			return older.ID
 		}
@@ -218,7 +219,7 @@ func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, sav
 	if err != nil {
 		return err
 	}
-	if err := l.sessions.saves.unpack(l.ctx, fresh.provider, fresh.remote.ID, archive); err != nil {
+	if err := l.sessions.checkpoints.unpack(l.ctx, fresh.provider, fresh.remote.ID, archive); err != nil {
 		defer l.sessions.removals.start(fresh.ref())
 		return cmp.Or(l.discardUnfilled(), err)
 	}
@@ -227,7 +228,7 @@ func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, sav
 		if err := c.checkNotHeld(); err != nil {
 			return err
 		}
-		detail := "as they were on " + stamp(archive.Created)
+		detail := "as they were on " + phrase.Time(archive.Created)
 		if c.session.SkipSave && c.session.IsBound() {
 			detail += notSaved
 		}

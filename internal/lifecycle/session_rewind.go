@@ -11,6 +11,8 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -22,8 +24,8 @@ const rewindPatience = 10 * time.Minute
 // Rewind makes the session's files, or some of them, as a checkpoint has them. It
 // resolves the session, saves the present, and writes only the difference.
 func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest, cause fleet.Cause) (fleet.Rewound, error) {
-	_, unknown := s.session(ctx, key)
-	_, refused := s.saves.rewindTarget(ctx, key, req)
+	_, unknown := s.db.Get(ctx, key)
+	_, refused := s.checkpoints.RewindTarget(ctx, key, req)
 	if err := cmp.Or(cause.Check(), unknown, refused); err != nil {
 		return fleet.Rewound{}, err
 	}
@@ -33,7 +35,7 @@ func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.R
 		}
 	}
 	var done fleet.Rewound
-	err := s.detached(ctx, func(ctx context.Context) error {
+	err := s.jobs.Detached(ctx, func(ctx context.Context) error {
 		began := false
 		return s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
 			if began { // Whoever has the lock now finishes it, or has given it up.
@@ -44,7 +46,7 @@ func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.R
 				err = l.beginRewind(req)
 			}
 			if began = err == nil; began {
-				s.renew(l.ctx, l.session, 0)
+				s.renewals.renew(l.ctx, l.session, 0)
 				done, err = l.runRewind()
 				done.Resolution = l.session.Resolution(outcome)
 			}
@@ -52,7 +54,7 @@ func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.R
 		})
 	})
 	if errors.Is(err, errCreateCancelled) {
-		err = s.explainInterruption(ctx, key, sandbox.Ref{})
+		err = s.db.explainInterruption(ctx, key, sandbox.Ref{})
 	}
 	if err != nil {
 		return fleet.Rewound{}, err
@@ -76,7 +78,7 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 		}
 		c.beginTransition(fleet.Rewinding)
 		c.session.Rewind = req.Intent(c.cause, c.now)
-		c.Emit(fleet.Event{Type: fleet.EventRewinding, Sandbox: c.session.Binding(), Archive: target.ID, Detail: "to the checkpoint of " + stamp(target.Created)})
+		c.Emit(fleet.Event{Type: fleet.EventRewinding, Sandbox: c.session.Binding(), Archive: target.ID, Detail: "to the checkpoint of " + phrase.Time(target.Created)})
 		return nil
 	})
 }
@@ -104,7 +106,7 @@ func (l *sessionLock) resumeRewind() error {
 func (l *sessionLock) settleRewind(failure error) error {
 	intent, code := l.session.Rewind, errs.CodeOf(failure)
 	passing := code == errs.CodeProviderUnavailable || code == errs.CodeInternal
-	if failure == nil || interrupted(failure) || intent.Checkpoint == "" || intent.Writing() && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
+	if failure == nil || fleet.Interrupted(failure) || intent.Checkpoint == "" || intent.Writing() && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
 		return failure
 	}
 	return cmp.Or(l.commit(func(c *change) error {
@@ -136,8 +138,8 @@ func (c *change) endRewind() {
 
 func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	defer func() { err = l.settleRewind(err) }()
-	saves, key, req := l.sessions.saves, l.session.Key, l.session.Rewind.Request()
-	target, err := saves.ready(l.ctx, key, req.Checkpoint)
+	saves, key, req := l.sessions.checkpoints, l.session.Key, l.session.Rewind.Request()
+	target, err := saves.Ready(l.ctx, key, req.Checkpoint)
 	if err != nil {
 		return done, err
 	}
@@ -148,7 +150,7 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	}
 	present, changes, err := l.comparePresent(req, target)
 	if err == nil {
-		changes, err = saves.rewindChanges(l.ctx, target, changes, req)
+		changes, err = saves.RewindChanges(l.ctx, target, changes, req)
 	}
 	if err != nil {
 		return done, err
@@ -174,12 +176,12 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 }
 
 func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, done fleet.Rewound) {
-	event := fleet.Event{Type: fleet.EventRewound, Sandbox: c.session.Binding(), Archive: done.Saved, Detail: fmt.Sprintf("%s, to be as on %s", done.Changes, stamp(target.Created))}
+	event := fleet.Event{Type: fleet.EventRewound, Sandbox: c.session.Binding(), Archive: done.Saved, Detail: fmt.Sprintf("%s, to be as on %s", done.Changes, phrase.Time(target.Created))}
 	switch len(req.Paths) {
 	case 0:
 		c.session.RestoreFrom, c.session.Saving.OwnerStale = target.ID, true
 	case 1:
-		event.Path, event.Detail = req.Paths[0], fmt.Sprintf("only %s, to be as on %s", req.Paths[0], stamp(target.Created))
+		event.Path, event.Detail = req.Paths[0], fmt.Sprintf("only %s, to be as on %s", req.Paths[0], phrase.Time(target.Created))
 	}
 	if req.SkipSave {
 		event.Detail += notSaved
@@ -200,24 +202,24 @@ func (l *sessionLock) comparePresent(req fleet.RewindRequest, target fleet.Check
 	if err != nil {
 		return "", nil, err
 	}
-	changes, err := l.sessions.saved(l.session.Key).Diff(l.ctx, present, target)
+	changes, err := l.sessions.checkpointStore.Of(l.session.Key).Diff(l.ctx, present, target)
 	return present.ID, changes, err
 }
 
 func (l *sessionLock) compareUnsaved(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.Changes, error) {
-	prov, err := l.sessions.provider(l.session.Provider)
+	prov, err := l.sessions.settings.Provider(l.session.Provider)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, transferTimeout)
+	ctx, cancel := context.WithTimeout(l.ctx, settings.TransferTimeout)
 	defer cancel()
-	live := prov.source(ctx, l.session.Sandbox, true)
+	live := prov.Source(ctx, l.session.Sandbox, true)
 	if req.Paths != nil {
 		live = live.Under(workspace.NewPathSet(req.Paths...))
 	}
-	changes, err := l.sessions.saved(l.session.Key).DiffLive(ctx, target, fleet.Checkpoint{}, live)
+	changes, err := l.sessions.checkpointStore.Of(l.session.Key).DiffLive(ctx, target, fleet.Checkpoint{}, live)
 	if errs.CodeOf(err) == errs.CodeInternal {
-		return nil, unavailable("read the workspace", err)
+		return nil, errs.Unavailable("read the workspace", err)
 	}
 	return changes.Reversed(), err
 }
@@ -226,7 +228,7 @@ func (l *sessionLock) compareUnsaved(req fleet.RewindRequest, target fleet.Check
 // Of a workspace that is past a limit, a rewind of some paths saves only those.
 func (l *sessionLock) savePresent(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.Checkpoint, error) {
 	if saved := l.session.Rewind.Saved; saved != "" {
-		return l.sessions.saves.ready(l.ctx, l.session.Key, saved)
+		return l.sessions.checkpoints.Ready(l.ctx, l.session.Key, saved)
 	}
 	opts := saveOptions{rewindTo: target, rewindPaths: req.Paths}
 	present, err := l.save(l.session.Binding(), fleet.CauseRewind, "before a rewind", opts)
@@ -247,7 +249,7 @@ func (l *sessionLock) quietenForRewind(req fleet.RewindRequest) error {
 		if err := l.quieten(quieting{patience: quietWait, stop: stopEverything}); err != nil {
 			return err
 		}
-		return s.awaitInterrupted(l.ctx, key, l.session.Sandbox)
+		return s.db.awaitInterrupted(l.ctx, key, l.session.Sandbox)
 	}
 	failure := l.quieten(quieting{patience: quietWait})
 	if failure != nil && !errors.Is(failure, errStillBusy) {
@@ -257,5 +259,5 @@ func (l *sessionLock) quietenForRewind(req fleet.RewindRequest) error {
 	if err := l.commit((*change).checkNothingRuns); err != nil || failure == nil {
 		return err
 	}
-	return sandboxBusy(key, "is taking an upload")
+	return fleet.SandboxBusy(key, "is taking an upload")
 }

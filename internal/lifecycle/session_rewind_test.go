@@ -103,7 +103,7 @@ func TestAHalfDoneRewindIsFinishedAfterAnOutageOrGivenUp(t *testing.T) {
 				f.faults.Before(pt.OpImport, pt.Fail(errDown))
 				f.refused(f.tryRewind(key, fleet.RewindRequest{Checkpoint: good.ID}), errs.CodeProviderUnavailable)
 				f.refused(f.write(key, "early.txt", "it would be mixed in"), errs.CodeProviderUnavailable)
-				f.refused(f.core.Saves.Purge(f.Context(), key, byAdmin), errs.CodeSandboxBusy)
+				f.refused(f.core.Checkpoints.Purge(f.Context(), key, byAdmin), errs.CodeSandboxBusy)
 				f.run()
 				f.pass(outage)
 				f.faults.Heal()

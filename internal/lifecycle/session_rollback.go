@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -26,7 +27,7 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 		return false
 	}
 	row := c.bound()
-	c.Emit(fleet.Event{Type: fleet.EventSandboxRolledBack, Sandbox: row.Ref, Detail: "to its pause of " + stamp(remote.PausedAt)})
+	c.Emit(fleet.Event{Type: fleet.EventSandboxRolledBack, Sandbox: row.Ref, Detail: "to its pause of " + phrase.Time(remote.PausedAt)})
 	if s.RestoreFrom == "" || s.RestoreFrom == s.Snapshot.Archive {
 		// No archive is newer, so the snapshot is the best that is left.
 		s.PendingOutcome, s.RestoredFrom = fleet.Restored, remote.PausedAt
@@ -38,7 +39,7 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 	c.unbind(fleet.LossRolledBack)
 	row.State, row.StateSince = remote.State, c.now
 	defer func(own fleet.Cause) { c.cause = own }(c.cause)
-	c.cause = bySystem()
+	c.cause = fleet.BySystem()
 	c.cause.Reason = "an archive is newer than its files"
 	c.beginRemoval(row, true, fleet.LossRolledBack)
 	return true

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
 // EditE2B commits what edit changes of a live session's side that E2B's clients see.
 func (s *Sessions) EditE2B(ctx context.Context, key fleet.SessionKey, actor fleet.Actor, edit func(E2BRecord) error) (fleet.Session, error) {
-	return s.commit(ctx, s.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
+	return s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
 		if err := c.checkUsable(); err != nil {
 			return err
 		}
@@ -21,18 +22,18 @@ func (s *Sessions) EditE2B(ctx context.Context, key fleet.SessionKey, actor flee
 // TimeOut ends or pauses a session whose timeout has passed.
 func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 	// An old database may not know that the timeout was put off.
-	if err := s.guard.allowDeleting(ctx); err != nil {
-		if errors.Is(err, errUnderReview) {
+	if err := s.guard.AllowDeleting(ctx); err != nil {
+		if errors.Is(err, fleet.ErrUnderReview) {
 			return nil
 		}
 		return err
 	}
-	cause := byPolicy("its E2B timeout passed")
+	cause := fleet.ByPolicy("its E2B timeout passed")
 	var session fleet.Session
-	err := withLease(ctx, s.store.TryLease, TimeoutLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
-		session, err = s.commit(ctx, lease, key, cause, func(c *change) error {
+	err := withLease(ctx, s.db.store.TryLease, TimeoutLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
+		session, err = s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
 			switch state := &c.session.E2B; {
-			case !reached(c.session.Expires(), c.now):
+			case !fleet.Reached(c.session.Expires(), c.now):
 			case state.PauseOnTimeout:
 				state.Paused, state.Ends = true, c.now
 			default:
@@ -61,15 +62,15 @@ func TimeoutLease(key fleet.SessionKey) string { return "timeout/" + key.String(
 // Reopen lets a named session go on from its archive. Its timeout ended it, and its
 // application, which asks for it again, never meant to.
 func (s *Sessions) Reopen(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) error {
-	if err := s.detached(ctx, func(ctx context.Context) error { return s.finishEnd(ctx, key) }); err != nil {
-		return unavailable("archive the session's earlier sandbox", err)
+	if err := s.jobs.Detached(ctx, func(ctx context.Context) error { return s.finishEnd(ctx, key) }); err != nil {
+		return errs.Unavailable("archive the session's earlier sandbox", err)
 	}
-	_, err := s.commit(ctx, s.store, key, fleet.Cause{Actor: actor}, func(c *change) error {
+	_, err := s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
 		session, rows := &c.session, c.sandboxes()
 		if !session.E2B.TimedOut || session.Purged {
 			return nil
 		} else if slices.ContainsFunc(rows, func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseArchiving }) {
-			return sandboxBusy(key, "is being archived")
+			return fleet.SandboxBusy(key, "is being archived")
 		}
 		session.E2B = fleet.E2B{}
 		c.reopen("")

@@ -4,27 +4,39 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// uses tracks the writes and commands that callers make in sandboxes.
-type uses struct {
-	*core
+// Uses tracks the writes and commands that callers make in sandboxes.
+type Uses struct {
+	db           *DB
+	settings     *settings.Current
+	jobs         *background.Runner
+	imports      *Imports
+	health       *health
+	renewals     *renewals
+	inFlight     *inFlight
+	recentChecks *recentChecks
+	now          func() time.Time
+
 	scans    *Scans
 	sessions *Sessions
 }
 
-// use is one write, removal or command in a session's sandbox.
-type use struct {
-	uses     *uses
+// Use is one write, removal or command in a session's sandbox.
+type Use struct {
+	uses     *Uses
 	ctx      context.Context
-	work     *work
+	flight   *flight
 	cause    fleet.Cause
 	res      fleet.Resolution
-	provider *provider
+	provider *settings.Provider
 	// resolved means that the use began with a resolve, and so reports a pending outcome.
 	resolved bool
 	// ended means that the use's end is committed.
@@ -32,7 +44,7 @@ type use struct {
 }
 
 // Begin resolves the session, and begins a use of its sandbox. The caller finishes it.
-func (us *uses) Begin(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, actor fleet.Actor) (*use, error) {
+func (us *Uses) Begin(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, actor fleet.Actor) (*Use, error) {
 	u, err := us.start(ctx, key, activity, fleet.Cause{Actor: actor}, func() (fleet.Resolution, error) {
 		return us.sessions.resolveShared(ctx, key, actor)
 	})
@@ -44,45 +56,45 @@ func (us *uses) Begin(ctx context.Context, key fleet.SessionKey, activity fleet.
 }
 
 // BeginIfRunning is Begin for a call that must create and wake nothing.
-func (us *uses) BeginIfRunning(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause) (*use, error) {
+func (us *Uses) BeginIfRunning(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause) (*Use, error) {
 	return us.start(ctx, key, activity, cause, func() (fleet.Resolution, error) { return us.Running(ctx, key) })
 }
 
 // TakeOver begins a use for a command that is running already. One in the background is no activity.
-func (us *uses) TakeOver(run fleet.CommandRun, epoch int64) *use {
+func (us *Uses) TakeOver(run fleet.CommandRun, epoch int64) *Use {
 	activity := fleet.ActivityExec
 	if run.Background {
 		activity = ""
 	}
-	u := &use{uses: us, cause: fleet.Cause{Actor: fleet.Actor{Name: run.Actor}}}
-	u.ctx, u.work = us.work.start(us.ctx, run.Session, epoch, activity)
+	u := &Use{uses: us, cause: fleet.Cause{Actor: fleet.Actor{Name: run.Actor}}}
+	u.ctx, u.flight = us.inFlight.start(us.jobs.Context(), run.Session, epoch, activity)
 	return u
 }
 
 // Busy reports whether this replica is running a command or changing a file in the session.
-func (us *uses) Busy(key fleet.SessionKey) bool { return us.busy(key) }
+func (us *Uses) Busy(key fleet.SessionKey) bool { return us.inFlight.busy(key) }
 
 // Distrust makes the session's next resolve ask its provider, however recent the last answer is.
-func (us *uses) Distrust(key fleet.SessionKey) { us.recentChecks.forget(key) }
+func (us *Uses) Distrust(key fleet.SessionKey) { us.recentChecks.forget(key) }
 
 // Context ends when the workspace is taken from the use, or its caller leaves.
-func (u *use) Context() context.Context { return u.ctx }
+func (u *Use) Context() context.Context { return u.ctx }
 
 // Resolution is the use's sandbox. Its outcome is final once the use is acknowledged.
-func (u *use) Resolution() fleet.Resolution { return u.res }
+func (u *Use) Resolution() fleet.Resolution { return u.res }
 
 // Provider holds the use's sandbox.
-func (u *use) Provider() *provider { return u.provider }
+func (u *Use) Provider() *settings.Provider { return u.provider }
 
 // Workspace is the files of the use's sandbox.
-func (u *use) Workspace() sandbox.Workspace { return u.provider.workspace(u.res.Sandbox.ID) }
+func (u *Use) Workspace() sandbox.Workspace { return u.provider.Workspace(u.res.Sandbox.ID) }
 
 // Actor is who began the use.
-func (u *use) Actor() fleet.Actor { return u.cause.Actor }
+func (u *Use) Actor() fleet.Actor { return u.cause.Actor }
 
 // start registers the work before its last look at the session, so that a
 // pause either waits for it or has already made it start over.
-func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause, resolve func() (fleet.Resolution, error)) (*use, error) {
+func (us *Uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause, resolve func() (fleet.Resolution, error)) (*Use, error) {
 	var began int64
 	for range maxTries {
 		res, err := resolve()
@@ -90,13 +102,13 @@ func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.
 			return nil, err
 		}
 		began = cmp.Or(began, res.Generation)
-		prov, err := us.provider(res.Sandbox.Provider)
+		prov, err := us.settings.Provider(res.Sandbox.Provider)
 		if err != nil {
 			return nil, err
 		}
-		u := &use{uses: us, cause: cause, res: res, provider: prov}
-		u.ctx, u.work = us.work.start(ctx, key, res.Epoch, activity)
-		session, err := us.session(ctx, key)
+		u := &Use{uses: us, cause: cause, res: res, provider: prov}
+		u.ctx, u.flight = us.inFlight.start(ctx, key, res.Epoch, activity)
+		session, err := us.db.Get(ctx, key)
 		if err == nil && session.Matches(res) && session.Move.UnderWay() {
 			session, err = u.announce()
 		}
@@ -104,58 +116,58 @@ func (us *uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.
 			u.res.Outcome = outcomeSince(began, session, u.res.Outcome)
 			return u, nil
 		}
-		if u.finish(); err == nil {
-			err = us.awaitSwitch(ctx, key)
+		if u.Finish(); err == nil {
+			err = us.db.awaitSwitch(ctx, key)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return nil, sandboxBusy(key, "keeps changing")
+	return nil, fleet.SandboxBusy(key, "keeps changing")
 }
 
 // announce records the use before it begins, so that a move on another replica
 // waits for it and does not refuse it.
-func (u *use) announce() (fleet.Session, error) {
-	return u.uses.commit(u.uses.ctx, u.uses.store, u.work.key, u.cause, func(c *change) error {
+func (u *Use) announce() (fleet.Session, error) {
+	return u.uses.db.commit(u.uses.jobs.Context(), u.flight.key, u.cause, func(c *change) error {
 		if c.session.Matches(u.res) {
-			c.recordUse(u.work)
+			c.recordUse(u.flight)
 		}
 		return nil
 	})
 }
 
 // Record commits a step of the use, unless the workspace was taken from it meanwhile.
-func (u *use) Record(record func(WorkRecord)) error {
+func (u *Use) Record(record func(WorkRecord)) error {
 	return u.commit(func(c *change) { record(c) })
 }
 
 // commit changes the session, unless the workspace was taken from the use
 // meanwhile. It goes on if the caller has hung up: the work has happened.
-func (u *use) commit(record func(*change)) error {
-	us, key := u.uses, u.work.key
-	_, err := us.commit(us.ctx, us.store, key, u.cause, func(c *change) error {
+func (u *Use) commit(record func(*change)) error {
+	us, key := u.uses, u.flight.key
+	_, err := us.db.commit(us.jobs.Context(), key, u.cause, func(c *change) error {
 		if c.session.Epoch != u.res.Epoch {
-			return errInterrupted
+			return fleet.ErrInterrupted
 		}
 		record(c)
 		return nil
 	})
 	switch {
-	case interrupted(err):
-		return us.explainInterruption(us.ctx, key, u.res.Sandbox)
-	case err != nil && us.ctx.Err() != nil:
-		return errClosed
+	case fleet.Interrupted(err):
+		return us.db.explainInterruption(us.jobs.Context(), key, u.res.Sandbox)
+	case err != nil && us.jobs.Context().Err() != nil:
+		return background.ErrClosed
 	}
 	return err
 }
 
-// acknowledge commits the end of a use that has worked.
-func (u *use) acknowledge(record func(WorkRecord)) error {
-	u.uses.noteCall(u.ctx, u.provider, fleet.CallWorkspace, u.res.Sandbox.ID, nil)
+// Acknowledge commits the end of a use that has worked.
+func (u *Use) Acknowledge(record func(WorkRecord)) error {
+	u.uses.health.noteCall(u.ctx, u.provider, fleet.CallWorkspace, u.res.Sandbox.ID, nil)
 	err := u.commit(func(c *change) {
-		c.Touch(u.work.activity)
-		c.endUse(u.work)
+		c.Touch(u.flight.activity)
+		c.endUse(u.flight)
 		c.clearProblem()
 		// A pending outcome is kept for the next call if this one's caller has left.
 		if u.resolved && u.ctx.Err() == nil {
@@ -168,71 +180,71 @@ func (u *use) acknowledge(record func(WorkRecord)) error {
 }
 
 // End commits the end of a use, whatever has become of the workspace.
-func (u *use) End(record func(WorkRecord)) error {
+func (u *Use) End(record func(WorkRecord)) error {
 	us := u.uses
-	_, err := us.commit(us.ctx, us.store, u.work.key, u.cause, func(c *change) error {
+	_, err := us.db.commit(us.jobs.Context(), u.flight.key, u.cause, func(c *change) error {
 		record(c)
-		c.endUse(u.work)
+		c.endUse(u.flight)
 		return nil
 	})
 	u.ended = err == nil
 	return err
 }
 
-// finish ends the use, however it went. A record that cannot be withdrawn expires.
-func (u *use) finish() {
+// Finish ends the use, however it went. A record that cannot be withdrawn expires.
+func (u *Use) Finish() {
 	us := u.uses
-	defer us.work.finish(u.work)
-	if u.work.over.Store(true); !u.ended && u.work.recorded.Load() {
+	defer us.inFlight.finish(u.flight)
+	if u.flight.over.Store(true); !u.ended && u.flight.recorded.Load() {
 		_ = u.End(func(WorkRecord) {})
 	}
 }
 
-// failure turns a provider's error into one for the use's caller.
-func (u *use) failure(err error) error {
-	us, key := u.uses, u.work.key
+// Failure turns a provider's error into one for the use's caller.
+func (u *Use) Failure(err error) error {
+	us, key := u.uses, u.flight.key
 	// Another replica may have taken the workspace since the last heartbeat.
-	session, _ := us.session(us.ctx, key)
-	if session.Epoch > u.res.Epoch || errors.Is(context.Cause(u.ctx), errInterrupted) {
-		return us.explainInterruption(us.ctx, key, u.res.Sandbox)
+	session, _ := us.db.Get(us.jobs.Context(), key)
+	if session.Epoch > u.res.Epoch || errors.Is(context.Cause(u.ctx), fleet.ErrInterrupted) {
+		return us.db.explainInterruption(us.jobs.Context(), key, u.res.Sandbox)
 	}
-	return us.workspaceError(u.ctx, u.provider, key, u.res.Sandbox.ID, err)
+	return us.Explain(u.ctx, u.provider, key, u.res.Sandbox.ID, err)
 }
 
-// workspaceError turns a provider's error into one for the session's caller.
+// Explain turns a provider's error into one for the session's caller.
 // News of a pause or a loss is passed to the scan, which confirms it by id.
-func (us *uses) workspaceError(ctx context.Context, prov *provider, key fleet.SessionKey, id sandbox.ID, err error) error {
+func (us *Uses) Explain(ctx context.Context, prov *settings.Provider, key fleet.SessionKey, id sandbox.ID, err error) error {
 	ref := sandbox.Ref{Provider: prov.Name, ID: id}
-	us.noteCall(ctx, prov, fleet.CallWorkspace, id, err)
+	us.health.noteCall(ctx, prov, fleet.CallWorkspace, id, err)
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, sandbox.ErrGone):
 		us.recentChecks.forget(key)
-		us.scans.recheckSoon(ref)
+		us.scans.RecheckSoon(ref)
 		return fleet.NoLiveSandbox(key)
 	case errors.Is(err, sandbox.ErrPaused):
 		us.recentChecks.forget(key)
-		us.scans.recheckSoon(ref)
-		return sandboxPaused(key)
+		us.scans.RecheckSoon(ref)
+		return fleet.SandboxPaused(key)
 	case errs.CodeOf(err) != errs.CodeInternal || ctx.Err() != nil:
 		return err
 	default:
-		return unavailable("reach sandbox "+string(ref.ID)+" on "+string(ref.Provider), err)
+		return errs.Unavailable("reach sandbox "+string(ref.ID)+" on "+string(ref.Provider), err)
 	}
 }
 
 // explainInterruption says why work in a sandbox was not acknowledged. Only after
 // a pause is it safe to try again: the other causes take the files away.
-func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in sandbox.Ref) error {
-	session, err := e.session(ctx, key)
+func (d *DB) explainInterruption(ctx context.Context, key fleet.SessionKey, in sandbox.Ref) error {
+	session, err := d.Get(ctx, key)
 	if err != nil {
 		return err
 	}
 	if err := session.CheckUsable(); err != nil {
 		return err
 	}
-	row, err := e.store.Sandbox(ctx, in)
+	row, err := d.Sandbox(ctx, in)
 	switch {
 	case err != nil && !errors.Is(err, fleet.ErrNoRecord):
 		return err
@@ -249,16 +261,16 @@ func (e *core) explainInterruption(ctx context.Context, key fleet.SessionKey, in
 		return errs.Errorf(errs.CodeSandboxReplaced, "session %s lost its sandbox, or is getting another, which stopped this call", key.ID).
 			WithRemedy("Resolve the session, and check the outcome and its files before you repeat the call.")
 	}
-	return sandboxBusy(key, "was paused, removed or replaced meanwhile, so this call may not have taken effect")
+	return fleet.SandboxBusy(key, "was paused, removed or replaced meanwhile, so this call may not have taken effect")
 }
 
 // Running returns the sandbox if it is running. Unlike a resolve, it
 // creates and wakes nothing. During a move it is the old one, which still has everything.
-func (us *uses) Running(ctx context.Context, key fleet.SessionKey) (fleet.Resolution, error) {
-	if err := us.readFirst(ctx, key); err != nil {
+func (us *Uses) Running(ctx context.Context, key fleet.SessionKey) (fleet.Resolution, error) {
+	if err := us.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Resolution{}, err
 	}
-	session, err := us.session(ctx, key)
+	session, err := us.db.Get(ctx, key)
 	if err != nil {
 		return fleet.Resolution{}, err
 	}
@@ -268,9 +280,9 @@ func (us *uses) Running(ctx context.Context, key fleet.SessionKey) (fleet.Resolu
 	case !session.IsBound():
 		return fleet.Resolution{}, fleet.NoLiveSandbox(key)
 	case session.SandboxState.Asleep():
-		return fleet.Resolution{}, sandboxPaused(key)
+		return fleet.Resolution{}, fleet.SandboxPaused(key)
 	case session.Doing != "" && session.Doing != fleet.Moving:
-		return fleet.Resolution{}, sandboxBusy(key, "is %s", session.Doing)
+		return fleet.Resolution{}, fleet.SandboxBusy(key, "is %s", session.Doing)
 	}
 	return session.Resolution(fleet.Reused), nil
 }

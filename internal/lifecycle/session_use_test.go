@@ -10,7 +10,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	. "github.com/sandboard/sandboard/internal/lifecycle"
+	. "github.com/sandboard/sandboard/internal/lifecycle/engine"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -80,7 +80,7 @@ func TestCutUploadIsTheSendersErrorAndWritesNothing(t *testing.T) {
 func TestCommandsAreRecordedButStayOutOfEvents(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		key := f.open("acme", "s")
-		result, res, err := f.core.Processes.Exec(f.Context(), key, sandbox.Command{Line: "exit 3"}, app)
+		result, res, err := f.core.Commands.Exec(f.Context(), key, sandbox.Command{Line: "exit 3"}, app)
 		f.ok(err)
 		equal(f, "exit code", result.ExitCode, 3)
 		equal(f, "outcome", res.Outcome, fleet.Created)
@@ -106,7 +106,7 @@ func TestBadCommandNamesItsFieldAndMakesNoSandbox(t *testing.T) {
 			{sandbox.Command{Line: "true", Timeout: 7 * time.Hour}, errs.CodeInvalid, "timeout_s"},
 			{sandbox.Command{Line: "true", Env: map[string]string{"A=B": ""}}, errs.CodeInvalid, "env"},
 		} {
-			_, _, err := f.core.Processes.Exec(f.Context(), key, bad.cmd, app)
+			_, _, err := f.core.Commands.Exec(f.Context(), key, bad.cmd, app)
 			f.refused(err, bad.code, bad.says)
 		}
 		f.memory.Caps.ExecProblem = "install bubblewrap"

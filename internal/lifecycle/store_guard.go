@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,21 +12,31 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 )
 
 const (
-	markEvery = 2 * time.Second
+	MarkEvery = 2 * time.Second
 	// markPatience is how long a decision that protects files waits to be marked.
 	markPatience = 10 * time.Second
 	// longSilence is well above a restart or an upgrade.
 	longSilence = 15 * time.Minute
 )
 
-// rollbackGuard notices a database that has gone back in time. The database counts
+// RollbackGuard notices a database that has gone back in time. The database counts
 // steps, and a mark beside the checkpoints follows it. Since the database always
 // moves first, one that is behind the mark has been restored.
-type rollbackGuard struct {
-	*core
+type RollbackGuard struct {
+	db              *DB
+	settings        *settings.Current
+	jobs            *background.Runner
+	checkpointStore CheckpointStore
+	deployment      fleet.Deployment
+	log             *slog.Logger
+	now             func() time.Time
+
 	// step is the latest that this process has seen, and 0 before it has compared the two.
 	step atomic.Int64
 	// unwritten means that the store has not taken the latest mark.
@@ -56,8 +67,8 @@ func (d *doubt) markRead(key fleet.SessionKey) {
 	}
 }
 
-// note keeps what the database says of itself at hand, for calls that must not wait for a query.
-func (g *rollbackGuard) note(in fleet.Installation) {
+// Note keeps what the database says of itself at hand, for calls that must not wait for a query.
+func (g *RollbackGuard) Note(in fleet.Installation) {
 	old := g.doubted.Load()
 	switch {
 	case !in.StoreUnread && len(in.Missing) == 0:
@@ -68,23 +79,23 @@ func (g *rollbackGuard) note(in fleet.Installation) {
 }
 
 // doubt returns nil if the database is taken to know all that the store does.
-func (g *rollbackGuard) doubt(ctx context.Context) *doubt {
+func (g *RollbackGuard) doubt(ctx context.Context) *doubt {
 	select {
 	case <-g.checked:
 	default:
 		ctx, cancel := context.WithTimeout(ctx, storeWait)
 		defer cancel()
-		_ = g.checkAtStart(ctx) // A store that is down must not stop every session.
+		_ = g.CheckAtStart(ctx) // A store that is down must not stop every session.
 	}
 	return g.doubted.Load()
 }
 
 // neverCompared reports whether the database is new, and the store has not yet said if it had another.
-func (g *rollbackGuard) neverCompared(ctx context.Context) bool {
+func (g *RollbackGuard) neverCompared(ctx context.Context) bool {
 	if g.step.Load() > 0 {
 		return false
 	}
-	in, err := g.store.Installation(ctx)
+	in, err := g.db.Installation(ctx)
 	return err != nil || in.Step == 0
 }
 
@@ -106,28 +117,28 @@ var errMarkRefused = errors.New("write the mark by which a restored database is 
 
 // advance compares the database with the mark, and then moves both on. Callers who
 // queue share one write: it does nothing if a step that began after the call is marked.
-func (g *rollbackGuard) advance(ctx context.Context, suspicion string) error {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+func (g *RollbackGuard) advance(ctx context.Context, suspicion string) error {
+	ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
 	defer cancel()
-	asked, err := g.store.Installation(ctx)
+	asked, err := g.db.Installation(ctx)
 	if err != nil {
 		return err
 	}
-	return withLease(ctx, g.store.Lease, "mark", func(ctx context.Context, lease fleet.Lease) error {
-		mark, err := g.archiver.ReadMark(ctx, g.deployment)
+	return withLease(ctx, g.db.store.Lease, "mark", func(ctx context.Context, lease fleet.Lease) error {
+		mark, err := g.checkpointStore.ReadMark(ctx, g.deployment)
 		if err != nil {
 			return fmt.Errorf("check that the database is the latest: %w", err)
 		}
 		stored := mark.Step
 		mark.Step = max(mark.Step, g.step.Load())
-		in, err := g.store.Installation(ctx)
+		in, err := g.db.Installation(ctx)
 		if err != nil {
 			return err
 		}
 		why := goneBack(in, mark)
 		if why == "" && suspicion == "" && stored == in.Step && stored > asked.Step {
 			g.step.Store(in.Step)
-			g.note(in)
+			g.Note(in)
 			return nil
 		}
 		if why != "" {
@@ -139,7 +150,7 @@ func (g *rollbackGuard) advance(ctx context.Context, suspicion string) error {
 		if in, err = g.takeStep(ctx, lease, in, mark, suspicion); err != nil {
 			return err
 		}
-		err = g.archiver.WriteMark(ctx, g.deployment, fleet.Mark{Created: in.Created, Step: in.Step})
+		err = g.checkpointStore.WriteMark(ctx, g.deployment, fleet.Mark{Created: in.Created, Step: in.Step})
 		g.unwritten.Store(err != nil)
 		if err != nil {
 			return fmt.Errorf("%w: %w", errMarkRefused, err)
@@ -148,8 +159,8 @@ func (g *rollbackGuard) advance(ctx context.Context, suspicion string) error {
 	})
 }
 
-func (g *rollbackGuard) takeStep(ctx context.Context, lease fleet.Lease, in fleet.Installation, mark fleet.Mark, suspicion string) (fleet.Installation, error) {
-	seq, err := g.store.LastSeq(ctx)
+func (g *RollbackGuard) takeStep(ctx context.Context, lease fleet.Lease, in fleet.Installation, mark fleet.Mark, suspicion string) (fleet.Installation, error) {
+	seq, err := g.db.LastSeq(ctx)
 	if err != nil {
 		return in, err
 	}
@@ -159,14 +170,14 @@ func (g *rollbackGuard) takeStep(ctx context.Context, lease fleet.Lease, in flee
 			return in, err
 		}
 	}
-	_, err = g.commit(ctx, lease, fleet.SessionKey{}, bySystem(), func(c *change) error {
+	_, err = g.db.commitUnder(ctx, lease, fleet.SessionKey{}, fleet.BySystem(), func(c *change) error {
 		in = c.Installation()
 		if why := goneBack(in, mark); why != "" {
 			suspicion = why
 		}
 		if suspicion != "" {
 			in.Review = fleet.Review{Since: c.now, Why: suspicion}
-			c.Emit(fleet.Event{Type: fleet.EventReviewOpened, Detail: lowerFirst(suspicion)})
+			c.Emit(fleet.Event{Type: fleet.EventReviewOpened, Detail: phrase.LowerFirst(suspicion)})
 		}
 		in.StoreUnread = in.StoreUnread || suspicion != "" || succeeds
 		in.Step, in.MarkedSeq = max(in.Step, mark.Step)+1, seq
@@ -178,38 +189,38 @@ func (g *rollbackGuard) takeStep(ctx context.Context, lease fleet.Lease, in flee
 	if suspicion != "" {
 		g.log.Warn("deletions are held until an admin releases them on the overview", "why", suspicion)
 	}
-	g.note(in)
+	g.Note(in)
 	g.step.Store(in.Step)
 	return in, nil
 }
 
 // storeWasUsed reports whether a new database takes over from another. The mark may not have been copied with the store.
-func (g *rollbackGuard) storeWasUsed(ctx context.Context, mark fleet.Mark) (bool, error) {
+func (g *RollbackGuard) storeWasUsed(ctx context.Context, mark fleet.Mark) (bool, error) {
 	if mark.Step > 0 {
 		return true, nil
 	}
-	for _, err := range g.archiver.Sessions(ctx, g.deployment, "") {
+	for _, err := range g.checkpointStore.Sessions(ctx, g.deployment, "") {
 		return err == nil, err
 	}
 	return false, nil
 }
 
-// compare is advance for a caller who only needs to know. Storage that takes no writes
+// Compare is advance for a caller who only needs to know. Storage that takes no writes
 // must not stop the deletions that would free it.
-func (g *rollbackGuard) compare(ctx context.Context, suspicion string) error {
+func (g *RollbackGuard) Compare(ctx context.Context, suspicion string) error {
 	if err := g.advance(ctx, suspicion); !errors.Is(err, errMarkRefused) {
 		return err
 	}
 	return nil
 }
 
-// follow advances if anything has happened since the last mark, or the store refused that.
-func (g *rollbackGuard) follow(ctx context.Context) error {
-	seq, err := g.store.LastSeq(ctx)
+// Follow advances if anything has happened since the last mark, or the store refused that.
+func (g *RollbackGuard) Follow(ctx context.Context) error {
+	seq, err := g.db.LastSeq(ctx)
 	if err != nil {
 		return err
 	}
-	in, err := g.store.Installation(ctx)
+	in, err := g.db.Installation(ctx)
 	if err != nil {
 		return err
 	}
@@ -218,39 +229,39 @@ func (g *rollbackGuard) follow(ctx context.Context) error {
 		return g.advance(ctx, "")
 	}
 	g.step.CompareAndSwap(step, in.Step)
-	g.note(in)
+	g.Note(in)
 	return nil
 }
 
-// writeMark makes every backup from before now known to be old. If it fails, follow keeps trying.
-func (g *rollbackGuard) writeMark(ctx context.Context) error {
+// WriteMark makes every backup from before now known to be old. If it fails, follow keeps trying.
+func (g *RollbackGuard) WriteMark(ctx context.Context) error {
 	return g.insist(ctx, func(ctx context.Context) error { return g.advance(ctx, "") })
 }
 
 // insist tries a write to the store again for a while, since a bucket may refuse one that comes too soon.
-func (e *core) insist(ctx context.Context, write func(context.Context) error) (failure error) {
+func (g *RollbackGuard) insist(ctx context.Context, write func(context.Context) error) (failure error) {
 	ctx, cancel := context.WithTimeout(ctx, markPatience)
 	defer cancel()
 	for try := range 3 {
-		if try > 0 && sleep(ctx, time.Duration(try)*time.Second) != nil {
+		if try > 0 && background.Sleep(ctx, time.Duration(try)*time.Second) != nil {
 			break
 		}
-		if failure = e.detached(ctx, write); failure == nil {
+		if failure = g.jobs.Detached(ctx, write); failure == nil {
 			break
 		}
 	}
 	return failure
 }
 
-// notMarked tells a caller that a decision is in force, but would not survive a restore of the database.
-func notMarked(what string, cause error) error {
+// NotMarked tells a caller that a decision is in force, but would not survive a restore of the database.
+func NotMarked(what string, cause error) error {
 	return errs.Errorf(errs.CodeProviderUnavailable, "%s is in force, but the checkpoint store has not recorded it: %w", what, cause).
 		WithRemedy("Sandboard keeps trying. Until the store answers, a restored database would forget it.")
 }
 
-// checkAtStart also covers a snapshot of the whole disk, which takes the mark back
+// CheckAtStart also covers a snapshot of the whole disk, which takes the mark back
 // unseen. That looks like a server that was off for long.
-func (g *rollbackGuard) checkAtStart(ctx context.Context) error {
+func (g *RollbackGuard) CheckAtStart(ctx context.Context) error {
 	if g.begun.Swap(true) {
 		select {
 		case <-g.checked:
@@ -260,20 +271,20 @@ func (g *rollbackGuard) checkAtStart(ctx context.Context) error {
 		}
 	}
 	defer close(g.checked)
-	in, err := g.store.Installation(ctx)
+	in, err := g.db.Installation(ctx)
 	if err != nil {
 		return err
 	}
-	g.note(in)
-	healths, err := g.store.Healths(ctx)
+	g.Note(in)
+	healths, err := g.db.Healths(ctx)
 	if err != nil {
 		return err
 	}
 	silent := len(healths) > 0 && !slices.ContainsFunc(healths, func(h fleet.Health) bool {
-		return g.now().Sub(h.Checked) < longSilence+g.policy().ScanEvery
+		return g.now().Sub(h.Checked) < longSilence+g.settings.Policy().ScanEvery
 	})
 	suspicion := ""
-	err = each(g.store.UnfinishedPlans(ctx), func(plan fleet.Plan) {
+	err = fleet.Each(g.db.UnfinishedPlans(ctx), func(plan fleet.Plan) {
 		if silent && plan.Action.NeedsTrust() {
 			suspicion = "The server was off for long, or its disk was restored, in the middle of a plan."
 		}
@@ -281,31 +292,28 @@ func (g *rollbackGuard) checkAtStart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return g.compare(ctx, suspicion)
+	return g.Compare(ctx, suspicion)
 }
 
-// review returns the review in force. Every path that deletes asks for it first.
-func (g *rollbackGuard) review(ctx context.Context) (fleet.Review, error) {
+// Review returns the review in force. Every path that deletes asks for it first.
+func (g *RollbackGuard) Review(ctx context.Context) (fleet.Review, error) {
 	step := g.step.Load()
-	in, err := g.store.Installation(ctx)
+	in, err := g.db.Installation(ctx)
 	if err != nil || step > 0 && in.Step >= step {
 		return in.Review, err
 	}
-	if err := g.compare(ctx, ""); err != nil {
+	if err := g.Compare(ctx, ""); err != nil {
 		return in.Review, err
 	}
-	in, err = g.store.Installation(ctx)
+	in, err = g.db.Installation(ctx)
 	return in.Review, err
 }
 
-// allowDeleting returns errUnderReview while a review is open.
-func (g *rollbackGuard) allowDeleting(ctx context.Context) error {
-	review, err := g.review(ctx)
+// AllowDeleting returns errUnderReview while a review is open.
+func (g *RollbackGuard) AllowDeleting(ctx context.Context) error {
+	review, err := g.Review(ctx)
 	if err == nil && review.Open() {
-		return errUnderReview
+		return fleet.ErrUnderReview
 	}
 	return err
 }
-
-var errUnderReview = errs.Errorf(errs.CodeConflict, "nothing is deleted for now, because the database may have gone back in time").
-	WithRemedy("An admin of all tenants can review what is held on the overview, and release it.")

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -22,11 +23,11 @@ var undated = time.Unix(1, 0).UTC()
 
 // importDelta takes each fact about the session from whichever side knows of the later
 // change. It asks no provider: the next scan or use checks the binding by id, as ever.
-func (c *change) importDelta(d storeDelta, rule rebuildRule) {
+func (c *change) importDelta(d StoreDelta, rule rebuildRule) {
 	switch {
 	case !c.known && d.rebuilds(rule, c.now):
 		c.rebuildFromStore(d)
-	case !c.known || !d.aheadOf(c.session):
+	case !c.known || !d.AheadOf(c.session):
 		return
 	}
 	c.importPurge(d.decisions)
@@ -34,20 +35,20 @@ func (c *change) importDelta(d storeDelta, rule rebuildRule) {
 	c.importReopening(d.decisions)
 	if !c.session.Purged {
 		d.forgetUpTo(purgeUnderWay(c.Checkpoints()))
-		c.importDetails(d.owners)
+		c.importDetails(d.Owners)
 		c.importBinding(d, c.importCheckpoints(d))
 		c.importRewind(d)
 	}
 	c.importEnd(d)
 }
 
-func (c *change) rebuildFromStore(d storeDelta) {
+func (c *change) rebuildFromStore(d StoreDelta) {
 	provider := d.decisions.Provider
-	if len(d.owners) > 0 {
-		provider = d.latest().Provider
+	if len(d.Owners) > 0 {
+		provider = d.Latest().Provider
 	}
-	if !c.settings.admits(provider, d.decisions.Tenant) {
-		provider = c.settings.defaultFor(d.decisions.Tenant) // Its checkpoints suit any.
+	if !c.settings.Admits(provider, d.decisions.Tenant) {
+		provider = c.settings.DefaultFor(d.decisions.Tenant) // Its checkpoints suit any.
 	}
 	c.createSession(provider)
 	c.session.Created = cmp.Or(d.decisions.Created, c.session.Created)
@@ -55,8 +56,8 @@ func (c *change) rebuildFromStore(d storeDelta) {
 		c.takeLabels(row)
 	}
 	c.session.Saving.DetailsAt = undated
-	if len(d.owners) > 0 {
-		c.takeDetails(d.latest())
+	if len(d.Owners) > 0 {
+		c.takeDetails(d.Latest())
 	}
 	c.Emit(fleet.Event{Type: fleet.EventSessionRebuilt, Detail: "from the store of checkpoints"})
 }
@@ -86,7 +87,7 @@ func (c *change) importHold(d fleet.Decisions) {
 	s.Hold, s.Saving.HoldAt = d.Hold, d.HoldAt
 	switch {
 	case s.Hold.Active(c.now) && !sameHold(before, s.Hold):
-		detail := "until " + stamp(s.Hold.Until) + ", " + asStoreSays
+		detail := "until " + phrase.Time(s.Hold.Until) + ", " + asStoreSays
 		c.Emit(fleet.Event{Type: fleet.EventSessionHeld, Reason: s.Hold.Reason, Detail: detail})
 	case before.Active(c.now) && !s.Hold.Active(c.now):
 		c.Emit(fleet.Event{Type: fleet.EventSessionHoldEnded, Detail: asStoreSays})
@@ -99,12 +100,12 @@ func (c *change) importReopening(d fleet.Decisions) {
 	}
 }
 
-func (c *change) importEnd(d storeDelta) {
+func (c *change) importEnd(d StoreDelta) {
 	s := &c.session
 	if d.erases(s.Created) && !s.Purged {
 		// A draft erases the rest. Until then the session takes no work, and offers no files.
 		if !s.IsEnded() {
-			c.end(c.now, "it was erased on "+stamp(d.erased)+", "+asStoreSays)
+			c.end(c.now, "it was erased on "+phrase.Time(d.Erased)+", "+asStoreSays)
 		}
 		s.E2B.TimedOut = false
 		c.endKeepingNothing()
@@ -114,7 +115,7 @@ func (c *change) importEnd(d storeDelta) {
 		return
 	}
 	if ended := d.decisions.Ended; !ended.IsZero() && !s.IsEnded() {
-		c.end(ended, "on "+stamp(ended)+", "+asStoreSays)
+		c.end(ended, "on "+phrase.Time(ended)+", "+asStoreSays)
 	}
 	s.E2B.TimedOut, s.Saving.EndAt = d.decisions.TimedOut, d.decisions.EndAt
 }
@@ -138,17 +139,17 @@ func (c *change) takeDetails(o fleet.Owner) {
 	s := &c.session
 	s.User, s.Title, s.Labels = o.User, o.Title, o.Labels
 	s.Profile, s.Env, s.E2B = o.Profile, o.Env, o.E2B
-	s.Saving.DetailsAt = later(o.DetailsAt, undated)
+	s.Saving.DetailsAt = fleet.Later(o.DetailsAt, undated)
 	if !s.Expires().IsZero() {
-		s.E2B.Ends = later(s.E2B.Ends, c.now.Add(recoveredFor))
+		s.E2B.Ends = fleet.Later(s.E2B.Ends, c.now.Add(recoveredFor))
 	}
 }
 
 // importCheckpoints returns the session's newest own checkpoint, if that is one of those found.
-func (c *change) importCheckpoints(d storeDelta) (newest fleet.Checkpoint) {
+func (c *change) importCheckpoints(d StoreDelta) (newest fleet.Checkpoint) {
 	rows := c.Checkpoints()
-	found := slices.DeleteFunc(slices.Clone(d.found), func(k fleet.Checkpoint) bool {
-		return slices.ContainsFunc(rows, hasID(k.ID))
+	found := slices.DeleteFunc(slices.Clone(d.Found), func(k fleet.Checkpoint) bool {
+		return slices.ContainsFunc(rows, HasID(k.ID))
 	})
 	for _, checkpoint := range found {
 		c.check(c.tx.PutCheckpoint(checkpoint))
@@ -174,30 +175,30 @@ func (c *change) importCheckpoints(d storeDelta) (newest fleet.Checkpoint) {
 	if newest.ID == "" || slices.ContainsFunc(c.Checkpoints(), isNewer) {
 		return fleet.Checkpoint{}
 	}
-	c.session.RestoreFrom = fleet.CurrentAmong([]fleet.Checkpoint{newest}, d.owners)
+	c.session.RestoreFrom = fleet.CurrentAmong([]fleet.Checkpoint{newest}, d.Owners)
 	c.session.Saving.Saved = newest.Created
 	if newest.Created.After(c.session.Saving.LastWork) {
 		c.session.Saving.UnsavedSince = time.Time{}
 	}
-	c.session.LastActive = later(c.session.LastActive, newest.Created)
+	c.session.LastActive = fleet.Later(c.session.LastActive, newest.Created)
 	return newest
 }
 
 // importBinding gives the session the sandbox that the store last knew of, or the loss of that.
-func (c *change) importBinding(d storeDelta, newest fleet.Checkpoint) {
+func (c *change) importBinding(d StoreDelta, newest fleet.Checkpoint) {
 	s := &c.session
 	word, ok := d.laterBinding(*s, newest)
 	if !ok || s.Watched {
 		return
 	}
-	if s.IsBound() && s.Saving.LastWork.After(later(word.At, newest.Created)) {
-		s.BindingAt = later(c.now, word.BindingAt) // It has worked on since, and those files count.
+	if s.IsBound() && s.Saving.LastWork.After(fleet.Later(word.At, newest.Created)) {
+		s.BindingAt = fleet.Later(c.now, word.BindingAt) // It has worked on since, and those files count.
 		return
 	}
 	last := sandbox.Ref{Provider: word.Provider, ID: word.Sandbox}
 	if s.Binding() != last || word.Loss != "" || !word.Ended.IsZero() {
 		c.leaveSandbox(last, word)
-		if c.settings.admits(word.Provider, s.Key.Tenant) {
+		if c.settings.Admits(word.Provider, s.Key.Tenant) {
 			c.relocate(word.Provider)
 			s.MovedFrom = word.MovedFrom
 		}
@@ -215,12 +216,12 @@ func (c *change) importBinding(d storeDelta, newest fleet.Checkpoint) {
 }
 
 // importRewind has the session go on from a rewind's checkpoint, unless something was saved after that.
-func (c *change) importRewind(d storeDelta) {
+func (c *change) importRewind(d StoreDelta) {
 	s := &c.session
-	if len(d.owners) == 0 || !d.latest().RewoundAt.After(s.Saving.RewoundAt) {
+	if len(d.Owners) == 0 || !d.Latest().RewoundAt.After(s.Saving.RewoundAt) {
 		return
 	}
-	word := d.latest()
+	word := d.Latest()
 	s.Saving.RewoundAt = word.RewoundAt
 	savedSince := func(k fleet.Checkpoint) bool { return k.Ready && k.Own() && !k.Created.Before(word.At) }
 	if word.Sandbox == s.LastSandbox && word.Loss == s.Loss && !slices.ContainsFunc(c.Checkpoints(), savedSince) {
@@ -229,8 +230,8 @@ func (c *change) importRewind(d storeDelta) {
 }
 
 // laterBinding returns the store's latest word on the session's sandbox, if the database's is older.
-func (d storeDelta) laterBinding(session fleet.Session, newest fleet.Checkpoint) (word fleet.Owner, ok bool) {
-	for _, o := range d.owners {
+func (d StoreDelta) laterBinding(session fleet.Session, newest fleet.Checkpoint) (word fleet.Owner, ok bool) {
+	for _, o := range d.Owners {
 		if !o.BindingAt.Before(word.BindingAt) {
 			word = o
 		}
@@ -264,7 +265,7 @@ func (c *change) leaveSandbox(last sandbox.Ref, word fleet.Owner) {
 	if i := slices.IndexFunc(rows, func(k fleet.Checkpoint) bool { return k.Ready && k.Sandbox == row.Ref }); i >= 0 && rows[i].IsArchive() {
 		removed = removed || loss == ""
 		event.Archive = rows[i].ID
-		event.Detail = "its files were archived " + rows[i].Why + ", by " + rows[i].Actor + " on " + stamp(rows[i].Created)
+		event.Detail = "its files were archived " + rows[i].Why + ", by " + rows[i].Actor + " on " + phrase.Time(rows[i].Created)
 	}
 	if !removed {
 		c.put(row)

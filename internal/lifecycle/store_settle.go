@@ -4,18 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 const wentBack = "the database went back to a time when it was under way"
 
 // settleAfterRestore gives up the creates, restores, moves and rewinds that the database shows under
 // way. They may have finished long ago, and their sandboxes may now hold work.
-func (t *rollbackGuard) settleAfterRestore(ctx context.Context) (err error) {
-	walkErr := each(t.store.UnfinishedSessions(ctx), func(session fleet.Session) {
-		_, failure := t.commit(ctx, t.store, session.Key, bySystem(), func(c *change) error {
+func (g *RollbackGuard) settleAfterRestore(ctx context.Context) (err error) {
+	walkErr := fleet.Each(g.db.UnfinishedSessions(ctx), func(session fleet.Session) {
+		_, failure := g.db.commit(ctx, session.Key, fleet.BySystem(), func(c *change) error {
 			if c.session.Rewind.Checkpoint != "" {
 				c.forgetRewind()
 			}
@@ -39,12 +42,12 @@ func (t *rollbackGuard) settleAfterRestore(ctx context.Context) (err error) {
 		})
 		err = cmp.Or(err, failure)
 	})
-	return errors.Join(err, walkErr, each(t.store.UnfinishedCheckpoints(ctx), func(archive fleet.Checkpoint) {
+	return errors.Join(err, walkErr, fleet.Each(g.db.UnfinishedCheckpoints(ctx), func(archive fleet.Checkpoint) {
 		// One that cannot be read now is left to the sweep, which tries again.
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
 		if archive.Saving() {
-			_, _ = t.keepIfWhole(ctx, t.store, archive, true)
+			_, _ = g.keepIfWhole(ctx, nil, archive, true)
 		}
 	}))
 }
@@ -62,4 +65,38 @@ func (c *change) forgetRewind() {
 	s.Saving.UnsavedSince = cmp.Or(s.Saving.UnsavedSince, c.now)
 	c.takeWorkspace()
 	c.endRewind()
+}
+
+// keepIfWhole records a checkpoint that was finished but never recorded, if it may be
+// the only copy: its sandbox is gone, or the database is not to be trusted.
+func (g *RollbackGuard) keepIfWhole(ctx context.Context, lease fleet.Lease, checkpoint fleet.Checkpoint, inDoubt bool) (kept bool, err error) {
+	if checkpoint.Contents, err = g.checkpointStore.Of(checkpoint.Session).Inspect(ctx, checkpoint); err != nil {
+		if errs.CodeOf(err) == errs.CodeArchiveDamaged {
+			return false, nil
+		}
+		return false, err
+	}
+	if checkpoint.Cause == fleet.CauseFork {
+		// Its session may have been made and forgotten. Without this row, recover finds it.
+		_, err := g.db.commitUnder(ctx, lease, fleet.SessionKey{}, fleet.BySystem(), func(c *change) error {
+			if inDoubt && c.stillSaving(checkpoint.ID) {
+				return c.tx.DeleteCheckpoint(checkpoint.ID)
+			}
+			return nil
+		})
+		return inDoubt, err
+	}
+	if prov := g.settings.Configured(checkpoint.Sandbox.Provider); prov != nil && !inDoubt {
+		if remote, err := prov.Get(ctx, checkpoint.Sandbox.ID); err != nil || remote.State != sandbox.StateGone {
+			return false, err
+		}
+	}
+	_, err = g.db.commitUnder(ctx, lease, checkpoint.Session, fleet.BySystem(), func(c *change) error {
+		superseded := slices.ContainsFunc(c.Checkpoints(), func(other fleet.Checkpoint) bool {
+			return other.Ready && other.Sandbox == checkpoint.Sandbox && (other.Created.After(checkpoint.Created) || other.Created.Equal(checkpoint.Created) && other.IsArchive())
+		})
+		kept = !superseded && c.recordSave(save{Checkpoint: checkpoint})
+		return nil
+	})
+	return kept, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 )
 
 // The store says whose each checkpoint is, and what was decided about each session, so
@@ -68,15 +69,15 @@ func (c *change) dateIf(changed bool, date *time.Time, was time.Time) bool {
 	if !changed || !date.Equal(was) {
 		return false
 	}
-	*date = later(c.now, was.Add(time.Nanosecond))
+	*date = fleet.Later(c.now, was.Add(time.Nanosecond))
 	return true
 }
 
-// writeStore brings the store's word on a session up to date.
-func (s *Saves) writeStore(ctx context.Context, key fleet.SessionKey) error {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+// WriteStore brings the store's word on a session up to date.
+func (s *Checkpoints) WriteStore(ctx context.Context, key fleet.SessionKey) error {
+	ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
 	defer cancel()
-	session, err := s.sessionIfAny(ctx, key)
+	session, err := s.db.SessionIfAny(ctx, key)
 	if err == nil && session.Saving.DecisionsStale {
 		err = s.writeDecisions(ctx, key)
 	}
@@ -88,10 +89,10 @@ func (s *Saves) writeStore(ctx context.Context, key fleet.SessionKey) error {
 
 // writeStoreNow is for a change that an old database must not be left to guess at. If the
 // store is slow or fails, the change goes on and the background catches up.
-func (s *Saves) writeStoreNow(ctx context.Context, key fleet.SessionKey) {
+func (s *Checkpoints) writeStoreNow(ctx context.Context, key fleet.SessionKey) {
 	ctx, cancel := context.WithTimeout(ctx, flushWait)
 	defer cancel()
-	if err := s.detached(ctx, func(ctx context.Context) error { return s.writeStore(ctx, key) }); err != nil {
+	if err := s.jobs.Detached(ctx, func(ctx context.Context) error { return s.WriteStore(ctx, key) }); err != nil {
 		s.log.Debug("the checkpoint store is written later", "session", key.String(), "error", err)
 	}
 }
@@ -99,21 +100,21 @@ func (s *Saves) writeStoreNow(ctx context.Context, key fleet.SessionKey) {
 // decisionsLease is apart from the store's, so that a hold never waits for a collection.
 func decisionsLease(key fleet.SessionKey) string { return "decisions/" + key.String() }
 
-func (s *Saves) writeDecisions(ctx context.Context, key fleet.SessionKey) error {
-	return withLease(ctx, s.store.Lease, decisionsLease(key), func(ctx context.Context, lease fleet.Lease) error {
-		session, err := s.sessionIfAny(ctx, key)
+func (s *Checkpoints) writeDecisions(ctx context.Context, key fleet.SessionKey) error {
+	return withLease(ctx, s.db.store.Lease, decisionsLease(key), func(ctx context.Context, lease fleet.Lease) error {
+		session, err := s.db.SessionIfAny(ctx, key)
 		if err != nil || !session.Saving.DecisionsStale {
 			return err
 		}
 		// It may be the database that is behind.
-		stored, err := s.archiver.Decisions(ctx, s.deployment, key)
+		stored, err := s.checkpointStore.Decisions(ctx, s.deployment, key)
 		if err != nil {
 			return err
 		}
-		if err := s.archiver.WriteDecisions(ctx, s.deployment, session.Decisions().Merge(stored)); err != nil {
+		if err := s.checkpointStore.WriteDecisions(ctx, s.deployment, session.Decisions().Merge(stored)); err != nil {
 			return err
 		}
-		_, err = s.commit(ctx, lease, key, bySystem(), func(c *change) error {
+		_, err = s.db.commitUnder(ctx, lease, key, fleet.BySystem(), func(c *change) error {
 			c.session.Saving.DecisionsStale = c.session.Decisions().After(session.Decisions())
 			return nil
 		})
@@ -122,17 +123,17 @@ func (s *Saves) writeDecisions(ctx context.Context, key fleet.SessionKey) error 
 }
 
 // forgetDecisions deletes a session's decisions, and then calls deleteRows while nobody can write them again.
-func (s *Saves) forgetDecisions(ctx context.Context, key fleet.SessionKey, deleteRows func(context.Context) error) error {
-	return withLease(ctx, s.store.Lease, decisionsLease(key), func(ctx context.Context, lease fleet.Lease) error {
+func (s *Checkpoints) forgetDecisions(ctx context.Context, key fleet.SessionKey, deleteRows func(context.Context) error) error {
+	return withLease(ctx, s.db.store.Lease, decisionsLease(key), func(ctx context.Context, lease fleet.Lease) error {
 		// If the rows stay, the background writes the decisions back.
-		_, err := s.commit(ctx, lease, key, bySystem(), func(c *change) error {
+		_, err := s.db.commitUnder(ctx, lease, key, fleet.BySystem(), func(c *change) error {
 			c.session.Saving.DecisionsStale = true
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		if err := s.archiver.DeleteDecisions(ctx, s.deployment, key); err != nil {
+		if err := s.checkpointStore.DeleteDecisions(ctx, s.deployment, key); err != nil {
 			return err
 		}
 		return deleteRows(ctx)
@@ -140,29 +141,29 @@ func (s *Saves) forgetDecisions(ctx context.Context, key fleet.SessionKey, delet
 }
 
 // writeOwner reads the store first, in case it is the database that is behind.
-func (s *Saves) writeOwner(ctx context.Context, key fleet.SessionKey) error {
-	return withLease(ctx, s.store.Lease, storeLease(key), func(ctx context.Context, lease fleet.Lease) error {
-		session, err := s.sessionIfAny(ctx, key)
+func (s *Checkpoints) writeOwner(ctx context.Context, key fleet.SessionKey) error {
+	return withLease(ctx, s.db.store.Lease, storeLease(key), func(ctx context.Context, lease fleet.Lease) error {
+		session, err := s.db.SessionIfAny(ctx, key)
 		if err != nil || !session.Saving.OwnerStale {
 			return err
 		}
-		delta, err := s.readDelta(ctx, key)
-		if err == nil && delta.aheadOf(session) {
-			delta, err = s.importLeased(ctx, lease, key, rebuildDecided, bySystem())
+		delta, err := s.imports.ReadDelta(ctx, key)
+		if err == nil && delta.AheadOf(session) {
+			delta, err = s.imports.importLeased(ctx, lease, key, rebuildDecided, fleet.BySystem())
 		}
 		if err != nil {
 			return err
 		}
-		if session, err = s.session(ctx, key); err != nil {
+		if session, err = s.db.Get(ctx, key); err != nil {
 			return err
 		}
 		isKept := func(row fleet.Checkpoint) bool { return !row.Dropped }
-		if session.Saving.Stored && (len(delta.found) > 0 || slices.ContainsFunc(delta.rows, isKept)) {
-			if err := s.saved(key).WriteOwner(ctx, session.Owner(s.now())); err != nil {
+		if session.Saving.Stored && (len(delta.Found) > 0 || slices.ContainsFunc(delta.rows, isKept)) {
+			if err := s.checkpointStore.Of(key).WriteOwner(ctx, session.Owner(s.now())); err != nil {
 				return err
 			}
 		}
-		_, err = s.commit(ctx, lease, key, bySystem(), func(c *change) error {
+		_, err = s.db.commitUnder(ctx, lease, key, fleet.BySystem(), func(c *change) error {
 			if sameOwner(session, c.session) && session.RestoreFrom == c.session.RestoreFrom {
 				c.session.Saving.OwnerStale = false
 			}
@@ -173,26 +174,26 @@ func (s *Saves) writeOwner(ctx context.Context, key fleet.SessionKey) error {
 }
 
 // claim gives a zip of an earlier release its owner.
-func (s *Saves) claim(ctx context.Context, zip fleet.Checkpoint) error {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+func (s *Checkpoints) claim(ctx context.Context, zip fleet.Checkpoint) error {
+	ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
 	defer cancel()
-	return withLease(ctx, s.store.Lease, storeLease(zip.Session), func(ctx context.Context, lease fleet.Lease) error {
-		zip, err := s.store.Checkpoint(ctx, zip.ID)
+	return withLease(ctx, s.db.store.Lease, storeLease(zip.Session), func(ctx context.Context, lease fleet.Lease) error {
+		zip, err := s.db.Checkpoint(ctx, zip.ID)
 		if errors.Is(err, fleet.ErrNoRecord) {
 			return nil
 		}
 		if err != nil || !zip.Ready || !zip.Ownerless {
 			return err
 		}
-		session, err := s.sessionIfAny(ctx, zip.Session)
+		session, err := s.db.SessionIfAny(ctx, zip.Session)
 		if err != nil {
 			return err
 		}
 		session.Key, zip.Format = zip.Session, fleet.FormatZip
-		if err := s.saved(zip.Session).Claim(ctx, zip, session.Owner(zip.Created)); err != nil {
+		if err := s.checkpointStore.Of(zip.Session).Claim(ctx, zip, session.Owner(zip.Created)); err != nil {
 			return err
 		}
-		_, err = s.commit(ctx, lease, zip.Session, bySystem(), func(c *change) error {
+		_, err = s.db.commitUnder(ctx, lease, zip.Session, fleet.BySystem(), func(c *change) error {
 			stored, err := c.tx.Checkpoint(zip.ID)
 			stored.Ownerless, stored.Format = false, fleet.FormatZip
 			c.session.Saving.Stored, c.session.Saving.OwnerStale = true, true

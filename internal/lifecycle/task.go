@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -19,7 +20,12 @@ type Task struct {
 
 // Tasks carries out the items of plans.
 type Tasks struct {
-	*core
+	db         *DB
+	settings   *settings.Current
+	guard      *RollbackGuard
+	imports    *Imports
+	deployment fleet.Deployment
+
 	sessions *Sessions
 	scans    *Scans
 	removals *removals
@@ -29,17 +35,17 @@ type Tasks struct {
 // the intent, decide says what the session is told of the loss, or refuses.
 func (t *Tasks) Remove(ctx context.Context, task Task, archive bool, decide func(View, fleet.Sandbox) (fleet.Loss, error)) error {
 	ref := task.Item.Sandbox
-	prov, err := t.provider(ref.Provider)
+	prov, err := t.settings.Provider(ref.Provider)
 	if err != nil {
 		return err
 	}
-	remote, err := prov.getInBulk(ctx, ref.ID)
+	remote, err := prov.GetInBulk(ctx, ref.ID)
 	if err != nil {
 		return err
 	}
 	var row fleet.Sandbox
 	gone := false
-	_, err = t.commit(ctx, t.under(task.Lease), task.Item.Session, task.Cause, func(c *change) error {
+	_, err = t.db.commitUnder(ctx, task.Lease.held, task.Item.Session, task.Cause, func(c *change) error {
 		var found bool
 		row, found = c.Sandbox(ref)
 		ownRemoval := row.Removal.Cause.Plan == task.Item.Plan
@@ -62,7 +68,7 @@ func (t *Tasks) Remove(ctx context.Context, task Task, archive bool, decide func
 		if !deleting && !ownRemoval {
 			_, ours := t.deployment.Owner(remote.Labels)
 			if t.scans.namedBy(prov, remote.Labels) != row.Session || ours == (row.Class == fleet.ClassForeign) {
-				return skipped("Its labels no longer name this session.")
+				return Skipped("Its labels no longer name this session.")
 			}
 			var err error
 			if loss, err = decide(c, row); err != nil {
@@ -77,7 +83,7 @@ func (t *Tasks) Remove(ctx context.Context, task Task, archive bool, decide func
 	case err != nil:
 		return err
 	case gone:
-		return skipped("It was already gone.")
+		return Skipped("It was already gone.")
 	case !archive:
 		return t.removals.finishDelete(ctx, row)
 	}
@@ -85,17 +91,17 @@ func (t *Tasks) Remove(ctx context.Context, task Task, archive bool, decide func
 		return err
 	}
 	// This counts only if the removal gave the item no result of its own.
-	return skipped(takenOver)
+	return Skipped(takenOver)
 }
 
 // FinishRemoval carries a removal that has begun as far as it can go, and waits for that.
 func (t *Tasks) FinishRemoval(ctx context.Context, ref sandbox.Ref) error {
-	return t.removals.run(ctx, t.store.Lease, ref)
+	return t.removals.run(ctx, t.db.store.Lease, ref)
 }
 
 // CancelCreate frees a session that is still waiting for its sandbox, unless allow refuses.
 func (t *Tasks) CancelCreate(ctx context.Context, task Task, allow func(View) error) error {
-	_, err := t.commit(ctx, t.under(task.Lease), task.Item.Session, task.Cause, func(c *change) error {
+	_, err := t.db.commitUnder(ctx, task.Lease.held, task.Item.Session, task.Cause, func(c *change) error {
 		if err := c.ItemMayBegin(); err != nil {
 			return err
 		}
@@ -131,7 +137,7 @@ func (t *Tasks) Restore(ctx context.Context, task Task, allow func(PlanRecord) e
 	if err == nil && item.State.Asleep() {
 		// Should this fail, the background tries again.
 		_ = t.sessions.withLockRetrying(ctx, item.Session, task.Cause, func(l *sessionLock) error {
-			return l.pause(func(c *change) bool { return reached(c.session.WakeUntil, c.now) })
+			return l.pause(func(c *change) bool { return fleet.Reached(c.session.WakeUntil, c.now) })
 		})
 	}
 	return skipIfEnded(err)

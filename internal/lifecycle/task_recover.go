@@ -12,7 +12,7 @@ import (
 
 // rebuild brings back a session that only its sandbox's labels remember.
 func (t *Tasks) rebuild(ctx context.Context, task Task) error {
-	_, err := t.commit(ctx, t.under(task.Lease), task.Item.Session, task.Cause, func(c *change) error {
+	_, err := t.db.commitUnder(ctx, task.Lease.held, task.Item.Session, task.Cause, func(c *change) error {
 		if err := c.ItemMayBegin(); err != nil || c.known {
 			return err
 		}
@@ -28,9 +28,9 @@ func (t *Tasks) rebuild(ctx context.Context, task Task) error {
 	return err
 }
 
-// recover adopts the item's sandbox, unless a better one is among those that
+// Recover adopts the item's sandbox, unless a better one is among those that
 // the plan has shown for the same session. A paused sandbox stays paused.
-func (t *Tasks) recover(ctx context.Context, task Task, shown []sandbox.Ref) error {
+func (t *Tasks) Recover(ctx context.Context, task Task, shown []sandbox.Ref) error {
 	// The sandbox has the files, so a store that is down stops this only if it may know better.
 	if err := t.importStored(ctx, task); err != nil && t.guard.doubt(ctx) != nil {
 		return err
@@ -51,14 +51,14 @@ func (t *Tasks) recover(ctx context.Context, task Task, shown []sandbox.Ref) err
 				return err
 			}
 			if len(found) == 0 {
-				return skipped("It is gone, is being removed, or was never filled with its session's files.")
+				return Skipped("It is gone, is being removed, or was never filled with its session's files.")
 			}
 			if _, err := l.adopt(l.best(found), false); err != nil {
 				return err
 			}
 		}
 		if l.session.Binding() != task.Item.Sandbox {
-			return skipped(fmt.Sprintf("Its session has sandbox %s, so this one is a duplicate.", l.session.Sandbox))
+			return Skipped(fmt.Sprintf("Its session has sandbox %s, so this one is a duplicate.", l.session.Sandbox))
 		}
 		return l.commit(func(c *change) error {
 			c.FinishItem(fleet.ResultDone, "", "")
@@ -68,17 +68,17 @@ func (t *Tasks) recover(ctx context.Context, task Task, shown []sandbox.Ref) err
 	return skipIfEnded(err)
 }
 
-// recoverStored makes no sandbox: the session's next use restores it.
-func (t *Tasks) recoverStored(ctx context.Context, task Task) error {
+// RecoverStored makes no sandbox: the session's next use restores it.
+func (t *Tasks) RecoverStored(ctx context.Context, task Task) error {
 	if err := t.importStored(ctx, task); err != nil {
 		return err
 	}
-	_, err := t.commit(ctx, t.under(task.Lease), task.Item.Session, task.Cause, func(c *change) error {
+	_, err := t.db.commitUnder(ctx, task.Lease.held, task.Item.Session, task.Cause, func(c *change) error {
 		if err := c.ItemPending(); err != nil {
 			return err
 		}
 		if !c.known {
-			return skipped("The store no longer has anything that the database lacks.")
+			return Skipped("The store no longer has anything that the database lacks.")
 		}
 		c.FinishItem(fleet.ResultDone, "", "")
 		return nil
@@ -89,14 +89,14 @@ func (t *Tasks) recoverStored(ctx context.Context, task Task) error {
 // importStored takes in what the store knows of an item's session, and asks for the
 // sandbox that it names. While the provider does not answer, that stays bound.
 func (t *Tasks) importStored(ctx context.Context, task Task) error {
-	if _, err := t.commit(ctx, t.under(task.Lease), task.Item.Session, task.Cause, (*change).ItemMayBegin); err != nil {
+	if _, err := t.db.commitUnder(ctx, task.Lease.held, task.Item.Session, task.Cause, (*change).ItemMayBegin); err != nil {
 		return err
 	}
-	if err := t.importMissing(ctx, task.Item.Session, rebuildSaved, task.Cause); err != nil {
+	if err := t.imports.importMissing(ctx, task.Item.Session, rebuildSaved, task.Cause); err != nil {
 		return err
 	}
-	session, err := t.sessionIfAny(ctx, task.Item.Session)
-	if prov := t.configured(session.Provider); prov != nil && session.IsBound() && session.Binding() != task.Item.Sandbox {
+	session, err := t.db.SessionIfAny(ctx, task.Item.Session)
+	if prov := t.settings.Configured(session.Provider); prov != nil && session.IsBound() && session.Binding() != task.Item.Sandbox {
 		_ = t.scans.recheck(ctx, prov, session.Sandbox) // The next scan asks again.
 	}
 	return err

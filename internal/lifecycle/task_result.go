@@ -9,15 +9,15 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// skipped is an item's reason for doing nothing.
-type skipped string
+// Skipped is an item's reason for doing nothing.
+type Skipped string
 
-func (s skipped) Error() string { return string(s) }
+func (s Skipped) Error() string { return string(s) }
 
-// errItemFinished means that the item already has its result.
-var errItemFinished = errors.New("the item is no longer pending")
+// ErrItemFinished means that the item already has its result.
+var ErrItemFinished = errors.New("the item is no longer pending")
 
-const planCancelled = "The plan was cancelled."
+const PlanCancelled = "The plan was cancelled."
 
 // takenOver is the detail of an item whose removal was begun by it, and finished by something else.
 const takenOver = "Something else took over its removal."
@@ -77,7 +77,7 @@ func (c *change) ItemPending() error {
 	if err != nil || item.Result == fleet.ResultPending {
 		return err
 	}
-	return errItemFinished
+	return ErrItemFinished
 }
 
 // ItemMayBegin refuses an item that is finished, or whose plan is cancelled or held.
@@ -90,9 +90,9 @@ func (c *change) ItemMayBegin() error {
 	case err != nil:
 		return err
 	case plan.State != fleet.PlanRunning:
-		return skipped(planCancelled)
+		return Skipped(PlanCancelled)
 	case c.Installation().Review.Holds(plan):
-		return errUnderReview
+		return fleet.ErrUnderReview
 	}
 	return nil
 }
@@ -113,7 +113,7 @@ func (c *change) noteStateBeforeRemoval(row fleet.Sandbox) {
 // pauseIfUndoingPaused is part of the transaction that binds a restored sandbox. One that stands in for
 // a paused sandbox counts as woken until now: it is paused even after a crash, unless it is used first.
 func (c *change) pauseIfUndoingPaused() {
-	prov := c.settings.provider(c.session.Provider)
+	prov := c.settings.Provider(c.session.Provider)
 	if c.cause.Plan == "" || prov == nil || prov.Pauser == nil {
 		return
 	}
@@ -124,7 +124,7 @@ func (c *change) pauseIfUndoingPaused() {
 
 func skipIfEnded(err error) error {
 	if errs.CodeOf(err) == errs.CodeSessionEnded {
-		return skipped("Its session has ended since the preview.")
+		return Skipped("Its session has ended since the preview.")
 	}
 	return err
 }

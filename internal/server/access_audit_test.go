@@ -226,7 +226,7 @@ func TestAPageAndWhatItLoadsAreOneLook(t *testing.T) {
 		}
 	}
 	app.Write(key, "a.png", string(samples.Data("charts/revenue.png")))
-	saved := filesMust(app.Core.Saves.Take(t.Context(), key, "", fleet.Cause{Actor: servertest.Tester}))
+	saved := filesMust(app.Core.Checkpoints.Take(t.Context(), key, "", fleet.Cause{Actor: servertest.Tester}))
 	app.Write(key, "a.png", string(samples.Data("charts/revenue.png"))+"\x00")
 	audited(1, "an image's diff", open("/diff?path=/workspace/a.png&from="+string(saved.ID), 2))
 	audited(1, "a web page", open("/files?path=/workspace/page.html", 1))

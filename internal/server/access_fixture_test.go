@@ -47,7 +47,7 @@ func twoTenants(t *testing.T, opts servertest.Options) tenantPair {
 		live := pair.Session(tenant, prefix+"chat-1", "dana@"+tenant+".example", "Quarterly report for "+tenant)
 		pair.Write(live, "notes.txt", guardedContent)
 		// The command line is recorded whether or not this machine can run it.
-		_, _, _ = pair.Core.Processes.Exec(ctx, live, sandbox.Command{Line: "echo " + guardedCommand}, servertest.Tester)
+		_, _, _ = pair.Core.Commands.Exec(ctx, live, sandbox.Command{Line: "echo " + guardedCommand}, servertest.Tester)
 		session, err := pair.Core.Sessions.Get(ctx, live)
 		check(err)
 
@@ -55,7 +55,7 @@ func twoTenants(t *testing.T, opts servertest.Options) tenantPair {
 		pair.Write(ended, "notes.txt", guardedContent)
 		gone, err := pair.Core.Sessions.End(ctx, ended, false, fleet.Cause{Actor: servertest.Tester})
 		check(err)
-		archives, err := pair.Core.Saves.List(ctx, ended)
+		archives, err := pair.Core.Checkpoints.List(ctx, ended)
 		check(err)
 		orphan := create(pair.Core.Deployment().Labels(gone, "late"))
 

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -22,7 +22,7 @@ var (
 type replica struct {
 	w        *world
 	name     string
-	core     *lifecycle.Engine
+	core     *engine.Engine
 	provider *providertest.Faulty
 	// onlyLooks marks the replica that serves pages, scans and previews, and
 	// nothing else: whatever it changes, looking has changed.
@@ -38,7 +38,7 @@ func (w *world) newReplica(name string, onlyLooks bool) *replica {
 		w.sawEffect(c)
 		return r.pass(call{name: fmt.Sprintf("reply to %s %s", c.Op, c.ID), risk: 1, point: replyPoint})
 	})
-	core, err := lifecycle.New(lifecycle.Options{
+	core, err := engine.New(engine.Options{
 		Deployment: deployment, Store: store{w.db, r}, Archiver: w.newArchiver(r), Policy: w.policy, Settle: settle,
 		Providers: []sandbox.NamedProvider{
 			{Name: providerName, Provider: providertest.Part(r.provider.Provider, "")},

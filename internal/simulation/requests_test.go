@@ -107,7 +107,7 @@ func writingAfter(key fleet.SessionKey, wait stalled) request {
 func executing(key fleet.SessionKey, seconds int) request {
 	return func(ctx context.Context, r *replica) error {
 		ctx = context.WithValue(ctx, askedAt{}, time.Now())
-		_, _, err := r.core.Processes.Exec(ctx, key, sandbox.Command{Line: fmt.Sprint("sleep ", seconds)}, user)
+		_, _, err := r.core.Commands.Exec(ctx, key, sandbox.Command{Line: fmt.Sprint("sleep ", seconds)}, user)
 		return err
 	}
 }
@@ -184,7 +184,7 @@ func liftingHold(key fleet.SessionKey) request {
 func saving(key fleet.SessionKey, taken *fleet.CheckpointID) request {
 	return func(ctx context.Context, r *replica) error {
 		answered := r.w.oracle.checkpoint(key)
-		checkpoint, err := r.core.Saves.Take(ctx, key, "", admin)
+		checkpoint, err := r.core.Checkpoints.Take(ctx, key, "", admin)
 		if err = r.answer(err); err == nil {
 			answered(checkpoint.ID, r.w.archives.filesOf(checkpoint.ID))
 			*taken = checkpoint.ID
@@ -198,7 +198,7 @@ func purging(key fleet.SessionKey) request {
 		var returned atomic.Bool
 		defer returned.Store(true)
 		r.w.oracle.purge(key, returned.Load)
-		return r.core.Saves.Purge(ctx, key, admin)
+		return r.core.Checkpoints.Purge(ctx, key, admin)
 	}
 }
 
@@ -234,7 +234,7 @@ func forking(key, fork fleet.SessionKey, from fleet.CheckpointID) request {
 		} else {
 			r.w.oracle.fork(fork, r.w.archives.filesOf(from))
 		}
-		_, err := r.core.Saves.Fork(ctx, key, fork.ID, from, admin)
+		_, err := r.core.Checkpoints.Fork(ctx, key, fork.ID, from, admin)
 		if err = r.answer(err); err == nil {
 			r.w.confirmFork(fork)
 		}

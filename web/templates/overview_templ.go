@@ -40,7 +40,7 @@ type OverviewView struct {
 	Usages   map[fleet.SessionKey]fleet.Usage
 
 	// Held has only its Review for those who may not release it.
-	Held fleet.Held
+	Held fleet.PendingDeletions
 	// StoreUnread and Missing follow a restored or lost database. Missing counts the sessions that only the store has.
 	StoreUnread     bool
 	Missing         int

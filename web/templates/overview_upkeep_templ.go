@@ -15,7 +15,7 @@ import (
 )
 
 // review shows what is held after the database has gone back in time.
-func review(held fleet.Held, storeUnread bool) templ.Component {
+func review(held fleet.PendingDeletions, storeUnread bool) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/guest/guesttest"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/selftest"
 	"github.com/sandboard/sandboard/internal/providers/docker"
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -78,7 +78,7 @@ func sayWhyTheyStopped(t *testing.T, engine *dockertest.Engine) {
 }
 
 func passTheCheck(t *testing.T, engine *dockertest.Engine) {
-	for _, step := range lifecycle.CheckProvider(t.Context(), sandbox.NamedProvider{Name: "box", Provider: open(t, engine, docker.Options{})}) {
+	for _, step := range selftest.Run(t.Context(), sandbox.NamedProvider{Name: "box", Provider: open(t, engine, docker.Options{})}) {
 		if step.Result != fleet.ResultDone {
 			t.Errorf("%+v", step)
 		}
@@ -215,7 +215,7 @@ func expectUnknown(t *testing.T, p *docker.Provider, id sandbox.ID) {
 func TestAMissingEngineFailsTheCheckButNotTheStart(t *testing.T) {
 	p, err := docker.New(docker.Options{Host: "unix://" + filepath.Join(t.TempDir(), "none"), Image: dockertest.Image, Guest: guesttest.Binaries(t)})
 	must(t, err)
-	step := lifecycle.CheckProvider(t.Context(), sandbox.NamedProvider{Name: "box", Provider: p})[0]
+	step := selftest.Run(t.Context(), sandbox.NamedProvider{Name: "box", Provider: p})[0]
 	if step.Result != fleet.ResultFailed || !strings.Contains(step.Remedy, "Start the Docker engine") {
 		t.Errorf("got %+v", step)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/selftest"
 	"github.com/sandboard/sandboard/internal/providers/e2b"
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -221,7 +221,7 @@ func TestCheckNamesTheCauseAndTheRemedy(t *testing.T) {
 		{func(o *e2b.Options) { o.User = "stranger" }, "write", "invalid username", "configured user"},
 	} {
 		var failed fleet.CheckStep
-		for _, step := range lifecycle.CheckProvider(t.Context(), sandbox.NamedProvider{Name: "cloud", Provider: f.with(test.change).provider}) {
+		for _, step := range selftest.Run(t.Context(), sandbox.NamedProvider{Name: "cloud", Provider: f.with(test.change).provider}) {
 			if step.Result != fleet.ResultDone && failed.Name == "" {
 				failed = step
 			}

@@ -124,7 +124,7 @@ func planSummaryJSON(p fleet.Plan) PlanSummaryJSON {
 		Applied: p.Applied.UTC(), AppliedBy: p.AppliedBy.Name, Reason: p.Reason, Archive: p.Archive, Finished: p.Finished.UTC(),
 		Undoes: p.Undoes, UndoneBy: p.UndoneBy, SavesPerHour: p.SavesPerHour, Tally: tallyJSON(p.Tally), Found: p.Erasure.Found, Erased: p.Erasure.Erased,
 		Mentions: p.Erasure.KnownMentions(), Checked: p.Erasure.Looked.UTC(), Unchecked: p.Erasure.Unchecked,
-		Retries: each(p.Retries, func(a fleet.Application) retryJSON {
+		Retries: each(p.Retries, func(a fleet.ApplyAttempt) retryJSON {
 			return retryJSON{a.At.UTC(), a.By.Name, a.Reason, a.Archive, a.Items}
 		}),
 	}

@@ -29,7 +29,7 @@ type reviewJSON struct {
 }
 
 func getReview(r *server.Request, _ *struct{}) (reviewJSON, error) {
-	held, err := r.Caller.Fleet().Held(r.Ctx())
+	held, err := r.Caller.Fleet().PendingDeletions(r.Ctx())
 	if err != nil {
 		return reviewJSON{}, err
 	}

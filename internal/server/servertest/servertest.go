@@ -22,7 +22,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/providers/local/localtest"
 	"github.com/sandboard/sandboard/internal/reload"
@@ -78,7 +78,7 @@ type Options struct {
 type App struct {
 	// URL is the address that it listens on, with no trailing slash.
 	URL  string
-	Core *lifecycle.Engine
+	Core *engine.Engine
 	DB   *db.DB
 	Auth *auth.Service
 	// Provider is the default provider.
@@ -114,7 +114,7 @@ func Start(t testing.TB, opts Options) *App {
 	}
 	key, err := secret.New(opts.SecretKey, t.TempDir())
 	must(t, err)
-	a.Core, err = lifecycle.New(lifecycle.Options{
+	a.Core, err = engine.New(engine.Options{
 		Profiles: opts.Profiles, Sealer: key,
 		Deployment: a.DB.Deployment(), Store: a.DB, Archiver: opts.Archiver, Providers: opts.Providers,
 		Policy: *cmp.Or(opts.Policy, new(fleet.DefaultPolicy())), Logger: opts.Logger, Now: opts.Now, Settle: 50 * time.Millisecond,

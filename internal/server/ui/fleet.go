@@ -100,7 +100,7 @@ func addUpkeep(ctx context.Context, caller app.Caller, v *templates.OverviewView
 		return err
 	}
 	if v.Held.Review = in.Review; in.Review.Open() && caller.Can(auth.Manage) {
-		if v.Held, err = all.Held(ctx); err != nil {
+		if v.Held, err = all.PendingDeletions(ctx); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,129 @@
+package e2bcompat
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Create returns a session with a running sandbox. Calls that name the same session get the same one.
+func (e *Sandboxes) Create(ctx context.Context, tenant fleet.Tenant, req fleet.E2BRequest, actor fleet.Actor) (fleet.Session, error) {
+	key, err := fleet.ParseSessionKey(string(tenant), string(req.Session))
+	if err := cmp.Or(err, fleet.CheckE2BTimeout(req.Timeout), detailsOf(req).Check()); err != nil {
+		return fleet.Session{}, err
+	}
+	profile, snapshot, err := e.template(ctx, tenant, req.Template)
+	if err != nil {
+		return fleet.Session{}, err
+	}
+	if err := e.imports.ReadFirst(ctx, key); err != nil {
+		return fleet.Session{}, err
+	}
+	session, err := e.db.SessionIfAny(ctx, key)
+	switch {
+	case err != nil:
+	case session.Key.IsZero() && snapshot.ID != "":
+		err = e.forkFor(ctx, snapshot, key, actor)
+	case session.E2B.TimedOut && string(session.E2B.ID) != string(key.ID):
+		err = e.sessions.Reopen(ctx, key, actor)
+	}
+	if err != nil {
+		return fleet.Session{}, err
+	}
+	details := detailsOf(req)
+	if details.Profile = profile; !session.Key.IsZero() {
+		details.Labels = settings.Overlay(session.Labels, req.Metadata)
+	} else {
+		// A snapshot's user and labels are not the new session's.
+		details.User, details.Title = cmp.Or(details.User, new("")), cmp.Or(details.Title, new(""))
+	}
+	return e.open(ctx, key, req, details, actor)
+}
+
+func detailsOf(req fleet.E2BRequest) fleet.SessionDetails {
+	details := fleet.SessionDetails{Labels: sandbox.Labels{}}
+	maps.Copy(details.Labels, req.Metadata)
+	if user, given := req.Metadata[sandbox.LabelUser]; given {
+		details.User = &user
+	}
+	if title, given := req.Metadata[sandbox.LabelTitle]; given {
+		details.Title = &title
+	}
+	if len(req.Env) > 0 {
+		details.Env = req.Env
+	}
+	return details
+}
+
+// open makes a session a sandbox, and starts its timeout once that is ready.
+func (e *Sandboxes) open(ctx context.Context, key fleet.SessionKey, req fleet.E2BRequest, details fleet.SessionDetails, actor fleet.Actor) (fleet.Session, error) {
+	if details.Env != nil {
+		session, err := e.db.SessionIfAny(ctx, key)
+		if err != nil {
+			return fleet.Session{}, err
+		}
+		had, _ := e.settings.Profiles().OwnEnv(session) // What cannot be read is replaced.
+		details.Env = settings.Overlay(had, details.Env)
+	}
+	_, _, err := e.sessions.PutE2B(ctx, key, details, actor, func(c lifecycle.E2BRecord) error {
+		prov, err := e.settings.Provider(c.NextProvider())
+		if err != nil {
+			return err
+		} else if req.NoInternet && !prov.Caps.NoInternet {
+			return errs.Invalid("allow_internet_access: false is not supported on provider %q, whose sandboxes have a network", prov.Name).
+				WithRemedy("Use a template whose provider has none.")
+		}
+		state := c.E2B()
+		if state.ID == "" {
+			*state = fleet.E2B{ID: req.ID, Template: req.Template, Started: c.Now()}
+		}
+		state.E2BLifecycle = req.E2BLifecycle
+		extendTimeout(c, req.Timeout) // So that it ends even if its caller leaves now.
+		return prov.CanHost()
+	})
+	if err != nil {
+		return fleet.Session{}, err
+	}
+	return e.startTimeout(ctx, key, req.Timeout, actor, func() error {
+		_, err := e.sessions.Resolve(ctx, key, actor)
+		return err
+	})
+}
+
+// forkFor takes a session that exists by now for another caller's, who got there first.
+func (e *Sandboxes) forkFor(ctx context.Context, from fleet.Checkpoint, key fleet.SessionKey, actor fleet.Actor) error {
+	_, err := e.checkpoints.Fork(ctx, from.Session, key.ID, from.ID, fleet.Cause{Actor: actor})
+	if errs.CodeOf(err) == errs.CodeConflict {
+		return nil
+	}
+	return err
+}
+
+// Fork makes a sandbox for each id, from the session's files as they are now.
+func (e *Sandboxes) Fork(ctx context.Context, key fleet.SessionKey, ids []fleet.E2BID, timeout time.Duration, actor fleet.Actor) ([]fleet.E2BFork, error) {
+	if err := fleet.CheckE2BTimeout(timeout); err != nil {
+		return nil, err
+	}
+	source, from, err := e.checkpoints.ForkPoint(ctx, key, "", fleet.Cause{Actor: actor})
+	if err != nil {
+		return nil, err
+	}
+	labels := settings.Overlay(sandbox.Labels{}, source.Labels)
+	delete(labels, sandbox.LabelSession)
+	forks := make([]fleet.E2BFork, len(ids))
+	for i, id := range ids {
+		fork, forkKey := &forks[i], fleet.SessionKey{Tenant: key.Tenant, ID: fleet.SessionID(id)}
+		if fork.Err = e.forkFor(ctx, from, forkKey, actor); fork.Err == nil {
+			req := fleet.E2BRequest{ID: id, Template: source.E2B.Template, Timeout: timeout, E2BLifecycle: source.E2B.E2BLifecycle}
+			fork.Session, fork.Err = e.open(ctx, forkKey, req, fleet.SessionDetails{Labels: labels}, actor)
+		}
+	}
+	return forks, nil
+}

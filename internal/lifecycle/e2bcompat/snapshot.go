@@ -1,0 +1,52 @@
+package e2bcompat
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+)
+
+// template finds a profile, or else a snapshot. For the tenant's default, both are zero.
+func (e *Sandboxes) template(ctx context.Context, tenant fleet.Tenant, name string) (fleet.ProfileName, fleet.Checkpoint, error) {
+	if fleet.ProfileName(name) == fleet.BaseProfile {
+		return "", fleet.Checkpoint{}, nil
+	} else if profile, found := e.settings.Profiles().Offered(tenant, fleet.ProfileName(name)); found {
+		return profile.Name, fleet.Checkpoint{}, nil
+	}
+	snapshot, err := e.Snapshot(ctx, tenant, name)
+	return "", snapshot, err
+}
+
+// Snapshot finds a tenant's snapshot by its id, or the newest of a name.
+func (e *Sandboxes) Snapshot(ctx context.Context, tenant fleet.Tenant, name string) (fleet.Checkpoint, error) {
+	snapshot, err := e.db.Snapshot(ctx, tenant, name)
+	if errors.Is(err, fleet.ErrNoRecord) {
+		return snapshot, errs.Errorf(errs.CodeNotFound, "template '%.200s' not found", name).
+			WithRemedy("Use base, a profile of the server's configuration, or a snapshot.")
+	}
+	return snapshot, err
+}
+
+// TakeSnapshot saves the files as a checkpoint that is kept until it is deleted.
+func (e *Sandboxes) TakeSnapshot(ctx context.Context, session fleet.Session, name string, actor fleet.Actor) (fleet.Checkpoint, error) {
+	if _, taken := e.settings.Profiles().Offered(session.Key.Tenant, fleet.ProfileName(name)); taken || fleet.ProfileName(name) == fleet.BaseProfile {
+		return fleet.Checkpoint{}, errs.Invalid("name %q is that of a profile", name)
+	}
+	if _, unreadable := e.settings.ReadableProvider(session); unreadable != nil {
+		if err := e.Use(ctx, session, actor); err != nil {
+			return fleet.Checkpoint{}, err
+		}
+	}
+	return e.checkpoints.TakeSnapshot(ctx, session.Key, name, fleet.Cause{Actor: actor})
+}
+
+// DeleteSnapshot leaves an ordinary checkpoint, which expires in time. Its session may still need it.
+func (e *Sandboxes) DeleteSnapshot(ctx context.Context, tenant fleet.Tenant, name string, actor fleet.Actor) error {
+	snapshot, err := e.Snapshot(ctx, tenant, name)
+	if err != nil {
+		return err
+	}
+	return e.checkpoints.ReleaseSnapshot(ctx, snapshot, actor)
+}

@@ -1,0 +1,2 @@
+// Package phrase writes values into the sentences that the engine stores.
+package phrase

@@ -1,0 +1,40 @@
+package plans
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+)
+
+// WouldTake reports whether a plan that names a session would act on any of its
+// sandboxes, by the same decision as the preview makes.
+func (p *Plans) WouldTake(action fleet.Action, session fleet.Session, sandboxes []fleet.Sandbox) bool {
+	now := p.now()
+	if action == fleet.ActionReclaim && decideStuckCreate(session, now).take {
+		return true
+	}
+	return slices.ContainsFunc(sandboxes, func(row fleet.Sandbox) bool { return p.decide(action, row, session, true, now).take })
+}
+
+// Actions returns what can be done to a plan now.
+func (p *Plans) Actions(ctx context.Context, plan fleet.Plan) (fleet.PlanActions, error) {
+	can := fleet.PlanActions{
+		Apply:  plan.State == fleet.PlanDraft && plan.HasWork() || plan.CanRetry(),
+		Cancel: plan.State == fleet.PlanDraft || plan.State == fleet.PlanRunning,
+	}
+	if !plan.CanUndo() {
+		return can, nil
+	}
+	if plan.Action == fleet.ActionMove {
+		can.Undo = plan.Tally.Restored < plan.Tally.Done
+		return can, nil
+	}
+	for item, err := range p.deletions(ctx, plan.ID) {
+		can.Undo = !item.Restored && (item.Archive != "" || item.Begun && plan.Latest().Archive)
+		if err != nil || can.Undo {
+			return can, err
+		}
+	}
+	return can, nil
+}

@@ -1,0 +1,92 @@
+package plans
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+)
+
+// decision is whether an action may be taken on a sandbox, and why. The same
+// decision is made at the preview and again in the transaction that acts.
+type decision struct {
+	take bool
+	// relevant means that a sandbox which is not taken is worth listing as left
+	// out, even though nobody named it.
+	relevant bool
+	why      string
+	loss     fleet.Loss
+}
+
+func leaveOut(format string, args ...any) decision {
+	return decision{relevant: true, why: fmt.Sprintf(format, args...)}
+}
+
+// decide decides on one sandbox. named means that a person picked it out.
+func (p *Plans) decide(action fleet.Action, row fleet.Sandbox, session fleet.Session, named bool, now time.Time) decision {
+	prov := p.settings.Configured(row.Ref.Provider)
+	v := decision{why: row.Why()}
+	switch {
+	case row.Class == fleet.ClassForeign:
+		v = decideForeign(action, row, prov, named)
+	case action == fleet.ActionRecover:
+		v.take = row.Class == fleet.ClassRecoverable || row.Class == fleet.ClassUnrecorded
+		if v.take && (!row.Adoptable() || session.Watched) {
+			v = leaveOut("It cannot be recovered: it is dead or being removed, or its session id is a watched one's.")
+		}
+	case row.Class == fleet.ClassUnrecorded && !named:
+		v = leaveOut("This database has never heard of its session. Recover it, or name it by id to delete it.")
+	case row.Removal.Phase == fleet.PhaseFilling:
+	case action == fleet.ActionReclaim:
+		v.take, v.loss = true, fleet.LossReclaimed
+	default:
+		v = p.decideReap(row, session, now)
+	}
+	switch {
+	case v.take && prov == nil:
+		return leaveOut("Its provider is no longer in the configuration.")
+	case v.take && action.Deletes() && session.Hold.Active(now):
+		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until))
+	}
+	return v
+}
+
+func decideForeign(action fleet.Action, row fleet.Sandbox, prov *settings.Provider, named bool) decision {
+	switch {
+	case action != fleet.ActionReclaim || !row.Watched() || row.Deployment != "":
+		return decision{why: row.Why() + " It is never touched."}
+	case prov == nil || prov.Watch == nil || !prov.Watch.AllowReclaim:
+		return leaveOut("It is another program's, and its provider's watch setting does not have allow_reclaim.")
+	case !named:
+		return leaveOut("It is another program's. Pick it out by id or by session to reclaim it.")
+	}
+	return decision{take: true, loss: fleet.LossReclaimed, why: "It is another program's, and allow_reclaim is set."}
+}
+
+func (p *Plans) decideReap(row fleet.Sandbox, session fleet.Session, now time.Time) decision {
+	switch row.Class {
+	case fleet.ClassUnrecorded:
+		return decision{take: true, why: row.Why()}
+	case fleet.ClassOrphan, fleet.ClassDuplicate:
+		if due := p.settings.Policy().ReapableAt(row); now.Before(due) && !row.Unfinished() && !session.Hold.Active(now) {
+			return leaveOut("Its grace period lasts until %s. Reclaim it to delete it sooner.", phrase.Time(due))
+		}
+		return decision{take: true, why: row.Why()}
+	case fleet.ClassBound:
+		after := p.settings.Policy().For(session.Key.Tenant).ReapAfter
+		unprotected := session
+		unprotected.Hold = fleet.Hold{} // A hold is reported as the cause, by decide.
+		if session.Doing != "" || p.uses.Busy(session.Key) || !unprotected.Idle(after, now) {
+			return decision{why: "It is its session's current sandbox, and is not idle for long enough to be reaped."}
+		}
+		idle := strings.TrimSpace(humanize.RelTime(session.LastActive, now, "", ""))
+		return decision{take: true, loss: fleet.LossIdle, why: fmt.Sprintf("It has been idle for %s (reap_after: %s).", idle, phrase.Duration(after))}
+	default:
+		return decision{why: "Its session is live, and would recover it."}
+	}
+}

@@ -1,0 +1,230 @@
+package plans
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// erasurePreview decides what an erasure would do to each session.
+type erasurePreview struct {
+	*Plans
+	*draft
+	seen map[fleet.SessionKey]bool
+}
+
+func (p *Plans) previewErasure(ctx context.Context, scope fleet.Scope, sel fleet.Selection, actor fleet.Actor) (fleet.Plan, error) {
+	switch sel.User = strings.TrimSpace(sel.User); {
+	case sel.Provider != "" || sel.Class != "" || sel.SandboxIDs != nil || sel.Matching != nil:
+		return fleet.Plan{}, errs.Invalid("an erasure selects by user, session or tenant only")
+	case sel.User == "" && sel.Tenant == "" && sel.Sessions == nil:
+		return fleet.Plan{}, errs.Invalid("an erasure needs a user, a session or a tenant").WithRemedy("It never selects everything.")
+	}
+	if err := fleet.CheckText("user", sel.User, fleet.MaxUserLength); err != nil {
+		return fleet.Plan{}, err
+	}
+	return p.preview(ctx, scope, fleet.ActionErase, sel, actor, func(d *draft, picked *selector) error {
+		d.Archive = false
+		d.Erasure = fleet.Erasure{
+			OfUser: sel.User != "",
+			User:   sel.User,
+			Open:   sel.Sessions == nil,
+			Reach:  fleet.Reach{All: scope.All, Tenants: scope.Tenants, Shared: scope.All},
+		}
+		v := &erasurePreview{p, d, map[fleet.SessionKey]bool{}}
+		steps := []func(context.Context, *selector) error{
+			v.addRecorded, v.addUnrecorded, v.addForks, v.checkNames, v.addMentions,
+		}
+		for _, step := range steps {
+			if err := step(ctx, picked); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (v *erasurePreview) wants(picked *selector, key fleet.SessionKey, user string) bool {
+	ofUser := picked.User == "" || fleet.SameUser(user, picked.User)
+	return ofUser && !v.seen[key] && picked.covers(fleet.Sandbox{Session: key})
+}
+
+// sessionsOf yields at least a user's sessions. A search looks at only the newest for a short text.
+func (p *Plans) sessionsOf(ctx context.Context, scope fleet.Scope, tenant fleet.Tenant, user string) iter.Seq2[fleet.Session, error] {
+	if utf8.RuneCountInString(user) < 3 {
+		user = ""
+	}
+	return p.db.MatchingSessions(ctx, scope, fleet.SessionFilter{Tenant: tenant, Text: user})
+}
+
+func (v *erasurePreview) addRecorded(ctx context.Context, picked *selector) error {
+	sessions := picked.sessionsIn(ctx, v.db, fleet.SessionStates()...)
+	if picked.keys == nil {
+		sessions = v.sessionsOf(ctx, picked.scope, picked.Tenant, picked.User)
+	}
+	for session, err := range sessions {
+		if err == nil && v.wants(picked, session.Key, session.User) {
+			err = v.addSession(ctx, session, "")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addUnrecorded finds the sessions that only a sandbox's labels or the store remember.
+func (v *erasurePreview) addUnrecorded(ctx context.Context, picked *selector) error {
+	for row, err := range v.db.MatchingSandboxes(ctx, picked.scope, fleet.SandboxFilter{Tenant: picked.Tenant, Class: fleet.ClassUnrecorded}) {
+		if err == nil && v.wants(picked, row.Session, row.User) {
+			err = v.addSession(ctx, fleet.Session{Key: row.Session, User: row.User, Title: row.Title, Provider: row.Ref.Provider}, "Only its sandbox's labels know of it. ")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	search, cancel := context.WithTimeout(ctx, previewStoreWait)
+	defer cancel()
+	for stored, err := range v.storedSessions(search, picked) {
+		if err == nil && !v.seen[stored.Key] && len(stored.Checkpoints) > 0 {
+			err = v.considerStored(search, picked, stored)
+		}
+		if errs.CodeOf(err) == errs.CodeTooLarge {
+			return err
+		} else if err != nil {
+			v.Warnings = append(v.Warnings, "The store of checkpoints was not searched to its end ("+err.Error()+"). Sessions that the database has lost may be missing here.")
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+func (v *erasurePreview) considerStored(ctx context.Context, picked *selector, stored fleet.StoredSession) error {
+	if known, err := v.db.SessionIfAny(ctx, stored.Key); err != nil || !known.Key.IsZero() {
+		return err
+	}
+	_, owners, err := v.checkpointStore.Of(stored.Key).Read(ctx, stored.Checkpoints)
+	var owner fleet.Owner
+	if len(owners) > 0 {
+		owner = owners[len(owners)-1]
+	}
+	if err != nil || !v.wants(picked, stored.Key, owner.User) {
+		return err
+	}
+	session := fleet.Session{Key: stored.Key, User: owner.User, Title: owner.Title, Provider: owner.Provider, Hold: owner.Hold}
+	return v.addSession(ctx, session, "Only the store knows of it, and has "+english.Plural(len(stored.Checkpoints), "checkpoint", "")+". ")
+}
+
+func (v *erasurePreview) itemOf(session fleet.Session) fleet.PlanItem {
+	v.seen[session.Key] = true
+	row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider, ID: session.Sandbox}, Session: session.Key, Class: fleet.ClassBound, State: session.SandboxState}
+	if session.Created.IsZero() {
+		row.Class = fleet.ClassUnrecorded
+	}
+	return v.itemFor(row, session)
+}
+
+func (v *erasurePreview) addSession(ctx context.Context, session fleet.Session, note string) error {
+	if len(v.items) == fleet.MaxPlanItems {
+		return errs.Errorf(errs.CodeTooLarge, "an erasure holds at most %d sessions", fleet.MaxPlanItems).WithRemedy("Erase by user, or set keep_ended for the tenant.")
+	}
+	held, err := v.db.Holdings(ctx, session.Key)
+	if session.ForkedFrom != "" {
+		note += "It is a fork. "
+	}
+	decided := decideErasure(session, held, v.Created)
+	if decided.take {
+		decided.why, v.Erasure.Found = note+"It goes with "+held.String()+".", v.Erasure.Found.Plus(held)
+	}
+	v.add(v.itemOf(session), decided)
+	return err
+}
+
+func decideErasure(session fleet.Session, held fleet.Holdings, now time.Time) decision {
+	switch {
+	case session.Hold.Active(now):
+		return leaveOut("It is on hold until %s.", phrase.Time(session.Hold.Until))
+	case session.Watched && held.Sandboxes > 0:
+		return leaveOut("It is another program's, and a scan would find it again. Remove its sandbox there first.")
+	}
+	return decision{take: true}
+}
+
+// addForks lists the copies that the selection does not take, and theirs in turn.
+func (v *erasurePreview) addForks(ctx context.Context, _ *selector) error {
+	for i := 0; i < len(v.items); i++ {
+		if err := v.addForksOf(ctx, v.items[i].Session); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *erasurePreview) addForksOf(ctx context.Context, key fleet.SessionKey) error {
+	forks, err := v.db.Forks(ctx, key)
+	for _, fork := range forks {
+		if !v.seen[fork.Key] {
+			v.add(v.itemOf(fork), leaveOut("It is a fork of a session in this plan, and began with a copy of its files. "+
+				"It is not selected: erase it by itself if it must go too."))
+		}
+	}
+	return err
+}
+
+// checkNames leaves the name of someone who is losing only some of their sessions.
+func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error {
+	if picked.keys == nil {
+		return nil
+	}
+	taken := map[fleet.SessionKey]bool{}
+	for _, item := range v.items {
+		taken[item.Session] = !item.LeftOut
+	}
+	for _, item := range v.items {
+		if item.LeftOut || item.User == "" {
+			continue
+		}
+		for other, err := range v.sessionsOf(ctx, picked.scope, item.Session.Tenant, item.User) {
+			v.Erasure.KeepsNames = !taken[other.Key] && fleet.SameUser(other.User, item.User)
+			if err != nil || v.Erasure.KeepsNames {
+				v.Warnings = append(v.Warnings, "The same user has other sessions, which stay. To remove their name too, erase by user.")
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addMentions lists where the names stand outside the sessions that go. It changes nothing.
+func (v *erasurePreview) addMentions(ctx context.Context, picked *selector) error {
+	// Another tenant's user of the same name is another person.
+	switch erasure := &v.Erasure; {
+	case picked.Tenant != "":
+		erasure.Reach = fleet.Reach{Tenants: []fleet.Tenant{picked.Tenant}, Shared: picked.scope.All}
+	case !erasure.Open:
+		erasure.Reach = fleet.Reach{Tenants: slices.Clone(v.Tenants), Shared: picked.scope.All}
+	}
+	if v.Erasure.KeepsNames {
+		v.Erasure.User = ""
+	}
+	names, err := v.namesOf(ctx, v.Plan, v.items)
+	if err != nil {
+		return err
+	}
+	mentions, unchecked, err := mentionSearch{plans: v.Plans, plan: v.Plan, items: v.items, names: names}.run(ctx)
+	for _, mention := range mentions {
+		v.involve(mention.Tenant)
+	}
+	v.Erasure.Expected, v.Warnings = mentions, append(v.Warnings, unchecked...)
+	return err
+}

@@ -1,0 +1,288 @@
+package plans
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+const doesNotTravel = "Only /workspace travels, without the folders that archives.exclude names. " +
+	"Running processes, and whatever was installed or written elsewhere, stay behind. A profile's setup runs again."
+
+// movePreview decides what a move would do to each session.
+type movePreview struct {
+	*Plans
+	*draft
+	// silent holds the providers that do not answer, and routes those that the plan takes.
+	silent map[sandbox.ProviderName]bool
+	routes map[fleet.Route]bool
+	// namesOthers means that the destination is not for the tenant of some item.
+	namesOthers bool
+}
+
+// PreviewMove scans, and saves a draft that moves the selected sessions. It changes no sandbox.
+func (p *Plans) PreviewMove(ctx context.Context, scope fleet.Scope, opts fleet.MoveOptions, sel fleet.Selection, actor fleet.Actor) (_ fleet.Plan, err error) {
+	if opts.To, err = p.checkDestination(ctx, scope, opts.To); err != nil {
+		return fleet.Plan{}, err
+	}
+	return p.preview(ctx, scope, fleet.ActionMove, sel, actor, func(d *draft, picked *selector) error {
+		v, err := p.newMovePreview(ctx, d, opts)
+		if err != nil {
+			return err
+		}
+		if err := v.addBound(ctx, picked); err != nil {
+			return err
+		}
+		if err := v.addUnbound(ctx, picked); err != nil {
+			return err
+		}
+		v.addWarnings()
+		if v.namesOthers {
+			profile, _ := p.settings.Profiles().Named(opts.To.Profile)
+			// This keeps the plan from those who may not know of its destination.
+			for _, tenant := range slices.Concat(profile.Tenants, p.settings.Load().LimitOf(opts.To.Provider)).Within(scope) {
+				d.involve(tenant)
+			}
+		}
+		return nil
+	})
+}
+
+// CheckDestination refuses a place that [Plans.PreviewMove] would refuse.
+func (p *Plans) CheckDestination(ctx context.Context, scope fleet.Scope, to fleet.Placement) error {
+	_, err := p.checkDestination(ctx, scope, to)
+	return err
+}
+
+// checkDestination fills in the provider of a profile.
+func (p *Plans) checkDestination(ctx context.Context, scope fleet.Scope, to fleet.Placement) (fleet.Placement, error) {
+	profile, found := p.settings.Profiles().Named(to.Profile)
+	to.Provider = cmp.Or(to.Provider, profile.Provider)
+	switch prov := p.settings.Configured(to.Provider); {
+	case to.Profile != "" && (!found || !profile.Tenants.VisibleTo(scope)):
+		return to, errs.Invalid("profile %.100q is not configured", to.Profile)
+	case to.Provider == "":
+		return to, errs.Invalid("a move needs to, the provider that takes the sessions, or a profile")
+	case prov == nil || !prov.Limit.VisibleTo(scope):
+		return to, errs.Invalid("provider %.100q is not configured", to.Provider)
+	case found && profile.Provider != to.Provider:
+		return to, errs.Invalid("profile %q is for provider %q, not %q", to.Profile, profile.Provider, to.Provider).WithRemedy("Leave to out.")
+	}
+	in, err := p.db.Installation(ctx)
+	if _, closed := in.Cordons[to.Provider]; closed {
+		return to, lifecycle.ErrCordoned(errs.CodeConflict, to.Provider)
+	}
+	return to, err
+}
+
+func (p *Plans) newMovePreview(ctx context.Context, d *draft, opts fleet.MoveOptions) (*movePreview, error) {
+	d.Move = opts
+	v := &movePreview{Plans: p, draft: d, silent: map[sandbox.ProviderName]bool{}, routes: map[fleet.Route]bool{}}
+	healths, err := p.scans.Healths(ctx)
+	for _, health := range healths {
+		v.silent[health.Provider] = health.Down
+	}
+	return v, err
+}
+
+func (v *movePreview) routeOf(session fleet.Session) fleet.Route {
+	return fleet.Route{From: session.Placement(), To: fleet.Placement{Provider: v.Move.To.Provider, Profile: cmp.Or(v.Move.To.Profile, session.Profile)}}
+}
+
+// addBound also lists the sandboxes that stay, so that a drain shows what is left to do.
+func (v *movePreview) addBound(ctx context.Context, picked *selector) error {
+	for row, err := range picked.rows(ctx, v.db) {
+		if err != nil {
+			return err
+		}
+		session, err := v.db.SessionIfAny(ctx, row.Session)
+		switch {
+		case err != nil:
+			return err
+		case row.Class == fleet.ClassBound:
+			if route := v.routeOf(session); route.From != route.To || picked.names(row) {
+				err = v.addSession(ctx, v.itemFor(row, session), session, route)
+			}
+		case row.Class != fleet.ClassForeign && row.Ref.Provider != v.Move.To.Provider && !row.Unfinished():
+			v.add(v.itemFor(row, session), leaveOut("%s Only a session's own sandbox is moved: recover or reclaim this one.", row.Why()))
+		}
+		if err != nil {
+			return err
+		} else if len(v.items) > fleet.MaxPlanItems {
+			return planTooLarge()
+		}
+	}
+	return nil
+}
+
+// addUnbound takes the sessions that have no sandbox now, but would get their next one in the old place.
+func (v *movePreview) addUnbound(ctx context.Context, picked *selector) error {
+	if picked.SandboxIDs != nil || picked.Class != "" {
+		return nil
+	}
+	for session, err := range picked.sessionsIn(ctx, v.db, fleet.SessionStarting, fleet.SessionLost, fleet.SessionReleased, fleet.SessionNew) {
+		if err != nil {
+			return err
+		} else if len(v.items) == fleet.MaxPlanItems {
+			v.Warnings = append(v.Warnings, "More sessions without a sandbox match than a plan holds. Preview it again once this one is done.")
+			return nil
+		}
+		if route := v.routeOf(session); !session.Watched && (route.From != route.To || picked.Sessions != nil) {
+			row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key, Class: fleet.ClassBound}
+			if err := v.addSession(ctx, v.itemFor(row, session), session, route); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (v *movePreview) addSession(ctx context.Context, item fleet.PlanItem, session fleet.Session, route fleet.Route) error {
+	decided, err := v.decideMove(ctx, session, route)
+	if item.Route = route; decided.take {
+		v.routes[route] = true
+	}
+	v.add(item, decided)
+	return err
+}
+
+func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, route fleet.Route) (decision, error) {
+	unconfigured := v.settings.Configured(session.Provider) == nil
+	_, offered := v.settings.Profiles().Offered(session.Key.Tenant, route.To.Profile)
+	switch {
+	case !v.settings.Load().Admits(route.To.Provider, session.Key.Tenant) || !offered && route.To.Profile != route.From.Profile && route.To.Profile != "":
+		v.namesOthers = true
+		return leaveOut("%s is not for tenant %s.", route.To, session.Key.Tenant), nil
+	case route.From == route.To:
+		return leaveOut("It is on %s already.", route.To), nil
+	case !session.IsBound() && v.silent[route.To.Provider]:
+		// Nothing is made for such a session, so its move would succeed and leave it with no way to work.
+		return leaveOut("%s does not answer, so its next use there would fail.", route.To.Provider), nil
+	case !session.IsBound():
+		return decision{take: true, why: "It has no sandbox, so nothing is copied: " + lifecycle.UnboundNote(session) + "."}, nil
+	case session.Hold.Active(v.Created):
+		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until)), nil
+	case v.Move.FromCheckpoints && (unconfigured || v.silent[session.Provider]):
+		return v.decideFromCheckpoint(ctx, session)
+	case unconfigured:
+		return leaveOut("Its provider is no longer in the configuration. Put it back, or move the session from its checkpoints."), nil
+	}
+	runs, err := v.db.RunningIn(ctx, session.Key)
+	stopped := slices.DeleteFunc(slices.Clone(runs), func(run fleet.CommandRun) bool { return !run.Background && !v.Move.StopCommands })
+	why := "Its files are copied to " + route.To.String() + " while it works."
+	if session.SandboxState.Asleep() {
+		why = "Its files are copied to " + route.To.String() + ", where it stays paused."
+	}
+	if n := len(runs) - len(stopped); n > 0 {
+		why += " The move waits for " + english.Plural(n, "running command", "") + "."
+	}
+	if len(stopped) > 0 {
+		why += " It stops " + english.Plural(len(stopped), "running command", "") + "."
+	}
+	return decision{take: true, why: why}, err
+}
+
+func (v *movePreview) decideFromCheckpoint(ctx context.Context, session fleet.Session) (decision, error) {
+	newest, err := v.checkpoints.Ready(ctx, session.Key, session.RestoreFrom)
+	if errs.CodeOf(err) == errs.CodeArchiveNotFound {
+		return decision{take: true, why: "Its sandbox is given up. It has no checkpoint, so it starts empty."}, nil
+	}
+	if err != nil {
+		return decision{}, err
+	}
+	why := "Its sandbox is given up, and its next use restores the checkpoint of " + phrase.Time(newest.Created) + "."
+	if !session.Saving.UnsavedSince.IsZero() {
+		why += " Its work since " + phrase.Time(session.Saving.UnsavedSince) + " was not saved, and is lost."
+	}
+	return decision{take: true, why: why}, nil
+}
+
+// addWarnings names what will be different in the new place.
+func (v *movePreview) addWarnings() {
+	var found []string
+	for route := range v.routes {
+		from, to := v.settings.Configured(route.From.Provider), v.settings.Configured(route.To.Provider)
+		profile, _ := v.settings.Profiles().Named(route.To.Profile)
+		warn := func(applies bool, format string, args ...any) {
+			if applies {
+				found = append(found, fmt.Sprintf(format, args...))
+			}
+		}
+		warn(profile.Provider != route.To.Provider && profile.Shape != sandbox.Shape{},
+			"Profile %s is for %s. On %s its sessions keep its environment and setup, but get that provider's own image and sizes.", profile.Name, profile.Provider, route.To.Provider)
+		warn(v.silent[route.From.Provider] && !v.Move.FromCheckpoints,
+			"Moves from %s fail while it does not answer. If it is gone for good, move its sessions from their checkpoints.", route.From.Provider)
+		warn(v.silent[route.To.Provider], "Moves to %s fail while it does not answer.", route.To.Provider)
+		if from != nil && to != nil {
+			warn(from.Caps.NoInternet && !to.Caps.NoInternet, "Sandboxes on %s may reach the network, unlike those on %s.", to.Name, from.Name)
+			warn(!from.Caps.NoInternet && to.Caps.NoInternet, "Sandboxes on %s have no network.", to.Name)
+			warn(from.Caps.ExecProblem == "" && to.Caps.ExecProblem != "", "Sandboxes on %s cannot run commands.", to.Name)
+		}
+	}
+	if slices.Sort(found); len(v.routes) > 0 {
+		v.Warnings = slices.Concat(v.Warnings, []string{doesNotTravel}, slices.Compact(found))
+	}
+}
+
+// addMovesBack fills the undo of a move. The sessions take their present files along.
+func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) error {
+	v, err := p.newMovePreview(ctx, d, fleet.MoveOptions{StopCommands: plan.Move.StopCommands})
+	if err != nil {
+		return err
+	}
+	for moved, err := range p.db.ItemsOf(ctx, plan.ID, fleet.ResultDone) {
+		if err != nil {
+			return err
+		}
+		if moved.Erased() {
+			continue
+		}
+		session, err := p.db.Get(ctx, moved.Session)
+		if err != nil {
+			return err
+		}
+		row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider, ID: session.Sandbox}, Session: session.Key, Class: fleet.ClassBound, State: session.SandboxState}
+		item, back := p.itemFor(row, session), fleet.Route{From: moved.Route.To, To: moved.Route.From}
+		switch item.Undoes = moved.N; {
+		case moved.Restored:
+			d.add(item, leaveOut("It was moved back already."))
+		case session.IsEnded():
+			d.add(item, leaveOut("Its session has ended."))
+		case session.Placement() != back.From:
+			d.add(item, leaveOut("It has since gone on to %s.", session.Placement()))
+		case p.settings.Configured(back.To.Provider) == nil:
+			d.add(item, leaveOut("Provider %s is no longer in the configuration.", back.To.Provider))
+		default:
+			if err := v.addSession(ctx, item, session, back); err != nil {
+				return err
+			}
+		}
+	}
+	v.addWarnings()
+	return nil
+}
+
+// checkDestinationsOpen refuses to apply a move that would fail on a cordon.
+func (p *Plans) checkDestinationsOpen(ctx context.Context, plan fleet.Plan) error {
+	in, err := p.db.Installation(ctx)
+	if err != nil || plan.Action != fleet.ActionMove || len(in.Cordons) == 0 {
+		return err
+	}
+	for item, err := range p.db.ItemsOf(ctx, plan.ID, "") {
+		if _, closed := in.Cordons[item.Route.To.Provider]; closed && (item.Result == fleet.ResultPending || item.Result == fleet.ResultFailed) {
+			return lifecycle.ErrCordoned(errs.CodeConflict, item.Route.To.Provider)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,251 @@
+package plans
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// How long a preview waits for its scan, and for that of a provider that was
+// already down. Each item is checked again before it is acted on.
+const (
+	previewScanWait = 15 * time.Second
+	downScanWait    = 2 * time.Second
+)
+
+// Preview scans, and saves a draft of what an action would do. It changes no sandbox.
+func (p *Plans) Preview(ctx context.Context, scope fleet.Scope, action fleet.Action, sel fleet.Selection, actor fleet.Actor) (fleet.Plan, error) {
+	if action == fleet.ActionErase {
+		return p.previewErasure(ctx, scope, sel, actor)
+	} else if action != fleet.ActionRecover && !action.Deletes() {
+		return fleet.Plan{}, errs.Invalid("action must be recover, reap, reclaim, move or erase, not %q", action)
+	}
+	return p.preview(ctx, scope, action, sel, actor, func(d *draft, picked *selector) error {
+		switch err := p.addSelected(ctx, d, picked); {
+		case err != nil || action == fleet.ActionReap:
+			return err
+		case action == fleet.ActionReclaim:
+			return p.addStuckCreates(ctx, d, picked)
+		}
+		return p.addStored(ctx, d, picked)
+	})
+}
+
+func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Action, sel fleet.Selection, actor fleet.Actor, fill func(*draft, *selector) error) (fleet.Plan, error) {
+	if sel.Class != "" && !slices.Contains(fleet.Classes(), sel.Class) {
+		return fleet.Plan{}, errs.Invalid("class %q is not one of %v", sel.Class, fleet.Classes())
+	}
+	if sel.User != "" && action != fleet.ActionErase {
+		return fleet.Plan{}, errs.Invalid("user is only for an erasure")
+	}
+	if err := p.checkSelection(ctx, scope, sel); err != nil {
+		return fleet.Plan{}, err
+	}
+	warnings, err := p.scanForPreview(ctx, sel.Provider)
+	if err != nil {
+		return fleet.Plan{}, err
+	}
+	// Dated after the scan, from which a new orphan's grace counts.
+	d := p.newDraft(action, sel.Summary(), actor)
+	picked, err := p.newSelector(ctx, scope, sel)
+	if err != nil {
+		return fleet.Plan{}, err
+	}
+	if err := fill(d, picked); err != nil {
+		return fleet.Plan{}, err
+	}
+	d.involve(sel.Tenant)
+	if len(d.Tenants) == 0 && !scope.All {
+		d.Tenants = slices.Clone(scope.Tenants) // Else its own author could not see it.
+	}
+	// Whoever has the plan's tenants may read it, so it names no provider that is not theirs.
+	for _, prov := range slices.Backward(p.settings.Providers()) {
+		if warning := warnings[prov.Name]; warning != "" && prov.Limit.VisibleTo(fleet.Scope{All: len(d.Tenants) == 0, Tenants: d.Tenants}) {
+			d.Warnings = slices.Insert(d.Warnings, 0, warning)
+		}
+	}
+	for name, warning := range warnings {
+		if p.settings.Configured(name) == nil && slices.ContainsFunc(d.items, func(item fleet.PlanItem) bool { return item.Sandbox.Provider == name }) {
+			d.Warnings = slices.Insert(d.Warnings, 0, warning)
+		}
+	}
+	return p.saveDraft(ctx, d, fleet.Cause{Actor: actor}, func(lifecycle.PlanRecord) error { return nil })
+}
+
+func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) (map[sandbox.ProviderName]string, error) {
+	before, err := p.scans.Healths(ctx)
+	if err != nil {
+		return nil, err
+	}
+	scans := map[sandbox.ProviderName]<-chan error{}
+	for _, prov := range p.settings.Providers() {
+		if only == "" || prov.Name == only {
+			scans[prov.Name] = p.scans.Start(prov)
+		}
+	}
+	began, late := time.Now(), map[sandbox.ProviderName]bool{}
+	for _, health := range before {
+		if done, ok := scans[health.Provider]; ok {
+			wait := previewScanWait
+			if health.Down {
+				wait = downScanWait
+			}
+			patience, cancel := context.WithTimeout(ctx, max(wait-time.Since(began), time.Millisecond))
+			late[health.Provider] = background.Await(patience, done) != nil
+			cancel()
+		}
+	}
+	after, err := p.scans.Healths(ctx)
+	warnings := map[sandbox.ProviderName]string{}
+	for _, health := range after {
+		switch {
+		case only != "" && health.Provider != only:
+		case health.Down || late[health.Provider]:
+			warnings[health.Provider] = fmt.Sprintf("Provider %s did not answer, so what it holds is as last seen.", health.Provider)
+		case health.Incomplete:
+			warnings[health.Provider] = fmt.Sprintf("Provider %s may not have listed all that it holds.", health.Provider)
+		}
+	}
+	return warnings, err
+}
+
+// draft is a plan that is being put together.
+type draft struct {
+	fleet.Plan
+	items   []fleet.PlanItem
+	tenants map[fleet.Tenant]bool
+}
+
+func (p *Plans) newDraft(action fleet.Action, summary string, actor fleet.Actor) *draft {
+	return &draft{tenants: map[fleet.Tenant]bool{}, Plan: fleet.Plan{
+		ID: ident.New[fleet.PlanID]("p-"), Action: action, State: fleet.PlanDraft, Summary: summary,
+		Created: p.now(), CreatedBy: actor.Name, Archive: true,
+	}}
+}
+
+func (d *draft) involve(tenant fleet.Tenant) {
+	if tenant != "" && !d.tenants[tenant] {
+		d.tenants[tenant] = true
+		d.Tenants = append(d.Tenants, tenant)
+	}
+}
+
+func (d *draft) add(item fleet.PlanItem, v decision) {
+	item.Plan, item.N, item.Why, item.Result = d.ID, len(d.items)+1, v.why, fleet.ResultPending
+	if !v.take {
+		item.LeftOut, item.Result = true, fleet.ResultSkipped
+	} else if d.Action.Deletes() {
+		d.SavesPerHour += item.CostPerHour
+	}
+	d.involve(item.Session.Tenant)
+	d.items = append(d.items, item)
+}
+
+func (p *Plans) itemFor(row fleet.Sandbox, session fleet.Session) fleet.PlanItem {
+	item := fleet.PlanItem{
+		Sandbox: row.Ref, Session: row.Session, Class: row.Class, State: row.State,
+		User: cmp.Or(session.User, row.User), Title: cmp.Or(session.Title, row.Title),
+		LastActive: session.LastActive,
+	}
+	if row.State == sandbox.StateRunning {
+		item.CostPerHour = p.settings.Load().Price(row.Ref.Provider, session.Profile)
+	}
+	return item
+}
+
+func (p *Plans) addSelected(ctx context.Context, d *draft, picked *selector) error {
+	found := map[sandbox.ID]bool{}
+	for row, err := range picked.rows(ctx, p.db) {
+		if err != nil {
+			return err
+		}
+		found[row.Ref.ID] = true
+		session, err := p.db.SessionIfAny(ctx, row.Session)
+		if err != nil {
+			return err
+		}
+		named := picked.names(row)
+		if v := p.decide(d.Action, row, session, named, d.Created); v.take || v.relevant || named {
+			d.add(p.itemFor(row, session), v)
+		}
+		if len(d.items) > fleet.MaxPlanItems {
+			return planTooLarge()
+		}
+	}
+	for _, id := range picked.SandboxIDs {
+		if !found[id] {
+			found[id] = true
+			d.add(fleet.PlanItem{Sandbox: sandbox.Ref{ID: id}}, leaveOut("No such sandbox is known within this selection."))
+		}
+	}
+	return nil
+}
+
+// addStuckCreates lets a reclaim free a session that is still waiting for its sandbox.
+func (p *Plans) addStuckCreates(ctx context.Context, d *draft, picked *selector) error {
+	for session, err := range p.db.UnfinishedSessions(ctx) {
+		if err != nil {
+			return err
+		}
+		row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key, Class: fleet.ClassBound}
+		if session.State() == fleet.SessionStarting && picked.covers(row) {
+			d.add(p.itemFor(row, session), decideStuckCreate(session, d.Created))
+		}
+	}
+	return nil
+}
+
+func decideStuckCreate(session fleet.Session, now time.Time) decision {
+	switch {
+	case session.State() != fleet.SessionStarting:
+		return leaveOut("Its create has finished since the preview.")
+	case session.Hold.Active(now):
+		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until))
+	}
+	return decision{take: true, why: "Its create, begun " + phrase.Time(session.AttemptAt) + ", has not finished."}
+}
+
+// itemsAtOnce bounds the items that one transaction writes.
+const itemsAtOnce = 1000
+
+// saveDraft writes the items in batches, so that a large plan holds up no other
+// write for long. Until the last, the plan stands as cancelled, so that a crash
+// cannot leave half a draft to apply.
+func (p *Plans) saveDraft(ctx context.Context, d *draft, cause fleet.Cause, also func(lifecycle.PlanRecord) error) (fleet.Plan, error) {
+	slices.Sort(d.Tenants)
+	partial := d.Plan
+	partial.State, partial.Braked = fleet.PlanCancelled, false
+	partial.Finished = d.Created
+	steps := []func(lifecycle.PlanRecord) error{func(c lifecycle.PlanRecord) error {
+		c.PutPlan(partial)
+		return nil
+	}}
+	for batch := range slices.Chunk(d.items, itemsAtOnce) {
+		steps = append(steps, func(c lifecycle.PlanRecord) error {
+			for _, item := range batch {
+				c.PutPlanItem(item)
+			}
+			return nil
+		})
+	}
+	steps = append(steps, func(c lifecycle.PlanRecord) error {
+		c.PutPlan(d.Plan)
+		return also(c)
+	})
+	for _, step := range steps {
+		if err := p.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, cause, step); err != nil {
+			return fleet.Plan{}, err
+		}
+	}
+	return p.db.Plan(ctx, d.ID)
+}

@@ -1,0 +1,50 @@
+package settings
+
+import (
+	"cmp"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// NextPlacement is the one rule for where a session's next sandbox is made:
+//
+//  1. A session keeps its own provider and profile while it can.
+//  2. From a cordoned provider it goes on to the one that the cordon names.
+//  3. If that provider has left the configuration, or is not for its tenant, it goes to the tenant's default.
+//  4. If its profile has left the configuration, it takes the tenant's default profile.
+//
+// The provider that comes out may be cordoned, and the create is then refused. One that merely does not
+// answer is never replaced, because it may hold the session's sandbox.
+func (s *Version) NextPlacement(session fleet.Session, cordons fleet.Cordons) fleet.Placement {
+	tenant, next := session.Key.Tenant, session.Placement()
+	usual := s.defaultProfile(tenant)
+	next.Provider = cordons.Follow(next.Provider)
+	if !s.Admits(next.Provider, tenant) {
+		home := cmp.Or(usual.Provider, s.DefaultFor(tenant))
+		next.Provider = cordons.Follow(home)
+		if !s.Admits(next.Provider, tenant) {
+			next.Provider = home
+		}
+	}
+	if next.Profile != "" && !s.HasProfile(next.Profile) {
+		next.Profile = usual.Name
+	}
+	return next
+}
+
+// CheckTakesOver refuses a provider that could not take every session that name would.
+func (s *Version) CheckTakesOver(to, name sandbox.ProviderName) error {
+	from, destination := s.Provider(name), s.Provider(to)
+	switch {
+	case from == nil:
+		return nil // Whoever its destination does not take goes to the default provider.
+	case destination == nil:
+		return errs.Errorf(errs.CodeConflict, "provider %q is not configured, so it cannot take the sessions of %q", to, name)
+	case !destination.Limit.Covers(from.Limit):
+		return errs.Errorf(errs.CodeConflict, "provider %q is for only some of the tenants of %q, so it cannot take over", to, name).
+			WithRemedy("Choose a provider that is for all of them, or move one tenant's sessions with a plan.")
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package settings
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// Profiles knows what sessions' sandboxes are made of, and their environments.
+type Profiles struct {
+	All    []fleet.Profile
+	sealer fleet.Sealer
+}
+
+func (p Profiles) Named(name fleet.ProfileName) (fleet.Profile, bool) {
+	if i := slices.IndexFunc(p.All, func(profile fleet.Profile) bool { return profile.Name == name }); i >= 0 {
+		return p.All[i], true
+	}
+	return fleet.Profile{}, false
+}
+
+// Offered is named, for a tenant that asks. Another's profile is not found.
+func (p Profiles) Offered(tenant fleet.Tenant, name fleet.ProfileName) (fleet.Profile, bool) {
+	if profile, found := p.Named(name); found && profile.Tenants.Admits(tenant) {
+		return profile, true
+	}
+	return fleet.Profile{}, false
+}
+
+// Of returns the zero Profile for a session that has none.
+func (p Profiles) Of(session fleet.Session) (fleet.Profile, error) {
+	profile, found := p.Named(session.Profile)
+	if !found && session.Profile != "" {
+		return profile, errs.Errorf(errs.CodeConflict, "the profile of session %s, %q, is no longer configured", session.Key.ID, session.Profile).
+			WithRemedy("Put it back, or give the session another.")
+	}
+	if profile.Provider != session.Provider {
+		profile.Shape = sandbox.Shape{} // An image means something only to its own provider.
+	}
+	return profile, nil
+}
+
+func (s *Version) defaultProfile(tenant fleet.Tenant) fleet.Profile {
+	rules := s.Policy.For(tenant)
+	profile, _ := Profiles{All: s.Profiles}.Offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
+	if rules.Provider != "" && rules.Provider != profile.Provider {
+		profile.Provider, profile.Shape = rules.Provider, sandbox.Shape{}
+	}
+	return profile
+}
+
+func (p Profiles) OwnEnv(session fleet.Session) (env map[string]string, err error) {
+	if session.Env == "" {
+		return nil, nil
+	}
+	plain, err := p.sealer.Open(session.Key.Tenant, session.Env)
+	if err != nil {
+		return nil, err
+	}
+	return env, json.Unmarshal(plain, &env)
+}
+
+// Seal returns what the session has if that says the same, so that a repeated call changes nothing.
+func (p Profiles) Seal(session fleet.Session, env map[string]string) (fleet.Sealed, error) {
+	if len(env) == 0 {
+		return "", nil
+	} else if old, _ := p.OwnEnv(session); maps.Equal(old, env) {
+		return session.Env, nil
+	}
+	plain, _ := json.Marshal(env) // Strings always marshal.
+	return p.sealer.Seal(session.Key.Tenant, plain)
+}
+
+// Env is a command's own over its session's, and that over its profile's.
+func (p Profiles) Env(session fleet.Session, command map[string]string) (map[string]string, error) {
+	profile, profileErr := p.Of(session)
+	own, err := p.OwnEnv(session)
+	env := Overlay(profile.Env, own, command)
+	return env, cmp.Or(profileErr, err, sandbox.CheckEnv(env))
+}
+
+// Overlay returns nil if all are empty.
+func Overlay[M ~map[string]string](layers ...M) (all M) {
+	for _, layer := range layers {
+		if all == nil && len(layer) > 0 {
+			all = M{}
+		}
+		maps.Copy(all, layer)
+	}
+	return all
+}

@@ -1,0 +1,184 @@
+package work
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// SetUp makes the session's running sandbox ready. After a crash it waits for the run
+// that had begun. After a failure, the session's next use runs it again.
+func (p *Commands) SetUp(ctx context.Context, key fleet.SessionKey) error {
+	return p.db.WithLease(ctx, "setup/"+key.String(), func(ctx context.Context, lease lifecycle.Lease) error {
+		session, err := p.db.Get(ctx, key)
+		if err != nil || !p.settings.NeedsSetup(session) {
+			return err
+		}
+		s := &setup{p: p, ctx: ctx, lease: lease, session: session}
+		if err = s.linkHome(); err == nil {
+			err = s.run()
+		}
+		if fleet.Interrupted(err) {
+			return nil // The caller finds that the session has changed, and starts over.
+		}
+		return err
+	})
+}
+
+// setup is one try to make a sandbox ready.
+type setup struct {
+	p       *Commands
+	ctx     context.Context
+	lease   lifecycle.Lease
+	session fleet.Session
+}
+
+func (s *setup) commit(record func(lifecycle.WorkRecord)) error {
+	return s.p.db.RecordWork(s.ctx, s.lease, s.session.Key, fleet.BySystem(), func(c lifecycle.WorkRecord) error {
+		if c.Session().Binding() != s.session.Binding() {
+			return fleet.ErrInterrupted
+		}
+		record(c)
+		return nil
+	})
+}
+
+func (s *setup) linkHome() error {
+	if s.session.E2B.ID == "" || s.session.Setup.HomeLinked {
+		return nil
+	}
+	prov, err := s.p.settings.Provider(s.session.Provider)
+	if err == nil && prov.HomeLinker != nil {
+		ctx, cancel := context.WithTimeout(s.ctx, settings.ChangeTimeout)
+		defer cancel()
+		err = s.p.uses.Explain(s.ctx, prov, s.session.Key, s.session.Sandbox, prov.HomeLinker.LinkHome(ctx, s.session.Sandbox))
+	}
+	if err != nil {
+		return err
+	}
+	return s.commit(func(c lifecycle.WorkRecord) { c.Setup().HomeLinked = true })
+}
+
+func (s *setup) run() error {
+	profile, _ := s.p.settings.Profiles().Named(s.session.Profile)
+	if profile.Setup == "" || s.session.Setup.Done {
+		return nil
+	}
+	run, err := s.p.Get(s.ctx, s.session.Key, s.session.Setup.Command)
+	if errs.CodeOf(err) == errs.CodeCommandNotFound || err == nil && run.State == fleet.CommandLost {
+		run, err = s.start(profile)
+	}
+	if err == nil {
+		run, err = s.p.Wait(s.ctx, run.Session, run.ID, run.Timeout+settings.ChangeTimeout)
+	}
+	if err != nil {
+		return err
+	} else if run.Running() {
+		return fleet.SandboxBusy(run.Session, "is still running its setup")
+	}
+	failure := setupFailure(run)
+	err = s.commit(func(c lifecycle.WorkRecord) {
+		if c.Setup().Command, c.Setup().Done = "", failure == ""; failure != "" {
+			c.Emit(fleet.Event{Type: fleet.EventSetupFailed, Sandbox: run.Sandbox, Detail: failure})
+		}
+	})
+	if err != nil || failure == "" {
+		return err
+	}
+	return errSetupFailed(profile, run).WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
+}
+
+func errSetupFailed(profile fleet.Profile, run fleet.CommandRun) *errs.Error {
+	return errs.Errorf(errs.CodeSetupFailed, "the setup of profile %q failed in session %s: %s", profile.Name, run.Session.ID, setupFailure(run))
+}
+
+func setupCommand(profile fleet.Profile) sandbox.Command {
+	return sandbox.Command{
+		Line:       profile.Setup,
+		Timeout:    cmp.Or(profile.SetupTimeout, fleet.DefaultSetupTimeout),
+		AlsoMasked: process.SecretsIn(profile.SetupVariables),
+	}
+}
+
+// SetUpAhead runs a setup in a sandbox that is not the session's yet. No other replica
+// could take that over, so it goes on record only when it has ended.
+func (p *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
+	cmd, cmdErr := setupCommand(profile).WithDefaults()
+	env, envErr := p.settings.Profiles().Env(session, nil)
+	host, err := p.settings.Host(in)
+	if err := cmp.Or(cmdErr, envErr, err); err != nil {
+		return err
+	}
+	cmd.Env = env
+	f, _ := p.claim(p.newRun(session.Key, in, fleet.BySystem().Actor, cmd))
+	defer f.close()
+	running, cancel := context.WithTimeout(ctx, cmd.Timeout+settings.ChangeTimeout)
+	defer cancel()
+	var exit process.Exit
+	if _, err = host.Start(running, process.ID(f.run.ID), cmd.Spec()); err == nil {
+		exit, err = host.Follow(running, process.ID(f.run.ID), process.Follow{}, func(chunk process.Chunk) error {
+			f.keep(chunk)
+			return nil
+		})
+	}
+	if err != nil {
+		return errs.Unavailable("run the setup", err)
+	}
+	defer f.release()
+	err = f.commit(func(c lifecycle.WorkRecord) {
+		c.PutCommand(f.run)
+		c.Emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: in, Detail: "that of profile " + string(profile.Name)})
+		c.Emit(f.run.Event(fleet.EventCommandStarted, ""))
+		f.recordExit(c, exit)
+	})
+	if err != nil {
+		return err
+	}
+	run, err := p.db.Command(ctx, f.run.ID)
+	if err == nil && setupFailure(run) != "" {
+		return errSetupFailed(profile, run)
+	}
+	return err
+}
+
+func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
+	p, key := s.p, s.session.Key
+	cmd, err := p.admit(s.ctx, key, setupCommand(profile))
+	if err != nil {
+		return fleet.CommandRun{}, err
+	}
+	u, err := p.uses.BeginIfRunning(s.ctx, key, fleet.ActivityExec, fleet.BySystem())
+	if err != nil {
+		return fleet.CommandRun{}, err
+	}
+	defer u.Finish()
+	run := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
+	err = s.commit(func(c lifecycle.WorkRecord) {
+		c.Setup().Command = run.ID
+		c.Emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: run.Sandbox, Detail: "that of profile " + string(profile.Name)})
+	})
+	if err != nil {
+		return run, err
+	}
+	return p.launch(u, run, cmd.Spec())
+}
+
+// setupFailure is empty for a run that succeeded.
+func setupFailure(run fleet.CommandRun) string {
+	switch {
+	case run.State == fleet.CommandLost:
+		return run.Error
+	case run.State == fleet.CommandKilled:
+		return run.WhyKilled()
+	case run.ExitCode != 0:
+		return fmt.Sprintf("it ended with exit code %d", run.ExitCode)
+	}
+	return ""
+}

@@ -1,0 +1,187 @@
+package work
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// startTimeout bounds the start of a command, with the installing of a guest.
+const startTimeout = 30 * time.Second
+
+// How long a command and a terminal last unless told otherwise.
+const (
+	defaultTimeout  = time.Hour
+	terminalTimeout = 12 * time.Hour
+	// TerminalIdle is how long a terminal stays with nothing typed.
+	TerminalIdle = 15 * time.Minute
+)
+
+// Commands runs commands in sessions' sandboxes. A command lives in its sandbox's
+// guest, so it outlives its caller and this server.
+type Commands struct {
+	db       *lifecycle.DB
+	settings *settings.Current
+	jobs     *background.Runner
+	now      func() time.Time
+
+	scans *lifecycle.Scans
+	uses  *lifecycle.Uses
+	// followed maps the id of each command that this replica follows to its [follower].
+	followed sync.Map
+}
+
+// NewCommands returns the calls on commands.
+func NewCommands(core *lifecycle.Core) *Commands {
+	return &Commands{
+		db:       core.DB,
+		settings: core.Settings,
+		jobs:     core.Jobs,
+		now:      core.Now,
+		scans:    core.Scans,
+		uses:     core.Uses,
+	}
+}
+
+// Start resolves the session, starts a command, and does not wait for it.
+func (p *Commands) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command, actor fleet.Actor) (fleet.CommandRun, fleet.Resolution, error) {
+	if !cmd.Background {
+		cmd.Timeout = cmp.Or(cmd.Timeout, defaultTimeout)
+	}
+	cmd, err := p.admit(ctx, key, cmd)
+	if err != nil {
+		return fleet.CommandRun{}, fleet.Resolution{}, err
+	}
+	u, err := p.uses.Begin(ctx, key, fleet.ActivityExec, actor)
+	if err != nil {
+		return fleet.CommandRun{}, fleet.Resolution{}, err
+	}
+	defer u.Finish()
+	run, err := p.launch(u, p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd), cmd.Spec())
+	return run, u.Resolution(), err
+}
+
+// OpenTerminal starts an interactive shell for a person. It never provisions or wakes.
+func (p *Commands) OpenTerminal(ctx context.Context, key fleet.SessionKey, size process.Size, cause fleet.Cause) (fleet.CommandRun, error) {
+	session, err := p.db.Get(ctx, key)
+	if err := cmp.Or(cause.RequireReason(), err, p.canRun(session)); err != nil {
+		return fleet.CommandRun{}, err
+	}
+	u, err := p.uses.BeginIfRunning(ctx, key, fleet.ActivityExec, cause)
+	if err != nil {
+		return fleet.CommandRun{}, err
+	}
+	defer u.Finish()
+	profile, _ := p.settings.Profiles().Of(session) // The session's own env is not for people to see.
+	// Without HISTFILE, the shell would leave its history among the customer's files.
+	cmd := sandbox.Command{Dir: workspace.Root, Env: settings.Overlay(profile.Env, map[string]string{"HISTFILE": ""}), Timeout: terminalTimeout, Terminal: size}
+	own, _ := p.settings.Profiles().OwnEnv(session) // An env that cannot be opened must not keep an admin out.
+	cmd.AlsoMasked = process.SecretsIn(own)
+	run, spec := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd), cmd.Spec()
+	run.Terminal, spec.IdleTimeout = true, TerminalIdle
+	return p.launch(u, run, spec)
+}
+
+// admit gives a command its defaults, and its session's environment.
+func (p *Commands) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command) (sandbox.Command, error) {
+	cmd, err := cmd.WithDefaults()
+	if err != nil {
+		return cmd, err
+	}
+	session, err := p.db.Get(ctx, key)
+	if err = cmp.Or(err, p.canRun(session), session.CheckUsable()); err == nil {
+		cmd.Env, err = p.settings.Profiles().Env(session, cmd.Env)
+	}
+	return cmd, err
+}
+
+// canRun refuses before a sandbox is made for a command that cannot run.
+func (p *Commands) canRun(session fleet.Session) error {
+	if prov := p.settings.Configured(session.Provider); prov != nil && session.CheckUsable() == nil {
+		return prov.CanHost()
+	}
+	return nil
+}
+
+func (p *Commands) newRun(key fleet.SessionKey, in sandbox.Ref, actor fleet.Actor, cmd sandbox.Command) fleet.CommandRun {
+	line, program := cmd.Masked()
+	return fleet.CommandRun{
+		ID: ident.New[fleet.CommandID]("c-"), Session: key, Sandbox: in, Actor: actor.Name,
+		Line: line, Dir: cmd.Dir, Started: p.now(), Timeout: cmd.Timeout, Background: cmd.Background, Size: cmd.Terminal,
+		Program: program, State: fleet.CommandRunning,
+	}
+}
+
+// launch hands a command from its caller's use to a follower in the background.
+func (p *Commands) launch(u *lifecycle.Use, run fleet.CommandRun, spec process.Spec) (fleet.CommandRun, error) {
+	f, _ := p.claim(run)
+	if err := f.start(u, spec); err != nil {
+		defer f.close()
+		return run, f.failStart(u, err)
+	}
+	follow := f.takeOver(u.Resolution().Epoch)
+	run.PID = f.run.PID
+	err := u.Acknowledge(func(c lifecycle.WorkRecord) {
+		if !run.Background {
+			c.Announce(f.use)
+		}
+		if run.Program != nil { // Its client knows it by nothing else.
+			c.EditRunning(run.ID, func(stored *fleet.CommandRun) { stored.PID = run.PID })
+		}
+	})
+	follow()
+	return run, err
+}
+
+// start commits the intent, and then starts the process.
+func (f *follower) start(u *lifecycle.Use, spec process.Spec) error {
+	if err := u.Provider().CanHost(); err != nil {
+		return err
+	}
+	host := u.Provider().Hosts.Host(f.run.Sandbox.ID)
+	if !u.Provider().Hosts.Ready() {
+		// This waits for the guest to be compiled, which can take longer than a start may.
+		if _, err := host.Resources(u.Context(), true); err != nil {
+			return err
+		}
+		f.run.Started = f.p.now()
+	}
+	if err := recordStart(u, f.run); err != nil {
+		return err
+	}
+	w := settings.Watch(u.Context(), startTimeout)
+	status, err := host.Start(w.Context, process.ID(f.run.ID), spec)
+	f.seen, f.run.PID = err == nil, status.PID
+	return w.End(err)
+}
+
+// failStart kills a process whose start may have worked after all.
+func (f *follower) failStart(u *lifecycle.Use, err error) error {
+	if code := errs.CodeOf(err); code == errs.CodeInternal || code == errs.CodeProviderUnavailable {
+		_, _ = f.kill(process.CauseHangUp)
+	}
+	return f.fail(u.Failure(err))
+}
+
+func recordStart(u *lifecycle.Use, run fleet.CommandRun) error {
+	return u.Record(func(c lifecycle.WorkRecord) {
+		c.Announce(u)
+		c.PutCommand(run)
+		event := fleet.Event{Type: fleet.EventCommandStarted, Sandbox: run.Sandbox, Command: run.ID}
+		if run.Terminal {
+			event.Type = fleet.EventTerminalOpened
+		}
+		c.Emit(event)
+	})
+}

@@ -1,0 +1,184 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+const (
+	// liveDiffs bounds the comparisons that are reading a sandbox.
+	liveDiffs = 4
+	// versionsAmong is how many of the latest checkpoints a file's versions are looked for in.
+	versionsAmong = 1000
+)
+
+// Diffs compares checkpoints, with each other and with the live files. It only looks.
+type Diffs struct {
+	db              *lifecycle.DB
+	checkpointStore lifecycle.CheckpointStore
+
+	checkpoints *lifecycle.Checkpoints
+	files       *WorkspaceFiles
+	scans       *semaphore.Weighted
+}
+
+// NewDiffs returns the comparisons.
+func NewDiffs(core *lifecycle.Core, files *WorkspaceFiles) *Diffs {
+	return &Diffs{
+		db:              core.DB,
+		checkpointStore: core.CheckpointStore,
+		checkpoints:     core.Checkpoints,
+		files:           files,
+		scans:           semaphore.NewWeighted(liveDiffs),
+	}
+}
+
+// Compare compares from with to. Without to it takes the live files, and without from the checkpoint before.
+func (d *Diffs) Compare(ctx context.Context, key fleet.SessionKey, from, to fleet.CheckpointID) (result fleet.Comparison, err error) {
+	ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
+	defer cancel()
+	session, err := d.db.Get(ctx, key)
+	if err != nil {
+		return result, err
+	}
+	all, err := d.db.CheckpointsOf(ctx, key)
+	if err != nil {
+		return result, err
+	}
+	at := slices.IndexFunc(all, lifecycle.HasID(to))
+	switch {
+	case to == "":
+		result.From, _ = session.Latest(all)
+	case at < 0:
+		return result, fleet.CheckpointNotFound(to)
+	default:
+		result.From, result.To = before(all[at:]), all[at]
+	}
+	if from != "" {
+		if result.From, err = d.checkpoints.Ready(ctx, key, from); err != nil {
+			return result, err
+		}
+	}
+	if to == "" {
+		result.Changes, err = d.compareLive(ctx, key, result.From, all)
+	} else {
+		result.Changes, err = d.checkpointStore.Of(key).Diff(ctx, result.From, result.To)
+	}
+	return result, err
+}
+
+// before returns what the first of some checkpoints follows: its parent, or if that
+// has gone the nearest that is left. It is zero for one that began a workspace.
+func before(checkpoints []fleet.Checkpoint) fleet.Checkpoint {
+	first, older := checkpoints[0], checkpoints[1:]
+	i := slices.IndexFunc(older, lifecycle.HasID(first.Parent))
+	if i < 0 && (first.Parent != "" || first.Format < fleet.FormatPacked) {
+		i = slices.IndexFunc(older, fleet.Checkpoint.Own)
+	}
+	if i < 0 {
+		return fleet.Checkpoint{}
+	}
+	return older[i]
+}
+
+func (d *Diffs) compareLive(ctx context.Context, key fleet.SessionKey, from fleet.Checkpoint, all []fleet.Checkpoint) (fleet.Changes, error) {
+	session, prov, err := d.files.readable(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.scans.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer d.scans.Release(1)
+	var latest fleet.Checkpoint
+	if i := slices.IndexFunc(all, func(c fleet.Checkpoint) bool { return c.Sandbox == session.Binding() }); i >= 0 {
+		latest = all[i]
+	}
+	changes, err := d.checkpointStore.Of(key).DiffLive(ctx, from, latest, prov.Source(ctx, session.Sandbox, !session.Watched))
+	if errs.CodeOf(err) == errs.CodeInternal {
+		err = d.files.uses.Explain(ctx, prov, key, session.Sandbox, err)
+	}
+	return changes, err
+}
+
+// PreviewRewind says what a rewind would change now, and which commands it would have to stop.
+func (d *Diffs) PreviewRewind(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest) (preview fleet.RewindPreview, err error) {
+	session, err := d.db.Get(ctx, key)
+	if err == nil {
+		err = session.CheckUsable()
+	}
+	if err != nil {
+		return preview, err
+	}
+	target, err := d.checkpoints.RewindTarget(ctx, key, req)
+	if err != nil {
+		return preview, err
+	}
+	result, err := d.Compare(ctx, key, target.ID, "")
+	if code := errs.CodeOf(err); code == errs.CodeNoLiveSandbox || code == errs.CodeSandboxPaused {
+		// The session would come back with these files, or with none.
+		present, _ := d.checkpoints.Ready(ctx, key, session.RestoreFrom)
+		result.Changes, err = d.checkpointStore.Of(key).Diff(ctx, target, present)
+	}
+	if err != nil {
+		return preview, err
+	}
+	if preview.Changes, err = d.checkpoints.RewindChanges(ctx, target, result.Changes.Reversed(), req); err == nil && req.Paths == nil {
+		preview.Running, err = d.db.RunningIn(ctx, key)
+	}
+	return preview, err
+}
+
+// Versions lists what a path has been in the session's own checkpoints, newest first.
+func (d *Diffs) Versions(ctx context.Context, key fleet.SessionKey, path workspace.Path) (versions []fleet.Version, _ error) {
+	all, err := d.checkpoints.List(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	all = slices.DeleteFunc(all[:min(len(all), versionsAmong)], func(c fleet.Checkpoint) bool { return !c.Own() })
+	slices.Reverse(all)
+	entries, failures := make([]workspace.Entry, len(all)), make([]error, len(all))
+	var reads errgroup.Group
+	reads.SetLimit(8)
+	for i, checkpoint := range all {
+		reads.Go(func() error {
+			entries[i], failures[i] = d.checkpointStore.Of(key).Files(checkpoint).Stat(ctx, path)
+			if code := errs.CodeOf(failures[i]); errors.Is(failures[i], fs.ErrNotExist) || code == errs.CodeInvalid {
+				entries[i], failures[i] = workspace.Entry{}, nil
+			}
+			// One that is damaged must not hide the others.
+			if errs.CodeOf(failures[i]) == errs.CodeArchiveDamaged {
+				return nil
+			}
+			return failures[i]
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	var last fleet.Version
+	for i, entry := range entries {
+		if failures[i] != nil {
+			continue
+		}
+		was := last.Entry
+		last = fleet.Version{Checkpoint: all[i], Before: last.Checkpoint.ID, Entry: entry}
+		if last.Change = (fleet.Change{Before: fleet.Side{Type: was.Type}, After: fleet.Side{Type: entry.Type}}).Kind(); entry.Type != was.Type ||
+			entry.Stamp != was.Stamp || entry.Mode != was.Mode || entry.Target != was.Target {
+			versions = append(versions, last)
+		}
+	}
+	slices.Reverse(versions)
+	return versions, nil
+}

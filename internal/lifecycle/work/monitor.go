@@ -1,0 +1,223 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+const (
+	// MeasureEvery is how often a sandbox is measured unasked, and measureAsked
+	// how often for someone who is looking.
+	MeasureEvery = 10 * time.Second
+	measureAsked = 2 * time.Second
+	// reconnectEvery is for a sandbox that had no guest to ask, which costs more to find out.
+	reconnectEvery = 2 * time.Minute
+	// A reading stands for the present for staleAfter.
+	staleAfter = 3 * MeasureEvery
+	// Readings are kept for usageKept, and thinned to one a minute after usageFine.
+	usageKept = time.Hour
+	usageFine = 5 * time.Minute
+)
+
+// Monitor measures what running sandboxes use. It keeps its readings in memory, so
+// each replica has its own. It never wakes a sandbox, and is not activity.
+type Monitor struct {
+	db       *lifecycle.DB
+	settings *settings.Current
+	jobs     *background.Runner
+	now      func() time.Time
+
+	commands *Commands
+
+	mu     sync.Mutex
+	meters map[fleet.SessionKey]*meter
+}
+
+// NewMonitor returns a monitor that has no readings yet.
+func NewMonitor(core *lifecycle.Core, commands *Commands) *Monitor {
+	return &Monitor{
+		db:       core.DB,
+		settings: core.Settings,
+		jobs:     core.Jobs,
+		now:      core.Now,
+		commands: commands,
+		meters:   map[fleet.SessionKey]*meter{},
+	}
+}
+
+// meter is the readings of one sandbox.
+type meter struct {
+	sandbox sandbox.Ref
+	tried   time.Time
+	usage   fleet.Usage
+}
+
+// Measure asks the sandbox now, and starts its guest if need be.
+func (m *Monitor) Measure(ctx context.Context, key fleet.SessionKey) (fleet.Usage, error) {
+	for {
+		err := m.commands.withHost(ctx, key, func(ref sandbox.Ref, host sandbox.Host) error {
+			if err := m.settings.Configured(ref.Provider).CanMeasure(); err != nil {
+				return err
+			}
+			return m.read(ctx, key, ref, host, true)
+		})
+		usage := m.Usage(key)
+		if n := len(usage.History); err != nil || n > 1 && usage.Latest.Time.Sub(usage.History[n-2].Time) < staleAfter {
+			return usage, err
+		}
+		// The share of CPU takes two readings.
+		if err := background.Sleep(ctx, 2*minInterval); err != nil {
+			return usage, err
+		}
+	}
+}
+
+// Look returns what is known, and has it brought up to date for the next look.
+func (m *Monitor) Look(ctx context.Context, session fleet.Session) fleet.Usage {
+	key, prov := session.Key, m.settings.Configured(session.Provider)
+	usage := m.Usage(key)
+	switch {
+	case prov == nil || session.Watched || session.State() != fleet.SessionRunning:
+		return fleet.Usage{Session: key, History: usage.History}
+	case prov.CanMeasure() != nil:
+		usage.Problem = prov.CanMeasure().Error()
+	case m.due(key, measureAsked):
+		done := m.jobs.Start("measure/"+key.String(), func(ctx context.Context) error {
+			_ = m.read(ctx, key, session.Binding(), prov.Hosts.Host(session.Sandbox), true) // The page shows a failure.
+			return nil
+		})
+		ctx, cancel := context.WithTimeout(ctx, 150*time.Millisecond)
+		defer cancel()
+		if done != nil && background.Await(ctx, done) == nil {
+			usage = m.Usage(key)
+		}
+	}
+	return usage
+}
+
+// Usage does no I/O.
+func (m *Monitor) Usage(key fleet.SessionKey) fleet.Usage {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	meter := m.meters[key]
+	if meter == nil {
+		return fleet.Usage{Session: key}
+	}
+	if m.now().Sub(meter.usage.Latest.Time) > staleAfter {
+		return fleet.Usage{Session: key, History: meter.usage.History, Problem: meter.usage.Problem}
+	}
+	return meter.usage
+}
+
+// Current returns the readings of the present, for some tenants.
+func (m *Monitor) Current(scope fleet.Scope) (all []fleet.Usage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key, meter := range m.meters {
+		if scope.Has(key.Tenant) && m.now().Sub(meter.usage.Latest.Time) <= staleAfter {
+			all = append(all, meter.usage)
+		}
+	}
+	return all
+}
+
+// MeasureAll asks each running sandbox that has a guest, and starts none.
+func (m *Monitor) MeasureAll(ctx context.Context) error {
+	m.forgetOld()
+	var calls errgroup.Group
+	calls.SetLimit(16)
+	err := fleet.Each(m.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{State: fleet.SessionRunning}), func(session fleet.Session) {
+		prov := m.settings.Configured(session.Provider)
+		if prov == nil || prov.CanMeasure() != nil || !session.Ready() || session.Watched {
+			return
+		}
+		if prov.Hosts.Connected(session.Sandbox) || m.due(session.Key, reconnectEvery) {
+			calls.Go(func() error {
+				return m.read(ctx, session.Key, session.Binding(), prov.Hosts.Host(session.Sandbox), false)
+			})
+		}
+	})
+	_ = calls.Wait() // Each session's page shows its own failure.
+	return err
+}
+
+func (m *Monitor) due(key fleet.SessionKey, every time.Duration) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	meter := m.meters[key]
+	return meter == nil || m.now().Sub(meter.tried) >= every
+}
+
+func (m *Monitor) forgetOld() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.meters, func(_ fleet.SessionKey, meter *meter) bool { return m.now().Sub(meter.tried) > usageKept })
+}
+
+func (m *Monitor) read(ctx context.Context, key fleet.SessionKey, ref sandbox.Ref, host sandbox.Host, start bool) error {
+	ctx, cancel := context.WithTimeout(ctx, MeasureEvery)
+	defer cancel()
+	resources, err := host.Resources(ctx, start)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	current := m.meters[key]
+	if current == nil || current.sandbox != ref {
+		current = &meter{sandbox: ref, usage: fleet.Usage{Session: key}}
+		m.meters[key] = current
+	}
+	if current.tried = m.now(); err == nil {
+		current.add(resources)
+		return nil
+	}
+	current.usage = fleet.Usage{Session: key, History: current.usage.History}
+	if errs.CodeOf(err) != errs.CodeInternal {
+		current.usage.Problem = err.Error()
+	} else if !errors.Is(err, sandbox.ErrNoGuest) {
+		current.usage.Problem = "the sandbox does not answer"
+	}
+	return err
+}
+
+// minInterval is the least time over which a share of CPU means anything.
+const minInterval = 100 * time.Millisecond
+
+// add never changes the history in place, because readers hold it.
+func (m *meter) add(r process.Resources) {
+	last, reading := m.usage, fleet.Reading{Time: m.tried, Memory: r.Memory, Disk: r.Disk}
+	switch elapsed := m.tried.Sub(last.Latest.Time); {
+	case elapsed < minInterval:
+		reading.CPUPercent, r.CPUTime, reading.Time = last.Latest.CPUPercent, last.CPUTime, last.Latest.Time
+		m.usage.Resources, m.usage.Latest = r, reading
+		return
+	case elapsed < staleAfter && r.CPUTime > last.CPUTime:
+		reading.CPUPercent = min(100*float64(r.CPUTime-last.CPUTime)/float64(elapsed), 100*r.CPUs)
+	}
+	var history []fleet.Reading
+	for _, old := range last.History {
+		age, n := m.tried.Sub(old.Time), len(history)-1
+		step := time.Second
+		if age > usageFine {
+			step = time.Minute
+		}
+		if n > 0 && old.Time.Truncate(step).Equal(history[n].Time.Truncate(step)) {
+			// The peak is what explains a kill.
+			history[n] = fleet.Reading{Time: old.Time, CPUPercent: max(history[n].CPUPercent, old.CPUPercent), Memory: max(history[n].Memory, old.Memory), Disk: old.Disk}
+		} else if age < usageKept {
+			history = append(history, old)
+		}
+	}
+	m.usage = fleet.Usage{Session: last.Session, Resources: r, Latest: reading, History: append(history, reading)}
+}
