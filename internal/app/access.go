@@ -81,7 +81,13 @@ func (a Access) Credentials(ctx context.Context, kinds ...auth.Kind) ([]auth.Cre
 }
 
 // NewToken issues a bearer token, which with forE2B is a key for E2B's clients too. A zero expiry means never.
-func (a Access) NewToken(ctx context.Context, name string, grant auth.Grant, expires time.Time, forE2B bool) (auth.Credential, auth.Secret, error) {
+func (a Access) NewToken(
+	ctx context.Context,
+	name string,
+	grant auth.Grant,
+	expires time.Time,
+	forE2B bool,
+) (auth.Credential, auth.Secret, error) {
 	if forE2B {
 		return a.caller.app.auth.NewE2BKey(ctx, name, grant, expires, a.caller.Actor())
 	}

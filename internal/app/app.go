@@ -50,8 +50,15 @@ type App struct {
 
 // New starts following the database's events.
 func New(opts Options) (*App, error) {
-	a := &App{engine: opts.Engine, db: opts.DB, auth: opts.Auth, reloader: opts.Reloader, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
-	a.reserve, a.archivesOnDisk = opts.Reserve, opts.ArchivesOnDisk
+	a := &App{
+		engine:   opts.Engine,
+		db:       opts.DB,
+		auth:     opts.Auth,
+		reloader: opts.Reloader,
+		log:      cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+	}
+	a.reserve = opts.Reserve
+	a.archivesOnDisk = opts.ArchivesOnDisk
 	var err error
 	if a.hub, err = newHub(a.db, a.log); err != nil {
 		return nil, err
@@ -87,7 +94,13 @@ type Authenticator interface {
 	Redeem(ctx context.Context, link auth.Credential, from string) (auth.SignIn, error)
 	Issuer() string
 	BeginOIDC(ctx context.Context, callback string) (string, auth.Flow, error)
-	FinishOIDC(ctx context.Context, callback string, flow auth.Flow, answer url.Values, from string) (auth.SignIn, error)
+	FinishOIDC(
+		ctx context.Context,
+		callback string,
+		flow auth.Flow,
+		answer url.Values,
+		from string,
+	) (auth.SignIn, error)
 	Impersonate(ctx context.Context, name string, grant auth.Grant, from string) (auth.SignIn, error)
 }
 

@@ -22,14 +22,19 @@ func (c Caller) Audit() Audit { return Audit{c} }
 // List returns a page of entries, newest first.
 func (a Audit) List(ctx context.Context, filter auth.Filter, paging db.Paging) (db.Page[auth.Entry], error) {
 	c := a.caller
-	return with(c, auth.ReadAudit, func() (db.Page[auth.Entry], error) { return c.app.db.Audit(ctx, c.Scope, filter, paging) })
+	return with(c, auth.ReadAudit, func() (db.Page[auth.Entry], error) {
+		return c.app.db.Audit(ctx, c.Scope, filter, paging)
+	})
 }
 
 // Export returns all that matches. It is itself audited, with the query as it was asked.
 func (a Audit) Export(ctx context.Context, filter auth.Filter, query string) (iter.Seq2[auth.Entry, error], error) {
 	c := a.caller
 	return with(c, auth.ReadAudit, func() (iter.Seq2[auth.Entry, error], error) {
-		if err := c.app.auth.Record(ctx, c.Principal, auth.Entry{Type: auth.AuditExported, Detail: fmt.Sprintf("%.1000s", query)}); err != nil {
+		if err := c.app.auth.Record(ctx, c.Principal, auth.Entry{
+			Type:   auth.AuditExported,
+			Detail: fmt.Sprintf("%.1000s", query),
+		}); err != nil {
 			return nil, err
 		}
 		return c.app.db.WholeAudit(ctx, c.Scope, filter), nil
@@ -51,16 +56,24 @@ type Attempt struct {
 
 // RecordRefusal audits err if it turned a signed-in caller away for who they are.
 func (a Audit) RecordRefusal(ctx context.Context, attempt Attempt, err error) {
-	c, code, why := a.caller, errs.CodeOf(err), err.Error()
+	c := a.caller
+	code := errs.CodeOf(err)
+	why := err.Error()
 	_, hidden := errors.AsType[outOfScope](err)
-	refused := hidden || code == errs.CodeForbidden || code == auth.CodeReasonRequired || code == errs.CodePlanNotFound && !c.Scope.All
+	refused := hidden || code == errs.CodeForbidden || code == auth.CodeReasonRequired ||
+		code == errs.CodePlanNotFound && !c.Scope.All
 	if c.IsZero() || !refused {
 		return
 	}
 	if hidden {
 		why = "outside their tenants"
 	}
-	entry := auth.Entry{Type: auth.Refused, Session: attempt.Session, Path: attempt.Path, Detail: attempt.What + ": " + why}
+	entry := auth.Entry{
+		Type:    auth.Refused,
+		Session: attempt.Session,
+		Path:    attempt.Path,
+		Detail:  attempt.What + ": " + why,
+	}
 	if err := c.app.auth.Record(ctx, c.Principal, entry); err != nil {
 		c.app.log.Error("audit a refusal", "actor", c.Name, "refused", entry.Detail, "error", err)
 	}

@@ -18,7 +18,8 @@ func (f Fleet) Cordons(ctx context.Context) (fleet.Cordons, error) {
 	for name, cordon := range cordons {
 		// Its reason may name that provider too.
 		if !f.caller.Scope.All && cordon.To != "" && f.Provider(cordon.To).Type == "" {
-			cordon.To, cordon.Reason = "", ""
+			cordon.To = ""
+			cordon.Reason = ""
 			cordons[name] = cordon
 		}
 	}
@@ -42,7 +43,12 @@ func (f Fleet) LiftCordon(ctx context.Context, name sandbox.ProviderName, reason
 }
 
 // Drain cordons a provider, and previews the move of all its sessions.
-func (f Fleet) Drain(ctx context.Context, name sandbox.ProviderName, opts fleet.MoveOptions, reason string) (fleet.Plan, error) {
+func (f Fleet) Drain(
+	ctx context.Context,
+	name sandbox.ProviderName,
+	opts fleet.MoveOptions,
+	reason string,
+) (fleet.Plan, error) {
 	if opts.To.Provider == "" {
 		return fleet.Plan{}, errs.Invalid("a drain needs another provider to take the sessions")
 	}

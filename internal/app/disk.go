@@ -33,7 +33,11 @@ func (a *App) keepReserve(ctx context.Context) {
 		}
 		space := a.Space()
 		if space.Low() && !wasLow {
-			a.log.Warn("the data disk is nearly full; the overview shows the largest sessions", "free_bytes", space.Free)
+			a.log.Warn(
+				"the data disk is nearly full; the overview shows the largest sessions",
+				"free_bytes",
+				space.Free,
+			)
 		}
 		wasLow = space.Low()
 	}
@@ -50,7 +54,8 @@ type sizes struct {
 // Largest returns the caller's sessions that take most of the data disk.
 func (f Fleet) Largest(ctx context.Context) (fleet.Largest, error) {
 	return with(f.caller, auth.See, func() (fleet.Largest, error) {
-		a, known := f.caller.app, &f.caller.app.sizes
+		a := f.caller.app
+		known := &f.caller.app.sizes
 		known.mu.Lock()
 		defer known.mu.Unlock()
 		if time.Since(known.at) > keepSizesFor {
@@ -60,7 +65,9 @@ func (f Fleet) Largest(ctx context.Context) (fleet.Largest, error) {
 			if ctx.Err() != nil || err != nil && limited.Err() == nil {
 				return fleet.Largest{}, cmp.Or(err, ctx.Err())
 			}
-			known.at, known.sessions, known.partial = time.Now(), sessions, err != nil
+			known.at = time.Now()
+			known.sessions = sessions
+			known.partial = err != nil
 		}
 		largest := fleet.Largest{Partial: known.partial}
 		for _, size := range known.sessions {
@@ -77,7 +84,11 @@ func (a *App) measure(ctx context.Context) ([]fleet.SessionSize, error) {
 	bySession := map[fleet.SessionKey]fleet.SessionSize{}
 	add := func(key fleet.SessionKey, workspace, archives int64) {
 		if size := bySession[key]; workspace+archives > 0 && !key.IsZero() {
-			bySession[key] = fleet.SessionSize{Session: key, Workspace: size.Workspace + workspace, Archives: size.Archives + archives}
+			bySession[key] = fleet.SessionSize{
+				Session:   key,
+				Workspace: size.Workspace + workspace,
+				Archives:  size.Archives + archives,
+			}
 		}
 	}
 	var failure error
@@ -94,6 +105,9 @@ func (a *App) measure(ctx context.Context) ([]fleet.SessionSize, error) {
 		failure = cmp.Or(failure, err, ctx.Err())
 	}
 	return slices.SortedFunc(maps.Values(bySession), func(a, b fleet.SessionSize) int {
-		return cmp.Or(cmp.Compare(b.Workspace+b.Archives, a.Workspace+a.Archives), cmp.Compare(a.Session.String(), b.Session.String()))
+		return cmp.Or(
+			cmp.Compare(b.Workspace+b.Archives, a.Workspace+a.Archives),
+			cmp.Compare(a.Session.String(), b.Session.String()),
+		)
 	}), failure
 }

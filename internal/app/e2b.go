@@ -67,7 +67,8 @@ func (a *App) E2BByToken(ctx context.Context, id fleet.E2BID, token auth.Secret,
 	who, err := a.auth.AccessBearer(ctx, token, session.E2B.ID, session.Key.Tenant, from)
 	if errors.Is(err, auth.ErrOtherTenant) {
 		return E2BSandbox{}, ErrNoE2BSandbox
-	} else if err != nil {
+	}
+	if err != nil {
 		return E2BSandbox{}, err
 	}
 	tenant, err := a.As(who).E2B()
@@ -75,7 +76,12 @@ func (a *App) E2BByToken(ctx context.Context, id fleet.E2BID, token auth.Secret,
 }
 
 // E2BBySignature opens the sandbox with whose access token a URL was signed. The id may be empty.
-func (a *App) E2BBySignature(ctx context.Context, id fleet.E2BID, from string, signed func(auth.Secret) bool) (E2BSandbox, error) {
+func (a *App) E2BBySignature(
+	ctx context.Context,
+	id fleet.E2BID,
+	from string,
+	signed func(auth.Secret) bool,
+) (E2BSandbox, error) {
 	who, id, err := a.auth.Signer(ctx, from, func() (map[fleet.E2BID]fleet.Tenant, error) {
 		if id == "" {
 			return a.db.RunningE2B(ctx)
@@ -171,7 +177,12 @@ func (e E2B) Snapshot(ctx context.Context, name string) (fleet.Checkpoint, error
 }
 
 // Snapshots lists the tenant's, or those of one sandbox or name.
-func (e E2B) Snapshots(ctx context.Context, of fleet.E2BID, name string, paging db.Paging) (db.Page[fleet.Checkpoint], error) {
+func (e E2B) Snapshots(
+	ctx context.Context,
+	of fleet.E2BID,
+	name string,
+	paging db.Paging,
+) (db.Page[fleet.Checkpoint], error) {
 	// A sandbox that has ended is still found if its session is named after it.
 	live, err := e.Sandbox(ctx, of)
 	if err != nil && errs.CodeOf(err) != errs.CodeSessionNotFound {

@@ -41,7 +41,8 @@ func (f Filesystem) Open(ctx context.Context, at process.Place) (file workspace.
 	entry, err := f.Stat(ctx, at)
 	if err != nil {
 		return nil, false, err
-	} else if !entry.TargetMode.IsRegular() {
+	}
+	if !entry.TargetMode.IsRegular() {
 		return nil, false, errs.Invalid("path '%s' is not a regular file", at.Path)
 	}
 	if path, inside := sandbox.InWorkspace(entry); inside {
@@ -51,7 +52,8 @@ func (f Filesystem) Open(ctx context.Context, at process.Place) (file workspace.
 		}
 		return file, true, err
 	}
-	if at.Path = string(entry.Real); at.Path != entry.Path {
+	at.Path = string(entry.Real)
+	if at.Path != entry.Path {
 		entry, err = f.Stat(ctx, at) // For the size of what a link leads to.
 	}
 	if err == nil {
@@ -68,11 +70,18 @@ type guestFile struct {
 }
 
 func (g guestFile) Entry() workspace.Entry {
-	return workspace.Entry{Path: workspace.Path(g.at.Path), Type: workspace.TypeFile, Size: max(g.entry.Size, 0), Modified: g.entry.Modified}
+	return workspace.Entry{
+		Path:     workspace.Path(g.at.Path),
+		Type:     workspace.TypeFile,
+		Size:     max(g.entry.Size, 0),
+		Modified: g.entry.Modified,
+	}
 }
 
 func (g guestFile) Read(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
-	content, err := look(ctx, g.in, func(fs sandbox.Filesystem) (io.ReadCloser, error) { return fs.Read(ctx, g.at, offset) })
+	content, err := look(ctx, g.in, func(fs sandbox.Filesystem) (io.ReadCloser, error) {
+		return fs.Read(ctx, g.at, offset)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +95,10 @@ func (guestFile) Close() error { return nil }
 
 // Write replaces a file, and makes its parents. For a long upload, pass a context from [Caller.Watch].
 func (f Filesystem) Write(ctx context.Context, at process.Place, content io.Reader) error {
-	return revokedOr(ctx, f.session.engine().GuestFiles.Write(ctx, f.session.key, at, content, f.session.caller.Actor()))
+	return revokedOr(
+		ctx,
+		f.session.engine().GuestFiles.Write(ctx, f.session.key, at, content, f.session.caller.Actor()),
+	)
 }
 
 // WriteAll is [Filesystem.Write] for many small files, and far quicker.
@@ -121,5 +133,7 @@ func (f Filesystem) Events(ctx context.Context, id process.WatcherID, wait bool)
 
 // Unwatch removes a watcher.
 func (f Filesystem) Unwatch(ctx context.Context, id process.WatcherID) error {
-	return f.session.engine().GuestFiles.Look(ctx, f.session.key, func(fs sandbox.Filesystem) error { return fs.Unwatch(ctx, id) })
+	return f.session.engine().GuestFiles.Look(ctx, f.session.key, func(fs sandbox.Filesystem) error {
+		return fs.Unwatch(ctx, id)
+	})
 }

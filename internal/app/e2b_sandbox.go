@@ -74,7 +74,8 @@ type E2BFork struct {
 
 // Fork makes new sandboxes with its files.
 func (s E2BSandbox) Fork(ctx context.Context, count int, timeout time.Duration) (made []E2BFork, err error) {
-	caller, ids := s.session.caller, make([]fleet.E2BID, count)
+	caller := s.session.caller
+	ids := make([]fleet.E2BID, count)
 	for i := range ids {
 		if ids[i], err = caller.app.auth.NewE2BID(ctx, caller.Principal, ""); err != nil {
 			return nil, err
@@ -142,7 +143,9 @@ func (s RunningSandbox) Programs(ctx context.Context) (all []Command, _ error) {
 // Program finds one by its process id, or else by its tag.
 func (s RunningSandbox) Program(ctx context.Context, pid int, tag string) (Command, error) {
 	all, err := s.Programs(ctx)
-	i := slices.IndexFunc(all, func(c Command) bool { return pid != 0 && c.PID == pid || pid == 0 && tag != "" && c.Program.Tag == tag })
+	i := slices.IndexFunc(all, func(c Command) bool {
+		return pid != 0 && c.PID == pid || pid == 0 && tag != "" && c.Program.Tag == tag
+	})
 	switch {
 	case err != nil:
 		return Command{}, err

@@ -18,7 +18,9 @@ func (c Caller) Events() Events { return Events{c} }
 // List returns a page of events.
 func (e Events) List(ctx context.Context, query db.EventQuery) (db.Page[fleet.Event], error) {
 	c := e.caller
-	return with(c, auth.FollowEvents, func() (db.Page[fleet.Event], error) { return c.app.db.Events(ctx, c.Scope, query) })
+	return with(c, auth.FollowEvents, func() (db.Page[fleet.Event], error) {
+		return c.app.db.Events(ctx, c.Scope, query)
+	})
 }
 
 // LastCommitted asks the database for the number of the latest event.
@@ -44,7 +46,8 @@ func (e Events) Follow(ctx context.Context, after int64, visit func([]fleet.Even
 	for err == nil {
 		var batch []fleet.Event
 		batch, after, err = e.Next(ctx, after)
-		if err = cmp.Or(context.Cause(ctx), err); err == nil && len(batch) > 0 {
+		err = cmp.Or(context.Cause(ctx), err)
+		if err == nil && len(batch) > 0 {
 			err = visit(batch)
 		}
 	}

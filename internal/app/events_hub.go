@@ -86,7 +86,8 @@ func (h *hub) checkRestored(ctx context.Context) {
 	if last, err := h.db.LastSeq(ctx); err == nil && last < h.latest() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.recent, h.floor = nil, last
+		h.recent = nil
+		h.floor = last
 		h.restores++
 		close(h.grown)
 		h.grown = make(chan struct{})
@@ -125,7 +126,8 @@ func (h *hub) publish(events []fleet.Event) bool {
 		surplus = len(h.recent) // Earlier ones have been rewritten, so followers must read them from the database.
 	}
 	if surplus > 0 {
-		h.floor, h.recent = h.recent[surplus-1].Seq, h.recent[surplus:]
+		h.floor = h.recent[surplus-1].Seq
+		h.recent = h.recent[surplus:]
 	}
 	close(h.grown)
 	h.grown = make(chan struct{})
@@ -136,7 +138,10 @@ func (h *hub) publish(events []fleet.Event) bool {
 // none, and the position to go on from.
 func (h *hub) next(ctx context.Context, scope fleet.Scope, after int64) ([]fleet.Event, int64, error) {
 	h.mu.Lock()
-	recent, floor, grown, restores := h.recent, h.floor, h.grown, h.restores
+	recent := h.recent
+	floor := h.floor
+	grown := h.grown
+	restores := h.restores
 	h.mu.Unlock()
 	if after < floor {
 		page, err := h.read(ctx, scope, after)

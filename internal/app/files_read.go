@@ -103,7 +103,10 @@ func (f Files) admit(ctx context.Context, as auth.Action, path workspace.Path) e
 
 // Follow audits one look at a live file, and returns a function that opens it as
 // often as needed, in whichever sandbox the session has by then.
-func (s Session) Follow(ctx context.Context, path workspace.Path) (func(context.Context) (workspace.File, error), error) {
+func (s Session) Follow(
+	ctx context.Context,
+	path workspace.Path,
+) (func(context.Context) (workspace.File, error), error) {
 	if _, err := s.Get(ctx); err != nil {
 		return nil, err
 	}
@@ -121,7 +124,8 @@ func (s Session) Follow(ctx context.Context, path workspace.Path) (func(context.
 
 // admit must be called before any of a session's contents leave.
 func (s Session) admit(ctx context.Context, look auth.Look) error {
-	look.Session, look.Reason = s.key, s.lookReason
+	look.Session = s.key
+	look.Reason = s.lookReason
 	return s.caller.app.auth.Admit(ctx, s.caller.Principal, look)
 }
 
@@ -136,12 +140,16 @@ func (s Session) Because(reason string) Session {
 
 // NeedsReason reports whether to ask for a reason in place of showing contents.
 func (s Session) NeedsReason(ctx context.Context) (bool, error) {
-	return with(s, auth.Inspect, func() (bool, error) { return s.caller.app.auth.NeedsReason(ctx, s.caller.Principal, s.key) })
+	return with(s, auth.Inspect, func() (bool, error) {
+		return s.caller.app.auth.NeedsReason(ctx, s.caller.Principal, s.key)
+	})
 }
 
 // Reason is the one that the caller's looks are audited under, or "".
 func (s Session) Reason(ctx context.Context) (string, error) {
-	return with(s, auth.Inspect, func() (string, error) { return s.caller.app.auth.Reason(ctx, s.caller.Principal, s.key) })
+	return with(s, auth.Inspect, func() (string, error) {
+		return s.caller.app.auth.Reason(ctx, s.caller.Principal, s.key)
+	})
 }
 
 // GiveReason opens the session's contents to a person for the rest of their sign-in.

@@ -12,7 +12,11 @@ import (
 )
 
 // Write resolves, and replaces a file. For a long upload, pass a context from [Caller.Watch].
-func (s Session) Write(ctx context.Context, path workspace.Path, content io.Reader) (workspace.Entry, fleet.Resolution, error) {
+func (s Session) Write(
+	ctx context.Context,
+	path workspace.Path,
+	content io.Reader,
+) (workspace.Entry, fleet.Resolution, error) {
 	if err := s.Require(auth.Work); err != nil {
 		return workspace.Entry{}, fleet.Resolution{}, err
 	}
@@ -29,7 +33,11 @@ func (s Session) Remove(ctx context.Context, path workspace.Path) error {
 }
 
 // WriteFolder resolves, and unpacks a tar or a zip into a folder.
-func (s Session) WriteFolder(ctx context.Context, dir workspace.Path, body io.Reader) (upload.Totals, fleet.Resolution, error) {
+func (s Session) WriteFolder(
+	ctx context.Context,
+	dir workspace.Path,
+	body io.Reader,
+) (upload.Totals, fleet.Resolution, error) {
 	if err := s.Require(auth.Work); err != nil {
 		return upload.Totals{}, fleet.Resolution{}, err
 	}

@@ -22,7 +22,9 @@ func (c Caller) Fleet() Fleet { return Fleet{c} }
 func (f Fleet) Sessions(ctx context.Context, query db.SessionQuery) (db.Page[fleet.Session], error) {
 	c := f.caller
 	query.Text = c.app.withoutPortKey(query.Text)
-	return with(c, auth.ListSessions, func() (db.Page[fleet.Session], error) { return c.app.db.Sessions(ctx, c.Scope, query) })
+	return with(c, auth.ListSessions, func() (db.Page[fleet.Session], error) {
+		return c.app.db.Sessions(ctx, c.Scope, query)
+	})
 }
 
 // CountSessions counts a search's matches. With more, n is a lower bound.
@@ -76,7 +78,9 @@ func (f Fleet) Policy() fleet.Policy {
 	policy := f.caller.app.engine.Policy.InForce()
 	if !f.caller.Scope.All {
 		policy.Tenants = maps.Clone(policy.Tenants)
-		maps.DeleteFunc(policy.Tenants, func(tenant fleet.Tenant, _ fleet.Rules) bool { return !f.caller.Scope.Has(tenant) })
+		maps.DeleteFunc(policy.Tenants, func(tenant fleet.Tenant, _ fleet.Rules) bool {
+			return !f.caller.Scope.Has(tenant)
+		})
 	}
 	return policy
 }
@@ -89,7 +93,9 @@ func (f Fleet) Next(session fleet.Session) fleet.Next {
 // Costs estimates what the caller's running sandboxes cost an hour, on each provider.
 func (f Fleet) Costs(ctx context.Context) (map[sandbox.ProviderName]fleet.Amounts, error) {
 	c := f.caller
-	return with(c, auth.See, func() (map[sandbox.ProviderName]fleet.Amounts, error) { return c.app.db.HourlyCosts(ctx, c.Scope) })
+	return with(c, auth.See, func() (map[sandbox.ProviderName]fleet.Amounts, error) {
+		return c.app.db.HourlyCosts(ctx, c.Scope)
+	})
 }
 
 // Priced reports whether anything that the caller may use has a price.
@@ -121,24 +127,33 @@ func (f Fleet) Provider(name sandbox.ProviderName) fleet.ProviderInfo {
 
 // Healths returns each provider's health.
 func (f Fleet) Healths(ctx context.Context) ([]fleet.Health, error) {
-	return with(f.caller, auth.See, func() ([]fleet.Health, error) { return f.ownHealths(ctx, f.caller.app.engine.Scans.Healths) })
+	return with(f.caller, auth.See, func() ([]fleet.Health, error) {
+		return f.ownHealths(ctx, f.caller.app.engine.Scans.Healths)
+	})
 }
 
 // Scan scans every provider now, and waits.
 func (f Fleet) Scan(ctx context.Context) ([]fleet.Health, error) {
-	return with(f.caller, auth.Repair, func() ([]fleet.Health, error) { return f.ownHealths(ctx, f.caller.app.engine.Scans.Run) })
+	return with(f.caller, auth.Repair, func() ([]fleet.Health, error) {
+		return f.ownHealths(ctx, f.caller.app.engine.Scans.Run)
+	})
 }
 
 // ownHealths shows those with only some tenants the providers that they may use, or still
 // have sandboxes on. It drops errors, because one may name another's sandbox.
-func (f Fleet) ownHealths(ctx context.Context, read func(context.Context) ([]fleet.Health, error)) (own []fleet.Health, _ error) {
+func (f Fleet) ownHealths(
+	ctx context.Context,
+	read func(context.Context) ([]fleet.Health, error),
+) (own []fleet.Health, _ error) {
 	healths, err := read(ctx)
 	if err != nil || f.caller.Scope.All {
 		return healths, err
 	}
 	counts, err := f.caller.app.db.Counts(ctx, f.caller.Scope)
 	for _, health := range healths {
-		if f.Provider(health.Provider).Type != "" || counts.SandboxesWhere(func(c db.SandboxCount) bool { return c.Provider == health.Provider }) > 0 {
+		if f.Provider(health.Provider).Type != "" || counts.SandboxesWhere(func(c db.SandboxCount) bool {
+			return c.Provider == health.Provider
+		}) > 0 {
 			health.LastError = ""
 			own = append(own, health)
 		}
@@ -149,5 +164,7 @@ func (f Fleet) ownHealths(ctx context.Context, read func(context.Context) ([]fle
 // Check takes one new sandbox of a provider through its whole life.
 func (f Fleet) Check(ctx context.Context, name sandbox.ProviderName) ([]fleet.CheckStep, error) {
 	c := f.caller
-	return with(c, auth.Manage, func() ([]fleet.CheckStep, error) { return c.app.engine.Checks.Run(ctx, name, c.Actor()) })
+	return with(c, auth.Manage, func() ([]fleet.CheckStep, error) {
+		return c.app.engine.Checks.Run(ctx, name, c.Actor())
+	})
 }

@@ -30,7 +30,9 @@ func (p Plans) Get(ctx context.Context, id fleet.PlanID) (fleet.Plan, error) {
 // Items returns a page of a plan's items.
 func (p Plans) Items(ctx context.Context, id fleet.PlanID, query db.ItemQuery) (db.Page[fleet.PlanItem], error) {
 	c := p.caller
-	return with(c, auth.See, func() (db.Page[fleet.PlanItem], error) { return c.app.db.PlanItems(ctx, c.Scope, id, query) })
+	return with(c, auth.See, func() (db.Page[fleet.PlanItem], error) {
+		return c.app.db.PlanItems(ctx, c.Scope, id, query)
+	})
 }
 
 // EachItem visits all of a plan's items in order, those left out too.
@@ -82,13 +84,17 @@ func (p Plans) Apply(ctx context.Context, id fleet.PlanID, archive bool, reason 
 // Cancel skips every item that has not begun.
 func (p Plans) Cancel(ctx context.Context, id fleet.PlanID, reason string) (fleet.Plan, error) {
 	c := p.caller
-	return with(c, auth.Repair, func() (fleet.Plan, error) { return c.app.engine.Plans.Cancel(ctx, c.Scope, id, c.cause(reason)) })
+	return with(c, auth.Repair, func() (fleet.Plan, error) {
+		return c.app.engine.Plans.Cancel(ctx, c.Scope, id, c.cause(reason))
+	})
 }
 
 // Undo saves a draft that restores what a plan deleted, or moves back what it moved.
 func (p Plans) Undo(ctx context.Context, id fleet.PlanID) (fleet.Plan, error) {
 	c := p.caller
-	return with(c, auth.Repair, func() (fleet.Plan, error) { return c.app.engine.Plans.Undo(ctx, c.Scope, id, c.Actor()) })
+	return with(c, auth.Repair, func() (fleet.Plan, error) {
+		return c.app.engine.Plans.Undo(ctx, c.Scope, id, c.Actor())
+	})
 }
 
 // Receipt describes an erasure that has been applied.
@@ -96,8 +102,13 @@ func (p Plans) Receipt(ctx context.Context, id fleet.PlanID) (string, error) {
 	plan, err := p.Get(ctx, id)
 	if err != nil {
 		return "", err
-	} else if plan.Action != fleet.ActionErase || plan.Applied.IsZero() {
-		return "", errs.Errorf(errs.CodeConflict, "plan %s has no receipt: only an erasure that has been applied has one", id)
+	}
+	if plan.Action != fleet.ActionErase || plan.Applied.IsZero() {
+		return "", errs.Errorf(
+			errs.CodeConflict,
+			"plan %s has no receipt: only an erasure that has been applied has one",
+			id,
+		)
 	}
 	var items []fleet.PlanItem
 	err = p.EachItem(ctx, id, func(item fleet.PlanItem) { items = append(items, item) })

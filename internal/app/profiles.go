@@ -9,7 +9,8 @@ func (a *App) summarize(profile fleet.Profile) fleet.ProfileSummary {
 	summary := fleet.ProfileSummary{Name: profile.Name, HasSetup: profile.Setup != "", CostPerHour: profile.CostPerHour}
 	for _, provider := range a.engine.Providers() {
 		if provider.Name == profile.Provider || profile.Provider == "" && provider.Default {
-			summary.Provider, summary.Shape = provider.Name, profile.Over(provider.Shape)
+			summary.Provider = provider.Name
+			summary.Shape = profile.Over(provider.Shape)
 		}
 	}
 	return summary

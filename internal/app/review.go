@@ -15,12 +15,16 @@ const newDatabaseFor = 24 * time.Hour
 
 // Installation says whether deletions are held, and whether the brake is quiet.
 func (f Fleet) Installation(ctx context.Context) (fleet.Installation, error) {
-	return with(f.caller, auth.See, func() (fleet.Installation, error) { return f.caller.app.engine.Reviews.Installation(ctx) })
+	return with(f.caller, auth.See, func() (fleet.Installation, error) {
+		return f.caller.app.engine.Reviews.Installation(ctx)
+	})
 }
 
 // PendingDeletions returns what releasing the open review would set going, in all tenants.
 func (f Fleet) PendingDeletions(ctx context.Context) (fleet.PendingDeletions, error) {
-	return with(f.caller, auth.Manage, func() (fleet.PendingDeletions, error) { return f.caller.app.engine.Reviews.PendingDeletions(ctx) })
+	return with(f.caller, auth.Manage, func() (fleet.PendingDeletions, error) {
+		return f.caller.app.engine.Reviews.PendingDeletions(ctx)
+	})
 }
 
 // Release ends the open review.
@@ -41,11 +45,16 @@ func (f Fleet) Predecessors(ctx context.Context) ([]fleet.OtherDeployment, error
 	if err != nil {
 		return nil, err
 	}
-	if size, err := f.caller.app.db.FleetSize(ctx); err != nil || size > 0 && f.caller.Now().Sub(in.Created) > newDatabaseFor {
+	if size, err := f.caller.app.db.FleetSize(
+		ctx,
+	); err != nil ||
+		size > 0 && f.caller.Now().Sub(in.Created) > newDatabaseFor {
 		return nil, err
 	}
 	others, err := f.caller.app.db.OtherDeployments(ctx)
-	return slices.DeleteFunc(others, func(other fleet.OtherDeployment) bool { return other.Name == selftest.Deployment }), err
+	return slices.DeleteFunc(others, func(other fleet.OtherDeployment) bool {
+		return other.Name == selftest.Deployment
+	}), err
 }
 
 // HeldUntil returns the end of the hold on a sandbox's session, or zero.

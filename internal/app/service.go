@@ -35,13 +35,17 @@ func (s Service) Replicas(ctx context.Context) (fleet.Replicas, error) {
 
 // Webhooks says how deliveries to each are going.
 func (s Service) Webhooks(ctx context.Context) ([]fleet.WebhookStatus, error) {
-	return with(s.caller, auth.Manage, func() ([]fleet.WebhookStatus, error) { return s.caller.app.reloader.Webhooks.Statuses(ctx) })
+	return with(s.caller, auth.Manage, func() ([]fleet.WebhookStatus, error) {
+		return s.caller.app.reloader.Webhooks.Statuses(ctx)
+	})
 }
 
 // TestWebhook sends one request now, and returns how the webhook stands after it.
 func (s Service) TestWebhook(ctx context.Context, name fleet.WebhookName) (fleet.WebhookStatus, error) {
 	c := s.caller
-	return with(c, auth.Manage, func() (fleet.WebhookStatus, error) { return c.app.reloader.Webhooks.Test(ctx, name, c.Actor()) })
+	return with(c, auth.Manage, func() (fleet.WebhookStatus, error) {
+		return c.app.reloader.Webhooks.Test(ctx, name, c.Actor())
+	})
 }
 
 // Alarms are the counts that alert rules need. They hold no name, so whoever sees every tenant may have them.

@@ -50,7 +50,10 @@ func (s Session) Get(ctx context.Context) (fleet.Session, error) {
 }
 
 // Put creates the session or changes its details.
-func (s Session) Put(ctx context.Context, details fleet.SessionDetails) (session fleet.Session, created bool, err error) {
+func (s Session) Put(
+	ctx context.Context,
+	details fleet.SessionDetails,
+) (session fleet.Session, created bool, err error) {
 	if err := s.Require(auth.Work); err != nil {
 		return fleet.Session{}, false, err
 	}
@@ -59,22 +62,30 @@ func (s Session) Put(ctx context.Context, details fleet.SessionDetails) (session
 
 // Resolve returns the session's running sandbox.
 func (s Session) Resolve(ctx context.Context) (fleet.Resolution, error) {
-	return with(s, auth.Work, func() (fleet.Resolution, error) { return s.engine().Sessions.Resolve(ctx, s.key, s.caller.Actor()) })
+	return with(s, auth.Work, func() (fleet.Resolution, error) {
+		return s.engine().Sessions.Resolve(ctx, s.key, s.caller.Actor())
+	})
 }
 
 // Pause pauses the sandbox.
 func (s Session) Pause(ctx context.Context, reason string) (fleet.Session, error) {
-	return with(s, auth.Work, func() (fleet.Session, error) { return s.engine().Sessions.Pause(ctx, s.key, s.caller.cause(reason)) })
+	return with(s, auth.Work, func() (fleet.Session, error) {
+		return s.engine().Sessions.Pause(ctx, s.key, s.caller.cause(reason))
+	})
 }
 
 // Resume resumes the sandbox, and counts as use.
 func (s Session) Resume(ctx context.Context, reason string) (fleet.Session, error) {
-	return with(s, auth.Repair, func() (fleet.Session, error) { return s.engine().Sessions.Resume(ctx, s.key, s.caller.cause(reason)) })
+	return with(s, auth.Repair, func() (fleet.Session, error) {
+		return s.engine().Sessions.Resume(ctx, s.key, s.caller.cause(reason))
+	})
 }
 
 // Wake runs a paused sandbox for a limited time.
 func (s Session) Wake(ctx context.Context, d time.Duration, reason string) (fleet.Session, error) {
-	return with(s, auth.Wake, func() (fleet.Session, error) { return s.engine().Sessions.Wake(ctx, s.key, d, s.caller.cause(reason)) })
+	return with(s, auth.Wake, func() (fleet.Session, error) {
+		return s.engine().Sessions.Wake(ctx, s.key, d, s.caller.cause(reason))
+	})
 }
 
 // End ends the session for good. With purge it keeps no archive.
@@ -93,7 +104,9 @@ func (s Session) Hold(ctx context.Context, until time.Time, reason string) (flee
 
 // LiftHold ends a hold early.
 func (s Session) LiftHold(ctx context.Context, reason string) (fleet.Session, error) {
-	return with(s, auth.Repair, func() (fleet.Session, error) { return s.engine().Sessions.LiftHold(ctx, s.key, s.caller.cause(reason)) })
+	return with(s, auth.Repair, func() (fleet.Session, error) {
+		return s.engine().Sessions.LiftHold(ctx, s.key, s.caller.cause(reason))
+	})
 }
 
 // Sandboxes are all that carry the session's labels.
@@ -103,7 +116,8 @@ func (s Session) Sandboxes(ctx context.Context) ([]fleet.Sandbox, error) {
 
 // History lists the session's events.
 func (s Session) History(ctx context.Context, query db.EventQuery) (db.Page[fleet.Event], error) {
-	query.Tenant, query.Session = s.key.Tenant, s.key.ID
+	query.Tenant = s.key.Tenant
+	query.Session = s.key.ID
 	return s.caller.Events().List(ctx, query)
 }
 

@@ -58,7 +58,8 @@ func (s Session) Rewind(ctx context.Context, req fleet.RewindRequest, reason str
 			}
 		}
 		cause := s.caller.cause(reason)
-		if req.FilesOnly = !s.caller.Can(auth.Work); req.FilesOnly {
+		req.FilesOnly = !s.caller.Can(auth.Work)
+		if req.FilesOnly {
 			if err := cmp.Or(req.Check(), cause.RequireReason()); err != nil {
 				return fleet.Rewound{}, err
 			}
@@ -68,7 +69,12 @@ func (s Session) Rewind(ctx context.Context, req fleet.RewindRequest, reason str
 }
 
 // Fork makes a new session of the same tenant, from a checkpoint or else from the present.
-func (s Session) Fork(ctx context.Context, id fleet.SessionID, from fleet.CheckpointID, reason string) (fleet.Session, error) {
+func (s Session) Fork(
+	ctx context.Context,
+	id fleet.SessionID,
+	from fleet.CheckpointID,
+	reason string,
+) (fleet.Session, error) {
 	return with(s, auth.Work, func() (fleet.Session, error) {
 		return s.engine().Checkpoints.Fork(ctx, s.key, id, from, s.caller.cause(reason))
 	})
@@ -76,7 +82,12 @@ func (s Session) Fork(ctx context.Context, id fleet.SessionID, from fleet.Checkp
 
 // Restore gives the session a new sandbox with a checkpoint's files. Its present ones are archived
 // first, unless skipSave is set.
-func (s Session) Restore(ctx context.Context, id fleet.CheckpointID, skipSave bool, reason string) (fleet.Resolution, error) {
+func (s Session) Restore(
+	ctx context.Context,
+	id fleet.CheckpointID,
+	skipSave bool,
+	reason string,
+) (fleet.Resolution, error) {
 	return with(s, auth.Repair, func() (fleet.Resolution, error) {
 		if skipSave {
 			return s.engine().Sessions.RestoreUnsaved(ctx, s.key, id, s.caller.cause(reason))

@@ -39,7 +39,9 @@ func (s Session) Commands(ctx context.Context, paging db.Paging) (db.Page[fleet.
 			return db.Page[fleet.CommandRun]{}, err
 		}
 		page, err := s.caller.app.db.Commands(ctx, s.caller.Scope, s.key, paging)
-		page.Items = slices.DeleteFunc(page.Items, func(run fleet.CommandRun) bool { return run.Terminal && !s.caller.Can(auth.Terminal) })
+		page.Items = slices.DeleteFunc(page.Items, func(run fleet.CommandRun) bool {
+			return run.Terminal && !s.caller.Can(auth.Terminal)
+		})
 		return page, err
 	})
 }
@@ -120,12 +122,17 @@ func (c Command) OpenOutput(ctx context.Context) (Output, error) {
 
 func (c Command) output(asOwner bool) Output {
 	return func(ctx context.Context, from int64, visit func(process.Chunk) error) (fleet.CommandRun, error) {
-		return c.session.engine().Commands.Output(ctx, c.CommandRun, process.Follow{From: from, Paced: asOwner}, func(chunk process.Chunk) error {
-			if !asOwner {
-				chunk = chunk.Masked()
-			}
-			return visit(chunk)
-		})
+		return c.session.engine().Commands.Output(
+			ctx,
+			c.CommandRun,
+			process.Follow{From: from, Paced: asOwner},
+			func(chunk process.Chunk) error {
+				if !asOwner {
+					chunk = chunk.Masked()
+				}
+				return visit(chunk)
+			},
+		)
 	}
 }
 

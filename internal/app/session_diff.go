@@ -47,7 +47,12 @@ func (c Comparison) Only(path workspace.Path) (fleet.Change, bool) {
 }
 
 func (c Comparison) admit(ctx context.Context, path workspace.Path) error {
-	return c.session.admit(ctx, auth.Look{Action: auth.FileViewed, Path: path, Archive: c.To.ID, ComparedWith: c.From.ID})
+	return c.session.admit(ctx, auth.Look{
+		Action:       auth.FileViewed,
+		Path:         path,
+		Archive:      c.To.ID,
+		ComparedWith: c.From.ID,
+	})
 }
 
 // File compares the two versions of a changed file.
@@ -76,14 +81,17 @@ func (c Comparison) File(ctx context.Context, change fleet.Change) (diff.File, e
 func (c Comparison) Commands(ctx context.Context) ([]fleet.CommandRun, error) {
 	s := c.session
 	return with(s, auth.SeeCommands, func() ([]fleet.CommandRun, error) {
-		since, until := c.From.Created, cmp.Or(c.To.Created, s.caller.Now())
+		since := c.From.Created
+		until := cmp.Or(c.To.Created, s.caller.Now())
 		if until.Before(since) {
 			since, until = until, since
 		}
 		runs, err := s.caller.app.db.CommandsBetween(ctx, s.key, since, until)
 		if c.To.ID != "" && c.To.Parent == c.From.ID && c.To.Format >= fleet.FormatPacked {
 			// The others were seen to change nothing.
-			runs = slices.DeleteFunc(runs, func(run fleet.CommandRun) bool { return !slices.Contains(c.To.Commands, run.ID) })
+			runs = slices.DeleteFunc(runs, func(run fleet.CommandRun) bool {
+				return !slices.Contains(c.To.Commands, run.ID)
+			})
 		}
 		return runs, err
 	})

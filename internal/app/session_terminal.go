@@ -15,7 +15,8 @@ import (
 const TerminalIdle = work.TerminalIdle
 
 // The audit names whoever opened a terminal, so nobody else may type in it.
-var errOthersTerminal = errs.Errorf(errs.CodeForbidden, "only the person who opened a terminal may use it").WithRemedy("Open one of your own.")
+var errOthersTerminal = errs.Errorf(errs.CodeForbidden, "only the person who opened a terminal may use it").
+	WithRemedy("Open one of your own.")
 
 // OpenTerminal starts a recorded shell in a running sandbox.
 func (s Session) OpenTerminal(ctx context.Context, reason string) (fleet.CommandRun, error) {

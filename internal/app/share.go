@@ -20,7 +20,11 @@ func (s Session) SharePort(ctx context.Context, port uint16, lasts time.Duration
 }
 
 // ShareFile makes a link to a live file, which is audited as a look.
-func (s Session) ShareFile(ctx context.Context, path workspace.Path, lasts time.Duration) (auth.Secret, auth.Share, error) {
+func (s Session) ShareFile(
+	ctx context.Context,
+	path workspace.Path,
+	lasts time.Duration,
+) (auth.Secret, auth.Share, error) {
 	files, err := s.Files(ctx, "")
 	if err != nil {
 		return "", auth.Share{}, err
@@ -34,7 +38,8 @@ func (s Session) ShareFile(ctx context.Context, path workspace.Path, lasts time.
 }
 
 func (s Session) share(ctx context.Context, look auth.Look, lasts time.Duration) (auth.Secret, auth.Share, error) {
-	look.Session, look.Reason = s.key, s.lookReason
+	look.Session = s.key
+	look.Reason = s.lookReason
 	return s.caller.app.auth.NewShare(ctx, s.caller.Principal, look, lasts)
 }
 

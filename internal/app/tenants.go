@@ -36,7 +36,11 @@ func (t TenantUsage) List(ctx context.Context, tenant fleet.Tenant, days fleet.D
 }
 
 // ByDay yields the usage of one tenant, or with "" of all the caller's, by day, tenant and provider.
-func (t TenantUsage) ByDay(ctx context.Context, tenant fleet.Tenant, days fleet.Days) (iter.Seq2[fleet.DayUsage, error], error) {
+func (t TenantUsage) ByDay(
+	ctx context.Context,
+	tenant fleet.Tenant,
+	days fleet.Days,
+) (iter.Seq2[fleet.DayUsage, error], error) {
 	known, err := t.Known(ctx)
 	if err != nil {
 		return nil, err
@@ -45,7 +49,11 @@ func (t TenantUsage) ByDay(ctx context.Context, tenant fleet.Tenant, days fleet.
 }
 
 // Top ranks a tenant's users and sessions.
-func (t TenantUsage) Top(ctx context.Context, tenant fleet.Tenant, days fleet.Days) (users, sessions fleet.Ranking, err error) {
+func (t TenantUsage) Top(
+	ctx context.Context,
+	tenant fleet.Tenant,
+	days fleet.Days,
+) (users, sessions fleet.Ranking, err error) {
 	if err := t.caller.Require(auth.See); err != nil || !t.caller.Scope.Has(tenant) {
 		return users, sessions, err
 	}

@@ -54,7 +54,12 @@ func (f Fleet) Usages() map[fleet.SessionKey]fleet.Usage {
 
 // Busiest lists the running sessions that match, by falling use of something. Readings
 // are not stored, so its cursor counts rows, and paging can miss or repeat one.
-func (f Fleet) Busiest(ctx context.Context, filter fleet.SessionFilter, use func(fleet.Reading) float64, paging db.Paging) (page db.Page[fleet.Session], err error) {
+func (f Fleet) Busiest(
+	ctx context.Context,
+	filter fleet.SessionFilter,
+	use func(fleet.Reading) float64,
+	paging db.Paging,
+) (page db.Page[fleet.Session], err error) {
 	if err := f.caller.Require(auth.See); err != nil {
 		return page, err
 	}
@@ -71,9 +76,13 @@ func (f Fleet) Busiest(ctx context.Context, filter fleet.SessionFilter, use func
 		all = append(all, session)
 	}
 	usages := f.Usages()
-	slices.SortStableFunc(all, func(a, b fleet.Session) int { return cmp.Compare(use(usages[b.Key].Latest), use(usages[a.Key].Latest)) })
-	if page.Items = all[min(int(skip), len(all)):]; len(page.Items) > paging.Limit {
-		page.Items, page.Next = page.Items[:paging.Limit], strconv.Itoa(int(skip)+paging.Limit)
+	slices.SortStableFunc(all, func(a, b fleet.Session) int {
+		return cmp.Compare(use(usages[b.Key].Latest), use(usages[a.Key].Latest))
+	})
+	page.Items = all[min(int(skip), len(all)):]
+	if len(page.Items) > paging.Limit {
+		page.Items = page.Items[:paging.Limit]
+		page.Next = strconv.Itoa(int(skip) + paging.Limit)
 	}
 	return page, nil
 }

@@ -82,7 +82,8 @@ func (r CommandRun) WhyKilled() string {
 
 // CommandNotFound is also the answer for another session's command.
 func CommandNotFound(id CommandID) *errs.Error {
-	return errs.Errorf(errs.CodeCommandNotFound, "no command %.100s in this session", id).WithRemedy("List the session's commands.")
+	return errs.Errorf(errs.CodeCommandNotFound, "no command %.100s in this session", id).
+		WithRemedy("List the session's commands.")
 }
 
 // Event returns an event about the command.

@@ -84,13 +84,17 @@ func (d Decisions) Merge(other Decisions) Decisions {
 		return other
 	}
 	if other.HoldAt.After(d.HoldAt) {
-		d.Hold, d.HoldAt = other.Hold, other.HoldAt
+		d.Hold = other.Hold
+		d.HoldAt = other.HoldAt
 	}
 	if other.EndAt.After(d.EndAt) {
-		d.Ended, d.TimedOut, d.EndAt = other.Ended, other.TimedOut, other.EndAt
+		d.Ended = other.Ended
+		d.TimedOut = other.TimedOut
+		d.EndAt = other.EndAt
 	}
 	if other.PurgedAt.After(d.PurgedAt) {
-		d.Purged, d.PurgedAt = other.Purged, other.PurgedAt
+		d.Purged = other.Purged
+		d.PurgedAt = other.PurgedAt
 	}
 	return d
 }

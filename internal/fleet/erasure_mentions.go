@@ -176,9 +176,11 @@ func (ids ErasedIDs) RedactQuery(query string, reach Reach) string {
 	params := strings.Split(query, "&")
 	for i, param := range params {
 		one, _ := url.ParseQuery(param)
-		tenant, id := strings.TrimSpace(asked.Get("tenant")), strings.TrimSpace(one.Get("session"))
+		tenant := strings.TrimSpace(asked.Get("tenant"))
+		id := strings.TrimSpace(one.Get("session"))
 		if of, rest, both := strings.Cut(id, "/"); both {
-			tenant, id = of, rest
+			tenant = of
+			id = rest
 		}
 		tenants := ids[SessionID(id)]
 		if slices.Contains(tenants, Tenant(tenant)) || tenant == "" && reach.Shared && len(tenants) > 0 {

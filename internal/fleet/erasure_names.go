@@ -119,7 +119,8 @@ func (n Names) Count(text string) int {
 
 // foldText also returns where each byte of the folded text, and its end, lie in the original.
 func foldText(text string) (string, []int) {
-	folded, offsets := make([]byte, 0, len(text)), make([]int, 0, len(text)+1)
+	folded := make([]byte, 0, len(text))
+	offsets := make([]int, 0, len(text)+1)
 	for at, r := range text {
 		folded = utf8.AppendRune(folded, foldRune(r))
 		for len(offsets) < len(folded) {

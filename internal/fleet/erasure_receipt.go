@@ -92,7 +92,11 @@ func erasureResult(plan Plan) string {
 	case ended.IsZero():
 		return "STILL RUNNING"
 	case remains != "":
-		return fmt.Sprintf("INCOMPLETE. It ended %s WITHOUT %s. What remains is listed below.", receiptTime(ended), remains)
+		return fmt.Sprintf(
+			"INCOMPLETE. It ended %s WITHOUT %s. What remains is listed below.",
+			receiptTime(ended),
+			remains,
+		)
 	default:
 		return "finished " + receiptTime(ended)
 	}

@@ -21,7 +21,8 @@ func SessionNotFound(key SessionKey) *errs.Error {
 
 // PlanNotFound is also the answer for a plan outside the caller's scope.
 func PlanNotFound(id PlanID) *errs.Error {
-	return errs.Errorf(errs.CodePlanNotFound, "no plan %s", id).WithRemedy("Drafts expire after a day. Preview a new plan.")
+	return errs.Errorf(errs.CodePlanNotFound, "no plan %s", id).
+		WithRemedy("Drafts expire after a day. Preview a new plan.")
 }
 
 // CheckpointNotFound is also the answer for another session's checkpoint.

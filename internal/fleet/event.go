@@ -162,9 +162,23 @@ type Event struct {
 // written to the audit, rather than a step of one or something observed.
 func (e Event) Audited() bool {
 	switch e.Type {
-	case EventSandboxCreating, EventSandboxProgress, EventSetupStarted, EventSandboxDeleting, EventSandboxRestoring, EventRewinding, EventCheckpointsThinned,
-		EventCommandFinished, EventCommandKilled, EventCommandLost, EventPlanItemSkipped, EventPlanItemFailed, EventPlanFinished,
-		EventSessionMoving, EventSessionMoveProgress, EventWebhookFailing, EventWebhookWorking:
+	case EventSandboxCreating,
+		EventSandboxProgress,
+		EventSetupStarted,
+		EventSandboxDeleting,
+		EventSandboxRestoring,
+		EventRewinding,
+		EventCheckpointsThinned,
+		EventCommandFinished,
+		EventCommandKilled,
+		EventCommandLost,
+		EventPlanItemSkipped,
+		EventPlanItemFailed,
+		EventPlanFinished,
+		EventSessionMoving,
+		EventSessionMoveProgress,
+		EventWebhookFailing,
+		EventWebhookWorking:
 		return false
 	case EventCheckpointSaved, EventCheckpointFailed:
 		return e.Actor.Name != ActorSystem
@@ -188,10 +202,29 @@ func (t EventType) Routine() bool {
 // Trouble reports whether the event tells of something that went wrong.
 func (t EventType) Trouble() bool {
 	switch t {
-	case EventSandboxCreateFailed, EventSetupFailed, EventSandboxReplaced, EventSandboxVanished, EventSandboxDeleteFailed,
-		EventSandboxPauseFailed, EventArchiveFailed, EventRestoreFailed, EventPlanItemFailed, EventPlanBraked, EventProviderDown,
-		EventProviderFailing, EventSandboxRolledBack, EventReviewOpened, EventCommandKilled, EventCommandLost, EventCheckpointFailed, EventRewindFailed,
-		EventSessionMoveFailed, EventSandboxResumeFailed, EventErasureUndone, EventConfigRefused, EventWebhookFailing:
+	case EventSandboxCreateFailed,
+		EventSetupFailed,
+		EventSandboxReplaced,
+		EventSandboxVanished,
+		EventSandboxDeleteFailed,
+		EventSandboxPauseFailed,
+		EventArchiveFailed,
+		EventRestoreFailed,
+		EventPlanItemFailed,
+		EventPlanBraked,
+		EventProviderDown,
+		EventProviderFailing,
+		EventSandboxRolledBack,
+		EventReviewOpened,
+		EventCommandKilled,
+		EventCommandLost,
+		EventCheckpointFailed,
+		EventRewindFailed,
+		EventSessionMoveFailed,
+		EventSandboxResumeFailed,
+		EventErasureUndone,
+		EventConfigRefused,
+		EventWebhookFailing:
 		return true
 	default:
 		return false
@@ -202,7 +235,9 @@ func (c Cause) Check() error { return CheckText("reason", c.Reason, MaxReasonLen
 
 func (c Cause) RequireReason() error {
 	if strings.TrimSpace(c.Reason) == "" {
-		return errs.Invalid("reason is required").WithRemedy("Say why, for whoever reads the history later.").At("reason")
+		return errs.Invalid("reason is required").
+			WithRemedy("Say why, for whoever reads the history later.").
+			At("reason")
 	}
 	return c.Check()
 }

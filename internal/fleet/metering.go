@@ -42,7 +42,14 @@ type Amounts struct {
 
 // Plus returns the sum of two.
 func (a Amounts) Plus(b Amounts) Amounts {
-	return Amounts{a.Running + b.Running, a.Leaked + b.Leaked, a.Idle + b.Idle, a.Cost + b.Cost, a.LeakCost + b.LeakCost, a.Saved + b.Saved}
+	return Amounts{
+		a.Running + b.Running,
+		a.Leaked + b.Leaked,
+		a.Idle + b.Idle,
+		a.Cost + b.Cost,
+		a.LeakCost + b.LeakCost,
+		a.Saved + b.Saved,
+	}
 }
 
 // DayUsage is what a tenant used of one provider on one day.

@@ -72,7 +72,9 @@ func (all Placements) HasProfile(name ProfileName) bool {
 
 // After returns the placements once a session has taken a route.
 func (all Placements) After(route Route) Placements {
-	return append(slices.DeleteFunc(slices.Clone(all), func(p Placement) bool { return p == route.From || p == route.To }), route.From)
+	return append(slices.DeleteFunc(slices.Clone(all), func(p Placement) bool {
+		return p == route.From || p == route.To
+	}), route.From)
 }
 
 // MovedSince reports whether the session's files are those of a generation, in another sandbox.

@@ -155,7 +155,8 @@ func (p Plan) CanUndo() bool {
 	if p.State != PlanDone && p.State != PlanCancelled {
 		return false
 	}
-	return p.Action == ActionMove && p.Tally.Done > 0 || p.Action.Deletes() && p.Tally.Done+p.Tally.Pending+p.Tally.Failed > 0
+	return p.Action == ActionMove && p.Tally.Done > 0 ||
+		p.Action.Deletes() && p.Tally.Done+p.Tally.Pending+p.Tally.Failed > 0
 }
 
 // HasWork reports whether applying a draft would change anything. An erasure may have only a name to replace.

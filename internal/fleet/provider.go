@@ -55,7 +55,10 @@ const (
 // Noun names the calls in a sentence.
 func (c Call) Noun() string {
 	return map[Call]string{
-		CallCreate: "creating a sandbox", CallResume: "resuming a sandbox", CallWorkspace: "reaching files and commands", CallCheck: "the latest check",
+		CallCreate:    "creating a sandbox",
+		CallResume:    "resuming a sandbox",
+		CallWorkspace: "reaching files and commands",
+		CallCheck:     "the latest check",
 	}[c]
 }
 

@@ -30,21 +30,30 @@ func (r RewindRequest) Check() error {
 	case r.Checkpoint == "":
 		return errs.Invalid("checkpoint_id is required")
 	case r.Paths != nil && len(r.Paths) == 0:
-		return errs.Invalid("paths is empty").WithRemedy("Name at least one path, or leave the field out to rewind everything.")
+		return errs.Invalid("paths is empty").
+			WithRemedy("Name at least one path, or leave the field out to rewind everything.")
 	case len(r.Paths) > MaxRewindPaths:
 		return errs.Errorf(errs.CodeTooLarge, "paths has %d entries; the limit is %d", len(r.Paths), MaxRewindPaths)
 	case slices.Contains(r.Paths, workspace.Root):
-		return errs.Invalid("paths holds %s itself", workspace.Root).WithRemedy("Leave the field out to rewind everything.")
+		return errs.Invalid("paths holds %s itself", workspace.Root).
+			WithRemedy("Leave the field out to rewind everything.")
 	case r.FilesOnly && (r.Paths == nil || r.StopCommands):
-		return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, but not rewind a session").WithRemedy("Name the files in paths, or ask an admin.")
+		return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, but not rewind a session").
+			WithRemedy("Name the files in paths, or ask an admin.")
 	}
 	return nil
 }
 
 // Intent returns the request as it is committed.
 func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
-	intent := Rewind{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly, SkipSave: r.SkipSave}
-	intent.Cause, intent.Began = cause, now
+	intent := Rewind{
+		Checkpoint:   r.Checkpoint,
+		StopCommands: r.StopCommands,
+		FilesOnly:    r.FilesOnly,
+		SkipSave:     r.SkipSave,
+	}
+	intent.Cause = cause
+	intent.Began = now
 	for _, path := range r.Paths {
 		intent.Paths = append(intent.Paths, []byte(path))
 	}
@@ -53,7 +62,12 @@ func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
 
 // Request returns what was asked for.
 func (r Rewind) Request() RewindRequest {
-	req := RewindRequest{Checkpoint: r.Checkpoint, StopCommands: r.StopCommands, FilesOnly: r.FilesOnly, SkipSave: r.SkipSave}
+	req := RewindRequest{
+		Checkpoint:   r.Checkpoint,
+		StopCommands: r.StopCommands,
+		FilesOnly:    r.FilesOnly,
+		SkipSave:     r.SkipSave,
+	}
 	for _, path := range r.Paths {
 		req.Paths = append(req.Paths, workspace.Path(path))
 	}

@@ -179,7 +179,15 @@ const (
 
 // SessionStates lists every state, in the order that pages show them.
 func SessionStates() []SessionState {
-	return []SessionState{SessionRunning, SessionPaused, SessionStarting, SessionNew, SessionLost, SessionReleased, SessionEnded}
+	return []SessionState{
+		SessionRunning,
+		SessionPaused,
+		SessionStarting,
+		SessionNew,
+		SessionLost,
+		SessionReleased,
+		SessionEnded,
+	}
 }
 
 // State derives the session's state.
@@ -264,7 +272,8 @@ func (s Session) CheckUsable() error {
 		return errs.Errorf(errs.CodeSessionReadOnly, "session %s belongs to another program, and is only watched here", s.Key.ID).
 			WithRemedy("Change it through the program that owns it.")
 	case s.IsEnded():
-		return errs.Errorf(errs.CodeSessionEnded, "session %s has ended", s.Key.ID).WithRemedy("Create a session with a new id.")
+		return errs.Errorf(errs.CodeSessionEnded, "session %s has ended", s.Key.ID).
+			WithRemedy("Create a session with a new id.")
 	}
 	return nil
 }
@@ -280,7 +289,8 @@ func (s Session) Idle(period time.Duration, now time.Time) bool {
 func (s Session) Resolution(outcome Outcome) Resolution {
 	res := Resolution{Outcome: outcome, Sandbox: s.Binding(), Epoch: s.Epoch, Generation: s.Generation}
 	if s.PendingOutcome != "" {
-		res.Outcome, res.RestoredFrom = s.PendingOutcome, s.RestoredFrom
+		res.Outcome = s.PendingOutcome
+		res.RestoredFrom = s.RestoredFrom
 	}
 	return res
 }

@@ -55,11 +55,18 @@ func (d SessionDetails) Check() error {
 		if name == "" {
 			return errs.Invalid("labels may not have an empty name")
 		}
-		if err := cmp.Or(CheckText("a name in labels", name, ident.MaxLength), CheckText("labels."+name, value, MaxLabelLength)); err != nil {
+		if err := cmp.Or(
+			CheckText("a name in labels", name, ident.MaxLength),
+			CheckText("labels."+name, value, MaxLabelLength),
+		); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(CheckText("user", given.User, MaxUserLength), CheckText("title", given.Title, MaxTitleLength), sandbox.CheckEnv(d.Env))
+	return cmp.Or(
+		CheckText("user", given.User, MaxUserLength),
+		CheckText("title", given.Title, MaxTitleLength),
+		sandbox.CheckEnv(d.Env),
+	)
 }
 
 func CheckText(field, text string, limit int) error {

@@ -27,13 +27,24 @@ type change struct {
 }
 
 // commit is commitUnder with no lease.
-func (d *DB) commit(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
+func (d *DB) commit(
+	ctx context.Context,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(*change) error,
+) (fleet.Session, error) {
 	return d.commitUnder(ctx, nil, key, cause, fn)
 }
 
 // commitUnder runs fn as a change to the session named by key, which may be zero or
 // unknown, and returns the session as committed.
-func (d *DB) commitUnder(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
+func (d *DB) commitUnder(
+	ctx context.Context,
+	lease fleet.Lease,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(*change) error,
+) (fleet.Session, error) {
 	// A failure that is only our own shutdown or interruption must not be recorded.
 	if ctx.Err() != nil {
 		return fleet.Session{}, context.Cause(ctx)
@@ -54,12 +65,18 @@ func (d *DB) commitUnder(ctx context.Context, lease fleet.Lease, key fleet.Sessi
 	return session, nil
 }
 
-func (d *DB) changeIn(tx fleet.Tx, key fleet.SessionKey, cause fleet.Cause, fn func(*change) error) (fleet.Session, error) {
+func (d *DB) changeIn(
+	tx fleet.Tx,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(*change) error,
+) (fleet.Session, error) {
 	c := &change{tx: tx, now: d.now(), cause: cause, settings: d.settings.Load(), session: fleet.Session{Key: key}}
 	if !key.IsZero() {
 		switch session, err := tx.Session(key); {
 		case err == nil:
-			c.session, c.known = session, true
+			c.session = session
+			c.known = true
 		case !errors.Is(err, fleet.ErrNoRecord):
 			return fleet.Session{}, err
 		}
@@ -111,10 +128,12 @@ func (c *change) sandboxes() []fleet.Sandbox {
 // put writes a row in the class that the session gives it now.
 func (c *change) put(row fleet.Sandbox) {
 	if class := classify(row, c.session, c.known); class != row.Class {
-		row.Class, row.ClassSince = class, c.now
+		row.Class = class
+		row.ClassSince = c.now
 	}
 	if row.Ref == c.session.Binding() {
-		if c.session.SandboxState = row.State; row.State != sandbox.StateRunning {
+		c.session.SandboxState = row.State
+		if row.State != sandbox.StateRunning {
 			c.session.RestartAt = time.Time{}
 		}
 	}
@@ -127,17 +146,22 @@ func (c *change) put(row fleet.Sandbox) {
 func (c *change) putState(row fleet.Sandbox, state sandbox.State) {
 	idled := row.State == sandbox.StateRunning && state.Asleep() && c.cause.Actor.Name == fleet.ActorPolicy
 	if row.State != state {
-		row.State, row.StateSince = state, c.now
+		row.State = state
+		row.StateSince = c.now
 	}
-	if c.put(row); idled {
+	c.put(row)
+	if idled {
 		c.meter(row, true)
 	}
 }
 
 // Emit completes an event from the change, and commits it with the change.
 func (c *change) Emit(e fleet.Event) {
-	e.Time, e.Session = c.now, cmp.Or(e.Session, c.session.Key)
-	e.Actor, e.Reason, e.Plan = c.cause.Actor, cmp.Or(e.Reason, c.cause.Reason), cmp.Or(e.Plan, c.cause.Plan)
+	e.Time = c.now
+	e.Session = cmp.Or(e.Session, c.session.Key)
+	e.Actor = c.cause.Actor
+	e.Reason = cmp.Or(e.Reason, c.cause.Reason)
+	e.Plan = cmp.Or(e.Plan, c.cause.Plan)
 	c.check(c.tx.Append(e))
 }
 
@@ -150,9 +174,15 @@ func (c *change) rowFor(provider sandbox.ProviderName, remote sandbox.Remote) fl
 		return row
 	}
 	return fleet.Sandbox{
-		Ref: ref, Session: c.session.Key,
-		User: labelText(remote.Labels[sandbox.LabelUser], fleet.MaxUserLength), Title: labelText(remote.Labels[sandbox.LabelTitle], fleet.MaxTitleLength),
-		State: remote.State, StateSince: c.now, FirstSeen: c.now, LastBound: row.LastBound, Version: row.Version,
+		Ref:        ref,
+		Session:    c.session.Key,
+		User:       labelText(remote.Labels[sandbox.LabelUser], fleet.MaxUserLength),
+		Title:      labelText(remote.Labels[sandbox.LabelTitle], fleet.MaxTitleLength),
+		State:      remote.State,
+		StateSince: c.now,
+		FirstSeen:  c.now,
+		LastBound:  row.LastBound,
+		Version:    row.Version,
 	}
 }
 
@@ -160,7 +190,8 @@ func (c *change) rowFor(provider sandbox.ProviderName, remote sandbox.Remote) fl
 // replica's clock is behind.
 func (c *change) Touch(by fleet.Activity) {
 	if !c.now.Before(c.session.LastActive) {
-		c.session.LastActive, c.session.ActiveBy = c.now, by
+		c.session.LastActive = c.now
+		c.session.ActiveBy = by
 	}
 	c.session.WakeUntil = time.Time{}
 	if changesFiles(by) {

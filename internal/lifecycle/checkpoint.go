@@ -53,7 +53,11 @@ func (s CheckpointStore) Of(key fleet.SessionKey) fleet.SessionArchiver {
 	return s.Session(s.deployment, key)
 }
 
-func (s *Checkpoints) Ready(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (fleet.Checkpoint, error) {
+func (s *Checkpoints) Ready(
+	ctx context.Context,
+	key fleet.SessionKey,
+	id fleet.CheckpointID,
+) (fleet.Checkpoint, error) {
 	if ident.Check("checkpoint", string(id)) != nil {
 		return fleet.Checkpoint{}, fleet.CheckpointNotFound(id)
 	}
@@ -62,7 +66,12 @@ func (s *Checkpoints) Ready(ctx context.Context, key fleet.SessionKey, id fleet.
 }
 
 // readyIn passes on the result of a look-up only if it is a ready checkpoint of the session.
-func readyIn(key fleet.SessionKey, id fleet.CheckpointID, checkpoint fleet.Checkpoint, err error) (fleet.Checkpoint, error) {
+func readyIn(
+	key fleet.SessionKey,
+	id fleet.CheckpointID,
+	checkpoint fleet.Checkpoint,
+	err error,
+) (fleet.Checkpoint, error) {
 	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (!checkpoint.Ready || checkpoint.Session != key) {
 		return fleet.Checkpoint{}, fleet.CheckpointNotFound(id)
 	}
@@ -89,7 +98,12 @@ func HasID(id fleet.CheckpointID) func(fleet.Checkpoint) bool {
 }
 
 // unpack fills a new sandbox from a checkpoint.
-func (s *Checkpoints) unpack(ctx context.Context, prov *settings.Provider, id sandbox.ID, checkpoint fleet.Checkpoint) error {
+func (s *Checkpoints) unpack(
+	ctx context.Context,
+	prov *settings.Provider,
+	id sandbox.ID,
+	checkpoint fleet.Checkpoint,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
 	defer cancel()
 	s.renewals.keepRunning(ctx, prov, id, settings.TransferTimeout)

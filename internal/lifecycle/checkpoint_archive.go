@@ -15,7 +15,12 @@ func (l *sessionLock) archive(ref sandbox.Ref, why string, readBack bool) (fleet
 	return archive.ID, err
 }
 
-func (l *sessionLock) save(ref sandbox.Ref, cause fleet.CheckpointCause, why string, opts saveOptions) (fleet.Checkpoint, error) {
+func (l *sessionLock) save(
+	ref sandbox.Ref,
+	cause fleet.CheckpointCause,
+	why string,
+	opts saveOptions,
+) (fleet.Checkpoint, error) {
 	var sv save
 	err := l.commit(func(c *change) error {
 		row, _ := c.Sandbox(ref)
@@ -64,7 +69,12 @@ func (l *sessionLock) archiveDead() error {
 	if err != nil || row.State != sandbox.StateDead || row.Removal.Phase == fleet.PhaseDeleting {
 		return err
 	}
-	if last, err := l.sessions.checkpoints.Ready(l.ctx, l.session.Key, l.session.RestoreFrom); err == nil && last.IsArchive() && !last.Created.Before(row.StateSince) {
+	if last, err := l.sessions.checkpoints.Ready(
+		l.ctx,
+		l.session.Key,
+		l.session.RestoreFrom,
+	); err == nil && last.IsArchive() &&
+		!last.Created.Before(row.StateSince) {
 		return nil
 	}
 	_, err = l.archive(row.Ref, "after it died", true)

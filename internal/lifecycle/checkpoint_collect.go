@@ -47,7 +47,8 @@ func (s *Checkpoints) collect(ctx context.Context, take leaseFunc, key fleet.Ses
 
 func resize(tx fleet.Tx, id fleet.CheckpointID, size int64) error {
 	row, err := tx.Checkpoint(id)
-	if row.Size = size; err != nil {
+	row.Size = size
+	if err != nil {
 		return err
 	}
 	return tx.PutCheckpoint(row)
@@ -73,7 +74,12 @@ func (s *Checkpoints) sweep(ctx context.Context, checkpoint fleet.Checkpoint) er
 		}
 	}
 	began := s.now()
-	if err := s.collect(ctx, s.db.store.TryLease, checkpoint.Session); err != nil || !began.Before(writerGone(checkpoint)) {
+	if err := s.collect(
+		ctx,
+		s.db.store.TryLease,
+		checkpoint.Session,
+	); err != nil ||
+		!began.Before(writerGone(checkpoint)) {
 		return err
 	}
 	return background.RunAgain{At: writerGone(checkpoint)}
@@ -104,8 +110,13 @@ func (s *Checkpoints) settleSave(ctx context.Context, checkpoint fleet.Checkpoin
 		err = withLease(ctx, s.db.store.TryLease, checkpointLease(checkpoint.Session), settle)
 		return dropped, err
 	}
-	err = withLease(ctx, s.db.store.TryLease, sandboxLease(checkpoint.Sandbox), func(ctx context.Context, _ fleet.Lease) error {
-		return withLease(ctx, s.db.store.TryLease, sessionLease(checkpoint.Session), settle)
-	})
+	err = withLease(
+		ctx,
+		s.db.store.TryLease,
+		sandboxLease(checkpoint.Sandbox),
+		func(ctx context.Context, _ fleet.Lease) error {
+			return withLease(ctx, s.db.store.TryLease, sessionLease(checkpoint.Session), settle)
+		},
+	)
 	return dropped, err
 }

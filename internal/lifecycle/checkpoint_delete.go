@@ -64,20 +64,28 @@ func (c *change) purgeUpTo(at time.Time) {
 		return at.Before(c.now) && checkpoint.Created.After(at)
 	})
 	c.tellDeleted(purged, "was purged", "purged")
-	marker := fleet.Checkpoint{ID: ident.New[fleet.CheckpointID]("purge-"), Session: c.session.Key, Created: at, Cause: fleet.CausePurge}
+	marker := fleet.Checkpoint{
+		ID:      ident.New[fleet.CheckpointID]("purge-"),
+		Session: c.session.Key,
+		Created: at,
+		Cause:   fleet.CausePurge,
+	}
 	c.drop(append(purged, marker))
 
 	saving := &c.session.Saving
 	saving.PurgedAt = at
 	if len(purged) == len(all) {
-		saving.Stored, saving.OwnerStale, saving.Saved = false, false, time.Time{}
+		saving.Stored = false
+		saving.OwnerStale = false
+		saving.Saved = time.Time{}
 	}
 }
 
 // drop hides checkpoints for good. Their bytes go afterwards.
 func (c *change) drop(checkpoints []fleet.Checkpoint) {
 	for _, checkpoint := range checkpoints {
-		checkpoint.Ready, checkpoint.Dropped = false, true
+		checkpoint.Ready = false
+		checkpoint.Dropped = true
 		c.check(c.tx.PutCheckpoint(checkpoint))
 		if c.session.RestoreFrom == checkpoint.ID {
 			c.session.RestoreFrom = ""
@@ -90,14 +98,21 @@ func (c *change) tellDeleted(checkpoints []fleet.Checkpoint, fateOfOne, fate str
 	others := 0
 	for _, checkpoint := range checkpoints {
 		if checkpoint.Ready && checkpoint.IsArchive() {
-			c.Emit(fleet.Event{Type: fleet.EventArchiveDeleted, Sandbox: checkpoint.Sandbox, Archive: checkpoint.ID,
-				Detail: fmt.Sprintf("the one of %s %s", phrase.Time(checkpoint.Created), fateOfOne)})
+			c.Emit(fleet.Event{
+				Type:    fleet.EventArchiveDeleted,
+				Sandbox: checkpoint.Sandbox,
+				Archive: checkpoint.ID,
+				Detail:  fmt.Sprintf("the one of %s %s", phrase.Time(checkpoint.Created), fateOfOne),
+			})
 		} else if checkpoint.Ready {
 			others++
 		}
 	}
 	if others > 0 {
-		c.Emit(fleet.Event{Type: fleet.EventCheckpointsDeleted, Detail: english.Plural(others, "checkpoint", "") + " " + fate})
+		c.Emit(fleet.Event{
+			Type:   fleet.EventCheckpointsDeleted,
+			Detail: english.Plural(others, "checkpoint", "") + " " + fate,
+		})
 	}
 }
 
@@ -105,7 +120,12 @@ func (c *change) tellDeleted(checkpoints []fleet.Checkpoint, fateOfOne, fate str
 var errSaving = errors.New("a checkpoint is being saved")
 
 // dropChosen deletes what choose picks from the ready checkpoints that nothing is reading, newest first.
-func (s *Checkpoints) dropChosen(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, choose func(*change, []fleet.Checkpoint) []fleet.Checkpoint) (dropped bool, err error) {
+func (s *Checkpoints) dropChosen(
+	ctx context.Context,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	choose func(*change, []fleet.Checkpoint) []fleet.Checkpoint,
+) (dropped bool, err error) {
 	if err := s.guard.AllowDeleting(ctx); err != nil {
 		return false, err
 	}
@@ -118,7 +138,9 @@ func (s *Checkpoints) dropChosen(ctx context.Context, key fleet.SessionKey, caus
 		if slices.ContainsFunc(all, fleet.Checkpoint.Saving) {
 			return errSaving
 		}
-		chosen := choose(c, slices.DeleteFunc(all, func(checkpoint fleet.Checkpoint) bool { return !checkpoint.Ready || inUse(c.session, checkpoint.ID) }))
+		chosen := choose(c, slices.DeleteFunc(all, func(checkpoint fleet.Checkpoint) bool {
+			return !checkpoint.Ready || inUse(c.session, checkpoint.ID)
+		}))
 		c.drop(chosen)
 		dropped = len(chosen) > 0
 		return nil
@@ -130,7 +152,9 @@ func (s *Checkpoints) dropChosen(ctx context.Context, key fleet.SessionKey, caus
 }
 
 func inUse(session fleet.Session, id fleet.CheckpointID) bool {
-	return session.Move.UnderWay() || id == session.Restoring || id == session.Rewind.Checkpoint || id == session.Rewind.Saved || id == session.RestoreFrom && session.Attempt != ""
+	return session.Move.UnderWay() || id == session.Restoring || id == session.Rewind.Checkpoint ||
+		id == session.Rewind.Saved ||
+		id == session.RestoreFrom && session.Attempt != ""
 }
 
 // Expired yields the checkpoints that are past their tenant's keep_archives, but for held sessions'.
@@ -158,7 +182,9 @@ func (s *Checkpoints) hasExpired(checkpoint fleet.Checkpoint, session fleet.Sess
 
 func (s *Checkpoints) Expire(ctx context.Context) error {
 	choose := func(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
-		chosen := slices.DeleteFunc(droppable, func(checkpoint fleet.Checkpoint) bool { return !s.hasExpired(checkpoint, c.session, c.now) })
+		chosen := slices.DeleteFunc(droppable, func(checkpoint fleet.Checkpoint) bool {
+			return !s.hasExpired(checkpoint, c.session, c.now)
+		})
 		c.tellDeleted(chosen, "expired", "expired")
 		return chosen
 	}
@@ -182,7 +208,8 @@ func (s *Checkpoints) ReleaseSnapshot(ctx context.Context, snapshot fleet.Checkp
 		if stored, err = readyIn(snapshot.Session, snapshot.ID, stored, err); err != nil {
 			return err
 		}
-		stored.Cause, stored.Name = fleet.CauseRequested, ""
+		stored.Cause = fleet.CauseRequested
+		stored.Name = ""
 		c.Emit(fleet.Event{Type: fleet.EventSnapshotDeleted, Archive: stored.ID})
 		return c.tx.PutCheckpoint(stored)
 	})

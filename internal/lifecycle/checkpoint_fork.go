@@ -16,7 +16,13 @@ import (
 // Fork makes a new session of the same tenant, which starts from a checkpoint, or
 // with no id from the present files. It has its own copy of them, and exists only
 // once that is whole.
-func (s *Checkpoints) Fork(ctx context.Context, key fleet.SessionKey, id fleet.SessionID, from fleet.CheckpointID, cause fleet.Cause) (fleet.Session, error) {
+func (s *Checkpoints) Fork(
+	ctx context.Context,
+	key fleet.SessionKey,
+	id fleet.SessionID,
+	from fleet.CheckpointID,
+	cause fleet.Cause,
+) (fleet.Session, error) {
 	if err := cmp.Or(cause.Check(), ident.Check("id", string(id))); err != nil {
 		return fleet.Session{}, err
 	}
@@ -32,9 +38,14 @@ func (s *Checkpoints) Fork(ctx context.Context, key fleet.SessionKey, id fleet.S
 		return fleet.Session{}, err
 	}
 	err = s.jobs.Detached(ctx, func(ctx context.Context) error {
-		return withLease(ctx, s.db.store.Lease, checkpointLease(forkKey), func(ctx context.Context, lease fleet.Lease) error {
-			return s.fork(ctx, lease, source, checkpoint, forkKey, cause)
-		})
+		return withLease(
+			ctx,
+			s.db.store.Lease,
+			checkpointLease(forkKey),
+			func(ctx context.Context, lease fleet.Lease) error {
+				return s.fork(ctx, lease, source, checkpoint, forkKey, cause)
+			},
+		)
 	})
 	if err != nil {
 		return fleet.Session{}, err
@@ -43,14 +54,22 @@ func (s *Checkpoints) Fork(ctx context.Context, key fleet.SessionKey, id fleet.S
 }
 
 func sessionExists(id fleet.SessionID) *errs.Error {
-	return errs.Errorf(errs.CodeConflict, "session %s exists already", id).WithRemedy("Give the fork a new id.").At("id")
+	return errs.Errorf(errs.CodeConflict, "session %s exists already", id).
+		WithRemedy("Give the fork a new id.").
+		At("id")
 }
 
-func (s *Checkpoints) ForkPoint(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Session, fleet.Checkpoint, error) {
+func (s *Checkpoints) ForkPoint(
+	ctx context.Context,
+	key fleet.SessionKey,
+	id fleet.CheckpointID,
+	cause fleet.Cause,
+) (fleet.Session, fleet.Checkpoint, error) {
 	source, err := s.db.Get(ctx, key)
 	if err != nil {
 		return source, fleet.Checkpoint{}, err
-	} else if source.Watched {
+	}
+	if source.Watched {
 		return source, fleet.Checkpoint{}, source.CheckUsable()
 	}
 	var checkpoint fleet.Checkpoint
@@ -87,11 +106,22 @@ func (s *Checkpoints) present(ctx context.Context, session fleet.Session, cause 
 		WithRemedy("Try again once it is archived, or fork one of its checkpoints.")
 }
 
-func (s *Checkpoints) fork(ctx context.Context, lease fleet.Lease, source fleet.Session, from fleet.Checkpoint, key fleet.SessionKey, cause fleet.Cause) error {
+func (s *Checkpoints) fork(
+	ctx context.Context,
+	lease fleet.Lease,
+	source fleet.Session,
+	from fleet.Checkpoint,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+) error {
 	create := func(c *change) {
 		c.createSession(source.Provider)
-		c.session.User, c.session.Title, c.session.Labels, c.session.ForkedFrom = source.User, source.Title, source.Labels, source.Key.ID
-		c.session.Profile, c.session.Env = source.Profile, source.Env
+		c.session.User = source.User
+		c.session.Title = source.Title
+		c.session.Labels = source.Labels
+		c.session.ForkedFrom = source.Key.ID
+		c.session.Profile = source.Profile
+		c.session.Env = source.Env
 	}
 	var sv save
 	_, err := s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
@@ -100,7 +130,12 @@ func (s *Checkpoints) fork(ctx context.Context, lease fleet.Lease, source fleet.
 		}
 		create(c)
 		c.session.Saving.DetailsAt = c.now
-		sv, c.known = c.beginSave(fleet.Sandbox{Ref: sandbox.Ref{Provider: source.Provider}}, fleet.CauseFork, "when it was forked"), false
+		sv = c.beginSave(
+			fleet.Sandbox{Ref: sandbox.Ref{Provider: source.Provider}},
+			fleet.CauseFork,
+			"when it was forked",
+		)
+		c.known = false
 		return nil
 	})
 	if err != nil {
@@ -108,7 +143,11 @@ func (s *Checkpoints) fork(ctx context.Context, lease fleet.Lease, source fleet.
 	}
 	copying, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
 	defer cancel()
-	failure := s.writeFrom(copying, &sv, workspace.Source{Whole: s.checkpointStore.Of(source.Key).Tree(copying, from, nil)})
+	failure := s.writeFrom(
+		copying,
+		&sv,
+		workspace.Source{Whole: s.checkpointStore.Of(source.Key).Tree(copying, from, nil)},
+	)
 	err = lease.Update(ctx, func(tx fleet.Tx) error {
 		// A fork must not outlive a purge that came before its answer.
 		stored, err := tx.Checkpoint(from.ID)
@@ -127,7 +166,12 @@ func (s *Checkpoints) fork(ctx context.Context, lease fleet.Lease, source fleet.
 			c.session.Saving.Stored = true
 			c.Emit(fleet.Event{Type: fleet.EventSessionCreated, Detail: fleet.ForkOf + string(source.Key.ID)})
 			c.recordSave(sv)
-			c.Emit(fleet.Event{Type: fleet.EventSessionForked, Session: source.Key, Archive: from.ID, Detail: fleet.ForkedInto + string(key.ID)})
+			c.Emit(fleet.Event{
+				Type:    fleet.EventSessionForked,
+				Session: source.Key,
+				Archive: from.ID,
+				Detail:  fleet.ForkedInto + string(key.ID),
+			})
 			return nil
 		})
 		return err

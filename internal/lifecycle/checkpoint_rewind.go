@@ -15,7 +15,11 @@ import (
 // This file works out and writes a rewind's changes. session_rewind.go decides when.
 
 // RewindTarget checks a request, and returns its checkpoint.
-func (s *Checkpoints) RewindTarget(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest) (fleet.Checkpoint, error) {
+func (s *Checkpoints) RewindTarget(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req fleet.RewindRequest,
+) (fleet.Checkpoint, error) {
 	if err := req.Check(); err != nil {
 		return fleet.Checkpoint{}, err
 	}
@@ -26,7 +30,8 @@ func (s *Checkpoints) RewindTarget(ctx context.Context, key fleet.SessionKey, re
 	files := s.checkpointStore.Of(key).Files(target)
 	for _, path := range req.Paths {
 		if entry, err := files.Stat(ctx, path); errors.Is(err, fs.ErrNotExist) {
-			return target, workspace.FileNotFound(path).WithRemedy("That checkpoint does not have it. Pick another of its versions, or ask an admin to remove it.")
+			return target, workspace.FileNotFound(path).
+				WithRemedy("That checkpoint does not have it. Pick another of its versions, or ask an admin to remove it.")
 		} else if err != nil {
 			return target, err
 		} else if entry.Type == workspace.TypeDir {
@@ -37,26 +42,37 @@ func (s *Checkpoints) RewindTarget(ctx context.Context, key fleet.SessionKey, re
 }
 
 func errFilesOnly(path workspace.Path) error {
-	return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, and this would change more: %s", path).WithRemedy("Ask an admin to rewind it.")
+	return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, and this would change more: %s", path).
+		WithRemedy("Ask an admin to rewind it.")
 }
 
 // RewindChanges narrows the changes from the present to the target to those that a rewind makes.
-func (s *Checkpoints) RewindChanges(ctx context.Context, target fleet.Checkpoint, all fleet.Changes, req fleet.RewindRequest) (changes fleet.Changes, _ error) {
-	chosen, parents, changed := workspace.NewPathSet(req.Paths...), workspace.PathSet{}, workspace.PathSet{}
+func (s *Checkpoints) RewindChanges(
+	ctx context.Context,
+	target fleet.Checkpoint,
+	all fleet.Changes,
+	req fleet.RewindRequest,
+) (changes fleet.Changes, _ error) {
+	chosen := workspace.NewPathSet(req.Paths...)
+	parents := workspace.PathSet{}
+	changed := workspace.PathSet{}
 	for _, c := range all.Under(req.Paths...) {
 		changed[c.Path] = true
-		if changed.AddParents(c.Path); c.After.Type != "" {
+		changed.AddParents(c.Path)
+		if c.After.Type != "" {
 			parents.AddParents(c.Path)
 		}
 	}
 	for _, c := range all {
 		replacesOtherType := c.Kind() == fleet.Modified && c.Before.Type != c.After.Type
 		switch {
-		case req.Paths != nil && !chosen.Covers(c.Path) && !parents[c.Path], c.HoldsLeftOut && c.Kind() == fleet.Removed:
+		case req.Paths != nil && !chosen.Covers(c.Path) && !parents[c.Path],
+			c.HoldsLeftOut && c.Kind() == fleet.Removed:
 		case req.FilesOnly && (replacesOtherType || c.Kind() == fleet.Removed):
 			return nil, errFilesOnly(c.Path)
 		case c.HoldsLeftOut && replacesOtherType && c.Before.Type == workspace.TypeDir:
-			return nil, errs.Errorf(errs.CodeConflict, "%s would be replaced by a file, but holds something that is never saved", c.Path).WithRemedy("Move or remove that folder first.")
+			return nil, errs.Errorf(errs.CodeConflict, "%s would be replaced by a file, but holds something that is never saved", c.Path).
+				WithRemedy("Move or remove that folder first.")
 		default:
 			changes = append(changes, c)
 		}
@@ -74,26 +90,36 @@ func (s *Checkpoints) RewindChanges(ctx context.Context, target fleet.Checkpoint
 }
 
 // applyChanges may be repeated, as long as nothing else has changed the files.
-func (s *Checkpoints) applyChanges(ctx context.Context, ref sandbox.Ref, target fleet.Checkpoint, changes fleet.Changes) error {
+func (s *Checkpoints) applyChanges(
+	ctx context.Context,
+	ref sandbox.Ref,
+	target fleet.Checkpoint,
+	changes fleet.Changes,
+) error {
 	prov, err := s.settings.Provider(ref.Provider)
 	if err != nil || len(changes) == 0 {
 		return err
 	}
 	var remove []workspace.Path
 	var size int64
-	removed, write := workspace.PathSet{}, workspace.PathSet{}
+	removed := workspace.PathSet{}
+	write := workspace.PathSet{}
 	for _, c := range changes {
 		if c.Before.Type != "" && c.Before.Type != c.After.Type && !removed.Covers(c.Path) {
-			remove, removed[c.Path] = append(remove, c.Path), true
+			remove = append(remove, c.Path)
+			removed[c.Path] = true
 		}
-		if size += c.After.Size; c.After.Type != "" {
+		size += c.After.Size
+		if c.After.Type != "" {
 			write[c.Path] = true
 			write.AddParents(c.Path)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
 	defer cancel()
-	tree := s.checkpointStore.Of(target.Session).Tree(ctx, target, func(entry workspace.Entry) bool { return write[entry.Path] })
+	tree := s.checkpointStore.Of(target.Session).Tree(ctx, target, func(entry workspace.Entry) bool {
+		return write[entry.Path]
+	})
 	err = prov.Patch(ctx, ref.ID, remove, tree, size)
 	if errs.CodeOf(err) == errs.CodeInternal {
 		return errs.Unavailable("write the changed files", err)

@@ -42,14 +42,22 @@ type saveOptions struct {
 	partial bool
 }
 
-var errPurgedMeanwhile = errs.Errorf(errs.CodeConflict, "the session's checkpoints were purged while this one was being saved").WithRemedy("Try again.")
+var errPurgedMeanwhile = errs.Errorf(errs.CodeConflict, "the session's checkpoints were purged while this one was being saved").
+	WithRemedy("Try again.")
 
 // beginSave commits the intent to save a sandbox's files, so that a crash
 // leaves a row by which the partial bytes are found and swept.
 func (c *change) beginSave(row fleet.Sandbox, cause fleet.CheckpointCause, why string) save {
 	checkpoint := fleet.Checkpoint{
-		ID: ident.New[fleet.CheckpointID]("k-"), Session: c.session.Key, Sandbox: row.Ref, Class: row.Class,
-		Created: c.now, Actor: c.cause.Actor.Name, Cause: cause, Why: why, Contents: fleet.Contents{Format: fleet.FormatPacked},
+		ID:       ident.New[fleet.CheckpointID]("k-"),
+		Session:  c.session.Key,
+		Sandbox:  row.Ref,
+		Class:    row.Class,
+		Created:  c.now,
+		Actor:    c.cause.Actor.Name,
+		Cause:    cause,
+		Why:      why,
+		Contents: fleet.Contents{Format: fleet.FormatPacked},
 	}
 	if checkpoint.IsArchive() {
 		checkpoint.ID = ident.New[fleet.CheckpointID]("a-")
@@ -66,7 +74,9 @@ func (c *change) beginSave(row fleet.Sandbox, cause fleet.CheckpointCause, why s
 	c.session.Saving.Stored = true
 	sv := save{Checkpoint: checkpoint, session: c.session}
 	if !c.known {
-		sv.session.User, sv.session.Title, sv.session.Provider = row.User, row.Title, row.Ref.Provider
+		sv.session.User = row.User
+		sv.session.Title = row.Title
+		sv.session.Provider = row.Ref.Provider
 	}
 	return sv
 }
@@ -133,7 +143,8 @@ func (s *Checkpoints) noteCommands(ctx context.Context, sv *save, state sandbox.
 	runs, err := s.db.CommandsBetween(ctx, sv.Session, sv.session.Saving.Saved, sv.Created)
 	for _, run := range runs {
 		if run.Sandbox == sv.Sandbox {
-			sv.Commands, sv.busy = append(sv.Commands, run.ID), sv.busy || run.Running() && state == sandbox.StateRunning
+			sv.Commands = append(sv.Commands, run.ID)
+			sv.busy = sv.busy || run.Running() && state == sandbox.StateRunning
 		}
 	}
 	if err != nil || sv.busy || state != sandbox.StateRunning {
@@ -162,8 +173,13 @@ func (s *Checkpoints) writeFrom(ctx context.Context, sv *save, source workspace.
 		source = source.Under(workspace.NewPathSet(sv.rewindPaths...))
 	}
 	contents, err := s.checkpointStore.Of(sv.Session).Save(ctx, fleet.SaveRequest{
-		Checkpoint: sv.Checkpoint, Owner: sv.session.Owner(sv.Created), Source: source, Ready: sv.ready,
-		IfChanged: sv.Cause == fleet.CauseAutomatic, Busy: sv.busy, ReadBack: sv.readBack,
+		Checkpoint: sv.Checkpoint,
+		Owner:      sv.session.Owner(sv.Created),
+		Source:     source,
+		Ready:      sv.ready,
+		IfChanged:  sv.Cause == fleet.CauseAutomatic,
+		Busy:       sv.busy,
+		ReadBack:   sv.readBack,
 	})
 	if err == nil {
 		sv.Contents = contents
@@ -172,7 +188,11 @@ func (s *Checkpoints) writeFrom(ctx context.Context, sv *save, source workspace.
 }
 
 // getForSave keeps a rolled-back sandbox from being saved as its session's latest work.
-func (s *Checkpoints) getForSave(ctx context.Context, prov *settings.Provider, checkpoint fleet.Checkpoint) (sandbox.Remote, error) {
+func (s *Checkpoints) getForSave(
+	ctx context.Context,
+	prov *settings.Provider,
+	checkpoint fleet.Checkpoint,
+) (sandbox.Remote, error) {
 	before, err := s.db.Sandbox(ctx, checkpoint.Sandbox)
 	if err != nil {
 		return sandbox.Remote{}, err
@@ -217,13 +237,24 @@ func (c *change) recordSave(sv save) bool {
 	}
 	sv.Ready = true
 	c.check(c.tx.PutCheckpoint(sv.Checkpoint))
-	own := sv.Class == fleet.ClassBound && c.session.Loss != fleet.LossReclaimed && sv.Sandbox.ID == c.session.LastSandbox
+	own := sv.Class == fleet.ClassBound && c.session.Loss != fleet.LossReclaimed &&
+		sv.Sandbox.ID == c.session.LastSandbox
 	if own && !sv.partial {
 		c.markSaved(sv, sv.ID)
 	}
-	event := fleet.Event{Type: fleet.EventCheckpointSaved, Sandbox: sv.Sandbox, Archive: sv.ID, Detail: sv.Changes.String()}
+	event := fleet.Event{
+		Type:    fleet.EventCheckpointSaved,
+		Sandbox: sv.Sandbox,
+		Archive: sv.ID,
+		Detail:  sv.Changes.String(),
+	}
 	if sv.IsArchive() {
-		event.Type, event.Detail = fleet.EventArchiveSaved, fmt.Sprintf("%s, %s", english.Plural(int(sv.Files), "file", ""), humanize.IBytes(uint64(sv.Bytes)))
+		event.Type = fleet.EventArchiveSaved
+		event.Detail = fmt.Sprintf(
+			"%s, %s",
+			english.Plural(int(sv.Files), "file", ""),
+			humanize.IBytes(uint64(sv.Bytes)),
+		)
 		if sv.LeftOutCount > 0 {
 			event.Detail += fmt.Sprintf(", %d left out", sv.LeftOutCount)
 		}
@@ -239,7 +270,9 @@ func (c *change) recordSave(sv save) bool {
 func (c *change) markSaved(sv save, in fleet.CheckpointID) {
 	saving := &c.session.Saving
 	c.session.RestoreFrom = in
-	saving.Saved, saving.CommandsRan, saving.Problem = sv.Created, sv.busy, fleet.Problem{}
+	saving.Saved = sv.Created
+	saving.CommandsRan = sv.busy
+	saving.Problem = fleet.Problem{}
 	if saving.Work == sv.session.Saving.Work {
 		saving.UnsavedSince = time.Time{}
 	} else if saving.UnsavedSince.Before(sv.Created) {

@@ -12,7 +12,12 @@ import (
 // changesFiles reports whether the files may differ from the latest checkpoint after an activity.
 func changesFiles(activity fleet.Activity) bool {
 	switch activity {
-	case fleet.ActivityWrite, fleet.ActivityRemove, fleet.ActivityAttempt, fleet.ActivityExec, fleet.ActivityRecover, fleet.ActivityRewind:
+	case fleet.ActivityWrite,
+		fleet.ActivityRemove,
+		fleet.ActivityAttempt,
+		fleet.ActivityExec,
+		fleet.ActivityRecover,
+		fleet.ActivityRewind:
 		return true
 	default:
 		return false
@@ -22,7 +27,9 @@ func changesFiles(activity fleet.Activity) bool {
 // noteWork records that the session's files may have changed.
 func (c *change) noteWork() {
 	saving := &c.session.Saving
-	saving.Work, saving.LastWork, saving.UnsavedSince = saving.Work+1, c.now, cmp.Or(saving.UnsavedSince, c.now)
+	saving.Work = saving.Work + 1
+	saving.LastWork = c.now
+	saving.UnsavedSince = cmp.Or(saving.UnsavedSince, c.now)
 }
 
 // startDue starts what [fleet.Saving] has due for a session.
@@ -50,7 +57,9 @@ func (s *Checkpoints) startDue(session fleet.Session, now time.Time, started *ba
 // not leave every other session unsaved.
 const queueTurn = 10 * time.Second
 
-func (s *Checkpoints) queued(do func(context.Context, fleet.SessionKey) error) func(context.Context, fleet.SessionKey) error {
+func (s *Checkpoints) queued(
+	do func(context.Context, fleet.SessionKey) error,
+) func(context.Context, fleet.SessionKey) error {
 	return func(ctx context.Context, key fleet.SessionKey) error {
 		if err := s.transfers.Acquire(ctx, 1); err != nil {
 			return err

@@ -15,16 +15,32 @@ import (
 
 // Take saves the session's files now, and is durable when it returns. It never
 // provisions or wakes, and is not activity.
-func (s *Checkpoints) Take(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) Take(
+	ctx context.Context,
+	key fleet.SessionKey,
+	name string,
+	cause fleet.Cause,
+) (fleet.Checkpoint, error) {
 	return s.takeAsked(ctx, key, fleet.CauseRequested, name, cause)
 }
 
 // TakeSnapshot is Take for a checkpoint that is kept until it is released.
-func (s *Checkpoints) TakeSnapshot(ctx context.Context, key fleet.SessionKey, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) TakeSnapshot(
+	ctx context.Context,
+	key fleet.SessionKey,
+	name string,
+	cause fleet.Cause,
+) (fleet.Checkpoint, error) {
 	return s.takeAsked(ctx, key, fleet.CauseSnapshot, name, cause)
 }
 
-func (s *Checkpoints) takeAsked(ctx context.Context, key fleet.SessionKey, kind fleet.CheckpointCause, name string, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) takeAsked(
+	ctx context.Context,
+	key fleet.SessionKey,
+	kind fleet.CheckpointCause,
+	name string,
+	cause fleet.Cause,
+) (fleet.Checkpoint, error) {
 	name = strings.TrimSpace(name)
 	if err := cmp.Or(cause.Check(), fleet.CheckText("name", name, fleet.MaxCheckpointName)); err != nil {
 		return fleet.Checkpoint{}, err
@@ -35,7 +51,8 @@ func (s *Checkpoints) takeAsked(ctx context.Context, key fleet.SessionKey, kind 
 	all, err := s.List(ctx, key)
 	if err != nil {
 		return fleet.Checkpoint{}, err
-	} else if len(all) >= fleet.MaxCheckpoints {
+	}
+	if len(all) >= fleet.MaxCheckpoints {
 		return fleet.Checkpoint{}, errs.Errorf(errs.CodeTooLarge, "session %s has %d checkpoints, which is the limit", key.ID, len(all)).
 			WithRemedy("Wait for some to expire, or fork the session.")
 	}
@@ -58,16 +75,29 @@ type takeRequest struct {
 }
 
 // takeWhenFree waits out whatever has taken the workspace.
-func (s *Checkpoints) takeWhenFree(ctx context.Context, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (taken fleet.Checkpoint, _ error) {
+func (s *Checkpoints) takeWhenFree(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req takeRequest,
+	cause fleet.Cause,
+) (taken fleet.Checkpoint, _ error) {
 	for try := range maxTries {
-		err := withLease(ctx, s.db.store.Lease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
-			taken, err = s.take(ctx, lease, key, req, cause)
-			return err
-		})
+		err := withLease(
+			ctx,
+			s.db.store.Lease,
+			checkpointLease(key),
+			func(ctx context.Context, lease fleet.Lease) (err error) {
+				taken, err = s.take(ctx, lease, key, req, cause)
+				return err
+			},
+		)
 		if !fleet.Interrupted(err) {
 			return taken, err
 		}
-		if err := cmp.Or(s.db.awaitSwitch(ctx, key), background.Sleep(ctx, background.Backoff(try, 50*time.Millisecond, 5*time.Second))); err != nil {
+		if err := cmp.Or(
+			s.db.awaitSwitch(ctx, key),
+			background.Sleep(ctx, background.Backoff(try, 50*time.Millisecond, 5*time.Second)),
+		); err != nil {
 			return taken, err
 		}
 	}
@@ -75,20 +105,35 @@ func (s *Checkpoints) takeWhenFree(ctx context.Context, key fleet.SessionKey, re
 }
 
 func (s *Checkpoints) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
-	return withLease(ctx, s.db.store.TryLease, checkpointLease(key), func(ctx context.Context, lease fleet.Lease) error {
-		_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, fleet.BySystem())
-		if errs.CodeOf(err) != errs.CodeInternal {
-			return nil // The session's own record has the others.
-		}
-		return err
-	})
+	return withLease(
+		ctx,
+		s.db.store.TryLease,
+		checkpointLease(key),
+		func(ctx context.Context, lease fleet.Lease) error {
+			_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, fleet.BySystem())
+			if errs.CodeOf(err) != errs.CodeInternal {
+				return nil // The session's own record has the others.
+			}
+			return err
+		},
+	)
 }
 
-var whyTaken = map[fleet.CheckpointCause]string{fleet.CauseAutomatic: "automatically", fleet.CauseRequested: "on request", fleet.CauseSnapshot: "as a snapshot"}
+var whyTaken = map[fleet.CheckpointCause]string{
+	fleet.CauseAutomatic: "automatically",
+	fleet.CauseRequested: "on request",
+	fleet.CauseSnapshot:  "as a snapshot",
+}
 
 // take holds no lock that a caller waits for. So it keeps what it has read only if
 // nothing took the workspace meanwhile.
-func (s *Checkpoints) take(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, req takeRequest, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) take(
+	ctx context.Context,
+	lease fleet.Lease,
+	key fleet.SessionKey,
+	req takeRequest,
+	cause fleet.Cause,
+) (fleet.Checkpoint, error) {
 	var sv save
 	_, err := s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
 		if req.ifDue && !fleet.Reached(s.settings.NextCheckpoint(c.session), c.now) {
@@ -127,7 +172,8 @@ func (s *Checkpoints) checkSavable(c *change) error {
 
 // finishTake records how a save went, and returns what its caller is told.
 func (s *Checkpoints) finishTake(c *change, sv save, failure error) error {
-	was, now := sv.session, c.session
+	was := sv.session
+	now := c.session
 	switch {
 	case now.Epoch != was.Epoch || now.Generation != was.Generation || now.RestoreFrom != was.RestoreFrom ||
 		now.Doing == fleet.Rewinding || !c.stillSaving(sv.ID):
@@ -157,7 +203,13 @@ func (c *change) failTake(sv save, failure error) error {
 	case problem.Message == "" || sv.Cause != fleet.CauseAutomatic:
 		c.Emit(fleet.Event{Type: fleet.EventCheckpointFailed, Sandbox: sv.Sandbox, Detail: failure.Error()})
 	}
-	c.session.Saving.Problem = background.NextProblem(c.session.Saving.Problem, failure, c.now, 5*time.Second, fleet.LongestUnsaved)
+	c.session.Saving.Problem = background.NextProblem(
+		c.session.Saving.Problem,
+		failure,
+		c.now,
+		5*time.Second,
+		fleet.LongestUnsaved,
+	)
 	c.session.Saving.UnsavedSince = cmp.Or(c.session.Saving.UnsavedSince, sv.Created)
 	return failure
 }

@@ -33,7 +33,9 @@ func keepOnePer(age time.Duration) time.Duration {
 }
 
 func automatic(checkpoints []fleet.Checkpoint) []fleet.Checkpoint {
-	return slices.DeleteFunc(slices.Clone(checkpoints), func(c fleet.Checkpoint) bool { return c.Cause != fleet.CauseAutomatic })
+	return slices.DeleteFunc(slices.Clone(checkpoints), func(c fleet.Checkpoint) bool {
+		return c.Cause != fleet.CauseAutomatic
+	})
 }
 
 // tooOld picks from automatic checkpoints, newest first, those that age thins out.
@@ -41,7 +43,8 @@ func tooOld(all []fleet.Checkpoint, now time.Time) (picked []fleet.Checkpoint) {
 	for i, c := range all {
 		age := now.Sub(c.Created)
 		period := keepOnePer(age)
-		if i > 0 && (i >= keepAll || age >= keepAllFor) && c.Created.Truncate(period).Equal(all[i-1].Created.Truncate(period)) {
+		if i > 0 && (i >= keepAll || age >= keepAllFor) &&
+			c.Created.Truncate(period).Equal(all[i-1].Created.Truncate(period)) {
 			picked = append(picked, c)
 		}
 	}
@@ -53,18 +56,21 @@ func tooOld(all []fleet.Checkpoint, now time.Time) (picked []fleet.Checkpoint) {
 func overBudget(all []fleet.Checkpoint, budget int64) (picked []fleet.Checkpoint) {
 	var stored, largest int64
 	for _, c := range all {
-		stored, largest = stored+c.Size, max(largest, c.Bytes)
+		stored = stored + c.Size
+		largest = max(largest, c.Bytes)
 	}
 	for i := len(all) - 1; budget > 0 && i >= 2 && stored-largest > budget; i-- {
 		// It frees about what the next one replaced. Collection then measures.
-		picked, stored = append(picked, all[i]), stored-all[i-1].Size
+		picked = append(picked, all[i])
+		stored = stored - all[i-1].Size
 	}
 	return picked
 }
 
 // scheduleThinning follows a new checkpoint.
 func (s *Checkpoints) scheduleThinning(c *change, sv save) {
-	all, saving := automatic(append([]fleet.Checkpoint{sv.Checkpoint}, sv.ready...)), &c.session.Saving
+	all := automatic(append([]fleet.Checkpoint{sv.Checkpoint}, sv.ready...))
+	saving := &c.session.Saving
 	switch next := c.now.Add(thinEvery); {
 	case len(all) < 2 || c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero():
 	case len(tooOld(all, c.now)) >= thinAfter || overBudget(all, s.settings.Policy().For(sv.Session.Tenant).CheckpointBudget) != nil:
@@ -91,18 +97,29 @@ func (s *Checkpoints) thin(ctx context.Context, key fleet.SessionKey) error {
 
 func (s *Checkpoints) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
 	if c.session.Hold.Active(c.now) {
-		c.session.Saving.ThinAt = slices.MinFunc([]time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)}, time.Time.Compare)
+		c.session.Saving.ThinAt = slices.MinFunc(
+			[]time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)},
+			time.Time.Compare,
+		)
 		return nil
 	}
 	all := automatic(droppable)
 	isCurrent := HasID(c.session.RestoreFrom)
-	picked, why := slices.DeleteFunc(tooOld(all, c.now), isCurrent), "for their age"
+	picked := slices.DeleteFunc(tooOld(all, c.now), isCurrent)
+	why := "for their age"
 	if len(picked) == 0 {
-		picked, why = slices.DeleteFunc(overBudget(all, s.settings.Policy().For(c.session.Key.Tenant).CheckpointBudget), isCurrent), "to stay within checkpoint_budget"
+		picked = slices.DeleteFunc(
+			overBudget(all, s.settings.Policy().For(c.session.Key.Tenant).CheckpointBudget),
+			isCurrent,
+		)
+		why = "to stay within checkpoint_budget"
 	}
 	switch {
 	case len(picked) > 0:
-		c.Emit(fleet.Event{Type: fleet.EventCheckpointsThinned, Detail: english.Plural(len(picked), "automatic one", "") + ", " + why})
+		c.Emit(fleet.Event{
+			Type:   fleet.EventCheckpointsThinned,
+			Detail: english.Plural(len(picked), "automatic one", "") + ", " + why,
+		})
 	case len(all) > 1 && c.now.Sub(all[0].Created) < dailyFrom:
 		c.session.Saving.ThinAt = c.now.Add(max(thinEvery, c.now.Sub(all[0].Created)))
 	default:

@@ -39,19 +39,24 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	if err := cmp.Or(c.checkProfiles(ctx, old, next), c.checkReopened(ctx, old, next)); err != nil {
 		return err
 	}
-	_, err = c.db.commit(ctx, fleet.SessionKey{}, fleet.Cause{Actor: event.Actor, Reason: event.Reason}, func(ch *change) error {
-		occupants, err := ch.tx.Occupants()
-		if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
-			return err
-		}
-		if err := checkCordons(ch.Installation().Cordons, old, next); err != nil {
-			return err
-		}
-		ch.Emit(event)
-		// Inside the transaction, because a create picks its provider inside one too.
-		c.settings.Store(next)
-		return nil
-	})
+	_, err = c.db.commit(
+		ctx,
+		fleet.SessionKey{},
+		fleet.Cause{Actor: event.Actor, Reason: event.Reason},
+		func(ch *change) error {
+			occupants, err := ch.tx.Occupants()
+			if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
+				return err
+			}
+			if err := checkCordons(ch.Installation().Cordons, old, next); err != nil {
+				return err
+			}
+			ch.Emit(event)
+			// Inside the transaction, because a create picks its provider inside one too.
+			c.settings.Store(next)
+			return nil
+		},
+	)
 	if err != nil {
 		c.settings.Store(old)
 		close(next.Replaced)
@@ -65,7 +70,8 @@ func checkOccupants(occupants []fleet.Occupant, old, next *settings.Version) err
 	stranded := map[sandbox.ProviderName]int{}
 	for _, o := range occupants {
 		if old.Admits(o.Provider, o.Tenant) && !next.Admits(o.Provider, o.Tenant) {
-			if stranded[o.Provider] += o.Sandboxes; next.Provider(o.Provider) != nil {
+			stranded[o.Provider] += o.Sandboxes
+			if next.Provider(o.Provider) != nil {
 				return errs.Errorf(errs.CodeConflict, "provider %q would no longer be for tenant %s, which has %s there", o.Provider, o.Tenant, english.Plural(o.Sandboxes, "sandbox", "sandboxes")).
 					WithRemedy("Move that tenant's sessions first.")
 			}
@@ -75,7 +81,8 @@ func checkOccupants(occupants []fleet.Occupant, old, next *settings.Version) err
 		return nil
 	}
 	name := slices.Min(slices.Collect(maps.Keys(stranded)))
-	return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed: it has %s", name, english.Plural(stranded[name], "sandbox", "sandboxes")).WithRemedy("Drain it first.")
+	return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed: it has %s", name, english.Plural(stranded[name], "sandbox", "sandboxes")).
+		WithRemedy("Drain it first.")
 }
 
 func checkCordons(cordons fleet.Cordons, old, next *settings.Version) error {
@@ -122,19 +129,22 @@ func (c *Config) checkFinds(ctx context.Context, prov *settings.Provider) (refus
 	for row, err := range c.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: prov.Name}) {
 		if err != nil {
 			return err
-		} else if row.Class == fleet.ClassForeign || row.Unfinished() {
+		}
+		if row.Class == fleet.ClassForeign || row.Unfinished() {
 			continue
 		}
 		remote, err := prov.Get(ctx, row.Ref.ID)
 		if err != nil {
 			return errs.Errorf(errs.CodeConflict, "provider %q has sandboxes, and does not answer with its new settings: %s", prov.Name, err.Error()).
 				WithRemedy("Check them, or try again when it is back.")
-		} else if remote.State != sandbox.StateGone {
+		}
+		if remote.State != sandbox.StateGone {
 			return nil
 		}
 		refusal = errs.Errorf(errs.CodeConflict, "with its new settings, provider %q does not find its sandboxes, such as %s", prov.Name, row.Ref.ID).
 			WithRemedy("Add the new place as a provider with another name, and drain this one into it.")
-		if tries--; tries == 0 {
+		tries--
+		if tries == 0 {
 			break
 		}
 	}

@@ -62,8 +62,14 @@ func New(opts Options) *Core {
 	flights := &inFlight{}
 	checks := &recentChecks{}
 	core := &Core{
-		Deployment:      opts.Deployment,
-		DB:              &DB{Reader: opts.Store, store: opts.Store, settings: opts.Settings, inFlight: flights, now: opts.Now},
+		Deployment: opts.Deployment,
+		DB: &DB{
+			Reader:   opts.Store,
+			store:    opts.Store,
+			settings: opts.Settings,
+			inFlight: flights,
+			now:      opts.Now,
+		},
 		CheckpointStore: CheckpointStore{Archiver: opts.Archiver, deployment: opts.Deployment},
 		Settings:        opts.Settings,
 		Jobs:            opts.Jobs,

@@ -46,22 +46,38 @@ type Lease struct{ held fleet.Lease }
 
 // WithLease waits for a name, and runs fn with a context that ends if the lease is lost.
 func (d *DB) WithLease(ctx context.Context, name string, fn func(context.Context, Lease) error) error {
-	return withLease(ctx, d.store.Lease, name, func(ctx context.Context, held fleet.Lease) error { return fn(ctx, Lease{held}) })
+	return withLease(ctx, d.store.Lease, name, func(ctx context.Context, held fleet.Lease) error {
+		return fn(ctx, Lease{held})
+	})
 }
 
 // IfLeaseFree is WithLease, but returns [fleet.ErrLeaseHeld] instead of waiting.
 func (d *DB) IfLeaseFree(ctx context.Context, name string, fn func(context.Context, Lease) error) error {
-	return withLease(ctx, d.store.TryLease, name, func(ctx context.Context, held fleet.Lease) error { return fn(ctx, Lease{held}) })
+	return withLease(ctx, d.store.TryLease, name, func(ctx context.Context, held fleet.Lease) error {
+		return fn(ctx, Lease{held})
+	})
 }
 
 // RecordWork commits what fn records of a session's commands and setup.
-func (d *DB) RecordWork(ctx context.Context, lease Lease, key fleet.SessionKey, cause fleet.Cause, fn func(WorkRecord) error) error {
+func (d *DB) RecordWork(
+	ctx context.Context,
+	lease Lease,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(WorkRecord) error,
+) error {
 	_, err := d.commitUnder(ctx, lease.held, key, cause, func(c *change) error { return fn(c) })
 	return err
 }
 
 // RecordPlan commits what fn records of plans. The key may be zero.
-func (d *DB) RecordPlan(ctx context.Context, lease Lease, key fleet.SessionKey, cause fleet.Cause, fn func(PlanRecord) error) error {
+func (d *DB) RecordPlan(
+	ctx context.Context,
+	lease Lease,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(PlanRecord) error,
+) error {
 	_, err := d.commitUnder(ctx, lease.held, key, cause, func(c *change) error { return fn(c) })
 	return err
 }

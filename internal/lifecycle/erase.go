@@ -60,7 +60,8 @@ func (e *Erasures) Erase(ctx context.Context, job Erasure) error {
 			c.createSession(job.Provider)
 		}
 		// A sandbox's removal must not be taken for the end of the plan's item.
-		c.cause.Plan, c.cause.Item = "", 0
+		c.cause.Plan = ""
+		c.cause.Item = 0
 		if !c.session.IsEnded() {
 			c.end(c.now, "")
 		}
@@ -83,10 +84,15 @@ func (e *Erasures) Erase(ctx context.Context, job Erasure) error {
 	}
 	pace := background.Pace{First: e.settle / 12, Patience: e.settle + endWait}
 	err = background.Until(ctx, pace, func() (bool, error) {
-		if err := cmp.Or(e.removeSandboxes(ctx, job), e.checkpoints.collect(ctx, e.db.store.Lease, job.Key)); err != nil {
+		if err := cmp.Or(
+			e.removeSandboxes(ctx, job),
+			e.checkpoints.collect(ctx, e.db.store.Lease, job.Key),
+		); err != nil {
 			return false, err
 		}
-		err := e.checkpoints.forgetDecisions(ctx, job.Key, func(ctx context.Context) error { return e.deleteRows(ctx, job) })
+		err := e.checkpoints.forgetDecisions(ctx, job.Key, func(ctx context.Context) error {
+			return e.deleteRows(ctx, job)
+		})
 		if errors.Is(err, errStillRemoving) {
 			return false, nil
 		}
@@ -105,7 +111,8 @@ func (e *Erasures) removeSandboxes(ctx context.Context, job Erasure) error {
 	_, err := e.db.commitUnder(ctx, job.Lease.held, job.Key, job.Cause, func(c *change) error {
 		isStaying := func(row fleet.Sandbox) bool { return !row.Unfinished() }
 		if c.session.Purged && c.session.Doing == "" && slices.ContainsFunc(c.sandboxes(), isStaying) {
-			c.cause.Plan, c.cause.Item = "", 0
+			c.cause.Plan = ""
+			c.cause.Item = 0
 			c.beginTransition(fleet.Ending)
 		}
 		return nil
@@ -128,14 +135,16 @@ func (e *Erasures) deleteRows(ctx context.Context, job Erasure) error {
 			if err := c.checkOnlyRowsAreLeft(); err != nil {
 				return err
 			}
-			if more, err = c.tx.EraseHistory(job.Key, pseudonym); err != nil || more {
+			more, err = c.tx.EraseHistory(job.Key, pseudonym)
+			if err != nil || more {
 				return err
 			}
 			if c.known {
 				c.keepLooseCreates()
 				c.check(c.tx.EraseSession(job.Key, pseudonym))
 			}
-			c.session, c.known = fleet.Session{Key: pseudonym}, false
+			c.session = fleet.Session{Key: pseudonym}
+			c.known = false
 			job.Finish(c)
 			return nil
 		})
@@ -172,7 +181,11 @@ func (e *Erasures) Expire(ctx context.Context) error {
 				return err
 			}
 			// One whose sandbox cannot be deleted would hold up all the others.
-			if rows, err := e.db.SandboxesOf(ctx, session.Key); err == nil && len(rows) == 0 && session.Doing == "" && e.hasExpired(session, e.now()) {
+			if rows, err := e.db.SandboxesOf(
+				ctx,
+				session.Key,
+			); err == nil && len(rows) == 0 && session.Doing == "" &&
+				e.hasExpired(session, e.now()) {
 				failed = cmp.Or(failed, e.expireOne(ctx, lease, session.Key))
 			}
 		}

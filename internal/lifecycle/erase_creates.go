@@ -32,7 +32,10 @@ func (c *change) noteLooseCreates(before fleet.Session) {
 	s := &c.session
 	note := func(attempt fleet.Attempt, provider sandbox.ProviderName) {
 		given := fleet.LooseCreate{Attempt: attempt, Provider: provider, GivenUp: c.now}
-		s.LooseCreates = newest(append(s.LooseCreates.Since(c.now.Add(-settings.CreateTimeout)), given), maxLooseCreates)
+		s.LooseCreates = newest(
+			append(s.LooseCreates.Since(c.now.Add(-settings.CreateTimeout)), given),
+			maxLooseCreates,
+		)
 	}
 	if before.Attempt != "" && s.Attempt != before.Attempt && s.LastSandbox == before.LastSandbox {
 		note(before.Attempt, before.Provider)
@@ -116,11 +119,16 @@ func (c *change) discardIfErased(row fleet.Sandbox, labels sandbox.Labels, pseud
 	if !c.Installation().ErasedCreates.Has(fleet.Attempt(labels[sandbox.LabelAttempt])) {
 		return false
 	}
-	session, known := c.session, c.known
-	c.session, c.known = fleet.Session{Key: pseudonym}, false
-	row.Session, row.User, row.Title = pseudonym, "", ""
+	session := c.session
+	known := c.known
+	c.session = fleet.Session{Key: pseudonym}
+	c.known = false
+	row.Session = pseudonym
+	row.User = ""
+	row.Title = ""
 	c.discard(row, "it arrived after its session was erased")
-	c.session, c.known = session, known
+	c.session = session
+	c.known = known
 	return true
 }
 

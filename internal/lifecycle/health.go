@@ -90,8 +90,14 @@ func (c *change) setFailure(health *fleet.Health, call fleet.Call, id sandbox.ID
 	if announce {
 		c.Emit(fleet.Event{Type: fleet.EventProviderFailing, Sandbox: ref, Detail: call.Noun()})
 	}
-	health.LastError, health.LastErrorAt = err.Error(), c.now
-	health.Failures = append(health.Failures, fleet.Failure{Call: call, At: c.now, Sandbox: id, Announced: announce || before.Announced})
+	health.LastError = err.Error()
+	health.LastErrorAt = c.now
+	health.Failures = append(health.Failures, fleet.Failure{
+		Call:      call,
+		At:        c.now,
+		Sandbox:   id,
+		Announced: announce || before.Announced,
+	})
 }
 
 // retryFailed looks into the sandbox on which a call last failed, so that the
@@ -108,14 +114,20 @@ func (s *Scans) retryFailed(ctx context.Context, prov *settings.Provider, health
 // recordHealth stores a scan's result, with an event when the provider goes down or comes back.
 func (c *change) recordHealth(health fleet.Health, failure error) error {
 	before := c.health(health.Provider)
-	health.Scanned, health.LastError, health.LastErrorAt, health.Failures = health.Checked, before.LastError, before.LastErrorAt, before.Failures
+	health.Scanned = health.Checked
+	health.LastError = before.LastError
+	health.LastErrorAt = before.LastErrorAt
+	health.Failures = before.Failures
 	for _, old := range slices.Clone(health.Failures) {
 		if old.Call != fleet.CallCheck && c.now.Sub(old.At) > forgetFailureAfter {
-			health.Failures = slices.DeleteFunc(health.Failures, func(f fleet.Failure) bool { return f.Call == old.Call })
+			health.Failures = slices.DeleteFunc(health.Failures, func(f fleet.Failure) bool {
+				return f.Call == old.Call
+			})
 		}
 	}
 	if failure != nil {
-		health.LastError, health.LastErrorAt = failure.Error(), c.now
+		health.LastError = failure.Error()
+		health.LastErrorAt = c.now
 	}
 	if health.Down {
 		health.Scanned = before.Scanned
@@ -130,11 +142,18 @@ func (c *change) recordHealth(health fleet.Health, failure error) error {
 }
 
 // RecordCheck records the result of a provider's check, which failure is nil for if it passed.
-func (s *Scans) RecordCheck(ctx context.Context, name sandbox.ProviderName, detail string, failure error, actor fleet.Actor) error {
+func (s *Scans) RecordCheck(
+	ctx context.Context,
+	name sandbox.ProviderName,
+	detail string,
+	failure error,
+	actor fleet.Actor,
+) error {
 	_, err := s.db.commit(ctx, fleet.SessionKey{}, fleet.Cause{Actor: actor}, func(c *change) error {
 		c.Emit(fleet.Event{Type: fleet.EventProviderChecked, Sandbox: sandbox.Ref{Provider: name}, Detail: detail})
 		health := c.health(name)
-		if c.setFailure(&health, fleet.CallCheck, "", failure); failure == nil {
+		c.setFailure(&health, fleet.CallCheck, "", failure)
+		if failure == nil {
 			health.Failures = nil // It has just made every kind of call.
 		}
 		return c.tx.PutHealth(health)

@@ -27,12 +27,14 @@ func (c *change) meter(row fleet.Sandbox, idled bool) {
 		meter.Kind = fleet.MeterRunning
 	case row.State.Asleep() && row.Class == fleet.ClassBound:
 		old, err := c.tx.Meter(row.Ref)
-		if c.check(err); idled || old.Kind == fleet.MeterIdle {
+		c.check(err)
+		if idled || old.Kind == fleet.MeterIdle {
 			meter.Kind = fleet.MeterIdle
 		}
 	}
 	if meter.Kind != "" {
-		meter.Session, meter.User = row.Session, cmp.Or(c.session.User, row.User)
+		meter.Session = row.Session
+		meter.User = cmp.Or(c.session.User, row.User)
 		meter.CostPerHour = c.settings.Price(row.Ref.Provider, c.session.Profile)
 	}
 	c.check(c.tx.PutMeter(meter, c.now))
@@ -66,7 +68,9 @@ func (m *Metering) Reprice(ctx context.Context, in *settings.Version) error {
 
 func (m *Metering) meterAll(ctx context.Context, lease fleet.Lease, prices string) error {
 	var rows []sandbox.Ref
-	err := fleet.Each(m.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{}), func(row fleet.Sandbox) { rows = append(rows, row.Ref) })
+	err := fleet.Each(m.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{}), func(row fleet.Sandbox) {
+		rows = append(rows, row.Ref)
+	})
 	for batch := range slices.Chunk(rows, recordBatch) {
 		if err != nil {
 			break

@@ -75,7 +75,12 @@ func (ms *Moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *s
 		}
 	}
 	m := &mover{
-		Moves: ms, ctx: ctx, lease: task.Lease.held, key: item.Session, route: item.Route, opts: plan.Move,
+		Moves:  ms,
+		ctx:    ctx,
+		lease:  task.Lease.held,
+		key:    item.Session,
+		route:  item.Route,
+		opts:   plan.Move,
 		move:   fleet.Move{To: item.Route.To, Cause: task.Cause, Attempt: ident.New[fleet.Attempt]("")},
 		undoes: fleet.Cause{Plan: plan.Undoes, Item: item.Undoes},
 	}
@@ -110,10 +115,12 @@ func (m *mover) begin() (begun bool, err error) {
 			if giveUp {
 				c.giveUpSandboxes(m.route.From.Provider)
 			}
-			if starting = c.session.Attempt != ""; starting {
+			starting = c.session.Attempt != ""
+			if starting {
 				return nil
 			}
-			if begun = c.session.IsBound(); begun {
+			begun = c.session.IsBound()
+			if begun {
 				m.move.Began = c.now
 				c.session.Move = m.move
 				c.Emit(fleet.Event{Type: fleet.EventSessionMoving, Sandbox: sandbox.Ref{Provider: m.to.Name}})
@@ -145,7 +152,9 @@ func (m *mover) mayGiveUp() (bool, error) {
 		return false, err
 	}
 	prov := m.settings.Configured(m.route.From.Provider)
-	if prov == nil || !slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == prov.Name && h.Down }) {
+	if prov == nil || !slices.ContainsFunc(healths, func(h fleet.Health) bool {
+		return h.Provider == prov.Name && h.Down
+	}) {
 		return prov == nil, nil
 	}
 	session, err := m.db.Get(m.ctx, m.key)
@@ -168,9 +177,14 @@ func (c *change) giveUpSandboxes(provider sandbox.ProviderName) {
 			c.endTransition()
 		}
 		c.takeOver(row.Removal)
-		row.Removal, row.Problem = fleet.Removal{}, fleet.Problem{}
+		row.Removal = fleet.Removal{}
+		row.Problem = fleet.Problem{}
 		c.putState(row, sandbox.StateGone)
-		c.Emit(fleet.Event{Type: fleet.EventSandboxVanished, Sandbox: row.Ref, Detail: "its provider does not answer, and an admin gave it up"})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSandboxVanished,
+			Sandbox: row.Ref,
+			Detail:  "its provider does not answer, and an admin gave it up",
+		})
 	}
 	c.dropAttempt()
 }
@@ -184,7 +198,9 @@ func (m *mover) recheck(c *change) error {
 	case s.IsEnded():
 		return Skipped("Its session has ended since the preview.")
 	case s.Placement() != m.route.From:
-		return Skipped(fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement()))
+		return Skipped(
+			fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement()),
+		)
 	case s.IsBound() && s.Hold.Active(c.now):
 		return Skipped("Its session is on hold until " + phrase.Time(s.Hold.Until) + ".")
 	case !m.move.Began.IsZero() && s.Move.Attempt != m.move.Attempt:
@@ -202,7 +218,10 @@ func (m *mover) report(doing string) (fleet.Session, error) {
 			return err
 		}
 		changed := false
-		c.UpdateItem(c.cause, func(item *fleet.PlanItem) { changed, item.Detail = item.Detail != doing, doing })
+		c.UpdateItem(c.cause, func(item *fleet.PlanItem) {
+			changed = item.Detail != doing
+			item.Detail = doing
+		})
 		if changed {
 			c.Emit(fleet.Event{Type: fleet.EventSessionMoveProgress, Detail: doing})
 		}
@@ -215,7 +234,8 @@ func (m *mover) run(copies *semaphore.Weighted) error {
 		return err
 	}
 	err := m.fill()
-	if copies.Release(1); err != nil {
+	copies.Release(1)
+	if err != nil {
 		return err
 	}
 	for try := 0; ; try++ {
@@ -246,9 +266,12 @@ func (m *mover) finish(c *change, detail string, archive fleet.CheckpointID) {
 func (c *change) takeRoute(route fleet.Route, detail string) {
 	s := &c.session
 	c.relocate(route.To.Provider)
-	s.Profile, s.MovedFrom = route.To.Profile, s.MovedFrom.After(route)
+	s.Profile = route.To.Profile
+	s.MovedFrom = s.MovedFrom.After(route)
 	c.Emit(fleet.Event{
-		Type: fleet.EventSessionMoved, Sandbox: sandbox.Ref{Provider: s.Provider, ID: s.Sandbox}, Detail: fmt.Sprintf("from %s; %s", route.From, detail),
+		Type:    fleet.EventSessionMoved,
+		Sandbox: sandbox.Ref{Provider: s.Provider, ID: s.Sandbox},
+		Detail:  fmt.Sprintf("from %s; %s", route.From, detail),
 	})
 }
 
@@ -258,7 +281,8 @@ func (c *change) abandonMove(why string) {
 	if !move.UnderWay() {
 		return
 	}
-	if c.session.Move = (fleet.Move{}); c.session.Doing == fleet.Moving {
+	c.session.Move = (fleet.Move{})
+	if c.session.Doing == fleet.Moving {
 		c.endTransition()
 	}
 	c.Emit(fleet.Event{Type: fleet.EventSessionMoveFailed, Sandbox: move.Target(), Plan: move.Cause.Plan, Detail: why})

@@ -25,7 +25,8 @@ func (m *mover) fill() error {
 	if err != nil {
 		return err
 	}
-	session.Provider, session.Profile = m.route.To.Provider, m.route.To.Profile
+	session.Provider = m.route.To.Provider
+	session.Profile = m.route.To.Profile
 	profile, err := m.settings.Profiles().Of(session)
 	if err != nil {
 		return err
@@ -52,10 +53,16 @@ func (m *mover) fill() error {
 
 // create records the new sandbox even if the move has stopped waiting for it.
 func (m *mover) create(session fleet.Session, shape sandbox.Shape) error {
-	move, made := m.move, candidate{provider: m.to}
+	move := m.move
+	made := candidate{provider: m.to}
 	err := m.jobs.Detached(m.ctx, func(ctx context.Context) (err error) {
-		made.remote, err = m.sessions.createAt(ctx, m.to, session, order{attempt: move.Attempt, shape: shape, toFill: true}, move.Cause)
-		if m.health.noteCall(ctx, m.to, fleet.CallCreate, "", err); err != nil {
+		made.remote, err = m.sessions.createAt(ctx, m.to, session, order{
+			attempt: move.Attempt,
+			shape:   shape,
+			toFill:  true,
+		}, move.Cause)
+		m.health.noteCall(ctx, m.to, fleet.CallCreate, "", err)
+		if err != nil {
 			return errs.Unavailable(fmt.Sprintf("create a sandbox on %s", m.to.Name), err)
 		}
 		_, err = m.db.commit(ctx, m.key, move.Cause, func(c *change) error {
@@ -116,7 +123,8 @@ func (m *mover) advance(ctx context.Context, next fleet.Checkpoint) (size int64,
 	}
 	touched := workspace.PathSet{}
 	for _, c := range changes {
-		touched[c.Path], size = true, size+c.After.Size
+		touched[c.Path] = true
+		size = size + c.After.Size
 	}
 	if err := m.checkpoints.applyChanges(ctx, m.move.Target(), next, changes); err != nil {
 		return 0, err
@@ -129,7 +137,8 @@ func (m *mover) advance(ctx context.Context, next fleet.Checkpoint) (size int64,
 func (m *mover) changesTo(ctx context.Context, next fleet.Checkpoint) (fleet.Changes, error) {
 	was := m.copied
 	changes, err := m.checkpointStore.Of(m.key).Diff(ctx, was, next)
-	if err != nil || was.LeftOutCount == 0 || was.LeftOutCount == next.LeftOutCount && slices.Equal(was.LeftOut, next.LeftOut) {
+	if err != nil || was.LeftOutCount == 0 ||
+		was.LeftOutCount == next.LeftOutCount && slices.Equal(was.LeftOut, next.LeftOut) {
 		return changes, err
 	}
 	var paths []workspace.Path
@@ -157,7 +166,12 @@ func (m *mover) verify(want fleet.Checkpoint, only workspace.PathSet) error {
 	for _, c := range changes {
 		// An image may bring files of its own.
 		if only[c.Path] || only == nil && c.Kind() != fleet.Added {
-			return errs.Errorf(errs.CodeConflict, "the new sandbox on %s does not hold %s as it was copied", m.to.Name, c.Path)
+			return errs.Errorf(
+				errs.CodeConflict,
+				"the new sandbox on %s does not hold %s as it was copied",
+				m.to.Name,
+				c.Path,
+			)
 		}
 	}
 	return nil

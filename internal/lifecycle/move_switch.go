@@ -50,7 +50,8 @@ func (m *mover) awaitCommands(patience time.Duration) error {
 
 // switchOver holds the session's calls, copies the last difference, and binds the new sandbox.
 func (m *mover) switchOver(patience time.Duration) error {
-	old, held := sandbox.Ref{}, false
+	old := sandbox.Ref{}
+	held := false
 	err := m.sessions.withLockRetrying(m.ctx, m.key, m.move.Cause, func(l *sessionLock) error {
 		if held { // The new sandbox may have half of the last difference.
 			return errs.Errorf(errs.CodeSandboxBusy, "the move was interrupted at its last step")
@@ -59,7 +60,8 @@ func (m *mover) switchOver(patience time.Duration) error {
 		if err := m.holdCalls(l, patience); err != nil {
 			return err
 		}
-		old, held = l.session.Binding(), true
+		old = l.session.Binding()
+		held = true
 		return m.copyRestAndBind(l, began)
 	})
 	if err != nil {
@@ -99,7 +101,8 @@ func (m *mover) holdCalls(l *sessionLock, patience time.Duration) error {
 }
 
 func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error) {
-	old, asleep := l.session.Binding(), l.session.SandboxState.Asleep()
+	old := l.session.Binding()
+	asleep := l.session.SandboxState.Asleep()
 	if from := m.settings.Configured(old.Provider); from != nil && from.MustWakeToRead(l.session.SandboxState) {
 		defer func() {
 			if err != nil && l.ctx.Err() == nil {
@@ -146,7 +149,8 @@ func (m *mover) settleTarget(ctx context.Context, asleep bool) (sandbox.Remote, 
 	if err := m.to.Pause(ctx, remote.ID); err != nil {
 		return remote, err
 	}
-	if remote, err = m.to.Get(ctx, remote.ID); remote.State == sandbox.StateRunning {
+	remote, err = m.to.Get(ctx, remote.ID)
+	if remote.State == sandbox.StateRunning {
 		remote.State = sandbox.StatePaused // The provider's word may lag behind its pause.
 	}
 	if err == nil && !remote.State.Usable() {
@@ -163,15 +167,23 @@ func (m *mover) bind(c *change, remote sandbox.Remote, last fleet.Checkpoint, he
 	if err := c.finishFill(m.move.Target(), remote.State, last.ID, fleet.Moving); err != nil {
 		return err
 	}
-	s.WakeUntil, s.Setup, s.RestoreFrom, s.MovedIn = wakeUntil, m.setup, last.ID, s.Generation
+	s.WakeUntil = wakeUntil
+	s.Setup = m.setup
+	s.RestoreFrom = last.ID
+	s.MovedIn = s.Generation
 	s.PendingOutcome = cmp.Or(s.PendingOutcome, fleet.Moved)
-	if c.notePause(remote); remote.State.Asleep() {
+	c.notePause(remote)
+	if remote.State.Asleep() {
 		c.Emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: s.Binding()})
 	}
 
 	detail := "calls were held for " + held.Round(time.Millisecond).String()
 	if last.LeftOutCount > 0 {
-		detail += fmt.Sprintf(", and %s left out, such as %s", english.Plural(int(last.LeftOutCount), "path was", "paths were"), last.LeftOut[0].Path)
+		detail += fmt.Sprintf(
+			", and %s left out, such as %s",
+			english.Plural(int(last.LeftOutCount), "path was", "paths were"),
+			last.LeftOut[0].Path,
+		)
 	}
 	c.takeRoute(m.route, detail)
 	m.finish(c, detail, last.ID)

@@ -130,7 +130,8 @@ func (c *change) EditRunning(id fleet.CommandID, edit func(*fleet.CommandRun)) {
 }
 
 func (c *change) RecordSignal(run *fleet.CommandRun, detail string) {
-	run.SignalledBy, run.SignalReason = c.cause.Actor.Name, c.cause.Reason
+	run.SignalledBy = c.cause.Actor.Name
+	run.SignalReason = c.cause.Reason
 	c.Emit(run.Event(fleet.EventCommandSignalled, detail))
 }
 

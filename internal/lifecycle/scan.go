@@ -56,7 +56,9 @@ func (s *Scans) Run(ctx context.Context) ([]fleet.Health, error) {
 // Start is satisfied by any scan that begins after the call.
 func (s *Scans) Start(prov *settings.Provider) <-chan error {
 	asked := s.now()
-	return s.jobs.Spawn(func(ctx context.Context) error { return s.scanUnlessSince(ctx, s.db.store.Lease, prov, asked) })
+	return s.jobs.Spawn(func(ctx context.Context) error {
+		return s.scanUnlessSince(ctx, s.db.store.Lease, prov, asked)
+	})
 }
 
 // RunOnSchedule scans a provider, unless another replica is scanning it or has just done so.
@@ -110,7 +112,9 @@ func (s *Scans) Healths(ctx context.Context) ([]fleet.Health, error) {
 				return nil, err
 			}
 			if row.Class != fleet.ClassForeign {
-				health.Down, health.LastError, health.LastErrorAt = true, settings.NotConfigured(health.Provider).Error(), health.Checked
+				health.Down = true
+				health.LastError = settings.NotConfigured(health.Provider).Error()
+				health.LastErrorAt = health.Checked
 				healths = append(healths, health)
 				break
 			}
@@ -132,26 +136,41 @@ func (s *Scans) scan(ctx context.Context, lease fleet.Lease, prov *settings.Prov
 	if err != nil {
 		return err
 	}
-	began, clock := s.now(), time.Now()
+	began := s.now()
+	clock := time.Now()
 	diff, failure := compare(ctx, prov, known)
-	report := fleet.Health{Provider: prov.Name, Checked: began, Latency: time.Since(clock), Incomplete: errors.Is(failure, sandbox.ErrListIncomplete)}
-	if report.Down = failure != nil && !report.Incomplete; !report.Down {
+	report := fleet.Health{
+		Provider:   prov.Name,
+		Checked:    began,
+		Latency:    time.Since(clock),
+		Incomplete: errors.Is(failure, sandbox.ErrListIncomplete),
+	}
+	report.Down = failure != nil && !report.Incomplete
+	if !report.Down {
 		if err := s.recordUnknown(ctx, lease, prov, diff.unknown); err != nil {
 			return err
 		}
 		if err := s.recheckAll(ctx, prov, diff.unconfirmed); err != nil {
 			// Without a listing, asking by id is the whole scan.
-			failure, report.Incomplete, report.Down = err, true, prov.Lister == nil
+			failure = err
+			report.Incomplete = true
+			report.Down = prov.Lister == nil
 		}
 	}
-	if _, err := s.db.commitUnder(ctx, lease, fleet.SessionKey{}, byScan(), func(c *change) error { return c.recordHealth(report, failure) }); err != nil {
+	if _, err := s.db.commitUnder(ctx, lease, fleet.SessionKey{}, byScan(), func(c *change) error {
+		return c.recordHealth(report, failure)
+	}); err != nil {
 		return err
 	}
 	return s.db.Sample(ctx, s.now())
 }
 
 // compare consumes known. For a sandbox that has not changed it keeps nothing.
-func compare(ctx context.Context, prov *settings.Provider, known map[sandbox.ID]fleet.InventoryEntry) (differences, error) {
+func compare(
+	ctx context.Context,
+	prov *settings.Provider,
+	known map[sandbox.ID]fleet.InventoryEntry,
+) (differences, error) {
 	var diff differences
 	listed := fleet.InventoryEntry{}
 	err := prov.List(ctx, "", func(remote sandbox.Remote) {
@@ -173,7 +192,12 @@ func compare(ctx context.Context, prov *settings.Provider, known map[sandbox.ID]
 	return diff, err
 }
 
-func (s *Scans) recordUnknown(ctx context.Context, lease fleet.Lease, prov *settings.Provider, remotes []sandbox.Remote) error {
+func (s *Scans) recordUnknown(
+	ctx context.Context,
+	lease fleet.Lease,
+	prov *settings.Provider,
+	remotes []sandbox.Remote,
+) error {
 	for batch := range slices.Chunk(remotes, recordBatch) {
 		err := lease.Update(ctx, func(tx fleet.Tx) error {
 			for _, remote := range batch {

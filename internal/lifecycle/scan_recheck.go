@@ -50,7 +50,9 @@ func (s *Scans) recheck(ctx context.Context, prov *settings.Provider, id sandbox
 	}
 	key := cmp.Or(before.Session, s.sessionOf(prov, remote.Labels))
 	// Other programs' containers come and go: the scan notes those that stay.
-	if stranger := before.Ref.IsZero() && key.IsZero(); stranger || remote.State == cmp.Or(before.State, sandbox.StateGone) && key == before.Session {
+	if stranger := before.Ref.IsZero() &&
+		key.IsZero(); stranger ||
+		remote.State == cmp.Or(before.State, sandbox.StateGone) && key == before.Session {
 		return nil
 	}
 	if before.Class == fleet.ClassBound && !remote.State.Usable() && !before.Unfinished() {
@@ -68,7 +70,8 @@ func (s *Scans) recheck(ctx context.Context, prov *settings.Provider, id sandbox
 		case key != row.Session && c.watch(&row, prov.Watch, remote.Labels):
 			c.putState(row, remote.State)
 			c.followWatched()
-		case row.State == remote.State, row.Ref == c.session.Binding() && c.session.Doing != "" && remote.State.Usable():
+		case row.State == remote.State,
+			row.Ref == c.session.Binding() && c.session.Doing != "" && remote.State.Usable():
 			// It is our own pause or archive, which will record itself.
 		case !c.notePause(remote):
 			row, _ = c.Sandbox(ref)
@@ -99,8 +102,11 @@ func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Rem
 		}
 		return
 	}
-	row.Session, row.User, row.Title = fleet.SessionKey{}, "", ""
-	row.Class, row.ClassSince = fleet.ClassForeign, c.now
+	row.Session = fleet.SessionKey{}
+	row.User = ""
+	row.Title = ""
+	row.Class = fleet.ClassForeign
+	row.ClassSince = c.now
 	if !ours {
 		row.Deployment = fleet.Deployment(labelText(remote.Labels[sandbox.LabelDeployment], ident.MaxLength))
 	}
@@ -123,7 +129,8 @@ func (c *change) recordFound(row fleet.Sandbox) {
 // one is none, whatever its labels claim.
 func (c *change) emitAbout(row fleet.Sandbox, e fleet.Event) {
 	defer func(key fleet.SessionKey) { c.session.Key = key }(c.session.Key)
-	c.session.Key, e.Sandbox = row.Session, row.Ref
+	c.session.Key = row.Session
+	e.Sandbox = row.Ref
 	c.Emit(e)
 }
 
@@ -185,7 +192,8 @@ func (c *change) recordLoss(row fleet.Sandbox, state sandbox.State) {
 	} else if bound {
 		c.unbind(fleet.LossVanished)
 	}
-	row.Removal, row.Problem = fleet.Removal{}, fleet.Problem{}
+	row.Removal = fleet.Removal{}
+	row.Problem = fleet.Problem{}
 	c.putState(row, state)
 	c.emitAbout(row, event)
 	if bound && c.session.Watched {

@@ -16,7 +16,8 @@ func (c *change) watch(row *fleet.Sandbox, watch *sandbox.Watch, labels sandbox.
 	if watch == nil || row.Class != fleet.ClassForeign || c.session.Key.IsZero() || c.known && !c.session.Watched {
 		return false
 	}
-	row.Session, row.User = c.session.Key, labelText(labels[watch.UserLabel], fleet.MaxUserLength)
+	row.Session = c.session.Key
+	row.User = labelText(labels[watch.UserLabel], fleet.MaxUserLength)
 	if !c.known {
 		c.createSession(row.Ref.Provider)
 		c.session.Watched = true
@@ -35,8 +36,12 @@ func (c *change) followWatched() {
 	if c.session.SandboxState == sandbox.StateRunning || c.session.Doing != "" {
 		return
 	}
-	rows := slices.DeleteFunc(c.sandboxes(), func(row fleet.Sandbox) bool { return !row.Watched() || !row.State.Usable() || row.Unfinished() })
-	if running := slices.DeleteFunc(slices.Clone(rows), func(row fleet.Sandbox) bool { return row.State != sandbox.StateRunning }); len(running) > 0 || c.session.IsBound() {
+	rows := slices.DeleteFunc(c.sandboxes(), func(row fleet.Sandbox) bool {
+		return !row.Watched() || !row.State.Usable() || row.Unfinished()
+	})
+	if running := slices.DeleteFunc(slices.Clone(rows), func(row fleet.Sandbox) bool {
+		return row.State != sandbox.StateRunning
+	}); len(running) > 0 || c.session.IsBound() {
 		rows = running
 	}
 	if len(rows) == 0 {
@@ -45,7 +50,11 @@ func (c *change) followWatched() {
 	newest := slices.MaxFunc(rows, func(a, b fleet.Sandbox) int { return a.FirstSeen.Compare(b.FirstSeen) })
 	if c.session.IsBound() {
 		c.unbind(fleet.LossDeparted)
-		c.Emit(fleet.Event{Type: fleet.EventSandboxChanged, Sandbox: newest.Ref, Detail: "it runs, so the session now shows its files"})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSandboxChanged,
+			Sandbox: newest.Ref,
+			Detail:  "it runs, so the session now shows its files",
+		})
 	}
 	c.bind(newest, newest.State)
 }

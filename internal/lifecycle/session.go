@@ -54,18 +54,31 @@ func (s *Sessions) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session
 }
 
 // Put creates a session or updates its details. It makes no sandbox.
-func (s *Sessions) Put(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor) (session fleet.Session, created bool, err error) {
+func (s *Sessions) Put(
+	ctx context.Context,
+	key fleet.SessionKey,
+	details fleet.SessionDetails,
+	actor fleet.Actor,
+) (session fleet.Session, created bool, err error) {
 	return s.PutE2B(ctx, key, details, actor, func(E2BRecord) error { return nil })
 }
 
 // PutE2B is Put, and calls after in the same transaction.
-func (s *Sessions) PutE2B(ctx context.Context, key fleet.SessionKey, details fleet.SessionDetails, actor fleet.Actor, after func(E2BRecord) error) (session fleet.Session, created bool, err error) {
+func (s *Sessions) PutE2B(
+	ctx context.Context,
+	key fleet.SessionKey,
+	details fleet.SessionDetails,
+	actor fleet.Actor,
+	after func(E2BRecord) error,
+) (session fleet.Session, created bool, err error) {
 	var env fleet.Sealed
-	if err = details.Check(); err == nil {
+	err = details.Check()
+	if err == nil {
 		err = s.imports.ReadFirst(ctx, key)
 	}
 	if err == nil && details.Env != nil {
-		if session, err = s.db.SessionIfAny(ctx, key); err == nil {
+		session, err = s.db.SessionIfAny(ctx, key)
+		if err == nil {
 			session.Key = key
 			env, err = s.settings.Profiles().Seal(session, details.Env)
 		}
@@ -74,7 +87,8 @@ func (s *Sessions) PutE2B(ctx context.Context, key fleet.SessionKey, details fle
 		return fleet.Session{}, false, err
 	}
 	session, err = s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
-		if created = !c.known; created {
+		created = !c.known
+		if created {
 			c.createSession(c.settings.DefaultFor(key.Tenant))
 		}
 		if err := c.checkUsable(); err != nil {
@@ -84,7 +98,8 @@ func (s *Sessions) PutE2B(ctx context.Context, key fleet.SessionKey, details fle
 		if err := s.changeProfile(c, details, created); err != nil {
 			return err
 		}
-		if details.Apply(&c.session); details.Env != nil {
+		details.Apply(&c.session)
+		if details.Env != nil {
 			c.session.Env = env
 		}
 		switch {

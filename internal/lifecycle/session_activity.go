@@ -38,7 +38,12 @@ type inFlight struct {
 }
 
 // start registers work, whose context ends when the session passes epoch.
-func (f *inFlight) start(ctx context.Context, key fleet.SessionKey, epoch int64, activity fleet.Activity) (context.Context, *flight) {
+func (f *inFlight) start(
+	ctx context.Context,
+	key fleet.SessionKey,
+	epoch int64,
+	activity fleet.Activity,
+) (context.Context, *flight) {
 	w := &flight{key: key, activity: activity, use: ident.New[fleet.UseID]("")}
 	w.epoch.Store(epoch)
 	ctx, w.cancel = context.WithCancelCause(ctx)
@@ -128,7 +133,8 @@ func (us *Uses) Heartbeat(ctx context.Context) error {
 // recordUse writes or renews the record of work that is still going. Work that
 // ends before a heartbeat needs none: the epoch refuses it if a pause overtakes it.
 func (c *change) recordUse(w *flight) {
-	if w.recorded.Store(true); w.over.Load() || !c.session.IsBound() {
+	w.recorded.Store(true)
+	if w.over.Load() || !c.session.IsBound() {
 		return
 	}
 	if w.activity == fleet.ActivityExec {

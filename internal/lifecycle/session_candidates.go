@@ -34,7 +34,11 @@ func (c candidate) from(attempt fleet.Attempt) bool {
 
 // listLabelled lists a provider's sandboxes for a session. It does not trust the
 // provider's filter.
-func (s *Sessions) listLabelled(ctx context.Context, prov *settings.Provider, key fleet.SessionKey) ([]sandbox.Remote, error) {
+func (s *Sessions) listLabelled(
+	ctx context.Context,
+	prov *settings.Provider,
+	key fleet.SessionKey,
+) ([]sandbox.Remote, error) {
 	var found []sandbox.Remote
 	err := prov.List(ctx, s.deployment.Digest(key), func(remote sandbox.Remote) {
 		if owner, ours := s.deployment.Owner(remote.Labels); ours && owner == key {
@@ -58,7 +62,8 @@ func (l *sessionLock) candidates() ([]candidate, error) {
 		return nil, err
 	}
 	attempt := l.session.Attempt
-	expecting := attempt != "" && prov.Lister != nil && l.sessions.now().Sub(l.session.AttemptAt) < settings.CreateTimeout+l.sessions.settle
+	expecting := attempt != "" && prov.Lister != nil &&
+		l.sessions.now().Sub(l.session.AttemptAt) < settings.CreateTimeout+l.sessions.settle
 	var found []candidate
 	pace := background.Pace{First: l.sessions.settle / 12, Patience: l.sessions.settle}
 	err = background.AWhile(l.ctx, pace, func() (bool, error) {
@@ -153,7 +158,9 @@ func (s *Sessions) unscanned(ctx context.Context, except *settings.Provider) ([]
 	}
 	healths, err := s.db.Healths(ctx)
 	return slices.DeleteFunc(slices.Clone(s.settings.Providers()), func(prov *settings.Provider) bool {
-		return prov == except || slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == prov.Name && !h.Checked.IsZero() })
+		return prov == except || slices.ContainsFunc(healths, func(h fleet.Health) bool {
+			return h.Provider == prov.Name && !h.Checked.IsZero()
+		})
 	}), err
 }
 
@@ -175,9 +182,17 @@ func (l *sessionLock) confirm(refs []sandbox.Ref) ([]candidate, error) {
 		if err != nil {
 			return nil, err
 		}
-		if owner, ours := l.sessions.deployment.Owner(remote.Labels); ours && owner == l.session.Key && remote.State.Usable() {
+		if owner, ours := l.sessions.deployment.Owner(
+			remote.Labels,
+		); ours && owner == l.session.Key &&
+			remote.State.Usable() {
 			wasBound := !row.LastBound.IsZero() || ref.ID == l.session.LastSandbox
-			found = append(found, candidate{provider: prov, remote: remote, lastBound: row.LastBound, wasBound: wasBound})
+			found = append(found, candidate{
+				provider:  prov,
+				remote:    remote,
+				lastBound: row.LastBound,
+				wasBound:  wasBound,
+			})
 		}
 	}
 	return found, nil
@@ -224,14 +239,17 @@ func (c candidate) lastChange(ctx context.Context) (time.Time, error) {
 	defer cancel()
 	var latest time.Time
 	raise := func(t time.Time) { latest = slices.MaxFunc([]time.Time{latest, t, unknownChange}, time.Time.Compare) }
-	files, folders, seen := c.provider.Provider.Workspace(c.remote.ID), []workspace.Path{workspace.Root}, 0
+	files := c.provider.Provider.Workspace(c.remote.ID)
+	folders := []workspace.Path{workspace.Root}
+	seen := 0
 	for i := 0; i < min(len(folders), probeFolders) && seen < probeEntries; i++ {
 		err := files.List(probeCtx, folders[i], func(entry workspace.Entry) error {
 			raise(entry.Modified)
 			if entry.Type == workspace.TypeDir {
 				folders = append(folders, entry.Path)
 			}
-			if seen++; seen >= probeEntries {
+			seen++
+			if seen >= probeEntries {
 				return errProbeFull
 			}
 			return nil

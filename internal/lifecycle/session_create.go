@@ -90,7 +90,10 @@ func (l *sessionLock) isEmpty(c candidate) (bool, error) {
 // claim takes a candidate's row for adoption. A removal claims the same row, so
 // only one of the two wins.
 func (c *change) claim(found candidate) (fleet.Sandbox, error) {
-	if row, ok := c.Sandbox(found.ref()); ok && (row.Removal.Phase != "" || row.State == sandbox.StateGone && row.Removal.Cause != fleet.Cause{}) {
+	if row, ok := c.Sandbox(
+		found.ref(),
+	); ok &&
+		(row.Removal.Phase != "" || row.State == sandbox.StateGone && row.Removal.Cause != fleet.Cause{}) {
 		return fleet.Sandbox{}, fleet.ErrInterrupted
 	}
 	return c.rowFor(found.provider.Name, found.remote), nil
@@ -152,7 +155,9 @@ func (s *Sessions) checkLimit(c *change) error {
 // callCreate waits for the provider only while the lock is held. The call itself
 // goes on, because cutting it would hide whether it made a sandbox.
 func (l *sessionLock) callCreate(prov *settings.Provider, o order) (sandbox.Remote, error) {
-	s, session, cause := l.sessions, l.session, l.cause
+	s := l.sessions
+	session := l.session
+	cause := l.cause
 	var remote sandbox.Remote
 	done := s.jobs.Spawn(func(ctx context.Context) (err error) {
 		remote, err = s.createAt(ctx, prov, session, o, cause)
@@ -180,7 +185,13 @@ type order struct {
 }
 
 // createAt asks a provider for a sandbox, and puts its progress in the session's history.
-func (s *Sessions) createAt(ctx context.Context, prov *settings.Provider, session fleet.Session, o order, cause fleet.Cause) (sandbox.Remote, error) {
+func (s *Sessions) createAt(
+	ctx context.Context,
+	prov *settings.Provider,
+	session fleet.Session,
+	o order,
+	cause fleet.Cause,
+) (sandbox.Remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, settings.CreateTimeout)
 	defer cancel()
 	// By this lease any replica can tell that the create is under way. Without it, it is as that of a replica that died.
@@ -191,13 +202,21 @@ func (s *Sessions) createAt(ctx context.Context, prov *settings.Provider, sessio
 	if o.toFill {
 		labels[sandbox.LabelFill] = "true"
 	}
-	return prov.Provider.Create(ctx, sandbox.CreateRequest{Labels: labels, Shape: o.shape, Progress: func(note string) {
-		// A progress note is only for people: losing one must not fail the create.
-		_, _ = s.db.commit(s.jobs.Context(), session.Key, cause, func(c *change) error {
-			c.Emit(fleet.Event{Type: fleet.EventSandboxProgress, Sandbox: sandbox.Ref{Provider: prov.Name}, Detail: note})
-			return nil
-		})
-	}})
+	return prov.Provider.Create(ctx, sandbox.CreateRequest{
+		Labels: labels,
+		Shape:  o.shape,
+		Progress: func(note string) {
+			// A progress note is only for people: losing one must not fail the create.
+			_, _ = s.db.commit(s.jobs.Context(), session.Key, cause, func(c *change) error {
+				c.Emit(fleet.Event{
+					Type:    fleet.EventSandboxProgress,
+					Sandbox: sandbox.Ref{Provider: prov.Name},
+					Detail:  note,
+				})
+				return nil
+			})
+		},
+	})
 }
 
 // discardLate removes a new sandbox that its session no longer wants. If this
@@ -235,7 +254,8 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 	case errs.CodeOf(err) != errs.CodeArchiveNotFound:
 		return "", err
 	}
-	outcome, event := plain, fleet.Event{Type: fleet.EventSandboxCreated, Sandbox: fresh.ref()}
+	outcome = plain
+	event := fleet.Event{Type: fleet.EventSandboxCreated, Sandbox: fresh.ref()}
 	err = l.commit(func(c *change) error {
 		row, err := c.claim(fresh)
 		if err != nil {
@@ -252,7 +272,8 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 		}
 		if c.session.Loss != "" {
 			outcome = fleet.Replaced
-			c.session.PendingOutcome, c.session.RestoredFrom = fleet.Replaced, time.Time{}
+			c.session.PendingOutcome = fleet.Replaced
+			c.session.RestoredFrom = time.Time{}
 			c.Emit(fleet.Event{Type: fleet.EventSandboxReplaced, Sandbox: row.Ref, Detail: lossNotes[c.session.Loss]})
 		}
 		c.session.RestoreFrom = ""
@@ -284,8 +305,11 @@ func (l *sessionLock) finishCreate() error {
 	return l.commit(func(c *change) error {
 		if c.session.Attempt != "" {
 			c.dropAttempt()
-			c.Emit(fleet.Event{Type: fleet.EventSandboxCreateFailed, Sandbox: sandbox.Ref{Provider: c.session.Provider},
-				Detail: "the request was given up, and the next use tries again"})
+			c.Emit(fleet.Event{
+				Type:    fleet.EventSandboxCreateFailed,
+				Sandbox: sandbox.Ref{Provider: c.session.Provider},
+				Detail:  "the request was given up, and the next use tries again",
+			})
 		}
 		return nil
 	})

@@ -18,7 +18,12 @@ const endWait = 20 * time.Second
 // End ends a session for good, and removes every sandbox labelled for it. With
 // purge it keeps no checkpoint, old or new. It can be repeated. Once the end is
 // committed End succeeds: what it could not remove stays visible and is retried.
-func (s *Sessions) End(ctx context.Context, key fleet.SessionKey, purge bool, cause fleet.Cause) (fleet.Session, error) {
+func (s *Sessions) End(
+	ctx context.Context,
+	key fleet.SessionKey,
+	purge bool,
+	cause fleet.Cause,
+) (fleet.Session, error) {
 	return s.end(ctx, key, purge, cause, endWait)
 }
 
@@ -47,7 +52,8 @@ func (s *Sessions) end(
 			c.end(c.now, "")
 		}
 		// What was asked for stands, even after a timeout.
-		if c.session.E2B.TimedOut = false; purge {
+		c.session.E2B.TimedOut = false
+		if purge {
 			c.endKeepingNothing()
 		}
 		return nil
@@ -78,7 +84,8 @@ func (s *Sessions) end(
 
 // endKeepingNothing is for a session that has ended.
 func (c *change) endKeepingNothing() {
-	c.session.Purged, c.session.Env = true, ""
+	c.session.Purged = true
+	c.session.Env = ""
 	c.beginTransition(fleet.Ending)
 	c.purge()
 }

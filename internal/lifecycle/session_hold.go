@@ -11,7 +11,12 @@ import (
 
 // Hold stops all cleanup of a session, its sandboxes and its checkpoints until a
 // time. It replaces any earlier hold, and succeeds only once the store has it.
-func (s *Sessions) Hold(ctx context.Context, key fleet.SessionKey, until time.Time, cause fleet.Cause) (fleet.Session, error) {
+func (s *Sessions) Hold(
+	ctx context.Context,
+	key fleet.SessionKey,
+	until time.Time,
+	cause fleet.Cause,
+) (fleet.Session, error) {
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Session{}, err
 	}

@@ -29,7 +29,8 @@ func (s *Sessions) IsIdle(session fleet.Session, after time.Duration) bool {
 // or policy's on a session that is no longer idle.
 func (s *Sessions) ClearFailedPause(ctx context.Context, row fleet.Sandbox) error {
 	_, err := s.db.commit(ctx, row.Session, fleet.BySystem(), func(c *change) error {
-		stillDue := c.session.Idle(s.settings.Policy().For(row.Session.Tenant).PauseAfter, c.now) || fleet.Reached(c.session.WakeUntil, c.now)
+		stillDue := c.session.Idle(s.settings.Policy().For(row.Session.Tenant).PauseAfter, c.now) ||
+			fleet.Reached(c.session.WakeUntil, c.now)
 		if c.session.Binding() == row.Ref && c.bound().Problem.Pausing && !stillDue {
 			c.clearProblem()
 		}

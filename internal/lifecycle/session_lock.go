@@ -23,7 +23,13 @@ type sessionLock struct {
 	session fleet.Session
 }
 
-func (s *Sessions) withLock(ctx context.Context, take leaseFunc, key fleet.SessionKey, cause fleet.Cause, fn func(*sessionLock) error) error {
+func (s *Sessions) withLock(
+	ctx context.Context,
+	take leaseFunc,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(*sessionLock) error,
+) error {
 	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return err
 	}
@@ -92,7 +98,12 @@ func (l *sessionLock) refresh() error {
 const maxTries = 8
 
 // withLockRetrying waits for the lock and runs fn, starting over if it is interrupted.
-func (s *Sessions) withLockRetrying(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, fn func(*sessionLock) error) error {
+func (s *Sessions) withLockRetrying(
+	ctx context.Context,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(*sessionLock) error,
+) error {
 	for range maxTries {
 		if err := s.awaitRemoval(ctx, key); err != nil {
 			return err

@@ -36,9 +36,18 @@ func (s *Sessions) Resume(ctx context.Context, key fleet.SessionKey, cause fleet
 
 // Wake runs a paused sandbox for a limited time, for someone to look at it. That
 // is not use: it pauses again afterwards, and its idle time runs on.
-func (s *Sessions) Wake(ctx context.Context, key fleet.SessionKey, d time.Duration, cause fleet.Cause) (fleet.Session, error) {
-	if d = cmp.Or(d, fleet.DefaultWake); d < 0 || d > fleet.MaxWake {
-		return fleet.Session{}, errs.Invalid("a wake lasts more than nothing and at most %s", phrase.Duration(fleet.MaxWake))
+func (s *Sessions) Wake(
+	ctx context.Context,
+	key fleet.SessionKey,
+	d time.Duration,
+	cause fleet.Cause,
+) (fleet.Session, error) {
+	d = cmp.Or(d, fleet.DefaultWake)
+	if d < 0 || d > fleet.MaxWake {
+		return fleet.Session{}, errs.Invalid(
+			"a wake lasts more than nothing and at most %s",
+			phrase.Duration(fleet.MaxWake),
+		)
 	}
 	return s.onSandbox(ctx, key, cause, func(l *sessionLock) error {
 		if l.session.Ready() && l.session.WakeUntil.IsZero() {
@@ -60,7 +69,12 @@ func (s *Sessions) Wake(ctx context.Context, key fleet.SessionKey, d time.Durati
 }
 
 // onSandbox runs fn under the lock, on a session that has a sandbox before and after.
-func (s *Sessions) onSandbox(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, fn func(*sessionLock) error) (fleet.Session, error) {
+func (s *Sessions) onSandbox(
+	ctx context.Context,
+	key fleet.SessionKey,
+	cause fleet.Cause,
+	fn func(*sessionLock) error,
+) (fleet.Session, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
@@ -94,7 +108,8 @@ func (l *sessionLock) pause(due func(*change) bool) error {
 	}
 	wanted := false
 	err = l.commit(func(c *change) error {
-		if wanted = due(c); wanted {
+		wanted = due(c)
+		if wanted {
 			c.beginTransition(fleet.Pausing)
 		}
 		return nil
@@ -116,7 +131,8 @@ func (l *sessionLock) pause(due func(*change) bool) error {
 	}
 	err = l.commit(func(c *change) error {
 		c.endTransition()
-		if c.recordPause(remote, failure); failure == nil {
+		c.recordPause(remote, failure)
+		if failure == nil {
 			c.session.WakeUntil = time.Time{}
 		}
 		return nil
@@ -132,7 +148,8 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 			c.Emit(fleet.Event{Type: fleet.EventSandboxPauseFailed, Sandbox: row.Ref, Detail: failure.Error()})
 		}
 		row.Problem = background.NextProblem(row.Problem, failure, c.now, 5*time.Second, 10*time.Minute)
-		row.Problem.Pausing, row.Problem.Automatic = true, c.cause.Actor.Name == fleet.ActorPolicy
+		row.Problem.Pausing = true
+		row.Problem.Automatic = c.cause.Actor.Name == fleet.ActorPolicy
 		c.put(row)
 	case !remote.State.Usable():
 		c.recordLoss(row, remote.State)
@@ -140,7 +157,8 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 		if !row.State.Asleep() {
 			c.Emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: row.Ref})
 		}
-		if row = c.bound(); !row.State.Asleep() || row.Problem.Pausing {
+		row = c.bound()
+		if !row.State.Asleep() || row.Problem.Pausing {
 			row.Problem = fleet.Problem{}
 		}
 		c.putState(row, remote.State)
@@ -165,7 +183,12 @@ func (l *sessionLock) pauseAtProvider(prov *settings.Provider) (sandbox.Remote, 
 	}
 	if !prov.Caps.ReadsWhilePaused {
 		// A pause loses nothing, so it goes on without an archive. History says so.
-		if _, err := l.archive(l.session.Binding(), "before it was paused", false); fleet.Interrupted(err) || !l.session.IsBound() {
+		if _, err := l.archive(
+			l.session.Binding(),
+			"before it was paused",
+			false,
+		); fleet.Interrupted(err) ||
+			!l.session.IsBound() {
 			return remote, err
 		}
 	}

@@ -12,22 +12,27 @@ func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, create
 	details = s.withoutOldPlaces(c.session, details)
 	profile, found := s.settings.Profiles().Offered(c.session.Key.Tenant, details.Profile)
 	switch usual := s.settings.DefaultProfile(c.session.Key.Tenant); {
-	case details.Profile == fleet.BaseProfile, details.Profile == "" && created && cmp.Or(details.Provider, usual.Provider) == usual.Provider:
+	case details.Profile == fleet.BaseProfile,
+		details.Profile == "" && created && cmp.Or(details.Provider, usual.Provider) == usual.Provider:
 		profile = usual
 	case details.Profile == "":
 		return s.changeProvider(c, cmp.Or(details.Provider, c.session.Provider))
 	case !found:
-		return errs.Invalid("profile %q is not configured", details.Profile).WithRemedy("Leave it out to use the tenant's default.")
+		return errs.Invalid("profile %q is not configured", details.Profile).
+			WithRemedy("Leave it out to use the tenant's default.")
 	}
 	if profile.Name == "" {
 		profile.Provider = "" // The session began on its tenant's default.
 	} else if cmp.Or(details.Provider, profile.Provider) != profile.Provider {
-		return errs.Invalid("profile %q is for provider %q, not %q", profile.Name, profile.Provider, details.Provider).WithRemedy("Leave provider out.")
+		return errs.Invalid("profile %q is for provider %q, not %q", profile.Name, profile.Provider, details.Provider).
+			WithRemedy("Leave provider out.")
 	}
 	if profile.Name == c.session.Profile && details.Provider == "" {
 		return nil // The session may since have been given another provider.
-	} else if profile.Name != c.session.Profile {
-		c.session.Profile, c.session.Setup.Done = profile.Name, false
+	}
+	if profile.Name != c.session.Profile {
+		c.session.Profile = profile.Name
+		c.session.Setup.Done = false
 	}
 	return s.changeProvider(c, cmp.Or(profile.Provider, details.Provider, c.session.Provider))
 }

@@ -45,7 +45,8 @@ const (
 // so no new work starts. If work remains that may not be stopped, quieten ends that transition
 // and returns errStillBusy.
 func (l *sessionLock) quieten(how quieting) error {
-	s, key := l.sessions, l.session.Key
+	s := l.sessions
+	key := l.session.Key
 	if how.stop == stopEverything {
 		// This comes first, so that their callers hear how they ended.
 		if err := l.killCommands(); err != nil {
@@ -91,7 +92,12 @@ func (d *DB) inUse(session fleet.Session, counts func(fleet.Activity) bool) bool
 }
 
 // awaitIdle waits, while it matters, for the session's commands and uploads to end on every replica.
-func (d *DB) awaitIdle(ctx context.Context, key fleet.SessionKey, patience time.Duration, matters func(fleet.Session) bool) (idle bool, err error) {
+func (d *DB) awaitIdle(
+	ctx context.Context,
+	key fleet.SessionKey,
+	patience time.Duration,
+	matters func(fleet.Session) bool,
+) (idle bool, err error) {
 	pace := background.Pace{First: 2 * time.Millisecond, Most: 50 * time.Millisecond, Patience: patience}
 	err = background.AWhile(ctx, pace, func() (bool, error) {
 		session, err := d.SessionIfAny(ctx, key)
@@ -116,12 +122,17 @@ func (l *sessionLock) killCommands() error {
 		return nil
 	}
 	killed := map[fleet.CommandID]bool{}
-	return background.AWhile(l.ctx, background.Pace{First: 10 * time.Millisecond, Patience: settings.KillTimeout}, func() (bool, error) {
+	return background.AWhile(l.ctx, background.Pace{
+		First:    10 * time.Millisecond,
+		Patience: settings.KillTimeout,
+	}, func() (bool, error) {
 		running, err := l.sessions.db.RunningIn(l.ctx, l.session.Key)
 		if err != nil {
 			return false, err
 		}
-		running = slices.DeleteFunc(running, func(run fleet.CommandRun) bool { return run.Sandbox != l.session.Binding() })
+		running = slices.DeleteFunc(running, func(run fleet.CommandRun) bool {
+			return run.Sandbox != l.session.Binding()
+		})
 		for _, run := range running {
 			if !killed[run.ID] {
 				killed[run.ID] = true
@@ -132,7 +143,11 @@ func (l *sessionLock) killCommands() error {
 	})
 }
 
-var stoppedFor = map[fleet.Transition]string{fleet.Rewinding: "a rewind", fleet.Moving: "a move", fleet.Pausing: "a pause"}
+var stoppedFor = map[fleet.Transition]string{
+	fleet.Rewinding: "a rewind",
+	fleet.Moving:    "a move",
+	fleet.Pausing:   "a pause",
+}
 
 func (l *sessionLock) kill(run fleet.CommandRun) error {
 	host, err := l.sessions.settings.Host(run.Sandbox)
@@ -140,7 +155,9 @@ func (l *sessionLock) kill(run fleet.CommandRun) error {
 		return err
 	}
 	err = l.commit(func(c *change) error {
-		c.EditRunning(run.ID, func(run *fleet.CommandRun) { c.RecordSignal(run, "KILL, for "+stoppedFor[c.session.Doing]) })
+		c.EditRunning(run.ID, func(run *fleet.CommandRun) {
+			c.RecordSignal(run, "KILL, for "+stoppedFor[c.session.Doing])
+		})
 		return nil
 	})
 	if err != nil {
@@ -148,7 +165,13 @@ func (l *sessionLock) kill(run fleet.CommandRun) error {
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, settings.CallTimeout)
 	defer cancel()
-	if err := host.Signal(ctx, process.ID(run.ID), process.Kill, process.CauseSignal); err != nil && !errors.Is(err, process.ErrUnknown) {
+	if err := host.Signal(
+		ctx,
+		process.ID(run.ID),
+		process.Kill,
+		process.CauseSignal,
+	); err != nil &&
+		!errors.Is(err, process.ErrUnknown) {
 		return errs.Unavailable("stop a command", err)
 	}
 	return nil

@@ -43,7 +43,9 @@ func (c *change) takeOver(old fleet.Removal) {
 	}
 	c.UpdateItem(old.Cause, func(item *fleet.PlanItem) {
 		if item.Result == fleet.ResultPending {
-			item.Result, item.Begun, item.Detail = fleet.ResultSkipped, false, takenOver
+			item.Result = fleet.ResultSkipped
+			item.Begun = false
+			item.Detail = takenOver
 		}
 	})
 }
@@ -51,7 +53,8 @@ func (c *change) takeOver(old fleet.Removal) {
 // beginDelete commits to deleting a sandbox, which cannot be cancelled. Its
 // session is unbound at once, however long the provider takes to delete.
 func (c *change) beginDelete(row fleet.Sandbox, archive fleet.CheckpointID) {
-	row.Removal.Phase, row.Removal.Archive = fleet.PhaseDeleting, archive
+	row.Removal.Phase = fleet.PhaseDeleting
+	row.Removal.Archive = archive
 	row.Problem = fleet.Problem{RetryAt: c.now.Add(deleteGrace)}
 	c.UpdateItem(row.Removal.Cause, func(item *fleet.PlanItem) { item.Archive = archive })
 	loss := row.Removal.Loss

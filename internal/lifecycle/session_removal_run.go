@@ -58,7 +58,8 @@ func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) err
 }
 
 func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.Sandbox) error {
-	key, ref := begun.Session, begun.Ref
+	key := begun.Session
+	ref := begun.Ref
 	// A hold or a review calls a plan's removal off, so its work stops only once it is past those.
 	planned := begun.Removal.Cause.Plan != ""
 	if !planned {
@@ -80,7 +81,8 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 			c.cause = row.Removal.Cause
 			switch held := c.session.Hold.Active(c.now); {
 			case c.Installation().Review.Open():
-				if stopped = fleet.ErrUnderReview; c.cause.Plan != "" {
+				stopped = fleet.ErrUnderReview
+				if c.cause.Plan != "" {
 					// The session works on meanwhile, and its item waits for the release.
 					c.cancelRemoval(row)
 					c.FinishItem(fleet.ResultPending, "", "")
@@ -96,7 +98,8 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 	}
 	var asleep bool
 	err := step(func(c *change, row fleet.Sandbox) {
-		archive, asleep = c.beginSave(row, fleet.CauseArchive, removalNote(row, c.session)), row.State.Asleep()
+		archive = c.beginSave(row, fleet.CauseArchive, removalNote(row, c.session))
+		asleep = row.State.Asleep()
 		row.Removal.Archive = archive.ID
 		c.put(row)
 	})
@@ -201,9 +204,15 @@ func (r *removals) finishDelete(ctx context.Context, row fleet.Sandbox) error {
 		if archive != "" && !c.session.Purged {
 			detail = "its files are in an archive"
 		}
-		c.Emit(fleet.Event{Type: fleet.EventSandboxDeleted, Sandbox: row.Ref, Archive: archive, Detail: idleNote(row) + detail})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSandboxDeleted,
+			Sandbox: row.Ref,
+			Archive: archive,
+			Detail:  idleNote(row) + detail,
+		})
 		// These stay, to tell a sandbox that we deleted from one that vanished, and why.
-		row.Removal, row.Problem = fleet.Removal{Cause: c.cause, Loss: row.Removal.Loss, Replaced: row.Removal.Replaced}, fleet.Problem{}
+		row.Removal = fleet.Removal{Cause: c.cause, Loss: row.Removal.Loss, Replaced: row.Removal.Replaced}
+		row.Problem = fleet.Problem{}
 		c.putState(row, sandbox.StateGone)
 		c.FinishItem(fleet.ResultDone, "", archive)
 		return nil

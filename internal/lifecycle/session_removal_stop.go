@@ -91,5 +91,9 @@ func (c *change) recordFreeze(ref sandbox.Ref, remote sandbox.Remote) {
 	}
 	row, _ = c.Sandbox(ref)
 	c.putState(row, remote.State)
-	c.Emit(fleet.Event{Type: fleet.EventSandboxPaused, Sandbox: ref, Detail: "so that nothing runs in it until it is deleted"})
+	c.Emit(fleet.Event{
+		Type:    fleet.EventSandboxPaused,
+		Sandbox: ref,
+		Detail:  "so that nothing runs in it until it is deleted",
+	})
 }

@@ -31,7 +31,12 @@ func (r *renewals) renew(ctx context.Context, session fleet.Session, atLeast tim
 	if prov == nil || session.SandboxState != sandbox.StateRunning {
 		return
 	}
-	left, capped := r.keepRunning(ctx, prov, session.Sandbox, max(r.settings.Policy().For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin)
+	left, capped := r.keepRunning(
+		ctx,
+		prov,
+		session.Sandbox,
+		max(r.settings.Policy().For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin,
+	)
 	if !capped || !session.RestartAt.IsZero() || prov.Pauser == nil {
 		return
 	}
@@ -46,7 +51,12 @@ func (r *renewals) renew(ctx context.Context, session fleet.Session, atLeast tim
 
 // keepRunning only logs a failure: the sandbox would pause early, and the next
 // use resumes it.
-func (r *renewals) keepRunning(ctx context.Context, prov *settings.Provider, id sandbox.ID, d time.Duration) (left time.Duration, capped bool) {
+func (r *renewals) keepRunning(
+	ctx context.Context,
+	prov *settings.Provider,
+	id sandbox.ID,
+	d time.Duration,
+) (left time.Duration, capped bool) {
 	if prov.Renewer == nil {
 		return 0, false
 	}
@@ -57,7 +67,13 @@ func (r *renewals) keepRunning(ctx context.Context, prov *settings.Provider, id 
 		return limit.Left, true
 	}
 	if err != nil && r.jobs.Context().Err() == nil {
-		r.log.Warn("could not renew a sandbox", "sandbox", sandbox.Ref{Provider: prov.Name, ID: id}.String(), "error", err)
+		r.log.Warn(
+			"could not renew a sandbox",
+			"sandbox",
+			sandbox.Ref{Provider: prov.Name, ID: id}.String(),
+			"error",
+			err,
+		)
 	}
 	return 0, false
 }
@@ -73,7 +89,8 @@ func (l *sessionLock) restartRun() error {
 	ready := false
 	err = l.commit(func(c *change) error {
 		c.session.RestartAt = time.Time{}
-		if ready = c.session.Ready(); ready {
+		ready = c.session.Ready()
+		if ready {
 			c.beginTransition(fleet.Pausing)
 		}
 		return nil
@@ -92,7 +109,8 @@ func (l *sessionLock) restartRun() error {
 	if err != nil || !l.session.IsBound() {
 		return err
 	}
-	if _, err = l.makeRunning(fleet.EventSandboxResumed, "", func(*change) {}); err == nil {
+	_, err = l.makeRunning(fleet.EventSandboxResumed, "", func(*change) {})
+	if err == nil {
 		l.sessions.renewals.renew(l.ctx, l.session, 0)
 	}
 	return cmp.Or(err, failure)

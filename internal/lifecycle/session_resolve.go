@@ -64,12 +64,17 @@ func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor flee
 func (c *change) reportOutcome(res *fleet.Resolution) {
 	if c.session.PendingOutcome != "" {
 		*res = c.session.Resolution(res.Outcome)
-		c.session.PendingOutcome, c.session.RestoredFrom = "", time.Time{}
+		c.session.PendingOutcome = ""
+		c.session.RestoredFrom = time.Time{}
 	}
 }
 
 // resolveShared lets concurrent callers in this process share one call of ensure.
-func (s *Sessions) resolveShared(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (fleet.Resolution, error) {
+func (s *Sessions) resolveShared(
+	ctx context.Context,
+	key fleet.SessionKey,
+	actor fleet.Actor,
+) (fleet.Resolution, error) {
 	flight := s.resolves.DoChan(key.String(), func() (any, error) {
 		var res fleet.Resolution
 		err := <-s.jobs.Spawn(func(ctx context.Context) (err error) {
@@ -103,7 +108,9 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 		// Whoever bound the sandbox died before the store heard of it. An old database would go back to the one before.
 		s.checkpoints.writeStoreNow(ctx, key)
 	}
-	asked, outcome, generation := s.now(), fleet.Reused, session.Generation
+	asked := s.now()
+	outcome := fleet.Reused
+	generation := session.Generation
 	warm, err := s.isRunning(ctx, session)
 	if err != nil {
 		return fleet.Resolution{}, err
@@ -119,12 +126,14 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 		})
 		if errors.Is(err, errCreateCancelled) {
 			return fleet.Resolution{}, s.db.explainInterruption(ctx, key, sandbox.Ref{})
-		} else if err != nil {
+		}
+		if err != nil {
 			return fleet.Resolution{}, err
 		}
 		asked = s.now()
 	}
-	if s.renewals.renew(ctx, session, 0); s.settings.NeedsSetup(session) {
+	s.renewals.renew(ctx, session, 0)
+	if s.settings.NeedsSetup(session) {
 		if err := s.setups.SetUp(ctx, key); err != nil {
 			return fleet.Resolution{}, err
 		}
@@ -176,7 +185,9 @@ func (l *sessionLock) ensure() (fleet.Outcome, error) {
 		return "", err
 	}
 	if l.session.IsBound() {
-		if outcome, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) { c.Touch(fleet.ActivityResolve) }); err != nil || l.session.IsBound() {
+		if outcome, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) {
+			c.Touch(fleet.ActivityResolve)
+		}); err != nil || l.session.IsBound() {
 			return outcome, err
 		}
 	}
@@ -256,11 +267,16 @@ func (l *sessionLock) resume(prov *settings.Provider, id sandbox.ID) error {
 		}
 	}
 	failure := prov.Resume(l.ctx, id)
-	if l.sessions.health.noteCall(l.ctx, prov, fleet.CallResume, id, failure); failure == nil || errors.Is(failure, sandbox.ErrGone) {
+	l.sessions.health.noteCall(l.ctx, prov, fleet.CallResume, id, failure)
+	if failure == nil || errors.Is(failure, sandbox.ErrGone) {
 		return failure
 	}
 	return cmp.Or(l.commit(func(c *change) error {
-		c.Emit(fleet.Event{Type: fleet.EventSandboxResumeFailed, Sandbox: sandbox.Ref{Provider: prov.Name, ID: id}, Detail: failure.Error()})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSandboxResumeFailed,
+			Sandbox: sandbox.Ref{Provider: prov.Name, ID: id},
+			Detail:  failure.Error(),
+		})
 		return nil
 	}), failure)
 }
@@ -301,5 +317,7 @@ func (r *recentChecks) forget(key fleet.SessionKey) {
 func (r *recentChecks) expire(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.bySession, func(_ fleet.SessionKey, check recentCheck) bool { return now.Sub(check.at) >= trustCheckFor })
+	maps.DeleteFunc(r.bySession, func(_ fleet.SessionKey, check recentCheck) bool {
+		return now.Sub(check.at) >= trustCheckFor
+	})
 }

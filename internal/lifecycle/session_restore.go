@@ -16,13 +16,23 @@ import (
 // Restore gives the session a new sandbox filled from one of its checkpoints. The
 // current workspace is archived first, and stays bound until the new one is
 // whole, so a restore that fails changes nothing.
-func (s *Sessions) Restore(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Resolution, error) {
+func (s *Sessions) Restore(
+	ctx context.Context,
+	key fleet.SessionKey,
+	id fleet.CheckpointID,
+	cause fleet.Cause,
+) (fleet.Resolution, error) {
 	return s.restoreAsked(ctx, key, restoreRequest{checkpoint: id}, cause)
 }
 
 // RestoreUnsaved is Restore without the archive, for a workspace that cannot be saved.
 // What it holds beyond its checkpoints is lost, so the cause must have a reason.
-func (s *Sessions) RestoreUnsaved(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID, cause fleet.Cause) (fleet.Resolution, error) {
+func (s *Sessions) RestoreUnsaved(
+	ctx context.Context,
+	key fleet.SessionKey,
+	id fleet.CheckpointID,
+	cause fleet.Cause,
+) (fleet.Resolution, error) {
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Resolution{}, err
 	}
@@ -37,7 +47,12 @@ type restoreRequest struct {
 // notSaved ends the detail of a rewind or a restore that skipped the save, for the history and the audit.
 const notSaved = "; the files from before were not saved, on request"
 
-func (s *Sessions) restoreAsked(ctx context.Context, key fleet.SessionKey, req restoreRequest, cause fleet.Cause) (fleet.Resolution, error) {
+func (s *Sessions) restoreAsked(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req restoreRequest,
+	cause fleet.Cause,
+) (fleet.Resolution, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Resolution{}, err
 	}
@@ -48,7 +63,10 @@ func (s *Sessions) restoreAsked(ctx context.Context, key fleet.SessionKey, req r
 	err := s.jobs.Detached(ctx, func(ctx context.Context) (err error) {
 		res, err = s.restore(ctx, key, req, cause, func(*change) error { return nil })
 		if err == nil {
-			_ = s.setups.SetUp(ctx, key) // The files are back all the same. History has a failure, and the next use tries again.
+			_ = s.setups.SetUp(
+				ctx,
+				key,
+			) // The files are back all the same. History has a failure, and the next use tries again.
 		}
 		return err
 	})
@@ -59,7 +77,13 @@ func (s *Sessions) restoreAsked(ctx context.Context, key fleet.SessionKey, req r
 }
 
 // restore asks allow, inside the transaction that commits the intent.
-func (s *Sessions) restore(ctx context.Context, key fleet.SessionKey, req restoreRequest, cause fleet.Cause, allow func(*change) error) (fleet.Resolution, error) {
+func (s *Sessions) restore(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req restoreRequest,
+	cause fleet.Cause,
+	allow func(*change) error,
+) (fleet.Resolution, error) {
 	var res fleet.Resolution
 	began := false
 	err := s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
@@ -102,9 +126,14 @@ func (l *sessionLock) beginRestore(req restoreRequest, allow func(*change) error
 		c.abandonMove("a restore came between")
 		c.beginItem()
 		c.beginTransition(fleet.Restoring)
-		c.session.Restoring, c.session.SkipSave = id, req.skipSave
+		c.session.Restoring = id
+		c.session.SkipSave = req.skipSave
 		c.takeWorkspace()
-		c.Emit(fleet.Event{Type: fleet.EventSandboxRestoring, Archive: id, Detail: "from the checkpoint of " + phrase.Time(archive.Created)})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSandboxRestoring,
+			Archive: id,
+			Detail:  "from the checkpoint of " + phrase.Time(archive.Created),
+		})
 		return nil
 	})
 }
@@ -164,7 +193,9 @@ func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
 		}
 	}
 	var fresh candidate
-	if i := slices.IndexFunc(found, func(c candidate) bool { return c.from(l.session.Attempt) && c.remote.State == sandbox.StateRunning }); i >= 0 {
+	if i := slices.IndexFunc(found, func(c candidate) bool {
+		return c.from(l.session.Attempt) && c.remote.State == sandbox.StateRunning
+	}); i >= 0 {
 		fresh = found[i]
 	} else if fresh, err = l.create(true); err != nil {
 		return err
@@ -242,7 +273,9 @@ func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, sav
 		c.endTransition()
 		c.Touch(fleet.ActivityRestore)
 		c.pauseIfUndoingPaused()
-		c.session.RestoreFrom, c.session.PendingOutcome, c.session.RestoredFrom = archive.ID, fleet.Restored, archive.Created
+		c.session.RestoreFrom = archive.ID
+		c.session.PendingOutcome = fleet.Restored
+		c.session.RestoredFrom = archive.Created
 		c.Emit(fleet.Event{Type: fleet.EventSandboxRestored, Sandbox: fresh.ref(), Archive: archive.ID, Detail: detail})
 		return nil
 	})

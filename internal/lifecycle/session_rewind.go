@@ -23,7 +23,12 @@ const rewindPatience = 10 * time.Minute
 
 // Rewind makes the session's files, or some of them, as a checkpoint has them. It
 // resolves the session, saves the present, and writes only the difference.
-func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest, cause fleet.Cause) (fleet.Rewound, error) {
+func (s *Sessions) Rewind(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req fleet.RewindRequest,
+	cause fleet.Cause,
+) (fleet.Rewound, error) {
 	_, unknown := s.db.Get(ctx, key)
 	_, refused := s.checkpoints.RewindTarget(ctx, key, req)
 	if err := cmp.Or(cause.Check(), unknown, refused); err != nil {
@@ -39,13 +44,15 @@ func (s *Sessions) Rewind(ctx context.Context, key fleet.SessionKey, req fleet.R
 		began := false
 		return s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
 			if began { // Whoever has the lock now finishes it, or has given it up.
-				return errs.Errorf(errs.CodeSandboxBusy, "the rewind of session %s was interrupted", key.ID).WithRemedy("Its history says whether it was finished.")
+				return errs.Errorf(errs.CodeSandboxBusy, "the rewind of session %s was interrupted", key.ID).
+					WithRemedy("Its history says whether it was finished.")
 			}
 			outcome, err := l.ensure()
 			if err == nil {
 				err = l.beginRewind(req)
 			}
-			if began = err == nil; began {
+			began = err == nil
+			if began {
 				s.renewals.renew(l.ctx, l.session, 0)
 				done, err = l.runRewind()
 				done.Resolution = l.session.Resolution(outcome)
@@ -78,7 +85,12 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 		}
 		c.beginTransition(fleet.Rewinding)
 		c.session.Rewind = req.Intent(c.cause, c.now)
-		c.Emit(fleet.Event{Type: fleet.EventRewinding, Sandbox: c.session.Binding(), Archive: target.ID, Detail: "to the checkpoint of " + phrase.Time(target.Created)})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventRewinding,
+			Sandbox: c.session.Binding(),
+			Archive: target.ID,
+			Detail:  "to the checkpoint of " + phrase.Time(target.Created),
+		})
 		return nil
 	})
 }
@@ -104,9 +116,11 @@ func (l *sessionLock) resumeRewind() error {
 
 // settleRewind gives a rewind up after a failure, unless it is half done and may yet be finished.
 func (l *sessionLock) settleRewind(failure error) error {
-	intent, code := l.session.Rewind, errs.CodeOf(failure)
+	intent := l.session.Rewind
+	code := errs.CodeOf(failure)
 	passing := code == errs.CodeProviderUnavailable || code == errs.CodeInternal
-	if failure == nil || fleet.Interrupted(failure) || intent.Checkpoint == "" || intent.Writing() && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
+	if failure == nil || fleet.Interrupted(failure) || intent.Checkpoint == "" ||
+		intent.Writing() && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
 		return failure
 	}
 	return cmp.Or(l.commit(func(c *change) error {
@@ -117,9 +131,14 @@ func (l *sessionLock) settleRewind(failure error) error {
 
 func (c *change) failRewind(why string) {
 	intent := c.session.Rewind
-	event := fleet.Event{Type: fleet.EventRewindFailed, Reason: intent.Cause.Reason, Detail: why + "; no file was changed"}
+	event := fleet.Event{
+		Type:   fleet.EventRewindFailed,
+		Reason: intent.Cause.Reason,
+		Detail: why + "; no file was changed",
+	}
 	if intent.Saved != "" {
-		event.Archive, event.Detail = intent.Saved, why+"; some files may have been changed, and the checkpoint from before has them all"
+		event.Archive = intent.Saved
+		event.Detail = why + "; some files may have been changed, and the checkpoint from before has them all"
 	} else if intent.Unsaved {
 		event.Detail = why + "; some files may have been changed" + notSaved
 	}
@@ -131,14 +150,17 @@ func (c *change) failRewind(why string) {
 }
 
 func (c *change) endRewind() {
-	if c.session.Rewind = (fleet.Rewind{}); c.session.Doing == fleet.Rewinding {
+	c.session.Rewind = (fleet.Rewind{})
+	if c.session.Doing == fleet.Rewinding {
 		c.endTransition()
 	}
 }
 
 func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	defer func() { err = l.settleRewind(err) }()
-	saves, key, req := l.sessions.checkpoints, l.session.Key, l.session.Rewind.Request()
+	saves := l.sessions.checkpoints
+	key := l.session.Key
+	req := l.session.Rewind.Request()
 	target, err := saves.Ready(l.ctx, key, req.Checkpoint)
 	if err != nil {
 		return done, err
@@ -157,7 +179,8 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	}
 	if len(changes) > 0 && !l.session.Rewind.Writing() {
 		err = l.commit(func(c *change) error {
-			c.session.Rewind.Saved, c.session.Rewind.Unsaved = present, req.SkipSave
+			c.session.Rewind.Saved = present
+			c.session.Rewind.Unsaved = req.SkipSave
 			c.replaceFiles()
 			return nil
 		})
@@ -176,12 +199,19 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 }
 
 func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, done fleet.Rewound) {
-	event := fleet.Event{Type: fleet.EventRewound, Sandbox: c.session.Binding(), Archive: done.Saved, Detail: fmt.Sprintf("%s, to be as on %s", done.Changes, phrase.Time(target.Created))}
+	event := fleet.Event{
+		Type:    fleet.EventRewound,
+		Sandbox: c.session.Binding(),
+		Archive: done.Saved,
+		Detail:  fmt.Sprintf("%s, to be as on %s", done.Changes, phrase.Time(target.Created)),
+	}
 	switch len(req.Paths) {
 	case 0:
-		c.session.RestoreFrom, c.session.Saving.OwnerStale = target.ID, true
+		c.session.RestoreFrom = target.ID
+		c.session.Saving.OwnerStale = true
 	case 1:
-		event.Path, event.Detail = req.Paths[0], fmt.Sprintf("only %s, to be as on %s", req.Paths[0], phrase.Time(target.Created))
+		event.Path = req.Paths[0]
+		event.Detail = fmt.Sprintf("only %s, to be as on %s", req.Paths[0], phrase.Time(target.Created))
 	}
 	if req.SkipSave {
 		event.Detail += notSaved
@@ -193,7 +223,10 @@ func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, 
 
 // comparePresent returns the changes that lead from the present files to the target.
 // It saves those files first, unless the request says not to.
-func (l *sessionLock) comparePresent(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.CheckpointID, fleet.Changes, error) {
+func (l *sessionLock) comparePresent(
+	req fleet.RewindRequest,
+	target fleet.Checkpoint,
+) (fleet.CheckpointID, fleet.Changes, error) {
 	if req.SkipSave {
 		changes, err := l.compareUnsaved(req, target)
 		return "", changes, err
@@ -244,7 +277,8 @@ func (l *sessionLock) savePresent(req fleet.RewindRequest, target fleet.Checkpoi
 }
 
 func (l *sessionLock) quietenForRewind(req fleet.RewindRequest) error {
-	s, key := l.sessions, l.session.Key
+	s := l.sessions
+	key := l.session.Key
 	if req.StopCommands {
 		if err := l.quieten(quieting{patience: quietWait, stop: stopEverything}); err != nil {
 			return err

@@ -27,17 +27,23 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 		return false
 	}
 	row := c.bound()
-	c.Emit(fleet.Event{Type: fleet.EventSandboxRolledBack, Sandbox: row.Ref, Detail: "to its pause of " + phrase.Time(remote.PausedAt)})
+	c.Emit(fleet.Event{
+		Type:    fleet.EventSandboxRolledBack,
+		Sandbox: row.Ref,
+		Detail:  "to its pause of " + phrase.Time(remote.PausedAt),
+	})
 	if s.RestoreFrom == "" || s.RestoreFrom == s.Snapshot.Archive {
 		// No archive is newer, so the snapshot is the best that is left.
-		s.PendingOutcome, s.RestoredFrom = fleet.Restored, remote.PausedAt
+		s.PendingOutcome = fleet.Restored
+		s.RestoredFrom = remote.PausedAt
 		c.replaceFiles()
 		c.takeWorkspace()
 		c.putState(row, remote.State)
 		return false
 	}
 	c.unbind(fleet.LossRolledBack)
-	row.State, row.StateSince = remote.State, c.now
+	row.State = remote.State
+	row.StateSince = c.now
 	defer func(own fleet.Cause) { c.cause = own }(c.cause)
 	c.cause = fleet.BySystem()
 	c.cause.Reason = "an archive is newer than its files"
@@ -48,7 +54,8 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 // findPaused is notePause for a pause that the database may not know of. Left on
 // record as running, the sandbox would pass for rolled back at the next look.
 func (c *change) findPaused(remote sandbox.Remote) (unbound bool) {
-	if unbound = c.notePause(remote); !unbound && remote.ID == c.session.Sandbox && c.session.SandboxState == sandbox.StateRunning {
+	unbound = c.notePause(remote)
+	if !unbound && remote.ID == c.session.Sandbox && c.session.SandboxState == sandbox.StateRunning {
 		c.recordState(c.bound(), remote.State)
 	}
 	return unbound

@@ -10,7 +10,12 @@ import (
 )
 
 // EditE2B commits what edit changes of a live session's side that E2B's clients see.
-func (s *Sessions) EditE2B(ctx context.Context, key fleet.SessionKey, actor fleet.Actor, edit func(E2BRecord) error) (fleet.Session, error) {
+func (s *Sessions) EditE2B(
+	ctx context.Context,
+	key fleet.SessionKey,
+	actor fleet.Actor,
+	edit func(E2BRecord) error,
+) (fleet.Session, error) {
 	return s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
 		if err := c.checkUsable(); err != nil {
 			return err
@@ -30,20 +35,26 @@ func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 	}
 	cause := fleet.ByPolicy("its E2B timeout passed")
 	var session fleet.Session
-	err := withLease(ctx, s.db.store.TryLease, TimeoutLease(key), func(ctx context.Context, lease fleet.Lease) (err error) {
-		session, err = s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
-			switch state := &c.session.E2B; {
-			case !fleet.Reached(c.session.Expires(), c.now):
-			case state.PauseOnTimeout:
-				state.Paused, state.Ends = true, c.now
-			default:
-				state.TimedOut = true
-				c.end(c.now, "")
-			}
-			return nil
-		})
-		return err
-	})
+	err := withLease(
+		ctx,
+		s.db.store.TryLease,
+		TimeoutLease(key),
+		func(ctx context.Context, lease fleet.Lease) (err error) {
+			session, err = s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
+				switch state := &c.session.E2B; {
+				case !fleet.Reached(c.session.Expires(), c.now):
+				case state.PauseOnTimeout:
+					state.Paused = true
+					state.Ends = c.now
+				default:
+					state.TimedOut = true
+					c.end(c.now, "")
+				}
+				return nil
+			})
+			return err
+		},
+	)
 	switch {
 	case err != nil:
 		return err
@@ -66,10 +77,14 @@ func (s *Sessions) Reopen(ctx context.Context, key fleet.SessionKey, actor fleet
 		return errs.Unavailable("archive the session's earlier sandbox", err)
 	}
 	_, err := s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
-		session, rows := &c.session, c.sandboxes()
+		session := &c.session
+		rows := c.sandboxes()
 		if !session.E2B.TimedOut || session.Purged {
 			return nil
-		} else if slices.ContainsFunc(rows, func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseArchiving }) {
+		}
+		if slices.ContainsFunc(rows, func(row fleet.Sandbox) bool {
+			return row.Removal.Phase == fleet.PhaseArchiving
+		}) {
 			return fleet.SandboxBusy(key, "is being archived")
 		}
 		session.E2B = fleet.E2B{}

@@ -44,7 +44,12 @@ type Use struct {
 }
 
 // Begin resolves the session, and begins a use of its sandbox. The caller finishes it.
-func (us *Uses) Begin(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, actor fleet.Actor) (*Use, error) {
+func (us *Uses) Begin(
+	ctx context.Context,
+	key fleet.SessionKey,
+	activity fleet.Activity,
+	actor fleet.Actor,
+) (*Use, error) {
 	u, err := us.start(ctx, key, activity, fleet.Cause{Actor: actor}, func() (fleet.Resolution, error) {
 		return us.sessions.resolveShared(ctx, key, actor)
 	})
@@ -56,7 +61,12 @@ func (us *Uses) Begin(ctx context.Context, key fleet.SessionKey, activity fleet.
 }
 
 // BeginIfRunning is Begin for a call that must create and wake nothing.
-func (us *Uses) BeginIfRunning(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause) (*Use, error) {
+func (us *Uses) BeginIfRunning(
+	ctx context.Context,
+	key fleet.SessionKey,
+	activity fleet.Activity,
+	cause fleet.Cause,
+) (*Use, error) {
 	return us.start(ctx, key, activity, cause, func() (fleet.Resolution, error) { return us.Running(ctx, key) })
 }
 
@@ -94,7 +104,13 @@ func (u *Use) Actor() fleet.Actor { return u.cause.Actor }
 
 // start registers the work before its last look at the session, so that a
 // pause either waits for it or has already made it start over.
-func (us *Uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.Activity, cause fleet.Cause, resolve func() (fleet.Resolution, error)) (*Use, error) {
+func (us *Uses) start(
+	ctx context.Context,
+	key fleet.SessionKey,
+	activity fleet.Activity,
+	cause fleet.Cause,
+	resolve func() (fleet.Resolution, error),
+) (*Use, error) {
 	var began int64
 	for range maxTries {
 		res, err := resolve()
@@ -116,7 +132,8 @@ func (us *Uses) start(ctx context.Context, key fleet.SessionKey, activity fleet.
 			u.res.Outcome = outcomeSince(began, session, u.res.Outcome)
 			return u, nil
 		}
-		if u.Finish(); err == nil {
+		u.Finish()
+		if err == nil {
 			err = us.db.awaitSwitch(ctx, key)
 		}
 		if err != nil {
@@ -145,7 +162,8 @@ func (u *Use) Record(record func(WorkRecord)) error {
 // commit changes the session, unless the workspace was taken from the use
 // meanwhile. It goes on if the caller has hung up: the work has happened.
 func (u *Use) commit(record func(*change)) error {
-	us, key := u.uses, u.flight.key
+	us := u.uses
+	key := u.flight.key
 	_, err := us.db.commit(us.jobs.Context(), key, u.cause, func(c *change) error {
 		if c.session.Epoch != u.res.Epoch {
 			return fleet.ErrInterrupted
@@ -195,14 +213,16 @@ func (u *Use) End(record func(WorkRecord)) error {
 func (u *Use) Finish() {
 	us := u.uses
 	defer us.inFlight.finish(u.flight)
-	if u.flight.over.Store(true); !u.ended && u.flight.recorded.Load() {
+	u.flight.over.Store(true)
+	if !u.ended && u.flight.recorded.Load() {
 		_ = u.End(func(WorkRecord) {})
 	}
 }
 
 // Failure turns a provider's error into one for the use's caller.
 func (u *Use) Failure(err error) error {
-	us, key := u.uses, u.flight.key
+	us := u.uses
+	key := u.flight.key
 	// Another replica may have taken the workspace since the last heartbeat.
 	session, _ := us.db.Get(us.jobs.Context(), key)
 	if session.Epoch > u.res.Epoch || errors.Is(context.Cause(u.ctx), fleet.ErrInterrupted) {
@@ -213,7 +233,13 @@ func (u *Use) Failure(err error) error {
 
 // Explain turns a provider's error into one for the session's caller.
 // News of a pause or a loss is passed to the scan, which confirms it by id.
-func (us *Uses) Explain(ctx context.Context, prov *settings.Provider, key fleet.SessionKey, id sandbox.ID, err error) error {
+func (us *Uses) Explain(
+	ctx context.Context,
+	prov *settings.Provider,
+	key fleet.SessionKey,
+	id sandbox.ID,
+	err error,
+) error {
 	ref := sandbox.Ref{Provider: prov.Name, ID: id}
 	us.health.noteCall(ctx, prov, fleet.CallWorkspace, id, err)
 	switch {

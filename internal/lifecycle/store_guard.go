@@ -159,7 +159,13 @@ func (g *RollbackGuard) advance(ctx context.Context, suspicion string) error {
 	})
 }
 
-func (g *RollbackGuard) takeStep(ctx context.Context, lease fleet.Lease, in fleet.Installation, mark fleet.Mark, suspicion string) (fleet.Installation, error) {
+func (g *RollbackGuard) takeStep(
+	ctx context.Context,
+	lease fleet.Lease,
+	in fleet.Installation,
+	mark fleet.Mark,
+	suspicion string,
+) (fleet.Installation, error) {
 	seq, err := g.db.LastSeq(ctx)
 	if err != nil {
 		return in, err
@@ -180,7 +186,8 @@ func (g *RollbackGuard) takeStep(ctx context.Context, lease fleet.Lease, in flee
 			c.Emit(fleet.Event{Type: fleet.EventReviewOpened, Detail: phrase.LowerFirst(suspicion)})
 		}
 		in.StoreUnread = in.StoreUnread || suspicion != "" || succeeds
-		in.Step, in.MarkedSeq = max(in.Step, mark.Step)+1, seq
+		in.Step = max(in.Step, mark.Step) + 1
+		in.MarkedSeq = seq
 		return c.tx.PutInstallation(in)
 	})
 	if err != nil {
@@ -246,7 +253,8 @@ func (g *RollbackGuard) insist(ctx context.Context, write func(context.Context) 
 		if try > 0 && background.Sleep(ctx, time.Duration(try)*time.Second) != nil {
 			break
 		}
-		if failure = g.jobs.Detached(ctx, write); failure == nil {
+		failure = g.jobs.Detached(ctx, write)
+		if failure == nil {
 			break
 		}
 	}

@@ -75,16 +75,19 @@ func (c *change) importPurge(d fleet.Decisions) {
 	}
 	c.purgeUpTo(d.PurgedAt)
 	if d.Purged {
-		c.session.Purged, c.session.Env = true, ""
+		c.session.Purged = true
+		c.session.Env = ""
 	}
 }
 
 func (c *change) importHold(d fleet.Decisions) {
-	s, before := &c.session, c.session.Hold
+	s := &c.session
+	before := c.session.Hold
 	if !d.HoldAt.After(s.Decisions().HoldAt) {
 		return
 	}
-	s.Hold, s.Saving.HoldAt = d.Hold, d.HoldAt
+	s.Hold = d.Hold
+	s.Saving.HoldAt = d.HoldAt
 	switch {
 	case s.Hold.Active(c.now) && !sameHold(before, s.Hold):
 		detail := "until " + phrase.Time(s.Hold.Until) + ", " + asStoreSays
@@ -117,11 +120,13 @@ func (c *change) importEnd(d StoreDelta) {
 	if ended := d.decisions.Ended; !ended.IsZero() && !s.IsEnded() {
 		c.end(ended, "on "+phrase.Time(ended)+", "+asStoreSays)
 	}
-	s.E2B.TimedOut, s.Saving.EndAt = d.decisions.TimedOut, d.decisions.EndAt
+	s.E2B.TimedOut = d.decisions.TimedOut
+	s.Saving.EndAt = d.decisions.EndAt
 }
 
 func (c *change) importDetails(owners []fleet.Owner) {
-	s, before := &c.session, c.session
+	s := &c.session
+	before := c.session
 	for _, o := range owners {
 		blank := s.Saving.DetailsAt.IsZero() && sameDetails(*s, fleet.Session{})
 		if blank || o.DetailsAt.After(s.Saving.DetailsAt) {
@@ -137,8 +142,12 @@ func (c *change) importDetails(owners []fleet.Owner) {
 
 func (c *change) takeDetails(o fleet.Owner) {
 	s := &c.session
-	s.User, s.Title, s.Labels = o.User, o.Title, o.Labels
-	s.Profile, s.Env, s.E2B = o.Profile, o.Env, o.E2B
+	s.User = o.User
+	s.Title = o.Title
+	s.Labels = o.Labels
+	s.Profile = o.Profile
+	s.Env = o.Env
+	s.E2B = o.E2B
 	s.Saving.DetailsAt = fleet.Later(o.DetailsAt, undated)
 	if !s.Expires().IsZero() {
 		s.E2B.Ends = fleet.Later(s.E2B.Ends, c.now.Add(recoveredFor))
@@ -165,8 +174,11 @@ func (c *change) importCheckpoints(d StoreDelta) (newest fleet.Checkpoint) {
 	// The database is behind, so those that the store lacks were deleted since.
 	if len(d.listed) > 0 && !slices.ContainsFunc(rows, fleet.Checkpoint.Saving) {
 		deleted := slices.DeleteFunc(rows, func(row fleet.Checkpoint) bool {
-			settled := slices.ContainsFunc(d.rows, func(was fleet.Checkpoint) bool { return was.ID == row.ID && was.Ready })
-			return !settled || !row.Ready || row.Ownerless || slices.Contains(d.listed, row.ID) || inUse(c.session, row.ID)
+			settled := slices.ContainsFunc(d.rows, func(was fleet.Checkpoint) bool {
+				return was.ID == row.ID && was.Ready
+			})
+			return !settled || !row.Ready || row.Ownerless || slices.Contains(d.listed, row.ID) ||
+				inUse(c.session, row.ID)
 		})
 		c.tellDeleted(deleted, "was no longer in the store", "no longer in the store")
 		c.drop(deleted)
@@ -262,17 +274,22 @@ func (c *change) leaveSandbox(last sandbox.Ref, word fleet.Owner) {
 	removed := loss == fleet.LossIdle || loss == fleet.LossReclaimed
 	event := fleet.Event{Type: fleet.EventSandboxDeleted, Sandbox: row.Ref, Detail: "no archive was kept"}
 	rows := c.Checkpoints()
-	if i := slices.IndexFunc(rows, func(k fleet.Checkpoint) bool { return k.Ready && k.Sandbox == row.Ref }); i >= 0 && rows[i].IsArchive() {
+	if i := slices.IndexFunc(rows, func(k fleet.Checkpoint) bool {
+		return k.Ready && k.Sandbox == row.Ref
+	}); i >= 0 && rows[i].IsArchive() {
 		removed = removed || loss == ""
 		event.Archive = rows[i].ID
-		event.Detail = "its files were archived " + rows[i].Why + ", by " + rows[i].Actor + " on " + phrase.Time(rows[i].Created)
+		event.Detail = "its files were archived " + rows[i].Why + ", by " + rows[i].Actor + " on " + phrase.Time(
+			rows[i].Created,
+		)
 	}
 	if !removed {
 		c.put(row)
 		return
 	}
 	c.takeOver(row.Removal)
-	row.Removal, row.Problem = fleet.Removal{Cause: c.cause, Loss: loss}, fleet.Problem{}
+	row.Removal = fleet.Removal{Cause: c.cause, Loss: loss}
+	row.Problem = fleet.Problem{}
 	c.putState(row, sandbox.StateGone)
 	event.Detail += ", " + asStoreSays
 	c.Emit(event)
@@ -293,10 +310,15 @@ func (c *change) bindAsLastSeen(ref sandbox.Ref) {
 	}
 	c.bind(row, row.State)
 	c.takeWorkspace() // A resolve that is searching for its sandbox must start over.
-	s.Snapshot, s.Setup = fleet.Snapshot{}, fleet.Setup{}
+	s.Snapshot = fleet.Snapshot{}
+	s.Setup = fleet.Setup{}
 	if c.cause.Plan == "" {
 		s.PendingOutcome = cmp.Or(s.PendingOutcome, fleet.Recovered)
 	}
 	c.Touch(fleet.ActivityRecover)
-	c.Emit(fleet.Event{Type: fleet.EventSandboxRecovered, Sandbox: ref, Detail: "it was the session's latest, " + asStoreSays})
+	c.Emit(fleet.Event{
+		Type:    fleet.EventSandboxRecovered,
+		Sandbox: ref,
+		Detail:  "it was the session's latest, " + asStoreSays,
+	})
 }

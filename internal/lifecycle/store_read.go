@@ -160,7 +160,13 @@ func (im *Imports) ImportDecided(ctx context.Context, key fleet.SessionKey) erro
 }
 
 // importLeased needs the store's lease, or it could bring back a checkpoint that has just been collected.
-func (im *Imports) importLeased(ctx context.Context, lease fleet.Lease, key fleet.SessionKey, rule rebuildRule, cause fleet.Cause) (StoreDelta, error) {
+func (im *Imports) importLeased(
+	ctx context.Context,
+	lease fleet.Lease,
+	key fleet.SessionKey,
+	rule rebuildRule,
+	cause fleet.Cause,
+) (StoreDelta, error) {
 	delta, err := im.ReadDelta(ctx, key)
 	if err != nil || delta.decisions.Key().IsZero() && delta.Erased.IsZero() {
 		return delta, err
@@ -209,7 +215,8 @@ func (im *Imports) readBeforeLoss(ctx context.Context, key fleet.SessionKey, nee
 
 // readStore comes before a session adopts a sandbox or is given a new one.
 func (l *sessionLock) readStore() error {
-	s, session := l.sessions, l.session
+	s := l.sessions
+	session := l.session
 	needed := session.RestoreFrom != "" && !session.IsBound() || s.guard.neverCompared(l.ctx)
 	if !needed && session.LastSandbox == "" && !s.imports.hasAny(l.ctx, session.Key) {
 		return nil // A new session costs the store one listing.

@@ -69,7 +69,12 @@ func (c *change) forgetRewind() {
 
 // keepIfWhole records a checkpoint that was finished but never recorded, if it may be
 // the only copy: its sandbox is gone, or the database is not to be trusted.
-func (g *RollbackGuard) keepIfWhole(ctx context.Context, lease fleet.Lease, checkpoint fleet.Checkpoint, inDoubt bool) (kept bool, err error) {
+func (g *RollbackGuard) keepIfWhole(
+	ctx context.Context,
+	lease fleet.Lease,
+	checkpoint fleet.Checkpoint,
+	inDoubt bool,
+) (kept bool, err error) {
 	if checkpoint.Contents, err = g.checkpointStore.Of(checkpoint.Session).Inspect(ctx, checkpoint); err != nil {
 		if errs.CodeOf(err) == errs.CodeArchiveDamaged {
 			return false, nil
@@ -93,7 +98,8 @@ func (g *RollbackGuard) keepIfWhole(ctx context.Context, lease fleet.Lease, chec
 	}
 	_, err = g.db.commitUnder(ctx, lease, checkpoint.Session, fleet.BySystem(), func(c *change) error {
 		superseded := slices.ContainsFunc(c.Checkpoints(), func(other fleet.Checkpoint) bool {
-			return other.Ready && other.Sandbox == checkpoint.Sandbox && (other.Created.After(checkpoint.Created) || other.Created.Equal(checkpoint.Created) && other.IsArchive())
+			return other.Ready && other.Sandbox == checkpoint.Sandbox &&
+				(other.Created.After(checkpoint.Created) || other.Created.Equal(checkpoint.Created) && other.IsArchive())
 		})
 		kept = !superseded && c.recordSave(save{Checkpoint: checkpoint})
 		return nil

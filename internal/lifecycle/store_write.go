@@ -47,12 +47,14 @@ func endsRewind(before, after fleet.Session) bool {
 
 // sameOwner leaves RestoreFrom out: a new checkpoint speaks for itself.
 func sameOwner(a, b fleet.Session) bool {
-	return sameDetails(a, b) && sameHold(a.Hold, b.Hold) && sameEnd(a, b) && sameBinding(a, b) && a.Generation == b.Generation
+	return sameDetails(a, b) && sameHold(a.Hold, b.Hold) && sameEnd(a, b) && sameBinding(a, b) &&
+		a.Generation == b.Generation
 }
 
 // dateChanges ends every change. It dates what the store must hear of, and marks the store stale.
 func (c *change) dateChanges(before fleet.Session) {
-	s, saving := &c.session, &c.session.Saving
+	s := &c.session
+	saving := &c.session.Saving
 	c.dateIf(!sameDetails(before, *s), &saving.DetailsAt, before.Saving.DetailsAt)
 	c.dateIf(s.LastSandbox != "" && !sameBinding(before, *s), &s.BindingAt, before.BindingAt)
 	c.dateIf(endsRewind(before, *s) && s.RestoreFrom != before.RestoreFrom, &saving.RewoundAt, before.Saving.RewoundAt)
@@ -123,7 +125,11 @@ func (s *Checkpoints) writeDecisions(ctx context.Context, key fleet.SessionKey) 
 }
 
 // forgetDecisions deletes a session's decisions, and then calls deleteRows while nobody can write them again.
-func (s *Checkpoints) forgetDecisions(ctx context.Context, key fleet.SessionKey, deleteRows func(context.Context) error) error {
+func (s *Checkpoints) forgetDecisions(
+	ctx context.Context,
+	key fleet.SessionKey,
+	deleteRows func(context.Context) error,
+) error {
 	return withLease(ctx, s.db.store.Lease, decisionsLease(key), func(ctx context.Context, lease fleet.Lease) error {
 		// If the rows stay, the background writes the decisions back.
 		_, err := s.db.commitUnder(ctx, lease, key, fleet.BySystem(), func(c *change) error {
@@ -177,28 +183,36 @@ func (s *Checkpoints) writeOwner(ctx context.Context, key fleet.SessionKey) erro
 func (s *Checkpoints) claim(ctx context.Context, zip fleet.Checkpoint) error {
 	ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
 	defer cancel()
-	return withLease(ctx, s.db.store.Lease, storeLease(zip.Session), func(ctx context.Context, lease fleet.Lease) error {
-		zip, err := s.db.Checkpoint(ctx, zip.ID)
-		if errors.Is(err, fleet.ErrNoRecord) {
-			return nil
-		}
-		if err != nil || !zip.Ready || !zip.Ownerless {
+	return withLease(
+		ctx,
+		s.db.store.Lease,
+		storeLease(zip.Session),
+		func(ctx context.Context, lease fleet.Lease) error {
+			zip, err := s.db.Checkpoint(ctx, zip.ID)
+			if errors.Is(err, fleet.ErrNoRecord) {
+				return nil
+			}
+			if err != nil || !zip.Ready || !zip.Ownerless {
+				return err
+			}
+			session, err := s.db.SessionIfAny(ctx, zip.Session)
+			if err != nil {
+				return err
+			}
+			session.Key = zip.Session
+			zip.Format = fleet.FormatZip
+			if err := s.checkpointStore.Of(zip.Session).Claim(ctx, zip, session.Owner(zip.Created)); err != nil {
+				return err
+			}
+			_, err = s.db.commitUnder(ctx, lease, zip.Session, fleet.BySystem(), func(c *change) error {
+				stored, err := c.tx.Checkpoint(zip.ID)
+				stored.Ownerless = false
+				stored.Format = fleet.FormatZip
+				c.session.Saving.Stored = true
+				c.session.Saving.OwnerStale = true
+				return errors.Join(err, c.tx.PutCheckpoint(stored))
+			})
 			return err
-		}
-		session, err := s.db.SessionIfAny(ctx, zip.Session)
-		if err != nil {
-			return err
-		}
-		session.Key, zip.Format = zip.Session, fleet.FormatZip
-		if err := s.checkpointStore.Of(zip.Session).Claim(ctx, zip, session.Owner(zip.Created)); err != nil {
-			return err
-		}
-		_, err = s.db.commitUnder(ctx, lease, zip.Session, fleet.BySystem(), func(c *change) error {
-			stored, err := c.tx.Checkpoint(zip.ID)
-			stored.Ownerless, stored.Format = false, fleet.FormatZip
-			c.session.Saving.Stored, c.session.Saving.OwnerStale = true, true
-			return errors.Join(err, c.tx.PutCheckpoint(stored))
-		})
-		return err
-	})
+		},
+	)
 }

@@ -33,7 +33,12 @@ type Tasks struct {
 
 // Remove deletes the item's sandbox, with or without an archive. In the transaction that commits
 // the intent, decide says what the session is told of the loss, or refuses.
-func (t *Tasks) Remove(ctx context.Context, task Task, archive bool, decide func(View, fleet.Sandbox) (fleet.Loss, error)) error {
+func (t *Tasks) Remove(
+	ctx context.Context,
+	task Task,
+	archive bool,
+	decide func(View, fleet.Sandbox) (fleet.Loss, error),
+) error {
 	ref := task.Item.Sandbox
 	prov, err := t.settings.Provider(ref.Provider)
 	if err != nil {
@@ -111,7 +116,11 @@ func (t *Tasks) CancelCreate(ctx context.Context, task Task, allow func(View) er
 		c.dropAttempt()
 		c.endTransition()
 		c.takeWorkspace()
-		c.Emit(fleet.Event{Type: fleet.EventSandboxCreateFailed, Sandbox: task.Item.Sandbox, Detail: "the create was called off"})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSandboxCreateFailed,
+			Sandbox: task.Item.Sandbox,
+			Detail:  "the create was called off",
+		})
 		c.FinishItem(fleet.ResultDone, "", "")
 		return nil
 	})
@@ -127,13 +136,19 @@ func (t *Tasks) Restore(ctx context.Context, task Task, allow func(PlanRecord) e
 			return err
 		}
 	}
-	_, err := t.sessions.restore(ctx, item.Session, restoreRequest{checkpoint: item.Archive}, task.Cause, func(c *change) error {
-		if err := c.ItemMayBegin(); err != nil {
-			return err
-		}
-		c.UpdateItem(c.cause, func(stored *fleet.PlanItem) { stored.Archive = item.Archive })
-		return allow(c)
-	})
+	_, err := t.sessions.restore(
+		ctx,
+		item.Session,
+		restoreRequest{checkpoint: item.Archive},
+		task.Cause,
+		func(c *change) error {
+			if err := c.ItemMayBegin(); err != nil {
+				return err
+			}
+			c.UpdateItem(c.cause, func(stored *fleet.PlanItem) { stored.Archive = item.Archive })
+			return allow(c)
+		},
+	)
 	if err == nil && item.State.Asleep() {
 		// Should this fail, the background tries again.
 		_ = t.sessions.withLockRetrying(ctx, item.Session, task.Cause, func(l *sessionLock) error {

@@ -20,9 +20,14 @@ func (t *Tasks) rebuild(ctx context.Context, task Task) error {
 		for _, row := range c.sandboxes() {
 			c.takeLabels(row)
 		}
-		c.session.User, c.session.Title = cmp.Or(task.Item.User, c.session.User), cmp.Or(task.Item.Title, c.session.Title)
+		c.session.User = cmp.Or(task.Item.User, c.session.User)
+		c.session.Title = cmp.Or(task.Item.Title, c.session.Title)
 		c.session.Saving.DetailsAt = undated
-		c.Emit(fleet.Event{Type: fleet.EventSessionRebuilt, Sandbox: task.Item.Sandbox, Detail: "from its sandbox's labels"})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSessionRebuilt,
+			Sandbox: task.Item.Sandbox,
+			Detail:  "from its sandbox's labels",
+		})
 		return nil
 	})
 	return err
@@ -89,14 +94,23 @@ func (t *Tasks) RecoverStored(ctx context.Context, task Task) error {
 // importStored takes in what the store knows of an item's session, and asks for the
 // sandbox that it names. While the provider does not answer, that stays bound.
 func (t *Tasks) importStored(ctx context.Context, task Task) error {
-	if _, err := t.db.commitUnder(ctx, task.Lease.held, task.Item.Session, task.Cause, (*change).ItemMayBegin); err != nil {
+	if _, err := t.db.commitUnder(
+		ctx,
+		task.Lease.held,
+		task.Item.Session,
+		task.Cause,
+		(*change).ItemMayBegin,
+	); err != nil {
 		return err
 	}
 	if err := t.imports.importMissing(ctx, task.Item.Session, rebuildSaved, task.Cause); err != nil {
 		return err
 	}
 	session, err := t.db.SessionIfAny(ctx, task.Item.Session)
-	if prov := t.settings.Configured(session.Provider); prov != nil && session.IsBound() && session.Binding() != task.Item.Sandbox {
+	if prov := t.settings.Configured(
+		session.Provider,
+	); prov != nil && session.IsBound() &&
+		session.Binding() != task.Item.Sandbox {
 		_ = t.scans.recheck(ctx, prov, session.Sandbox) // The next scan asks again.
 	}
 	return err

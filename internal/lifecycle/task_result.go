@@ -39,7 +39,10 @@ func (c *change) UpdateItem(cause fleet.Cause, update func(*fleet.PlanItem)) {
 // FinishItem records the result of the plan item that caused the change, if one did.
 func (c *change) FinishItem(result fleet.Result, detail string, archive fleet.CheckpointID) {
 	c.UpdateItem(c.cause, func(item *fleet.PlanItem) {
-		item.Result, item.Begun, item.Detail, item.Archive = result, false, detail, cmp.Or(archive, item.Archive)
+		item.Result = result
+		item.Begun = false
+		item.Detail = detail
+		item.Archive = cmp.Or(archive, item.Archive)
 	})
 }
 

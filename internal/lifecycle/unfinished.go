@@ -20,7 +20,9 @@ func (core *Core) StartUnfinished(ctx context.Context, eager bool, started *back
 				start(sessionLease(session.Key), job)
 			}
 			if session.Move.UnderWay() {
-				start("move/"+session.Key.String(), func(ctx context.Context) error { return core.Moves.settle(ctx, session) })
+				start("move/"+session.Key.String(), func(ctx context.Context) error {
+					return core.Moves.settle(ctx, session)
+				})
 			}
 		}),
 		fleet.Each(core.DB.UnfinishedSandboxes(ctx), func(row fleet.Sandbox) {
@@ -29,10 +31,14 @@ func (core *Core) StartUnfinished(ctx context.Context, eager bool, started *back
 			}
 		}),
 		fleet.Each(core.DB.UnfinishedCheckpoints(ctx), func(checkpoint fleet.Checkpoint) {
-			start("sweep/"+string(checkpoint.ID), func(ctx context.Context) error { return core.Checkpoints.sweep(ctx, checkpoint) })
+			start("sweep/"+string(checkpoint.ID), func(ctx context.Context) error {
+				return core.Checkpoints.sweep(ctx, checkpoint)
+			})
 		}),
 		fleet.Each(core.DB.ExpiredSessions(ctx, now), func(session fleet.Session) {
-			start("expire/"+session.Key.String(), func(ctx context.Context) error { return core.Sessions.TimeOut(ctx, session.Key) })
+			start("expire/"+session.Key.String(), func(ctx context.Context) error {
+				return core.Sessions.TimeOut(ctx, session.Key)
+			})
 		}),
 		fleet.Each(core.DB.SessionsToSave(ctx, now), func(session fleet.Session) {
 			core.Checkpoints.startDue(session, now, started)

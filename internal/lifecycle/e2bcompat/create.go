@@ -14,7 +14,12 @@ import (
 )
 
 // Create returns a session with a running sandbox. Calls that name the same session get the same one.
-func (e *Sandboxes) Create(ctx context.Context, tenant fleet.Tenant, req fleet.E2BRequest, actor fleet.Actor) (fleet.Session, error) {
+func (e *Sandboxes) Create(
+	ctx context.Context,
+	tenant fleet.Tenant,
+	req fleet.E2BRequest,
+	actor fleet.Actor,
+) (fleet.Session, error) {
 	key, err := fleet.ParseSessionKey(string(tenant), string(req.Session))
 	if err := cmp.Or(err, fleet.CheckE2BTimeout(req.Timeout), detailsOf(req).Check()); err != nil {
 		return fleet.Session{}, err
@@ -38,11 +43,13 @@ func (e *Sandboxes) Create(ctx context.Context, tenant fleet.Tenant, req fleet.E
 		return fleet.Session{}, err
 	}
 	details := detailsOf(req)
-	if details.Profile = profile; !session.Key.IsZero() {
+	details.Profile = profile
+	if !session.Key.IsZero() {
 		details.Labels = settings.Overlay(session.Labels, req.Metadata)
 	} else {
 		// A snapshot's user and labels are not the new session's.
-		details.User, details.Title = cmp.Or(details.User, new("")), cmp.Or(details.Title, new(""))
+		details.User = cmp.Or(details.User, new(""))
+		details.Title = cmp.Or(details.Title, new(""))
 	}
 	return e.open(ctx, key, req, details, actor)
 }
@@ -63,7 +70,13 @@ func detailsOf(req fleet.E2BRequest) fleet.SessionDetails {
 }
 
 // open makes a session a sandbox, and starts its timeout once that is ready.
-func (e *Sandboxes) open(ctx context.Context, key fleet.SessionKey, req fleet.E2BRequest, details fleet.SessionDetails, actor fleet.Actor) (fleet.Session, error) {
+func (e *Sandboxes) open(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req fleet.E2BRequest,
+	details fleet.SessionDetails,
+	actor fleet.Actor,
+) (fleet.Session, error) {
 	if details.Env != nil {
 		session, err := e.db.SessionIfAny(ctx, key)
 		if err != nil {
@@ -76,7 +89,8 @@ func (e *Sandboxes) open(ctx context.Context, key fleet.SessionKey, req fleet.E2
 		prov, err := e.settings.Provider(c.NextProvider())
 		if err != nil {
 			return err
-		} else if req.NoInternet && !prov.Caps.NoInternet {
+		}
+		if req.NoInternet && !prov.Caps.NoInternet {
 			return errs.Invalid("allow_internet_access: false is not supported on provider %q, whose sandboxes have a network", prov.Name).
 				WithRemedy("Use a template whose provider has none.")
 		}
@@ -107,7 +121,13 @@ func (e *Sandboxes) forkFor(ctx context.Context, from fleet.Checkpoint, key flee
 }
 
 // Fork makes a sandbox for each id, from the session's files as they are now.
-func (e *Sandboxes) Fork(ctx context.Context, key fleet.SessionKey, ids []fleet.E2BID, timeout time.Duration, actor fleet.Actor) ([]fleet.E2BFork, error) {
+func (e *Sandboxes) Fork(
+	ctx context.Context,
+	key fleet.SessionKey,
+	ids []fleet.E2BID,
+	timeout time.Duration,
+	actor fleet.Actor,
+) ([]fleet.E2BFork, error) {
 	if err := fleet.CheckE2BTimeout(timeout); err != nil {
 		return nil, err
 	}
@@ -119,9 +139,16 @@ func (e *Sandboxes) Fork(ctx context.Context, key fleet.SessionKey, ids []fleet.
 	delete(labels, sandbox.LabelSession)
 	forks := make([]fleet.E2BFork, len(ids))
 	for i, id := range ids {
-		fork, forkKey := &forks[i], fleet.SessionKey{Tenant: key.Tenant, ID: fleet.SessionID(id)}
-		if fork.Err = e.forkFor(ctx, from, forkKey, actor); fork.Err == nil {
-			req := fleet.E2BRequest{ID: id, Template: source.E2B.Template, Timeout: timeout, E2BLifecycle: source.E2B.E2BLifecycle}
+		fork := &forks[i]
+		forkKey := fleet.SessionKey{Tenant: key.Tenant, ID: fleet.SessionID(id)}
+		fork.Err = e.forkFor(ctx, from, forkKey, actor)
+		if fork.Err == nil {
+			req := fleet.E2BRequest{
+				ID:           id,
+				Template:     source.E2B.Template,
+				Timeout:      timeout,
+				E2BLifecycle: source.E2B.E2BLifecycle,
+			}
 			fork.Session, fork.Err = e.open(ctx, forkKey, req, fleet.SessionDetails{Labels: labels}, actor)
 		}
 	}

@@ -46,10 +46,16 @@ func extendTimeout(c lifecycle.E2BRecord, timeout time.Duration) {
 	if state.Paused {
 		c.Emit(fleet.Event{Type: fleet.EventTimeoutSet, Detail: "it is resumed, for " + phrase.Duration(timeout)})
 	}
-	state.Paused, state.Ends = false, fleet.Later(state.Ends, c.Now().Add(timeout))
+	state.Paused = false
+	state.Ends = fleet.Later(state.Ends, c.Now().Add(timeout))
 }
 
-func (e *Sandboxes) extend(ctx context.Context, key fleet.SessionKey, timeout time.Duration, actor fleet.Actor) (fleet.Session, error) {
+func (e *Sandboxes) extend(
+	ctx context.Context,
+	key fleet.SessionKey,
+	timeout time.Duration,
+	actor fleet.Actor,
+) (fleet.Session, error) {
 	return e.sessions.EditE2B(ctx, key, actor, func(c lifecycle.E2BRecord) error {
 		extendTimeout(c, timeout)
 		return nil
@@ -57,7 +63,12 @@ func (e *Sandboxes) extend(ctx context.Context, key fleet.SessionKey, timeout ti
 }
 
 // Connect makes the sandbox run, for at least the timeout.
-func (e *Sandboxes) Connect(ctx context.Context, key fleet.SessionKey, timeout time.Duration, actor fleet.Actor) (fleet.Session, error) {
+func (e *Sandboxes) Connect(
+	ctx context.Context,
+	key fleet.SessionKey,
+	timeout time.Duration,
+	actor fleet.Actor,
+) (fleet.Session, error) {
 	if err := fleet.CheckE2BTimeout(timeout); err != nil {
 		return fleet.Session{}, err
 	}
@@ -65,9 +76,16 @@ func (e *Sandboxes) Connect(ctx context.Context, key fleet.SessionKey, timeout t
 }
 
 // startTimeout counts from when the sandbox is ready.
-func (e *Sandboxes) startTimeout(ctx context.Context, key fleet.SessionKey, timeout time.Duration, actor fleet.Actor, ready func() error) (session fleet.Session, err error) {
+func (e *Sandboxes) startTimeout(
+	ctx context.Context,
+	key fleet.SessionKey,
+	timeout time.Duration,
+	actor fleet.Actor,
+	ready func() error,
+) (session fleet.Session, err error) {
 	err = e.db.WithLease(ctx, lifecycle.TimeoutLease(key), func(ctx context.Context, _ lifecycle.Lease) error {
-		if err = ready(); err == nil {
+		err = ready()
+		if err == nil {
 			session, err = e.extend(ctx, key, timeout, actor)
 		}
 		return err
@@ -85,13 +103,15 @@ func (e *Sandboxes) resolve(ctx context.Context, key fleet.SessionKey, actor fle
 	return err
 }
 
-var errE2BPaused = errs.Errorf(errs.CodeSandboxPaused, "the sandbox is paused").WithRemedy("Connect to it to resume it.")
+var errE2BPaused = errs.Errorf(errs.CodeSandboxPaused, "the sandbox is paused").
+	WithRemedy("Connect to it to resume it.")
 
 // admit refuses a sandbox that its client has paused, unless that may be resumed unasked.
 func (e *Sandboxes) admit(ctx context.Context, session fleet.Session, actor fleet.Actor) (err error) {
 	if session.E2B.Paused && !session.E2B.AutoResume {
 		return errE2BPaused
-	} else if session.E2B.Paused {
+	}
+	if session.E2B.Paused {
 		_, err = e.extend(ctx, session.Key, resumedFor, actor)
 	}
 	return err
@@ -135,7 +155,12 @@ func (e *Sandboxes) Dial(ctx context.Context, session fleet.Session, port uint16
 }
 
 // SetTimeout may also bring the end nearer.
-func (e *Sandboxes) SetTimeout(ctx context.Context, key fleet.SessionKey, timeout time.Duration, actor fleet.Actor) error {
+func (e *Sandboxes) SetTimeout(
+	ctx context.Context,
+	key fleet.SessionKey,
+	timeout time.Duration,
+	actor fleet.Actor,
+) error {
 	_, err := e.sessions.EditE2B(ctx, key, actor, func(c lifecycle.E2BRecord) error {
 		state := c.E2B()
 		if state.Paused {
@@ -154,13 +179,20 @@ func (e *Sandboxes) SetTimeout(ctx context.Context, key fleet.SessionKey, timeou
 
 // Pause stops the timeout too. It reports false if the client had paused the sandbox already.
 func (e *Sandboxes) Pause(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (paused bool, err error) {
-	if _, err := e.sessions.Pause(ctx, key, fleet.Cause{Actor: actor}); err != nil && errs.CodeOf(err) != errs.CodeNoLiveSandbox {
+	if _, err := e.sessions.Pause(
+		ctx,
+		key,
+		fleet.Cause{Actor: actor},
+	); err != nil &&
+		errs.CodeOf(err) != errs.CodeNoLiveSandbox {
 		return false, err
 	}
 	_, err = e.sessions.EditE2B(ctx, key, actor, func(c lifecycle.E2BRecord) error {
 		state := c.E2B()
-		if paused = !state.Paused; paused {
-			state.Paused, state.Ends = true, c.Now()
+		paused = !state.Paused
+		if paused {
+			state.Paused = true
+			state.Ends = c.Now()
 		}
 		return nil
 	})

@@ -9,10 +9,15 @@ import (
 )
 
 // template finds a profile, or else a snapshot. For the tenant's default, both are zero.
-func (e *Sandboxes) template(ctx context.Context, tenant fleet.Tenant, name string) (fleet.ProfileName, fleet.Checkpoint, error) {
+func (e *Sandboxes) template(
+	ctx context.Context,
+	tenant fleet.Tenant,
+	name string,
+) (fleet.ProfileName, fleet.Checkpoint, error) {
 	if fleet.ProfileName(name) == fleet.BaseProfile {
 		return "", fleet.Checkpoint{}, nil
-	} else if profile, found := e.settings.Profiles().Offered(tenant, fleet.ProfileName(name)); found {
+	}
+	if profile, found := e.settings.Profiles().Offered(tenant, fleet.ProfileName(name)); found {
 		return profile.Name, fleet.Checkpoint{}, nil
 	}
 	snapshot, err := e.Snapshot(ctx, tenant, name)
@@ -30,8 +35,15 @@ func (e *Sandboxes) Snapshot(ctx context.Context, tenant fleet.Tenant, name stri
 }
 
 // TakeSnapshot saves the files as a checkpoint that is kept until it is deleted.
-func (e *Sandboxes) TakeSnapshot(ctx context.Context, session fleet.Session, name string, actor fleet.Actor) (fleet.Checkpoint, error) {
-	if _, taken := e.settings.Profiles().Offered(session.Key.Tenant, fleet.ProfileName(name)); taken || fleet.ProfileName(name) == fleet.BaseProfile {
+func (e *Sandboxes) TakeSnapshot(
+	ctx context.Context,
+	session fleet.Session,
+	name string,
+	actor fleet.Actor,
+) (fleet.Checkpoint, error) {
+	if _, taken := e.settings.Profiles().
+		Offered(session.Key.Tenant, fleet.ProfileName(name)); taken ||
+		fleet.ProfileName(name) == fleet.BaseProfile {
 		return fleet.Checkpoint{}, errs.Invalid("name %q is that of a profile", name)
 	}
 	if _, unreadable := e.settings.ReadableProvider(session); unreadable != nil {

@@ -14,7 +14,9 @@ func (p *Plans) WouldTake(action fleet.Action, session fleet.Session, sandboxes 
 	if action == fleet.ActionReclaim && decideStuckCreate(session, now).take {
 		return true
 	}
-	return slices.ContainsFunc(sandboxes, func(row fleet.Sandbox) bool { return p.decide(action, row, session, true, now).take })
+	return slices.ContainsFunc(sandboxes, func(row fleet.Sandbox) bool {
+		return p.decide(action, row, session, true, now).take
+	})
 }
 
 // Actions returns what can be done to a plan now.

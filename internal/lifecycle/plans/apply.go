@@ -14,7 +14,13 @@ import (
 
 // Apply starts a draft, or retries the failed items of a plan that is done.
 // The plan runs in the background, and carries on after a restart.
-func (p *Plans) Apply(ctx context.Context, scope fleet.Scope, id fleet.PlanID, archive bool, cause fleet.Cause) (fleet.Plan, error) {
+func (p *Plans) Apply(
+	ctx context.Context,
+	scope fleet.Scope,
+	id fleet.PlanID,
+	archive bool,
+	cause fleet.Cause,
+) (fleet.Plan, error) {
 	if err := cause.RequireReason(); err != nil {
 		return fleet.Plan{}, err
 	}
@@ -49,14 +55,25 @@ func applyPlan(c lifecycle.PlanRecord, plan *fleet.Plan, archive bool) error {
 	switch {
 	case plan.CanRetry():
 		n = plan.Tally.Failed
-		plan.Retries = append(plan.Retries, fleet.ApplyAttempt{At: c.Now(), By: c.Cause().Actor, Reason: c.Cause().Reason, Archive: archive, Items: n})
+		plan.Retries = append(plan.Retries, fleet.ApplyAttempt{
+			At:      c.Now(),
+			By:      c.Cause().Actor,
+			Reason:  c.Cause().Reason,
+			Archive: archive,
+			Items:   n,
+		})
 		c.SetResults(plan.ID, fleet.ResultFailed, fleet.ResultPending, "")
 	case plan.State != fleet.PlanDraft:
-		return errs.Errorf(errs.CodeConflict, "plan %s is %s, and cannot be applied", plan.ID, plan.State).WithRemedy("Preview a new plan.")
+		return errs.Errorf(errs.CodeConflict, "plan %s is %s, and cannot be applied", plan.ID, plan.State).
+			WithRemedy("Preview a new plan.")
 	default:
-		plan.Applied, plan.AppliedBy, plan.Reason, plan.Archive = c.Now(), c.Cause().Actor, c.Cause().Reason, archive
+		plan.Applied = c.Now()
+		plan.AppliedBy = c.Cause().Actor
+		plan.Reason = c.Cause().Reason
+		plan.Archive = archive
 	}
-	plan.State, plan.Finished = fleet.PlanRunning, time.Time{}
+	plan.State = fleet.PlanRunning
+	plan.Finished = time.Time{}
 	detail := fmt.Sprintf("%s %s", plan.Action, english.Plural(n, "sandbox", "sandboxes"))
 	if plan.Action == fleet.ActionMove || plan.Action == fleet.ActionErase {
 		detail = string(plan.Action) + " " + english.Plural(n, "session", "")

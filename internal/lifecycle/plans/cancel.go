@@ -20,7 +20,8 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 			if plan.Action == fleet.ActionErase {
 				return errs.Errorf(errs.CodeConflict, "plan %s is done, and an erasure cannot be undone", id)
 			}
-			return errs.Errorf(errs.CodeConflict, "plan %s is done, and cannot be cancelled", id).WithRemedy("Undo it instead.")
+			return errs.Errorf(errs.CodeConflict, "plan %s is done, and cannot be cancelled", id).
+				WithRemedy("Undo it instead.")
 		case fleet.PlanDraft, fleet.PlanRunning:
 			if plan.Braked && plan.State == fleet.PlanDraft && cause.Actor.Name != fleet.ActorPolicy {
 				quietBrake(c, c.Now().Add(fleet.BrakeQuietFor))
@@ -28,7 +29,8 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 			if plan.State == fleet.PlanDraft {
 				plan.Erasure.User = "" // Nothing will look for it now.
 			}
-			plan.State, plan.Finished = fleet.PlanCancelled, c.Now()
+			plan.State = fleet.PlanCancelled
+			plan.Finished = c.Now()
 			c.SetResults(id, fleet.ResultPending, fleet.ResultSkipped, lifecycle.PlanCancelled)
 			emitPlan(c, *plan, fleet.EventPlanCancelled, "")
 		}

@@ -28,7 +28,13 @@ func leaveOut(format string, args ...any) decision {
 }
 
 // decide decides on one sandbox. named means that a person picked it out.
-func (p *Plans) decide(action fleet.Action, row fleet.Sandbox, session fleet.Session, named bool, now time.Time) decision {
+func (p *Plans) decide(
+	action fleet.Action,
+	row fleet.Sandbox,
+	session fleet.Session,
+	named bool,
+	now time.Time,
+) decision {
 	prov := p.settings.Configured(row.Ref.Provider)
 	v := decision{why: row.Why()}
 	switch {
@@ -43,7 +49,8 @@ func (p *Plans) decide(action fleet.Action, row fleet.Sandbox, session fleet.Ses
 		v = leaveOut("This database has never heard of its session. Recover it, or name it by id to delete it.")
 	case row.Removal.Phase == fleet.PhaseFilling:
 	case action == fleet.ActionReclaim:
-		v.take, v.loss = true, fleet.LossReclaimed
+		v.take = true
+		v.loss = fleet.LossReclaimed
 	default:
 		v = p.decideReap(row, session, now)
 	}
@@ -73,7 +80,9 @@ func (p *Plans) decideReap(row fleet.Sandbox, session fleet.Session, now time.Ti
 	case fleet.ClassUnrecorded:
 		return decision{take: true, why: row.Why()}
 	case fleet.ClassOrphan, fleet.ClassDuplicate:
-		if due := p.settings.Policy().ReapableAt(row); now.Before(due) && !row.Unfinished() && !session.Hold.Active(now) {
+		if due := p.settings.Policy().
+			ReapableAt(row); now.Before(due) && !row.Unfinished() &&
+			!session.Hold.Active(now) {
 			return leaveOut("Its grace period lasts until %s. Reclaim it to delete it sooner.", phrase.Time(due))
 		}
 		return decision{take: true, why: row.Why()}
@@ -85,7 +94,11 @@ func (p *Plans) decideReap(row fleet.Sandbox, session fleet.Session, now time.Ti
 			return decision{why: "It is its session's current sandbox, and is not idle for long enough to be reaped."}
 		}
 		idle := strings.TrimSpace(humanize.RelTime(session.LastActive, now, "", ""))
-		return decision{take: true, loss: fleet.LossIdle, why: fmt.Sprintf("It has been idle for %s (reap_after: %s).", idle, phrase.Duration(after))}
+		return decision{
+			take: true,
+			loss: fleet.LossIdle,
+			why:  fmt.Sprintf("It has been idle for %s (reap_after: %s).", idle, phrase.Duration(after)),
+		}
 	default:
 		return decision{why: "Its session is live, and would recover it."}
 	}

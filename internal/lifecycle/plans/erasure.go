@@ -23,12 +23,19 @@ type erasurePreview struct {
 	seen map[fleet.SessionKey]bool
 }
 
-func (p *Plans) previewErasure(ctx context.Context, scope fleet.Scope, sel fleet.Selection, actor fleet.Actor) (fleet.Plan, error) {
-	switch sel.User = strings.TrimSpace(sel.User); {
+func (p *Plans) previewErasure(
+	ctx context.Context,
+	scope fleet.Scope,
+	sel fleet.Selection,
+	actor fleet.Actor,
+) (fleet.Plan, error) {
+	sel.User = strings.TrimSpace(sel.User)
+	switch {
 	case sel.Provider != "" || sel.Class != "" || sel.SandboxIDs != nil || sel.Matching != nil:
 		return fleet.Plan{}, errs.Invalid("an erasure selects by user, session or tenant only")
 	case sel.User == "" && sel.Tenant == "" && sel.Sessions == nil:
-		return fleet.Plan{}, errs.Invalid("an erasure needs a user, a session or a tenant").WithRemedy("It never selects everything.")
+		return fleet.Plan{}, errs.Invalid("an erasure needs a user, a session or a tenant").
+			WithRemedy("It never selects everything.")
 	}
 	if err := fleet.CheckText("user", sel.User, fleet.MaxUserLength); err != nil {
 		return fleet.Plan{}, err
@@ -60,7 +67,12 @@ func (v *erasurePreview) wants(picked *selector, key fleet.SessionKey, user stri
 }
 
 // sessionsOf yields at least a user's sessions. A search looks at only the newest for a short text.
-func (p *Plans) sessionsOf(ctx context.Context, scope fleet.Scope, tenant fleet.Tenant, user string) iter.Seq2[fleet.Session, error] {
+func (p *Plans) sessionsOf(
+	ctx context.Context,
+	scope fleet.Scope,
+	tenant fleet.Tenant,
+	user string,
+) iter.Seq2[fleet.Session, error] {
 	if utf8.RuneCountInString(user) < 3 {
 		user = ""
 	}
@@ -85,9 +97,17 @@ func (v *erasurePreview) addRecorded(ctx context.Context, picked *selector) erro
 
 // addUnrecorded finds the sessions that only a sandbox's labels or the store remember.
 func (v *erasurePreview) addUnrecorded(ctx context.Context, picked *selector) error {
-	for row, err := range v.db.MatchingSandboxes(ctx, picked.scope, fleet.SandboxFilter{Tenant: picked.Tenant, Class: fleet.ClassUnrecorded}) {
+	for row, err := range v.db.MatchingSandboxes(ctx, picked.scope, fleet.SandboxFilter{
+		Tenant: picked.Tenant,
+		Class:  fleet.ClassUnrecorded,
+	}) {
 		if err == nil && v.wants(picked, row.Session, row.User) {
-			err = v.addSession(ctx, fleet.Session{Key: row.Session, User: row.User, Title: row.Title, Provider: row.Ref.Provider}, "Only its sandbox's labels know of it. ")
+			err = v.addSession(ctx, fleet.Session{
+				Key:      row.Session,
+				User:     row.User,
+				Title:    row.Title,
+				Provider: row.Ref.Provider,
+			}, "Only its sandbox's labels know of it. ")
 		}
 		if err != nil {
 			return err
@@ -101,8 +121,12 @@ func (v *erasurePreview) addUnrecorded(ctx context.Context, picked *selector) er
 		}
 		if errs.CodeOf(err) == errs.CodeTooLarge {
 			return err
-		} else if err != nil {
-			v.Warnings = append(v.Warnings, "The store of checkpoints was not searched to its end ("+err.Error()+"). Sessions that the database has lost may be missing here.")
+		}
+		if err != nil {
+			v.Warnings = append(
+				v.Warnings,
+				"The store of checkpoints was not searched to its end ("+err.Error()+"). Sessions that the database has lost may be missing here.",
+			)
 			break
 		}
 	}
@@ -121,13 +145,28 @@ func (v *erasurePreview) considerStored(ctx context.Context, picked *selector, s
 	if err != nil || !v.wants(picked, stored.Key, owner.User) {
 		return err
 	}
-	session := fleet.Session{Key: stored.Key, User: owner.User, Title: owner.Title, Provider: owner.Provider, Hold: owner.Hold}
-	return v.addSession(ctx, session, "Only the store knows of it, and has "+english.Plural(len(stored.Checkpoints), "checkpoint", "")+". ")
+	session := fleet.Session{
+		Key:      stored.Key,
+		User:     owner.User,
+		Title:    owner.Title,
+		Provider: owner.Provider,
+		Hold:     owner.Hold,
+	}
+	return v.addSession(
+		ctx,
+		session,
+		"Only the store knows of it, and has "+english.Plural(len(stored.Checkpoints), "checkpoint", "")+". ",
+	)
 }
 
 func (v *erasurePreview) itemOf(session fleet.Session) fleet.PlanItem {
 	v.seen[session.Key] = true
-	row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider, ID: session.Sandbox}, Session: session.Key, Class: fleet.ClassBound, State: session.SandboxState}
+	row := fleet.Sandbox{
+		Ref:     sandbox.Ref{Provider: session.Provider, ID: session.Sandbox},
+		Session: session.Key,
+		Class:   fleet.ClassBound,
+		State:   session.SandboxState,
+	}
 	if session.Created.IsZero() {
 		row.Class = fleet.ClassUnrecorded
 	}
@@ -136,7 +175,8 @@ func (v *erasurePreview) itemOf(session fleet.Session) fleet.PlanItem {
 
 func (v *erasurePreview) addSession(ctx context.Context, session fleet.Session, note string) error {
 	if len(v.items) == fleet.MaxPlanItems {
-		return errs.Errorf(errs.CodeTooLarge, "an erasure holds at most %d sessions", fleet.MaxPlanItems).WithRemedy("Erase by user, or set keep_ended for the tenant.")
+		return errs.Errorf(errs.CodeTooLarge, "an erasure holds at most %d sessions", fleet.MaxPlanItems).
+			WithRemedy("Erase by user, or set keep_ended for the tenant.")
 	}
 	held, err := v.db.Holdings(ctx, session.Key)
 	if session.ForkedFrom != "" {
@@ -144,7 +184,8 @@ func (v *erasurePreview) addSession(ctx context.Context, session fleet.Session, 
 	}
 	decided := decideErasure(session, held, v.Created)
 	if decided.take {
-		decided.why, v.Erasure.Found = note+"It goes with "+held.String()+".", v.Erasure.Found.Plus(held)
+		decided.why = note + "It goes with " + held.String() + "."
+		v.Erasure.Found = v.Erasure.Found.Plus(held)
 	}
 	v.add(v.itemOf(session), decided)
 	return err
@@ -174,8 +215,11 @@ func (v *erasurePreview) addForksOf(ctx context.Context, key fleet.SessionKey) e
 	forks, err := v.db.Forks(ctx, key)
 	for _, fork := range forks {
 		if !v.seen[fork.Key] {
-			v.add(v.itemOf(fork), leaveOut("It is a fork of a session in this plan, and began with a copy of its files. "+
-				"It is not selected: erase it by itself if it must go too."))
+			v.add(
+				v.itemOf(fork),
+				leaveOut("It is a fork of a session in this plan, and began with a copy of its files. "+
+					"It is not selected: erase it by itself if it must go too."),
+			)
 		}
 	}
 	return err
@@ -197,7 +241,10 @@ func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error
 		for other, err := range v.sessionsOf(ctx, picked.scope, item.Session.Tenant, item.User) {
 			v.Erasure.KeepsNames = !taken[other.Key] && fleet.SameUser(other.User, item.User)
 			if err != nil || v.Erasure.KeepsNames {
-				v.Warnings = append(v.Warnings, "The same user has other sessions, which stay. To remove their name too, erase by user.")
+				v.Warnings = append(
+					v.Warnings,
+					"The same user has other sessions, which stay. To remove their name too, erase by user.",
+				)
 				return err
 			}
 		}
@@ -225,6 +272,7 @@ func (v *erasurePreview) addMentions(ctx context.Context, picked *selector) erro
 	for _, mention := range mentions {
 		v.involve(mention.Tenant)
 	}
-	v.Erasure.Expected, v.Warnings = mentions, append(v.Warnings, unchecked...)
+	v.Erasure.Expected = mentions
+	v.Warnings = append(v.Warnings, unchecked...)
 	return err
 }

@@ -32,8 +32,13 @@ func (p *Plans) erasedSessions(ctx context.Context) iter.Seq2[fleet.Session, err
 // draftErasedAgain leaves a draft for the erased sessions that a restored database has brought back.
 // They have been ended and purged by now. The rest needs a person, because it rewrites the audit.
 func (p *Plans) draftErasedAgain(ctx context.Context) error {
-	v := &erasurePreview{p, p.newDraft(fleet.ActionErase, "sessions that were erased after the backup", fleet.BySystem().Actor), map[fleet.SessionKey]bool{}}
-	v.Automatic, v.Archive = true, false
+	v := &erasurePreview{
+		p,
+		p.newDraft(fleet.ActionErase, "sessions that were erased after the backup", fleet.BySystem().Actor),
+		map[fleet.SessionKey]bool{},
+	}
+	v.Automatic = true
+	v.Archive = false
 	for session, err := range p.erasedSessions(ctx) {
 		if err != nil {
 			return err

@@ -58,7 +58,9 @@ func (k erasureCheck) lookAgain(ctx context.Context) error {
 	}
 	return k.editPlan(ctx, func(c lifecycle.PlanRecord, plan *fleet.Plan) {
 		erasure := &plan.Erasure
-		erasure.Looked, erasure.User, erasure.Expected = c.Now(), "", nil
+		erasure.Looked = c.Now()
+		erasure.User = ""
+		erasure.Expected = nil
 		erasure.Unchecked = append(erasure.Unchecked, unchecked...)
 	})
 }
@@ -147,7 +149,8 @@ func (k erasureCheck) listRemaining(ctx context.Context, count int, remaining []
 		err := k.editPlan(ctx, func(c lifecycle.PlanRecord, plan *fleet.Plan) {
 			for _, item := range batch {
 				count++
-				item.Plan, item.N = plan.ID, count
+				item.Plan = plan.ID
+				item.N = count
 				c.PutPlanItem(item)
 				involve(plan, item.Session.Tenant)
 			}
@@ -181,7 +184,8 @@ func (k erasureCheck) replaceMentions(ctx context.Context, items []fleet.PlanIte
 			all.Add(mention)
 			involve(plan, mention.Tenant)
 		}
-		plan.Erasure.Mentions, plan.Erasure.Unchecked = all, unchecked
+		plan.Erasure.Mentions = all
+		plan.Erasure.Unchecked = unchecked
 	})
 }
 

@@ -40,7 +40,8 @@ func (p *Plans) namesOf(ctx context.Context, plan fleet.Plan, items []fleet.Plan
 	if !plan.Erasure.OfUser || len(users) == 0 {
 		return fleet.NewNames(users, nil), nil
 	}
-	names, others := fleet.NewNames(users, nil), map[string]bool{}
+	names := fleet.NewNames(users, nil)
+	others := map[string]bool{}
 	err := fleet.Each(p.sessionsOf(ctx, reachOf(plan).Scope(), "", users[0]), func(session fleet.Session) {
 		if names.Count(session.User) > 0 && !names.Has(session.User) {
 			others[session.User] = true
@@ -146,7 +147,12 @@ func (s mentionSearch) inStore(ctx context.Context, key fleet.SessionKey) (menti
 	for _, owner := range owners[:min(len(owners), len(checkpoints))] {
 		add := func(field string, count int) {
 			mentions.Add(fleet.Mention{
-				Place: "checkpoints", Field: field, Tenant: key.Tenant, Session: key.ID, Fate: fleet.FateStored, Count: count,
+				Place:   "checkpoints",
+				Field:   field,
+				Tenant:  key.Tenant,
+				Session: key.ID,
+				Fate:    fleet.FateStored,
+				Count:   count,
 			})
 		}
 		if s.names.Has(owner.User) {

@@ -26,7 +26,9 @@ func (p *Plans) prepareErasure(ctx context.Context, plan fleet.Plan, reason stri
 // restartErasure is part of each application. Whoever applies a plan may have fewer tenants than its author.
 func restartErasure(plan *fleet.Plan, caller fleet.Scope) {
 	plan.Erasure.Reach = reachOf(*plan).Within(caller)
-	plan.Erasure.Looked, plan.Erasure.Scrubbed, plan.Erasure.Unchecked = time.Time{}, time.Time{}, nil
+	plan.Erasure.Looked = time.Time{}
+	plan.Erasure.Scrubbed = time.Time{}
+	plan.Erasure.Unchecked = nil
 }
 
 // runErasure erases the sessions, looks again for what remains, and scrubs the database.
@@ -55,7 +57,8 @@ func (r *planRun) runErasure(ctx context.Context, pending []fleet.PlanItem) erro
 			plan.Erasure.Problem = failure.Error()
 			return
 		}
-		plan.Erasure.Problem, plan.Erasure.Scrubbed = "", c.Now()
+		plan.Erasure.Problem = ""
+		plan.Erasure.Scrubbed = c.Now()
 		detail := english.Plural(plan.Erasure.Erased.Sessions, "session", "") + ", with " + plan.Erasure.Erased.String()
 		if remains := plan.ErasureRemains(); remains != "" {
 			detail += "; it is incomplete, and its receipt lists " + remains
@@ -99,8 +102,12 @@ func (r *planRun) beginErasure(ctx context.Context) (erasureCheck, error) {
 
 func (r *planRun) erase(ctx context.Context, item fleet.PlanItem) error {
 	return r.plans.erasures.Erase(ctx, lifecycle.Erasure{
-		Key: item.Session, Cause: r.cause(item), Lease: r.lease, Provider: item.Sandbox.Provider, Remember: true,
-		Begin: func(c lifecycle.PlanRecord) error { return r.beginErasing(c, item) },
+		Key:      item.Session,
+		Cause:    r.cause(item),
+		Lease:    r.lease,
+		Provider: item.Sandbox.Provider,
+		Remember: true,
+		Begin:    func(c lifecycle.PlanRecord) error { return r.beginErasing(c, item) },
 		Finish: func(c lifecycle.PlanRecord) {
 			var held fleet.Holdings
 			c.UpdateItem(c.Cause(), func(item *fleet.PlanItem) { held = item.Holdings })
@@ -134,7 +141,8 @@ func (r *planRun) beginErasing(c lifecycle.PlanRecord, previewed fleet.PlanItem)
 		return lifecycle.Skipped("It belongs to another user now.")
 	}
 	// A second try finds less than there was.
-	item.Begun, item.Holdings = true, cmp.Or(item.Holdings, held)
+	item.Begun = true
+	item.Holdings = cmp.Or(item.Holdings, held)
 	c.PutPlanItem(item)
 	return nil
 }

@@ -79,9 +79,14 @@ func (r *planRun) runItem(ctx context.Context, item fleet.PlanItem) error {
 }
 
 func (r *planRun) delete(ctx context.Context, item fleet.PlanItem) error {
-	return r.plans.tasks.Remove(ctx, r.task(item), r.plan.Latest().Archive, func(now lifecycle.View, row fleet.Sandbox) (fleet.Loss, error) {
-		return r.recheck(now, item, row)
-	})
+	return r.plans.tasks.Remove(
+		ctx,
+		r.task(item),
+		r.plan.Latest().Archive,
+		func(now lifecycle.View, row fleet.Sandbox) (fleet.Loss, error) {
+			return r.recheck(now, item, row)
+		},
+	)
 }
 
 // recheck decides, in the transaction that begins its removal, that the sandbox is

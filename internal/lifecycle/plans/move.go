@@ -30,7 +30,13 @@ type movePreview struct {
 }
 
 // PreviewMove scans, and saves a draft that moves the selected sessions. It changes no sandbox.
-func (p *Plans) PreviewMove(ctx context.Context, scope fleet.Scope, opts fleet.MoveOptions, sel fleet.Selection, actor fleet.Actor) (_ fleet.Plan, err error) {
+func (p *Plans) PreviewMove(
+	ctx context.Context,
+	scope fleet.Scope,
+	opts fleet.MoveOptions,
+	sel fleet.Selection,
+	actor fleet.Actor,
+) (_ fleet.Plan, err error) {
 	if opts.To, err = p.checkDestination(ctx, scope, opts.To); err != nil {
 		return fleet.Plan{}, err
 	}
@@ -75,7 +81,8 @@ func (p *Plans) checkDestination(ctx context.Context, scope fleet.Scope, to flee
 	case prov == nil || !prov.Limit.VisibleTo(scope):
 		return to, errs.Invalid("provider %.100q is not configured", to.Provider)
 	case found && profile.Provider != to.Provider:
-		return to, errs.Invalid("profile %q is for provider %q, not %q", to.Profile, profile.Provider, to.Provider).WithRemedy("Leave to out.")
+		return to, errs.Invalid("profile %q is for provider %q, not %q", to.Profile, profile.Provider, to.Provider).
+			WithRemedy("Leave to out.")
 	}
 	in, err := p.db.Installation(ctx)
 	if _, closed := in.Cordons[to.Provider]; closed {
@@ -95,7 +102,10 @@ func (p *Plans) newMovePreview(ctx context.Context, d *draft, opts fleet.MoveOpt
 }
 
 func (v *movePreview) routeOf(session fleet.Session) fleet.Route {
-	return fleet.Route{From: session.Placement(), To: fleet.Placement{Provider: v.Move.To.Provider, Profile: cmp.Or(v.Move.To.Profile, session.Profile)}}
+	return fleet.Route{
+		From: session.Placement(),
+		To:   fleet.Placement{Provider: v.Move.To.Provider, Profile: cmp.Or(v.Move.To.Profile, session.Profile)},
+	}
 }
 
 // addBound also lists the sandboxes that stay, so that a drain shows what is left to do.
@@ -113,11 +123,15 @@ func (v *movePreview) addBound(ctx context.Context, picked *selector) error {
 				err = v.addSession(ctx, v.itemFor(row, session), session, route)
 			}
 		case row.Class != fleet.ClassForeign && row.Ref.Provider != v.Move.To.Provider && !row.Unfinished():
-			v.add(v.itemFor(row, session), leaveOut("%s Only a session's own sandbox is moved: recover or reclaim this one.", row.Why()))
+			v.add(
+				v.itemFor(row, session),
+				leaveOut("%s Only a session's own sandbox is moved: recover or reclaim this one.", row.Why()),
+			)
 		}
 		if err != nil {
 			return err
-		} else if len(v.items) > fleet.MaxPlanItems {
+		}
+		if len(v.items) > fleet.MaxPlanItems {
 			return planTooLarge()
 		}
 	}
@@ -132,12 +146,20 @@ func (v *movePreview) addUnbound(ctx context.Context, picked *selector) error {
 	for session, err := range picked.sessionsIn(ctx, v.db, fleet.SessionStarting, fleet.SessionLost, fleet.SessionReleased, fleet.SessionNew) {
 		if err != nil {
 			return err
-		} else if len(v.items) == fleet.MaxPlanItems {
-			v.Warnings = append(v.Warnings, "More sessions without a sandbox match than a plan holds. Preview it again once this one is done.")
+		}
+		if len(v.items) == fleet.MaxPlanItems {
+			v.Warnings = append(
+				v.Warnings,
+				"More sessions without a sandbox match than a plan holds. Preview it again once this one is done.",
+			)
 			return nil
 		}
 		if route := v.routeOf(session); !session.Watched && (route.From != route.To || picked.Sessions != nil) {
-			row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key, Class: fleet.ClassBound}
+			row := fleet.Sandbox{
+				Ref:     sandbox.Ref{Provider: session.Provider},
+				Session: session.Key,
+				Class:   fleet.ClassBound,
+			}
 			if err := v.addSession(ctx, v.itemFor(row, session), session, route); err != nil {
 				return err
 			}
@@ -146,9 +168,15 @@ func (v *movePreview) addUnbound(ctx context.Context, picked *selector) error {
 	return nil
 }
 
-func (v *movePreview) addSession(ctx context.Context, item fleet.PlanItem, session fleet.Session, route fleet.Route) error {
+func (v *movePreview) addSession(
+	ctx context.Context,
+	item fleet.PlanItem,
+	session fleet.Session,
+	route fleet.Route,
+) error {
 	decided, err := v.decideMove(ctx, session, route)
-	if item.Route = route; decided.take {
+	item.Route = route
+	if decided.take {
 		v.routes[route] = true
 	}
 	v.add(item, decided)
@@ -168,16 +196,23 @@ func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 		// Nothing is made for such a session, so its move would succeed and leave it with no way to work.
 		return leaveOut("%s does not answer, so its next use there would fail.", route.To.Provider), nil
 	case !session.IsBound():
-		return decision{take: true, why: "It has no sandbox, so nothing is copied: " + lifecycle.UnboundNote(session) + "."}, nil
+		return decision{
+			take: true,
+			why:  "It has no sandbox, so nothing is copied: " + lifecycle.UnboundNote(session) + ".",
+		}, nil
 	case session.Hold.Active(v.Created):
 		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until)), nil
 	case v.Move.FromCheckpoints && (unconfigured || v.silent[session.Provider]):
 		return v.decideFromCheckpoint(ctx, session)
 	case unconfigured:
-		return leaveOut("Its provider is no longer in the configuration. Put it back, or move the session from its checkpoints."), nil
+		return leaveOut(
+			"Its provider is no longer in the configuration. Put it back, or move the session from its checkpoints.",
+		), nil
 	}
 	runs, err := v.db.RunningIn(ctx, session.Key)
-	stopped := slices.DeleteFunc(slices.Clone(runs), func(run fleet.CommandRun) bool { return !run.Background && !v.Move.StopCommands })
+	stopped := slices.DeleteFunc(slices.Clone(runs), func(run fleet.CommandRun) bool {
+		return !run.Background && !v.Move.StopCommands
+	})
 	why := "Its files are copied to " + route.To.String() + " while it works."
 	if session.SandboxState.Asleep() {
 		why = "Its files are copied to " + route.To.String() + ", where it stays paused."
@@ -210,25 +245,44 @@ func (v *movePreview) decideFromCheckpoint(ctx context.Context, session fleet.Se
 func (v *movePreview) addWarnings() {
 	var found []string
 	for route := range v.routes {
-		from, to := v.settings.Configured(route.From.Provider), v.settings.Configured(route.To.Provider)
+		from := v.settings.Configured(route.From.Provider)
+		to := v.settings.Configured(route.To.Provider)
 		profile, _ := v.settings.Profiles().Named(route.To.Profile)
 		warn := func(applies bool, format string, args ...any) {
 			if applies {
 				found = append(found, fmt.Sprintf(format, args...))
 			}
 		}
-		warn(profile.Provider != route.To.Provider && profile.Shape != sandbox.Shape{},
-			"Profile %s is for %s. On %s its sessions keep its environment and setup, but get that provider's own image and sizes.", profile.Name, profile.Provider, route.To.Provider)
-		warn(v.silent[route.From.Provider] && !v.Move.FromCheckpoints,
-			"Moves from %s fail while it does not answer. If it is gone for good, move its sessions from their checkpoints.", route.From.Provider)
+		warn(
+			profile.Provider != route.To.Provider && profile.Shape != sandbox.Shape{},
+			"Profile %s is for %s. On %s its sessions keep its environment and setup, but get that provider's own image and sizes.",
+			profile.Name,
+			profile.Provider,
+			route.To.Provider,
+		)
+		warn(
+			v.silent[route.From.Provider] && !v.Move.FromCheckpoints,
+			"Moves from %s fail while it does not answer. If it is gone for good, move its sessions from their checkpoints.",
+			route.From.Provider,
+		)
 		warn(v.silent[route.To.Provider], "Moves to %s fail while it does not answer.", route.To.Provider)
 		if from != nil && to != nil {
-			warn(from.Caps.NoInternet && !to.Caps.NoInternet, "Sandboxes on %s may reach the network, unlike those on %s.", to.Name, from.Name)
+			warn(
+				from.Caps.NoInternet && !to.Caps.NoInternet,
+				"Sandboxes on %s may reach the network, unlike those on %s.",
+				to.Name,
+				from.Name,
+			)
 			warn(!from.Caps.NoInternet && to.Caps.NoInternet, "Sandboxes on %s have no network.", to.Name)
-			warn(from.Caps.ExecProblem == "" && to.Caps.ExecProblem != "", "Sandboxes on %s cannot run commands.", to.Name)
+			warn(
+				from.Caps.ExecProblem == "" && to.Caps.ExecProblem != "",
+				"Sandboxes on %s cannot run commands.",
+				to.Name,
+			)
 		}
 	}
-	if slices.Sort(found); len(v.routes) > 0 {
+	slices.Sort(found)
+	if len(v.routes) > 0 {
 		v.Warnings = slices.Concat(v.Warnings, []string{doesNotTravel}, slices.Compact(found))
 	}
 }
@@ -250,9 +304,16 @@ func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) err
 		if err != nil {
 			return err
 		}
-		row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider, ID: session.Sandbox}, Session: session.Key, Class: fleet.ClassBound, State: session.SandboxState}
-		item, back := p.itemFor(row, session), fleet.Route{From: moved.Route.To, To: moved.Route.From}
-		switch item.Undoes = moved.N; {
+		row := fleet.Sandbox{
+			Ref:     sandbox.Ref{Provider: session.Provider, ID: session.Sandbox},
+			Session: session.Key,
+			Class:   fleet.ClassBound,
+			State:   session.SandboxState,
+		}
+		item := p.itemFor(row, session)
+		back := fleet.Route{From: moved.Route.To, To: moved.Route.From}
+		item.Undoes = moved.N
+		switch {
 		case moved.Restored:
 			d.add(item, leaveOut("It was moved back already."))
 		case session.IsEnded():
@@ -278,7 +339,8 @@ func (p *Plans) checkDestinationsOpen(ctx context.Context, plan fleet.Plan) erro
 		return err
 	}
 	for item, err := range p.db.ItemsOf(ctx, plan.ID, "") {
-		if _, closed := in.Cordons[item.Route.To.Provider]; closed && (item.Result == fleet.ResultPending || item.Result == fleet.ResultFailed) {
+		if _, closed := in.Cordons[item.Route.To.Provider]; closed &&
+			(item.Result == fleet.ResultPending || item.Result == fleet.ResultFailed) {
 			return lifecycle.ErrCordoned(errs.CodeConflict, item.Route.To.Provider)
 		} else if err != nil {
 			return err

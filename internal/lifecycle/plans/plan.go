@@ -67,7 +67,13 @@ func (p *Plans) Get(ctx context.Context, scope fleet.Scope, id fleet.PlanID) (fl
 }
 
 // update commits fn's changes to a plan, and returns the plan afterwards.
-func (p *Plans) update(ctx context.Context, scope fleet.Scope, id fleet.PlanID, cause fleet.Cause, fn func(lifecycle.PlanRecord, *fleet.Plan) error) (fleet.Plan, error) {
+func (p *Plans) update(
+	ctx context.Context,
+	scope fleet.Scope,
+	id fleet.PlanID,
+	cause fleet.Cause,
+	fn func(lifecycle.PlanRecord, *fleet.Plan) error,
+) (fleet.Plan, error) {
 	if _, err := p.Get(ctx, scope, id); err != nil {
 		return fleet.Plan{}, err
 	}

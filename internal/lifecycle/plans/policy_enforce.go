@@ -79,8 +79,13 @@ func (p *Policy) prune(ctx context.Context) error {
 		tenantOutput[tenant] = p.now().Add(-rules.KeepOutput)
 	}
 	return p.db.Prune(ctx, fleet.PruneBefore{
-		Now: p.now(), Output: p.now().Add(-p.settings.Policy().KeepOutput), TenantOutput: tenantOutput,
-		Events: before(p.settings.Policy().KeepEvents), Audit: before(p.settings.Policy().KeepAudit),
-		Gone: before(keepGone), Drafts: before(keepDrafts), Samples: before(keepSamples),
+		Now:          p.now(),
+		Output:       p.now().Add(-p.settings.Policy().KeepOutput),
+		TenantOutput: tenantOutput,
+		Events:       before(p.settings.Policy().KeepEvents),
+		Audit:        before(p.settings.Policy().KeepAudit),
+		Gone:         before(keepGone),
+		Drafts:       before(keepDrafts),
+		Samples:      before(keepSamples),
 	})
 }

@@ -11,7 +11,8 @@ import (
 
 // Next says what will happen to a session if nobody uses it.
 func (p *Policy) Next(session fleet.Session) fleet.Next {
-	next, expires := p.nextByRules(session), session.Expires()
+	next := p.nextByRules(session)
+	expires := session.Expires()
 	switch {
 	case expires.IsZero() || session.Doing != "" || !next.At.IsZero() && next.At.Before(expires):
 		return next
@@ -28,13 +29,21 @@ func (p *Policy) nextByRules(session fleet.Session) fleet.Next {
 	case !session.WakeUntil.IsZero():
 		return fleet.Next{What: "Paused again", At: session.WakeUntil, Rule: "woken for a limited time"}
 	case session.Hold.Active(p.now()):
-		return fleet.Next{What: "The hold expires, and cleanup resumes", At: session.Hold.Until, Rule: "hold by " + session.Hold.By}
+		return fleet.Next{
+			What: "The hold expires, and cleanup resumes",
+			At:   session.Hold.Until,
+			Rule: "hold by " + session.Hold.By,
+		}
 	case session.Doing != "":
 		return fleet.Next{What: transitionNotes[session.Doing]}
 	case session.Move.UnderWay():
 		return fleet.Next{What: "It is being moved to " + session.Move.To.String()}
 	case !p.settings.Policy().ErasedAt(session).IsZero():
-		return fleet.Next{What: "Erased", At: p.settings.Policy().ErasedAt(session), Rule: "keep_ended: " + phrase.Duration(p.settings.Policy().For(session.Key.Tenant).KeepEnded)}
+		return fleet.Next{
+			What: "Erased",
+			At:   p.settings.Policy().ErasedAt(session),
+			Rule: "keep_ended: " + phrase.Duration(p.settings.Policy().For(session.Key.Tenant).KeepEnded),
+		}
 	case session.IsEnded():
 		return fleet.Next{What: "Nothing: the session has ended"}
 	case session.IsBound() && session.Uses.Active(p.now()) == fleet.ActivityExec:

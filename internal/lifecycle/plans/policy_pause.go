@@ -11,7 +11,12 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-func (p *Policy) pauseIdle(ctx context.Context, answering map[sandbox.ProviderName]bool, except map[fleet.SessionKey]bool, started *background.Started) error {
+func (p *Policy) pauseIdle(
+	ctx context.Context,
+	answering map[sandbox.ProviderName]bool,
+	except map[fleet.SessionKey]bool,
+	started *background.Started,
+) error {
 	shortest := p.settings.Policy().Shortest(func(r fleet.Rules) time.Duration { return r.PauseAfter })
 	if shortest == 0 {
 		return nil
@@ -21,7 +26,9 @@ func (p *Policy) pauseIdle(ctx context.Context, answering map[sandbox.ProviderNa
 			return err
 		}
 		after := p.settings.Policy().For(session.Key.Tenant).PauseAfter
-		if !answering[session.Provider] || p.settings.Configured(session.Provider).Pauser == nil || except[session.Key] || !p.sessions.IsIdle(session, after) {
+		if !answering[session.Provider] || p.settings.Configured(session.Provider).Pauser == nil ||
+			except[session.Key] ||
+			!p.sessions.IsIdle(session, after) {
 			continue
 		}
 		started.Add(p.jobs.Start("pause/"+session.Key.String(), func(ctx context.Context) error {

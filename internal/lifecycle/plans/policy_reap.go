@@ -16,7 +16,11 @@ import (
 // reapDue makes a plan of all that is due, so that automatic cleanup has the
 // same checks, record and undo as an admin's. It returns the sessions whose own
 // sandbox it is reaping.
-func (p *Policy) reapDue(ctx context.Context, answering map[sandbox.ProviderName]bool, started *background.Started) (map[fleet.SessionKey]bool, error) {
+func (p *Policy) reapDue(
+	ctx context.Context,
+	answering map[sandbox.ProviderName]bool,
+	started *background.Started,
+) (map[fleet.SessionKey]bool, error) {
 	if running, err := p.automaticPlan(ctx, fleet.PlanRunning); err != nil || running.ID != "" {
 		return nil, err
 	}
@@ -36,27 +40,44 @@ func (p *Policy) reapDue(ctx context.Context, answering map[sandbox.ProviderName
 	if err != nil {
 		return nil, err
 	}
-	if d.Braked = p.settings.Policy().Brake.Trips(len(d.items), all); d.Braked {
+	d.Braked = p.settings.Policy().Brake.Trips(len(d.items), all)
+	if d.Braked {
 		// A draft that an admin may be reading is never swapped for another.
 		if waiting.ID == "" && !p.now().Before(in.BrakeQuietUntil) {
 			_, err = p.plans.saveDraft(ctx, d, fleet.ByPolicy(""), func(c lifecycle.PlanRecord) error {
-				emitPlan(c, fleet.Plan{ID: d.ID}, fleet.EventPlanBraked, fmt.Sprintf("it would have deleted %d of %d sandboxes", len(d.items), all))
+				emitPlan(
+					c,
+					fleet.Plan{ID: d.ID},
+					fleet.EventPlanBraked,
+					fmt.Sprintf("it would have deleted %d of %d sandboxes", len(d.items), all),
+				)
 				return nil
 			})
 		}
 		return nil, err
 	}
 	if !in.BrakeQuietUntil.IsZero() && allAnswer(answering) {
-		err := p.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, fleet.BySystem(), func(c lifecycle.PlanRecord) error {
-			quietBrake(c, time.Time{})
-			return nil
-		})
+		err := p.db.RecordPlan(
+			ctx,
+			lifecycle.Lease{},
+			fleet.SessionKey{},
+			fleet.BySystem(),
+			func(c lifecycle.PlanRecord) error {
+				quietBrake(c, time.Time{})
+				return nil
+			},
+		)
 		if err != nil {
 			return nil, err
 		}
 	}
 	if waiting.ID != "" && allAnswer(answering) {
-		_, err := p.plans.Cancel(ctx, fleet.AllTenants(), waiting.ID, fleet.ByPolicy("what is due is no longer an unusual share of the fleet"))
+		_, err := p.plans.Cancel(
+			ctx,
+			fleet.AllTenants(),
+			waiting.ID,
+			fleet.ByPolicy("what is due is no longer an unusual share of the fleet"),
+		)
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +120,8 @@ func (p *Policy) draftDue(ctx context.Context, answering map[sandbox.ProviderNam
 	d := p.plans.newDraft(fleet.ActionReap, "all that policy finds due", fleet.Actor{Name: fleet.ActorPolicy})
 	d.Automatic = true
 	consider := func(row fleet.Sandbox, session fleet.Session) {
-		if !answering[row.Ref.Provider] || row.Unfinished() || d.Created.Before(row.Problem.RetryAt) || len(d.items) == fleet.MaxPlanItems {
+		if !answering[row.Ref.Provider] || row.Unfinished() || d.Created.Before(row.Problem.RetryAt) ||
+			len(d.items) == fleet.MaxPlanItems {
 			return
 		}
 		if v := p.plans.decide(fleet.ActionReap, row, session, false, d.Created); v.take {
@@ -111,7 +133,8 @@ func (p *Policy) draftDue(ctx context.Context, answering map[sandbox.ProviderNam
 			if err != nil {
 				return nil, err
 			}
-			if !p.settings.Policy().For(row.Session.Tenant).AutoReap || d.Created.Before(p.settings.Policy().ReapableAt(row)) {
+			if !p.settings.Policy().For(row.Session.Tenant).AutoReap ||
+				d.Created.Before(p.settings.Policy().ReapableAt(row)) {
 				continue
 			}
 			session, err := p.db.SessionIfAny(ctx, row.Session)

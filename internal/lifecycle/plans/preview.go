@@ -24,10 +24,17 @@ const (
 )
 
 // Preview scans, and saves a draft of what an action would do. It changes no sandbox.
-func (p *Plans) Preview(ctx context.Context, scope fleet.Scope, action fleet.Action, sel fleet.Selection, actor fleet.Actor) (fleet.Plan, error) {
+func (p *Plans) Preview(
+	ctx context.Context,
+	scope fleet.Scope,
+	action fleet.Action,
+	sel fleet.Selection,
+	actor fleet.Actor,
+) (fleet.Plan, error) {
 	if action == fleet.ActionErase {
 		return p.previewErasure(ctx, scope, sel, actor)
-	} else if action != fleet.ActionRecover && !action.Deletes() {
+	}
+	if action != fleet.ActionRecover && !action.Deletes() {
 		return fleet.Plan{}, errs.Invalid("action must be recover, reap, reclaim, move or erase, not %q", action)
 	}
 	return p.preview(ctx, scope, action, sel, actor, func(d *draft, picked *selector) error {
@@ -41,7 +48,14 @@ func (p *Plans) Preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 	})
 }
 
-func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Action, sel fleet.Selection, actor fleet.Actor, fill func(*draft, *selector) error) (fleet.Plan, error) {
+func (p *Plans) preview(
+	ctx context.Context,
+	scope fleet.Scope,
+	action fleet.Action,
+	sel fleet.Selection,
+	actor fleet.Actor,
+	fill func(*draft, *selector) error,
+) (fleet.Plan, error) {
 	if sel.Class != "" && !slices.Contains(fleet.Classes(), sel.Class) {
 		return fleet.Plan{}, errs.Invalid("class %q is not one of %v", sel.Class, fleet.Classes())
 	}
@@ -70,19 +84,27 @@ func (p *Plans) preview(ctx context.Context, scope fleet.Scope, action fleet.Act
 	}
 	// Whoever has the plan's tenants may read it, so it names no provider that is not theirs.
 	for _, prov := range slices.Backward(p.settings.Providers()) {
-		if warning := warnings[prov.Name]; warning != "" && prov.Limit.VisibleTo(fleet.Scope{All: len(d.Tenants) == 0, Tenants: d.Tenants}) {
+		if warning := warnings[prov.Name]; warning != "" && prov.Limit.VisibleTo(fleet.Scope{
+			All:     len(d.Tenants) == 0,
+			Tenants: d.Tenants,
+		}) {
 			d.Warnings = slices.Insert(d.Warnings, 0, warning)
 		}
 	}
 	for name, warning := range warnings {
-		if p.settings.Configured(name) == nil && slices.ContainsFunc(d.items, func(item fleet.PlanItem) bool { return item.Sandbox.Provider == name }) {
+		if p.settings.Configured(name) == nil && slices.ContainsFunc(d.items, func(item fleet.PlanItem) bool {
+			return item.Sandbox.Provider == name
+		}) {
 			d.Warnings = slices.Insert(d.Warnings, 0, warning)
 		}
 	}
 	return p.saveDraft(ctx, d, fleet.Cause{Actor: actor}, func(lifecycle.PlanRecord) error { return nil })
 }
 
-func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) (map[sandbox.ProviderName]string, error) {
+func (p *Plans) scanForPreview(
+	ctx context.Context,
+	only sandbox.ProviderName,
+) (map[sandbox.ProviderName]string, error) {
 	before, err := p.scans.Healths(ctx)
 	if err != nil {
 		return nil, err
@@ -93,7 +115,8 @@ func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) (
 			scans[prov.Name] = p.scans.Start(prov)
 		}
 	}
-	began, late := time.Now(), map[sandbox.ProviderName]bool{}
+	began := time.Now()
+	late := map[sandbox.ProviderName]bool{}
 	for _, health := range before {
 		if done, ok := scans[health.Provider]; ok {
 			wait := previewScanWait
@@ -111,9 +134,15 @@ func (p *Plans) scanForPreview(ctx context.Context, only sandbox.ProviderName) (
 		switch {
 		case only != "" && health.Provider != only:
 		case health.Down || late[health.Provider]:
-			warnings[health.Provider] = fmt.Sprintf("Provider %s did not answer, so what it holds is as last seen.", health.Provider)
+			warnings[health.Provider] = fmt.Sprintf(
+				"Provider %s did not answer, so what it holds is as last seen.",
+				health.Provider,
+			)
 		case health.Incomplete:
-			warnings[health.Provider] = fmt.Sprintf("Provider %s may not have listed all that it holds.", health.Provider)
+			warnings[health.Provider] = fmt.Sprintf(
+				"Provider %s may not have listed all that it holds.",
+				health.Provider,
+			)
 		}
 	}
 	return warnings, err
@@ -127,10 +156,18 @@ type draft struct {
 }
 
 func (p *Plans) newDraft(action fleet.Action, summary string, actor fleet.Actor) *draft {
-	return &draft{tenants: map[fleet.Tenant]bool{}, Plan: fleet.Plan{
-		ID: ident.New[fleet.PlanID]("p-"), Action: action, State: fleet.PlanDraft, Summary: summary,
-		Created: p.now(), CreatedBy: actor.Name, Archive: true,
-	}}
+	return &draft{
+		tenants: map[fleet.Tenant]bool{},
+		Plan: fleet.Plan{
+			ID:        ident.New[fleet.PlanID]("p-"),
+			Action:    action,
+			State:     fleet.PlanDraft,
+			Summary:   summary,
+			Created:   p.now(),
+			CreatedBy: actor.Name,
+			Archive:   true,
+		},
+	}
 }
 
 func (d *draft) involve(tenant fleet.Tenant) {
@@ -141,9 +178,13 @@ func (d *draft) involve(tenant fleet.Tenant) {
 }
 
 func (d *draft) add(item fleet.PlanItem, v decision) {
-	item.Plan, item.N, item.Why, item.Result = d.ID, len(d.items)+1, v.why, fleet.ResultPending
+	item.Plan = d.ID
+	item.N = len(d.items) + 1
+	item.Why = v.why
+	item.Result = fleet.ResultPending
 	if !v.take {
-		item.LeftOut, item.Result = true, fleet.ResultSkipped
+		item.LeftOut = true
+		item.Result = fleet.ResultSkipped
 	} else if d.Action.Deletes() {
 		d.SavesPerHour += item.CostPerHour
 	}
@@ -153,8 +194,12 @@ func (d *draft) add(item fleet.PlanItem, v decision) {
 
 func (p *Plans) itemFor(row fleet.Sandbox, session fleet.Session) fleet.PlanItem {
 	item := fleet.PlanItem{
-		Sandbox: row.Ref, Session: row.Session, Class: row.Class, State: row.State,
-		User: cmp.Or(session.User, row.User), Title: cmp.Or(session.Title, row.Title),
+		Sandbox:    row.Ref,
+		Session:    row.Session,
+		Class:      row.Class,
+		State:      row.State,
+		User:       cmp.Or(session.User, row.User),
+		Title:      cmp.Or(session.Title, row.Title),
 		LastActive: session.LastActive,
 	}
 	if row.State == sandbox.StateRunning {
@@ -185,7 +230,10 @@ func (p *Plans) addSelected(ctx context.Context, d *draft, picked *selector) err
 	for _, id := range picked.SandboxIDs {
 		if !found[id] {
 			found[id] = true
-			d.add(fleet.PlanItem{Sandbox: sandbox.Ref{ID: id}}, leaveOut("No such sandbox is known within this selection."))
+			d.add(
+				fleet.PlanItem{Sandbox: sandbox.Ref{ID: id}},
+				leaveOut("No such sandbox is known within this selection."),
+			)
 		}
 	}
 	return nil
@@ -197,7 +245,11 @@ func (p *Plans) addStuckCreates(ctx context.Context, d *draft, picked *selector)
 		if err != nil {
 			return err
 		}
-		row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key, Class: fleet.ClassBound}
+		row := fleet.Sandbox{
+			Ref:     sandbox.Ref{Provider: session.Provider},
+			Session: session.Key,
+			Class:   fleet.ClassBound,
+		}
 		if session.State() == fleet.SessionStarting && picked.covers(row) {
 			d.add(p.itemFor(row, session), decideStuckCreate(session, d.Created))
 		}
@@ -221,10 +273,16 @@ const itemsAtOnce = 1000
 // saveDraft writes the items in batches, so that a large plan holds up no other
 // write for long. Until the last, the plan stands as cancelled, so that a crash
 // cannot leave half a draft to apply.
-func (p *Plans) saveDraft(ctx context.Context, d *draft, cause fleet.Cause, also func(lifecycle.PlanRecord) error) (fleet.Plan, error) {
+func (p *Plans) saveDraft(
+	ctx context.Context,
+	d *draft,
+	cause fleet.Cause,
+	also func(lifecycle.PlanRecord) error,
+) (fleet.Plan, error) {
 	slices.Sort(d.Tenants)
 	partial := d.Plan
-	partial.State, partial.Braked = fleet.PlanCancelled, false
+	partial.State = fleet.PlanCancelled
+	partial.Braked = false
 	partial.Finished = d.Created
 	steps := []func(lifecycle.PlanRecord) error{func(c lifecycle.PlanRecord) error {
 		c.PutPlan(partial)

@@ -89,7 +89,9 @@ func (r *Reviews) Release(ctx context.Context, cancelPlans bool, cause fleet.Cau
 	if err := cause.RequireReason(); err != nil {
 		return err
 	}
-	if err := r.jobs.Detached(ctx, func(ctx context.Context) error { return r.importAll(ctx, r.db.WithLease) }); err != nil {
+	if err := r.jobs.Detached(ctx, func(ctx context.Context) error {
+		return r.importAll(ctx, r.db.WithLease)
+	}); err != nil {
 		return errs.Unavailable("read the checkpoint store, whose holds must be back before anything is deleted", err)
 	}
 	held, err := r.PendingDeletions(ctx)
@@ -106,7 +108,8 @@ func (r *Reviews) Release(ctx context.Context, cancelPlans bool, cause fleet.Cau
 	err = r.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, cause, func(c lifecycle.PlanRecord) error {
 		in := c.Installation()
 		if !held.Open() || in.StoreUnread || !in.Review.Since.Equal(held.Since) {
-			return errs.Errorf(errs.CodeConflict, "that review is not open").WithRemedy("Someone may have released it already.")
+			return errs.Errorf(errs.CodeConflict, "that review is not open").
+				WithRemedy("Someone may have released it already.")
 		}
 		in.Review = fleet.Review{}
 		c.Emit(fleet.Event{Type: fleet.EventReviewReleased})

@@ -23,7 +23,9 @@ func (r *Reviews) StartImportIfDue(ctx context.Context, started *background.Star
 	in, err := r.db.Installation(ctx)
 	switch {
 	case in.StoreUnread:
-		started.Add(r.jobs.Start("import/all", func(ctx context.Context) error { return r.importAll(ctx, r.db.IfLeaseFree) }))
+		started.Add(r.jobs.Start("import/all", func(ctx context.Context) error {
+			return r.importAll(ctx, r.db.IfLeaseFree)
+		}))
 	case len(in.Missing) > 0:
 		started.Add(r.jobs.Start("import/count", r.recount))
 	}
@@ -32,7 +34,10 @@ func (r *Reviews) StartImportIfDue(ctx context.Context, started *background.Star
 
 // importAll takes in every hold, end, purge, erasure and checkpoint that the database
 // lacks. It can be repeated from any point.
-func (r *Reviews) importAll(ctx context.Context, take func(context.Context, string, func(context.Context, lifecycle.Lease) error) error) error {
+func (r *Reviews) importAll(
+	ctx context.Context,
+	take func(context.Context, string, func(context.Context, lifecycle.Lease) error) error,
+) error {
 	return take(ctx, "import", func(ctx context.Context, lease lifecycle.Lease) error {
 		began, err := r.db.Installation(ctx)
 		if err != nil || !began.StoreUnread {
@@ -67,7 +72,10 @@ func (r *Reviews) importSessions(ctx context.Context) error {
 	}
 	listErr := errors.Join(
 		fleet.Each(r.checkpointStore.Decided(ctx, r.deployment), add),
-		fleet.Each(r.checkpointStore.Sessions(ctx, r.deployment, ""), func(stored fleet.StoredSession) { add(stored.Key) }),
+		fleet.Each(
+			r.checkpointStore.Sessions(ctx, r.deployment, ""),
+			func(stored fleet.StoredSession) { add(stored.Key) },
+		),
 		fleet.Each(r.plans.erasedSessions(ctx), func(session fleet.Session) { add(session.Key) }),
 	)
 	if err := imports.Wait(); err != nil {
@@ -129,7 +137,12 @@ func (r *Reviews) recount(ctx context.Context) error {
 	return background.RunAgain{At: r.now().Add(20 * time.Since(began))}
 }
 
-func (r *Reviews) recordMissing(ctx context.Context, lease lifecycle.Lease, missing map[fleet.Tenant]int, edit func(*fleet.Installation)) error {
+func (r *Reviews) recordMissing(
+	ctx context.Context,
+	lease lifecycle.Lease,
+	missing map[fleet.Tenant]int,
+	edit func(*fleet.Installation),
+) error {
 	var in fleet.Installation
 	err := r.db.RecordPlan(ctx, lease, fleet.SessionKey{}, fleet.BySystem(), func(c lifecycle.PlanRecord) error {
 		in = c.Installation()

@@ -51,7 +51,13 @@ func (p *Plans) run(ctx context.Context, lease lifecycle.Lease, id fleet.PlanID)
 	if err != nil && plan.Action.NeedsTrust() || review.Holds(plan) {
 		return err
 	}
-	r := &planRun{plans: p, lease: lease, plan: plan, shown: map[fleet.SessionKey][]sandbox.Ref{}, copies: semaphore.NewWeighted(transfersAtOnce)}
+	r := &planRun{
+		plans:  p,
+		lease:  lease,
+		plan:   plan,
+		shown:  map[fleet.SessionKey][]sandbox.Ref{},
+		copies: semaphore.NewWeighted(transfersAtOnce),
+	}
 	var items []fleet.PlanItem
 	for item, err := range p.db.ItemsOf(ctx, id, fleet.ResultPending) {
 		if err != nil {
@@ -69,16 +75,28 @@ func (p *Plans) run(ctx context.Context, lease lifecycle.Lease, id fleet.PlanID)
 	if err := carryOut(ctx, items); err != nil {
 		return err
 	}
-	err = p.db.RecordPlan(ctx, lease, fleet.SessionKey{}, fleet.Cause{Actor: plan.Latest().By}, func(c lifecycle.PlanRecord) error {
-		plan, err := c.Plan(id)
-		if err != nil || plan.State != fleet.PlanRunning || plan.Tally.Pending > 0 {
-			return err
-		}
-		plan.State, plan.Finished = fleet.PlanDone, c.Now()
-		emitPlan(c, plan, fleet.EventPlanFinished, fmt.Sprintf("%d done, %d skipped, %d failed", plan.Tally.Done, plan.Tally.Skipped, plan.Tally.Failed))
-		c.PutPlan(plan)
-		return nil
-	})
+	err = p.db.RecordPlan(
+		ctx,
+		lease,
+		fleet.SessionKey{},
+		fleet.Cause{Actor: plan.Latest().By},
+		func(c lifecycle.PlanRecord) error {
+			plan, err := c.Plan(id)
+			if err != nil || plan.State != fleet.PlanRunning || plan.Tally.Pending > 0 {
+				return err
+			}
+			plan.State = fleet.PlanDone
+			plan.Finished = c.Now()
+			emitPlan(
+				c,
+				plan,
+				fleet.EventPlanFinished,
+				fmt.Sprintf("%d done, %d skipped, %d failed", plan.Tally.Done, plan.Tally.Skipped, plan.Tally.Failed),
+			)
+			c.PutPlan(plan)
+			return nil
+		},
+	)
 	return err
 }
 

@@ -58,7 +58,13 @@ type selector struct {
 }
 
 func (p *Plans) newSelector(ctx context.Context, scope fleet.Scope, sel fleet.Selection) (*selector, error) {
-	picked := &selector{Selection: sel, scope: scope, ids: setOf(sel.SandboxIDs), sessions: setOf(sel.Sessions), keys: sel.Sessions}
+	picked := &selector{
+		Selection: sel,
+		scope:     scope,
+		ids:       setOf(sel.SandboxIDs),
+		sessions:  setOf(sel.Sessions),
+		keys:      sel.Sessions,
+	}
 	if sel.Matching == nil {
 		return picked, nil
 	}
@@ -87,7 +93,8 @@ func setOf[T comparable](items []T) map[T]bool {
 }
 
 func planTooLarge() error {
-	return errs.Errorf(errs.CodeTooLarge, "a plan holds at most %d sandboxes", fleet.MaxPlanItems).WithRemedy("Narrow it by tenant or provider.")
+	return errs.Errorf(errs.CodeTooLarge, "a plan holds at most %d sandboxes", fleet.MaxPlanItems).
+		WithRemedy("Narrow it by tenant or provider.")
 }
 
 func (p *selector) covers(row fleet.Sandbox) bool {
@@ -146,12 +153,17 @@ func (p *selector) rows(ctx context.Context, store fleet.Reader) iter.Seq2[fleet
 }
 
 // sessionsIn yields the selected sessions that are in any of the states.
-func (p *selector) sessionsIn(ctx context.Context, store fleet.Reader, states ...fleet.SessionState) iter.Seq2[fleet.Session, error] {
+func (p *selector) sessionsIn(
+	ctx context.Context,
+	store fleet.Reader,
+	states ...fleet.SessionState,
+) iter.Seq2[fleet.Session, error] {
 	return func(yield func(fleet.Session, error) bool) {
 		seen := map[fleet.SessionKey]bool{}
 		offer := func(session fleet.Session, err error) bool {
 			row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key}
-			if errors.Is(err, fleet.ErrNoRecord) || err == nil && (seen[session.Key] || !p.covers(row) || !slices.Contains(states, session.State())) {
+			if errors.Is(err, fleet.ErrNoRecord) ||
+				err == nil && (seen[session.Key] || !p.covers(row) || !slices.Contains(states, session.State())) {
 				return true
 			}
 			seen[session.Key] = true
@@ -166,7 +178,11 @@ func (p *selector) sessionsIn(ctx context.Context, store fleet.Reader, states ..
 			return
 		}
 		for _, state := range states {
-			for session, err := range store.MatchingSessions(ctx, p.scope, fleet.SessionFilter{Tenant: p.Tenant, Provider: p.Provider, State: state}) {
+			for session, err := range store.MatchingSessions(ctx, p.scope, fleet.SessionFilter{
+				Tenant:   p.Tenant,
+				Provider: p.Provider,
+				State:    state,
+			}) {
 				if !offer(session, err) {
 					return
 				}

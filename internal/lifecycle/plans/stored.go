@@ -39,7 +39,10 @@ func (p *Plans) addStored(ctx context.Context, d *draft, picked *selector) error
 			err = p.considerStored(search, d, picked, stored, in.Review.Open() || picked.keys != nil)
 		}
 		if err != nil {
-			d.Warnings = append(d.Warnings, "The store of checkpoints was not searched to its end ("+err.Error()+"). Recover again, or narrow it by tenant.")
+			d.Warnings = append(
+				d.Warnings,
+				"The store of checkpoints was not searched to its end ("+err.Error()+"). Recover again, or narrow it by tenant.",
+			)
 			return ctx.Err()
 		}
 		if len(d.items) == fleet.MaxPlanItems {
@@ -59,7 +62,11 @@ func (p *Plans) storedSessions(ctx context.Context, picked *selector) iter.Seq2[
 	}
 	return func(yield func(fleet.StoredSession, error) bool) {
 		for _, key := range picked.keys {
-			if ids, err := p.checkpointStore.Of(key).List(ctx); !yield(fleet.StoredSession{Key: key, Checkpoints: ids}, err) {
+			if ids, err := p.checkpointStore.Of(key).
+				List(ctx); !yield(
+				fleet.StoredSession{Key: key, Checkpoints: ids},
+				err,
+			) {
 				return
 			}
 		}
@@ -67,7 +74,13 @@ func (p *Plans) storedSessions(ctx context.Context, picked *selector) iter.Seq2[
 }
 
 // considerStored reads what the store says of a session that has no new checkpoint only if asked to look closely.
-func (p *Plans) considerStored(ctx context.Context, d *draft, picked *selector, stored fleet.StoredSession, closely bool) error {
+func (p *Plans) considerStored(
+	ctx context.Context,
+	d *draft,
+	picked *selector,
+	stored fleet.StoredSession,
+	closely bool,
+) error {
 	rows, err := p.db.AllCheckpointsOf(ctx, stored.Key)
 	if err != nil || !closely && len(lifecycle.UnknownAmong(stored.Checkpoints, rows)) == 0 {
 		return err
@@ -81,19 +94,37 @@ func (p *Plans) considerStored(ctx context.Context, d *draft, picked *selector, 
 		return err
 	}
 	owner := n.Latest()
-	row := fleet.Sandbox{Ref: sandbox.Ref{Provider: owner.Provider}, Session: stored.Key, Class: fleet.ClassUnrecorded, User: owner.User, Title: owner.Title}
+	row := fleet.Sandbox{
+		Ref:     sandbox.Ref{Provider: owner.Provider},
+		Session: stored.Key,
+		Class:   fleet.ClassUnrecorded,
+		User:    owner.User,
+		Title:   owner.Title,
+	}
 	if owner.Watched || !picked.covers(row) {
 		return nil
 	}
-	item, why := p.itemFor(row, session), "The store has later details, or a later hold, than the database."
+	item := p.itemFor(row, session)
+	why := "The store has later details, or a later hold, than the database."
 	if n.Erased.After(owner.At) {
-		d.add(item, leaveOut("It was erased on %s, and its files have been put back since. Erase it again.", phrase.Time(n.Erased)))
+		d.add(
+			item,
+			leaveOut(
+				"It was erased on %s, and its files have been put back since. Erase it again.",
+				phrase.Time(n.Erased),
+			),
+		)
 		return nil
 	}
 	if len(n.Found) > 0 {
 		newest := n.Found[len(n.Found)-1]
-		item.Archive, item.LastActive = newest.ID, fleet.Later(session.LastActive, newest.Created)
-		why = fmt.Sprintf("The store has %s that the database does not know of, the newest from %s.", english.Plural(len(n.Found), "checkpoint", ""), phrase.Time(newest.Created))
+		item.Archive = newest.ID
+		item.LastActive = fleet.Later(session.LastActive, newest.Created)
+		why = fmt.Sprintf(
+			"The store has %s that the database does not know of, the newest from %s.",
+			english.Plural(len(n.Found), "checkpoint", ""),
+			phrase.Time(newest.Created),
+		)
 	}
 	if session.Key.IsZero() {
 		why += " The session is rebuilt from them."
@@ -108,6 +139,13 @@ func (p *Plans) warnOfOtherDeployments(ctx context.Context, d *draft) {
 		return
 	}
 	for _, other := range all[:min(len(all), 5)] {
-		d.Warnings = append(d.Warnings, fmt.Sprintf("The store holds checkpoints of deployment %s. If those are yours, start on a new database with --deployment %s.", other, other))
+		d.Warnings = append(
+			d.Warnings,
+			fmt.Sprintf(
+				"The store holds checkpoints of deployment %s. If those are yours, start on a new database with --deployment %s.",
+				other,
+				other,
+			),
+		)
 	}
 }

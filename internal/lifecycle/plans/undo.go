@@ -20,7 +20,8 @@ func (p *Plans) deletions(ctx context.Context, id fleet.PlanID) iter.Seq2[fleet.
 	return func(yield func(fleet.PlanItem, error) bool) {
 		// One walk, so that an item that finishes meanwhile comes exactly once.
 		for item, err := range p.db.ItemsOf(ctx, id, "") {
-			deleted := item.Result == fleet.ResultDone || item.Begun || item.Result == fleet.ResultFailed && item.Archive != ""
+			deleted := item.Result == fleet.ResultDone || item.Begun ||
+				item.Result == fleet.ResultFailed && item.Archive != ""
 			if (err != nil || deleted && !item.Sandbox.IsZero() && !item.Erased()) && !yield(item, err) {
 				return
 			}
@@ -38,9 +39,11 @@ func (p *Plans) Undo(ctx context.Context, scope fleet.Scope, id fleet.PlanID, ac
 	if plan.Action == fleet.ActionErase {
 		return fleet.Plan{}, errs.Errorf(errs.CodeConflict, "an erasure cannot be undone")
 	}
-	action, fill := fleet.ActionRestore, p.addRestores
+	action := fleet.ActionRestore
+	fill := p.addRestores
 	if plan.Action == fleet.ActionMove {
-		action, fill = fleet.ActionMove, p.addMovesBack
+		action = fleet.ActionMove
+		fill = p.addMovesBack
 	}
 	d := p.newDraft(action, "undo of "+string(plan.Action)+": "+plan.Summary, actor)
 	d.Undoes = id
@@ -53,13 +56,18 @@ func (p *Plans) Undo(ctx context.Context, scope fleet.Scope, id fleet.PlanID, ac
 		}
 	}
 	if !plan.CanUndo() || len(d.items) == 0 && plan.Tally.Done == 0 {
-		return fleet.Plan{}, errs.Errorf(errs.CodeConflict, "plan %s has deleted or moved nothing, or is not finished, so there is nothing to undo", id)
+		return fleet.Plan{}, errs.Errorf(
+			errs.CodeConflict,
+			"plan %s has deleted or moved nothing, or is not finished, so there is nothing to undo",
+			id,
+		)
 	}
 	return p.saveDraft(ctx, d, fleet.Cause{Actor: actor}, func(lifecycle.PlanRecord) error { return nil })
 }
 
 func (p *Plans) addRestores(ctx context.Context, d *draft, plan fleet.Plan) error {
-	restoring, displaced := map[fleet.SessionKey]bool{}, 0
+	restoring := map[fleet.SessionKey]bool{}
+	displaced := 0
 	for item, err := range p.deletions(ctx, plan.ID) {
 		if err != nil {
 			return err
@@ -78,7 +86,11 @@ func (p *Plans) addRestores(ctx context.Context, d *draft, plan fleet.Plan) erro
 		if v.take && hasNewerFiles(item, session) {
 			displaced++
 		}
-		item.Undoes, item.LastActive, item.Detail, item.Begun, item.Restored = item.N, session.LastActive, "", false, false
+		item.Undoes = item.N
+		item.LastActive = session.LastActive
+		item.Detail = ""
+		item.Begun = false
+		item.Restored = false
 		d.add(item, v)
 	}
 	if displaced > 0 {
@@ -106,15 +118,28 @@ func decideUndo(item fleet.PlanItem, session fleet.Session, archived, taken bool
 	case session.Watched:
 		return leaveOut("Its session is another program's. Its files can still be opened and downloaded there.")
 	case item.Class == fleet.ClassDuplicate || taken:
-		return leaveOut("It was not the sandbox that its session worked in. Its archive can be restored from the session's page.")
+		return leaveOut(
+			"It was not the sandbox that its session worked in. Its archive can be restored from the session's page.",
+		)
 	case session.IsBound() && session.Hold.Active(now):
 		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until))
 	case hasNewerFiles(item, session):
-		return decision{take: true, why: "Its session has newer files, last used " + phrase.Time(session.LastActive) + ". They are archived first, and then replaced by the older ones."}
+		return decision{
+			take: true,
+			why: "Its session has newer files, last used " + phrase.Time(
+				session.LastActive,
+			) + ". They are archived first, and then replaced by the older ones.",
+		}
 	case item.Begun:
-		return decision{take: true, why: "Its removal is under way. Its session then gets a new sandbox with the archived files."}
+		return decision{
+			take: true,
+			why:  "Its removal is under way. Its session then gets a new sandbox with the archived files.",
+		}
 	case item.State.Asleep():
-		return decision{take: true, why: "Its session gets a new sandbox with the archived files, which is paused as the old one was."}
+		return decision{
+			take: true,
+			why:  "Its session gets a new sandbox with the archived files, which is paused as the old one was.",
+		}
 	}
 	return decision{take: true, why: "Its session gets a new sandbox with the archived files."}
 }
@@ -138,7 +163,9 @@ func (r *planRun) restore(ctx context.Context, item fleet.PlanItem) error {
 		case session.Hold.Active(c.Now()):
 			return lifecycle.Skipped("Its session is on hold until " + phrase.Time(session.Hold.Until) + ".")
 		case session.LastActive.After(item.LastActive):
-			return lifecycle.Skipped("Its session has been used since the preview. Undo again to see what a restore would replace.")
+			return lifecycle.Skipped(
+				"Its session has been used since the preview. Undo again to see what a restore would replace.",
+			)
 		}
 		return nil
 	})

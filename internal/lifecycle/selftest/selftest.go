@@ -74,7 +74,12 @@ func (s *Checks) Run(ctx context.Context, name sandbox.ProviderName, actor fleet
 func Run(ctx context.Context, named sandbox.NamedProvider) []fleet.CheckStep {
 	prov, err := settings.NewProvider(named)
 	if err != nil {
-		return []fleet.CheckStep{{Name: "reconnect", Result: fleet.ResultFailed, Cause: err.Error(), Remedy: "Use another provider."}}
+		return []fleet.CheckStep{{
+			Name:   "reconnect",
+			Result: fleet.ResultFailed,
+			Cause:  err.Error(),
+			Remedy: "Use another provider.",
+		}}
 	}
 	p := &selfTest{provider: prov, key: fleet.SessionKey{Tenant: "check", ID: ident.New[fleet.SessionID]("")}}
 	var noList, noPause string
@@ -122,7 +127,9 @@ func (p *selfTest) step(ctx context.Context, name, skip string, fn func(context.
 	err := fn(ctx)
 	step := fleet.CheckStep{Name: name, Took: time.Since(began), Result: fleet.ResultDone}
 	if err != nil {
-		step.Result, step.Cause, step.Remedy = fleet.ResultFailed, err.Error(), cmp.Or(errs.RemedyOf(err), remedy)
+		step.Result = fleet.ResultFailed
+		step.Cause = err.Error()
+		step.Remedy = cmp.Or(errs.RemedyOf(err), remedy)
 	}
 	p.steps = append(p.steps, step)
 }

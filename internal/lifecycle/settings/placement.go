@@ -18,7 +18,8 @@ import (
 // The provider that comes out may be cordoned, and the create is then refused. One that merely does not
 // answer is never replaced, because it may hold the session's sandbox.
 func (s *Version) NextPlacement(session fleet.Session, cordons fleet.Cordons) fleet.Placement {
-	tenant, next := session.Key.Tenant, session.Placement()
+	tenant := session.Key.Tenant
+	next := session.Placement()
 	usual := s.defaultProfile(tenant)
 	next.Provider = cordons.Follow(next.Provider)
 	if !s.Admits(next.Provider, tenant) {
@@ -36,12 +37,18 @@ func (s *Version) NextPlacement(session fleet.Session, cordons fleet.Cordons) fl
 
 // CheckTakesOver refuses a provider that could not take every session that name would.
 func (s *Version) CheckTakesOver(to, name sandbox.ProviderName) error {
-	from, destination := s.Provider(name), s.Provider(to)
+	from := s.Provider(name)
+	destination := s.Provider(to)
 	switch {
 	case from == nil:
 		return nil // Whoever its destination does not take goes to the default provider.
 	case destination == nil:
-		return errs.Errorf(errs.CodeConflict, "provider %q is not configured, so it cannot take the sessions of %q", to, name)
+		return errs.Errorf(
+			errs.CodeConflict,
+			"provider %q is not configured, so it cannot take the sessions of %q",
+			to,
+			name,
+		)
 	case !destination.Limit.Covers(from.Limit):
 		return errs.Errorf(errs.CodeConflict, "provider %q is for only some of the tenants of %q, so it cannot take over", to, name).
 			WithRemedy("Choose a provider that is for all of them, or move one tenant's sessions with a plan.")

@@ -49,7 +49,8 @@ func (s *Version) defaultProfile(tenant fleet.Tenant) fleet.Profile {
 	rules := s.Policy.For(tenant)
 	profile, _ := Profiles{All: s.Profiles}.Offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
 	if rules.Provider != "" && rules.Provider != profile.Provider {
-		profile.Provider, profile.Shape = rules.Provider, sandbox.Shape{}
+		profile.Provider = rules.Provider
+		profile.Shape = sandbox.Shape{}
 	}
 	return profile
 }
@@ -69,7 +70,8 @@ func (p Profiles) OwnEnv(session fleet.Session) (env map[string]string, err erro
 func (p Profiles) Seal(session fleet.Session, env map[string]string) (fleet.Sealed, error) {
 	if len(env) == 0 {
 		return "", nil
-	} else if old, _ := p.OwnEnv(session); maps.Equal(old, env) {
+	}
+	if old, _ := p.OwnEnv(session); maps.Equal(old, env) {
 		return session.Env, nil
 	}
 	plain, _ := json.Marshal(env) // Strings always marshal.

@@ -49,7 +49,12 @@ func NewProvider(named sandbox.NamedProvider) (*Provider, error) {
 	if err := ident.Check("provider name", string(named.Name)); err != nil {
 		return nil, err
 	}
-	prov := &Provider{NamedProvider: named, Features: named.Provider.Features(), Caps: named.Provider.Capabilities(), Limit: fleet.LimitTo(named.Tenants)}
+	prov := &Provider{
+		NamedProvider: named,
+		Features:      named.Provider.Features(),
+		Caps:          named.Provider.Capabilities(),
+		Limit:         fleet.LimitTo(named.Tenants),
+	}
 	if !prov.Caps.Reconnect {
 		return nil, fmt.Errorf("remote sandbox provider %q does not support reconnect", named.Name)
 	}
@@ -111,7 +116,12 @@ func (p *Provider) CannotPause() error {
 	return errs.Errorf(errs.CodeUnsupported, "provider %q cannot pause or resume sandboxes", p.Name)
 }
 
-func (p *Provider) alter(ctx context.Context, verb string, id sandbox.ID, call func(context.Context, sandbox.ID) error) error {
+func (p *Provider) alter(
+	ctx context.Context,
+	verb string,
+	id sandbox.ID,
+	call func(context.Context, sandbox.ID) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, ChangeTimeout)
 	defer cancel()
 	if err := call(ctx, id); err != nil {

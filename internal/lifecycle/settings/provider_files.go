@@ -24,7 +24,13 @@ func (p *Provider) Source(ctx context.Context, id sandbox.ID, scan bool) workspa
 const bulkWrite = 32 << 20
 
 // Patch removes paths, and then writes a tree of about size bytes.
-func (p *Provider) Patch(ctx context.Context, id sandbox.ID, remove []workspace.Path, write workspace.Tree, size int64) error {
+func (p *Provider) Patch(
+	ctx context.Context,
+	id sandbox.ID,
+	remove []workspace.Path,
+	write workspace.Tree,
+	size int64,
+) error {
 	var err error
 	switch {
 	case p.Syncers == nil:

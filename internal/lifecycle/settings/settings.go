@@ -47,7 +47,8 @@ func NewVersion(given fleet.Settings, old *Version) (*Version, error) {
 			return nil, err
 		}
 		if was := old.Provider(named.Name); was != nil && was.Caps.Concurrency == prov.Caps.Concurrency {
-			prov.Bulk, prov.IdlePauses = was.Bulk, was.IdlePauses
+			prov.Bulk = was.Bulk
+			prov.IdlePauses = was.IdlePauses
 		}
 		in.Configured = append(in.Configured, prov)
 	}
@@ -133,7 +134,8 @@ func (c *Current) Host(ref sandbox.Ref) (sandbox.Host, error) {
 // NeedsSetup reports whether the session's sandbox must be made ready before it takes work.
 func (c *Current) NeedsSetup(session fleet.Session) bool {
 	profile, _ := c.Profiles().Named(session.Profile)
-	return session.IsBound() && (profile.Setup != "" && !session.Setup.Done || session.E2B.ID != "" && !session.Setup.HomeLinked)
+	return session.IsBound() &&
+		(profile.Setup != "" && !session.Setup.Done || session.E2B.ID != "" && !session.Setup.HomeLinked)
 }
 
 // Configured returns nil for a provider that is not in the configuration.
@@ -145,7 +147,8 @@ func (c *Current) Configured(name sandbox.ProviderName) *Provider {
 func (c *Current) ProviderFor(tenant fleet.Tenant, name sandbox.ProviderName) (*Provider, error) {
 	prov, err := c.Provider(name)
 	if err == nil && !prov.Limit.Admits(tenant) {
-		return nil, errs.Errorf(errs.CodeConflict, "provider %q no longer takes sandboxes of tenant %s", name, tenant).WithRemedy("An admin can move the session.")
+		return nil, errs.Errorf(errs.CodeConflict, "provider %q no longer takes sandboxes of tenant %s", name, tenant).
+			WithRemedy("An admin can move the session.")
 	}
 	return prov, err
 }
@@ -165,7 +168,8 @@ func NotConfigured(name sandbox.ProviderName) error {
 
 // NextCheckpoint returns when an automatic checkpoint is due, or zero for never.
 func (c *Current) NextCheckpoint(session fleet.Session) time.Time {
-	saving, after := session.Saving, c.Policy().For(session.Key.Tenant).CheckpointAfter
+	saving := session.Saving
+	after := c.Policy().For(session.Key.Tenant).CheckpointAfter
 	if saving.UnsavedSince.IsZero() && !saving.CommandsRan || after == 0 || session.Watched || session.Doing != "" {
 		return time.Time{}
 	}
@@ -183,5 +187,8 @@ func (c *Current) NextCheckpoint(session fleet.Session) time.Time {
 	for _, use := range session.Uses {
 		quiet = fleet.Later(quiet, use.Until)
 	}
-	return fleet.Later(slices.MinFunc([]time.Time{quiet, saving.UnsavedSince.Add(latest)}, time.Time.Compare), saving.Problem.RetryAt)
+	return fleet.Later(
+		slices.MinFunc([]time.Time{quiet, saving.UnsavedSince.Add(latest)}, time.Time.Compare),
+		saving.Problem.RetryAt,
+	)
 }

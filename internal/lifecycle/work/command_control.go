@@ -23,7 +23,9 @@ func (p *Commands) Input(ctx context.Context, run fleet.CommandRun, data io.Read
 
 // Resize changes the size of a command's terminal.
 func (p *Commands) Resize(ctx context.Context, run fleet.CommandRun, size process.Size) error {
-	if err := p.control(ctx, run, func(host sandbox.Host) error { return host.Resize(ctx, process.ID(run.ID), size) }); err != nil {
+	if err := p.control(ctx, run, func(host sandbox.Host) error {
+		return host.Resize(ctx, process.ID(run.ID), size)
+	}); err != nil {
 		return err
 	}
 	return p.edit(ctx, run, fleet.Cause{}, func(_ lifecycle.WorkRecord, run *fleet.CommandRun) { run.Size = size })
@@ -40,7 +42,9 @@ func (p *Commands) Signal(ctx context.Context, run fleet.CommandRun, signal proc
 	var recording error
 	err := p.control(ctx, run, func(host sandbox.Host) error {
 		// First, so that whoever records the end knows why.
-		recording = p.edit(ctx, run, cause, func(c lifecycle.WorkRecord, run *fleet.CommandRun) { c.RecordSignal(run, string(signal)) })
+		recording = p.edit(ctx, run, cause, func(c lifecycle.WorkRecord, run *fleet.CommandRun) {
+			c.RecordSignal(run, string(signal))
+		})
 		if recording != nil {
 			return nil // It is no failure of the provider.
 		}
@@ -71,7 +75,12 @@ func (p *Commands) HangUp(run fleet.CommandRun) error {
 }
 
 // edit changes the record of a command that is still running.
-func (p *Commands) edit(ctx context.Context, run fleet.CommandRun, cause fleet.Cause, edit func(lifecycle.WorkRecord, *fleet.CommandRun)) error {
+func (p *Commands) edit(
+	ctx context.Context,
+	run fleet.CommandRun,
+	cause fleet.Cause,
+	edit func(lifecycle.WorkRecord, *fleet.CommandRun),
+) error {
 	return p.db.RecordWork(ctx, lifecycle.Lease{}, run.Session, cause, func(c lifecycle.WorkRecord) error {
 		c.EditRunning(run.ID, func(run *fleet.CommandRun) { edit(c, run) })
 		return nil

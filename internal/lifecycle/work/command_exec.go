@@ -15,7 +15,12 @@ import (
 
 // Exec resolves the session, starts a command and waits for it. The session counts
 // as active meanwhile. A caller who hangs up takes the command along.
-func (p *Commands) Exec(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command, actor fleet.Actor) (sandbox.ExecResult, fleet.Resolution, error) {
+func (p *Commands) Exec(
+	ctx context.Context,
+	key fleet.SessionKey,
+	cmd sandbox.Command,
+	actor fleet.Actor,
+) (sandbox.ExecResult, fleet.Resolution, error) {
 	cmd.Shell = cmp.Or(cmd.Shell, sandbox.DefaultShell)
 	cmd, err := p.admit(ctx, key, cmd)
 	if err != nil {

@@ -91,12 +91,14 @@ func (f *follower) takeOver(epoch int64) (follow func()) {
 
 func (f *follower) keep(chunk process.Chunk) {
 	f.kept.Append(chunk)
-	f.seen, f.offset = true, chunk.End()
+	f.seen = true
+	f.offset = chunk.End()
 }
 
 func (f *follower) follow(ctx context.Context, also func(process.Chunk) error) (process.Exit, error) {
 	exit, err := f.p.attach(ctx, f.run, process.Follow{}, f.seen, func(chunk process.Chunk) error {
-		if f.keep(chunk); also != nil {
+		f.keep(chunk)
+		if also != nil {
 			return also(chunk)
 		}
 		return nil
@@ -109,11 +111,20 @@ func (f *follower) follow(ctx context.Context, also func(process.Chunk) error) (
 
 // attach follows a process through outages, until it ends or its sandbox is paused,
 // gone or given up. Unless it was seen, a young process may yet be starting.
-func (p *Commands) attach(ctx context.Context, run fleet.CommandRun, how process.Follow, seen bool, visit func(process.Chunk) error) (process.Exit, error) {
+func (p *Commands) attach(
+	ctx context.Context,
+	run fleet.CommandRun,
+	how process.Follow,
+	seen bool,
+	visit func(process.Chunk) error,
+) (process.Exit, error) {
 	var stopped error
 	for try := 0; ; try++ {
 		exit, err := p.attachOnce(ctx, run, how, func(chunk process.Chunk) error {
-			how.From, seen, try, stopped = chunk.End(), true, 0, visit(chunk)
+			how.From = chunk.End()
+			seen = true
+			try = 0
+			stopped = visit(chunk)
 			return stopped
 		})
 		switch {
@@ -136,7 +147,12 @@ func (p *Commands) attach(ctx context.Context, run fleet.CommandRun, how process
 // errRestarting is a pause under way, which may be over in a moment or called off.
 var errRestarting = errors.New("the sandbox is being paused")
 
-func (p *Commands) attachOnce(ctx context.Context, run fleet.CommandRun, how process.Follow, visit func(process.Chunk) error) (process.Exit, error) {
+func (p *Commands) attachOnce(
+	ctx context.Context,
+	run fleet.CommandRun,
+	how process.Follow,
+	visit func(process.Chunk) error,
+) (process.Exit, error) {
 	session, err := p.db.Get(ctx, run.Session)
 	if err != nil {
 		return process.Exit{}, err
@@ -200,7 +216,8 @@ func removedOnPurpose(session fleet.Session, row fleet.Sandbox) bool {
 func (f *follower) kill(cause process.Cause) (process.Exit, error) {
 	ctx, cancel := context.WithTimeout(f.p.jobs.Context(), settings.KillTimeout)
 	defer cancel()
-	id, killed := process.ID(f.run.ID), process.Exit{Code: process.KilledCode, Cause: cause}
+	id := process.ID(f.run.ID)
+	killed := process.Exit{Code: process.KilledCode, Cause: cause}
 	host, err := f.p.settings.Host(f.run.Sandbox)
 	if err != nil {
 		return killed, err

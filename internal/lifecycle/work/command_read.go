@@ -28,7 +28,12 @@ func (p *Commands) Get(ctx context.Context, key fleet.SessionKey, id fleet.Comma
 }
 
 // Wait returns a command once it has ended, or as it is after a while.
-func (p *Commands) Wait(ctx context.Context, key fleet.SessionKey, id fleet.CommandID, limit time.Duration) (fleet.CommandRun, error) {
+func (p *Commands) Wait(
+	ctx context.Context,
+	key fleet.SessionKey,
+	id fleet.CommandID,
+	limit time.Duration,
+) (fleet.CommandRun, error) {
 	for until := time.Now().Add(limit); ; {
 		// This comes first, so that an end between the two is not slept through.
 		var done <-chan struct{}
@@ -54,11 +59,17 @@ func (p *Commands) Wait(ctx context.Context, key fleet.SessionKey, id fleet.Comm
 // Output visits a command's output from an offset on, and returns the command once
 // it has ended. What is missing shows as a jump in the offsets, for which the last
 // chunk may be empty. It waits through a pause, and never wakes the sandbox.
-func (p *Commands) Output(ctx context.Context, run fleet.CommandRun, how process.Follow, visit func(process.Chunk) error) (_ fleet.CommandRun, err error) {
+func (p *Commands) Output(
+	ctx context.Context,
+	run fleet.CommandRun,
+	how process.Follow,
+	visit func(process.Chunk) error,
+) (_ fleet.CommandRun, err error) {
 	var stopped error
 	pass := func(chunk process.Chunk) error {
 		if stopped == nil && chunk.End() > how.From {
-			stopped, how.From = visit(chunk.From(how.From)), chunk.End()
+			stopped = visit(chunk.From(how.From))
+			how.From = chunk.End()
 		}
 		return stopped
 	}
@@ -68,7 +79,8 @@ func (p *Commands) Output(ctx context.Context, run fleet.CommandRun, how process
 		} else if first && p.now().Sub(run.Finished) < guestRemembers && how.From < run.Printed {
 			_, _ = p.attachOnce(ctx, run, how, pass) // It has more than is kept.
 		}
-		if run, err = p.Wait(ctx, run.Session, run.ID, pollEvery); err == nil && how.From < run.Printed {
+		run, err = p.Wait(ctx, run.Session, run.ID, pollEvery)
+		if err == nil && how.From < run.Printed {
 			err = p.keptOutput(ctx, run, pass)
 		}
 		if err = cmp.Or(stopped, err); err != nil {

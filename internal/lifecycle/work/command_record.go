@@ -16,10 +16,16 @@ func (f *follower) commit(record func(lifecycle.WorkRecord)) error {
 		return f.use.End(record)
 	}
 	cause := fleet.Cause{Actor: fleet.Actor{Name: f.run.Actor}}
-	return f.p.db.RecordWork(f.p.jobs.Context(), lifecycle.Lease{}, f.run.Session, cause, func(c lifecycle.WorkRecord) error {
-		record(c)
-		return nil
-	})
+	return f.p.db.RecordWork(
+		f.p.jobs.Context(),
+		lifecycle.Lease{},
+		f.run.Session,
+		cause,
+		func(c lifecycle.WorkRecord) error {
+			record(c)
+			return nil
+		},
+	)
 }
 
 // update stores the output so far, and changes the record, unless the command's end is on record.
@@ -37,12 +43,19 @@ func (f *follower) update(c lifecycle.WorkRecord, edit func(*fleet.CommandRun)) 
 
 func (f *follower) recordExit(c lifecycle.WorkRecord, exit process.Exit) {
 	f.update(c, func(run *fleet.CommandRun) {
-		run.State, run.ExitCode, run.Cause, run.Finished = fleet.CommandExited, exit.Code, exit.Cause, c.Now()
+		run.State = fleet.CommandExited
+		run.ExitCode = exit.Code
+		run.Cause = exit.Cause
+		run.Finished = c.Now()
 		if ended := run.Started.Add(exit.Took); exit.Took > 0 && c.Now().Sub(ended) > startTimeout {
 			run.Finished = ended // No server was there to see it.
 		}
 		c.NoteEnd(*run)
-		detail := fmt.Sprintf("exit code %d after %s", run.ExitCode, run.Finished.Sub(run.Started).Round(time.Millisecond))
+		detail := fmt.Sprintf(
+			"exit code %d after %s",
+			run.ExitCode,
+			run.Finished.Sub(run.Started).Round(time.Millisecond),
+		)
 		if exit.Cause != "" {
 			run.State, detail = fleet.CommandKilled, "it was killed, as "+run.WhyKilled()
 		}
@@ -73,6 +86,8 @@ func (f *follower) recordLoss(c lifecycle.WorkRecord, why string) {
 }
 
 func endWithoutResult(c lifecycle.WorkRecord, run *fleet.CommandRun, why string) {
-	run.State, run.Error, run.Finished = fleet.CommandLost, why, c.Now()
+	run.State = fleet.CommandLost
+	run.Error = why
+	run.Finished = c.Now()
 	c.Emit(run.Event(fleet.EventCommandFinished, "it has no result"))
 }

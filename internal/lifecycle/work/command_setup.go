@@ -22,7 +22,8 @@ func (p *Commands) SetUp(ctx context.Context, key fleet.SessionKey) error {
 			return err
 		}
 		s := &setup{p: p, ctx: ctx, lease: lease, session: session}
-		if err = s.linkHome(); err == nil {
+		err = s.linkHome()
+		if err == nil {
 			err = s.run()
 		}
 		if fleet.Interrupted(err) {
@@ -58,7 +59,13 @@ func (s *setup) linkHome() error {
 	if err == nil && prov.HomeLinker != nil {
 		ctx, cancel := context.WithTimeout(s.ctx, settings.ChangeTimeout)
 		defer cancel()
-		err = s.p.uses.Explain(s.ctx, prov, s.session.Key, s.session.Sandbox, prov.HomeLinker.LinkHome(ctx, s.session.Sandbox))
+		err = s.p.uses.Explain(
+			s.ctx,
+			prov,
+			s.session.Key,
+			s.session.Sandbox,
+			prov.HomeLinker.LinkHome(ctx, s.session.Sandbox),
+		)
 	}
 	if err != nil {
 		return err
@@ -80,23 +87,34 @@ func (s *setup) run() error {
 	}
 	if err != nil {
 		return err
-	} else if run.Running() {
+	}
+	if run.Running() {
 		return fleet.SandboxBusy(run.Session, "is still running its setup")
 	}
 	failure := setupFailure(run)
 	err = s.commit(func(c lifecycle.WorkRecord) {
-		if c.Setup().Command, c.Setup().Done = "", failure == ""; failure != "" {
+		c.Setup().Command, c.Setup().Done = "", failure == ""
+		if failure != "" {
 			c.Emit(fleet.Event{Type: fleet.EventSetupFailed, Sandbox: run.Sandbox, Detail: failure})
 		}
 	})
 	if err != nil || failure == "" {
 		return err
 	}
-	return errSetupFailed(profile, run).WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
+	return errSetupFailed(
+		profile,
+		run,
+	).WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
 }
 
 func errSetupFailed(profile fleet.Profile, run fleet.CommandRun) *errs.Error {
-	return errs.Errorf(errs.CodeSetupFailed, "the setup of profile %q failed in session %s: %s", profile.Name, run.Session.ID, setupFailure(run))
+	return errs.Errorf(
+		errs.CodeSetupFailed,
+		"the setup of profile %q failed in session %s: %s",
+		profile.Name,
+		run.Session.ID,
+		setupFailure(run),
+	)
 }
 
 func setupCommand(profile fleet.Profile) sandbox.Command {
@@ -122,7 +140,8 @@ func (p *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profil
 	running, cancel := context.WithTimeout(ctx, cmd.Timeout+settings.ChangeTimeout)
 	defer cancel()
 	var exit process.Exit
-	if _, err = host.Start(running, process.ID(f.run.ID), cmd.Spec()); err == nil {
+	_, err = host.Start(running, process.ID(f.run.ID), cmd.Spec())
+	if err == nil {
 		exit, err = host.Follow(running, process.ID(f.run.ID), process.Follow{}, func(chunk process.Chunk) error {
 			f.keep(chunk)
 			return nil
@@ -134,7 +153,11 @@ func (p *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profil
 	defer f.release()
 	err = f.commit(func(c lifecycle.WorkRecord) {
 		c.PutCommand(f.run)
-		c.Emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: in, Detail: "that of profile " + string(profile.Name)})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSetupStarted,
+			Sandbox: in,
+			Detail:  "that of profile " + string(profile.Name),
+		})
 		c.Emit(f.run.Event(fleet.EventCommandStarted, ""))
 		f.recordExit(c, exit)
 	})
@@ -149,7 +172,8 @@ func (p *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profil
 }
 
 func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
-	p, key := s.p, s.session.Key
+	p := s.p
+	key := s.session.Key
 	cmd, err := p.admit(s.ctx, key, setupCommand(profile))
 	if err != nil {
 		return fleet.CommandRun{}, err
@@ -162,7 +186,11 @@ func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
 	run := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
 	err = s.commit(func(c lifecycle.WorkRecord) {
 		c.Setup().Command = run.ID
-		c.Emit(fleet.Event{Type: fleet.EventSetupStarted, Sandbox: run.Sandbox, Detail: "that of profile " + string(profile.Name)})
+		c.Emit(fleet.Event{
+			Type:    fleet.EventSetupStarted,
+			Sandbox: run.Sandbox,
+			Detail:  "that of profile " + string(profile.Name),
+		})
 	})
 	if err != nil {
 		return run, err

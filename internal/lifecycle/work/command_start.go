@@ -55,7 +55,12 @@ func NewCommands(core *lifecycle.Core) *Commands {
 }
 
 // Start resolves the session, starts a command, and does not wait for it.
-func (p *Commands) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command, actor fleet.Actor) (fleet.CommandRun, fleet.Resolution, error) {
+func (p *Commands) Start(
+	ctx context.Context,
+	key fleet.SessionKey,
+	cmd sandbox.Command,
+	actor fleet.Actor,
+) (fleet.CommandRun, fleet.Resolution, error) {
 	if !cmd.Background {
 		cmd.Timeout = cmp.Or(cmd.Timeout, defaultTimeout)
 	}
@@ -73,7 +78,12 @@ func (p *Commands) Start(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 }
 
 // OpenTerminal starts an interactive shell for a person. It never provisions or wakes.
-func (p *Commands) OpenTerminal(ctx context.Context, key fleet.SessionKey, size process.Size, cause fleet.Cause) (fleet.CommandRun, error) {
+func (p *Commands) OpenTerminal(
+	ctx context.Context,
+	key fleet.SessionKey,
+	size process.Size,
+	cause fleet.Cause,
+) (fleet.CommandRun, error) {
 	session, err := p.db.Get(ctx, key)
 	if err := cmp.Or(cause.RequireReason(), err, p.canRun(session)); err != nil {
 		return fleet.CommandRun{}, err
@@ -85,11 +95,18 @@ func (p *Commands) OpenTerminal(ctx context.Context, key fleet.SessionKey, size 
 	defer u.Finish()
 	profile, _ := p.settings.Profiles().Of(session) // The session's own env is not for people to see.
 	// Without HISTFILE, the shell would leave its history among the customer's files.
-	cmd := sandbox.Command{Dir: workspace.Root, Env: settings.Overlay(profile.Env, map[string]string{"HISTFILE": ""}), Timeout: terminalTimeout, Terminal: size}
+	cmd := sandbox.Command{
+		Dir:      workspace.Root,
+		Env:      settings.Overlay(profile.Env, map[string]string{"HISTFILE": ""}),
+		Timeout:  terminalTimeout,
+		Terminal: size,
+	}
 	own, _ := p.settings.Profiles().OwnEnv(session) // An env that cannot be opened must not keep an admin out.
 	cmd.AlsoMasked = process.SecretsIn(own)
-	run, spec := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd), cmd.Spec()
-	run.Terminal, spec.IdleTimeout = true, TerminalIdle
+	run := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
+	spec := cmd.Spec()
+	run.Terminal = true
+	spec.IdleTimeout = TerminalIdle
 	return p.launch(u, run, spec)
 }
 
@@ -100,7 +117,8 @@ func (p *Commands) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 		return cmd, err
 	}
 	session, err := p.db.Get(ctx, key)
-	if err = cmp.Or(err, p.canRun(session), session.CheckUsable()); err == nil {
+	err = cmp.Or(err, p.canRun(session), session.CheckUsable())
+	if err == nil {
 		cmd.Env, err = p.settings.Profiles().Env(session, cmd.Env)
 	}
 	return cmd, err
@@ -114,12 +132,26 @@ func (p *Commands) canRun(session fleet.Session) error {
 	return nil
 }
 
-func (p *Commands) newRun(key fleet.SessionKey, in sandbox.Ref, actor fleet.Actor, cmd sandbox.Command) fleet.CommandRun {
+func (p *Commands) newRun(
+	key fleet.SessionKey,
+	in sandbox.Ref,
+	actor fleet.Actor,
+	cmd sandbox.Command,
+) fleet.CommandRun {
 	line, program := cmd.Masked()
 	return fleet.CommandRun{
-		ID: ident.New[fleet.CommandID]("c-"), Session: key, Sandbox: in, Actor: actor.Name,
-		Line: line, Dir: cmd.Dir, Started: p.now(), Timeout: cmd.Timeout, Background: cmd.Background, Size: cmd.Terminal,
-		Program: program, State: fleet.CommandRunning,
+		ID:         ident.New[fleet.CommandID]("c-"),
+		Session:    key,
+		Sandbox:    in,
+		Actor:      actor.Name,
+		Line:       line,
+		Dir:        cmd.Dir,
+		Started:    p.now(),
+		Timeout:    cmd.Timeout,
+		Background: cmd.Background,
+		Size:       cmd.Terminal,
+		Program:    program,
+		State:      fleet.CommandRunning,
 	}
 }
 
@@ -162,7 +194,8 @@ func (f *follower) start(u *lifecycle.Use, spec process.Spec) error {
 	}
 	w := settings.Watch(u.Context(), startTimeout)
 	status, err := host.Start(w.Context, process.ID(f.run.ID), spec)
-	f.seen, f.run.PID = err == nil, status.PID
+	f.seen = err == nil
+	f.run.PID = status.PID
 	return w.End(err)
 }
 

@@ -45,7 +45,11 @@ func NewDiffs(core *lifecycle.Core, files *WorkspaceFiles) *Diffs {
 }
 
 // Compare compares from with to. Without to it takes the live files, and without from the checkpoint before.
-func (d *Diffs) Compare(ctx context.Context, key fleet.SessionKey, from, to fleet.CheckpointID) (result fleet.Comparison, err error) {
+func (d *Diffs) Compare(
+	ctx context.Context,
+	key fleet.SessionKey,
+	from, to fleet.CheckpointID,
+) (result fleet.Comparison, err error) {
 	ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
 	defer cancel()
 	session, err := d.db.Get(ctx, key)
@@ -63,7 +67,8 @@ func (d *Diffs) Compare(ctx context.Context, key fleet.SessionKey, from, to flee
 	case at < 0:
 		return result, fleet.CheckpointNotFound(to)
 	default:
-		result.From, result.To = before(all[at:]), all[at]
+		result.From = before(all[at:])
+		result.To = all[at]
 	}
 	if from != "" {
 		if result.From, err = d.checkpoints.Ready(ctx, key, from); err != nil {
@@ -81,7 +86,8 @@ func (d *Diffs) Compare(ctx context.Context, key fleet.SessionKey, from, to flee
 // before returns what the first of some checkpoints follows: its parent, or if that
 // has gone the nearest that is left. It is zero for one that began a workspace.
 func before(checkpoints []fleet.Checkpoint) fleet.Checkpoint {
-	first, older := checkpoints[0], checkpoints[1:]
+	first := checkpoints[0]
+	older := checkpoints[1:]
 	i := slices.IndexFunc(older, lifecycle.HasID(first.Parent))
 	if i < 0 && (first.Parent != "" || first.Format < fleet.FormatPacked) {
 		i = slices.IndexFunc(older, fleet.Checkpoint.Own)
@@ -92,7 +98,12 @@ func before(checkpoints []fleet.Checkpoint) fleet.Checkpoint {
 	return older[i]
 }
 
-func (d *Diffs) compareLive(ctx context.Context, key fleet.SessionKey, from fleet.Checkpoint, all []fleet.Checkpoint) (fleet.Changes, error) {
+func (d *Diffs) compareLive(
+	ctx context.Context,
+	key fleet.SessionKey,
+	from fleet.Checkpoint,
+	all []fleet.Checkpoint,
+) (fleet.Changes, error) {
 	session, prov, err := d.files.readable(ctx, key)
 	if err != nil {
 		return nil, err
@@ -105,7 +116,8 @@ func (d *Diffs) compareLive(ctx context.Context, key fleet.SessionKey, from flee
 	if i := slices.IndexFunc(all, func(c fleet.Checkpoint) bool { return c.Sandbox == session.Binding() }); i >= 0 {
 		latest = all[i]
 	}
-	changes, err := d.checkpointStore.Of(key).DiffLive(ctx, from, latest, prov.Source(ctx, session.Sandbox, !session.Watched))
+	changes, err := d.checkpointStore.Of(key).
+		DiffLive(ctx, from, latest, prov.Source(ctx, session.Sandbox, !session.Watched))
 	if errs.CodeOf(err) == errs.CodeInternal {
 		err = d.files.uses.Explain(ctx, prov, key, session.Sandbox, err)
 	}
@@ -113,7 +125,11 @@ func (d *Diffs) compareLive(ctx context.Context, key fleet.SessionKey, from flee
 }
 
 // PreviewRewind says what a rewind would change now, and which commands it would have to stop.
-func (d *Diffs) PreviewRewind(ctx context.Context, key fleet.SessionKey, req fleet.RewindRequest) (preview fleet.RewindPreview, err error) {
+func (d *Diffs) PreviewRewind(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req fleet.RewindRequest,
+) (preview fleet.RewindPreview, err error) {
 	session, err := d.db.Get(ctx, key)
 	if err == nil {
 		err = session.CheckUsable()
@@ -134,28 +150,35 @@ func (d *Diffs) PreviewRewind(ctx context.Context, key fleet.SessionKey, req fle
 	if err != nil {
 		return preview, err
 	}
-	if preview.Changes, err = d.checkpoints.RewindChanges(ctx, target, result.Changes.Reversed(), req); err == nil && req.Paths == nil {
+	preview.Changes, err = d.checkpoints.RewindChanges(ctx, target, result.Changes.Reversed(), req)
+	if err == nil && req.Paths == nil {
 		preview.Running, err = d.db.RunningIn(ctx, key)
 	}
 	return preview, err
 }
 
 // Versions lists what a path has been in the session's own checkpoints, newest first.
-func (d *Diffs) Versions(ctx context.Context, key fleet.SessionKey, path workspace.Path) (versions []fleet.Version, _ error) {
+func (d *Diffs) Versions(
+	ctx context.Context,
+	key fleet.SessionKey,
+	path workspace.Path,
+) (versions []fleet.Version, _ error) {
 	all, err := d.checkpoints.List(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	all = slices.DeleteFunc(all[:min(len(all), versionsAmong)], func(c fleet.Checkpoint) bool { return !c.Own() })
 	slices.Reverse(all)
-	entries, failures := make([]workspace.Entry, len(all)), make([]error, len(all))
+	entries := make([]workspace.Entry, len(all))
+	failures := make([]error, len(all))
 	var reads errgroup.Group
 	reads.SetLimit(8)
 	for i, checkpoint := range all {
 		reads.Go(func() error {
 			entries[i], failures[i] = d.checkpointStore.Of(key).Files(checkpoint).Stat(ctx, path)
 			if code := errs.CodeOf(failures[i]); errors.Is(failures[i], fs.ErrNotExist) || code == errs.CodeInvalid {
-				entries[i], failures[i] = workspace.Entry{}, nil
+				entries[i] = workspace.Entry{}
+				failures[i] = nil
 			}
 			// One that is damaged must not hide the others.
 			if errs.CodeOf(failures[i]) == errs.CodeArchiveDamaged {
@@ -174,7 +197,8 @@ func (d *Diffs) Versions(ctx context.Context, key fleet.SessionKey, path workspa
 		}
 		was := last.Entry
 		last = fleet.Version{Checkpoint: all[i], Before: last.Checkpoint.ID, Entry: entry}
-		if last.Change = (fleet.Change{Before: fleet.Side{Type: was.Type}, After: fleet.Side{Type: entry.Type}}).Kind(); entry.Type != was.Type ||
+		last.Change = (fleet.Change{Before: fleet.Side{Type: was.Type}, After: fleet.Side{Type: entry.Type}}).Kind()
+		if entry.Type != was.Type ||
 			entry.Stamp != was.Stamp || entry.Mode != was.Mode || entry.Target != was.Target {
 			versions = append(versions, last)
 		}

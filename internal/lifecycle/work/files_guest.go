@@ -38,11 +38,17 @@ func NewGuestFiles(core *lifecycle.Core, files *WorkspaceFiles, commands *Comman
 
 // Look is for calls that change no file.
 func (f *GuestFiles) Look(ctx context.Context, key fleet.SessionKey, look func(sandbox.Filesystem) error) error {
-	return f.commands.withHost(ctx, key, func(_ sandbox.Ref, host sandbox.Host) error { return look(host.Filesystem()) })
+	return f.commands.withHost(ctx, key, func(_ sandbox.Ref, host sandbox.Host) error {
+		return look(host.Filesystem())
+	})
 }
 
 // Stat also describes what is missing.
-func (f *GuestFiles) Stat(ctx context.Context, key fleet.SessionKey, at process.Place) (entry process.Entry, err error) {
+func (f *GuestFiles) Stat(
+	ctx context.Context,
+	key fleet.SessionKey,
+	at process.Place,
+) (entry process.Entry, err error) {
 	ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
 	defer cancel()
 	err = f.Look(ctx, key, func(fs sandbox.Filesystem) (err error) {
@@ -53,7 +59,13 @@ func (f *GuestFiles) Stat(ctx context.Context, key fleet.SessionKey, at process.
 }
 
 // Write is all or nothing in the workspace. Elsewhere it writes in place.
-func (f *GuestFiles) Write(ctx context.Context, key fleet.SessionKey, at process.Place, content io.Reader, actor fleet.Actor) error {
+func (f *GuestFiles) Write(
+	ctx context.Context,
+	key fleet.SessionKey,
+	at process.Place,
+	content io.Reader,
+	actor fleet.Actor,
+) error {
 	there, err := f.Stat(ctx, key, at)
 	if err != nil {
 		return err
@@ -63,19 +75,33 @@ func (f *GuestFiles) Write(ctx context.Context, key fleet.SessionKey, at process
 		return err
 	}
 	body := &upload{from: content}
-	_, err = f.change(ctx, key, actor, func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-		entry, err := fs.Write(ctx, at, body)
-		if err != nil && body.err != nil {
-			err = body.err
-		}
-		return entry, fleet.Event{Type: fleet.EventFileWritten, Path: sandbox.PathOf(at.Path), Detail: humanize.IBytes(uint64(body.size))}, err //nolint:gosec // It is not negative.
-	})
+	_, err = f.change(
+		ctx,
+		key,
+		actor,
+		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+			entry, err := fs.Write(ctx, at, body)
+			if err != nil && body.err != nil {
+				err = body.err
+			}
+			return entry, fleet.Event{
+				Type:   fleet.EventFileWritten,
+				Path:   sandbox.PathOf(at.Path),
+				Detail: humanize.IBytes(uint64(body.size)),
+			}, err //nolint:gosec // It is not negative.
+		},
+	)
 	return err
 }
 
 // WriteAll writes small files in order. If all lie in the workspace, that takes one
 // transfer and one commit.
-func (f *GuestFiles) WriteAll(ctx context.Context, key fleet.SessionKey, files []process.NewFile, actor fleet.Actor) error {
+func (f *GuestFiles) WriteAll(
+	ctx context.Context,
+	key fleet.SessionKey,
+	files []process.NewFile,
+	actor fleet.Actor,
+) error {
 	if len(files) > 1 {
 		entries, inside, err := f.destinations(ctx, key, files)
 		if err != nil {
@@ -166,37 +192,76 @@ func (f *GuestFiles) writeTogether(
 }
 
 // MakeDir makes a folder and its parents.
-func (f *GuestFiles) MakeDir(ctx context.Context, key fleet.SessionKey, at process.Place, actor fleet.Actor) (process.Entry, error) {
-	return f.change(ctx, key, actor, func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-		entry, err := fs.MakeDir(ctx, at)
-		return entry, fleet.Event{Type: fleet.EventFileWritten, Path: sandbox.PathOf(at.Path), Detail: "a new folder"}, err
-	})
+func (f *GuestFiles) MakeDir(
+	ctx context.Context,
+	key fleet.SessionKey,
+	at process.Place,
+	actor fleet.Actor,
+) (process.Entry, error) {
+	return f.change(
+		ctx,
+		key,
+		actor,
+		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+			entry, err := fs.MakeDir(ctx, at)
+			return entry, fleet.Event{
+				Type:   fleet.EventFileWritten,
+				Path:   sandbox.PathOf(at.Path),
+				Detail: "a new folder",
+			}, err
+		},
+	)
 }
 
 // Move renames a file or a folder, over what is there.
-func (f *GuestFiles) Move(ctx context.Context, key fleet.SessionKey, from process.Place, to string, actor fleet.Actor) (process.Entry, error) {
-	return f.change(ctx, key, actor, func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-		entry, err := fs.Move(ctx, from, to)
-		return entry, fleet.Event{Type: fleet.EventFileMoved, Path: sandbox.PathOf(from.Path), Detail: "to " + string(sandbox.PathOf(to))}, err
-	})
+func (f *GuestFiles) Move(
+	ctx context.Context,
+	key fleet.SessionKey,
+	from process.Place,
+	to string,
+	actor fleet.Actor,
+) (process.Entry, error) {
+	return f.change(
+		ctx,
+		key,
+		actor,
+		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+			entry, err := fs.Move(ctx, from, to)
+			return entry, fleet.Event{
+				Type:   fleet.EventFileMoved,
+				Path:   sandbox.PathOf(from.Path),
+				Detail: "to " + string(sandbox.PathOf(to)),
+			}, err
+		},
+	)
 }
 
 // Remove succeeds for what is missing.
 func (f *GuestFiles) Remove(ctx context.Context, key fleet.SessionKey, at process.Place, actor fleet.Actor) error {
-	_, err := f.change(ctx, key, actor, func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-		entry, err := fs.Remove(ctx, at)
-		if entry.Missing {
-			return entry, fleet.Event{}, err
-		}
-		return entry, fleet.Event{Type: fleet.EventFileRemoved, Path: sandbox.PathOf(at.Path)}, err
-	})
+	_, err := f.change(
+		ctx,
+		key,
+		actor,
+		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+			entry, err := fs.Remove(ctx, at)
+			if entry.Missing {
+				return entry, fleet.Event{}, err
+			}
+			return entry, fleet.Event{Type: fleet.EventFileRemoved, Path: sandbox.PathOf(at.Path)}, err
+		},
+	)
 	return err
 }
 
 type fileChange func(context.Context, sandbox.Filesystem) (process.Entry, fleet.Event, error)
 
 // change is acknowledged as any write is: only if the workspace was not taken meanwhile.
-func (f *GuestFiles) change(ctx context.Context, key fleet.SessionKey, actor fleet.Actor, do fileChange) (process.Entry, error) {
+func (f *GuestFiles) change(
+	ctx context.Context,
+	key fleet.SessionKey,
+	actor fleet.Actor,
+	do fileChange,
+) (process.Entry, error) {
 	u, err := f.uses.BeginIfRunning(ctx, key, fleet.ActivityWrite, fleet.Cause{Actor: actor})
 	if err != nil {
 		return process.Entry{}, err
@@ -213,7 +278,8 @@ func (f *GuestFiles) change(ctx context.Context, key fleet.SessionKey, actor fle
 		return process.Entry{}, u.Failure(err)
 	}
 	return entry, u.Acknowledge(func(c lifecycle.WorkRecord) {
-		if event.Sandbox = u.Resolution().Sandbox; event.Type != "" {
+		event.Sandbox = u.Resolution().Sandbox
+		if event.Type != "" {
 			c.Emit(event)
 		}
 	})

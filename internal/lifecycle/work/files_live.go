@@ -153,7 +153,9 @@ type liveContent struct {
 
 // resume counts what was read, and reports whether the rest can be had after a failure.
 func (c *liveContent) resume(n int64, failure error) bool {
-	if c.offset, c.left = c.offset+n, c.left-n; failure == nil || c.left <= 0 {
+	c.offset = c.offset + n
+	c.left = c.left - n
+	if failure == nil || c.left <= 0 {
 		return false
 	}
 	rest, moved := c.file.readAfterMove(c.ctx, failure, c.offset, c.left)

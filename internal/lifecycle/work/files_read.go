@@ -46,7 +46,10 @@ func (f *WorkspaceFiles) Live(ctx context.Context, key fleet.SessionKey) (worksp
 }
 
 // readable returns the session with the sandbox whose files can be read without waking it.
-func (f *WorkspaceFiles) readable(ctx context.Context, key fleet.SessionKey) (fleet.Session, *settings.Provider, error) {
+func (f *WorkspaceFiles) readable(
+	ctx context.Context,
+	key fleet.SessionKey,
+) (fleet.Session, *settings.Provider, error) {
 	session, err := f.db.Get(ctx, key)
 	if err != nil {
 		return session, nil, err
@@ -55,7 +58,8 @@ func (f *WorkspaceFiles) readable(ctx context.Context, key fleet.SessionKey) (fl
 		// A hold keeps the sandbox unarchived, so this is the only way to its files.
 		row, err := f.db.Sandbox(ctx, sandbox.Ref{Provider: session.Provider, ID: session.LastSandbox})
 		if err == nil && row.State.Usable() && row.Removal.Phase != fleet.PhaseDeleting {
-			session.Sandbox, session.SandboxState = row.Ref.ID, row.State
+			session.Sandbox = row.Ref.ID
+			session.SandboxState = row.State
 		}
 	}
 	prov, err := f.settings.ReadableProvider(session)
@@ -63,7 +67,11 @@ func (f *WorkspaceFiles) readable(ctx context.Context, key fleet.SessionKey) (fl
 }
 
 // Archived returns the files in one of the session's checkpoints.
-func (f *WorkspaceFiles) Archived(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (workspace.View, fleet.Checkpoint, error) {
+func (f *WorkspaceFiles) Archived(
+	ctx context.Context,
+	key fleet.SessionKey,
+	id fleet.CheckpointID,
+) (workspace.View, fleet.Checkpoint, error) {
 	if _, err := f.db.Get(ctx, key); err != nil {
 		return nil, fleet.Checkpoint{}, err
 	}
@@ -78,7 +86,10 @@ func (f *WorkspaceFiles) Archived(ctx context.Context, key fleet.SessionKey, id 
 // otherwise the session's newest checkpoint, which it also returns.
 func (f *WorkspaceFiles) Browse(ctx context.Context, key fleet.SessionKey) (workspace.View, *fleet.Checkpoint, error) {
 	files, liveErr := f.Live(ctx, key)
-	if code := errs.CodeOf(liveErr); liveErr != nil && code != errs.CodeNoLiveSandbox && code != errs.CodeSandboxPaused {
+	if code := errs.CodeOf(
+		liveErr,
+	); liveErr != nil && code != errs.CodeNoLiveSandbox &&
+		code != errs.CodeSandboxPaused {
 		return nil, nil, liveErr
 	}
 	archives, err := f.db.CheckpointsOf(ctx, key)
@@ -90,7 +101,11 @@ func (f *WorkspaceFiles) Browse(ctx context.Context, key fleet.SessionKey) (work
 	}
 	if liveErr == nil {
 		// The provider may know of a pause or a loss before any scan does.
-		if _, err := files.Stat(ctx, workspace.Root); errs.CodeOf(err) != errs.CodeNoLiveSandbox && errs.CodeOf(err) != errs.CodeSandboxPaused {
+		if _, err := files.Stat(
+			ctx,
+			workspace.Root,
+		); errs.CodeOf(err) != errs.CodeNoLiveSandbox &&
+			errs.CodeOf(err) != errs.CodeSandboxPaused {
 			return files, nil, nil
 		}
 	}

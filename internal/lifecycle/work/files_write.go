@@ -15,7 +15,13 @@ import (
 
 // Write resolves the session and replaces a file, all or nothing. A write that
 // races an archive is either in that archive or refused.
-func (f *WorkspaceFiles) Write(ctx context.Context, key fleet.SessionKey, path workspace.Path, content io.Reader, actor fleet.Actor) (workspace.Entry, fleet.Resolution, error) {
+func (f *WorkspaceFiles) Write(
+	ctx context.Context,
+	key fleet.SessionKey,
+	path workspace.Path,
+	content io.Reader,
+	actor fleet.Actor,
+) (workspace.Entry, fleet.Resolution, error) {
 	if path == workspace.Root {
 		return workspace.Entry{}, fleet.Resolution{}, errs.Invalid("path must name a file under %s", workspace.Root)
 	}
@@ -28,7 +34,8 @@ func (f *WorkspaceFiles) Write(ctx context.Context, key fleet.SessionKey, path w
 	entry, err := u.Workspace().Write(u.Context(), path, body)
 	if err != nil && body.err != nil {
 		return workspace.Entry{}, fleet.Resolution{}, body.err
-	} else if err != nil {
+	}
+	if err != nil {
 		return workspace.Entry{}, fleet.Resolution{}, u.Failure(err)
 	}
 	err = u.Acknowledge(func(c lifecycle.WorkRecord) {
@@ -51,9 +58,14 @@ type upload struct {
 
 func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.from.Read(p)
-	switch u.size += int64(n); {
+	u.size += int64(n)
+	switch {
 	case u.size > sandbox.MaxUpload:
-		u.err = errs.Errorf(errs.CodeTooLarge, "the file is larger than the limit of %s", humanize.IBytes(sandbox.MaxUpload))
+		u.err = errs.Errorf(
+			errs.CodeTooLarge,
+			"the file is larger than the limit of %s",
+			humanize.IBytes(sandbox.MaxUpload),
+		)
 	case err == nil || err == io.EOF: // Only a bare EOF is the end of a stream.
 		return n, err
 	case errs.CodeOf(err) == errs.CodeInternal:
@@ -65,7 +77,12 @@ func (u *upload) Read(p []byte) (int, error) {
 }
 
 // Remove deletes a file or a folder. It never provisions or wakes.
-func (f *WorkspaceFiles) Remove(ctx context.Context, key fleet.SessionKey, path workspace.Path, actor fleet.Actor) error {
+func (f *WorkspaceFiles) Remove(
+	ctx context.Context,
+	key fleet.SessionKey,
+	path workspace.Path,
+	actor fleet.Actor,
+) error {
 	if path == workspace.Root {
 		return errs.Invalid("path must be under %s, which cannot itself be removed", workspace.Root)
 	}

@@ -87,7 +87,8 @@ func (m *Monitor) Measure(ctx context.Context, key fleet.SessionKey) (fleet.Usag
 
 // Look returns what is known, and has it brought up to date for the next look.
 func (m *Monitor) Look(ctx context.Context, session fleet.Session) fleet.Usage {
-	key, prov := session.Key, m.settings.Configured(session.Provider)
+	key := session.Key
+	prov := m.settings.Configured(session.Provider)
 	usage := m.Usage(key)
 	switch {
 	case prov == nil || session.Watched || session.State() != fleet.SessionRunning:
@@ -139,17 +140,20 @@ func (m *Monitor) MeasureAll(ctx context.Context) error {
 	m.forgetOld()
 	var calls errgroup.Group
 	calls.SetLimit(16)
-	err := fleet.Each(m.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{State: fleet.SessionRunning}), func(session fleet.Session) {
-		prov := m.settings.Configured(session.Provider)
-		if prov == nil || prov.CanMeasure() != nil || !session.Ready() || session.Watched {
-			return
-		}
-		if prov.Hosts.Connected(session.Sandbox) || m.due(session.Key, reconnectEvery) {
-			calls.Go(func() error {
-				return m.read(ctx, session.Key, session.Binding(), prov.Hosts.Host(session.Sandbox), false)
-			})
-		}
-	})
+	err := fleet.Each(
+		m.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{State: fleet.SessionRunning}),
+		func(session fleet.Session) {
+			prov := m.settings.Configured(session.Provider)
+			if prov == nil || prov.CanMeasure() != nil || !session.Ready() || session.Watched {
+				return
+			}
+			if prov.Hosts.Connected(session.Sandbox) || m.due(session.Key, reconnectEvery) {
+				calls.Go(func() error {
+					return m.read(ctx, session.Key, session.Binding(), prov.Hosts.Host(session.Sandbox), false)
+				})
+			}
+		},
+	)
 	_ = calls.Wait() // Each session's page shows its own failure.
 	return err
 }
@@ -164,10 +168,18 @@ func (m *Monitor) due(key fleet.SessionKey, every time.Duration) bool {
 func (m *Monitor) forgetOld() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.meters, func(_ fleet.SessionKey, meter *meter) bool { return m.now().Sub(meter.tried) > usageKept })
+	maps.DeleteFunc(m.meters, func(_ fleet.SessionKey, meter *meter) bool {
+		return m.now().Sub(meter.tried) > usageKept
+	})
 }
 
-func (m *Monitor) read(ctx context.Context, key fleet.SessionKey, ref sandbox.Ref, host sandbox.Host, start bool) error {
+func (m *Monitor) read(
+	ctx context.Context,
+	key fleet.SessionKey,
+	ref sandbox.Ref,
+	host sandbox.Host,
+	start bool,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, MeasureEvery)
 	defer cancel()
 	resources, err := host.Resources(ctx, start)
@@ -178,7 +190,8 @@ func (m *Monitor) read(ctx context.Context, key fleet.SessionKey, ref sandbox.Re
 		current = &meter{sandbox: ref, usage: fleet.Usage{Session: key}}
 		m.meters[key] = current
 	}
-	if current.tried = m.now(); err == nil {
+	current.tried = m.now()
+	if err == nil {
 		current.add(resources)
 		return nil
 	}
@@ -196,25 +209,35 @@ const minInterval = 100 * time.Millisecond
 
 // add never changes the history in place, because readers hold it.
 func (m *meter) add(r process.Resources) {
-	last, reading := m.usage, fleet.Reading{Time: m.tried, Memory: r.Memory, Disk: r.Disk}
+	last := m.usage
+	reading := fleet.Reading{Time: m.tried, Memory: r.Memory, Disk: r.Disk}
 	switch elapsed := m.tried.Sub(last.Latest.Time); {
 	case elapsed < minInterval:
-		reading.CPUPercent, r.CPUTime, reading.Time = last.Latest.CPUPercent, last.CPUTime, last.Latest.Time
-		m.usage.Resources, m.usage.Latest = r, reading
+		reading.CPUPercent = last.Latest.CPUPercent
+		r.CPUTime = last.CPUTime
+		reading.Time = last.Latest.Time
+		m.usage.Resources = r
+		m.usage.Latest = reading
 		return
 	case elapsed < staleAfter && r.CPUTime > last.CPUTime:
 		reading.CPUPercent = min(100*float64(r.CPUTime-last.CPUTime)/float64(elapsed), 100*r.CPUs)
 	}
 	var history []fleet.Reading
 	for _, old := range last.History {
-		age, n := m.tried.Sub(old.Time), len(history)-1
+		age := m.tried.Sub(old.Time)
+		n := len(history) - 1
 		step := time.Second
 		if age > usageFine {
 			step = time.Minute
 		}
 		if n > 0 && old.Time.Truncate(step).Equal(history[n].Time.Truncate(step)) {
 			// The peak is what explains a kill.
-			history[n] = fleet.Reading{Time: old.Time, CPUPercent: max(history[n].CPUPercent, old.CPUPercent), Memory: max(history[n].Memory, old.Memory), Disk: old.Disk}
+			history[n] = fleet.Reading{
+				Time:       old.Time,
+				CPUPercent: max(history[n].CPUPercent, old.CPUPercent),
+				Memory:     max(history[n].Memory, old.Memory),
+				Disk:       old.Disk,
+			}
 		} else if age < usageKept {
 			history = append(history, old)
 		}
