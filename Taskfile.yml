@@ -49,11 +49,11 @@ tasks:
   screenshots:
     desc: Take the steps of the guides in Chromium, and save their pictures in docs/images
     env: {ILLUSTRATIONS: "{{.ROOT_DIR}}/docs/images"}
-    cmd: go test ./internal/e2e -run 'Guide$' -count=1
+    cmd: go test ./internal/testing/e2e -run 'Guide$' -count=1
 
   simulate:
     desc: Run every pair of operations under every fault, and 10,000 random histories
-    cmd: go test ./internal/simulation -run 'Pairs|Simulation' -timeout 0 -cases=0 -histories={{.HISTORIES | default 10000}}
+    cmd: go test ./internal/testing/simulation -run 'Pairs|Simulation' -timeout 0 -cases=0 -histories={{.HISTORIES | default 10000}}
 
   bench:
     desc: Measure each speed target beside its baseline; `-- -short` uses small sizes

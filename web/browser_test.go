@@ -8,12 +8,12 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/servertest"
 	"github.com/sandboard/sandboard/internal/server/ui"
+	"github.com/sandboard/sandboard/internal/testing/browsertest"
 	"github.com/sandboard/sandboard/web/templates"
 )
 

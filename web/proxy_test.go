@@ -12,8 +12,8 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testing/browsertest"
 	"github.com/sandboard/sandboard/web/templates"
 )
 

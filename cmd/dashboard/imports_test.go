@@ -39,9 +39,10 @@ func layer(pkg string) int {
 
 func within(pkg, dir string) bool { return pkg == dir || strings.HasPrefix(pkg, dir+"/") }
 
-// testSupport reports whether a package exists for tests only.
+// testSupport reports whether a package exists for tests only. The provider check is part of the product.
 func testSupport(pkg string) bool {
-	return within(pkg, module) && (strings.HasSuffix(pkg, "test") || path.Base(pkg) == "testenv")
+	ofTests := strings.HasSuffix(pkg, "test") && path.Base(pkg) != "selftest"
+	return within(pkg, module+"/internal/testing") || within(pkg, module) && ofTests
 }
 
 // brokenRule returns the rule that forbids an import, or "".

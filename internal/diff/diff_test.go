@@ -17,7 +17,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/diff"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 

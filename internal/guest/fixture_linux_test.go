@@ -18,7 +18,7 @@ import (
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // patience is reached only by a failing test.

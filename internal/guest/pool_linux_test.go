@@ -16,7 +16,7 @@ import (
 	"github.com/sandboard/sandboard/internal/guest/agent"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 func TestTheConnectionSurvivesAPause(t *testing.T) {

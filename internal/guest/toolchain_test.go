@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/errs"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 func mustWork(t *testing.T, err error) {

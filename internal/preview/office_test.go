@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/preview/office"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // sketch writes blocks much as Markdown, one to a line.

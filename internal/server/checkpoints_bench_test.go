@@ -28,7 +28,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/local/localtest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 

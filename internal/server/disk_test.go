@@ -15,7 +15,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/local/localtest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // onSmallDisk runs a server whose database, sandboxes and archives share 128 MiB.

@@ -27,7 +27,7 @@ import (
 	"github.com/sandboard/sandboard/internal/demo/samples"
 	"github.com/sandboard/sandboard/internal/preview"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // fetch reads a page to its end, and keeps none of it.

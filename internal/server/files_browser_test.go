@@ -16,9 +16,9 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/servertest"
+	"github.com/sandboard/sandboard/internal/testing/browsertest"
 )
 
 func filesBrowser(t *testing.T, app filesApp) *browsertest.Browser {

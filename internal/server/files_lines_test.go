@@ -13,10 +13,10 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sandboard/sandboard/internal/auth"
-	"github.com/sandboard/sandboard/internal/browsertest"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/browsertest"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 func numberedLines(n int) string {

@@ -20,7 +20,7 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // apiFeed is a client of the events socket.

@@ -11,7 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 const apiPatience = time.Minute

@@ -1,4 +1,4 @@
-// The main stories, in Firefox. internal/e2e/firefox_test.go starts the server and sets the scene.
+// The main stories, in Firefox. internal/testing/e2e/firefox_test.go starts the server and sets the scene.
 import assert from "node:assert/strict";
 import puppeteer from "puppeteer-core";
 

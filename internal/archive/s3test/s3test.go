@@ -16,7 +16,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/sandboard/sandboard/internal/archive"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 const identities = `{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],

@@ -8,7 +8,7 @@ import (
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 func TestBackgroundChildNeitherDelaysNorDies(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubetest"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 func readsForeignPods(t *testing.T, s site) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/archive/archivetest"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // fill writes a workspace in which most files are small and a few hold most of

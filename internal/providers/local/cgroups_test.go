@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 func textOf(t *testing.T, path ...string) string {

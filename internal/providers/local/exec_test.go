@@ -19,7 +19,7 @@ import (
 	"github.com/sandboard/sandboard/internal/ident"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 const patience = 2 * time.Minute

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/providers/tarstream"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 

@@ -27,7 +27,7 @@ import (
 	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubetest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // reach times the ways into a sandbox, through our own API and through E2B's.

@@ -17,7 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server/servertest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 const chat = `{"metadata": {"sandboard.session": "Chat:1", "sandboard.user": "ana@example.com"}, "envVars": {"TOKEN": "hush-hush"}, "timeout": 86400}`

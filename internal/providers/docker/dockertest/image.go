@@ -15,7 +15,7 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // Image holds busybox and a user named agent, with id 1000. Its registry is a

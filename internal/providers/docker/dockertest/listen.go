@@ -4,7 +4,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // Listen opens a loopback port in the engine's private network, the only place

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/providers/e2b/e2btest"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // TestOfficialClient keeps the server honest: a provider that passes against it

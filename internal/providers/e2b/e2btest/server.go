@@ -15,7 +15,7 @@ import (
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/guest/guesttest"
 	"github.com/sandboard/sandboard/internal/providers/e2b"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // What every server accepts.

@@ -27,7 +27,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/providers/docker/dockertest"
 	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubeapi"
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 const patience = 3 * time.Minute

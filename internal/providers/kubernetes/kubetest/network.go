@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sandboard/sandboard/internal/testenv"
+	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
 // Forward returns an address on the test's loopback that leads to one in the cluster, such as a Pod's.
