@@ -46,6 +46,15 @@ tasks:
     desc: Run every test; flags go after --
     cmd: go test ./... {{.CLI_ARGS}}
 
+  quick:
+    desc: Run the tests worth running on each save, in under a minute
+    cmd: go test ./cmd/... ./internal/app ./internal/fleet ./internal/guest/... ./internal/lifecycle/... ./internal/process ./web/templates {{.CLI_ARGS}}
+
+  race:
+    desc: Run the engine's and the guest's tests under the race detector
+    # SQLite is C that was turned into Go, and checking its pointers and its memory would take most of the time.
+    cmd: go test -race -gcflags='modernc.org/...=-race=false -d=checkptr=0' ./internal/lifecycle/... ./internal/guest/... {{.CLI_ARGS}}
+
   screenshots:
     desc: Take the steps of the guides in Chromium, and save their pictures in docs/images
     env: {ILLUSTRATIONS: "{{.ROOT_DIR}}/docs/images"}

@@ -150,18 +150,24 @@ func (l *sessionLock) search(own *settings.Provider) ([]sandbox.Ref, error) {
 	return refs, err
 }
 
-// unscanned returns the other providers that no scan has reached yet, as just
-// after the loss of a database.
+// unscanned returns the other providers that no scan has reached since the database was lost or restored.
 func (s *Sessions) unscanned(ctx context.Context, except *settings.Provider) ([]*settings.Provider, error) {
 	if len(s.settings.Providers()) == 1 {
 		return nil, nil
 	}
+	in, err := s.db.Installation(ctx)
+	if err != nil {
+		return nil, err
+	}
 	healths, err := s.db.Healths(ctx)
-	return slices.DeleteFunc(slices.Clone(s.settings.Providers()), func(prov *settings.Provider) bool {
-		return prov == except || slices.ContainsFunc(healths, func(h fleet.Health) bool {
-			return h.Provider == prov.Name && !h.Checked.IsZero()
-		})
-	}), err
+	scanned := map[sandbox.ProviderName]bool{except.Name: true}
+	for _, health := range healths {
+		if health.Checked.After(in.Review.Since) {
+			scanned[health.Provider] = true
+		}
+	}
+	isScanned := func(prov *settings.Provider) bool { return scanned[prov.Name] }
+	return slices.DeleteFunc(slices.Clone(s.settings.Providers()), isScanned), err
 }
 
 // confirm asks for each sandbox by id, and keeps those that can be adopted. One
@@ -182,10 +188,8 @@ func (l *sessionLock) confirm(refs []sandbox.Ref) ([]candidate, error) {
 		if err != nil {
 			return nil, err
 		}
-		if owner, ours := l.sessions.deployment.Owner(
-			remote.Labels,
-		); ours && owner == l.session.Key &&
-			remote.State.Usable() {
+		owner, ours := l.sessions.deployment.Owner(remote.Labels)
+		if ours && owner == l.session.Key && remote.State.Usable() {
 			wasBound := !row.LastBound.IsZero() || ref.ID == l.session.LastSandbox
 			found = append(found, candidate{
 				provider:  prov,

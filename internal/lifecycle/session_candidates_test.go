@@ -148,3 +148,20 @@ func TestProviderThatCannotReconnectIsRefused(t *testing.T) {
 		f.refused(err, errs.CodeInternal, `remote sandbox provider "cloud" does not support reconnect`)
 	})
 }
+
+func TestSandboxMadeOnAnotherProviderAfterTheBackupIsRecoveredBeforeAnyScan(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		f.opts.Providers = append([]sandbox.NamedProvider{{Name: "box", Provider: pt.NewMemory()}}, f.opts.Providers...)
+		f.restart()
+		f.scan()
+		restore := f.backUp()
+		key := fleet.SessionKey{Tenant: "acme", ID: "s"}
+		_, _, err := f.core.Sessions.Put(f.Context(), key, fleet.SessionDetails{Provider: "cloud"}, app)
+		f.ok(err)
+		f.ok(f.write(key, "notes.txt", "never saved"))
+		f.pass(time.Minute)
+		restore()
+		f.resolve(f.open(key.Tenant, key.ID), fleet.Recovered)
+		equal(f, "file", f.read(key, "notes.txt"), "never saved")
+	})
+}
