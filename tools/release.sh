@@ -45,7 +45,7 @@ for platform in "$@"; do
     GOOS=linux GOARCH=$arch go build -trimpath -ldflags "-s -w" -o "dist/$name/sandboard-guest-linux-$arch" ./internal/guest/cmd
   done
   licences >"dist/$name/THIRD_PARTY_LICENSES.txt"
-  cp -R README.md docs deploy "dist/$name/"
+  cp -R README.md CHANGELOG.md docs deploy "dist/$name/"
   find . -maxdepth 1 -name 'LICENSE*' -exec cp {} "dist/$name/" \;
   tar -C dist -czf "dist/$name.tar.gz" "$name"
   rm -r "dist/$name"

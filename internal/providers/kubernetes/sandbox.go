@@ -80,6 +80,10 @@ func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, erro
 	if inspected.State == sandbox.StateDead {
 		p.dying.Store(id, true)
 	}
+	// A Pod that is being deleted still answers for a moment, and must take no new work once it is known as stopped.
+	if inspected.State.Asleep() && inspected.pod != nil && inspected.pod.DeletionTimestamp != nil {
+		p.guests.Drop(id)
+	}
 	return inspected.Remote, err
 }
 
