@@ -29,7 +29,11 @@ type SignInSettings struct {
 // Settings returns the configured ways in.
 func (a Access) Settings() SignInSettings {
 	service := a.caller.app.auth
-	return SignInSettings{service.Issuer(), service.GroupRules(), service.HasAdminToken()}
+	return SignInSettings{
+		Issuer:     service.Issuer(),
+		Groups:     service.GroupRules(),
+		AdminToken: service.HasAdminToken(),
+	}
 }
 
 // People lists everyone who was invited or has signed in.
@@ -47,10 +51,10 @@ func (a Access) KnownAs(ctx context.Context, name string) (string, error) {
 	return a.caller.app.auth.KnownAs(ctx, name)
 }
 
-// UnknownTenant has no session and no sandbox. Meant is its name in lower case, if that has.
+// UnknownTenant is a tenant with no session and no sandbox. Meant is its name in lower case, if that tenant is known.
 type UnknownTenant struct{ Name, Meant fleet.Tenant }
 
-// UnknownTenants returns those of a grant that may be typing mistakes.
+// UnknownTenants returns the tenants of a grant that may be typing mistakes.
 func (a Access) UnknownTenants(ctx context.Context, grant auth.Grant) (unknown []UnknownTenant, err error) {
 	known := func(name fleet.Tenant) bool {
 		page, failed := a.caller.app.db.Tenants(ctx, fleet.Scope{Tenants: []fleet.Tenant{name}}, db.Paging{Limit: 1})
@@ -75,7 +79,7 @@ func (a Access) RemovePerson(ctx context.Context, name string) error {
 	return a.caller.app.auth.RemovePerson(ctx, name, a.caller.Actor())
 }
 
-// Credentials lists those of some kinds, newest first.
+// Credentials lists the credentials of some kinds, newest first.
 func (a Access) Credentials(ctx context.Context, kinds ...auth.Kind) ([]auth.Credential, error) {
 	return a.caller.app.auth.Credentials(ctx, kinds...)
 }

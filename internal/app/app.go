@@ -26,8 +26,9 @@ type Options struct {
 	Auth     *auth.Service
 	Reloader *reload.Reloader
 	Logger   *slog.Logger
-	// Reserve, if set, is that of the data disk, which may also hold the archives.
-	Reserve        *disk.Reserve
+	// Reserve, if set, is the space set aside on the data disk.
+	Reserve *disk.Reserve
+	// ArchivesOnDisk means that the data disk also holds the archives.
 	ArchivesOnDisk bool
 }
 
@@ -42,7 +43,7 @@ type App struct {
 
 	reserve        *disk.Reserve
 	archivesOnDisk bool
-	sizes          sizes
+	sizes          sizeCache
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -51,18 +52,19 @@ type App struct {
 // New starts following the database's events.
 func New(opts Options) (*App, error) {
 	a := &App{
-		engine:   opts.Engine,
-		db:       opts.DB,
-		auth:     opts.Auth,
-		reloader: opts.Reloader,
-		log:      cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		engine:         opts.Engine,
+		db:             opts.DB,
+		auth:           opts.Auth,
+		reloader:       opts.Reloader,
+		log:            cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		reserve:        opts.Reserve,
+		archivesOnDisk: opts.ArchivesOnDisk,
 	}
-	a.reserve = opts.Reserve
-	a.archivesOnDisk = opts.ArchivesOnDisk
-	var err error
-	if a.hub, err = newHub(a.db, a.log); err != nil {
+	hub, err := newHub(a.db, a.log)
+	if err != nil {
 		return nil, err
 	}
+	a.hub = hub
 	ctx, stop := context.WithCancel(context.Background())
 	a.stop = stop
 	a.running.Go(func() { a.hub.run(ctx) })

@@ -27,14 +27,12 @@ func (a Audit) List(ctx context.Context, filter auth.Filter, paging db.Paging) (
 	})
 }
 
-// Export returns all that matches. It is itself audited, with the query as it was asked.
+// Export returns every entry that matches. The export is itself audited, with the query as it was asked.
 func (a Audit) Export(ctx context.Context, filter auth.Filter, query string) (iter.Seq2[auth.Entry, error], error) {
 	c := a.caller
 	return with(c, auth.ReadAudit, func() (iter.Seq2[auth.Entry, error], error) {
-		if err := c.app.auth.Record(ctx, c.Principal, auth.Entry{
-			Type:   auth.AuditExported,
-			Detail: fmt.Sprintf("%.1000s", query),
-		}); err != nil {
+		entry := auth.Entry{Type: auth.AuditExported, Detail: fmt.Sprintf("%.1000s", query)}
+		if err := c.app.auth.Record(ctx, c.Principal, entry); err != nil {
 			return nil, err
 		}
 		return c.app.db.WholeAudit(ctx, c.Scope, filter), nil
@@ -48,7 +46,7 @@ func (e outOfScope) Unwrap() error { return e.error }
 
 // Attempt describes a request that failed.
 type Attempt struct {
-	// What is such as "GET /sessions".
+	// What names the request, such as "GET /sessions".
 	What    string
 	Session fleet.SessionKey
 	Path    workspace.Path
@@ -60,8 +58,9 @@ func (a Audit) RecordRefusal(ctx context.Context, attempt Attempt, err error) {
 	code := errs.CodeOf(err)
 	why := err.Error()
 	_, hidden := errors.AsType[outOfScope](err)
-	refused := hidden || code == errs.CodeForbidden || code == auth.CodeReasonRequired ||
-		code == errs.CodePlanNotFound && !c.Scope.All
+	forbidden := code == errs.CodeForbidden || code == auth.CodeReasonRequired
+	maybeOthersPlan := code == errs.CodePlanNotFound && !c.Scope.All
+	refused := hidden || forbidden || maybeOthersPlan
 	if c.IsZero() || !refused {
 		return
 	}

@@ -16,8 +16,8 @@ type Caller struct {
 	app *App
 }
 
-// As returns the caller for a principal. Nobody's is refused everything.
-func (a *App) As(who auth.Principal) Caller { return Caller{who, a} }
+// As returns the caller for a principal. The zero principal is refused everything.
+func (a *App) As(who auth.Principal) Caller { return Caller{Principal: who, app: a} }
 
 // Anonymous keeps the role and tenants, and drops the name and credential. What it
 // is shown can be shared among all who have the same grant.

@@ -16,8 +16,9 @@ func (f Fleet) Cordons(ctx context.Context) (fleet.Cordons, error) {
 	}
 	cordons, err := f.caller.app.engine.Scans.Cordons(ctx)
 	for name, cordon := range cordons {
-		// Its reason may name that provider too.
-		if !f.caller.Scope.All && cordon.To != "" && f.Provider(cordon.To).Type == "" {
+		leadsOutOfScope := !f.caller.Scope.All && cordon.To != "" && f.Provider(cordon.To).Type == ""
+		if leadsOutOfScope {
+			// The reason goes too, because it may name the provider that the caller cannot see.
 			cordon.To = ""
 			cordon.Reason = ""
 			cordons[name] = cordon
@@ -26,7 +27,7 @@ func (f Fleet) Cordons(ctx context.Context) (fleet.Cordons, error) {
 	return cordons, err
 }
 
-// Cordon keeps new sandboxes off a provider. They are made on to instead, if that is set.
+// Cordon keeps new sandboxes off a provider. If to names another provider, they are made there.
 func (f Fleet) Cordon(ctx context.Context, name, to sandbox.ProviderName, reason string) error {
 	if err := f.caller.Require(auth.Manage); err != nil {
 		return err

@@ -16,8 +16,10 @@ import (
 const (
 	largestShown = 10
 	// Measuring walks every local sandbox, so it is bounded, and its result shared.
-	measureFor, keepSizesFor = 3 * time.Second, 5 * time.Second
-	refillEvery              = 10 * time.Second
+	measureFor   = 3 * time.Second
+	keepSizesFor = 5 * time.Second
+
+	refillEvery = 10 * time.Second
 )
 
 // Space returns the state of this replica's data disk.
@@ -26,25 +28,25 @@ func (a *App) Space() disk.Space { return a.reserve.Space() }
 // Space returns the state of this replica's data disk, which all tenants share.
 func (f Fleet) Space() disk.Space { return f.caller.app.Space() }
 
+// keepReserve refills the disk reserve until ctx ends, and warns each time that space becomes low.
 func (a *App) keepReserve(ctx context.Context) {
-	for wasLow := false; ctx.Err() == nil; sleep(ctx, refillEvery) {
+	wasLow := false
+	for ctx.Err() == nil {
 		if err := a.reserve.Refill(); err != nil {
 			a.log.Warn("could not set disk space aside for the database", "error", err)
 		}
 		space := a.Space()
 		if space.Low() && !wasLow {
-			a.log.Warn(
-				"the data disk is nearly full; the overview shows the largest sessions",
-				"free_bytes",
-				space.Free,
-			)
+			a.log.Warn("the data disk is nearly full; the overview shows the largest sessions",
+				"free_bytes", space.Free)
 		}
 		wasLow = space.Low()
+		sleep(ctx, refillEvery)
 	}
 }
 
-// sizes is the latest measurement of all sessions, the largest first.
-type sizes struct {
+// sizeCache is the latest measurement of all sessions, the largest first.
+type sizeCache struct {
 	mu       sync.Mutex
 	at       time.Time
 	sessions []fleet.SessionSize
@@ -55,14 +57,16 @@ type sizes struct {
 func (f Fleet) Largest(ctx context.Context) (fleet.Largest, error) {
 	return with(f.caller, auth.See, func() (fleet.Largest, error) {
 		a := f.caller.app
-		known := &f.caller.app.sizes
+		known := &a.sizes
 		known.mu.Lock()
 		defer known.mu.Unlock()
 		if time.Since(known.at) > keepSizesFor {
 			limited, cancel := context.WithTimeout(ctx, measureFor)
 			defer cancel()
 			sessions, err := a.measure(limited)
-			if ctx.Err() != nil || err != nil && limited.Err() == nil {
+			// A measurement that only ran out of time is kept, and marked as partial.
+			failed := err != nil && limited.Err() == nil
+			if ctx.Err() != nil || failed {
 				return fleet.Largest{}, cmp.Or(err, ctx.Err())
 			}
 			known.at = time.Now()
@@ -79,7 +83,7 @@ func (f Fleet) Largest(ctx context.Context) (fleet.Largest, error) {
 	})
 }
 
-// measure returns what it has, with an error too.
+// measure returns the sessions' sizes, the largest first. With an error, it still returns those that it measured.
 func (a *App) measure(ctx context.Context) ([]fleet.SessionSize, error) {
 	bySession := map[fleet.SessionKey]fleet.SessionSize{}
 	add := func(key fleet.SessionKey, workspace, archives int64) {
@@ -99,15 +103,16 @@ func (a *App) measure(ctx context.Context) ([]fleet.SessionSize, error) {
 		}
 	}
 	for row, err := range a.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{}) {
-		// One that has just gone, or cannot be read, must not hide the others.
+		// A sandbox that has just gone, or cannot be read, must not hide the others.
 		size, _ := a.engine.Files.Size(ctx, row.Ref)
 		add(row.Session, size, 0)
 		failure = cmp.Or(failure, err, ctx.Err())
 	}
-	return slices.SortedFunc(maps.Values(bySession), func(a, b fleet.SessionSize) int {
+	largestFirst := slices.SortedFunc(maps.Values(bySession), func(a, b fleet.SessionSize) int {
 		return cmp.Or(
 			cmp.Compare(b.Workspace+b.Archives, a.Workspace+a.Archives),
 			cmp.Compare(a.Session.String(), b.Session.String()),
 		)
-	}), failure
+	})
+	return largestFirst, failure
 }

@@ -24,14 +24,15 @@ func (c Caller) E2B() (E2B, error) {
 	return with(c, auth.Work, func() (E2B, error) {
 		tenant, single := c.E2BTenant()
 		if !single {
-			return E2B{}, errs.Errorf(errs.CodeForbidden, "the E2B protocol names no tenant, so its key must have exactly one").
+			const message = "the E2B protocol names no tenant, so its key must have exactly one"
+			return E2B{}, errs.Errorf(errs.CodeForbidden, message).
 				WithRemedy("Create a token with the role app, one tenant and the format e2b.")
 		}
 		return E2B{c, tenant}, nil
 	})
 }
 
-// ErrNoE2BSandbox is the answer for one that has ended, or is another tenant's, too.
+// ErrNoE2BSandbox is also the answer for a sandbox that has ended, or that belongs to another tenant.
 var ErrNoE2BSandbox = errs.Errorf(errs.CodeSessionNotFound, "The sandbox was not found")
 
 func (a *App) e2bSession(ctx context.Context, id fleet.E2BID) (fleet.Session, error) {
@@ -42,7 +43,7 @@ func (a *App) e2bSession(ctx context.Context, id fleet.E2BID) (fleet.Session, er
 	return session, err
 }
 
-// Sandbox finds one of the tenant's.
+// Sandbox finds one of the tenant's sandboxes.
 func (e E2B) Sandbox(ctx context.Context, id fleet.E2BID) (E2BSandbox, error) {
 	session, err := e.caller.app.e2bSession(ctx, id)
 	if err == nil && session.Key.Tenant != e.tenant {
@@ -55,10 +56,10 @@ func (e E2B) Sandbox(ctx context.Context, id fleet.E2BID) (E2BSandbox, error) {
 }
 
 func (e E2B) wrap(session fleet.Session) E2BSandbox {
-	return E2BSandbox{session, Session{caller: e.caller, key: session.Key}}
+	return E2BSandbox{Session: session, session: Session{caller: e.caller, key: session.Key}}
 }
 
-// E2BByToken opens a sandbox to the holder of its access token, as the key that this came from.
+// E2BByToken opens a sandbox to the holder of its access token, who acts as the key that the token came from.
 func (a *App) E2BByToken(ctx context.Context, id fleet.E2BID, token auth.Secret, from string) (E2BSandbox, error) {
 	session, err := a.e2bSession(ctx, id)
 	if err != nil {
@@ -82,13 +83,14 @@ func (a *App) E2BBySignature(
 	from string,
 	signed func(auth.Secret) bool,
 ) (E2BSandbox, error) {
-	who, id, err := a.auth.Signer(ctx, from, func() (map[fleet.E2BID]fleet.Tenant, error) {
+	candidates := func() (map[fleet.E2BID]fleet.Tenant, error) {
 		if id == "" {
 			return a.db.RunningE2B(ctx)
 		}
 		session, err := a.e2bSession(ctx, id)
 		return map[fleet.E2BID]fleet.Tenant{session.E2B.ID: session.Key.Tenant}, err
-	}, signed)
+	}
+	who, id, err := a.auth.Signer(ctx, from, candidates, signed)
 	if err != nil {
 		return E2BSandbox{}, err
 	}
@@ -99,7 +101,7 @@ func (a *App) E2BBySignature(
 	return tenant.Sandbox(ctx, id)
 }
 
-// E2BRuns needs no credential, and wakes nothing.
+// E2BRuns refuses a sandbox that is paused or has ended. It needs no credential, and wakes nothing.
 func (a *App) E2BRuns(ctx context.Context, id fleet.E2BID) error {
 	session, err := a.e2bSession(ctx, id)
 	if err == nil && session.E2B.Paused {
@@ -131,7 +133,8 @@ func (e E2B) Create(ctx context.Context, req fleet.E2BRequest, idempotencyKey st
 		idempotencyKey = ""
 	}
 	var err error
-	if req.ID, err = a.auth.NewE2BID(ctx, e.caller.Principal, idempotencyKey); err != nil {
+	req.ID, err = a.auth.NewE2BID(ctx, e.caller.Principal, idempotencyKey)
+	if err != nil {
 		return E2BSandbox{}, err
 	}
 	req.Session = fleet.SessionID(req.ID)
@@ -140,14 +143,14 @@ func (e E2B) Create(ctx context.Context, req fleet.E2BRequest, idempotencyKey st
 	}
 	session, err := a.engine.E2B.Create(ctx, e.tenant, req, e.caller.Actor())
 	if err != nil && !named && idempotencyKey == "" {
-		// Nobody can ask for it again. If it cannot be ended now, its timeout does that.
+		// Nobody can ask for this sandbox again. If it cannot be ended now, its timeout does that.
 		key := fleet.SessionKey{Tenant: e.tenant, ID: req.Session}
 		_, _ = a.engine.Sessions.End(context.WithoutCancel(ctx), key, false, e.caller.cause("its create failed"))
 	}
 	return e.wrap(session), err
 }
 
-// List returns those that have not ended.
+// List returns the tenant's sandboxes that have not ended.
 func (e E2B) List(ctx context.Context, query db.E2BQuery) (db.Page[E2BSandbox], error) {
 	page, err := e.caller.app.db.E2BSessions(ctx, e.tenant, query)
 	wrapped := db.Page[E2BSandbox]{Next: page.Next}
@@ -157,7 +160,7 @@ func (e E2B) List(ctx context.Context, query db.E2BQuery) (db.Page[E2BSandbox], 
 	return wrapped, err
 }
 
-// Templates are the profiles, and before them the tenant's default under the name base.
+// Templates lists the tenant's default profile under the name base, and then the others that it may use.
 func (e E2B) Templates() []fleet.ProfileSummary {
 	a := e.caller.app
 	usual := a.engine.DefaultProfile(e.tenant)
@@ -171,12 +174,12 @@ func (e E2B) Templates() []fleet.ProfileSummary {
 	return all
 }
 
-// Snapshot finds one by its id or its name.
+// Snapshot finds a snapshot by its id or its name.
 func (e E2B) Snapshot(ctx context.Context, name string) (fleet.Checkpoint, error) {
 	return e.caller.app.engine.E2B.Snapshot(ctx, e.tenant, name)
 }
 
-// Snapshots lists the tenant's, or those of one sandbox or name.
+// Snapshots lists the tenant's snapshots, or those of one sandbox or name.
 func (e E2B) Snapshots(
 	ctx context.Context,
 	of fleet.E2BID,
@@ -188,10 +191,11 @@ func (e E2B) Snapshots(
 	if err != nil && errs.CodeOf(err) != errs.CodeSessionNotFound {
 		return db.Page[fleet.Checkpoint]{}, err
 	}
-	return e.caller.app.db.Snapshots(ctx, e.tenant, cmp.Or(live.Key.ID, fleet.SessionID(of.Stored())), name, paging)
+	session := cmp.Or(live.Key.ID, fleet.SessionID(of.Stored()))
+	return e.caller.app.db.Snapshots(ctx, e.tenant, session, name, paging)
 }
 
-// DeleteSnapshot takes one by its id or its name.
+// DeleteSnapshot deletes a snapshot by its id or its name.
 func (e E2B) DeleteSnapshot(ctx context.Context, name string) error {
 	return e.caller.app.engine.E2B.DeleteSnapshot(ctx, e.tenant, name, e.caller.Actor())
 }

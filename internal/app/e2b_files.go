@@ -14,6 +14,7 @@ import (
 // Filesystem is all that a sandbox's user can reach. Only a caller who may run commands there gets one.
 type Filesystem struct{ session Session }
 
+// look asks the sandbox's filesystem one question, and returns the answer.
 func look[T any](ctx context.Context, f Filesystem, ask func(sandbox.Filesystem) (T, error)) (answer T, err error) {
 	err = f.session.engine().GuestFiles.Look(ctx, f.session.key, func(fs sandbox.Filesystem) (err error) {
 		answer, err = ask(fs)
@@ -22,7 +23,7 @@ func look[T any](ctx context.Context, f Filesystem, ask func(sandbox.Filesystem)
 	return answer, err
 }
 
-// Stat refuses what is missing.
+// Stat describes a path, and fails if it is missing.
 func (f Filesystem) Stat(ctx context.Context, at process.Place) (process.Entry, error) {
 	entry, err := f.session.engine().GuestFiles.Stat(ctx, f.session.key, at)
 	if err == nil && entry.Missing {
@@ -36,7 +37,8 @@ func (f Filesystem) List(ctx context.Context, at process.Place, depth int) ([]pr
 	return look(ctx, f, func(fs sandbox.Filesystem) ([]process.Entry, error) { return fs.List(ctx, at, depth) })
 }
 
-// Open is audited as a download. Outside the workspace, as in /proc, a file's size may be untrue, and exact is false.
+// Open opens a file, and audits that as a download. Outside the workspace, as in /proc, a file's size may
+// be untrue, so exact is false there.
 func (f Filesystem) Open(ctx context.Context, at process.Place) (file workspace.File, exact bool, err error) {
 	entry, err := f.Stat(ctx, at)
 	if err != nil {
@@ -54,12 +56,12 @@ func (f Filesystem) Open(ctx context.Context, at process.Place) (file workspace.
 	}
 	at.Path = string(entry.Real)
 	if at.Path != entry.Path {
-		entry, err = f.Stat(ctx, at) // For the size of what a link leads to.
+		entry, err = f.Stat(ctx, at) // The size must be that of the link's target.
 	}
 	if err == nil {
 		err = f.session.admit(ctx, auth.Look{Action: auth.FileDownloaded, Path: workspace.Path(at.Path)})
 	}
-	return guestFile{f, at, entry}, false, err
+	return guestFile{in: f, at: at, entry: entry}, false, err
 }
 
 // guestFile is a [workspace.File] outside the workspace.
@@ -95,18 +97,17 @@ func (guestFile) Close() error { return nil }
 
 // Write replaces a file, and makes its parents. For a long upload, pass a context from [Caller.Watch].
 func (f Filesystem) Write(ctx context.Context, at process.Place, content io.Reader) error {
-	return revokedOr(
-		ctx,
-		f.session.engine().GuestFiles.Write(ctx, f.session.key, at, content, f.session.caller.Actor()),
-	)
+	err := f.session.engine().GuestFiles.Write(ctx, f.session.key, at, content, f.session.caller.Actor())
+	return revokedOr(ctx, err)
 }
 
 // WriteAll is [Filesystem.Write] for many small files, and far quicker.
 func (f Filesystem) WriteAll(ctx context.Context, files []process.NewFile) error {
-	return revokedOr(ctx, f.session.engine().GuestFiles.WriteAll(ctx, f.session.key, files, f.session.caller.Actor()))
+	err := f.session.engine().GuestFiles.WriteAll(ctx, f.session.key, files, f.session.caller.Actor())
+	return revokedOr(ctx, err)
 }
 
-// MakeDir fails with a conflict if the folder exists.
+// MakeDir makes a folder, and fails with a conflict if it exists.
 func (f Filesystem) MakeDir(ctx context.Context, at process.Place) (process.Entry, error) {
 	return f.session.engine().GuestFiles.MakeDir(ctx, f.session.key, at, f.session.caller.Actor())
 }
@@ -116,7 +117,7 @@ func (f Filesystem) Move(ctx context.Context, from process.Place, to string) (pr
 	return f.session.engine().GuestFiles.Move(ctx, f.session.key, from, to, f.session.caller.Actor())
 }
 
-// Remove succeeds for what is missing.
+// Remove deletes a path. A missing one is no error.
 func (f Filesystem) Remove(ctx context.Context, at process.Place) error {
 	return f.session.engine().GuestFiles.Remove(ctx, f.session.key, at, f.session.caller.Actor())
 }
@@ -126,7 +127,7 @@ func (f Filesystem) Watch(ctx context.Context, at process.Place, recursive bool)
 	return look(ctx, f, func(fs sandbox.Filesystem) (process.WatcherID, error) { return fs.Watch(ctx, at, recursive) })
 }
 
-// Events returns a watcher's since the last call. With wait, it gives one some seconds to come.
+// Events returns a watcher's events since the last call. With wait, it waits some seconds for the first.
 func (f Filesystem) Events(ctx context.Context, id process.WatcherID, wait bool) ([]process.FileEvent, error) {
 	return look(ctx, f, func(fs sandbox.Filesystem) ([]process.FileEvent, error) { return fs.Events(ctx, id, wait) })
 }

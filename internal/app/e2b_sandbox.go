@@ -37,18 +37,18 @@ func (s E2BSandbox) Shape() sandbox.Shape {
 	return s.session.caller.app.summarize(profile).Over(sandbox.Shape{Memory: usage.MemoryLimit, CPUs: usage.CPUs})
 }
 
-// Connect makes it run, for at least the timeout.
+// Connect makes the sandbox run for at least the timeout.
 func (s E2BSandbox) Connect(ctx context.Context, timeout time.Duration) (E2BSandbox, error) {
 	session, err := s.engine().E2B.Connect(ctx, s.Key, timeout, s.actor())
-	return E2BSandbox{session, s.session}, err
+	return E2BSandbox{Session: session, session: s.session}, err
 }
 
-// SetTimeout counts from now.
+// SetTimeout sets the sandbox's timeout, counted from now.
 func (s E2BSandbox) SetTimeout(ctx context.Context, timeout time.Duration) error {
 	return s.engine().E2B.SetTimeout(ctx, s.Key, timeout, s.actor())
 }
 
-// Pause reports false if it was paused already.
+// Pause pauses the sandbox. It reports false if it was paused already.
 func (s E2BSandbox) Pause(ctx context.Context) (bool, error) {
 	return s.engine().E2B.Pause(ctx, s.Key, s.actor())
 }
@@ -61,7 +61,7 @@ func (s E2BSandbox) Kill(ctx context.Context) error {
 	return err
 }
 
-// Snapshot saves its files as a template.
+// Snapshot saves the sandbox's files as a template.
 func (s E2BSandbox) Snapshot(ctx context.Context, name string) (fleet.Checkpoint, error) {
 	return s.engine().E2B.TakeSnapshot(ctx, s.Session, name, s.actor())
 }
@@ -72,7 +72,7 @@ type E2BFork struct {
 	Err     error
 }
 
-// Fork makes new sandboxes with its files.
+// Fork makes new sandboxes with this one's files.
 func (s E2BSandbox) Fork(ctx context.Context, count int, timeout time.Duration) (made []E2BFork, err error) {
 	caller := s.session.caller
 	ids := make([]fleet.E2BID, count)
@@ -82,8 +82,9 @@ func (s E2BSandbox) Fork(ctx context.Context, count int, timeout time.Duration) 
 		}
 	}
 	forks, err := s.engine().E2B.Fork(ctx, s.Key, ids, timeout, s.actor())
+	tenant := E2B{caller: caller, tenant: s.Key.Tenant}
 	for _, fork := range forks {
-		made = append(made, E2BFork{E2B{caller, s.Key.Tenant}.wrap(fork.Session), fork.Err})
+		made = append(made, E2BFork{Sandbox: tenant.wrap(fork.Session), Err: fork.Err})
 	}
 	return made, err
 }
@@ -101,10 +102,10 @@ func (s E2BSandbox) Use(ctx context.Context) (RunningSandbox, error) {
 	if err := s.engine().E2B.Use(ctx, s.Session, s.actor()); err != nil {
 		return RunningSandbox{}, err
 	}
-	return RunningSandbox{Filesystem{s.session}, s.session}, nil
+	return RunningSandbox{Files: Filesystem{s.session}, session: s.session}, nil
 }
 
-// KeepInUse is for a call that has lasted, during which the sandbox may have been paused or killed.
+// KeepInUse keeps the sandbox in use during a long call, in which it may have been paused or killed.
 func (s E2BSandbox) KeepInUse(ctx context.Context) error {
 	if _, err := s.session.caller.app.e2bSession(ctx, s.E2B.ID); err != nil {
 		return err
@@ -140,15 +141,19 @@ func (s RunningSandbox) Programs(ctx context.Context) (all []Command, _ error) {
 	return all, err
 }
 
-// Program finds one by its process id, or else by its tag.
+// Program finds a running program by its process id, or else by its tag.
 func (s RunningSandbox) Program(ctx context.Context, pid int, tag string) (Command, error) {
 	all, err := s.Programs(ctx)
+	if err != nil {
+		return Command{}, err
+	}
 	i := slices.IndexFunc(all, func(c Command) bool {
-		return pid != 0 && c.PID == pid || pid == 0 && tag != "" && c.Program.Tag == tag
+		if pid != 0 {
+			return c.PID == pid
+		}
+		return tag != "" && c.Program.Tag == tag
 	})
 	switch {
-	case err != nil:
-		return Command{}, err
 	case i < 0 && pid == 0:
 		return Command{}, errs.Errorf(errs.CodeCommandNotFound, "process with tag %.100q not found", tag)
 	case i < 0:

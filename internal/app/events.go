@@ -31,7 +31,7 @@ func (e Events) LastCommitted(ctx context.Context) (int64, error) {
 // LastSeen is the number of the latest event that this replica has read. It does no I/O.
 func (e Events) LastSeen() int64 { return e.caller.app.hub.latest() }
 
-// Next waits for events after a position. It returns the caller's, which may be
+// Next waits for events after a position. It returns the caller's events, which may be
 // none, and the position to go on from. The events must not be changed.
 func (e Events) Next(ctx context.Context, after int64) ([]fleet.Event, int64, error) {
 	if err := e.caller.Require(auth.FollowEvents); err != nil {

@@ -61,11 +61,14 @@ func (h *hub) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		changed := h.db.Changed()
 		page, err := h.read(ctx, fleet.AllTenants(), h.latest())
-		switch {
-		case err != nil && ctx.Err() == nil:
+		if err != nil && ctx.Err() == nil {
 			h.log.Warn("read new events", "error", err)
 			sleep(ctx, time.Second)
-		case h.publish(page.Items) && page.Next == "":
+			continue
+		}
+		published := h.publish(page.Items)
+		switch {
+		case published && page.Next == "":
 			sleep(ctx, hubPause)
 		case len(page.Items) == 0:
 			h.checkRestored(ctx)
@@ -83,15 +86,17 @@ var ErrRestored = errors.New("the database has gone back in time")
 // checkRestored starts over if the database has lost events, as one that is restored
 // under a running server does.
 func (h *hub) checkRestored(ctx context.Context) {
-	if last, err := h.db.LastSeq(ctx); err == nil && last < h.latest() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.recent = nil
-		h.floor = last
-		h.restores++
-		close(h.grown)
-		h.grown = make(chan struct{})
+	last, err := h.db.LastSeq(ctx)
+	if err != nil || last >= h.latest() {
+		return
 	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.recent = nil
+	h.floor = last
+	h.restores++
+	close(h.grown)
+	h.grown = make(chan struct{})
 }
 
 func (h *hub) timesRestored() int {
@@ -120,10 +125,9 @@ func (h *hub) publish(events []fleet.Event) bool {
 	defer h.mu.Unlock()
 	h.recent = append(h.recent, events...)
 	surplus := len(h.recent) - RecentEvents
-	if slices.ContainsFunc(events, func(e fleet.Event) bool {
-		return e.Type == fleet.EventSessionErased || e.Type == fleet.EventErasureFinished
-	}) {
-		surplus = len(h.recent) // Earlier ones have been rewritten, so followers must read them from the database.
+	if slices.ContainsFunc(events, rewritesHistory) {
+		// Earlier events have been rewritten, so followers must read them from the database.
+		surplus = len(h.recent)
 	}
 	if surplus > 0 {
 		h.floor = h.recent[surplus-1].Seq
@@ -132,6 +136,10 @@ func (h *hub) publish(events []fleet.Event) bool {
 	close(h.grown)
 	h.grown = make(chan struct{})
 	return true
+}
+
+func rewritesHistory(event fleet.Event) bool {
+	return event.Type == fleet.EventSessionErased || event.Type == fleet.EventErasureFinished
 }
 
 // next waits for events after a position. It returns those in scope, which may be
@@ -153,7 +161,8 @@ func (h *hub) next(ctx context.Context, scope fleet.Scope, after int64) ([]fleet
 		}
 		return page.Items, after, err
 	}
-	unseen := recent[sort.Search(len(recent), func(i int) bool { return recent[i].Seq > after }):]
+	first := sort.Search(len(recent), func(i int) bool { return recent[i].Seq > after })
+	unseen := recent[first:]
 	if len(unseen) == 0 {
 		select {
 		case <-grown:

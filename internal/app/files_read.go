@@ -43,7 +43,7 @@ func (s Session) LatestFiles(ctx context.Context) (Files, error) {
 	})
 }
 
-// AsPart is for what a page loads by itself, which is not a second look at the same file.
+// AsPart marks the reads that a page makes by itself, so that they do not count as a second look at the same file.
 func (f Files) AsPart() Files {
 	f.part = true
 	return f
@@ -145,7 +145,7 @@ func (s Session) NeedsReason(ctx context.Context) (bool, error) {
 	})
 }
 
-// Reason is the one that the caller's looks are audited under, or "".
+// Reason returns the reason that the caller's looks are audited under, or "".
 func (s Session) Reason(ctx context.Context) (string, error) {
 	return with(s, auth.Inspect, func() (string, error) {
 		return s.caller.app.auth.Reason(ctx, s.caller.Principal, s.key)
@@ -154,7 +154,10 @@ func (s Session) Reason(ctx context.Context) (string, error) {
 
 // GiveReason opens the session's contents to a person for the rest of their sign-in.
 func (s Session) GiveReason(ctx context.Context, reason string) error {
-	if _, err := with(s, auth.ReadFiles, func() (fleet.Session, error) { return s.Get(ctx) }); err != nil {
+	if err := s.Require(auth.ReadFiles); err != nil {
+		return err
+	}
+	if _, err := s.Get(ctx); err != nil {
 		return err
 	}
 	return s.caller.app.auth.GiveReason(ctx, s.caller.Principal, s.key, reason)

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"io"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// Write resolves, and replaces a file. For a long upload, pass a context from [Caller.Watch].
+// Write resolves the session, and replaces a file. For a long upload, pass a context from [Caller.Watch].
 func (s Session) Write(
 	ctx context.Context,
 	path workspace.Path,
@@ -32,7 +31,7 @@ func (s Session) Remove(ctx context.Context, path workspace.Path) error {
 	return s.engine().Files.Remove(ctx, s.key, path, s.caller.Actor())
 }
 
-// WriteFolder resolves, and unpacks a tar or a zip into a folder.
+// WriteFolder resolves the session, and unpacks a tar or a zip into a folder.
 func (s Session) WriteFolder(
 	ctx context.Context,
 	dir workspace.Path,
@@ -42,7 +41,13 @@ func (s Session) WriteFolder(
 		return upload.Totals{}, fleet.Resolution{}, err
 	}
 	session, err := s.Get(ctx)
-	if err := cmp.Or(err, session.CheckUsable(), s.caller.app.reserve.AllowGrowth()); err != nil {
+	if err != nil {
+		return upload.Totals{}, fleet.Resolution{}, err
+	}
+	if err := session.CheckUsable(); err != nil {
+		return upload.Totals{}, fleet.Resolution{}, err
+	}
+	if err := s.caller.app.reserve.AllowGrowth(); err != nil {
 		return upload.Totals{}, fleet.Resolution{}, err
 	}
 	folder, err := upload.Read(body, dir)

@@ -42,7 +42,7 @@ func (f Fleet) Sandboxes(ctx context.Context, query db.SandboxQuery) (db.Page[fl
 	return with(c, auth.See, func() (db.Page[fleet.Sandbox], error) { return c.app.db.Sandboxes(ctx, c.Scope, query) })
 }
 
-// Counts counts one tenant's sessions and sandboxes, or with "" those of all the caller's.
+// Counts counts one tenant's sessions and sandboxes, or with "" those of all the caller's tenants.
 func (f Fleet) Counts(ctx context.Context, tenant fleet.Tenant) (db.Counts, error) {
 	c := f.caller
 	return with(c, auth.See, func() (db.Counts, error) { return c.app.db.Counts(ctx, db.Narrow(c.Scope, tenant)) })
@@ -54,7 +54,8 @@ func (f Fleet) InTransit(ctx context.Context) (n int, _ error) {
 		if err != nil {
 			return 0, err
 		}
-		if row.Class == fleet.ClassDuplicate && row.Problem.Message == "" && f.caller.Scope.Has(row.Session.Tenant) {
+		inTransit := row.Class == fleet.ClassDuplicate && row.Problem.Message == ""
+		if inTransit && f.caller.Scope.Has(row.Session.Tenant) {
 			n++
 		}
 	}
@@ -115,7 +116,7 @@ func (f Fleet) Providers() (visible []fleet.ProviderInfo) {
 	return visible
 }
 
-// Provider has only the name of one that is no longer configured.
+// Provider describes a provider. Only the name is set if it is no longer configured, or is not for the caller.
 func (f Fleet) Provider(name sandbox.ProviderName) fleet.ProviderInfo {
 	for _, info := range f.Providers() {
 		if info.Name == name {
@@ -139,8 +140,8 @@ func (f Fleet) Scan(ctx context.Context) ([]fleet.Health, error) {
 	})
 }
 
-// ownHealths shows those with only some tenants the providers that they may use, or still
-// have sandboxes on. It drops errors, because one may name another's sandbox.
+// ownHealths shows a caller with only some tenants the providers that they may use, or still have
+// sandboxes on. It blanks the last errors, because one may name another tenant's sandbox.
 func (f Fleet) ownHealths(
 	ctx context.Context,
 	read func(context.Context) ([]fleet.Health, error),
@@ -151,9 +152,9 @@ func (f Fleet) ownHealths(
 	}
 	counts, err := f.caller.app.db.Counts(ctx, f.caller.Scope)
 	for _, health := range healths {
-		if f.Provider(health.Provider).Type != "" || counts.SandboxesWhere(func(c db.SandboxCount) bool {
-			return c.Provider == health.Provider
-		}) > 0 {
+		mayUse := f.Provider(health.Provider).Type != ""
+		onProvider := func(c db.SandboxCount) bool { return c.Provider == health.Provider }
+		if mayUse || counts.SandboxesWhere(onProvider) > 0 {
 			health.LastError = ""
 			own = append(own, health)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-// Plans are those that touch none but the caller's tenants. Any other is not found.
+// Plans are the plans that touch only the caller's tenants. Any other plan is not found.
 type Plans struct{ caller Caller }
 
 // Plans returns the caller's plans.
@@ -104,11 +104,8 @@ func (p Plans) Receipt(ctx context.Context, id fleet.PlanID) (string, error) {
 		return "", err
 	}
 	if plan.Action != fleet.ActionErase || plan.Applied.IsZero() {
-		return "", errs.Errorf(
-			errs.CodeConflict,
-			"plan %s has no receipt: only an erasure that has been applied has one",
-			id,
-		)
+		return "", errs.Errorf(errs.CodeConflict,
+			"plan %s has no receipt: only an erasure that has been applied has one", id)
 	}
 	var items []fleet.PlanItem
 	err = p.EachItem(ctx, id, func(item fleet.PlanItem) { items = append(items, item) })

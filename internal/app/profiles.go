@@ -8,7 +8,8 @@ import (
 func (a *App) summarize(profile fleet.Profile) fleet.ProfileSummary {
 	summary := fleet.ProfileSummary{Name: profile.Name, HasSetup: profile.Setup != "", CostPerHour: profile.CostPerHour}
 	for _, provider := range a.engine.Providers() {
-		if provider.Name == profile.Provider || profile.Provider == "" && provider.Default {
+		byDefault := profile.Provider == "" && provider.Default
+		if provider.Name == profile.Provider || byDefault {
 			summary.Provider = provider.Name
 			summary.Shape = profile.Over(provider.Shape)
 		}
@@ -16,14 +17,16 @@ func (a *App) summarize(profile fleet.Profile) fleet.ProfileSummary {
 	return summary
 }
 
-// Profiles lists those that any of the caller's tenants may use.
+// Profiles lists the profiles that any of the caller's tenants may use.
 func (f Fleet) Profiles() (all []fleet.ProfileSummary) {
-	if f.caller.Can(auth.See) {
-		for _, profile := range f.caller.app.engine.Profiles() {
-			if summary := f.caller.app.summarize(profile); profile.Tenants.VisibleTo(f.caller.Scope) {
-				summary.Tenants = profile.Tenants.Within(f.caller.Scope)
-				all = append(all, summary)
-			}
+	if !f.caller.Can(auth.See) {
+		return nil
+	}
+	for _, profile := range f.caller.app.engine.Profiles() {
+		if profile.Tenants.VisibleTo(f.caller.Scope) {
+			summary := f.caller.app.summarize(profile)
+			summary.Tenants = profile.Tenants.Within(f.caller.Scope)
+			all = append(all, summary)
 		}
 	}
 	return all

@@ -41,15 +41,17 @@ func (f Fleet) Predecessors(ctx context.Context) ([]fleet.OtherDeployment, error
 	if !f.caller.Can(auth.Manage) {
 		return nil, nil
 	}
-	in, err := f.Installation(ctx)
+	installation, err := f.Installation(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if size, err := f.caller.app.db.FleetSize(
-		ctx,
-	); err != nil ||
-		size > 0 && f.caller.Now().Sub(in.Created) > newDatabaseFor {
+	size, err := f.caller.app.db.FleetSize(ctx)
+	if err != nil {
 		return nil, err
+	}
+	established := size > 0 && f.caller.Now().Sub(installation.Created) > newDatabaseFor
+	if established {
+		return nil, nil
 	}
 	others, err := f.caller.app.db.OtherDeployments(ctx)
 	return slices.DeleteFunc(others, func(other fleet.OtherDeployment) bool {
@@ -62,11 +64,11 @@ func (f Fleet) HeldUntil(ctx context.Context, row fleet.Sandbox) (time.Time, err
 	if row.Class != fleet.ClassOrphan && row.Class != fleet.ClassDuplicate {
 		return time.Time{}, nil
 	}
-	in, err := f.caller.Session(row.Session)
+	handle, err := f.caller.Session(row.Session)
 	if err != nil {
 		return time.Time{}, err
 	}
-	session, err := in.Get(ctx)
+	session, err := handle.Get(ctx)
 	if err != nil || !session.Hold.Active(f.caller.Now()) {
 		return time.Time{}, err
 	}

@@ -14,7 +14,7 @@ type Service struct{ caller Caller }
 // Service returns the configuration and the webhooks.
 func (c Caller) Service() Service { return Service{c} }
 
-// ConfigPath is empty for a server that runs on the defaults.
+// ConfigPath returns the path of the configuration file. It is empty for a server that runs on the defaults.
 func (s Service) ConfigPath() string {
 	if !s.caller.Can(auth.Manage) {
 		return ""
@@ -33,7 +33,7 @@ func (s Service) Replicas(ctx context.Context) (fleet.Replicas, error) {
 	return with(s.caller, auth.Manage, func() (fleet.Replicas, error) { return s.caller.app.reloader.Replicas(ctx) })
 }
 
-// Webhooks says how deliveries to each are going.
+// Webhooks says how deliveries to each webhook are going.
 func (s Service) Webhooks(ctx context.Context) ([]fleet.WebhookStatus, error) {
 	return with(s.caller, auth.Manage, func() ([]fleet.WebhookStatus, error) {
 		return s.caller.app.reloader.Webhooks.Statuses(ctx)
@@ -54,7 +54,7 @@ type Alarms struct {
 	ConfigVersions  int
 }
 
-// Alarms is zero for a caller who has only some tenants.
+// Alarms returns the counts. They are zero for a caller who has only some tenants.
 func (s Service) Alarms(ctx context.Context) (alarms Alarms, _ error) {
 	if !s.caller.Can(auth.See) || !s.caller.Scope.All {
 		return alarms, nil

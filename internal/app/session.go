@@ -19,7 +19,7 @@ type Session struct {
 	lookReason string
 }
 
-// Session is the only way to a session. Another tenant's is not found, whatever the role.
+// Session is the only way to a session. Another tenant's session is not found, whatever the role.
 func (c Caller) Session(key fleet.SessionKey) (Session, error) {
 	if !c.Scope.Has(key.Tenant) {
 		return Session{}, outOfScope{fleet.SessionNotFound(key)}
@@ -109,7 +109,7 @@ func (s Session) LiftHold(ctx context.Context, reason string) (fleet.Session, er
 	})
 }
 
-// Sandboxes are all that carry the session's labels.
+// Sandboxes lists the sandboxes that carry the session's labels.
 func (s Session) Sandboxes(ctx context.Context) ([]fleet.Sandbox, error) {
 	return with(s, auth.See, func() ([]fleet.Sandbox, error) { return s.caller.app.db.SandboxesOf(ctx, s.key) })
 }

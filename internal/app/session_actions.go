@@ -36,14 +36,20 @@ func (s Session) Actions(session fleet.Session, sandboxes []fleet.Sandbox) fleet
 	can := s.Allowed(session)
 	state := session.State()
 	plans := s.engine().Plans
-	can.Pause = can.Pause && state == fleet.SessionRunning && s.caller.Fleet().Provider(session.Provider).CanPause
-	can.Resume = can.Resume && state == fleet.SessionPaused
-	can.Wake = can.Wake && state == fleet.SessionPaused
-	can.Checkpoint = can.Checkpoint && session.IsBound() &&
-		(state == fleet.SessionRunning || s.caller.Fleet().Provider(session.Provider).ReadsWhilePaused)
-	can.Move = can.Move && !session.Move.UnderWay() && !session.Hold.Active(s.caller.Now())
-	can.Erase = can.Erase && !session.Hold.Active(s.caller.Now()) && (!session.Watched || len(sandboxes) == 0)
-	can.LiftHold = can.LiftHold && session.Hold.Active(s.caller.Now())
+	provider := s.caller.Fleet().Provider(session.Provider)
+	running := state == fleet.SessionRunning
+	paused := state == fleet.SessionPaused
+	held := session.Hold.Active(s.caller.Now())
+	readable := session.IsBound() && (running || provider.ReadsWhilePaused)
+	stillWatched := session.Watched && len(sandboxes) > 0
+
+	can.Pause = can.Pause && running && provider.CanPause
+	can.Resume = can.Resume && paused
+	can.Wake = can.Wake && paused
+	can.Checkpoint = can.Checkpoint && readable
+	can.Move = can.Move && !session.Move.UnderWay() && !held
+	can.Erase = can.Erase && !held && !stillWatched
+	can.LiftHold = can.LiftHold && held
 	can.Recover = can.Recover && plans.WouldTake(fleet.ActionRecover, session, sandboxes)
 	can.Reclaim = can.Reclaim && plans.WouldTake(fleet.ActionReclaim, session, sandboxes)
 	return can

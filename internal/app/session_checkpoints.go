@@ -15,7 +15,7 @@ func (s Session) Checkpoints(ctx context.Context) ([]fleet.Checkpoint, error) {
 	return with(s, auth.Inspect, func() ([]fleet.Checkpoint, error) { return s.engine().Checkpoints.List(ctx, s.key) })
 }
 
-// Archives lists those that were taken before a sandbox was given up or paused.
+// Archives lists the checkpoints that were taken before a sandbox was given up or paused.
 func (s Session) Archives(ctx context.Context) ([]fleet.Checkpoint, error) {
 	all, err := s.Checkpoints(ctx)
 	return slices.DeleteFunc(all, func(c fleet.Checkpoint) bool { return !c.IsArchive() }), err
@@ -33,7 +33,7 @@ func (s Session) Versions(ctx context.Context, path workspace.Path) ([]fleet.Ver
 	return with(s, auth.Inspect, func() ([]fleet.Version, error) { return s.engine().Diffs.Versions(ctx, s.key, path) })
 }
 
-// PreviewRewind is audited as a look, like any diff.
+// PreviewRewind returns what a rewind would change. It is audited as a look, like any diff.
 func (s Session) PreviewRewind(ctx context.Context, req fleet.RewindRequest) (fleet.RewindPreview, error) {
 	return with(s, auth.BringBack, func() (fleet.RewindPreview, error) {
 		req.FilesOnly = !s.caller.Can(auth.Work)
@@ -80,7 +80,7 @@ func (s Session) Fork(
 	})
 }
 
-// Restore gives the session a new sandbox with a checkpoint's files. Its present ones are archived
+// Restore gives the session a new sandbox with a checkpoint's files. Its present files are archived
 // first, unless skipSave is set.
 func (s Session) Restore(
 	ctx context.Context,

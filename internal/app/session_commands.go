@@ -13,7 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Exec resolves, and runs a command. Revoking the caller kills it.
+// Exec resolves the session, and runs a command. Revoking the caller kills it.
 func (s Session) Exec(ctx context.Context, command sandbox.Command) (sandbox.ExecResult, fleet.Resolution, error) {
 	if err := s.Require(auth.Work); err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
@@ -24,7 +24,7 @@ func (s Session) Exec(ctx context.Context, command sandbox.Command) (sandbox.Exe
 	return result, res, revokedOr(ctx, err)
 }
 
-// Start resolves, and starts a command that outlives the call.
+// Start resolves the session, and starts a command that outlives the call.
 func (s Session) Start(ctx context.Context, command sandbox.Command) (fleet.CommandRun, fleet.Resolution, error) {
 	if err := s.Require(auth.Work); err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
@@ -72,7 +72,10 @@ func (s Session) commandsAmong(ctx context.Context, ids []fleet.CommandID) ([]fl
 		runs, err := s.caller.app.db.CommandsAmong(ctx, s.key, ids)
 		if !s.caller.Can(auth.SeeCommands) {
 			for i := range runs {
-				runs[i].Line, runs[i].Dir, runs[i].Error, runs[i].Program = "", "", "", nil
+				runs[i].Line = ""
+				runs[i].Dir = ""
+				runs[i].Error = ""
+				runs[i].Program = nil
 			}
 		}
 		return runs, err
@@ -117,22 +120,19 @@ func (c Command) OpenOutput(ctx context.Context) (Output, error) {
 	if err := c.session.admit(ctx, auth.Look{Action: auth.OutputViewed, Command: c.ID}); err != nil {
 		return nil, err
 	}
-	return c.output(c.session.caller.Can(auth.Work) && !c.session.caller.IsPerson()), nil
+	asOwner := c.session.caller.Can(auth.Work) && !c.session.caller.IsPerson()
+	return c.output(asOwner), nil
 }
 
 func (c Command) output(asOwner bool) Output {
 	return func(ctx context.Context, from int64, visit func(process.Chunk) error) (fleet.CommandRun, error) {
-		return c.session.engine().Commands.Output(
-			ctx,
-			c.CommandRun,
-			process.Follow{From: from, Paced: asOwner},
-			func(chunk process.Chunk) error {
-				if !asOwner {
-					chunk = chunk.Masked()
-				}
-				return visit(chunk)
-			},
-		)
+		follow := process.Follow{From: from, Paced: asOwner}
+		return c.session.engine().Commands.Output(ctx, c.CommandRun, follow, func(chunk process.Chunk) error {
+			if !asOwner {
+				chunk = chunk.Masked()
+			}
+			return visit(chunk)
+		})
 	}
 }
 
@@ -144,7 +144,7 @@ func (c Command) Input(ctx context.Context, data io.Reader, last bool) error {
 	return revokedOr(ctx, c.session.engine().Commands.Input(ctx, c.CommandRun, data, last))
 }
 
-// Signal needs a reason from a caller who could not have started the command.
+// Signal sends the command a signal. A caller who could not have started the command must give a reason.
 func (c Command) Signal(ctx context.Context, signal process.Signal, reason string) error {
 	if err := c.session.Require(auth.Signal); err != nil {
 		return err
@@ -167,10 +167,13 @@ func (c Command) Resize(ctx context.Context, size process.Size) error {
 }
 
 func (c Command) checkMayType() error {
-	if err := c.session.Require(auth.Work); err != nil || !c.Terminal || c.IsOwnTerminal() {
+	if err := c.session.Require(auth.Work); err != nil {
 		return err
 	}
-	return errOthersTerminal
+	if c.Terminal && !c.IsOwnTerminal() {
+		return errOthersTerminal
+	}
+	return nil
 }
 
 // Printed returns the offset of a running command's next output.

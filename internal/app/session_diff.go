@@ -18,8 +18,8 @@ type Comparison struct {
 	session Session
 }
 
-// Compare keeps the changes at or under a path. Without to it takes the live files,
-// and without from the checkpoint before.
+// Compare returns the changes at or under a path. An empty to means the live files, and an empty from
+// means the checkpoint before.
 func (s Session) Compare(ctx context.Context, from, to fleet.CheckpointID, path workspace.Path) (Comparison, error) {
 	return with(s, auth.ReadFiles, func() (Comparison, error) {
 		all, err := s.engine().Diffs.Compare(ctx, s.key, from, to)
@@ -28,7 +28,8 @@ func (s Session) Compare(ctx context.Context, from, to fleet.CheckpointID, path 
 		}
 		c := Comparison{all, s}
 		c.Changes = all.Changes.Under(path).Shown()
-		if _, isFile := c.Only(path); !isFile { // A file's look is audited when it is read.
+		// A look at a single file is audited later, when the file is read.
+		if _, isFile := c.Only(path); !isFile {
 			err = c.admit(ctx, path)
 		}
 		if err != nil {
@@ -61,11 +62,13 @@ func (c Comparison) File(ctx context.Context, change fleet.Change) (diff.File, e
 		return diff.File{}, err
 	}
 	var versions [2]workspace.File
-	for i, side := range []fleet.Side{change.Before, change.After} {
+	sides := [2]fleet.Side{change.Before, change.After}
+	checkpoints := [2]fleet.CheckpointID{c.From.ID, c.To.ID}
+	for i, side := range sides {
 		if side.Type != workspace.TypeFile {
 			continue
 		}
-		files, err := c.session.Files(ctx, []fleet.CheckpointID{c.From.ID, c.To.ID}[i])
+		files, err := c.session.Files(ctx, checkpoints[i])
 		if err != nil {
 			return diff.File{}, err
 		}
@@ -77,7 +80,7 @@ func (c Comparison) File(ctx context.Context, change fleet.Change) (diff.File, e
 	return diff.Compare(ctx, change.Path, versions[0], versions[1])
 }
 
-// Commands returns those that ran between the two states, oldest first.
+// Commands returns the commands that ran between the two states, oldest first.
 func (c Comparison) Commands(ctx context.Context) ([]fleet.CommandRun, error) {
 	s := c.session
 	return with(s, auth.SeeCommands, func() ([]fleet.CommandRun, error) {
@@ -87,8 +90,9 @@ func (c Comparison) Commands(ctx context.Context) ([]fleet.CommandRun, error) {
 			since, until = until, since
 		}
 		runs, err := s.caller.app.db.CommandsBetween(ctx, s.key, since, until)
-		if c.To.ID != "" && c.To.Parent == c.From.ID && c.To.Format >= fleet.FormatPacked {
-			// The others were seen to change nothing.
+		consecutive := c.To.ID != "" && c.To.Parent == c.From.ID
+		if consecutive && c.To.Format >= fleet.FormatPacked {
+			// The commands that the checkpoint does not list were seen to change nothing.
 			runs = slices.DeleteFunc(runs, func(run fleet.CommandRun) bool {
 				return !slices.Contains(c.To.Commands, run.ID)
 			})

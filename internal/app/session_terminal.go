@@ -14,7 +14,7 @@ import (
 // TerminalIdle is how long a terminal stays with nothing typed.
 const TerminalIdle = work.TerminalIdle
 
-// The audit names whoever opened a terminal, so nobody else may type in it.
+// errOthersTerminal refuses anyone but the person who opened a terminal, because the audit names only that person.
 var errOthersTerminal = errs.Errorf(errs.CodeForbidden, "only the person who opened a terminal may use it").
 	WithRemedy("Open one of your own.")
 

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"net"
 	"time"
@@ -13,7 +12,10 @@ import (
 // SharePort makes a link to a port on the sandbox's loopback, which is audited as a look.
 func (s Session) SharePort(ctx context.Context, port uint16, lasts time.Duration) (auth.Secret, auth.Share, error) {
 	session, err := s.Get(ctx)
-	if err := cmp.Or(err, session.CheckUsable()); err != nil {
+	if err != nil {
+		return "", auth.Share{}, err
+	}
+	if err := session.CheckUsable(); err != nil {
 		return "", auth.Share{}, err
 	}
 	return s.share(ctx, auth.Look{Action: auth.PortOpened, Port: port}, lasts)

@@ -35,7 +35,7 @@ func (t TenantUsage) List(ctx context.Context, tenant fleet.Tenant, days fleet.D
 	})
 }
 
-// ByDay yields the usage of one tenant, or with "" of all the caller's, by day, tenant and provider.
+// ByDay yields the usage of one tenant, or with "" of all the caller's tenants, by day, tenant and provider.
 func (t TenantUsage) ByDay(
 	ctx context.Context,
 	tenant fleet.Tenant,
@@ -68,7 +68,8 @@ func (t TenantUsage) Default(tenant fleet.Tenant) fleet.ProfileSummary {
 	return t.caller.app.summarize(t.caller.app.engine.DefaultProfile(tenant))
 }
 
-// NotFound is the same for a tenant that is another's as for one that does not exist, but only that is audited.
+// NotFound returns the same error for a tenant outside the caller's scope as for one that does not exist.
+// Only the first is audited as a refusal.
 func (t TenantUsage) NotFound(tenant fleet.Tenant) error {
 	err := errs.Errorf(errs.CodeNotFound, "no such tenant").WithRemedy("A tenant appears with its first session.")
 	if !t.caller.Scope.Has(tenant) {

@@ -20,7 +20,7 @@ func (s Session) Measure(ctx context.Context) (fleet.Usage, error) {
 	})
 }
 
-// Usage is for a page: it returns what is known, and waits for no slow sandbox.
+// Usage returns the readings that are already known, so that a page waits for no slow sandbox.
 func (s Session) Usage(ctx context.Context) (fleet.Usage, error) {
 	session, err := s.Get(ctx)
 	if err != nil {
