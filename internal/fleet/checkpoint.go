@@ -11,11 +11,11 @@ import (
 // Limits on checkpoints.
 const (
 	MaxCheckpointName = 200
-	// MaxCheckpoints bounds a session's, above which none is taken on request.
+	// MaxCheckpoints bounds a session's checkpoints. Above it, none is taken on request.
 	MaxCheckpoints = 10_000
-	// MaxCheckpointCommands bounds the commands that one lists.
+	// MaxCheckpointCommands bounds the commands that one checkpoint lists.
 	MaxCheckpointCommands = 100
-	// MaxOmissions bounds the omissions that its record lists.
+	// MaxOmissions bounds the omissions that a checkpoint's record lists.
 	MaxOmissions = 100
 )
 
@@ -69,10 +69,10 @@ type Checkpoint struct {
 // Own reports whether the checkpoint holds what the session itself worked in.
 func (c Checkpoint) Own() bool { return c.Class != ClassDuplicate }
 
-// IsArchive reports whether it was taken because its sandbox was about to go.
+// IsArchive reports whether the checkpoint was taken because its sandbox was about to go.
 func (c Checkpoint) IsArchive() bool { return c.Cause == CauseArchive }
 
-// Saving reports whether it may still be written, and then become ready.
+// Saving reports whether the checkpoint may still be written, and then become ready.
 func (c Checkpoint) Saving() bool { return !c.Ready && !c.Dropped }
 
 // Format is how a checkpoint is stored.
@@ -82,7 +82,7 @@ type Format int
 const (
 	FormatZip    Format = 1
 	FormatPacked Format = 2
-	// FormatSparse is FormatPacked with holes, which a release that knows only that would take for damage.
+	// FormatSparse is FormatPacked with holes. A release that knows only FormatPacked would take them for damage.
 	FormatSparse Format = 3
 )
 
@@ -94,7 +94,7 @@ type Contents struct {
 	Bytes int64 `json:"bytes"`
 	// Size is what it takes in the store, beyond what older checkpoints share with it.
 	Size int64 `json:"size"`
-	// SHA256 covers all of it: it is that of the manifest, or of a zip.
+	// SHA256 covers the whole checkpoint. It is the digest of the manifest, or of the zip.
 	SHA256 string `json:"sha256"`
 	// LeftOut lists the first omissions, of LeftOutCount in all.
 	LeftOut      []Omission `json:"left_out,omitempty"`
@@ -114,7 +114,7 @@ type Omission struct {
 
 // Version is what a file was from one checkpoint on.
 type Version struct {
-	// Checkpoint is the first that has it so, and Before the one before that.
+	// Checkpoint is the first that has this version, and Before is the checkpoint before that.
 	Checkpoint Checkpoint
 	Before     CheckpointID
 	Change     ChangeKind

@@ -73,7 +73,7 @@ func (all Changes) Under(paths ...workspace.Path) Changes {
 	return slices.DeleteFunc(slices.Clone(all), func(c Change) bool { return !chosen.Covers(c.Path) })
 }
 
-// Shown leaves out the folders that came or went with their contents, which say it better.
+// Shown leaves out the folders that were added or removed with their contents, because the contents imply them.
 func (all Changes) Shown() Changes {
 	parents := map[workspace.Path]bool{}
 	for _, c := range all {
@@ -110,11 +110,14 @@ func (n ChangeCount) Total() int { return n.Added + n.Modified + n.Removed }
 // String is a phrase such as "3 changed, 1 removed".
 func (n ChangeCount) String() string {
 	var parts []string
-	for i, count := range []int{n.Modified, n.Added, n.Removed} {
+	add := func(count int, verb string) {
 		if count > 0 {
-			parts = append(parts, fmt.Sprint(count, []string{" changed", " added", " removed"}[i]))
+			parts = append(parts, fmt.Sprintf("%d %s", count, verb))
 		}
 	}
+	add(n.Modified, "changed")
+	add(n.Added, "added")
+	add(n.Removed, "removed")
 	if len(parts) == 0 {
 		return "nothing changed"
 	}

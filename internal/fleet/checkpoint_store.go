@@ -15,11 +15,11 @@ type Archiver interface {
 	MarkStore
 	TombstoneStore
 	DecisionStore
-	// Session does no I/O.
+	// Session returns one session's part of the store. It does no I/O.
 	Session(deployment Deployment, key SessionKey) SessionArchiver
-	// Sessions lists the checkpoints in the store, by session. With a tenant, it lists only that one's.
+	// Sessions lists the checkpoints in the store, by session. With a tenant, it lists only that tenant's.
 	Sessions(ctx context.Context, deployment Deployment, tenant Tenant) iter.Seq2[StoredSession, error]
-	// Deployments lists those that have checkpoints in the store.
+	// Deployments lists the deployments that have checkpoints in the store.
 	Deployments(ctx context.Context) ([]Deployment, error)
 }
 
@@ -57,7 +57,7 @@ type SessionArchiver interface {
 	Read(ctx context.Context, ids []CheckpointID) ([]Checkpoint, []Owner, error)
 	// WriteOwner records how the session has changed since its checkpoints were saved.
 	WriteOwner(ctx context.Context, owner Owner) error
-	// Claim records whose an [Checkpoint.Ownerless] zip is.
+	// Claim records the owner of a zip that is [Checkpoint.Ownerless].
 	Claim(ctx context.Context, checkpoint Checkpoint, owner Owner) error
 	// Collect deletes the dropped checkpoints, and the bytes that no other needs. It
 	// keeps checkpoints that have no row, unless a purge covers them. It lists the
@@ -68,7 +68,7 @@ type SessionArchiver interface {
 
 // SaveRequest describes a checkpoint to save.
 type SaveRequest struct {
-	// Checkpoint is all of it but its Contents.
+	// Checkpoint is complete except for its Contents.
 	Checkpoint Checkpoint
 	Owner      Owner
 	Source     workspace.Source

@@ -80,7 +80,7 @@ func (r CommandRun) WhyKilled() string {
 	return "it got a signal"
 }
 
-// CommandNotFound is also the answer for another session's command.
+// CommandNotFound reports a command that does not exist, or is another session's.
 func CommandNotFound(id CommandID) *errs.Error {
 	return errs.Errorf(errs.CodeCommandNotFound, "no command %.100s in this session", id).
 		WithRemedy("List the session's commands.")

@@ -11,8 +11,9 @@ import (
 
 // Decisions are the hold, the end and the purge of a session. The checkpoint store
 // keeps them apart from the session's checkpoints, so that they outlive the database
-// even when nothing is saved. Each has the date of its latest change, by which the
-// store's word is told from an old database's. It is a stored format.
+// even when nothing is saved. Each has the date of its latest change, which shows
+// whether the store or
+// the database is out of date. It is a stored format.
 type Decisions struct {
 	Tenant   Tenant               `json:"tenant"`
 	ID       SessionID            `json:"session"`
@@ -54,7 +55,7 @@ func (s Session) Decisions() Decisions {
 	}
 }
 
-// Decisions returns those that were in force when the owner was written.
+// Decisions returns the decisions that were in force when the owner was written.
 func (o Owner) Decisions() Decisions {
 	return Decisions{
 		Tenant:   o.Tenant,
@@ -70,7 +71,7 @@ func (o Owner) Decisions() Decisions {
 	}
 }
 
-// dated gives a hold from before holds had dates one that loses to any other.
+// dated returns when the hold last changed. A hold that was stored without a date gets one that loses to any other.
 func (h Hold) dated(at time.Time) time.Time {
 	if at.IsZero() && !h.Until.IsZero() {
 		return time.Unix(1, 0).UTC()
@@ -110,6 +111,6 @@ type DecisionStore interface {
 	Decisions(ctx context.Context, deployment Deployment, key SessionKey) (Decisions, error)
 	WriteDecisions(ctx context.Context, deployment Deployment, decisions Decisions) error
 	DeleteDecisions(ctx context.Context, deployment Deployment, key SessionKey) error
-	// Decided lists the sessions that have any.
+	// Decided lists the sessions that have any decisions.
 	Decided(ctx context.Context, deployment Deployment) iter.Seq2[SessionKey, error]
 }

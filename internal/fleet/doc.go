@@ -1,3 +1,3 @@
 // Package fleet holds the records that Sandboard keeps: sessions, sandboxes,
-// archives, plans, events and policy, and the [Store] that holds them. It does no I/O.
+// checkpoints, plans, events and policy, and the [Store] that holds them. It does no I/O.
 package fleet

@@ -33,7 +33,7 @@ type E2B struct {
 	ID       E2BID     `json:"id,omitzero"`
 	Template string    `json:"template,omitzero"`
 	Started  time.Time `json:"started,omitzero"`
-	// Ends is its timeout, or while it is Paused, when that began.
+	// Ends is when the sandbox times out. While it is Paused, Ends is when the pause began.
 	Ends time.Time `json:"ends,omitzero"`
 	// Paused is what its client asked for. A pause for idleness does not show here.
 	Paused bool `json:"paused,omitzero"`
@@ -59,7 +59,7 @@ func (s Session) Expires() time.Time {
 
 // E2BRequest asks for a sandbox.
 type E2BRequest struct {
-	// Session may exist. ID is used unless that has one.
+	// Session may exist already. ID is used unless that session has an E2B id.
 	Session SessionID
 	ID      E2BID
 	// Template names a profile or a snapshot.

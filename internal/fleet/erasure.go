@@ -26,7 +26,7 @@ type Holdings struct {
 	AuditEntries int   `json:"audit_entries"`
 }
 
-// Plus returns the sum of two.
+// Plus returns the sum of two holdings.
 func (h Holdings) Plus(o Holdings) Holdings {
 	return Holdings{
 		Sessions:     h.Sessions + o.Sessions,
@@ -84,7 +84,7 @@ type Erasure struct {
 	Problem string `json:"problem,omitzero"`
 }
 
-// KnownMentions returns those of the preview, until the erasure has looked for itself.
+// KnownMentions returns the mentions that the preview found, until the erasure has looked for itself.
 func (e Erasure) KnownMentions() Mentions {
 	if e.Looked.IsZero() {
 		return e.Expected
@@ -116,7 +116,7 @@ type TombstoneStore interface {
 type ErasureStore interface {
 	Holdings(ctx context.Context, key SessionKey) (Holdings, error)
 	Forks(ctx context.Context, key SessionKey) ([]Session, error)
-	// EndedSessions ended before the time given, the earliest first.
+	// EndedSessions yields the sessions that ended before the time given, the earliest first.
 	EndedSessions(ctx context.Context, before time.Time) iter.Seq2[Session, error]
 	// FindMentions searches every column that can hold people's text.
 	FindMentions(ctx context.Context, search MentionSearch) (Findings, error)
@@ -128,7 +128,7 @@ type ErasureStore interface {
 	Scrub(ctx context.Context) error
 }
 
-// How the events of a fork and of its source begin, before the other's id.
+// ForkOf and ForkedInto begin the details of the events of a fork and of its source. The other's id follows.
 const (
 	ForkOf     = "as a fork of "
 	ForkedInto = "into "
@@ -137,5 +137,5 @@ const (
 // WhyErased replaces what a plan's item said of its session.
 const WhyErased = "Its session has been erased."
 
-// Erased reports whether the item's session has been.
+// Erased reports whether the item's session has been erased.
 func (i PlanItem) Erased() bool { return i.Session.Erased() }

@@ -17,7 +17,7 @@ type LooseCreate struct {
 // LooseCreates are oldest first. Their methods never change a slice in place.
 type LooseCreates []LooseCreate
 
-// Since returns those that were given up after a time.
+// Since returns the creates that were given up after a time.
 func (all LooseCreates) Since(t time.Time) LooseCreates {
 	return slices.DeleteFunc(slices.Clone(all), func(c LooseCreate) bool { return !c.GivenUp.After(t) })
 }

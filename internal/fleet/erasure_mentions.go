@@ -47,7 +47,7 @@ const (
 	FateStored Fate = "stored"
 	// FateShared is in text that is no one tenant's, and so is out of the caller's reach.
 	FateShared Fate = "shared"
-	// FateCancelled would have been replaced.
+	// FateCancelled would have been replaced, but the erasure was cancelled.
 	FateCancelled Fate = "cancelled"
 )
 
@@ -110,7 +110,8 @@ func (all *Mentions) Add(more ...Mention) {
 		if m.Count == 0 {
 			continue
 		}
-		if m.Fate == FateReplaced || all.index(m) < 0 && len(*all) >= maxNamedMentions {
+		noRoom := all.index(m) < 0 && len(*all) >= maxNamedMentions
+		if m.Fate == FateReplaced || noRoom {
 			m.Session = ""
 		}
 		if i := all.index(m); i >= 0 {
@@ -128,12 +129,12 @@ func (all Mentions) index(m Mention) int {
 	})
 }
 
-// Replaced returns those that are replaced.
+// Replaced returns the mentions that are replaced.
 func (all Mentions) Replaced() Mentions {
 	return slices.DeleteFunc(slices.Clone(all), func(m Mention) bool { return m.Fate != FateReplaced })
 }
 
-// Remaining returns those that are not replaced.
+// Remaining returns the mentions that are not replaced.
 func (all Mentions) Remaining() Mentions {
 	return slices.DeleteFunc(slices.Clone(all), func(m Mention) bool { return m.Fate == FateReplaced })
 }
@@ -162,14 +163,14 @@ type MentionSearch struct {
 // Findings are the result of a [MentionSearch].
 type Findings struct {
 	Mentions Mentions
-	// Sessions are all whose checkpoints may have a name in their records.
+	// Sessions are the sessions whose checkpoints may have a name in their records.
 	Sessions map[SessionKey]bool
 }
 
 // ErasedIDs has the tenants in which a session of each id is erased.
 type ErasedIDs map[SessionID][]Tenant
 
-// RedactQuery is for the query of an export of the audit. An id may be a common word, so it is taken
+// RedactQuery takes erased ids out of the query of an export of the audit. An id may be a common word, so it is taken
 // out only here, where it is known to name a session. A query with no tenant is shared text.
 func (ids ErasedIDs) RedactQuery(query string, reach Reach) string {
 	asked, _ := url.ParseQuery(query) // What cannot be parsed filtered nothing.
@@ -178,12 +179,13 @@ func (ids ErasedIDs) RedactQuery(query string, reach Reach) string {
 		one, _ := url.ParseQuery(param)
 		tenant := strings.TrimSpace(asked.Get("tenant"))
 		id := strings.TrimSpace(one.Get("session"))
-		if of, rest, both := strings.Cut(id, "/"); both {
-			tenant = of
+		if prefix, rest, found := strings.Cut(id, "/"); found {
+			tenant = prefix
 			id = rest
 		}
 		tenants := ids[SessionID(id)]
-		if slices.Contains(tenants, Tenant(tenant)) || tenant == "" && reach.Shared && len(tenants) > 0 {
+		erasedInSharedText := tenant == "" && reach.Shared && len(tenants) > 0
+		if slices.Contains(tenants, Tenant(tenant)) || erasedInSharedText {
 			params[i] = "session=" + Redacted
 		}
 	}

@@ -58,7 +58,8 @@ func NewNames(users, others []string) Names {
 
 // spell adds a name with its accents composed and apart, and as a query string has it.
 func (n *Names) spell(name string, as spelling) {
-	for _, text := range []string{name, norm.NFD.String(name), strings.ToLower(url.QueryEscape(name))} {
+	texts := []string{name, norm.NFD.String(name), strings.ToLower(url.QueryEscape(name))}
+	for _, text := range texts {
 		n.spellings[text] = as
 		if text != "" && !slices.Contains(n.lengths, len(text)) {
 			n.lengths = append(n.lengths, len(text))
@@ -91,11 +92,11 @@ type Matches struct {
 // Redact replaces each whole name with [Redacted], and leaves the unsure ones.
 func (n Names) Redact(text string) (string, Matches) {
 	var (
-		out             strings.Builder
-		found           Matches
-		copied          int
-		folded, offsets = foldText(text)
+		out    strings.Builder
+		found  Matches
+		copied int
 	)
+	folded, offsets := foldText(text)
 	for at := 0; at < len(folded); {
 		end, matches := n.matchAt(folded, at)
 		found.Whole += matches.Whole

@@ -88,15 +88,14 @@ func Receipt(deployment Deployment, plan Plan, items []PlanItem) string {
 }
 
 func erasureResult(plan Plan) string {
-	switch ended, remains := plan.Erasure.Scrubbed, plan.ErasureRemains(); {
+	ended := plan.Erasure.Scrubbed
+	remains := plan.ErasureRemains()
+	switch {
 	case ended.IsZero():
 		return "STILL RUNNING"
 	case remains != "":
-		return fmt.Sprintf(
-			"INCOMPLETE. It ended %s WITHOUT %s. What remains is listed below.",
-			receiptTime(ended),
-			remains,
-		)
+		return fmt.Sprintf("INCOMPLETE. It ended %s WITHOUT %s. What remains is listed below.",
+			receiptTime(ended), remains)
 	default:
 		return "finished " + receiptTime(ended)
 	}

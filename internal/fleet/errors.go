@@ -13,19 +13,19 @@ func NoLiveSandbox(key SessionKey) *errs.Error {
 		WithRemedy("Resolve the session to get one, or read one of its checkpoints.")
 }
 
-// SessionNotFound is also the answer for a session outside the caller's scope.
+// SessionNotFound reports a session that does not exist, or is outside the caller's scope.
 func SessionNotFound(key SessionKey) *errs.Error {
 	return errs.Errorf(errs.CodeSessionNotFound, "no session %s", key.ID).
 		WithRemedy("Check the tenant and the id, which are case-sensitive, or create the session first.")
 }
 
-// PlanNotFound is also the answer for a plan outside the caller's scope.
+// PlanNotFound reports a plan that does not exist, or is outside the caller's scope.
 func PlanNotFound(id PlanID) *errs.Error {
 	return errs.Errorf(errs.CodePlanNotFound, "no plan %s", id).
 		WithRemedy("Drafts expire after a day. Preview a new plan.")
 }
 
-// CheckpointNotFound is also the answer for another session's checkpoint.
+// CheckpointNotFound reports a checkpoint that does not exist, or is another session's.
 func CheckpointNotFound(id CheckpointID) *errs.Error {
 	return errs.Errorf(errs.CodeArchiveNotFound, "no checkpoint or archive %.200s in this session", id).
 		WithRemedy("It may have been thinned out, expired or been purged. List the session's checkpoints.")
@@ -40,7 +40,10 @@ func Interrupted(err error) bool {
 }
 
 // ErrUnderReview refuses a deletion while a [Review] is open.
-var ErrUnderReview = errs.Errorf(errs.CodeConflict, "nothing is deleted for now, because the database may have gone back in time").
+var ErrUnderReview = errs.Errorf(
+	errs.CodeConflict,
+	"nothing is deleted for now, because the database may have gone back in time",
+).
 	WithRemedy("An admin of all tenants can review what is held on the overview, and release it.")
 
 // SandboxBusy says what keeps a session's sandbox from taking a call.

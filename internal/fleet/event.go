@@ -191,8 +191,17 @@ func (e Event) Audited() bool {
 // history may leave out.
 func (t EventType) Routine() bool {
 	switch t {
-	case EventFileWritten, EventCommandStarted, EventCommandFinished, EventSandboxCreating, EventSandboxDeleting,
-		EventCheckpointSaved, EventCheckpointsThinned, EventRewinding, EventSetupStarted, EventTimeoutSet, EventSessionMoveProgress:
+	case EventFileWritten,
+		EventCommandStarted,
+		EventCommandFinished,
+		EventSandboxCreating,
+		EventSandboxDeleting,
+		EventCheckpointSaved,
+		EventCheckpointsThinned,
+		EventRewinding,
+		EventSetupStarted,
+		EventTimeoutSet,
+		EventSessionMoveProgress:
 		return true
 	default:
 		return false
@@ -231,8 +240,10 @@ func (t EventType) Trouble() bool {
 	}
 }
 
+// Check refuses a reason that is too long, or is not valid text.
 func (c Cause) Check() error { return CheckText("reason", c.Reason, MaxReasonLength) }
 
+// RequireReason is like [Cause.Check], and also refuses a blank reason.
 func (c Cause) RequireReason() error {
 	if strings.TrimSpace(c.Reason) == "" {
 		return errs.Invalid("reason is required").

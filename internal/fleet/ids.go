@@ -33,7 +33,7 @@ func ParseSessionKey(tenant, id string) (SessionKey, error) {
 	if err := ident.Check("session id", id); err != nil {
 		return SessionKey{}, err
 	}
-	return SessionKey{Tenant(tenant), SessionID(id)}, nil
+	return SessionKey{Tenant: Tenant(tenant), ID: SessionID(id)}, nil
 }
 
 // IsZero reports whether k names no session.

@@ -31,7 +31,7 @@ type Meter struct {
 // Seconds is a sum of time. A large fleet's would overflow a [time.Duration] within days.
 type Seconds float64
 
-// Hours converts it.
+// Hours returns the time in hours.
 func (s Seconds) Hours() float64 { return float64(s) / 3600 }
 
 // Amounts are time and estimated cost. Running and Cost include what leaked.
@@ -40,15 +40,15 @@ type Amounts struct {
 	Cost, LeakCost, Saved float64
 }
 
-// Plus returns the sum of two.
+// Plus returns the sum of two amounts.
 func (a Amounts) Plus(b Amounts) Amounts {
 	return Amounts{
-		a.Running + b.Running,
-		a.Leaked + b.Leaked,
-		a.Idle + b.Idle,
-		a.Cost + b.Cost,
-		a.LeakCost + b.LeakCost,
-		a.Saved + b.Saved,
+		Running:  a.Running + b.Running,
+		Leaked:   a.Leaked + b.Leaked,
+		Idle:     a.Idle + b.Idle,
+		Cost:     a.Cost + b.Cost,
+		LeakCost: a.LeakCost + b.LeakCost,
+		Saved:    a.Saved + b.Saved,
 	}
 }
 
@@ -68,7 +68,7 @@ type TenantUsage struct {
 	Amounts
 	// StoredBytes is that of the last of the days.
 	StoredBytes int64
-	// Sessions and Live count those that it has now, and those of them that have a sandbox.
+	// Sessions counts the tenant's present sessions, and Live those of them that have a sandbox.
 	Sessions, Live int
 }
 
@@ -95,13 +95,16 @@ func DayOf(t time.Time) time.Time { return t.UTC().Truncate(oneDay) }
 // Days is a range of whole days in UTC. Both ends are included.
 type Days struct{ First, Last time.Time }
 
-// LastDays ends with the day of now.
-func LastDays(n int, now time.Time) Days { return Days{DayOf(now).AddDate(0, 0, 1-n), DayOf(now)} }
+// LastDays returns the n days that end with the day of now.
+func LastDays(n int, now time.Time) Days {
+	today := DayOf(now)
+	return Days{First: today.AddDate(0, 0, 1-n), Last: today}
+}
 
 // Has reports whether a day is in the range.
 func (d Days) Has(day time.Time) bool { return !day.Before(d.First) && !day.After(d.Last) }
 
-// Count is zero for a range that ends before it begins.
+// Count returns the number of days. It is zero for a range that ends before it begins.
 func (d Days) Count() int { return max(0, int(d.Last.Sub(d.First)/oneDay)+1) }
 
 // Clip narrows the range to another.
@@ -120,7 +123,8 @@ func SplitByDay(from, to time.Time) iter.Seq2[time.Time, Seconds] {
 	return func(yield func(time.Time, Seconds) bool) {
 		for !from.After(to) {
 			next := DayOf(from).Add(oneDay)
-			if !yield(DayOf(from), Seconds(min(next.Sub(from), to.Sub(from)).Seconds())) {
+			inDay := min(next.Sub(from), to.Sub(from))
+			if !yield(DayOf(from), Seconds(inDay.Seconds())) {
 				return
 			}
 			from = next

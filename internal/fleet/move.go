@@ -14,6 +14,7 @@ type Placement struct {
 	Profile  ProfileName          `json:"profile,omitzero"`
 }
 
+// String names the provider, and the profile if there is one.
 func (p Placement) String() string {
 	if p.Profile == "" {
 		return string(p.Provider)
@@ -22,7 +23,7 @@ func (p Placement) String() string {
 }
 
 // Placement returns the session's provider and profile.
-func (s Session) Placement() Placement { return Placement{s.Provider, s.Profile} }
+func (s Session) Placement() Placement { return Placement{Provider: s.Provider, Profile: s.Profile} }
 
 // MoveOptions say where a plan moves sessions, and what it may give up for that.
 type MoveOptions struct {
@@ -41,7 +42,7 @@ type Route struct {
 }
 
 // Move is the committed intent to give a session a sandbox elsewhere. The session
-// works on in its present one until that is filled.
+// works on in its present sandbox until the new one is filled.
 type Move struct {
 	To    Placement `json:"to"`
 	Cause Cause     `json:"cause"`
@@ -57,7 +58,7 @@ func (m Move) UnderWay() bool { return m.Attempt != "" }
 // Target returns the new sandbox, which is zero until it has been made.
 func (m Move) Target() sandbox.Ref { return sandbox.Ref{Provider: m.To.Provider, ID: m.Sandbox} }
 
-// Placements are those that a session was moved away from. Its methods never change a slice in place.
+// Placements are the places that a session was moved away from. Its methods never change a slice in place.
 type Placements []Placement
 
 // HasProvider reports whether any of them is on the provider.
@@ -72,9 +73,8 @@ func (all Placements) HasProfile(name ProfileName) bool {
 
 // After returns the placements once a session has taken a route.
 func (all Placements) After(route Route) Placements {
-	return append(slices.DeleteFunc(slices.Clone(all), func(p Placement) bool {
-		return p == route.From || p == route.To
-	}), route.From)
+	others := slices.DeleteFunc(slices.Clone(all), func(p Placement) bool { return p == route.From || p == route.To })
+	return append(others, route.From)
 }
 
 // MovedSince reports whether the session's files are those of a generation, in another sandbox.

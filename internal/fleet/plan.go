@@ -102,7 +102,7 @@ type Plan struct {
 	Automatic bool
 	Braked    bool
 
-	// These four are of the first application, and Retries are the later ones.
+	// These four are of the first attempt to apply the plan, and Retries are the later ones.
 	Applied   time.Time
 	AppliedBy Actor
 	Reason    string
@@ -131,7 +131,7 @@ type ApplyAttempt struct {
 	Items int `json:"items,omitzero"`
 }
 
-// Latest returns the application that pending items run under.
+// Latest returns the attempt that pending items run under.
 func (p Plan) Latest() ApplyAttempt {
 	if n := len(p.Retries); n > 0 {
 		return p.Retries[n-1]
@@ -155,8 +155,10 @@ func (p Plan) CanUndo() bool {
 	if p.State != PlanDone && p.State != PlanCancelled {
 		return false
 	}
-	return p.Action == ActionMove && p.Tally.Done > 0 ||
-		p.Action.Deletes() && p.Tally.Done+p.Tally.Pending+p.Tally.Failed > 0
+	if p.Action == ActionMove {
+		return p.Tally.Done > 0
+	}
+	return p.Action.Deletes() && p.Tally.Done+p.Tally.Pending+p.Tally.Failed > 0
 }
 
 // HasWork reports whether applying a draft would change anything. An erasure may have only a name to replace.
@@ -200,6 +202,7 @@ type PlanItem struct {
 	Undoes int
 }
 
+// Summary describes the selection for a person, without the user's name.
 func (sel Selection) Summary() string {
 	var parts []string
 	add := func(set bool, text string) {

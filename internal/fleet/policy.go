@@ -98,7 +98,8 @@ func (p Policy) ReapableAt(row Sandbox) time.Time {
 func (p Policy) Expiry(checkpoint Checkpoint, session Session) time.Time {
 	keep := p.For(checkpoint.Session.Tenant).KeepArchives
 	needed := session.RestoreFrom == checkpoint.ID
-	if keep == 0 || checkpoint.Cause == CauseSnapshot || needed && session.IsBound() {
+	isLiveFallback := needed && session.IsBound()
+	if keep == 0 || checkpoint.Cause == CauseSnapshot || isLiveFallback {
 		return time.Time{}
 	}
 	from := checkpoint.Created

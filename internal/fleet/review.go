@@ -15,7 +15,7 @@ type Installation struct {
 	Review    Review `json:"review,omitzero"`
 	// BrakeQuietUntil is when the brake may leave a draft again, after one was discarded.
 	BrakeQuietUntil time.Time `json:"brake_quiet_until,omitzero"`
-	// Prices is a digest of those that the meters were last set by.
+	// Prices is a digest of the prices that the meters were last set by.
 	Prices string `json:"prices,omitzero"`
 	// StoreUnread means that the database was restored or lost, and has not yet taken in
 	// all that the checkpoint store knows.
@@ -37,8 +37,8 @@ func (in Installation) MissingIn(scope Scope) (n int) {
 	return n
 }
 
-// Review holds every deletion, because the database may have gone back in time.
-// It may have forgotten a cancel, a hold or a week of use.
+// Review stops every deletion, because the database may have gone back in time. It may have forgotten a
+// cancel, a hold or a week of use.
 type Review struct {
 	Since time.Time `json:"since,omitzero"`
 	// Why is a sentence that says how it was noticed.
@@ -56,11 +56,11 @@ func (r Review) Holds(plan Plan) bool {
 // PendingDeletions is what would happen if a review were released now.
 type PendingDeletions struct {
 	Review
-	// Plans would go on.
+	// Plans are the plans that would go on.
 	Plans []Plan
-	// Removals were decided already, and Due are those that policy would reap.
+	// Removals counts the deletions that were decided already, and Due the sandboxes that policy would reap.
 	Removals, Due int
-	// Expiring counts archives.
+	// Expiring counts the archives that would expire.
 	Expiring int
 }
 

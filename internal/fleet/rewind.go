@@ -51,9 +51,9 @@ func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
 		StopCommands: r.StopCommands,
 		FilesOnly:    r.FilesOnly,
 		SkipSave:     r.SkipSave,
+		Cause:        cause,
+		Began:        now,
 	}
-	intent.Cause = cause
-	intent.Began = now
 	for _, path := range r.Paths {
 		intent.Paths = append(intent.Paths, []byte(path))
 	}

@@ -1,8 +1,6 @@
 package fleet
 
-import (
-	"iter"
-)
+import "iter"
 
 // Each visits the rows of a sequence, and returns its error.
 func Each[T any](rows iter.Seq2[T, error], visit func(T)) error {

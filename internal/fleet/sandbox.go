@@ -84,7 +84,7 @@ type Removal struct {
 	Cause Cause `json:"cause,omitzero"`
 	// Loss is what the session is told if this was its sandbox.
 	Loss Loss `json:"loss,omitzero"`
-	// Replaced is the restore or the move that gave its session another.
+	// Replaced is the restore or the move that gave its session another sandbox.
 	Replaced Transition `json:"replaced,omitzero"`
 	// Archive holds the workspace, once the phase is PhaseDeleting.
 	Archive CheckpointID `json:"archive,omitzero"`

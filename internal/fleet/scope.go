@@ -28,8 +28,11 @@ func (s Scope) HasEvent(event Event) bool {
 
 // HasPlan reports whether the scope covers all that a plan touches.
 func (s Scope) HasPlan(plan Plan) bool {
+	if s.All {
+		return true
+	}
 	outside := func(tenant Tenant) bool { return !s.Has(tenant) }
-	return s.All || len(plan.Tenants) > 0 && !slices.ContainsFunc(plan.Tenants, outside)
+	return len(plan.Tenants) > 0 && !slices.ContainsFunc(plan.Tenants, outside)
 }
 
 // SessionFilter narrows a list of sessions. Zero fields match everything.

@@ -95,7 +95,7 @@ type Progress struct {
 // Snapshot is a pause at the provider.
 type Snapshot struct {
 	At time.Time `json:"at"`
-	// Archive was the session's newest at that pause.
+	// Archive was the session's newest archive at that pause.
 	Archive CheckpointID `json:"archive,omitzero"`
 }
 
@@ -226,7 +226,9 @@ func (s Session) Binding() sandbox.Ref {
 
 // Unfinished reports whether background work has something to do for the session.
 func (s Session) Unfinished() bool {
-	return s.Doing != "" || s.Attempt != "" || s.Move.UnderWay() || !s.WakeUntil.IsZero() || !s.RestartAt.IsZero()
+	changing := s.Doing != "" || s.Attempt != "" || s.Move.UnderWay()
+	scheduled := !s.WakeUntil.IsZero() || !s.RestartAt.IsZero()
+	return changing || scheduled
 }
 
 // Outcome says where a resolve got its sandbox.
@@ -269,7 +271,8 @@ type Next struct {
 func (s Session) CheckUsable() error {
 	switch {
 	case s.Watched:
-		return errs.Errorf(errs.CodeSessionReadOnly, "session %s belongs to another program, and is only watched here", s.Key.ID).
+		const format = "session %s belongs to another program, and is only watched here"
+		return errs.Errorf(errs.CodeSessionReadOnly, format, s.Key.ID).
 			WithRemedy("Change it through the program that owns it.")
 	case s.IsEnded():
 		return errs.Errorf(errs.CodeSessionEnded, "session %s has ended", s.Key.ID).
@@ -281,8 +284,12 @@ func (s Session) CheckUsable() error {
 // Idle reports whether the session's sandbox has gone unused for a period, with
 // nothing that protects it. A zero period is never reached.
 func (s Session) Idle(period time.Duration, now time.Time) bool {
-	return period > 0 && s.IsBound() && !s.Watched && !s.Hold.Active(now) &&
-		!now.Before(s.LastActive.Add(period)) && s.Uses.Active(now) == "" && !now.Before(s.WakeUntil)
+	if period <= 0 || !s.IsBound() || s.Watched {
+		return false
+	}
+	unused := !now.Before(s.LastActive.Add(period)) && s.Uses.Active(now) == ""
+	protected := s.Hold.Active(now) || now.Before(s.WakeUntil)
+	return unused && !protected
 }
 
 // Resolution describes the session's sandbox. A pending outcome takes the place of the one given.

@@ -33,6 +33,7 @@ const (
 	MaxHold = 366 * 24 * time.Hour
 )
 
+// Apply copies the user, the title and the labels to a session, where they are given.
 func (d SessionDetails) Apply(session *Session) {
 	if d.User != nil {
 		session.User = *d.User
@@ -45,6 +46,7 @@ func (d SessionDetails) Apply(session *Session) {
 	}
 }
 
+// Check refuses details that are past a limit, or are not valid text.
 func (d SessionDetails) Check() error {
 	var given Session
 	d.Apply(&given)
@@ -55,10 +57,10 @@ func (d SessionDetails) Check() error {
 		if name == "" {
 			return errs.Invalid("labels may not have an empty name")
 		}
-		if err := cmp.Or(
-			CheckText("a name in labels", name, ident.MaxLength),
-			CheckText("labels."+name, value, MaxLabelLength),
-		); err != nil {
+		if err := CheckText("a name in labels", name, ident.MaxLength); err != nil {
+			return err
+		}
+		if err := CheckText("labels."+name, value, MaxLabelLength); err != nil {
 			return err
 		}
 	}
@@ -69,6 +71,7 @@ func (d SessionDetails) Check() error {
 	)
 }
 
+// CheckText refuses a field's text if it has more characters than the limit, is not UTF-8, or holds a NUL.
 func CheckText(field, text string, limit int) error {
 	switch n := utf8.RuneCountInString(text); {
 	case n > limit:

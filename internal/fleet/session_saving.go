@@ -32,7 +32,7 @@ type Saving struct {
 	OwnerStale bool `json:"owner_stale,omitzero"`
 	// DecisionsStale means that the store's copy of the session's [Decisions] is out of date.
 	DecisionsStale bool `json:"decisions_stale,omitzero"`
-	// These date the latest changes, to tell the store's word from an old database's.
+	// These date the latest changes, to show whether the store or the database is out of date.
 	DetailsAt time.Time `json:"details_at,omitzero"`
 	HoldAt    time.Time `json:"hold_at,omitzero"`
 	EndAt     time.Time `json:"end_at,omitzero"`
@@ -45,10 +45,11 @@ func (s Saving) StoreStale() bool { return s.OwnerStale || s.DecisionsStale }
 
 // NextAt returns when something is next due, or zero for never.
 func (s Saving) NextAt() time.Time {
+	thinsFirst := !s.ThinAt.IsZero() && s.ThinAt.Before(s.Due)
 	switch {
 	case s.StoreStale():
 		return time.Unix(1, 0)
-	case s.Due.IsZero() || !s.ThinAt.IsZero() && s.ThinAt.Before(s.Due):
+	case s.Due.IsZero() || thinsFirst:
 		return s.ThinAt
 	}
 	return s.Due
@@ -58,7 +59,7 @@ func (s Saving) NextAt() time.Time {
 type Owner struct {
 	Tenant Tenant    `json:"tenant"`
 	ID     SessionID `json:"session"`
-	// At is when all of this was so.
+	// At is when the session was as described here.
 	At        time.Time            `json:"at"`
 	User      string               `json:"user,omitzero"`
 	Title     string               `json:"title,omitzero"`
@@ -74,7 +75,7 @@ type Owner struct {
 	Created   time.Time            `json:"created,omitzero"`
 	Ended     time.Time            `json:"ended,omitzero"`
 
-	// Sandbox is the one last bound, which Loss says the fate of. Both are as of BindingAt.
+	// Sandbox is the sandbox last bound, and Loss says how it went. Both are as of BindingAt.
 	Sandbox   sandbox.ID `json:"sandbox,omitzero"`
 	BindingAt time.Time  `json:"binding_at,omitzero"`
 	MovedFrom Placements `json:"moved_from,omitempty"`
@@ -117,7 +118,7 @@ func (s Session) Owner(now time.Time) Owner {
 	}
 }
 
-// CurrentAmong picks, by the store's word alone, the checkpoint that a session goes on
+// CurrentAmong picks, from the store's records alone, the checkpoint that a session goes on
 // from: its own newest, unless a restore, a rewind or a reclaim came later. The
 // owners are oldest first.
 func CurrentAmong(checkpoints []Checkpoint, owners []Owner) CheckpointID {

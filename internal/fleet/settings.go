@@ -30,7 +30,7 @@ func LimitTo(names []string) (limit TenantLimit) {
 // Admits reports whether a tenant may use what is limited.
 func (l TenantLimit) Admits(tenant Tenant) bool { return len(l) == 0 || slices.Contains(l, tenant) }
 
-// Covers reports whether it admits every tenant that other does.
+// Covers reports whether the limit admits every tenant that other does.
 func (l TenantLimit) Covers(other TenantLimit) bool {
 	if len(other) == 0 {
 		return len(l) == 0
@@ -38,7 +38,7 @@ func (l TenantLimit) Covers(other TenantLimit) bool {
 	return !slices.ContainsFunc(other, func(tenant Tenant) bool { return !l.Admits(tenant) })
 }
 
-// VisibleTo reports whether any tenant of a scope may.
+// VisibleTo reports whether any tenant of a scope may use what is limited.
 func (l TenantLimit) VisibleTo(scope Scope) bool {
 	return len(l) == 0 || slices.ContainsFunc(l, scope.Has)
 }
@@ -87,5 +87,5 @@ func (all Replicas) Versions() int {
 	return len(seen)
 }
 
-// Differ reports whether there is more than one.
+// Differ reports whether the replicas run on more than one file.
 func (all Replicas) Differ() bool { return all.Versions() > 1 }

@@ -60,21 +60,21 @@ type Reader interface {
 
 	Session(ctx context.Context, key SessionKey) (Session, error)
 	MatchingSessions(ctx context.Context, scope Scope, filter SessionFilter) iter.Seq2[Session, error]
-	// IdleSessions are in state, not watched, and last active before the time given.
+	// IdleSessions yields the unwatched sessions in a state that were last active before the time given.
 	IdleSessions(ctx context.Context, state SessionState, before time.Time) iter.Seq2[Session, error]
 	UnfinishedSessions(ctx context.Context) iter.Seq2[Session, error]
-	// SessionsToSave have a [Saving.NextAt] that now has reached, the earliest first.
+	// SessionsToSave yields the sessions whose [Saving.NextAt] has come, the earliest first.
 	SessionsToSave(ctx context.Context, now time.Time) iter.Seq2[Session, error]
 
-	// ExpiredSessions have a [Session.Expires] that now has reached.
+	// ExpiredSessions yields the sessions whose [Session.Expires] has come.
 	ExpiredSessions(ctx context.Context, now time.Time) iter.Seq2[Session, error]
 
-	// Sandbox also finds one that is gone; the lists do not.
+	// Sandbox also finds a sandbox that is gone; the lists do not.
 	Sandbox(ctx context.Context, ref sandbox.Ref) (Sandbox, error)
 	SandboxesOf(ctx context.Context, key SessionKey) ([]Sandbox, error)
 	MatchingSandboxes(ctx context.Context, scope Scope, filter SandboxFilter) iter.Seq2[Sandbox, error]
 	UnfinishedSandboxes(ctx context.Context) iter.Seq2[Sandbox, error]
-	// TroubledSandboxes have a Problem.
+	// TroubledSandboxes yields the sandboxes that have a Problem.
 	TroubledSandboxes(ctx context.Context) iter.Seq2[Sandbox, error]
 	// Inventory is all that a scan needs of a provider's rows, gone ones included.
 	Inventory(ctx context.Context, provider sandbox.ProviderName) (map[sandbox.ID]InventoryEntry, error)
@@ -82,7 +82,7 @@ type Reader interface {
 	FleetSize(ctx context.Context) (int, error)
 
 	Command(ctx context.Context, id CommandID) (CommandRun, error)
-	// RunningCommands leaves out those that are frozen in a paused sandbox.
+	// RunningCommands leaves out the commands that are frozen in a paused sandbox.
 	RunningCommands(ctx context.Context) iter.Seq2[CommandRun, error]
 	// RunningIn returns a session's commands that are running, oldest first.
 	RunningIn(ctx context.Context, key SessionKey) ([]CommandRun, error)
@@ -91,22 +91,22 @@ type Reader interface {
 	// Output returns what is kept of a command's output, which may be nothing.
 	Output(ctx context.Context, id CommandID) ([]process.Chunk, error)
 
-	// Checkpoint also finds one that is not ready.
+	// Checkpoint also finds a checkpoint that is not ready.
 	Checkpoint(ctx context.Context, id CheckpointID) (Checkpoint, error)
-	// Snapshot finds a ready one by its id, or the newest of a name.
+	// Snapshot finds a ready snapshot by its id, or the newest of a name.
 	Snapshot(ctx context.Context, tenant Tenant, name string) (Checkpoint, error)
-	// CheckpointsOf returns the ready ones, newest first.
+	// CheckpointsOf returns a session's ready checkpoints, newest first.
 	CheckpointsOf(ctx context.Context, key SessionKey) ([]Checkpoint, error)
-	// CheckpointsBefore are ready, and created before the time given.
+	// CheckpointsBefore yields the ready checkpoints that were created before the time given.
 	CheckpointsBefore(ctx context.Context, before time.Time) iter.Seq2[Checkpoint, error]
 	// AllCheckpointsOf includes those that are not ready, and reads them all at one moment.
 	AllCheckpointsOf(ctx context.Context, key SessionKey) ([]Checkpoint, error)
-	// UnfinishedCheckpoints are not ready, or are ownerless.
+	// UnfinishedCheckpoints yields the checkpoints that are not ready, or are ownerless.
 	UnfinishedCheckpoints(ctx context.Context) iter.Seq2[Checkpoint, error]
 
 	Plan(ctx context.Context, id PlanID) (Plan, error)
 	PlansIn(ctx context.Context, state PlanState) iter.Seq2[Plan, error]
-	// UnfinishedPlans are running, or cancelled with items still under way.
+	// UnfinishedPlans yields the plans that are running, or cancelled with items still under way.
 	UnfinishedPlans(ctx context.Context) iter.Seq2[Plan, error]
 	PlanItem(ctx context.Context, id PlanID, n int) (PlanItem, error)
 	// ItemsOf returns a plan's items that have a result, in order, without those left out.
@@ -142,10 +142,10 @@ type PruneBefore struct {
 	Events time.Time
 	// Audit also covers terminals and their recordings.
 	Audit time.Time
-	// Output is for every tenant but those in TenantOutput. A hold keeps a session's.
+	// Output is for every tenant but those in TenantOutput. A hold keeps a session's output.
 	Output       time.Time
 	TenantOutput map[Tenant]time.Time
-	// Now is when holds and shared links are compared with.
+	// Now is the time that holds and shared links are compared with.
 	Now time.Time
 	// Gone is compared with the StateSince of sandboxes that are gone.
 	Gone time.Time

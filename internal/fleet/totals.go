@@ -36,7 +36,7 @@ type SessionSize struct {
 	Workspace, Archives int64
 }
 
-// Largest are the sessions that take most.
+// Largest are the sessions that take most of the data disk.
 type Largest struct {
 	Sessions []SessionSize
 	// Partial means that not every sandbox was measured in time.

@@ -27,8 +27,8 @@ func (w Webhook) Host() string {
 	return ""
 }
 
-// Wants gives news of webhooks only to one that names it. Receivers that fail now and
-// then would otherwise keep each other busy for ever.
+// Wants reports whether the webhook takes events of a type. Events about webhooks go only to one that
+// names them, because receivers that fail now and then would otherwise keep each other busy for ever.
 func (w Webhook) Wants(t EventType) bool {
 	if strings.HasPrefix(string(t), "webhook.") {
 		return slices.Contains(w.Types, EventPattern(t)) || slices.Contains(w.Types, "webhook.*")
@@ -42,7 +42,9 @@ type EventPattern string
 // Matches reports whether the pattern covers a type.
 func (p EventPattern) Matches(t EventType) bool {
 	family, wild := strings.CutSuffix(string(p), "*")
-	return string(p) == string(t) || wild && strings.HasPrefix(string(t), family) || p == "trouble" && t.Trouble()
+	inFamily := wild && strings.HasPrefix(string(t), family)
+	isTrouble := p == "trouble" && t.Trouble()
+	return string(p) == string(t) || inFamily || isTrouble
 }
 
 // Delivery is how far a webhook has been told of events.
