@@ -65,6 +65,7 @@ func (d *DB) commitUnder(
 	return session, nil
 }
 
+// changeIn runs fn as a change inside a transaction that is already open.
 func (d *DB) changeIn(
 	tx fleet.Tx,
 	key fleet.SessionKey,
@@ -93,7 +94,8 @@ func (d *DB) changeIn(
 		if classInputsOf(before) != classInputsOf(c.session) {
 			c.reclassify()
 		}
-		if c.session.IsBound() && (before.User != c.session.User || before.Profile != c.session.Profile) {
+		billingChanged := before.User != c.session.User || before.Profile != c.session.Profile
+		if c.session.IsBound() && billingChanged {
 			c.meter(c.bound(), false)
 		}
 	}

@@ -53,6 +53,7 @@ func (s CheckpointStore) Of(key fleet.SessionKey) fleet.SessionArchiver {
 	return s.Session(s.deployment, key)
 }
 
+// Ready returns a checkpoint, if it is whole and belongs to the session.
 func (s *Checkpoints) Ready(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -72,7 +73,8 @@ func readyIn(
 	checkpoint fleet.Checkpoint,
 	err error,
 ) (fleet.Checkpoint, error) {
-	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (!checkpoint.Ready || checkpoint.Session != key) {
+	unusable := err == nil && (!checkpoint.Ready || checkpoint.Session != key)
+	if unusable || errors.Is(err, fleet.ErrNoRecord) {
 		return fleet.Checkpoint{}, fleet.CheckpointNotFound(id)
 	}
 	return checkpoint, err
@@ -93,6 +95,7 @@ func (c *change) Checkpoints() []fleet.Checkpoint {
 	return all
 }
 
+// HasID returns a predicate that matches the checkpoint with this id.
 func HasID(id fleet.CheckpointID) func(fleet.Checkpoint) bool {
 	return func(checkpoint fleet.Checkpoint) bool { return checkpoint.ID == id }
 }

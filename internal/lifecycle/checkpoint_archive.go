@@ -8,8 +8,8 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// archive saves one of the session's sandboxes under its lock. One that has
-// gone is recorded so, and gives no archive.
+// archive saves one of the session's sandboxes under its lock. If the sandbox has
+// gone, it records the loss and returns no id.
 func (l *sessionLock) archive(ref sandbox.Ref, why string, readBack bool) (fleet.CheckpointID, error) {
 	archive, err := l.save(ref, fleet.CauseArchive, why, saveOptions{readBack: readBack})
 	return archive.ID, err
@@ -69,12 +69,9 @@ func (l *sessionLock) archiveDead() error {
 	if err != nil || row.State != sandbox.StateDead || row.Removal.Phase == fleet.PhaseDeleting {
 		return err
 	}
-	if last, err := l.sessions.checkpoints.Ready(
-		l.ctx,
-		l.session.Key,
-		l.session.RestoreFrom,
-	); err == nil && last.IsArchive() &&
-		!last.Created.Before(row.StateSince) {
+	last, err := l.sessions.checkpoints.Ready(l.ctx, l.session.Key, l.session.RestoreFrom)
+	alreadyArchived := err == nil && last.IsArchive() && !last.Created.Before(row.StateSince)
+	if alreadyArchived {
 		return nil
 	}
 	_, err = l.archive(row.Ref, "after it died", true)

@@ -34,7 +34,8 @@ func (s *Checkpoints) collect(ctx context.Context, take leaseFunc, key fleet.Ses
 		}
 		return lease.Update(ctx, func(tx fleet.Tx) (err error) {
 			for _, row := range rows {
-				if size, measured := sizes[row.ID]; row.Dropped && !began.Before(writerGone(row)) {
+				size, measured := sizes[row.ID]
+				if row.Dropped && !began.Before(writerGone(row)) {
 					err = cmp.Or(err, tx.DeleteCheckpoint(row.ID))
 				} else if measured && row.Ready && max(size-row.Size, row.Size-size) > sizeSlack {
 					err = cmp.Or(err, resize(tx, row.ID, size))
@@ -47,10 +48,10 @@ func (s *Checkpoints) collect(ctx context.Context, take leaseFunc, key fleet.Ses
 
 func resize(tx fleet.Tx, id fleet.CheckpointID, size int64) error {
 	row, err := tx.Checkpoint(id)
-	row.Size = size
 	if err != nil {
 		return err
 	}
+	row.Size = size
 	return tx.PutCheckpoint(row)
 }
 
@@ -74,21 +75,17 @@ func (s *Checkpoints) sweep(ctx context.Context, checkpoint fleet.Checkpoint) er
 		}
 	}
 	began := s.now()
-	if err := s.collect(
-		ctx,
-		s.db.store.TryLease,
-		checkpoint.Session,
-	); err != nil ||
-		!began.Before(writerGone(checkpoint)) {
+	err := s.collect(ctx, s.db.store.TryLease, checkpoint.Session)
+	if err != nil || !began.Before(writerGone(checkpoint)) {
 		return err
 	}
 	return background.RunAgain{At: writerGone(checkpoint)}
 }
 
-// settleSave keeps or drops a save whose writer has gone: it holds the leases that a writer would.
+// settleSave keeps or drops a save whose writer has gone. It takes the leases that a live writer would hold.
 func (s *Checkpoints) settleSave(ctx context.Context, checkpoint fleet.Checkpoint) (dropped bool, err error) {
 	settle := func(ctx context.Context, lease fleet.Lease) error {
-		held := s.guard.AllowDeleting(ctx)
+		refusal := s.guard.AllowDeleting(ctx)
 		checkpoint, err := s.db.Checkpoint(ctx, checkpoint.ID)
 		if errors.Is(err, fleet.ErrNoRecord) {
 			return nil
@@ -96,8 +93,9 @@ func (s *Checkpoints) settleSave(ctx context.Context, checkpoint fleet.Checkpoin
 		if err != nil || !checkpoint.Saving() {
 			return err
 		}
-		if kept, err := s.guard.keepIfWhole(ctx, lease, checkpoint, held != nil); kept || err != nil || held != nil {
-			return cmp.Or(err, held)
+		kept, err := s.guard.keepIfWhole(ctx, lease, checkpoint, refusal != nil)
+		if kept || err != nil || refusal != nil {
+			return cmp.Or(err, refusal)
 		}
 		_, err = s.db.commitUnder(ctx, lease, checkpoint.Session, fleet.BySystem(), func(c *change) error {
 			c.abandonSave(checkpoint)
@@ -110,13 +108,9 @@ func (s *Checkpoints) settleSave(ctx context.Context, checkpoint fleet.Checkpoin
 		err = withLease(ctx, s.db.store.TryLease, checkpointLease(checkpoint.Session), settle)
 		return dropped, err
 	}
-	err = withLease(
-		ctx,
-		s.db.store.TryLease,
-		sandboxLease(checkpoint.Sandbox),
-		func(ctx context.Context, _ fleet.Lease) error {
-			return withLease(ctx, s.db.store.TryLease, sessionLease(checkpoint.Session), settle)
-		},
-	)
+	underSessionLease := func(ctx context.Context, _ fleet.Lease) error {
+		return withLease(ctx, s.db.store.TryLease, sessionLease(checkpoint.Session), settle)
+	}
+	err = withLease(ctx, s.db.store.TryLease, sandboxLease(checkpoint.Sandbox), underSessionLease)
 	return dropped, err
 }

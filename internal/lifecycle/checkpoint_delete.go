@@ -32,7 +32,7 @@ func (s *Checkpoints) Purge(ctx context.Context, key fleet.SessionKey, cause fle
 			return fleet.SessionNotFound(key)
 		case c.session.Hold.Active(c.now):
 			return sessionHeld(c.session)
-		case c.session.Doing == fleet.Restoring || c.session.Doing == fleet.Moving || c.session.Rewind.Checkpoint != "":
+		case c.session.Doing == fleet.Restoring, c.session.Doing == fleet.Moving, c.session.Rewind.Checkpoint != "":
 			return fleet.SandboxBusy(key, "is being restored, moved or rewound from a checkpoint")
 		}
 		c.abandonMove("its checkpoints were purged")
@@ -151,13 +151,15 @@ func (s *Checkpoints) dropChosen(
 	return true, s.collect(ctx, s.db.store.Lease, key)
 }
 
+// inUse reports whether a move, a restore or a rewind may be reading a checkpoint.
 func inUse(session fleet.Session, id fleet.CheckpointID) bool {
-	return session.Move.UnderWay() || id == session.Restoring || id == session.Rewind.Checkpoint ||
-		id == session.Rewind.Saved ||
-		id == session.RestoreFrom && session.Attempt != ""
+	restoring := id == session.Restoring
+	rewinding := id == session.Rewind.Checkpoint || id == session.Rewind.Saved
+	filling := id == session.RestoreFrom && session.Attempt != ""
+	return session.Move.UnderWay() || restoring || rewinding || filling
 }
 
-// Expired yields the checkpoints that are past their tenant's keep_archives, but for held sessions'.
+// Expired yields the checkpoints that are past their tenant's keep_archives. It skips sessions on hold.
 func (s *Checkpoints) Expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, error] {
 	return func(yield func(fleet.Checkpoint, error) bool) {
 		keep := s.settings.Policy().Shortest(func(r fleet.Rules) time.Duration { return r.KeepArchives })
@@ -169,7 +171,10 @@ func (s *Checkpoints) Expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, e
 			if err == nil && session.Key != checkpoint.Session {
 				session, err = s.db.SessionIfAny(ctx, checkpoint.Session)
 			}
-			if (err != nil || s.hasExpired(checkpoint, session, s.now())) && !yield(checkpoint, err) {
+			if err == nil && !s.hasExpired(checkpoint, session, s.now()) {
+				continue
+			}
+			if !yield(checkpoint, err) {
 				return
 			}
 		}
@@ -180,6 +185,7 @@ func (s *Checkpoints) hasExpired(checkpoint fleet.Checkpoint, session fleet.Sess
 	return fleet.Reached(s.settings.Policy().Expiry(checkpoint, session), now) && !session.Hold.Active(now)
 }
 
+// Expire deletes the checkpoints that [Checkpoints.Expired] yields.
 func (s *Checkpoints) Expire(ctx context.Context) error {
 	choose := func(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
 		chosen := slices.DeleteFunc(droppable, func(checkpoint fleet.Checkpoint) bool {
@@ -201,7 +207,7 @@ func (s *Checkpoints) Expire(ctx context.Context) error {
 	return nil
 }
 
-// ReleaseSnapshot leaves an ordinary checkpoint, which expires in time.
+// ReleaseSnapshot turns a snapshot into an ordinary checkpoint, which expires in time.
 func (s *Checkpoints) ReleaseSnapshot(ctx context.Context, snapshot fleet.Checkpoint, actor fleet.Actor) error {
 	_, err := s.db.commit(ctx, snapshot.Session, fleet.Cause{Actor: actor}, func(c *change) error {
 		stored, err := c.tx.Checkpoint(snapshot.ID)

@@ -37,15 +37,11 @@ func (s *Checkpoints) Fork(
 	if err != nil {
 		return fleet.Session{}, err
 	}
+	copyFiles := func(ctx context.Context, lease fleet.Lease) error {
+		return s.fork(ctx, lease, source, checkpoint, forkKey, cause)
+	}
 	err = s.jobs.Detached(ctx, func(ctx context.Context) error {
-		return withLease(
-			ctx,
-			s.db.store.Lease,
-			checkpointLease(forkKey),
-			func(ctx context.Context, lease fleet.Lease) error {
-				return s.fork(ctx, lease, source, checkpoint, forkKey, cause)
-			},
-		)
+		return withLease(ctx, s.db.store.Lease, checkpointLease(forkKey), copyFiles)
 	})
 	if err != nil {
 		return fleet.Session{}, err
@@ -59,6 +55,8 @@ func sessionExists(id fleet.SessionID) *errs.Error {
 		At("id")
 }
 
+// ForkPoint returns a session and the checkpoint that a fork of it starts from.
+// With no id, that is a checkpoint of the present files.
 func (s *Checkpoints) ForkPoint(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -83,7 +81,11 @@ func (s *Checkpoints) ForkPoint(
 
 // present returns a checkpoint of a session's present files. Where its sandbox cannot be read, the
 // latest checkpoint stands in only if the sandbox has no later work.
-func (s *Checkpoints) present(ctx context.Context, session fleet.Session, cause fleet.Cause) (fleet.Checkpoint, error) {
+func (s *Checkpoints) present(
+	ctx context.Context,
+	session fleet.Session,
+	cause fleet.Cause,
+) (fleet.Checkpoint, error) {
 	if _, unreadable := s.settings.ReadableProvider(session); unreadable == nil || session.RestoreFrom == "" {
 		return s.Take(ctx, session.Key, "", cause)
 	}
@@ -130,11 +132,8 @@ func (s *Checkpoints) fork(
 		}
 		create(c)
 		c.session.Saving.DetailsAt = c.now
-		sv = c.beginSave(
-			fleet.Sandbox{Ref: sandbox.Ref{Provider: source.Provider}},
-			fleet.CauseFork,
-			"when it was forked",
-		)
+		noSandbox := fleet.Sandbox{Ref: sandbox.Ref{Provider: source.Provider}}
+		sv = c.beginSave(noSandbox, fleet.CauseFork, "when it was forked")
 		c.known = false
 		return nil
 	})
@@ -143,11 +142,8 @@ func (s *Checkpoints) fork(
 	}
 	copying, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
 	defer cancel()
-	failure := s.writeFrom(
-		copying,
-		&sv,
-		workspace.Source{Whole: s.checkpointStore.Of(source.Key).Tree(copying, from, nil)},
-	)
+	tree := s.checkpointStore.Of(source.Key).Tree(copying, from, nil)
+	failure := s.writeFrom(copying, &sv, workspace.Source{Whole: tree})
 	err = lease.Update(ctx, func(tx fleet.Tx) error {
 		// A fork must not outlive a purge that came before its answer.
 		stored, err := tx.Checkpoint(from.ID)

@@ -29,12 +29,14 @@ func (s *Checkpoints) RewindTarget(
 	}
 	files := s.checkpointStore.Of(key).Files(target)
 	for _, path := range req.Paths {
-		if entry, err := files.Stat(ctx, path); errors.Is(err, fs.ErrNotExist) {
+		entry, err := files.Stat(ctx, path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
 			return target, workspace.FileNotFound(path).
 				WithRemedy("That checkpoint does not have it. Pick another of its versions, or ask an admin to remove it.")
-		} else if err != nil {
+		case err != nil:
 			return target, err
-		} else if entry.Type == workspace.TypeDir {
+		case entry.Type == workspace.TypeDir:
 			return target, errFilesOnly(path)
 		}
 	}
@@ -42,8 +44,11 @@ func (s *Checkpoints) RewindTarget(
 }
 
 func errFilesOnly(path workspace.Path) error {
-	return errs.Errorf(errs.CodeForbidden, "your role may bring back single files, and this would change more: %s", path).
-		WithRemedy("Ask an admin to rewind it.")
+	return errs.Errorf(
+		errs.CodeForbidden,
+		"your role may bring back single files, and this would change more: %s",
+		path,
+	).WithRemedy("Ask an admin to rewind it.")
 }
 
 // RewindChanges narrows the changes from the present to the target to those that a rewind makes.
@@ -65,14 +70,19 @@ func (s *Checkpoints) RewindChanges(
 	}
 	for _, c := range all {
 		replacesOtherType := c.Kind() == fleet.Modified && c.Before.Type != c.After.Type
+		notAskedFor := req.Paths != nil && !chosen.Covers(c.Path) && !parents[c.Path]
+		removesUnsaved := c.HoldsLeftOut && c.Kind() == fleet.Removed
 		switch {
-		case req.Paths != nil && !chosen.Covers(c.Path) && !parents[c.Path],
-			c.HoldsLeftOut && c.Kind() == fleet.Removed:
+		case notAskedFor, removesUnsaved:
+			continue
 		case req.FilesOnly && (replacesOtherType || c.Kind() == fleet.Removed):
 			return nil, errFilesOnly(c.Path)
 		case c.HoldsLeftOut && replacesOtherType && c.Before.Type == workspace.TypeDir:
-			return nil, errs.Errorf(errs.CodeConflict, "%s would be replaced by a file, but holds something that is never saved", c.Path).
-				WithRemedy("Move or remove that folder first.")
+			return nil, errs.Errorf(
+				errs.CodeConflict,
+				"%s would be replaced by a file, but holds something that is never saved",
+				c.Path,
+			).WithRemedy("Move or remove that folder first.")
 		default:
 			changes = append(changes, c)
 		}
@@ -89,7 +99,8 @@ func (s *Checkpoints) RewindChanges(
 	return changes, nil
 }
 
-// applyChanges may be repeated, as long as nothing else has changed the files.
+// applyChanges writes changes into a sandbox. It may be repeated,
+// as long as nothing else has changed the files.
 func (s *Checkpoints) applyChanges(
 	ctx context.Context,
 	ref sandbox.Ref,

@@ -26,14 +26,15 @@ type save struct {
 	session fleet.Session
 	saveOptions
 
-	// ready are the checkpoints before it, and busy says that a command was running.
+	// ready lists the session's earlier checkpoints.
 	ready []fleet.Checkpoint
-	busy  bool
+	// busy says that a command was running.
+	busy bool
 }
 
 // saveOptions are what a save needs to know of the change that follows it.
 type saveOptions struct {
-	// readBack is that of [fleet.SaveRequest].
+	// readBack is passed on as [fleet.SaveRequest.ReadBack].
 	readBack bool
 	// rewindTo and rewindPaths describe a rewind.
 	rewindTo    fleet.Checkpoint
@@ -42,8 +43,10 @@ type saveOptions struct {
 	partial bool
 }
 
-var errPurgedMeanwhile = errs.Errorf(errs.CodeConflict, "the session's checkpoints were purged while this one was being saved").
-	WithRemedy("Try again.")
+var errPurgedMeanwhile = errs.Errorf(
+	errs.CodeConflict,
+	"the session's checkpoints were purged while this one was being saved",
+).WithRemedy("Try again.")
 
 // beginSave commits the intent to save a sandbox's files, so that a crash
 // leaves a row by which the partial bytes are found and swept.
@@ -63,11 +66,12 @@ func (c *change) beginSave(row fleet.Sandbox, cause fleet.CheckpointCause, why s
 		checkpoint.ID = ident.New[fleet.CheckpointID]("a-")
 	}
 	// An ended session's sandboxes are all orphans, but only one was its own.
-	if row.Removal.Superseded() {
+	switch {
+	case row.Removal.Superseded():
 		checkpoint.Class = fleet.ClassDuplicate
-	} else if row.Ref.ID == c.session.LastSandbox {
+	case row.Ref.ID == c.session.LastSandbox:
 		checkpoint.Class = fleet.ClassBound
-	} else if row.Class == fleet.ClassOrphan && c.session.LastSandbox != "" {
+	case row.Class == fleet.ClassOrphan && c.session.LastSandbox != "":
 		checkpoint.Class = fleet.ClassDuplicate
 	}
 	c.check(c.tx.PutCheckpoint(checkpoint))
@@ -123,7 +127,8 @@ func (s *Checkpoints) write(ctx context.Context, sv *save) error {
 	return err
 }
 
-// wakeToRead has a lost setup run again, since the session may yet go on in this sandbox.
+// wakeToRead resumes a sandbox for an archive. If that loses its setup, the setup is marked
+// to run again, since the session may yet go on in this sandbox.
 func (s *Checkpoints) wakeToRead(ctx context.Context, prov *settings.Provider, archive fleet.Checkpoint) error {
 	if prov.Caps.ResumesFresh {
 		_, err := s.db.commit(ctx, archive.Session, fleet.BySystem(), func(c *change) error {
@@ -139,31 +144,37 @@ func (s *Checkpoints) wakeToRead(ctx context.Context, prov *settings.Provider, a
 	return prov.Resume(ctx, archive.Sandbox.ID)
 }
 
+// noteCommands records in sv the commands since the last save, and whether one is still running.
 func (s *Checkpoints) noteCommands(ctx context.Context, sv *save, state sandbox.State) error {
 	runs, err := s.db.CommandsBetween(ctx, sv.Session, sv.session.Saving.Saved, sv.Created)
 	for _, run := range runs {
 		if run.Sandbox == sv.Sandbox {
 			sv.Commands = append(sv.Commands, run.ID)
-			sv.busy = sv.busy || run.Running() && state == sandbox.StateRunning
+			if run.Running() && state == sandbox.StateRunning {
+				sv.busy = true
+			}
 		}
 	}
 	if err != nil || sv.busy || state != sandbox.StateRunning {
 		return err
 	}
-	// One that began long ago may not be among those.
+	// A command that began long ago may not be among those.
 	runs, err = s.db.RunningIn(ctx, sv.Session)
 	sv.busy = slices.ContainsFunc(runs, func(run fleet.CommandRun) bool { return run.Sandbox == sv.Sandbox })
 	return err
 }
 
-// writeFrom reads the ready checkpoints only now, when the row of the save keeps them from being dropped.
+// writeFrom stores the files of source. It reads the ready checkpoints only now,
+// when the row of the save keeps them from being dropped.
 func (s *Checkpoints) writeFrom(ctx context.Context, sv *save, source workspace.Source) (err error) {
 	if sv.ready, err = s.db.CheckpointsOf(ctx, sv.Session); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(sv.ready, func(c fleet.Checkpoint) bool { return c.Sandbox == sv.Sandbox }); i >= 0 {
-		sv.Parent = sv.ready[i].ID
-	} else if sv.Sandbox.ID == sv.session.LastSandbox && slices.ContainsFunc(sv.ready, HasID(sv.session.RestoreFrom)) {
+	previous := slices.IndexFunc(sv.ready, func(c fleet.Checkpoint) bool { return c.Sandbox == sv.Sandbox })
+	ownSandbox := sv.Sandbox.ID == sv.session.LastSandbox
+	if previous >= 0 {
+		sv.Parent = sv.ready[previous].ID
+	} else if ownSandbox && slices.ContainsFunc(sv.ready, HasID(sv.session.RestoreFrom)) {
 		sv.Parent = sv.session.RestoreFrom
 	}
 	if source.MustRead, err = s.mustRead(ctx, sv); err != nil {
@@ -250,11 +261,8 @@ func (c *change) recordSave(sv save) bool {
 	}
 	if sv.IsArchive() {
 		event.Type = fleet.EventArchiveSaved
-		event.Detail = fmt.Sprintf(
-			"%s, %s",
-			english.Plural(int(sv.Files), "file", ""),
-			humanize.IBytes(uint64(sv.Bytes)),
-		)
+		files := english.Plural(int(sv.Files), "file", "")
+		event.Detail = fmt.Sprintf("%s, %s", files, humanize.IBytes(uint64(sv.Bytes)))
 		if sv.LeftOutCount > 0 {
 			event.Detail += fmt.Sprintf(", %d left out", sv.LeftOutCount)
 		}

@@ -27,7 +27,7 @@ func changesFiles(activity fleet.Activity) bool {
 // noteWork records that the session's files may have changed.
 func (c *change) noteWork() {
 	saving := &c.session.Saving
-	saving.Work = saving.Work + 1
+	saving.Work++
 	saving.LastWork = c.now
 	saving.UnsavedSince = cmp.Or(saving.UnsavedSince, c.now)
 }
@@ -57,6 +57,7 @@ func (s *Checkpoints) startDue(session fleet.Session, now time.Time, started *ba
 // not leave every other session unsaved.
 const queueTurn = 10 * time.Second
 
+// queued makes do wait for one of the background transfers, which it keeps for at most queueTurn.
 func (s *Checkpoints) queued(
 	do func(context.Context, fleet.SessionKey) error,
 ) func(context.Context, fleet.SessionKey) error {

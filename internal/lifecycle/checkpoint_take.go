@@ -53,8 +53,12 @@ func (s *Checkpoints) takeAsked(
 		return fleet.Checkpoint{}, err
 	}
 	if len(all) >= fleet.MaxCheckpoints {
-		return fleet.Checkpoint{}, errs.Errorf(errs.CodeTooLarge, "session %s has %d checkpoints, which is the limit", key.ID, len(all)).
-			WithRemedy("Wait for some to expire, or fork the session.")
+		return fleet.Checkpoint{}, errs.Errorf(
+			errs.CodeTooLarge,
+			"session %s has %d checkpoints, which is the limit",
+			key.ID,
+			len(all),
+		).WithRemedy("Wait for some to expire, or fork the session.")
 	}
 	var taken fleet.Checkpoint
 	err = s.jobs.Detached(ctx, func(ctx context.Context) (err error) {
@@ -81,23 +85,20 @@ func (s *Checkpoints) takeWhenFree(
 	req takeRequest,
 	cause fleet.Cause,
 ) (taken fleet.Checkpoint, _ error) {
+	take := func(ctx context.Context, lease fleet.Lease) (err error) {
+		taken, err = s.take(ctx, lease, key, req, cause)
+		return err
+	}
 	for try := range maxTries {
-		err := withLease(
-			ctx,
-			s.db.store.Lease,
-			checkpointLease(key),
-			func(ctx context.Context, lease fleet.Lease) (err error) {
-				taken, err = s.take(ctx, lease, key, req, cause)
-				return err
-			},
-		)
+		err := withLease(ctx, s.db.store.Lease, checkpointLease(key), take)
 		if !fleet.Interrupted(err) {
 			return taken, err
 		}
-		if err := cmp.Or(
-			s.db.awaitSwitch(ctx, key),
-			background.Sleep(ctx, background.Backoff(try, 50*time.Millisecond, 5*time.Second)),
-		); err != nil {
+		if err := s.db.awaitSwitch(ctx, key); err != nil {
+			return taken, err
+		}
+		pause := background.Backoff(try, 50*time.Millisecond, 5*time.Second)
+		if err := background.Sleep(ctx, pause); err != nil {
 			return taken, err
 		}
 	}
@@ -105,18 +106,14 @@ func (s *Checkpoints) takeWhenFree(
 }
 
 func (s *Checkpoints) takeAutomatic(ctx context.Context, key fleet.SessionKey) error {
-	return withLease(
-		ctx,
-		s.db.store.TryLease,
-		checkpointLease(key),
-		func(ctx context.Context, lease fleet.Lease) error {
-			_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, fleet.BySystem())
-			if errs.CodeOf(err) != errs.CodeInternal {
-				return nil // The session's own record has the others.
-			}
-			return err
-		},
-	)
+	take := func(ctx context.Context, lease fleet.Lease) error {
+		_, err := s.take(ctx, lease, key, takeRequest{cause: fleet.CauseAutomatic, ifDue: true}, fleet.BySystem())
+		if errs.CodeOf(err) != errs.CodeInternal {
+			return nil // The session's record shows every other kind of failure.
+		}
+		return err
+	}
+	return withLease(ctx, s.db.store.TryLease, checkpointLease(key), take)
 }
 
 var whyTaken = map[fleet.CheckpointCause]string{
@@ -174,9 +171,9 @@ func (s *Checkpoints) checkSavable(c *change) error {
 func (s *Checkpoints) finishTake(c *change, sv save, failure error) error {
 	was := sv.session
 	now := c.session
+	overtaken := now.Epoch != was.Epoch || now.Generation != was.Generation || now.RestoreFrom != was.RestoreFrom
 	switch {
-	case now.Epoch != was.Epoch || now.Generation != was.Generation || now.RestoreFrom != was.RestoreFrom ||
-		now.Doing == fleet.Rewinding || !c.stillSaving(sv.ID):
+	case overtaken, now.Doing == fleet.Rewinding, !c.stillSaving(sv.ID):
 		failure = fleet.ErrInterrupted
 	case errors.Is(failure, fleet.ErrUnchanged):
 		c.markSaved(sv, sv.Parent)
@@ -194,22 +191,17 @@ func (s *Checkpoints) finishTake(c *change, sv save, failure error) error {
 }
 
 func (c *change) failTake(sv save, failure error) error {
-	// A scan tells of a pause or a loss, and history needs no second word of it.
-	switch problem := c.session.Saving.Problem; {
+	saving := &c.session.Saving
+	// A scan reports a pause or a loss, so neither gets an event here.
+	switch {
 	case errors.Is(failure, sandbox.ErrGone):
 		failure = fleet.NoLiveSandbox(sv.Session)
 	case errors.Is(failure, sandbox.ErrPaused):
 		failure = fleet.SandboxPaused(sv.Session)
-	case problem.Message == "" || sv.Cause != fleet.CauseAutomatic:
+	case saving.Problem.Message == "" || sv.Cause != fleet.CauseAutomatic:
 		c.Emit(fleet.Event{Type: fleet.EventCheckpointFailed, Sandbox: sv.Sandbox, Detail: failure.Error()})
 	}
-	c.session.Saving.Problem = background.NextProblem(
-		c.session.Saving.Problem,
-		failure,
-		c.now,
-		5*time.Second,
-		fleet.LongestUnsaved,
-	)
-	c.session.Saving.UnsavedSince = cmp.Or(c.session.Saving.UnsavedSince, sv.Created)
+	saving.Problem = background.NextProblem(saving.Problem, failure, c.now, 5*time.Second, fleet.LongestUnsaved)
+	saving.UnsavedSince = cmp.Or(saving.UnsavedSince, sv.Created)
 	return failure
 }

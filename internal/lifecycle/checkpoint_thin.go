@@ -14,10 +14,12 @@ import (
 
 const (
 	// The latest keepAll automatic checkpoints stay for a day.
-	keepAll, keepAllFor = 100, 24 * time.Hour
-	// thinEvery, or else thinAfter more checkpoints, brings the next thinning.
-	thinEvery, thinAfter = 30 * time.Minute, 50
-	// dailyFrom is the age from which one a day is kept, so that nothing more is to be thinned.
+	keepAll    = 100
+	keepAllFor = 24 * time.Hour
+	// A session is thinned after thinEvery, or as soon as thinAfter checkpoints could go.
+	thinEvery = 30 * time.Minute
+	thinAfter = 50
+	// dailyFrom is the age from which one checkpoint a day is kept. Thinning ends there.
 	dailyFrom = 48 * time.Hour
 )
 
@@ -43,8 +45,9 @@ func tooOld(all []fleet.Checkpoint, now time.Time) (picked []fleet.Checkpoint) {
 	for i, c := range all {
 		age := now.Sub(c.Created)
 		period := keepOnePer(age)
-		if i > 0 && (i >= keepAll || age >= keepAllFor) &&
-			c.Created.Truncate(period).Equal(all[i-1].Created.Truncate(period)) {
+		recent := i < keepAll && age < keepAllFor
+		sharesPeriod := i > 0 && c.Created.Truncate(period).Equal(all[i-1].Created.Truncate(period))
+		if sharesPeriod && !recent {
 			picked = append(picked, c)
 		}
 	}
@@ -56,24 +59,28 @@ func tooOld(all []fleet.Checkpoint, now time.Time) (picked []fleet.Checkpoint) {
 func overBudget(all []fleet.Checkpoint, budget int64) (picked []fleet.Checkpoint) {
 	var stored, largest int64
 	for _, c := range all {
-		stored = stored + c.Size
+		stored += c.Size
 		largest = max(largest, c.Bytes)
 	}
 	for i := len(all) - 1; budget > 0 && i >= 2 && stored-largest > budget; i-- {
 		// It frees about what the next one replaced. Collection then measures.
 		picked = append(picked, all[i])
-		stored = stored - all[i-1].Size
+		stored -= all[i-1].Size
 	}
 	return picked
 }
 
-// scheduleThinning follows a new checkpoint.
+// scheduleThinning sets when the session is next thinned, after a new checkpoint.
 func (s *Checkpoints) scheduleThinning(c *change, sv save) {
 	all := automatic(append([]fleet.Checkpoint{sv.Checkpoint}, sv.ready...))
 	saving := &c.session.Saving
-	switch next := c.now.Add(thinEvery); {
-	case len(all) < 2 || c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero():
-	case len(tooOld(all, c.now)) >= thinAfter || overBudget(all, s.settings.Policy().For(sv.Session.Tenant).CheckpointBudget) != nil:
+	next := c.now.Add(thinEvery)
+	budget := s.settings.Policy().For(sv.Session.Tenant).CheckpointBudget
+	waitsForHold := c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero()
+	switch {
+	case len(all) < 2, waitsForHold:
+	// The schedule stays as it is.
+	case len(tooOld(all, c.now)) >= thinAfter, overBudget(all, budget) != nil:
 		saving.ThinAt = c.now
 	case saving.ThinAt.IsZero() || saving.ThinAt.After(next):
 		saving.ThinAt = next
@@ -97,10 +104,8 @@ func (s *Checkpoints) thin(ctx context.Context, key fleet.SessionKey) error {
 
 func (s *Checkpoints) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
 	if c.session.Hold.Active(c.now) {
-		c.session.Saving.ThinAt = slices.MinFunc(
-			[]time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)},
-			time.Time.Compare,
-		)
+		times := []time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)}
+		c.session.Saving.ThinAt = slices.MinFunc(times, time.Time.Compare)
 		return nil
 	}
 	all := automatic(droppable)
@@ -108,10 +113,8 @@ func (s *Checkpoints) chooseToThin(c *change, droppable []fleet.Checkpoint) []fl
 	picked := slices.DeleteFunc(tooOld(all, c.now), isCurrent)
 	why := "for their age"
 	if len(picked) == 0 {
-		picked = slices.DeleteFunc(
-			overBudget(all, s.settings.Policy().For(c.session.Key.Tenant).CheckpointBudget),
-			isCurrent,
-		)
+		budget := s.settings.Policy().For(c.session.Key.Tenant).CheckpointBudget
+		picked = slices.DeleteFunc(overBudget(all, budget), isCurrent)
 		why = "to stay within checkpoint_budget"
 	}
 	switch {

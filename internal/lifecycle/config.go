@@ -39,24 +39,20 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	if err := cmp.Or(c.checkProfiles(ctx, old, next), c.checkReopened(ctx, old, next)); err != nil {
 		return err
 	}
-	_, err = c.db.commit(
-		ctx,
-		fleet.SessionKey{},
-		fleet.Cause{Actor: event.Actor, Reason: event.Reason},
-		func(ch *change) error {
-			occupants, err := ch.tx.Occupants()
-			if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
-				return err
-			}
-			if err := checkCordons(ch.Installation().Cordons, old, next); err != nil {
-				return err
-			}
-			ch.Emit(event)
-			// Inside the transaction, because a create picks its provider inside one too.
-			c.settings.Store(next)
-			return nil
-		},
-	)
+	cause := fleet.Cause{Actor: event.Actor, Reason: event.Reason}
+	_, err = c.db.commit(ctx, fleet.SessionKey{}, cause, func(ch *change) error {
+		occupants, err := ch.tx.Occupants()
+		if err := cmp.Or(err, checkOccupants(occupants, old, next)); err != nil {
+			return err
+		}
+		if err := checkCordons(ch.Installation().Cordons, old, next); err != nil {
+			return err
+		}
+		ch.Emit(event)
+		// This is done inside the transaction, because a create picks its provider inside one too.
+		c.settings.Store(next)
+		return nil
+	})
 	if err != nil {
 		c.settings.Store(old)
 		close(next.Replaced)
@@ -72,8 +68,13 @@ func checkOccupants(occupants []fleet.Occupant, old, next *settings.Version) err
 		if old.Admits(o.Provider, o.Tenant) && !next.Admits(o.Provider, o.Tenant) {
 			stranded[o.Provider] += o.Sandboxes
 			if next.Provider(o.Provider) != nil {
-				return errs.Errorf(errs.CodeConflict, "provider %q would no longer be for tenant %s, which has %s there", o.Provider, o.Tenant, english.Plural(o.Sandboxes, "sandbox", "sandboxes")).
-					WithRemedy("Move that tenant's sessions first.")
+				return errs.Errorf(
+					errs.CodeConflict,
+					"provider %q would no longer be for tenant %s, which has %s there",
+					o.Provider,
+					o.Tenant,
+					english.Plural(o.Sandboxes, "sandbox", "sandboxes"),
+				).WithRemedy("Move that tenant's sessions first.")
 			}
 		}
 	}
@@ -81,16 +82,24 @@ func checkOccupants(occupants []fleet.Occupant, old, next *settings.Version) err
 		return nil
 	}
 	name := slices.Min(slices.Collect(maps.Keys(stranded)))
-	return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed: it has %s", name, english.Plural(stranded[name], "sandbox", "sandboxes")).
-		WithRemedy("Drain it first.")
+	return errs.Errorf(
+		errs.CodeConflict,
+		"provider %q cannot be removed: it has %s",
+		name,
+		english.Plural(stranded[name], "sandbox", "sandboxes"),
+	).WithRemedy("Drain it first.")
 }
 
 func checkCordons(cordons fleet.Cordons, old, next *settings.Version) error {
 	for _, name := range slices.Sorted(maps.Keys(cordons)) {
 		to := cordons.Follow(name)
 		if old.CheckTakesOver(to, name) == nil && next.CheckTakesOver(to, name) != nil {
-			return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed or limited: the cordon of %q sends sessions to it", to, name).
-				WithRemedy("Lift that cordon first, or drain into another provider.")
+			return errs.Errorf(
+				errs.CodeConflict,
+				"provider %q cannot be removed or limited: the cordon of %q sends sessions to it",
+				to,
+				name,
+			).WithRemedy("Lift that cordon first, or drain into another provider.")
 		}
 	}
 	return nil
@@ -101,11 +110,17 @@ func (c *Config) checkProfiles(ctx context.Context, old, next *settings.Version)
 		if next.HasProfile(profile.Name) {
 			continue
 		}
-		if n, err := c.db.ProfileUsers(ctx, profile.Name); err != nil {
+		n, err := c.db.ProfileUsers(ctx, profile.Name)
+		if err != nil {
 			return err
-		} else if n > 0 {
-			return errs.Errorf(errs.CodeConflict, "profile %q cannot be removed: it has %s", profile.Name, english.Plural(n, "sandbox", "sandboxes")).
-				WithRemedy("Move their sessions to another profile first.")
+		}
+		if n > 0 {
+			return errs.Errorf(
+				errs.CodeConflict,
+				"profile %q cannot be removed: it has %s",
+				profile.Name,
+				english.Plural(n, "sandbox", "sandboxes"),
+			).WithRemedy("Move their sessions to another profile first.")
 		}
 	}
 	return nil
@@ -125,8 +140,9 @@ func (c *Config) checkReopened(ctx context.Context, old, next *settings.Version)
 }
 
 func (c *Config) checkFinds(ctx context.Context, prov *settings.Provider) (refusal error) {
-	tries := 3 // One may have vanished since the last scan.
-	for row, err := range c.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: prov.Name}) {
+	tries := 3 // A sandbox may have vanished since the last scan.
+	filter := fleet.SandboxFilter{Provider: prov.Name}
+	for row, err := range c.db.MatchingSandboxes(ctx, fleet.AllTenants(), filter) {
 		if err != nil {
 			return err
 		}
@@ -135,14 +151,22 @@ func (c *Config) checkFinds(ctx context.Context, prov *settings.Provider) (refus
 		}
 		remote, err := prov.Get(ctx, row.Ref.ID)
 		if err != nil {
-			return errs.Errorf(errs.CodeConflict, "provider %q has sandboxes, and does not answer with its new settings: %s", prov.Name, err.Error()).
-				WithRemedy("Check them, or try again when it is back.")
+			return errs.Errorf(
+				errs.CodeConflict,
+				"provider %q has sandboxes, and does not answer with its new settings: %s",
+				prov.Name,
+				err.Error(),
+			).WithRemedy("Check them, or try again when it is back.")
 		}
 		if remote.State != sandbox.StateGone {
 			return nil
 		}
-		refusal = errs.Errorf(errs.CodeConflict, "with its new settings, provider %q does not find its sandboxes, such as %s", prov.Name, row.Ref.ID).
-			WithRemedy("Add the new place as a provider with another name, and drain this one into it.")
+		refusal = errs.Errorf(
+			errs.CodeConflict,
+			"with its new settings, provider %q does not find its sandboxes, such as %s",
+			prov.Name,
+			row.Ref.ID,
+		).WithRemedy("Add the new place as a provider with another name, and drain this one into it.")
 		tries--
 		if tries == 0 {
 			break

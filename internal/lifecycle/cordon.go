@@ -34,7 +34,8 @@ func (s *Scans) Cordon(ctx context.Context, name, to sandbox.ProviderName, cause
 		}
 		if old, found := cordons[name]; found && old.To == to {
 			return nil
-		} else if _, closed := cordons[to]; closed {
+		}
+		if _, closed := cordons[to]; closed {
 			return ErrCordoned(errs.CodeConflict, to)
 		}
 		cordons[name] = fleet.Cordon{Since: c.now, By: cause.Actor.Name, Reason: cause.Reason, To: to}
@@ -67,12 +68,16 @@ func (s *Scans) editCordons(ctx context.Context, cause fleet.Cause, edit func(*c
 		if in.Cordons == nil {
 			in.Cordons = fleet.Cordons{}
 		}
-		return cmp.Or(edit(c, in.Cordons), c.tx.PutInstallation(in))
+		if err := edit(c, in.Cordons); err != nil {
+			return err
+		}
+		return c.tx.PutInstallation(in)
 	})
 	return err
 }
 
-// CheckKnown also accepts a provider that has left the configuration, since sessions may still name it.
+// CheckKnown refuses an unknown provider. It accepts one that has left the configuration,
+// since sessions may still name it.
 func (s *Scans) CheckKnown(ctx context.Context, name sandbox.ProviderName) error {
 	health, err := s.healthOf(ctx, name)
 	if err != nil || s.settings.Configured(name) != nil || health.Provider != "" {
@@ -81,6 +86,7 @@ func (s *Scans) CheckKnown(ctx context.Context, name sandbox.ProviderName) error
 	return errs.Errorf(errs.CodeNotFound, "no provider %.100q", name)
 }
 
+// ErrCordoned returns the refusal to make a sandbox on a cordoned provider.
 func ErrCordoned(code errs.Code, name sandbox.ProviderName) error {
 	return errs.Errorf(code, "provider %q is cordoned, and takes no new sandboxes", name).
 		WithRemedy("An admin can lift the cordon on the providers page, or use another provider.")
@@ -113,8 +119,12 @@ func (s *Scans) checkAnswers(ctx context.Context, prov *settings.Provider) error
 	if silence == nil {
 		return nil
 	}
-	return errs.Errorf(errs.CodeConflict, "provider %q does not answer, so it cannot take over: %s", prov.Name, silence.Error()).
-		WithRemedy("Nothing was cordoned. Choose another provider, or try again when this one is back.")
+	return errs.Errorf(
+		errs.CodeConflict,
+		"provider %q does not answer, so it cannot take over: %s",
+		prov.Name,
+		silence.Error(),
+	).WithRemedy("Nothing was cordoned. Choose another provider, or try again when this one is back.")
 }
 
 func (s *Scans) healthOf(ctx context.Context, name sandbox.ProviderName) (fleet.Health, error) {

@@ -28,7 +28,7 @@ func (d *DB) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session, erro
 	return session, err
 }
 
-// SessionIfAny returns a zero session for a sandbox that has none.
+// SessionIfAny is Get, but returns a zero session if the key is zero or unknown.
 func (d *DB) SessionIfAny(ctx context.Context, key fleet.SessionKey) (fleet.Session, error) {
 	if key.IsZero() {
 		return fleet.Session{}, nil

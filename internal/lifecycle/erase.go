@@ -35,7 +35,7 @@ type Erasures struct {
 	turns       *semaphore.Weighted
 }
 
-// Erasure is one session's.
+// Erasure describes how one session is to be erased.
 type Erasure struct {
 	Key   fleet.SessionKey
 	Cause fleet.Cause
@@ -70,24 +70,31 @@ func (e *Erasures) Erase(ctx context.Context, job Erasure) error {
 		c.endKeepingNothing()
 		return nil
 	})
-	if err == nil && job.Remember {
-		err = e.checkpointStore.WriteTombstone(ctx, e.deployment, job.Key, e.now())
-	}
-	if err == nil {
-		err = e.removeSandboxes(ctx, job)
-	}
-	if err == nil {
-		err = e.awaitLooseCreates(ctx, job)
-	}
 	if err != nil {
 		return err
 	}
+	if job.Remember {
+		if err := e.checkpointStore.WriteTombstone(ctx, e.deployment, job.Key, e.now()); err != nil {
+			return err
+		}
+	}
+	if err := e.removeSandboxes(ctx, job); err != nil {
+		return err
+	}
+	if err := e.awaitLooseCreates(ctx, job); err != nil {
+		return err
+	}
+	return e.finish(ctx, job)
+}
+
+// finish waits for the session's sandboxes and checkpoints to go, and then deletes its rows.
+func (e *Erasures) finish(ctx context.Context, job Erasure) error {
 	pace := background.Pace{First: e.settle / 12, Patience: e.settle + endWait}
-	err = background.Until(ctx, pace, func() (bool, error) {
-		if err := cmp.Or(
-			e.removeSandboxes(ctx, job),
-			e.checkpoints.collect(ctx, e.db.store.Lease, job.Key),
-		); err != nil {
+	err := background.Until(ctx, pace, func() (bool, error) {
+		// The checkpoints are deleted even if a sandbox cannot be.
+		removeErr := e.removeSandboxes(ctx, job)
+		collectErr := e.checkpoints.collect(ctx, e.db.store.Lease, job.Key)
+		if err := cmp.Or(removeErr, collectErr); err != nil {
 			return false, err
 		}
 		err := e.checkpoints.forgetDecisions(ctx, job.Key, func(ctx context.Context) error {
@@ -157,7 +164,8 @@ func (e *Erasures) deleteRows(ctx context.Context, job Erasure) error {
 
 func (c *change) checkOnlyRowsAreLeft() error {
 	rows := c.sandboxes()
-	switch i := slices.IndexFunc(rows, func(row fleet.Sandbox) bool { return row.Problem.Message != "" }); {
+	i := slices.IndexFunc(rows, func(row fleet.Sandbox) bool { return row.Problem.Message != "" })
+	switch {
 	case c.session.Hold.Active(c.now):
 		return sessionHeld(c.session)
 	case i >= 0:
@@ -180,12 +188,10 @@ func (e *Erasures) Expire(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			// One whose sandbox cannot be deleted would hold up all the others.
-			if rows, err := e.db.SandboxesOf(
-				ctx,
-				session.Key,
-			); err == nil && len(rows) == 0 && session.Doing == "" &&
-				e.hasExpired(session, e.now()) {
+			// A session whose sandbox cannot be deleted would hold up all the others.
+			rows, err := e.db.SandboxesOf(ctx, session.Key)
+			cleanedUp := err == nil && len(rows) == 0 && session.Doing == ""
+			if cleanedUp && e.hasExpired(session, e.now()) {
 				failed = cmp.Or(failed, e.expireOne(ctx, lease, session.Key))
 			}
 		}

@@ -18,8 +18,9 @@ import (
 // the attempt for that, and the scan that finds its sandbox deletes it.
 
 const (
-	// maxLooseCreates bounds a session's, and maxErasedCreates the installation's.
-	maxLooseCreates  = 8
+	// maxLooseCreates bounds the creates that a session remembers.
+	maxLooseCreates = 8
+	// maxErasedCreates bounds the creates that the installation remembers.
 	maxErasedCreates = 200
 	// erasedCreatesKept is far longer than any provider takes over a create.
 	erasedCreatesKept = 24 * time.Hour
@@ -32,10 +33,8 @@ func (c *change) noteLooseCreates(before fleet.Session) {
 	s := &c.session
 	note := func(attempt fleet.Attempt, provider sandbox.ProviderName) {
 		given := fleet.LooseCreate{Attempt: attempt, Provider: provider, GivenUp: c.now}
-		s.LooseCreates = newest(
-			append(s.LooseCreates.Since(c.now.Add(-settings.CreateTimeout)), given),
-			maxLooseCreates,
-		)
+		recent := s.LooseCreates.Since(c.now.Add(-settings.CreateTimeout))
+		s.LooseCreates = newest(append(recent, given), maxLooseCreates)
 	}
 	if before.Attempt != "" && s.Attempt != before.Attempt && s.LastSandbox == before.LastSandbox {
 		note(before.Attempt, before.Provider)

@@ -26,8 +26,8 @@ type health struct {
 	settings *settings.Current
 }
 
-// stored also tells this replica of the failures that others have met, so
-// that its successes clear them.
+// stored returns each provider's recorded health. It also tells this replica of the
+// failures that others have met, so that its successes clear them.
 func (h *health) stored(ctx context.Context) ([]fleet.Health, error) {
 	healths, err := h.db.Healths(ctx)
 	for _, health := range healths {
@@ -49,7 +49,8 @@ func (h *health) noteCall(ctx context.Context, prov *settings.Provider, call fle
 	if code := errs.CodeOf(err); code != errs.CodeInternal && code != errs.CodeProviderUnavailable {
 		err = nil // A refusal, such as of a missing file, is an answer.
 	}
-	if _, wasFailing := prov.Failing.LoadAndDelete(call); err == nil && !wasFailing {
+	_, wasFailing := prov.Failing.LoadAndDelete(call)
+	if err == nil && !wasFailing {
 		return
 	}
 	_, commitErr := h.db.commit(ctx, fleet.SessionKey{}, byScan(), func(c *change) error {
@@ -132,7 +133,8 @@ func (c *change) recordHealth(health fleet.Health, failure error) error {
 	if health.Down {
 		health.Scanned = before.Scanned
 	}
-	switch ref := (sandbox.Ref{Provider: health.Provider}); {
+	ref := sandbox.Ref{Provider: health.Provider}
+	switch {
 	case health.Down && !before.Down:
 		c.Emit(fleet.Event{Type: fleet.EventProviderDown, Sandbox: ref, Detail: health.LastError})
 	case before.Down && !health.Down:
@@ -141,7 +143,7 @@ func (c *change) recordHealth(health fleet.Health, failure error) error {
 	return c.tx.PutHealth(health)
 }
 
-// RecordCheck records the result of a provider's check, which failure is nil for if it passed.
+// RecordCheck records the result of a provider's check. A nil failure means that it passed.
 func (s *Scans) RecordCheck(
 	ctx context.Context,
 	name sandbox.ProviderName,

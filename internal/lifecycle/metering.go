@@ -49,7 +49,8 @@ type Metering struct {
 	priced atomic.Pointer[settings.Version]
 }
 
-// Reprice also starts the meters of sandboxes that an earlier release left running.
+// Reprice applies the configured prices to every meter. It also starts the meters
+// of sandboxes that an earlier release left running.
 func (m *Metering) Reprice(ctx context.Context, in *settings.Version) error {
 	if m.priced.Load() == in {
 		return nil
@@ -68,27 +69,15 @@ func (m *Metering) Reprice(ctx context.Context, in *settings.Version) error {
 
 func (m *Metering) meterAll(ctx context.Context, lease fleet.Lease, prices string) error {
 	var rows []sandbox.Ref
-	err := fleet.Each(m.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{}), func(row fleet.Sandbox) {
-		rows = append(rows, row.Ref)
-	})
-	for batch := range slices.Chunk(rows, recordBatch) {
-		if err != nil {
-			break
-		}
-		err = lease.Update(ctx, func(tx fleet.Tx) (err error) {
-			for _, ref := range batch {
-				if row, missing := tx.Sandbox(ref); missing == nil && err == nil {
-					_, err = m.db.changeIn(tx, row.Session, fleet.BySystem(), func(c *change) error {
-						c.meter(row, false)
-						return nil
-					})
-				}
-			}
-			return err
-		})
-	}
+	all := m.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{})
+	err := fleet.Each(all, func(row fleet.Sandbox) { rows = append(rows, row.Ref) })
 	if err != nil {
 		return err
+	}
+	for batch := range slices.Chunk(rows, recordBatch) {
+		if err := lease.Update(ctx, func(tx fleet.Tx) error { return m.meterBatch(tx, batch) }); err != nil {
+			return err
+		}
 	}
 	_, err = m.db.commitUnder(ctx, lease, fleet.SessionKey{}, fleet.BySystem(), func(c *change) error {
 		in := c.Installation()
@@ -96,6 +85,23 @@ func (m *Metering) meterAll(ctx context.Context, lease fleet.Lease, prices strin
 		return c.tx.PutInstallation(in)
 	})
 	return err
+}
+
+func (m *Metering) meterBatch(tx fleet.Tx, refs []sandbox.Ref) error {
+	for _, ref := range refs {
+		row, err := tx.Sandbox(ref)
+		if err != nil {
+			continue // The row may have been deleted since it was listed.
+		}
+		_, err = m.db.changeIn(tx, row.Session, fleet.BySystem(), func(c *change) error {
+			c.meter(row, false)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func priceDigest(in *settings.Version) string {

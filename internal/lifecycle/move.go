@@ -91,7 +91,8 @@ func (ms *Moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *s
 		return err
 	}
 	if err = m.run(copies); err != nil {
-		_ = ms.callOff(ctx, m.key, m.move, err.Error()) // Else the background does, once the item has its result.
+		// If this fails, the background calls the move off once the item has its result.
+		_ = ms.callOff(ctx, m.key, m.move, err.Error())
 	}
 	return skipIfEnded(err)
 }
@@ -135,6 +136,7 @@ func (m *mover) begin() (begun bool, err error) {
 	return begun, err
 }
 
+// UnboundNote says what a move means for a session that has no sandbox.
 func UnboundNote(session fleet.Session) string {
 	if session.RestoreFrom != "" {
 		return "its next use restores its newest checkpoint there"
@@ -152,10 +154,12 @@ func (m *mover) mayGiveUp() (bool, error) {
 		return false, err
 	}
 	prov := m.settings.Configured(m.route.From.Provider)
-	if prov == nil || !slices.ContainsFunc(healths, func(h fleet.Health) bool {
-		return h.Provider == prov.Name && h.Down
-	}) {
-		return prov == nil, nil
+	if prov == nil {
+		return true, nil
+	}
+	isDown := func(h fleet.Health) bool { return h.Provider == prov.Name && h.Down }
+	if !slices.ContainsFunc(healths, isDown) {
+		return false, nil
 	}
 	session, err := m.db.Get(m.ctx, m.key)
 	if err != nil || !session.IsBound() {
@@ -198,9 +202,8 @@ func (m *mover) recheck(c *change) error {
 	case s.IsEnded():
 		return Skipped("Its session has ended since the preview.")
 	case s.Placement() != m.route.From:
-		return Skipped(
-			fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement()),
-		)
+		why := fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement())
+		return Skipped(why)
 	case s.IsBound() && s.Hold.Active(c.now):
 		return Skipped("Its session is on hold until " + phrase.Time(s.Hold.Until) + ".")
 	case !m.move.Began.IsZero() && s.Move.Attempt != m.move.Attempt:
@@ -281,7 +284,7 @@ func (c *change) abandonMove(why string) {
 	if !move.UnderWay() {
 		return
 	}
-	c.session.Move = (fleet.Move{})
+	c.session.Move = fleet.Move{}
 	if c.session.Doing == fleet.Moving {
 		c.endTransition()
 	}
@@ -309,7 +312,8 @@ func (ms *Moves) callOff(ctx context.Context, key fleet.SessionKey, move fleet.M
 		return err
 	}
 	for _, remote := range labelled {
-		if made := (candidate{provider: prov, remote: remote}); made.from(move.Attempt) {
+		made := candidate{provider: prov, remote: remote}
+		if made.from(move.Attempt) {
 			ms.sessions.discardLate(key, made)
 		}
 	}
@@ -322,7 +326,8 @@ func (ms *Moves) callOff(ctx context.Context, key fleet.SessionKey, move fleet.M
 // settle calls off a move that its plan no longer wants, as after a cancel.
 func (ms *Moves) settle(ctx context.Context, session fleet.Session) error {
 	item, err := ms.db.PlanItem(ctx, session.Move.Cause.Plan, session.Move.Cause.Item)
-	if err != nil && !errors.Is(err, fleet.ErrNoRecord) || item.Result == fleet.ResultPending {
+	failed := err != nil && !errors.Is(err, fleet.ErrNoRecord)
+	if failed || item.Result == fleet.ResultPending {
 		return err
 	}
 	return ms.callOff(ctx, session.Key, session.Move, phrase.LowerFirst(cmp.Or(item.Detail, "its plan has gone")))

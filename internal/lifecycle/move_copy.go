@@ -56,11 +56,8 @@ func (m *mover) create(session fleet.Session, shape sandbox.Shape) error {
 	move := m.move
 	made := candidate{provider: m.to}
 	err := m.jobs.Detached(m.ctx, func(ctx context.Context) (err error) {
-		made.remote, err = m.sessions.createAt(ctx, m.to, session, order{
-			attempt: move.Attempt,
-			shape:   shape,
-			toFill:  true,
-		}, move.Cause)
+		wanted := order{attempt: move.Attempt, shape: shape, toFill: true}
+		made.remote, err = m.sessions.createAt(ctx, m.to, session, wanted, move.Cause)
 		m.health.noteCall(ctx, m.to, fleet.CallCreate, "", err)
 		if err != nil {
 			return errs.Unavailable(fmt.Sprintf("create a sandbox on %s", m.to.Name), err)
@@ -124,7 +121,7 @@ func (m *mover) advance(ctx context.Context, next fleet.Checkpoint) (size int64,
 	touched := workspace.PathSet{}
 	for _, c := range changes {
 		touched[c.Path] = true
-		size = size + c.After.Size
+		size += c.After.Size
 	}
 	if err := m.checkpoints.applyChanges(ctx, m.move.Target(), next, changes); err != nil {
 		return 0, err
@@ -133,12 +130,13 @@ func (m *mover) advance(ctx context.Context, next fleet.Checkpoint) (size int64,
 	return size, m.verify(next, touched)
 }
 
-// changesTo adds what a comparison is silent on: paths that were left out before, and no longer are.
+// changesTo returns the changes from the copied checkpoint to next. It adds the paths
+// that were left out before and no longer are, which a comparison does not report.
 func (m *mover) changesTo(ctx context.Context, next fleet.Checkpoint) (fleet.Changes, error) {
 	was := m.copied
 	changes, err := m.checkpointStore.Of(m.key).Diff(ctx, was, next)
-	if err != nil || was.LeftOutCount == 0 ||
-		was.LeftOutCount == next.LeftOutCount && slices.Equal(was.LeftOut, next.LeftOut) {
+	sameLeftOut := was.LeftOutCount == next.LeftOutCount && slices.Equal(was.LeftOut, next.LeftOut)
+	if err != nil || was.LeftOutCount == 0 || sameLeftOut {
 		return changes, err
 	}
 	var paths []workspace.Path
@@ -165,7 +163,8 @@ func (m *mover) verify(want fleet.Checkpoint, only workspace.PathSet) error {
 	}
 	for _, c := range changes {
 		// An image may bring files of its own.
-		if only[c.Path] || only == nil && c.Kind() != fleet.Added {
+		differs := only == nil && c.Kind() != fleet.Added
+		if differs || only[c.Path] {
 			return errs.Errorf(
 				errs.CodeConflict,
 				"the new sandbox on %s does not hold %s as it was copied",

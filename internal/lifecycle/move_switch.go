@@ -19,7 +19,8 @@ import (
 const (
 	// A switch holds new calls while it waits for those under way. If they outlast its
 	// patience it lets the others through, and tries again with more.
-	firstPatience, lastPatience = 2 * time.Second, 30 * time.Second
+	firstPatience = 2 * time.Second
+	lastPatience  = 30 * time.Second
 	// announceWithin is how long a use that began before the move may go unrecorded.
 	announceWithin = 2 * HeartbeatEvery
 )
@@ -27,7 +28,8 @@ const (
 // awaitCommands waits, without holding any call, until no command has run for longer than patience.
 func (m *mover) awaitCommands(patience time.Duration) error {
 	isLong := func(run fleet.CommandRun) bool { return !run.Background && m.now().Sub(run.Started) > patience }
-	return background.Until(m.ctx, background.Pace{First: movePoll, Most: 2 * time.Second}, func() (bool, error) {
+	pace := background.Pace{First: movePoll, Most: 2 * time.Second}
+	return background.Until(m.ctx, pace, func() (bool, error) {
 		session, err := m.db.Get(m.ctx, m.key)
 		if err != nil || session.SandboxState != sandbox.StateRunning {
 			return true, err
@@ -50,7 +52,7 @@ func (m *mover) awaitCommands(patience time.Duration) error {
 
 // switchOver holds the session's calls, copies the last difference, and binds the new sandbox.
 func (m *mover) switchOver(patience time.Duration) error {
-	old := sandbox.Ref{}
+	var old sandbox.Ref
 	held := false
 	err := m.sessions.withLockRetrying(m.ctx, m.key, m.move.Cause, func(l *sessionLock) error {
 		if held { // The new sandbox may have half of the last difference.
@@ -106,7 +108,8 @@ func (m *mover) copyRestAndBind(l *sessionLock, heldSince time.Time) (err error)
 	if from := m.settings.Configured(old.Provider); from != nil && from.MustWakeToRead(l.session.SandboxState) {
 		defer func() {
 			if err != nil && l.ctx.Err() == nil {
-				_ = from.Pause(l.ctx, old.ID) // It was woken for the archive. Should this fail, a scan sees it running.
+				// It was woken for the archive. Should this fail, a scan sees it running.
+				_ = from.Pause(l.ctx, old.ID)
 			}
 		}()
 	}
@@ -179,11 +182,8 @@ func (m *mover) bind(c *change, remote sandbox.Remote, last fleet.Checkpoint, he
 
 	detail := "calls were held for " + held.Round(time.Millisecond).String()
 	if last.LeftOutCount > 0 {
-		detail += fmt.Sprintf(
-			", and %s left out, such as %s",
-			english.Plural(int(last.LeftOutCount), "path was", "paths were"),
-			last.LeftOut[0].Path,
-		)
+		paths := english.Plural(int(last.LeftOutCount), "path was", "paths were")
+		detail += fmt.Sprintf(", and %s left out, such as %s", paths, last.LeftOut[0].Path)
 	}
 	c.takeRoute(m.route, detail)
 	m.finish(c, detail, last.ID)

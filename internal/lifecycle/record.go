@@ -20,7 +20,7 @@ type View interface {
 	Session() fleet.Session
 	// Sandbox returns a row, gone or not, and whether there is one.
 	Sandbox(ref sandbox.Ref) (fleet.Sandbox, bool)
-	// Checkpoints returns all of the session's, ready or not, newest first.
+	// Checkpoints returns all of the session's checkpoints, ready or not, newest first.
 	Checkpoints() []fleet.Checkpoint
 	Installation() fleet.Installation
 	// Emit completes an event from the transaction, and commits it with that.
@@ -52,7 +52,7 @@ type PlanRecord interface {
 	PutPlan(plan fleet.Plan)
 	PlanItem(id fleet.PlanID, n int) (fleet.PlanItem, error)
 	PutPlanItem(item fleet.PlanItem)
-	// SetResults is that of [fleet.Tx].
+	// SetResults calls the method of that name on [fleet.Tx].
 	SetResults(id fleet.PlanID, from, to fleet.Result, detail string)
 	PutInstallation(in fleet.Installation)
 	Holdings() fleet.Holdings
@@ -138,6 +138,7 @@ func (c *change) RecordSignal(run *fleet.CommandRun, detail string) {
 func (c *change) NoteEnd(run fleet.CommandRun) {
 	switch {
 	case c.session.Binding() != run.Sandbox:
+		// The command ran in a sandbox that the session no longer has.
 	case run.Background:
 		c.noteWork()
 	default:

@@ -53,7 +53,7 @@ func (s *Scans) Run(ctx context.Context) ([]fleet.Health, error) {
 	return s.Healths(ctx)
 }
 
-// Start is satisfied by any scan that begins after the call.
+// Start scans a provider in the background. Any scan that begins after the call counts as this one.
 func (s *Scans) Start(prov *settings.Provider) <-chan error {
 	asked := s.now()
 	return s.jobs.Spawn(func(ctx context.Context) error {
@@ -107,7 +107,8 @@ func (s *Scans) Healths(ctx context.Context) ([]fleet.Health, error) {
 			healths[i] = health
 			continue
 		}
-		for row, err := range s.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Provider: health.Provider}) {
+		filter := fleet.SandboxFilter{Provider: health.Provider}
+		for row, err := range s.db.MatchingSandboxes(ctx, fleet.AllTenants(), filter) {
 			if err != nil {
 				return nil, err
 			}
@@ -157,15 +158,17 @@ func (s *Scans) scan(ctx context.Context, lease fleet.Lease, prov *settings.Prov
 			report.Down = prov.Lister == nil
 		}
 	}
-	if _, err := s.db.commitUnder(ctx, lease, fleet.SessionKey{}, byScan(), func(c *change) error {
+	_, err = s.db.commitUnder(ctx, lease, fleet.SessionKey{}, byScan(), func(c *change) error {
 		return c.recordHealth(report, failure)
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return s.db.Sample(ctx, s.now())
 }
 
-// compare consumes known. For a sandbox that has not changed it keeps nothing.
+// compare lists a provider's sandboxes, and returns where they differ from known.
+// To save memory, it overwrites the entry in known of each sandbox that it has seen.
 func compare(
 	ctx context.Context,
 	prov *settings.Provider,
@@ -178,7 +181,9 @@ func compare(
 		case !ok:
 			diff.unknown = append(diff.unknown, remote)
 		case was == listed:
-		case was.State != remote.State || was.Unclaimed && !prov.WatchedSession(remote.Labels).IsZero():
+		// The list has named it before.
+		case was.State != remote.State,
+			was.Unclaimed && !prov.WatchedSession(remote.Labels).IsZero():
 			diff.unconfirmed = append(diff.unconfirmed, remote.ID)
 		}
 		known[remote.ID] = listed

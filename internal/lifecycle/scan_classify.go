@@ -13,13 +13,14 @@ type classInputs struct {
 }
 
 func classInputsOf(s fleet.Session) classInputs {
-	return classInputs{!s.Created.IsZero(), s.IsEnded(), s.Binding(), s.Attempt}
+	return classInputs{known: !s.Created.IsZero(), ended: s.IsEnded(), binding: s.Binding(), attempt: s.Attempt}
 }
 
 func (c *change) reclassify() {
 	for _, row := range c.sandboxes() {
+		filling := row.Removal.Phase == fleet.PhaseFilling
 		switch {
-		case row.Removal.Phase == fleet.PhaseFilling && c.session.Attempt == "" && row.Ref != c.session.Move.Target():
+		case filling && c.session.Attempt == "" && row.Ref != c.session.Move.Target():
 			c.discard(row, "its restore did not finish")
 		case classify(row, c.session, c.known) != row.Class:
 			c.put(row)
@@ -37,7 +38,10 @@ func classify(row fleet.Sandbox, session fleet.Session, known bool) fleet.Class 
 		return fleet.ClassOrphan
 	case session.Binding() == row.Ref:
 		return fleet.ClassBound
-	case session.IsBound() || !row.State.Usable() || row.Removal.Phase == fleet.PhaseDeleting || row.Removal.Phase == fleet.PhaseFilling,
+	case session.IsBound(),
+		!row.State.Usable(),
+		row.Removal.Phase == fleet.PhaseDeleting,
+		row.Removal.Phase == fleet.PhaseFilling,
 		row.Removal.Superseded():
 		return fleet.ClassDuplicate
 	default:

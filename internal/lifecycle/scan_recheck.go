@@ -33,7 +33,9 @@ func (s *Scans) namedBy(prov *settings.Provider, labels sandbox.Labels) fleet.Se
 // RecheckSoon has a sandbox checked soon, without waiting for the next scan.
 func (s *Scans) RecheckSoon(ref sandbox.Ref) {
 	if prov := s.settings.Configured(ref.Provider); prov != nil {
-		s.jobs.Start("recheck/"+ref.String(), func(ctx context.Context) error { return s.recheck(ctx, prov, ref.ID) })
+		s.jobs.Start("recheck/"+ref.String(), func(ctx context.Context) error {
+			return s.recheck(ctx, prov, ref.ID)
+		})
 	}
 }
 
@@ -50,9 +52,9 @@ func (s *Scans) recheck(ctx context.Context, prov *settings.Provider, id sandbox
 	}
 	key := cmp.Or(before.Session, s.sessionOf(prov, remote.Labels))
 	// Other programs' containers come and go: the scan notes those that stay.
-	if stranger := before.Ref.IsZero() &&
-		key.IsZero(); stranger ||
-		remote.State == cmp.Or(before.State, sandbox.StateGone) && key == before.Session {
+	stranger := before.Ref.IsZero() && key.IsZero()
+	unchanged := remote.State == cmp.Or(before.State, sandbox.StateGone) && key == before.Session
+	if stranger || unchanged {
 		return nil
 	}
 	if before.Class == fleet.ClassBound && !remote.State.Usable() && !before.Unfinished() {
@@ -97,7 +99,8 @@ func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Rem
 			return
 		}
 		// A create that is under way records its own sandbox.
-		if made := (candidate{remote: remote}); !made.from(c.session.Attempt) && !made.from(c.session.Move.Attempt) {
+		made := candidate{remote: remote}
+		if !made.from(c.session.Attempt) && !made.from(c.session.Move.Attempt) {
 			c.recordFound(row)
 		}
 		return
@@ -134,12 +137,8 @@ func (c *change) emitAbout(row fleet.Sandbox, e fleet.Event) {
 	c.Emit(e)
 }
 
-// recordState records a change that someone else made at the provider.
-func (c *change) recordState(row fleet.Sandbox, state sandbox.State) {
-	c.recordRemote(row, sandbox.Remote{State: state})
-}
-
-// recordRemote is recordState, with the reason for a stop if the provider gave one.
+// recordRemote records a change that someone else made at the provider, with the
+// reason for a stop if the provider gave one.
 func (c *change) recordRemote(row fleet.Sandbox, remote sandbox.Remote) {
 	state := remote.State
 	if !state.Usable() {

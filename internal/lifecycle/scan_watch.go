@@ -13,7 +13,8 @@ import (
 // watched one. It declines a session of our own: labels must not let another
 // program's files appear in it.
 func (c *change) watch(row *fleet.Sandbox, watch *sandbox.Watch, labels sandbox.Labels) bool {
-	if watch == nil || row.Class != fleet.ClassForeign || c.session.Key.IsZero() || c.known && !c.session.Watched {
+	ownSession := c.known && !c.session.Watched
+	if watch == nil || row.Class != fleet.ClassForeign || c.session.Key.IsZero() || ownSession {
 		return false
 	}
 	row.Session = c.session.Key
@@ -39,9 +40,10 @@ func (c *change) followWatched() {
 	rows := slices.DeleteFunc(c.sandboxes(), func(row fleet.Sandbox) bool {
 		return !row.Watched() || !row.State.Usable() || row.Unfinished()
 	})
-	if running := slices.DeleteFunc(slices.Clone(rows), func(row fleet.Sandbox) bool {
+	running := slices.DeleteFunc(slices.Clone(rows), func(row fleet.Sandbox) bool {
 		return row.State != sandbox.StateRunning
-	}); len(running) > 0 || c.session.IsBound() {
+	})
+	if len(running) > 0 || c.session.IsBound() {
 		rows = running
 	}
 	if len(rows) == 0 {

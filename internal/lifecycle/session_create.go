@@ -148,8 +148,13 @@ func (s *Sessions) checkLimit(c *change) error {
 	if err != nil || live < limit {
 		return err
 	}
-	return errs.Errorf(errs.CodeTenantLimit, "tenant %s has %d live sandboxes; its limit (max_live) is %d", tenant, live, limit).
-		WithRemedy("End or reclaim one of its sessions, or raise the limit.")
+	return errs.Errorf(
+		errs.CodeTenantLimit,
+		"tenant %s has %d live sandboxes; its limit (max_live) is %d",
+		tenant,
+		live,
+		limit,
+	).WithRemedy("End or reclaim one of its sessions, or raise the limit.")
 }
 
 // callCreate waits for the provider only while the lock is held. The call itself

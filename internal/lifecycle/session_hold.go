@@ -70,6 +70,10 @@ func (s *Sessions) LiftHold(ctx context.Context, key fleet.SessionKey, cause fle
 }
 
 func sessionHeld(session fleet.Session) *errs.Error {
-	return errs.Errorf(errs.CodeSessionHeld, "session %s is on hold until %s", session.Key.ID, phrase.Time(session.Hold.Until)).
-		WithRemedy("Ask an admin to lift the hold.")
+	return errs.Errorf(
+		errs.CodeSessionHeld,
+		"session %s is on hold until %s",
+		session.Key.ID,
+		phrase.Time(session.Hold.Until),
+	).WithRemedy("Ask an admin to lift the hold.")
 }

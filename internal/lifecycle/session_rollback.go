@@ -56,7 +56,7 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 func (c *change) findPaused(remote sandbox.Remote) (unbound bool) {
 	unbound = c.notePause(remote)
 	if !unbound && remote.ID == c.session.Sandbox && c.session.SandboxState == sandbox.StateRunning {
-		c.recordState(c.bound(), remote.State)
+		c.recordRemote(c.bound(), sandbox.Remote{State: remote.State})
 	}
 	return unbound
 }

@@ -275,17 +275,29 @@ func (d *DB) explainInterruption(ctx context.Context, key fleet.SessionKey, in s
 	case err != nil && !errors.Is(err, fleet.ErrNoRecord):
 		return err
 	case row.Removal.Loss == fleet.LossReclaimed:
-		return errs.Errorf(errs.CodeSandboxReclaimed, "the sandbox of session %s was reclaimed by an admin, which stopped this call", key.ID).
-			WithRemedy("Do not simply repeat it: the session's next sandbox starts empty, unless the reclaim is undone.")
+		return errs.Errorf(
+			errs.CodeSandboxReclaimed,
+			"the sandbox of session %s was reclaimed by an admin, which stopped this call",
+			key.ID,
+		).WithRemedy("Do not simply repeat it: the session's next sandbox starts empty, unless the reclaim is undone.")
 	case session.Doing == fleet.Rewinding:
-		return errs.Errorf(errs.CodeSandboxReplaced, "the files of session %s are being rewound, which stopped this call", key.ID).
-			WithRemedy("Check its files before you repeat the call.")
+		return errs.Errorf(
+			errs.CodeSandboxReplaced,
+			"the files of session %s are being rewound, which stopped this call",
+			key.ID,
+		).WithRemedy("Check its files before you repeat the call.")
 	case session.Doing == fleet.Moving || row.Removal.Replaced == fleet.Moving:
-		return errs.Errorf(errs.CodeSandboxReplaced, "session %s is being moved to another sandbox, which stopped this call", key.ID).
-			WithRemedy("Its files go with it. Check them before you repeat the call.")
+		return errs.Errorf(
+			errs.CodeSandboxReplaced,
+			"session %s is being moved to another sandbox, which stopped this call",
+			key.ID,
+		).WithRemedy("Its files go with it. Check them before you repeat the call.")
 	case !in.IsZero() && (session.Binding() != in || session.Doing == fleet.Restoring):
-		return errs.Errorf(errs.CodeSandboxReplaced, "session %s lost its sandbox, or is getting another, which stopped this call", key.ID).
-			WithRemedy("Resolve the session, and check the outcome and its files before you repeat the call.")
+		return errs.Errorf(
+			errs.CodeSandboxReplaced,
+			"session %s lost its sandbox, or is getting another, which stopped this call",
+			key.ID,
+		).WithRemedy("Resolve the session, and check the outcome and its files before you repeat the call.")
 	}
 	return fleet.SandboxBusy(key, "was paused, removed or replaced meanwhile, so this call may not have taken effect")
 }
