@@ -138,16 +138,15 @@ func New(opts Options) *Core {
 		removals:        core.removals,
 	}
 	core.Scans = &Scans{
-		db:          core.DB,
-		settings:    core.Settings,
-		jobs:        core.Jobs,
-		guard:       core.Guard,
-		imports:     core.Imports,
-		health:      healths,
-		deployment:  core.Deployment,
-		now:         core.Now,
-		checkpoints: core.Checkpoints,
-		sessions:    core.Sessions,
+		db:         core.DB,
+		settings:   core.Settings,
+		jobs:       core.Jobs,
+		guard:      core.Guard,
+		imports:    core.Imports,
+		health:     healths,
+		deployment: core.Deployment,
+		now:        core.Now,
+		sessions:   core.Sessions,
 	}
 	core.Uses = &Uses{
 		db:           core.DB,

@@ -27,8 +27,7 @@ type Scans struct {
 	deployment fleet.Deployment
 	now        func() time.Time
 
-	checkpoints *Checkpoints
-	sessions    *Sessions
+	sessions *Sessions
 }
 
 const (

@@ -45,7 +45,7 @@ type Setups interface {
 	SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error
 }
 
-// UseSetups must be called before the first resolve.
+// UseSetups says what runs the setups. It must be called before the first resolve.
 func (s *Sessions) UseSetups(setups Setups) { s.setups = setups }
 
 // Get returns a session, ended or not.
@@ -71,18 +71,13 @@ func (s *Sessions) PutE2B(
 	actor fleet.Actor,
 	after func(E2BRecord) error,
 ) (session fleet.Session, created bool, err error) {
-	var env fleet.Sealed
-	err = details.Check()
-	if err == nil {
-		err = s.imports.ReadFirst(ctx, key)
+	if err := details.Check(); err != nil {
+		return fleet.Session{}, false, err
 	}
-	if err == nil && details.Env != nil {
-		session, err = s.db.SessionIfAny(ctx, key)
-		if err == nil {
-			session.Key = key
-			env, err = s.settings.Profiles().Seal(session, details.Env)
-		}
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
+		return fleet.Session{}, false, err
 	}
+	env, err := s.sealEnv(ctx, key, details)
 	if err != nil {
 		return fleet.Session{}, false, err
 	}
@@ -111,6 +106,23 @@ func (s *Sessions) PutE2B(
 		return after(c)
 	})
 	return session, created && err == nil, err
+}
+
+// sealEnv seals the environment in details, if there is one. The session need not exist yet.
+func (s *Sessions) sealEnv(
+	ctx context.Context,
+	key fleet.SessionKey,
+	details fleet.SessionDetails,
+) (fleet.Sealed, error) {
+	if details.Env == nil {
+		return "", nil
+	}
+	session, err := s.db.SessionIfAny(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	session.Key = key
+	return s.settings.Profiles().Seal(session, details.Env)
 }
 
 func (s *Sessions) changeProvider(c *change, to sandbox.ProviderName) error {

@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	// HeartbeatEvery is how often [Uses.Heartbeat] must be called.
 	HeartbeatEvery = time.Second
 	// busyFor spans several heartbeats, so that one late beat frees nothing.
 	busyFor = 6 * time.Second
@@ -25,9 +26,12 @@ type flight struct {
 	// activity is empty for the engine's own transitions, which are not use.
 	activity fleet.Activity
 	cancel   context.CancelCauseFunc
-	// use names the work's record, which recorded says may exist. Once over, it is not renewed.
-	use            fleet.UseID
-	recorded, over atomic.Bool
+	// use names the work's record in the session.
+	use fleet.UseID
+	// recorded says that the record may exist.
+	recorded atomic.Bool
+	// over says that the work has ended, so its record is not renewed.
+	over atomic.Bool
 }
 
 // inFlight lets a change cancel work that began under an older epoch. That

@@ -46,18 +46,21 @@ func (l *sessionLock) adopt(c candidate, wake bool) (fleet.Outcome, error) {
 	hadFiles := l.session.Loss != "" || l.session.RestoreFrom != ""
 	doubtful := hadFiles && !c.wasBound
 	if c.remote.State.Asleep() && (wake || doubtful) {
-		if err := l.resume(c.provider, c.remote.ID); errors.Is(err, sandbox.ErrGone) {
+		err := l.resume(c.provider, c.remote.ID)
+		if errors.Is(err, sandbox.ErrGone) {
 			return "", fleet.ErrInterrupted
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		c.remote.State = sandbox.StateRunning
 	}
 	if doubtful {
-		switch empty, err := l.isEmpty(c); {
-		case err != nil:
+		empty, err := l.isEmpty(c)
+		if err != nil {
 			return "", err
-		case empty:
+		}
+		if empty {
 			return l.bindFresh(c, fleet.Recovered)
 		}
 	}
@@ -90,10 +93,10 @@ func (l *sessionLock) isEmpty(c candidate) (bool, error) {
 // claim takes a candidate's row for adoption. A removal claims the same row, so
 // only one of the two wins.
 func (c *change) claim(found candidate) (fleet.Sandbox, error) {
-	if row, ok := c.Sandbox(
-		found.ref(),
-	); ok &&
-		(row.Removal.Phase != "" || row.State == sandbox.StateGone && row.Removal.Cause != fleet.Cause{}) {
+	row, ok := c.Sandbox(found.ref())
+	removing := row.Removal.Phase != ""
+	removed := row.State == sandbox.StateGone && row.Removal.Cause != fleet.Cause{}
+	if ok && (removing || removed) {
 		return fleet.Sandbox{}, fleet.ErrInterrupted
 	}
 	return c.rowFor(found.provider.Name, found.remote), nil
@@ -126,13 +129,14 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 	if err == nil || errors.Is(err, errCreateCancelled) {
 		return candidate{provider: prov, remote: remote}, err
 	}
-	if commitErr := l.commit(func(c *change) error {
+	commitErr := l.commit(func(c *change) error {
 		if errors.Is(err, sandbox.ErrNotCreated) {
 			c.dropAttempt()
 		}
 		c.Emit(fleet.Event{Type: fleet.EventSandboxCreateFailed, Sandbox: ref, Detail: err.Error()})
 		return nil
-	}); commitErr != nil {
+	})
+	if commitErr != nil {
 		return candidate{}, commitErr
 	}
 	return candidate{}, errs.Unavailable(fmt.Sprintf("create a sandbox on %s", prov.Name), err)
@@ -199,7 +203,8 @@ func (s *Sessions) createAt(
 ) (sandbox.Remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, settings.CreateTimeout)
 	defer cancel()
-	// By this lease any replica can tell that the create is under way. Without it, it is as that of a replica that died.
+	// The lease shows other replicas that the create is under way. If it cannot be had,
+	// they treat the create like that of a replica that died.
 	if lease, err := s.db.store.TryLease(ctx, createLease(o.attempt)); err == nil {
 		defer lease.Release()
 	}
@@ -270,9 +275,10 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 			event.Type = fleet.EventSandboxRecovered
 		}
 		c.Emit(event)
-		if slices.ContainsFunc(c.sandboxes(), func(old fleet.Sandbox) bool {
+		reclaimed := func(old fleet.Sandbox) bool {
 			return old.Class == fleet.ClassRecoverable && old.Removal.Loss == fleet.LossReclaimed
-		}) {
+		}
+		if slices.ContainsFunc(c.sandboxes(), reclaimed) {
 			c.explainLoss(fleet.LossReclaimed) // The one it would have recovered is being archived.
 		}
 		if c.session.Loss != "" {

@@ -27,13 +27,17 @@ func (s *Sessions) End(
 	return s.end(ctx, key, purge, cause, endWait)
 }
 
-// EndAtOnce is End with an archive. It does not wait for that, or for the sandboxes to go.
+// EndAtOnce is End without a purge. It waits neither for the archive nor for the sandboxes to go.
 func (s *Sessions) EndAtOnce(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Session, error) {
 	return s.end(ctx, key, false, cause, 0)
 }
 
 func (s *Sessions) end(
-	ctx context.Context, key fleet.SessionKey, purge bool, cause fleet.Cause, wait time.Duration,
+	ctx context.Context,
+	key fleet.SessionKey,
+	purge bool,
+	cause fleet.Cause,
+	wait time.Duration,
 ) (fleet.Session, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
@@ -82,7 +86,7 @@ func (s *Sessions) end(
 	return s.db.Get(ctx, key)
 }
 
-// endKeepingNothing is for a session that has ended.
+// endKeepingNothing purges a session that has ended. Its sandboxes are then deleted without an archive.
 func (c *change) endKeepingNothing() {
 	c.session.Purged = true
 	c.session.Env = ""
@@ -119,15 +123,17 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 			}
 		}
 		for _, row := range c.sandboxes() {
-			switch phase := row.Removal.Phase; {
+			phase := row.Removal.Phase
+			takesOver := phase == fleet.PhaseArchiving && (c.session.Purged || row.Removal.Cause.Plan != "")
+			switch {
 			case row.Class == fleet.ClassForeign:
 				continue
 			case phase == fleet.PhaseFilling:
 				c.discard(row, "its session ended")
-			case phase == "" || phase == fleet.PhaseArchiving && (c.session.Purged || row.Removal.Cause.Plan != ""):
+			case phase == "", takesOver:
 				c.beginRemoval(row, true, "")
 			case row.Problem.Message != "":
-				continue // ResumeUnfinished retries it, at its own pace.
+				continue // StartUnfinished retries it, at its own pace.
 			}
 			removing = append(removing, row.Ref)
 		}

@@ -39,8 +39,8 @@ func (s *Sessions) ClearFailedPause(ctx context.Context, row fleet.Sandbox) erro
 	return err
 }
 
-// keepAwake stands in for the idle pause of a sandbox whose client's commands still run.
-// It would freeze them, and the client has asked for no pause.
+// keepAwake reports whether an E2B client's commands still run, and counts that as use.
+// An idle pause would freeze them, and the client has asked for no pause.
 func (c *change) keepAwake() bool {
 	if c.session.Expires().IsZero() {
 		return false

@@ -96,8 +96,8 @@ func (s *Sessions) onSandbox(
 	return s.db.Get(ctx, key)
 }
 
-// pause asks due inside the transaction that commits the intent, so that use
-// which arrives just before it wins.
+// pause pauses the sandbox if due says so. It calls due inside the transaction that
+// commits the intent, so that a use which arrives just before it wins.
 func (l *sessionLock) pause(due func(*change) bool) error {
 	prov, err := l.sessions.settings.Provider(l.session.Provider)
 	if err != nil {
@@ -165,7 +165,7 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 	}
 }
 
-// pauseAtProvider returns the sandbox as it is afterwards.
+// pauseAtProvider pauses the sandbox, and returns it as it is afterwards.
 func (l *sessionLock) pauseAtProvider(prov *settings.Provider) (sandbox.Remote, error) {
 	if l.cause.Actor.Name == fleet.ActorPolicy && prov.Caps.ReadsWhilePaused {
 		// With an archive to write, the transfer sets the pace instead.
@@ -183,12 +183,8 @@ func (l *sessionLock) pauseAtProvider(prov *settings.Provider) (sandbox.Remote, 
 	}
 	if !prov.Caps.ReadsWhilePaused {
 		// A pause loses nothing, so it goes on without an archive. History says so.
-		if _, err := l.archive(
-			l.session.Binding(),
-			"before it was paused",
-			false,
-		); fleet.Interrupted(err) ||
-			!l.session.IsBound() {
+		_, err := l.archive(l.session.Binding(), "before it was paused", false)
+		if fleet.Interrupted(err) || !l.session.IsBound() {
 			return remote, err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// placeNextSandbox applies nextPlacement to a session that has no sandbox.
+// placeNextSandbox applies [settings.Version.NextPlacement] to a session that has no sandbox.
 func (c *change) placeNextSandbox() {
 	if c.session.IsBound() {
 		return
@@ -31,8 +31,9 @@ func (c *change) placeNextSandbox() {
 	}
 }
 
-// leaveOldPlace applies nextPlacement before the search for a sandbox to adopt, so that a provider which
-// takes no new sandboxes need not answer. A session that may still have a sandbox there stays for that search.
+// leaveOldPlace places the next sandbox before the search for one to adopt, so that a provider
+// which takes no new sandboxes need not answer. A session that may still have a sandbox there
+// stays for that search.
 func (l *sessionLock) leaveOldPlace() error {
 	in, err := l.sessions.db.Installation(l.ctx)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-// changeProfile also takes the session to the profile's provider.
+// changeProfile gives the session the profile that details name, and takes it to that profile's provider.
 func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, created bool) error {
 	details = s.withoutOldPlaces(c.session, details)
 	profile, found := s.settings.Profiles().Offered(c.session.Key.Tenant, details.Profile)

@@ -45,19 +45,18 @@ const (
 // so no new work starts. If work remains that may not be stopped, quieten ends that transition
 // and returns errStillBusy.
 func (l *sessionLock) quieten(how quieting) error {
-	s := l.sessions
-	key := l.session.Key
+	db := l.sessions.db
 	if how.stop == stopEverything {
 		// This comes first, so that their callers hear how they ended.
 		if err := l.killCommands(); err != nil {
 			return err
 		}
 	}
-	idle, err := s.db.awaitIdle(l.ctx, key, how.patience, func(fleet.Session) bool { return true })
+	idle, err := db.awaitIdle(l.ctx, l.session.Key, how.patience, func(fleet.Session) bool { return true })
 	if err != nil {
 		return err
 	}
-	if how.stop == stopCommands || how.stop == stopBackground && idle {
+	if how.stop == stopCommands || (how.stop == stopBackground && idle) {
 		if err := l.killCommands(); err != nil {
 			return err
 		}
@@ -65,7 +64,7 @@ func (l *sessionLock) quieten(how quieting) error {
 	busy := false
 	err = l.commit(func(c *change) error {
 		counts := func(by fleet.Activity) bool { return how.stop != stopCommands || by != fleet.ActivityExec }
-		busy = how.stop != stopEverything && s.db.inUse(c.session, counts)
+		busy = how.stop != stopEverything && db.inUse(c.session, counts)
 		if busy {
 			c.endTransition()
 		} else {
@@ -122,10 +121,8 @@ func (l *sessionLock) killCommands() error {
 		return nil
 	}
 	killed := map[fleet.CommandID]bool{}
-	return background.AWhile(l.ctx, background.Pace{
-		First:    10 * time.Millisecond,
-		Patience: settings.KillTimeout,
-	}, func() (bool, error) {
+	pace := background.Pace{First: 10 * time.Millisecond, Patience: settings.KillTimeout}
+	return background.AWhile(l.ctx, pace, func() (bool, error) {
 		running, err := l.sessions.db.RunningIn(l.ctx, l.session.Key)
 		if err != nil {
 			return false, err
@@ -165,13 +162,8 @@ func (l *sessionLock) kill(run fleet.CommandRun) error {
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, settings.CallTimeout)
 	defer cancel()
-	if err := host.Signal(
-		ctx,
-		process.ID(run.ID),
-		process.Kill,
-		process.CauseSignal,
-	); err != nil &&
-		!errors.Is(err, process.ErrUnknown) {
+	err = host.Signal(ctx, process.ID(run.ID), process.Kill, process.CauseSignal)
+	if err != nil && !errors.Is(err, process.ErrUnknown) {
 		return errs.Unavailable("stop a command", err)
 	}
 	return nil

@@ -36,7 +36,7 @@ func (c *change) beginRemoval(row fleet.Sandbox, archive bool, loss fleet.Loss) 
 	}
 }
 
-// takeOver gives its result to another plan's item whose removal this change continues.
+// takeOver marks another plan's item as skipped, when this change continues its removal.
 func (c *change) takeOver(old fleet.Removal) {
 	if old.Phase == "" || old.Cause.Plan == c.cause.Plan {
 		return

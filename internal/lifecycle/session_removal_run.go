@@ -37,7 +37,7 @@ func (r *removals) start(ref sandbox.Ref) <-chan error {
 }
 
 // run carries a sandbox's removal as far as it can go. Failures are recorded
-// on the sandbox and in its plan, so an error means only that this was not.
+// on the sandbox and in its plan, so an error means that a result could not be recorded.
 func (r *removals) run(ctx context.Context, take leaseFunc, ref sandbox.Ref) error {
 	row, err := r.db.Sandbox(ctx, ref)
 	if err == nil && row.Removal.Phase == fleet.PhaseArchiving {
@@ -75,7 +75,8 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 		var stopped error
 		_, err := r.db.commitUnder(ctx, lease, key, fleet.Cause{}, func(c *change) error {
 			row, _ := c.Sandbox(ref)
-			if row.Removal.Phase != fleet.PhaseArchiving || archive.ID != "" && row.Removal.Archive != archive.ID {
+			begunAgain := archive.ID != "" && row.Removal.Archive != archive.ID
+			if row.Removal.Phase != fleet.PhaseArchiving || begunAgain {
 				return nil
 			}
 			c.cause = row.Removal.Cause
@@ -111,10 +112,10 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 	}
 	archive.readBack = true
 	failure := r.checkpoints.write(ctx, &archive)
-	if failure != nil && asleep {
-		r.pauseAgain(ctx, key, ref)
-	}
 	if failure != nil {
+		if asleep {
+			r.pauseAgain(ctx, key, ref)
+		}
 		r.freeze(ctx, ref)
 	}
 	return step(func(c *change, row fleet.Sandbox) {

@@ -56,7 +56,7 @@ func (r *removals) freeze(ctx context.Context, ref sandbox.Ref) {
 	}
 }
 
-// stopHeld is for an ended session whose sandboxes must stay readable, because it is on hold.
+// stopHeld stops the work of an ended session on hold, whose sandboxes must stay readable.
 func (r *removals) stopHeld(ctx context.Context, key fleet.SessionKey) error {
 	rows, err := r.db.SandboxesOf(ctx, key)
 	for _, row := range rows {

@@ -31,12 +31,8 @@ func (r *renewals) renew(ctx context.Context, session fleet.Session, atLeast tim
 	if prov == nil || session.SandboxState != sandbox.StateRunning {
 		return
 	}
-	left, capped := r.keepRunning(
-		ctx,
-		prov,
-		session.Sandbox,
-		max(r.settings.Policy().For(session.Key.Tenant).PauseAfter, atLeast)+renewMargin,
-	)
+	pauseAfter := r.settings.Policy().For(session.Key.Tenant).PauseAfter
+	left, capped := r.keepRunning(ctx, prov, session.Sandbox, max(pauseAfter, atLeast)+renewMargin)
 	if !capped || !session.RestartAt.IsZero() || prov.Pauser == nil {
 		return
 	}
@@ -49,8 +45,8 @@ func (r *renewals) renew(ctx context.Context, session fleet.Session, atLeast tim
 	})
 }
 
-// keepRunning only logs a failure: the sandbox would pause early, and the next
-// use resumes it.
+// keepRunning asks the provider to let a sandbox run for d. It only logs a failure:
+// the sandbox would pause early, and the next use resumes it.
 func (r *renewals) keepRunning(
 	ctx context.Context,
 	prov *settings.Provider,
@@ -67,13 +63,8 @@ func (r *renewals) keepRunning(
 		return limit.Left, true
 	}
 	if err != nil && r.jobs.Context().Err() == nil {
-		r.log.Warn(
-			"could not renew a sandbox",
-			"sandbox",
-			sandbox.Ref{Provider: prov.Name, ID: id}.String(),
-			"error",
-			err,
-		)
+		ref := sandbox.Ref{Provider: prov.Name, ID: id}
+		r.log.Warn("could not renew a sandbox", "sandbox", ref.String(), "error", err)
 	}
 	return 0, false
 }

@@ -63,10 +63,8 @@ func (s *Sessions) restoreAsked(
 	err := s.jobs.Detached(ctx, func(ctx context.Context) (err error) {
 		res, err = s.restore(ctx, key, req, cause, func(*change) error { return nil })
 		if err == nil {
-			_ = s.setups.SetUp(
-				ctx,
-				key,
-			) // The files are back all the same. History has a failure, and the next use tries again.
+			// The files are back even if the setup fails. History records that, and the next use tries again.
+			_ = s.setups.SetUp(ctx, key)
 		}
 		return err
 	})
@@ -76,7 +74,7 @@ func (s *Sessions) restoreAsked(
 	return res, nil
 }
 
-// restore asks allow, inside the transaction that commits the intent.
+// restore runs a restore, unless allow refuses it inside the transaction that commits the intent.
 func (s *Sessions) restore(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -169,12 +167,13 @@ func (l *sessionLock) runRestore() error {
 	if err == nil || fleet.Interrupted(err) || errors.Is(err, errCreateCancelled) {
 		return err
 	}
-	return cmp.Or(l.commit(func(c *change) error {
+	commitErr := l.commit(func(c *change) error {
 		c.endTransition()
 		c.Emit(fleet.Event{Type: fleet.EventRestoreFailed, Archive: id, Detail: err.Error()})
 		c.FinishItem(fleet.ResultFailed, err.Error(), "")
 		return nil
-	}), err)
+	})
+	return cmp.Or(commitErr, err)
 }
 
 func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
@@ -193,9 +192,10 @@ func (l *sessionLock) replaceFromArchive(id fleet.CheckpointID) error {
 		}
 	}
 	var fresh candidate
-	if i := slices.IndexFunc(found, func(c candidate) bool {
+	madeByAttempt := func(c candidate) bool {
 		return c.from(l.session.Attempt) && c.remote.State == sandbox.StateRunning
-	}); i >= 0 {
+	}
+	if i := slices.IndexFunc(found, madeByAttempt); i >= 0 {
 		fresh = found[i]
 	} else if fresh, err = l.create(true); err != nil {
 		return err
@@ -238,8 +238,8 @@ func (c *change) fallbackFor(damaged fleet.Checkpoint) fleet.CheckpointID {
 	return ""
 }
 
-// restoreInto fills a new sandbox, and only then binds it. A sandbox that is bound
-// meanwhile, whose files are in the archive saved, is deleted.
+// restoreInto fills a new sandbox, and only then binds it. The sandbox that was bound
+// until then is deleted; saved names the archive of its files.
 func (l *sessionLock) restoreInto(fresh candidate, archive fleet.Checkpoint, saved fleet.CheckpointID) error {
 	err := l.commit(func(c *change) error {
 		if c.session.Attempt == "" {

@@ -107,10 +107,11 @@ func (c *change) checkNothingRuns() error {
 
 // resumeRewind goes on after a crash or an outage, during which the sandbox may have paused or gone.
 func (l *sessionLock) resumeRewind() error {
-	if _, err := l.makeRunning(fleet.EventSandboxResumed, "", func(*change) {}); err != nil || !l.session.IsBound() {
+	_, err := l.makeRunning(fleet.EventSandboxResumed, "", func(*change) {})
+	if err != nil || !l.session.IsBound() {
 		return l.settleRewind(err)
 	}
-	_, err := l.runRewind()
+	_, err = l.runRewind()
 	return err
 }
 
@@ -118,15 +119,16 @@ func (l *sessionLock) resumeRewind() error {
 func (l *sessionLock) settleRewind(failure error) error {
 	intent := l.session.Rewind
 	code := errs.CodeOf(failure)
-	passing := code == errs.CodeProviderUnavailable || code == errs.CodeInternal
-	if failure == nil || fleet.Interrupted(failure) || intent.Checkpoint == "" ||
-		intent.Writing() && passing && l.sessions.now().Sub(intent.Began) < rewindPatience {
+	temporary := code == errs.CodeProviderUnavailable || code == errs.CodeInternal
+	mayFinish := intent.Writing() && temporary && l.sessions.now().Sub(intent.Began) < rewindPatience
+	if failure == nil || fleet.Interrupted(failure) || intent.Checkpoint == "" || mayFinish {
 		return failure
 	}
-	return cmp.Or(l.commit(func(c *change) error {
+	err := l.commit(func(c *change) error {
 		c.failRewind(failure.Error())
 		return nil
-	}), failure)
+	})
+	return cmp.Or(err, failure)
 }
 
 func (c *change) failRewind(why string) {
@@ -150,7 +152,7 @@ func (c *change) failRewind(why string) {
 }
 
 func (c *change) endRewind() {
-	c.session.Rewind = (fleet.Rewind{})
+	c.session.Rewind = fleet.Rewind{}
 	if c.session.Doing == fleet.Rewinding {
 		c.endTransition()
 	}
@@ -158,10 +160,9 @@ func (c *change) endRewind() {
 
 func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	defer func() { err = l.settleRewind(err) }()
-	saves := l.sessions.checkpoints
-	key := l.session.Key
+	checkpoints := l.sessions.checkpoints
 	req := l.session.Rewind.Request()
-	target, err := saves.Ready(l.ctx, key, req.Checkpoint)
+	target, err := checkpoints.Ready(l.ctx, l.session.Key, req.Checkpoint)
 	if err != nil {
 		return done, err
 	}
@@ -171,9 +172,10 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 		}
 	}
 	present, changes, err := l.comparePresent(req, target)
-	if err == nil {
-		changes, err = saves.RewindChanges(l.ctx, target, changes, req)
+	if err != nil {
+		return done, err
 	}
+	changes, err = checkpoints.RewindChanges(l.ctx, target, changes, req)
 	if err != nil {
 		return done, err
 	}
@@ -184,11 +186,11 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 			c.replaceFiles()
 			return nil
 		})
+		if err != nil {
+			return done, err
+		}
 	}
-	if err == nil {
-		err = saves.applyChanges(l.ctx, l.session.Binding(), target, changes)
-	}
-	if err != nil {
+	if err := checkpoints.applyChanges(l.ctx, l.session.Binding(), target, changes); err != nil {
 		return done, err
 	}
 	done = fleet.Rewound{Saved: present, Changes: changes.Count()}
@@ -277,13 +279,12 @@ func (l *sessionLock) savePresent(req fleet.RewindRequest, target fleet.Checkpoi
 }
 
 func (l *sessionLock) quietenForRewind(req fleet.RewindRequest) error {
-	s := l.sessions
 	key := l.session.Key
 	if req.StopCommands {
 		if err := l.quieten(quieting{patience: quietWait, stop: stopEverything}); err != nil {
 			return err
 		}
-		return s.db.awaitInterrupted(l.ctx, key, l.session.Sandbox)
+		return l.sessions.db.awaitInterrupted(l.ctx, key, l.session.Sandbox)
 	}
 	failure := l.quieten(quieting{patience: quietWait})
 	if failure != nil && !errors.Is(failure, errStillBusy) {

@@ -5,7 +5,7 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// stopNote is for the history of a sandbox that is on record as running, and is found stopped.
+// stopNote returns the event detail for a sandbox that is on record as running, and is found stopped.
 func stopNote(row fleet.Sandbox, remote sandbox.Remote) string {
 	const note = "it was stopped at the provider, and can be resumed"
 	if !remote.Stop.Since(row.StateSince) {
@@ -14,7 +14,8 @@ func stopNote(row fleet.Sandbox, remote sandbox.Remote) string {
 	return note + ": " + remote.Stop.Reason
 }
 
-// recordStop is for a resume that finds a stop before any scan has. Afterwards the provider may no longer know why.
+// recordStop records a stop that a resume has found before any scan did.
+// After the resume, the provider may no longer know the reason.
 func (l *sessionLock) recordStop(remote sandbox.Remote) error {
 	if remote.State != sandbox.StateStopped || remote.Stop.Reason == "" {
 		return nil

@@ -9,7 +9,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
-// EditE2B commits what edit changes of a live session's side that E2B's clients see.
+// EditE2B commits the changes that edit makes to a live session's E2B state.
 func (s *Sessions) EditE2B(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -35,30 +35,26 @@ func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 	}
 	cause := fleet.ByPolicy("its E2B timeout passed")
 	var session fleet.Session
-	err := withLease(
-		ctx,
-		s.db.store.TryLease,
-		TimeoutLease(key),
-		func(ctx context.Context, lease fleet.Lease) (err error) {
-			session, err = s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
-				switch state := &c.session.E2B; {
-				case !fleet.Reached(c.session.Expires(), c.now):
-				case state.PauseOnTimeout:
-					state.Paused = true
-					state.Ends = c.now
-				default:
-					state.TimedOut = true
-					c.end(c.now, "")
-				}
-				return nil
-			})
-			return err
-		},
-	)
-	switch {
-	case err != nil:
+	expire := func(ctx context.Context, lease fleet.Lease) (err error) {
+		session, err = s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
+			switch state := &c.session.E2B; {
+			case !fleet.Reached(c.session.Expires(), c.now):
+				// The timeout has been put off.
+			case state.PauseOnTimeout:
+				state.Paused = true
+				state.Ends = c.now
+			default:
+				state.TimedOut = true
+				c.end(c.now, "")
+			}
+			return nil
+		})
 		return err
-	case session.E2B.Paused && session.Ready():
+	}
+	if err := withLease(ctx, s.db.store.TryLease, TimeoutLease(key), expire); err != nil {
+		return err
+	}
+	if session.E2B.Paused && session.Ready() {
 		// If this fails, the pause for idleness does it later.
 		return s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
 			return l.pause(func(c *change) bool { return c.session.E2B.Paused && c.session.Ready() })
@@ -67,7 +63,7 @@ func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 	return s.finishEnd(ctx, key)
 }
 
-// TimeoutLease keeps a timeout from passing while its sandbox is made, filled or set up.
+// TimeoutLease names the lease that keeps a timeout from passing while its sandbox is made, filled or set up.
 func TimeoutLease(key fleet.SessionKey) string { return "timeout/" + key.String() }
 
 // Reopen lets a named session go on from its archive. Its timeout ended it, and its
@@ -82,18 +78,18 @@ func (s *Sessions) Reopen(ctx context.Context, key fleet.SessionKey, actor fleet
 		if !session.E2B.TimedOut || session.Purged {
 			return nil
 		}
-		if slices.ContainsFunc(rows, func(row fleet.Sandbox) bool {
-			return row.Removal.Phase == fleet.PhaseArchiving
-		}) {
+		isArchiving := func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseArchiving }
+		if slices.ContainsFunc(rows, isArchiving) {
 			return fleet.SandboxBusy(key, "is being archived")
 		}
 		session.E2B = fleet.E2B{}
 		c.reopen("")
 		// The archive of an ended session is not marked as the one to go on from.
 		all := c.Checkpoints()
-		if i := slices.IndexFunc(all, func(k fleet.Checkpoint) bool {
+		isLastArchive := func(k fleet.Checkpoint) bool {
 			return k.Ready && k.Class == fleet.ClassOrphan && k.Sandbox.ID == session.LastSandbox
-		}); i >= 0 {
+		}
+		if i := slices.IndexFunc(all, isLastArchive); i >= 0 {
 			session.RestoreFrom = all[i].ID
 		}
 		if session.LastSandbox != "" {

@@ -10,11 +10,11 @@ import (
 
 // Task is one item of a running plan. A verb that takes one first checks that the item is still
 // wanted, and records its success in the transaction that completes the change, so that a crash
-// cannot part the two. It returns a [skipped] if there was nothing to do.
+// cannot part the two. It returns a [Skipped] if there was nothing to do.
 type Task struct {
 	Item  fleet.PlanItem
 	Cause fleet.Cause
-	// Lease is the plan's.
+	// Lease is the plan's lease.
 	Lease Lease
 }
 
@@ -62,7 +62,8 @@ func (t *Tasks) Remove(
 			return err
 		}
 		deleting := row.Removal.Phase == fleet.PhaseDeleting
-		gone = !found || row.State == sandbox.StateGone || remote.State == sandbox.StateGone && !deleting
+		vanished := remote.State == sandbox.StateGone && !deleting
+		gone = !found || row.State == sandbox.StateGone || vanished
 		if gone {
 			if found {
 				c.recordLoss(row, sandbox.StateGone)
@@ -72,7 +73,9 @@ func (t *Tasks) Remove(
 		loss := row.Removal.Loss
 		if !deleting && !ownRemoval {
 			_, ours := t.deployment.Owner(remote.Labels)
-			if t.scans.namedBy(prov, remote.Labels) != row.Session || ours == (row.Class == fleet.ClassForeign) {
+			sessionChanged := t.scans.namedBy(prov, remote.Labels) != row.Session
+			wasOurs := row.Class != fleet.ClassForeign
+			if sessionChanged || ours != wasOurs {
 				return Skipped("Its labels no longer name this session.")
 			}
 			var err error
@@ -136,19 +139,14 @@ func (t *Tasks) Restore(ctx context.Context, task Task, allow func(PlanRecord) e
 			return err
 		}
 	}
-	_, err := t.sessions.restore(
-		ctx,
-		item.Session,
-		restoreRequest{checkpoint: item.Archive},
-		task.Cause,
-		func(c *change) error {
-			if err := c.ItemMayBegin(); err != nil {
-				return err
-			}
-			c.UpdateItem(c.cause, func(stored *fleet.PlanItem) { stored.Archive = item.Archive })
-			return allow(c)
-		},
-	)
+	begin := func(c *change) error {
+		if err := c.ItemMayBegin(); err != nil {
+			return err
+		}
+		c.UpdateItem(c.cause, func(stored *fleet.PlanItem) { stored.Archive = item.Archive })
+		return allow(c)
+	}
+	_, err := t.sessions.restore(ctx, item.Session, restoreRequest{checkpoint: item.Archive}, task.Cause, begin)
 	if err == nil && item.State.Asleep() {
 		// Should this fail, the background tries again.
 		_ = t.sessions.withLockRetrying(ctx, item.Session, task.Cause, func(l *sessionLock) error {

@@ -44,7 +44,10 @@ func (t *Tasks) Recover(ctx context.Context, task Task, shown []sandbox.Ref) err
 		return err
 	}
 	err := t.sessions.withLockRetrying(ctx, task.Item.Session, task.Cause, func(l *sessionLock) error {
-		if err := cmp.Or(l.finishChange(), l.archiveDead()); err != nil {
+		if err := l.finishChange(); err != nil {
+			return err
+		}
+		if err := l.archiveDead(); err != nil {
 			return err
 		}
 		if !l.session.IsBound() {
@@ -73,7 +76,8 @@ func (t *Tasks) Recover(ctx context.Context, task Task, shown []sandbox.Ref) err
 	return skipIfEnded(err)
 }
 
-// RecoverStored makes no sandbox: the session's next use restores it.
+// RecoverStored brings back a session from the checkpoint store. It makes no sandbox:
+// the session's next use restores it.
 func (t *Tasks) RecoverStored(ctx context.Context, task Task) error {
 	if err := t.importStored(ctx, task); err != nil {
 		return err
@@ -94,23 +98,16 @@ func (t *Tasks) RecoverStored(ctx context.Context, task Task) error {
 // importStored takes in what the store knows of an item's session, and asks for the
 // sandbox that it names. While the provider does not answer, that stays bound.
 func (t *Tasks) importStored(ctx context.Context, task Task) error {
-	if _, err := t.db.commitUnder(
-		ctx,
-		task.Lease.held,
-		task.Item.Session,
-		task.Cause,
-		(*change).ItemMayBegin,
-	); err != nil {
+	_, err := t.db.commitUnder(ctx, task.Lease.held, task.Item.Session, task.Cause, (*change).ItemMayBegin)
+	if err != nil {
 		return err
 	}
 	if err := t.imports.importMissing(ctx, task.Item.Session, rebuildSaved, task.Cause); err != nil {
 		return err
 	}
 	session, err := t.db.SessionIfAny(ctx, task.Item.Session)
-	if prov := t.settings.Configured(
-		session.Provider,
-	); prov != nil && session.IsBound() &&
-		session.Binding() != task.Item.Sandbox {
+	prov := t.settings.Configured(session.Provider)
+	if prov != nil && session.IsBound() && session.Binding() != task.Item.Sandbox {
 		_ = t.scans.recheck(ctx, prov, session.Sandbox) // The next scan asks again.
 	}
 	return err

@@ -17,9 +17,10 @@ func (s Skipped) Error() string { return string(s) }
 // ErrItemFinished means that the item already has its result.
 var ErrItemFinished = errors.New("the item is no longer pending")
 
+// PlanCancelled is the detail of an item that was skipped because its plan was cancelled.
 const PlanCancelled = "The plan was cancelled."
 
-// takenOver is the detail of an item whose removal was begun by it, and finished by something else.
+// takenOver is the detail of an item that began a removal which something else finished.
 const takenOver = "Something else took over its removal."
 
 // UpdateItem changes the plan item behind a cause, if there is one.
@@ -60,7 +61,7 @@ func (c *change) markRestored(archive fleet.CheckpointID) {
 	}
 }
 
-// markUndone points a plan to the one behind the change, if there are both.
+// markUndone records that a plan was undone by the plan behind this change, if both exist.
 func (c *change) markUndone(id fleet.PlanID) {
 	if plan, err := c.tx.Plan(id); err == nil && c.cause.Plan != "" {
 		plan.UndoneBy = c.cause.Plan
@@ -120,7 +121,8 @@ func (c *change) pauseIfUndoingPaused() {
 	if c.cause.Plan == "" || prov == nil || prov.Pauser == nil {
 		return
 	}
-	if item, err := c.tx.PlanItem(c.cause.Plan, c.cause.Item); err == nil && item.Undoes != 0 && item.State.Asleep() {
+	item, err := c.tx.PlanItem(c.cause.Plan, c.cause.Item)
+	if err == nil && item.Undoes != 0 && item.State.Asleep() {
 		c.session.WakeUntil = c.now
 	}
 }

@@ -26,7 +26,8 @@ func (core *Core) StartUnfinished(ctx context.Context, eager bool, started *back
 			}
 		}),
 		fleet.Each(core.DB.UnfinishedSandboxes(ctx), func(row fleet.Sandbox) {
-			if row.Removal.Phase != fleet.PhaseFilling && (eager || !now.Before(row.Problem.RetryAt)) {
+			due := eager || !now.Before(row.Problem.RetryAt)
+			if due && row.Removal.Phase != fleet.PhaseFilling {
 				started.Add(core.removals.start(row.Ref))
 			}
 		}),
@@ -48,12 +49,14 @@ func (core *Core) StartUnfinished(ctx context.Context, eager bool, started *back
 
 // unfinishedJob returns what is left to do for a session, or nil if it must wait.
 func (s *Sessions) unfinishedJob(session fleet.Session, now time.Time) func(context.Context) error {
+	begun := session.Doing != "" || session.Attempt != ""
+	due := fleet.Reached(session.WakeUntil, now) || fleet.Reached(session.RestartAt, now)
 	switch {
 	case session.IsEnded():
 		return func(ctx context.Context) error { return s.finishEnd(ctx, session.Key) }
 	case session.CheckUsable() != nil || session.Doing == fleet.Removing:
 		return nil
-	case session.Doing == "" && session.Attempt == "" && !fleet.Reached(session.WakeUntil, now) && !fleet.Reached(session.RestartAt, now):
+	case !begun && !due:
 		return nil
 	}
 	return func(ctx context.Context) error {
