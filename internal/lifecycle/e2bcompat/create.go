@@ -14,7 +14,7 @@ import (
 )
 
 // Create returns a session with a running sandbox. Calls that name the same session get the same one.
-func (e *Sandboxes) Create(
+func (s *Sandboxes) Create(
 	ctx context.Context,
 	tenant fleet.Tenant,
 	req fleet.E2BRequest,
@@ -24,20 +24,20 @@ func (e *Sandboxes) Create(
 	if err := cmp.Or(err, fleet.CheckE2BTimeout(req.Timeout), detailsOf(req).Check()); err != nil {
 		return fleet.Session{}, err
 	}
-	profile, snapshot, err := e.template(ctx, tenant, req.Template)
+	profile, snapshot, err := s.template(ctx, tenant, req.Template)
 	if err != nil {
 		return fleet.Session{}, err
 	}
-	if err := e.imports.ReadFirst(ctx, key); err != nil {
+	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
-	session, err := e.db.SessionIfAny(ctx, key)
+	session, err := s.db.SessionIfAny(ctx, key)
 	switch {
 	case err != nil:
 	case session.Key.IsZero() && snapshot.ID != "":
-		err = e.forkFor(ctx, snapshot, key, actor)
+		err = s.forkFor(ctx, snapshot, key, actor)
 	case session.E2B.TimedOut && string(session.E2B.ID) != string(key.ID):
-		err = e.sessions.Reopen(ctx, key, actor)
+		err = s.sessions.Reopen(ctx, key, actor)
 	}
 	if err != nil {
 		return fleet.Session{}, err
@@ -51,7 +51,7 @@ func (e *Sandboxes) Create(
 		details.User = cmp.Or(details.User, new(""))
 		details.Title = cmp.Or(details.Title, new(""))
 	}
-	return e.open(ctx, key, req, details, actor)
+	return s.open(ctx, key, req, details, actor)
 }
 
 func detailsOf(req fleet.E2BRequest) fleet.SessionDetails {
@@ -69,8 +69,8 @@ func detailsOf(req fleet.E2BRequest) fleet.SessionDetails {
 	return details
 }
 
-// open makes a session a sandbox, and starts its timeout once that is ready.
-func (e *Sandboxes) open(
+// open gives a session an E2B id and a sandbox, and starts its timeout once the sandbox is ready.
+func (s *Sandboxes) open(
 	ctx context.Context,
 	key fleet.SessionKey,
 	req fleet.E2BRequest,
@@ -78,42 +78,44 @@ func (e *Sandboxes) open(
 	actor fleet.Actor,
 ) (fleet.Session, error) {
 	if details.Env != nil {
-		session, err := e.db.SessionIfAny(ctx, key)
+		session, err := s.db.SessionIfAny(ctx, key)
 		if err != nil {
 			return fleet.Session{}, err
 		}
-		had, _ := e.settings.Profiles().OwnEnv(session) // What cannot be read is replaced.
+		had, _ := s.settings.Profiles().OwnEnv(session) // What cannot be read is replaced.
 		details.Env = settings.Overlay(had, details.Env)
 	}
-	_, _, err := e.sessions.PutE2B(ctx, key, details, actor, func(c lifecycle.E2BRecord) error {
-		prov, err := e.settings.Provider(c.NextProvider())
+	_, _, err := s.sessions.PutE2B(ctx, key, details, actor, func(rec lifecycle.E2BRecord) error {
+		prov, err := s.settings.Provider(rec.NextProvider())
 		if err != nil {
 			return err
 		}
 		if req.NoInternet && !prov.Caps.NoInternet {
-			return errs.Invalid("allow_internet_access: false is not supported on provider %q, whose sandboxes have a network", prov.Name).
-				WithRemedy("Use a template whose provider has none.")
+			return errs.Invalid(
+				"allow_internet_access: false is not supported on provider %q, whose sandboxes have a network",
+				prov.Name,
+			).WithRemedy("Use a template whose provider has none.")
 		}
-		state := c.E2B()
+		state := rec.E2B()
 		if state.ID == "" {
-			*state = fleet.E2B{ID: req.ID, Template: req.Template, Started: c.Now()}
+			*state = fleet.E2B{ID: req.ID, Template: req.Template, Started: rec.Now()}
 		}
 		state.E2BLifecycle = req.E2BLifecycle
-		extendTimeout(c, req.Timeout) // So that it ends even if its caller leaves now.
+		extendTimeout(rec, req.Timeout) // The sandbox must time out even if its caller leaves now.
 		return prov.CanHost()
 	})
 	if err != nil {
 		return fleet.Session{}, err
 	}
-	return e.startTimeout(ctx, key, req.Timeout, actor, func() error {
-		_, err := e.sessions.Resolve(ctx, key, actor)
+	return s.startTimeout(ctx, key, req.Timeout, actor, func() error {
+		_, err := s.sessions.Resolve(ctx, key, actor)
 		return err
 	})
 }
 
-// forkFor takes a session that exists by now for another caller's, who got there first.
-func (e *Sandboxes) forkFor(ctx context.Context, from fleet.Checkpoint, key fleet.SessionKey, actor fleet.Actor) error {
-	_, err := e.checkpoints.Fork(ctx, from.Session, key.ID, from.ID, fleet.Cause{Actor: actor})
+// forkFor forks a checkpoint into a new session. A conflict is no error: another caller made that session first.
+func (s *Sandboxes) forkFor(ctx context.Context, from fleet.Checkpoint, key fleet.SessionKey, actor fleet.Actor) error {
+	_, err := s.checkpoints.Fork(ctx, from.Session, key.ID, from.ID, fleet.Cause{Actor: actor})
 	if errs.CodeOf(err) == errs.CodeConflict {
 		return nil
 	}
@@ -121,7 +123,7 @@ func (e *Sandboxes) forkFor(ctx context.Context, from fleet.Checkpoint, key flee
 }
 
 // Fork makes a sandbox for each id, from the session's files as they are now.
-func (e *Sandboxes) Fork(
+func (s *Sandboxes) Fork(
 	ctx context.Context,
 	key fleet.SessionKey,
 	ids []fleet.E2BID,
@@ -131,7 +133,7 @@ func (e *Sandboxes) Fork(
 	if err := fleet.CheckE2BTimeout(timeout); err != nil {
 		return nil, err
 	}
-	source, from, err := e.checkpoints.ForkPoint(ctx, key, "", fleet.Cause{Actor: actor})
+	source, from, err := s.checkpoints.ForkPoint(ctx, key, "", fleet.Cause{Actor: actor})
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +143,7 @@ func (e *Sandboxes) Fork(
 	for i, id := range ids {
 		fork := &forks[i]
 		forkKey := fleet.SessionKey{Tenant: key.Tenant, ID: fleet.SessionID(id)}
-		fork.Err = e.forkFor(ctx, from, forkKey, actor)
+		fork.Err = s.forkFor(ctx, from, forkKey, actor)
 		if fork.Err == nil {
 			req := fleet.E2BRequest{
 				ID:           id,
@@ -149,7 +151,7 @@ func (e *Sandboxes) Fork(
 				Timeout:      timeout,
 				E2BLifecycle: source.E2B.E2BLifecycle,
 			}
-			fork.Session, fork.Err = e.open(ctx, forkKey, req, fleet.SessionDetails{Labels: labels}, actor)
+			fork.Session, fork.Err = s.open(ctx, forkKey, req, fleet.SessionDetails{Labels: labels}, actor)
 		}
 	}
 	return forks, nil

@@ -9,7 +9,7 @@ import (
 )
 
 // template finds a profile, or else a snapshot. For the tenant's default, both are zero.
-func (e *Sandboxes) template(
+func (s *Sandboxes) template(
 	ctx context.Context,
 	tenant fleet.Tenant,
 	name string,
@@ -17,16 +17,16 @@ func (e *Sandboxes) template(
 	if fleet.ProfileName(name) == fleet.BaseProfile {
 		return "", fleet.Checkpoint{}, nil
 	}
-	if profile, found := e.settings.Profiles().Offered(tenant, fleet.ProfileName(name)); found {
+	if profile, found := s.settings.Profiles().Offered(tenant, fleet.ProfileName(name)); found {
 		return profile.Name, fleet.Checkpoint{}, nil
 	}
-	snapshot, err := e.Snapshot(ctx, tenant, name)
+	snapshot, err := s.Snapshot(ctx, tenant, name)
 	return "", snapshot, err
 }
 
 // Snapshot finds a tenant's snapshot by its id, or the newest of a name.
-func (e *Sandboxes) Snapshot(ctx context.Context, tenant fleet.Tenant, name string) (fleet.Checkpoint, error) {
-	snapshot, err := e.db.Snapshot(ctx, tenant, name)
+func (s *Sandboxes) Snapshot(ctx context.Context, tenant fleet.Tenant, name string) (fleet.Checkpoint, error) {
+	snapshot, err := s.db.Snapshot(ctx, tenant, name)
 	if errors.Is(err, fleet.ErrNoRecord) {
 		return snapshot, errs.Errorf(errs.CodeNotFound, "template '%.200s' not found", name).
 			WithRemedy("Use base, a profile of the server's configuration, or a snapshot.")
@@ -35,30 +35,29 @@ func (e *Sandboxes) Snapshot(ctx context.Context, tenant fleet.Tenant, name stri
 }
 
 // TakeSnapshot saves the files as a checkpoint that is kept until it is deleted.
-func (e *Sandboxes) TakeSnapshot(
+func (s *Sandboxes) TakeSnapshot(
 	ctx context.Context,
 	session fleet.Session,
 	name string,
 	actor fleet.Actor,
 ) (fleet.Checkpoint, error) {
-	if _, taken := e.settings.Profiles().
-		Offered(session.Key.Tenant, fleet.ProfileName(name)); taken ||
-		fleet.ProfileName(name) == fleet.BaseProfile {
+	_, isProfile := s.settings.Profiles().Offered(session.Key.Tenant, fleet.ProfileName(name))
+	if isProfile || fleet.ProfileName(name) == fleet.BaseProfile {
 		return fleet.Checkpoint{}, errs.Invalid("name %q is that of a profile", name)
 	}
-	if _, unreadable := e.settings.ReadableProvider(session); unreadable != nil {
-		if err := e.Use(ctx, session, actor); err != nil {
+	if _, unreadable := s.settings.ReadableProvider(session); unreadable != nil {
+		if err := s.Use(ctx, session, actor); err != nil {
 			return fleet.Checkpoint{}, err
 		}
 	}
-	return e.checkpoints.TakeSnapshot(ctx, session.Key, name, fleet.Cause{Actor: actor})
+	return s.checkpoints.TakeSnapshot(ctx, session.Key, name, fleet.Cause{Actor: actor})
 }
 
-// DeleteSnapshot leaves an ordinary checkpoint, which expires in time. Its session may still need it.
-func (e *Sandboxes) DeleteSnapshot(ctx context.Context, tenant fleet.Tenant, name string, actor fleet.Actor) error {
-	snapshot, err := e.Snapshot(ctx, tenant, name)
+// DeleteSnapshot turns a snapshot into an ordinary checkpoint, which expires in time. Its session may still need it.
+func (s *Sandboxes) DeleteSnapshot(ctx context.Context, tenant fleet.Tenant, name string, actor fleet.Actor) error {
+	snapshot, err := s.Snapshot(ctx, tenant, name)
 	if err != nil {
 		return err
 	}
-	return e.checkpoints.ReleaseSnapshot(ctx, snapshot, actor)
+	return s.checkpoints.ReleaseSnapshot(ctx, snapshot, actor)
 }

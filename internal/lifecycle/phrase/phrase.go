@@ -20,6 +20,7 @@ func Duration(d time.Duration) string {
 // Time writes a time inside a stored sentence, where it cannot be relative.
 func Time(t time.Time) string { return t.UTC().Format("2 Jan 2006 15:04 UTC") }
 
+// LowerFirst lowers a sentence's first letter, if that is ASCII, so that it can go inside another.
 func LowerFirst(sentence string) string {
 	if sentence == "" || sentence[0] < 'A' || sentence[0] > 'Z' {
 		return sentence

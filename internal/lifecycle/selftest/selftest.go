@@ -35,7 +35,7 @@ type Checks struct {
 	scans *lifecycle.Scans
 }
 
-// New returns the checks of a core's providers.
+// New returns the Checks of an engine.
 func New(core *lifecycle.Core) *Checks {
 	return &Checks{
 		settings: core.Settings,
@@ -45,13 +45,13 @@ func New(core *lifecycle.Core) *Checks {
 }
 
 // Run runs [Run] on a configured provider, and records that it did.
-func (s *Checks) Run(ctx context.Context, name sandbox.ProviderName, actor fleet.Actor) ([]fleet.CheckStep, error) {
-	prov := s.settings.Configured(name)
+func (c *Checks) Run(ctx context.Context, name sandbox.ProviderName, actor fleet.Actor) ([]fleet.CheckStep, error) {
+	prov := c.settings.Configured(name)
 	if prov == nil {
 		return nil, errs.Errorf(errs.CodeNotFound, "provider %q is not configured", name)
 	}
 	var steps []fleet.CheckStep
-	err := s.jobs.Detached(ctx, func(ctx context.Context) error {
+	err := c.jobs.Detached(ctx, func(ctx context.Context) error {
 		steps = Run(ctx, prov.NamedProvider)
 		detail := "every step passed"
 		var failure error
@@ -62,7 +62,7 @@ func (s *Checks) Run(ctx context.Context, name sandbox.ProviderName, actor fleet
 				break
 			}
 		}
-		return s.scans.RecordCheck(ctx, name, detail, failure, actor)
+		return c.scans.RecordCheck(ctx, name, detail, failure, actor)
 	})
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func Run(ctx context.Context, named sandbox.NamedProvider) []fleet.CheckStep {
 			Remedy: "Use another provider.",
 		}}
 	}
-	p := &selfTest{provider: prov, key: fleet.SessionKey{Tenant: "check", ID: ident.New[fleet.SessionID]("")}}
+	t := &selfTest{provider: prov, key: fleet.SessionKey{Tenant: "check", ID: ident.New[fleet.SessionID]("")}}
 	var noList, noPause string
 	if prov.Lister == nil {
 		noList = "The provider cannot list by labels, so lost sandboxes cannot be recovered."
@@ -89,16 +89,16 @@ func Run(ctx context.Context, named sandbox.NamedProvider) []fleet.CheckStep {
 	if prov.Pauser == nil {
 		noPause = "The provider cannot pause."
 	}
-	p.step(ctx, "create", "", p.create, "Check the provider's address, key, and template or image.")
-	p.step(ctx, "write", "", p.write, "Check that the sandbox's user may write to /workspace.")
-	p.step(ctx, "list by labels", noList, p.list, "Check that the provider keeps labels, and that the key may list.")
-	p.step(ctx, "reconnect", "", p.reconnect, "Check the route to the sandbox, such as gateway_url and domain.")
-	p.step(ctx, "exec", "", p.exec, "Check that the image has /bin/sh and cat.")
-	p.step(ctx, "pause", noPause, p.pause, "Check that pausing is enabled at the provider, or set pause_after to 0s.")
-	p.step(ctx, "resume", noPause, p.resume, "Check the provider's capacity and its logs.")
+	t.step(ctx, "create", "", t.create, "Check the provider's address, key, and template or image.")
+	t.step(ctx, "write", "", t.write, "Check that the sandbox's user may write to /workspace.")
+	t.step(ctx, "list by labels", noList, t.list, "Check that the provider keeps labels, and that the key may list.")
+	t.step(ctx, "reconnect", "", t.reconnect, "Check the route to the sandbox, such as gateway_url and domain.")
+	t.step(ctx, "exec", "", t.exec, "Check that the image has /bin/sh and cat.")
+	t.step(ctx, "pause", noPause, t.pause, "Check that pausing is enabled at the provider, or set pause_after to 0s.")
+	t.step(ctx, "resume", noPause, t.resume, "Check the provider's capacity and its logs.")
 	// Even a check that is interrupted must not leave its sandbox behind.
-	p.step(context.WithoutCancel(ctx), "delete", "", p.delete, fmt.Sprintf("Delete sandbox %s at the provider.", p.id))
-	return p.steps
+	t.step(context.WithoutCancel(ctx), "delete", "", t.delete, fmt.Sprintf("Delete sandbox %s at the provider.", t.id))
+	return t.steps
 }
 
 // selfTest is one run of a check.
@@ -109,16 +109,17 @@ type selfTest struct {
 	steps    []fleet.CheckStep
 }
 
-func (p *selfTest) step(ctx context.Context, name, skip string, fn func(context.Context) error, remedy string) {
-	if len(p.steps) > 0 && p.id == "" {
+// step runs fn and records its result. A skip that is not empty says why the step is left out.
+func (t *selfTest) step(ctx context.Context, name, skip string, fn func(context.Context) error, remedy string) {
+	if len(t.steps) > 0 && t.id == "" {
 		skip = "There is no sandbox to try it on."
 	}
 	if skip != "" {
-		p.steps = append(p.steps, fleet.CheckStep{Name: name, Result: fleet.ResultSkipped, Cause: skip})
+		t.steps = append(t.steps, fleet.CheckStep{Name: name, Result: fleet.ResultSkipped, Cause: skip})
 		return
 	}
 	limit := settings.ChangeTimeout
-	if p.id == "" {
+	if t.id == "" {
 		limit = settings.CreateTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -131,30 +132,31 @@ func (p *selfTest) step(ctx context.Context, name, skip string, fn func(context.
 		step.Cause = err.Error()
 		step.Remedy = cmp.Or(errs.RemedyOf(err), remedy)
 	}
-	p.steps = append(p.steps, step)
+	t.steps = append(t.steps, step)
 }
 
-func (p *selfTest) create(ctx context.Context) error {
-	labels := Deployment.Labels(fleet.Session{Key: p.key}, ident.New[fleet.Attempt](""))
-	remote, err := p.provider.Provider.Create(ctx, sandbox.CreateRequest{Labels: labels})
+func (t *selfTest) create(ctx context.Context) error {
+	labels := Deployment.Labels(fleet.Session{Key: t.key}, ident.New[fleet.Attempt](""))
+	remote, err := t.provider.Provider.Create(ctx, sandbox.CreateRequest{Labels: labels})
 	if err == nil {
-		p.id = remote.ID
+		t.id = remote.ID
 	}
 	return err
 }
 
-func (p *selfTest) write(ctx context.Context) error {
-	_, err := p.provider.Provider.Workspace(p.id).Write(ctx, checkFile, strings.NewReader(string(p.key.ID)))
+func (t *selfTest) write(ctx context.Context) error {
+	_, err := t.provider.Provider.Workspace(t.id).Write(ctx, checkFile, strings.NewReader(string(t.key.ID)))
 	return err
 }
 
-func (p *selfTest) list(ctx context.Context) error {
+func (t *selfTest) list(ctx context.Context) error {
 	pace := background.Pace{First: 250 * time.Millisecond, Patience: checkListWait}
 	err := background.Until(ctx, pace, func() (bool, error) {
 		found := false
-		err := p.provider.List(ctx, Deployment.Digest(p.key), func(remote sandbox.Remote) {
+		err := t.provider.List(ctx, Deployment.Digest(t.key), func(remote sandbox.Remote) {
 			owner, _ := Deployment.Owner(remote.Labels)
-			found = found || remote.ID == p.id && owner == p.key
+			isOurs := remote.ID == t.id && owner == t.key
+			found = found || isOurs
 		})
 		if found {
 			return true, nil
@@ -167,11 +169,11 @@ func (p *selfTest) list(ctx context.Context) error {
 	return err
 }
 
-func (p *selfTest) reconnect(ctx context.Context) error {
-	if err := p.expect(ctx, sandbox.StateRunning); err != nil {
+func (t *selfTest) reconnect(ctx context.Context) error {
+	if err := t.expect(ctx, sandbox.StateRunning); err != nil {
 		return err
 	}
-	file, err := p.provider.Provider.Workspace(p.id).Open(ctx, checkFile)
+	file, err := t.provider.Provider.Workspace(t.id).Open(ctx, checkFile)
 	if err != nil {
 		return err
 	}
@@ -182,47 +184,47 @@ func (p *selfTest) reconnect(ctx context.Context) error {
 	}
 	defer content.Close()
 	got, err := io.ReadAll(content)
-	if err == nil && string(got) != string(p.key.ID) {
+	if err == nil && string(got) != string(t.key.ID) {
 		return errors.New("the file that was written reads back differently")
 	}
 	return err
 }
 
-func (p *selfTest) exec(ctx context.Context) error {
-	if err := p.provider.CanHost(); err != nil {
+func (t *selfTest) exec(ctx context.Context) error {
+	if err := t.provider.CanHost(); err != nil {
 		return err
 	}
 	command := sandbox.Command{Line: "cat check.txt", Timeout: settings.CallTimeout}
-	result, err := sandbox.Run(ctx, p.provider.Hosts.Host(p.id), command)
-	if err == nil && (result.ExitCode != 0 || string(result.Stdout) != string(p.key.ID)) {
+	result, err := sandbox.Run(ctx, t.provider.Hosts.Host(t.id), command)
+	if err == nil && (result.ExitCode != 0 || string(result.Stdout) != string(t.key.ID)) {
 		return fmt.Errorf("cat did not print the file: exit code %d, %.200q", result.ExitCode, result.Stderr)
 	}
 	return err
 }
 
-func (p *selfTest) pause(ctx context.Context) error {
-	if err := p.provider.Pauser.Pause(ctx, p.id); err != nil {
+func (t *selfTest) pause(ctx context.Context) error {
+	if err := t.provider.Pauser.Pause(ctx, t.id); err != nil {
 		return err
 	}
-	return p.expect(ctx, sandbox.StatePaused)
+	return t.expect(ctx, sandbox.StatePaused)
 }
 
-func (p *selfTest) resume(ctx context.Context) error {
-	if err := p.provider.Pauser.Resume(ctx, p.id); err != nil {
+func (t *selfTest) resume(ctx context.Context) error {
+	if err := t.provider.Pauser.Resume(ctx, t.id); err != nil {
 		return err
 	}
-	return p.reconnect(ctx)
+	return t.reconnect(ctx)
 }
 
-func (p *selfTest) delete(ctx context.Context) error {
-	if err := p.provider.Provider.Delete(ctx, p.id); err != nil {
+func (t *selfTest) delete(ctx context.Context) error {
+	if err := t.provider.Provider.Delete(ctx, t.id); err != nil {
 		return err
 	}
-	return p.expect(ctx, sandbox.StateGone)
+	return t.expect(ctx, sandbox.StateGone)
 }
 
-func (p *selfTest) expect(ctx context.Context, want sandbox.State) error {
-	remote, err := p.provider.Get(ctx, p.id)
+func (t *selfTest) expect(ctx context.Context, want sandbox.State) error {
+	remote, err := t.provider.Get(ctx, t.id)
 	if err == nil && remote.State != want {
 		return fmt.Errorf("the provider says that the sandbox is %s, not %s", remote.State, want)
 	}

@@ -17,40 +17,37 @@ import (
 //
 // The provider that comes out may be cordoned, and the create is then refused. One that merely does not
 // answer is never replaced, because it may hold the session's sandbox.
-func (s *Version) NextPlacement(session fleet.Session, cordons fleet.Cordons) fleet.Placement {
+func (v *Version) NextPlacement(session fleet.Session, cordons fleet.Cordons) fleet.Placement {
 	tenant := session.Key.Tenant
 	next := session.Placement()
-	usual := s.defaultProfile(tenant)
+	usual := v.defaultProfile(tenant)
 	next.Provider = cordons.Follow(next.Provider)
-	if !s.Admits(next.Provider, tenant) {
-		home := cmp.Or(usual.Provider, s.DefaultFor(tenant))
+	if !v.Admits(next.Provider, tenant) {
+		home := cmp.Or(usual.Provider, v.DefaultFor(tenant))
 		next.Provider = cordons.Follow(home)
-		if !s.Admits(next.Provider, tenant) {
+		if !v.Admits(next.Provider, tenant) {
 			next.Provider = home
 		}
 	}
-	if next.Profile != "" && !s.HasProfile(next.Profile) {
+	if next.Profile != "" && !v.HasProfile(next.Profile) {
 		next.Profile = usual.Name
 	}
 	return next
 }
 
-// CheckTakesOver refuses a provider that could not take every session that name would.
-func (s *Version) CheckTakesOver(to, name sandbox.ProviderName) error {
-	from := s.Provider(name)
-	destination := s.Provider(to)
+// CheckTakesOver returns an error unless provider to could take every session that provider name would.
+func (v *Version) CheckTakesOver(to, name sandbox.ProviderName) error {
+	from := v.Provider(name)
+	destination := v.Provider(to)
 	switch {
 	case from == nil:
-		return nil // Whoever its destination does not take goes to the default provider.
+		return nil // A session that the destination does not take goes to the default provider.
 	case destination == nil:
-		return errs.Errorf(
-			errs.CodeConflict,
-			"provider %q is not configured, so it cannot take the sessions of %q",
-			to,
-			name,
-		)
+		return errs.Errorf(errs.CodeConflict,
+			"provider %q is not configured, so it cannot take the sessions of %q", to, name)
 	case !destination.Limit.Covers(from.Limit):
-		return errs.Errorf(errs.CodeConflict, "provider %q is for only some of the tenants of %q, so it cannot take over", to, name).
+		return errs.Errorf(errs.CodeConflict,
+			"provider %q is for only some of the tenants of %q, so it cannot take over", to, name).
 			WithRemedy("Choose a provider that is for all of them, or move one tenant's sessions with a plan.")
 	}
 	return nil

@@ -17,6 +17,7 @@ type Profiles struct {
 	sealer fleet.Sealer
 }
 
+// Named finds a profile by its name, whichever tenants it is for.
 func (p Profiles) Named(name fleet.ProfileName) (fleet.Profile, bool) {
 	if i := slices.IndexFunc(p.All, func(profile fleet.Profile) bool { return profile.Name == name }); i >= 0 {
 		return p.All[i], true
@@ -24,7 +25,7 @@ func (p Profiles) Named(name fleet.ProfileName) (fleet.Profile, bool) {
 	return fleet.Profile{}, false
 }
 
-// Offered is named, for a tenant that asks. Another's profile is not found.
+// Offered finds a profile that a tenant may use. Another tenant's profile is not found.
 func (p Profiles) Offered(tenant fleet.Tenant, name fleet.ProfileName) (fleet.Profile, bool) {
 	if profile, found := p.Named(name); found && profile.Tenants.Admits(tenant) {
 		return profile, true
@@ -32,11 +33,12 @@ func (p Profiles) Offered(tenant fleet.Tenant, name fleet.ProfileName) (fleet.Pr
 	return fleet.Profile{}, false
 }
 
-// Of returns the zero Profile for a session that has none.
+// Of returns a session's profile, which is zero for a session that has none.
 func (p Profiles) Of(session fleet.Session) (fleet.Profile, error) {
 	profile, found := p.Named(session.Profile)
 	if !found && session.Profile != "" {
-		return profile, errs.Errorf(errs.CodeConflict, "the profile of session %s, %q, is no longer configured", session.Key.ID, session.Profile).
+		return profile, errs.Errorf(errs.CodeConflict,
+			"the profile of session %s, %q, is no longer configured", session.Key.ID, session.Profile).
 			WithRemedy("Put it back, or give the session another.")
 	}
 	if profile.Provider != session.Provider {
@@ -45,9 +47,9 @@ func (p Profiles) Of(session fleet.Session) (fleet.Profile, error) {
 	return profile, nil
 }
 
-func (s *Version) defaultProfile(tenant fleet.Tenant) fleet.Profile {
-	rules := s.Policy.For(tenant)
-	profile, _ := Profiles{All: s.Profiles}.Offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
+func (v *Version) defaultProfile(tenant fleet.Tenant) fleet.Profile {
+	rules := v.Policy.For(tenant)
+	profile, _ := Profiles{All: v.Profiles}.Offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
 	if rules.Provider != "" && rules.Provider != profile.Provider {
 		profile.Provider = rules.Provider
 		profile.Shape = sandbox.Shape{}
@@ -55,6 +57,7 @@ func (s *Version) defaultProfile(tenant fleet.Tenant) fleet.Profile {
 	return profile
 }
 
+// OwnEnv unseals the session's own environment, without that of its profile.
 func (p Profiles) OwnEnv(session fleet.Session) (env map[string]string, err error) {
 	if session.Env == "" {
 		return nil, nil
@@ -63,10 +66,11 @@ func (p Profiles) OwnEnv(session fleet.Session) (env map[string]string, err erro
 	if err != nil {
 		return nil, err
 	}
-	return env, json.Unmarshal(plain, &env)
+	err = json.Unmarshal(plain, &env)
+	return env, err
 }
 
-// Seal returns what the session has if that says the same, so that a repeated call changes nothing.
+// Seal seals an environment. If the session has that one already, it is returned, so that a repeat changes nothing.
 func (p Profiles) Seal(session fleet.Session, env map[string]string) (fleet.Sealed, error) {
 	if len(env) == 0 {
 		return "", nil
@@ -78,7 +82,7 @@ func (p Profiles) Seal(session fleet.Session, env map[string]string) (fleet.Seal
 	return p.sealer.Seal(session.Key.Tenant, plain)
 }
 
-// Env is a command's own over its session's, and that over its profile's.
+// Env returns a command's environment: its own over its session's, and that over its profile's.
 func (p Profiles) Env(session fleet.Session, command map[string]string) (map[string]string, error) {
 	profile, profileErr := p.Of(session)
 	own, err := p.OwnEnv(session)
@@ -86,7 +90,7 @@ func (p Profiles) Env(session fleet.Session, command map[string]string) (map[str
 	return env, cmp.Or(profileErr, err, sandbox.CheckEnv(env))
 }
 
-// Overlay returns nil if all are empty.
+// Overlay merges maps, of which the later ones win. It returns nil if all are empty.
 func Overlay[M ~map[string]string](layers ...M) (all M) {
 	for _, layer := range layers {
 		if all == nil && len(layer) > 0 {

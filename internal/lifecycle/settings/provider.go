@@ -19,6 +19,7 @@ import (
 
 // Bounds on calls to a provider, so that one that hangs holds nothing for ever.
 const (
+	// CallTimeout covers a call that moves little data.
 	CallTimeout = 30 * time.Second
 	// ChangeTimeout covers pause, resume and delete, which move memory and disks.
 	ChangeTimeout = 3 * time.Minute
@@ -38,13 +39,14 @@ type Provider struct {
 	sandbox.Features
 	// Bulk bounds background calls, which users' own calls never queue behind.
 	Bulk *semaphore.Weighted
-	// IdlePauses bounds the pauses that policy has under way. It is above bulk, so
+	// IdlePauses bounds the pauses that policy has under way. It is larger than Bulk, so
 	// that the provider stays busy while some of them commit.
 	IdlePauses *semaphore.Weighted
 	// Failing holds each [fleet.Call] that is on record as failing.
 	Failing sync.Map
 }
 
+// NewProvider checks a provider, and gives it its queues.
 func NewProvider(named sandbox.NamedProvider) (*Provider, error) {
 	if err := ident.Check("provider name", string(named.Name)); err != nil {
 		return nil, err
@@ -78,7 +80,7 @@ func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, erro
 	return remote, nil
 }
 
-// GetInBulk is get for background work.
+// GetInBulk is [Provider.Get] for background work. It waits for a turn in Bulk.
 func (p *Provider) GetInBulk(ctx context.Context, id sandbox.ID) (sandbox.Remote, error) {
 	if err := p.Bulk.Acquire(ctx, 1); err != nil {
 		return sandbox.Remote{}, err
@@ -87,6 +89,7 @@ func (p *Provider) GetInBulk(ctx context.Context, id sandbox.ID) (sandbox.Remote
 	return p.Get(ctx, id)
 }
 
+// Delete deletes a sandbox, after waiting for a turn in Bulk. A sandbox that is gone already is no error.
 func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 	if err := p.Bulk.Acquire(ctx, 1); err != nil {
 		return err
@@ -98,6 +101,7 @@ func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 	return nil
 }
 
+// Pause pauses a sandbox, if the provider can.
 func (p *Provider) Pause(ctx context.Context, id sandbox.ID) error {
 	if p.Pauser == nil {
 		return p.CannotPause()
@@ -105,6 +109,7 @@ func (p *Provider) Pause(ctx context.Context, id sandbox.ID) error {
 	return p.alter(ctx, "pause", id, p.Pauser.Pause)
 }
 
+// Resume resumes a paused sandbox, if the provider can.
 func (p *Provider) Resume(ctx context.Context, id sandbox.ID) error {
 	if p.Pauser == nil {
 		return p.CannotPause()
@@ -112,6 +117,7 @@ func (p *Provider) Resume(ctx context.Context, id sandbox.ID) error {
 	return p.alter(ctx, "resume", id, p.Pauser.Resume)
 }
 
+// CannotPause returns the error for a provider that cannot pause.
 func (p *Provider) CannotPause() error {
 	return errs.Errorf(errs.CodeUnsupported, "provider %q cannot pause or resume sandboxes", p.Name)
 }
@@ -135,7 +141,7 @@ func (p *Provider) MustWakeToRead(state sandbox.State) bool {
 	return state.Asleep() && !p.Caps.ReadsWhilePaused
 }
 
-// List gives up when the provider falls silent, however long a large fleet takes.
+// List visits the sandboxes with a digest. It gives up only when the provider falls silent, so a large fleet has time.
 func (p *Provider) List(ctx context.Context, digest sandbox.Digest, visit func(sandbox.Remote)) error {
 	if p.Lister == nil {
 		return nil
@@ -147,6 +153,7 @@ func (p *Provider) List(ctx context.Context, digest sandbox.Digest, visit func(s
 	}))
 }
 
+// CanHost returns an error if the provider cannot run commands.
 func (p *Provider) CanHost() error {
 	switch {
 	case p.Caps.ExecProblem != "":
@@ -157,6 +164,7 @@ func (p *Provider) CanHost() error {
 	return nil
 }
 
+// CanMeasure returns an error if the provider's sandboxes cannot be measured, or not without prolonging them.
 func (p *Provider) CanMeasure() error {
 	if err := p.CanHost(); err != nil || !p.Caps.ReadsProlong {
 		return err
@@ -186,12 +194,8 @@ func (p *Provider) Halt(ctx context.Context, id sandbox.ID) bool {
 	if p.Hosts == nil {
 		return true
 	}
-	halter, can := p.Hosts.Host(id).(sandbox.Halter)
-	if !can {
-		return true
-	}
 	ctx, cancel := context.WithTimeout(ctx, KillTimeout)
 	defer cancel()
-	err := halter.Halt(ctx)
+	err := p.Hosts.Host(id).Halt(ctx)
 	return err == nil || errors.Is(err, sandbox.ErrNoGuest) || errors.Is(err, process.ErrUnknown)
 }

@@ -2,54 +2,13 @@ package settings
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"time"
 
-	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// Watchdog ends a call whose provider has fallen silent. Time that we or our
-// callers take does not count, so a slow download is not cut.
-type Watchdog struct {
-	Context context.Context
-	cancel  context.CancelCauseFunc
-	timer   *time.Timer
-	limit   time.Duration
-}
-
-var errSilent = errors.New("no answer")
-
-func Watch(ctx context.Context, limit time.Duration) *Watchdog {
-	w := &Watchdog{limit: limit}
-	w.Context, w.cancel = context.WithCancelCause(ctx)
-	w.timer = time.AfterFunc(limit, func() { w.cancel(fmt.Errorf("%w for %s", errSilent, phrase.Duration(limit))) })
-	return w
-}
-
-// ourTurn stops the clock until the function that it returns is called.
-func (w *Watchdog) ourTurn() (done func()) {
-	w.timer.Stop()
-	return func() { w.timer.Reset(w.limit) }
-}
-
-func (w *Watchdog) explain(err error) error {
-	if cause := context.Cause(w.Context); err != nil && errors.Is(cause, errSilent) {
-		return cause
-	}
-	return err
-}
-
-func (w *Watchdog) End(err error) error {
-	w.timer.Stop()
-	defer w.cancel(nil)
-	return w.explain(err)
-}
-
-// timedReader puts a deadline on each call. Export has its own from the archive that it serves.
+// timedReader puts a deadline on each call but Export, which has that of the archive that it serves.
 type timedReader struct{ sandbox.Reader }
 
 // timedWorkspace is a [timedReader] that writes too. Import has its deadline from its caller.
@@ -58,12 +17,13 @@ type timedWorkspace struct {
 	files sandbox.Workspace
 }
 
+// Workspace returns a sandbox's files, with a deadline on each call.
 func (p *Provider) Workspace(id sandbox.ID) sandbox.Workspace {
 	files := p.Provider.Workspace(id)
 	return timedWorkspace{timedReader{files}, files}
 }
 
-// Reader installs nothing in a sandbox that is watched, which is another program's.
+// Reader returns a sandbox's files for reading. It installs nothing in a watched sandbox, which is another program's.
 func (p *Provider) Reader(id sandbox.ID, watched bool) sandbox.Reader {
 	if watched && p.Watcher != nil {
 		return timedReader{p.Watcher.Watch(id)}

@@ -11,7 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// Source reads a sandbox. Only one of our own is scanned, since that may install a guest.
+// Source returns a sandbox's files for a checkpoint. Set scan only for our own sandbox, since it may install a guest.
 func (p *Provider) Source(ctx context.Context, id sandbox.ID, scan bool) workspace.Source {
 	source := workspace.Source{Whole: p.Reader(id, !scan).Export(ctx)}
 	if scan && p.Syncers != nil {

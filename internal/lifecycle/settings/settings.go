@@ -13,11 +13,11 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Version are one version of the configuration. They never change: a reload replaces them.
+// Version is one version of the configuration. It never changes: a reload replaces it.
 type Version struct {
 	fleet.Settings
 	Configured []*Provider
-	// Replaced is closed once others are in force.
+	// Replaced is closed once another version is in force.
 	Replaced chan struct{}
 }
 
@@ -37,9 +37,9 @@ func NewVersion(given fleet.Settings, old *Version) (*Version, error) {
 		return nil, errors.New("policy.scan_every must be positive")
 	}
 	given.DefaultProvider = cmp.Or(given.DefaultProvider, given.Providers[0].Name)
-	in := &Version{Settings: given, Replaced: make(chan struct{})}
+	version := &Version{Settings: given, Replaced: make(chan struct{})}
 	for _, named := range given.Providers {
-		if in.Provider(named.Name) != nil {
+		if version.Provider(named.Name) != nil {
 			return nil, fmt.Errorf("provider %q is configured twice", named.Name)
 		}
 		prov, err := NewProvider(named)
@@ -50,16 +50,17 @@ func NewVersion(given fleet.Settings, old *Version) (*Version, error) {
 			prov.Bulk = was.Bulk
 			prov.IdlePauses = was.IdlePauses
 		}
-		in.Configured = append(in.Configured, prov)
+		version.Configured = append(version.Configured, prov)
 	}
-	if in.Provider(given.DefaultProvider) == nil {
+	if version.Provider(given.DefaultProvider) == nil {
 		return nil, fmt.Errorf("default_provider %q is not a configured provider", given.DefaultProvider)
 	}
-	return in, nil
+	return version, nil
 }
 
-func (s *Version) Provider(name sandbox.ProviderName) *Provider {
-	for _, prov := range s.Configured {
+// Provider returns the provider with a name, or nil.
+func (v *Version) Provider(name sandbox.ProviderName) *Provider {
+	for _, prov := range v.Configured {
 		if prov.Name == name {
 			return prov
 		}
@@ -68,47 +69,58 @@ func (s *Version) Provider(name sandbox.ProviderName) *Provider {
 }
 
 // Admits reports whether a provider is configured, and open to a tenant.
-func (s *Version) Admits(name sandbox.ProviderName, tenant fleet.Tenant) bool {
-	prov := s.Provider(name)
+func (v *Version) Admits(name sandbox.ProviderName, tenant fleet.Tenant) bool {
+	prov := v.Provider(name)
 	return prov != nil && prov.Limit.Admits(tenant)
 }
 
-func (s *Version) HasProfile(name fleet.ProfileName) bool {
-	_, found := Profiles{All: s.Profiles}.Named(name)
+// HasProfile reports whether a profile is configured.
+func (v *Version) HasProfile(name fleet.ProfileName) bool {
+	_, found := Profiles{All: v.Profiles}.Named(name)
 	return found
 }
 
-func (s *Version) LimitOf(name sandbox.ProviderName) fleet.TenantLimit {
-	if prov := s.Provider(name); prov != nil {
+// LimitOf returns the tenants to which a provider is limited. It is nil for one that is not configured.
+func (v *Version) LimitOf(name sandbox.ProviderName) fleet.TenantLimit {
+	if prov := v.Provider(name); prov != nil {
 		return prov.Limit
 	}
 	return nil
 }
 
-func (s *Version) DefaultFor(tenant fleet.Tenant) sandbox.ProviderName {
-	return cmp.Or(s.Policy.For(tenant).Provider, s.DefaultProvider)
+// DefaultFor returns the name of a tenant's default provider.
+func (v *Version) DefaultFor(tenant fleet.Tenant) sandbox.ProviderName {
+	return cmp.Or(v.Policy.For(tenant).Provider, v.DefaultProvider)
 }
 
-// Price is what a running sandbox costs an hour. A profile's holds only on its own provider.
-func (s *Version) Price(name sandbox.ProviderName, profile fleet.ProfileName) float64 {
-	if own, _ := (Profiles{All: s.Profiles}).Named(profile); own.CostPerHour != nil && own.Provider == name {
+// Price is what a running sandbox costs an hour. A profile's price holds only on the profile's own provider.
+func (v *Version) Price(name sandbox.ProviderName, profile fleet.ProfileName) float64 {
+	own, _ := Profiles{All: v.Profiles}.Named(profile)
+	if own.CostPerHour != nil && own.Provider == name {
 		return *own.CostPerHour
-	} else if prov := s.Provider(name); prov != nil {
+	}
+	if prov := v.Provider(name); prov != nil {
 		return prov.CostPerHour
 	}
 	return 0
 }
 
-func (c *Current) Policy() fleet.Policy   { return c.Load().Policy }
-func (c *Current) Providers() []*Provider { return c.Load().Configured }
-func (c *Current) Profiles() Profiles     { return Profiles{c.Load().Profiles, c.Sealer} }
+// Policy returns the policy in force.
+func (c *Current) Policy() fleet.Policy { return c.Load().Policy }
 
-// DefaultProfile has no name if the tenant has none. On a tenant's own provider,
-// everyone's default keeps only its environment and its setup.
+// Providers returns the configured providers.
+func (c *Current) Providers() []*Provider { return c.Load().Configured }
+
+// Profiles returns the configured profiles.
+func (c *Current) Profiles() Profiles { return Profiles{All: c.Load().Profiles, sealer: c.Sealer} }
+
+// DefaultProfile returns a tenant's default profile, which has no name if there is none. If the
+// tenant has a provider of its own, a profile for another provider loses its image and sizes.
 func (c *Current) DefaultProfile(tenant fleet.Tenant) fleet.Profile {
 	return c.Load().defaultProfile(tenant)
 }
 
+// ReadableProvider returns the session's provider if its sandbox's files can be read without waking it.
 func (c *Current) ReadableProvider(session fleet.Session) (*Provider, error) {
 	if !session.IsBound() {
 		return nil, fleet.NoLiveSandbox(session.Key)
@@ -120,6 +132,7 @@ func (c *Current) ReadableProvider(session fleet.Session) (*Provider, error) {
 	return prov, err
 }
 
+// Host returns the means to run commands in a sandbox.
 func (c *Current) Host(ref sandbox.Ref) (sandbox.Host, error) {
 	prov, err := c.Provider(ref.Provider)
 	if err != nil {
@@ -134,11 +147,12 @@ func (c *Current) Host(ref sandbox.Ref) (sandbox.Host, error) {
 // NeedsSetup reports whether the session's sandbox must be made ready before it takes work.
 func (c *Current) NeedsSetup(session fleet.Session) bool {
 	profile, _ := c.Profiles().Named(session.Profile)
-	return session.IsBound() &&
-		(profile.Setup != "" && !session.Setup.Done || session.E2B.ID != "" && !session.Setup.HomeLinked)
+	setupDue := profile.Setup != "" && !session.Setup.Done
+	homeLinkDue := session.E2B.ID != "" && !session.Setup.HomeLinked
+	return session.IsBound() && (setupDue || homeLinkDue)
 }
 
-// Configured returns nil for a provider that is not in the configuration.
+// Configured returns the provider with a name, or nil if it is not in the configuration.
 func (c *Current) Configured(name sandbox.ProviderName) *Provider {
 	return c.Load().Provider(name)
 }
@@ -161,8 +175,10 @@ func (c *Current) Provider(name sandbox.ProviderName) (*Provider, error) {
 	return nil, NotConfigured(name)
 }
 
+// NotConfigured returns the error for a provider that a record names but the configuration lacks.
 func NotConfigured(name sandbox.ProviderName) error {
-	return errs.Errorf(errs.CodeProviderUnavailable, "provider %q is unreachable: it is no longer in the configuration", name).
+	return errs.Errorf(errs.CodeProviderUnavailable,
+		"provider %q is unreachable: it is no longer in the configuration", name).
 		WithRemedy("Add it back under the same name. Its sessions keep their sandboxes meanwhile.")
 }
 
@@ -170,7 +186,8 @@ func NotConfigured(name sandbox.ProviderName) error {
 func (c *Current) NextCheckpoint(session fleet.Session) time.Time {
 	saving := session.Saving
 	after := c.Policy().For(session.Key.Tenant).CheckpointAfter
-	if saving.UnsavedSince.IsZero() && !saving.CommandsRan || after == 0 || session.Watched || session.Doing != "" {
+	nothingToSave := saving.UnsavedSince.IsZero() && !saving.CommandsRan
+	if nothingToSave || after == 0 || session.Watched || session.Doing != "" {
 		return time.Time{}
 	}
 	if _, err := c.ReadableProvider(session); err != nil {
@@ -187,8 +204,6 @@ func (c *Current) NextCheckpoint(session fleet.Session) time.Time {
 	for _, use := range session.Uses {
 		quiet = fleet.Later(quiet, use.Until)
 	}
-	return fleet.Later(
-		slices.MinFunc([]time.Time{quiet, saving.UnsavedSince.Add(latest)}, time.Time.Compare),
-		saving.Problem.RetryAt,
-	)
+	due := slices.MinFunc([]time.Time{quiet, saving.UnsavedSince.Add(latest)}, time.Time.Compare)
+	return fleet.Later(due, saving.Problem.RetryAt)
 }

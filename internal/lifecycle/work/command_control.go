@@ -16,23 +16,24 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Input writes to a command's standard input or terminal, and with last ends that.
-func (p *Commands) Input(ctx context.Context, run fleet.CommandRun, data io.Reader, last bool) error {
-	return p.control(ctx, run, func(host sandbox.Host) error { return host.Input(ctx, process.ID(run.ID), data, last) })
+// Input writes to a command's standard input or terminal. If last is set, it then closes that input.
+func (c *Commands) Input(ctx context.Context, run fleet.CommandRun, data io.Reader, last bool) error {
+	return c.control(ctx, run, func(host sandbox.Host) error { return host.Input(ctx, process.ID(run.ID), data, last) })
 }
 
 // Resize changes the size of a command's terminal.
-func (p *Commands) Resize(ctx context.Context, run fleet.CommandRun, size process.Size) error {
-	if err := p.control(ctx, run, func(host sandbox.Host) error {
+func (c *Commands) Resize(ctx context.Context, run fleet.CommandRun, size process.Size) error {
+	err := c.control(ctx, run, func(host sandbox.Host) error {
 		return host.Resize(ctx, process.ID(run.ID), size)
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
-	return p.edit(ctx, run, fleet.Cause{}, func(_ lifecycle.WorkRecord, run *fleet.CommandRun) { run.Size = size })
+	return c.edit(ctx, run, fleet.Cause{}, func(_ lifecycle.WorkRecord, run *fleet.CommandRun) { run.Size = size })
 }
 
 // Signal signals a command's process group. One that has ended is left as it is.
-func (p *Commands) Signal(ctx context.Context, run fleet.CommandRun, signal process.Signal, cause fleet.Cause) error {
+func (c *Commands) Signal(ctx context.Context, run fleet.CommandRun, signal process.Signal, cause fleet.Cause) error {
 	if !slices.Contains([]process.Signal{process.Interrupt, process.Terminate, process.Kill}, signal) {
 		return errs.Invalid("signal must be INT, TERM or KILL, not %.20q", signal)
 	}
@@ -40,10 +41,10 @@ func (p *Commands) Signal(ctx context.Context, run fleet.CommandRun, signal proc
 		return err
 	}
 	var recording error
-	err := p.control(ctx, run, func(host sandbox.Host) error {
-		// First, so that whoever records the end knows why.
-		recording = p.edit(ctx, run, cause, func(c lifecycle.WorkRecord, run *fleet.CommandRun) {
-			c.RecordSignal(run, string(signal))
+	err := c.control(ctx, run, func(host sandbox.Host) error {
+		// The signal is recorded first, so that whoever records the command's end knows why it ended.
+		recording = c.edit(ctx, run, cause, func(rec lifecycle.WorkRecord, run *fleet.CommandRun) {
+			rec.RecordSignal(run, string(signal))
 		})
 		if recording != nil {
 			return nil // It is no failure of the provider.
@@ -56,8 +57,8 @@ func (p *Commands) Signal(ctx context.Context, run fleet.CommandRun, signal proc
 }
 
 // Printed returns the offset of a running command's next output.
-func (p *Commands) Printed(ctx context.Context, run fleet.CommandRun) (offset int64, err error) {
-	err = p.control(ctx, run, func(host sandbox.Host) error {
+func (c *Commands) Printed(ctx context.Context, run fleet.CommandRun) (offset int64, err error) {
+	err = c.control(ctx, run, func(host sandbox.Host) error {
 		status, err := host.Status(ctx, process.ID(run.ID))
 		offset = max(status.Printed, 0)
 		return err
@@ -65,34 +66,35 @@ func (p *Commands) Printed(ctx context.Context, run fleet.CommandRun) (offset in
 	return offset, err
 }
 
-// HangUp closes a terminal whose person may no longer use it.
-func (p *Commands) HangUp(run fleet.CommandRun) error {
-	ctx, cancel := context.WithTimeout(p.jobs.Context(), settings.KillTimeout)
+// HangUp closes a terminal whose user is no longer allowed to use it.
+func (c *Commands) HangUp(run fleet.CommandRun) error {
+	ctx, cancel := context.WithTimeout(c.jobs.Context(), settings.KillTimeout)
 	defer cancel()
-	return p.control(ctx, run, func(host sandbox.Host) error {
+	return c.control(ctx, run, func(host sandbox.Host) error {
 		return host.Signal(ctx, process.ID(run.ID), process.Kill, process.CauseHangUp)
 	})
 }
 
 // edit changes the record of a command that is still running.
-func (p *Commands) edit(
+func (c *Commands) edit(
 	ctx context.Context,
 	run fleet.CommandRun,
 	cause fleet.Cause,
 	edit func(lifecycle.WorkRecord, *fleet.CommandRun),
 ) error {
-	return p.db.RecordWork(ctx, lifecycle.Lease{}, run.Session, cause, func(c lifecycle.WorkRecord) error {
-		c.EditRunning(run.ID, func(run *fleet.CommandRun) { edit(c, run) })
+	return c.db.RecordWork(ctx, lifecycle.Lease{}, run.Session, cause, func(rec lifecycle.WorkRecord) error {
+		rec.EditRunning(run.ID, func(run *fleet.CommandRun) { edit(rec, run) })
 		return nil
 	})
 }
 
-func (p *Commands) control(ctx context.Context, run fleet.CommandRun, do func(sandbox.Host) error) error {
+// control calls do with the host of a running command, and makes sure that this replica follows the command.
+func (c *Commands) control(ctx context.Context, run fleet.CommandRun, do func(sandbox.Host) error) error {
 	ended := errs.Errorf(errs.CodeConflict, "command %s is no longer running", run.ID)
 	if !run.Running() {
 		return ended
 	}
-	err := p.withHost(ctx, run.Session, func(ref sandbox.Ref, host sandbox.Host) error {
+	err := c.withHost(ctx, run.Session, func(ref sandbox.Ref, host sandbox.Host) error {
 		if ref != run.Sandbox {
 			return ended
 		}
@@ -101,13 +103,14 @@ func (p *Commands) control(ctx context.Context, run fleet.CommandRun, do func(sa
 		}
 		return ended
 	})
-	return cmp.Or(err, p.Adopt(ctx, run))
+	adoptErr := c.Adopt(ctx, run) // This runs after a failure too, since a follower records what became of the command.
+	return cmp.Or(err, adoptErr)
 }
 
 // Dial connects to a port on the loopback of the session's sandbox. It never
 // provisions or wakes, and is not activity.
-func (p *Commands) Dial(ctx context.Context, key fleet.SessionKey, port uint16) (conn net.Conn, err error) {
-	err = p.withHost(ctx, key, func(_ sandbox.Ref, host sandbox.Host) (err error) {
+func (c *Commands) Dial(ctx context.Context, key fleet.SessionKey, port uint16) (conn net.Conn, err error) {
+	err = c.withHost(ctx, key, func(_ sandbox.Ref, host sandbox.Host) (err error) {
 		conn, err = host.Dial(ctx, port)
 		return err
 	})
@@ -115,14 +118,14 @@ func (p *Commands) Dial(ctx context.Context, key fleet.SessionKey, port uint16) 
 }
 
 // withHost calls do if the session's sandbox is running, and puts its error in the session's terms.
-func (p *Commands) withHost(ctx context.Context, key fleet.SessionKey, do func(sandbox.Ref, sandbox.Host) error) error {
-	res, err := p.uses.Running(ctx, key)
+func (c *Commands) withHost(ctx context.Context, key fleet.SessionKey, do func(sandbox.Ref, sandbox.Host) error) error {
+	res, err := c.uses.Running(ctx, key)
 	if err != nil {
 		return err
 	}
-	host, err := p.settings.Host(res.Sandbox)
+	host, err := c.settings.Host(res.Sandbox)
 	if err != nil {
 		return err
 	}
-	return p.uses.Explain(ctx, p.settings.Configured(res.Sandbox.Provider), key, res.Sandbox.ID, do(res.Sandbox, host))
+	return c.uses.Explain(ctx, c.settings.Configured(res.Sandbox.Provider), key, res.Sandbox.ID, do(res.Sandbox, host))
 }

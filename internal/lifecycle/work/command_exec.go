@@ -14,24 +14,24 @@ import (
 )
 
 // Exec resolves the session, starts a command and waits for it. The session counts
-// as active meanwhile. A caller who hangs up takes the command along.
-func (p *Commands) Exec(
+// as active meanwhile. If the caller hangs up, the command is killed.
+func (c *Commands) Exec(
 	ctx context.Context,
 	key fleet.SessionKey,
 	cmd sandbox.Command,
 	actor fleet.Actor,
 ) (sandbox.ExecResult, fleet.Resolution, error) {
 	cmd.Shell = cmp.Or(cmd.Shell, sandbox.DefaultShell)
-	cmd, err := p.admit(ctx, key, cmd)
+	cmd, err := c.admit(ctx, key, cmd)
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
-	u, err := p.uses.Begin(ctx, key, fleet.ActivityExec, actor)
+	u, err := c.uses.Begin(ctx, key, fleet.ActivityExec, actor)
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
 	defer u.Finish()
-	f, _ := p.claim(p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd))
+	f, _ := c.claim(c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd))
 	defer f.close()
 	if err := f.start(u, cmd.Spec()); err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, f.failStart(u, err)
@@ -41,8 +41,8 @@ func (p *Commands) Exec(
 		return sandbox.ExecResult{}, fleet.Resolution{}, err
 	}
 	exit := process.Exit{Code: result.ExitCode, Cause: result.Cause}
-	err = u.Acknowledge(func(c lifecycle.WorkRecord) {
-		f.recordExit(c, exit)
+	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		f.recordExit(rec, exit)
 	})
 	if err != nil {
 		return sandbox.ExecResult{}, fleet.Resolution{}, f.fail(err)

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// keptOutput is kept of each end of each stream, and keptRecording of a terminal.
+	// keptOutput is how many bytes are kept of each end of each stream. keptRecording is the same for a terminal.
 	keptOutput    = 64 << 10
 	keptRecording = 1 << 20
 
@@ -25,9 +25,9 @@ const (
 // follower collects a command's output, and records its end. Every replica may
 // have one for the same command: the first to see the end records it.
 type follower struct {
-	p   *Commands
-	run fleet.CommandRun
-	// use is nil while the caller of Exec stands for the command.
+	commands *Commands
+	run      fleet.CommandRun
+	// use is nil while the caller of Exec holds a use for the command.
 	use *lifecycle.Use
 	// seen means that the guest is known to have had the process.
 	seen   bool
@@ -36,52 +36,59 @@ type follower struct {
 	done   chan struct{}
 }
 
-// claim returns a new follower, unless this replica has one for the command.
-func (p *Commands) claim(run fleet.CommandRun) (*follower, bool) {
-	f := &follower{p: p, run: run, kept: process.Log{Head: keptOutput, Tail: keptOutput}, done: make(chan struct{})}
+// claim returns a new follower. It reports false if this replica already has one for the command.
+func (c *Commands) claim(run fleet.CommandRun) (*follower, bool) {
+	f := &follower{
+		commands: c,
+		run:      run,
+		kept:     process.Log{Head: keptOutput, Tail: keptOutput},
+		done:     make(chan struct{}),
+	}
 	if run.Terminal {
 		f.kept = process.Log{Head: keptRecording, Tail: keptRecording}
 	}
-	_, taken := p.followed.LoadOrStore(run.ID, f)
+	_, taken := c.followed.LoadOrStore(run.ID, f)
 	return f, !taken
 }
 
 func (f *follower) close() {
-	f.p.followed.Delete(f.run.ID)
+	f.commands.followed.Delete(f.run.ID)
 	close(f.done)
 }
 
 // Adopt follows a running command, whichever replica started it.
-func (p *Commands) Adopt(ctx context.Context, run fleet.CommandRun) error {
-	if _, followed := p.followed.Load(run.ID); followed || !run.Running() {
+func (c *Commands) Adopt(ctx context.Context, run fleet.CommandRun) error {
+	if _, followed := c.followed.Load(run.ID); followed || !run.Running() {
 		return nil
 	}
-	session, err := p.db.Get(ctx, run.Session)
+	session, err := c.db.Get(ctx, run.Session)
 	if err != nil || frozen(session, run) {
 		return err
 	}
-	if f, claimed := p.claim(run); claimed {
+	if f, claimed := c.claim(run); claimed {
 		f.takeOver(session.Epoch)()
 	}
 	return nil
 }
 
+// frozen reports whether the command's sandbox is paused, with no change under way.
 func frozen(session fleet.Session, run fleet.CommandRun) bool {
-	return session.Binding() == run.Sandbox && session.SandboxState == sandbox.StatePaused && session.Doing == ""
+	paused := session.SandboxState == sandbox.StatePaused && session.Doing == ""
+	return paused && session.Binding() == run.Sandbox
 }
 
 // takeOver makes the command this replica's work, which goes on once follow is called.
 func (f *follower) takeOver(epoch int64) (follow func()) {
-	p := f.p
-	f.use = p.uses.TakeOver(f.run, epoch)
+	c := f.commands
+	f.use = c.uses.TakeOver(f.run, epoch)
 	return func() {
-		p.jobs.Spawn(func(context.Context) error {
+		c.jobs.Spawn(func(context.Context) error {
 			defer f.close()
 			defer f.use.Finish()
 			exit, err := f.follow(f.use.Context(), nil)
 			if err != nil {
 				f.giveUp(err, false)
-			} else if f.commit(func(c lifecycle.WorkRecord) { f.recordExit(c, exit) }) == nil {
+			} else if f.commit(func(rec lifecycle.WorkRecord) { f.recordExit(rec, exit) }) == nil {
 				f.release()
 			}
 			return nil // What was not recorded is adopted again.
@@ -96,7 +103,7 @@ func (f *follower) keep(chunk process.Chunk) {
 }
 
 func (f *follower) follow(ctx context.Context, also func(process.Chunk) error) (process.Exit, error) {
-	exit, err := f.p.attach(ctx, f.run, process.Follow{}, f.seen, func(chunk process.Chunk) error {
+	exit, err := f.commands.attach(ctx, f.run, process.Follow{}, f.seen, func(chunk process.Chunk) error {
 		f.keep(chunk)
 		if also != nil {
 			return also(chunk)
@@ -104,14 +111,14 @@ func (f *follower) follow(ctx context.Context, also func(process.Chunk) error) (
 		return nil
 	})
 	if err != nil {
-		return f.p.explainStop(ctx, f.run, err)
+		return f.commands.explainStop(ctx, f.run, err)
 	}
 	return exit, nil
 }
 
 // attach follows a process through outages, until it ends or its sandbox is paused,
-// gone or given up. Unless it was seen, a young process may yet be starting.
-func (p *Commands) attach(
+// gone or given up. Unless seen is set, a young process that the guest does not know may still be starting.
+func (c *Commands) attach(
 	ctx context.Context,
 	run fleet.CommandRun,
 	how process.Follow,
@@ -120,7 +127,7 @@ func (p *Commands) attach(
 ) (process.Exit, error) {
 	var stopped error
 	for try := 0; ; try++ {
-		exit, err := p.attachOnce(ctx, run, how, func(chunk process.Chunk) error {
+		exit, err := c.attachOnce(ctx, run, how, func(chunk process.Chunk) error {
 			how.From = chunk.End()
 			seen = true
 			try = 0
@@ -130,15 +137,16 @@ func (p *Commands) attach(
 		switch {
 		case err == nil || stopped != nil || errors.Is(err, fleet.ErrInterrupted):
 			return exit, err
-		case errors.Is(err, process.ErrUnknown) && (seen || p.now().Sub(run.Started) > startTimeout):
+		case errors.Is(err, process.ErrUnknown) && (seen || c.now().Sub(run.Started) > startTimeout):
 			return exit, err
 		case errors.Is(err, sandbox.ErrGone), errors.Is(err, sandbox.ErrPaused) && try > 2:
-			p.scans.RecheckSoon(run.Sandbox)
+			c.scans.RecheckSoon(run.Sandbox)
 			return exit, err
 		case errors.Is(err, errRestarting):
 			try = 0
 		}
-		if err := background.Sleep(ctx, background.Backoff(try, 20*time.Millisecond, 2*time.Second)); err != nil {
+		delay := background.Backoff(try, 20*time.Millisecond, 2*time.Second)
+		if err := background.Sleep(ctx, delay); err != nil {
 			return exit, err
 		}
 	}
@@ -147,17 +155,17 @@ func (p *Commands) attach(
 // errRestarting is a pause under way, which may be over in a moment or called off.
 var errRestarting = errors.New("the sandbox is being paused")
 
-func (p *Commands) attachOnce(
+func (c *Commands) attachOnce(
 	ctx context.Context,
 	run fleet.CommandRun,
 	how process.Follow,
 	visit func(process.Chunk) error,
 ) (process.Exit, error) {
-	session, err := p.db.Get(ctx, run.Session)
+	session, err := c.db.Get(ctx, run.Session)
 	if err != nil {
 		return process.Exit{}, err
 	}
-	host, err := p.settings.Host(run.Sandbox)
+	host, err := c.settings.Host(run.Sandbox)
 	switch {
 	case givenUp(session, run):
 		return process.Exit{}, fleet.ErrInterrupted
@@ -183,24 +191,25 @@ func givenUp(session fleet.Session, run fleet.CommandRun) bool {
 // giveUp records what became of a command that could not be followed to its end.
 // One that lives on is adopted again.
 func (f *follower) giveUp(why error, callerLeft bool) {
-	p := f.p
-	session, err := p.db.Get(p.jobs.Context(), f.run.Session)
+	c := f.commands
+	session, err := c.db.Get(c.jobs.Context(), f.run.Session)
 	if err != nil {
 		return
 	}
-	record := func(c lifecycle.WorkRecord) { f.update(c, func(*fleet.CommandRun) {}) }
-	switch row, _ := p.db.Sandbox(p.jobs.Context(), f.run.Sandbox); {
+	record := func(rec lifecycle.WorkRecord) { f.update(rec, func(*fleet.CommandRun) {}) }
+	row, _ := c.db.Sandbox(c.jobs.Context(), f.run.Sandbox)
+	switch {
 	case givenUp(session, f.run) && removedOnPurpose(session, row):
 		exit, _ := f.kill(process.CauseRemoved)
-		record = func(c lifecycle.WorkRecord) { f.recordExit(c, exit) }
+		record = func(rec lifecycle.WorkRecord) { f.recordExit(rec, exit) }
 	case givenUp(session, f.run) || errors.Is(why, sandbox.ErrGone):
-		record = func(c lifecycle.WorkRecord) { f.recordLoss(c, lostWithSandbox) }
+		record = func(rec lifecycle.WorkRecord) { f.recordLoss(rec, lostWithSandbox) }
 	case errors.Is(why, process.ErrUnknown):
-		record = func(c lifecycle.WorkRecord) { f.recordLoss(c, whyLost(why)) }
+		record = func(rec lifecycle.WorkRecord) { f.recordLoss(rec, whyLost(why)) }
 	case callerLeft:
 		if exit, err := f.kill(process.CauseHangUp); err == nil {
 			defer f.release()
-			record = func(c lifecycle.WorkRecord) { f.recordExit(c, exit) }
+			record = func(rec lifecycle.WorkRecord) { f.recordExit(rec, exit) }
 		}
 	}
 	_ = f.commit(record)
@@ -208,17 +217,18 @@ func (f *follower) giveUp(why error, callerLeft bool) {
 
 func removedOnPurpose(session fleet.Session, row fleet.Sandbox) bool {
 	lost := row.Removal.Loss == fleet.LossVanished || row.Removal.Loss == fleet.LossRolledBack
-	return session.IsEnded() || session.Doing == fleet.Restoring || row.Removal.Cause != fleet.Cause{} && !lost
+	removalRequested := row.Removal.Cause != fleet.Cause{} && !lost
+	return session.IsEnded() || session.Doing == fleet.Restoring || removalRequested
 }
 
-// kill returns how the process ended, which may have been by itself. With an
-// error, that is how it will have ended if its sandbox is deleted.
+// kill kills the process and returns how it ended, which may have been by itself. With an
+// error, it returns the exit that the process will have had once its sandbox is deleted.
 func (f *follower) kill(cause process.Cause) (process.Exit, error) {
-	ctx, cancel := context.WithTimeout(f.p.jobs.Context(), settings.KillTimeout)
+	ctx, cancel := context.WithTimeout(f.commands.jobs.Context(), settings.KillTimeout)
 	defer cancel()
 	id := process.ID(f.run.ID)
 	killed := process.Exit{Code: process.KilledCode, Cause: cause}
-	host, err := f.p.settings.Host(f.run.Sandbox)
+	host, err := f.commands.settings.Host(f.run.Sandbox)
 	if err != nil {
 		return killed, err
 	}
@@ -235,13 +245,15 @@ func (f *follower) kill(cause process.Cause) (process.Exit, error) {
 	return exit, nil
 }
 
-// release lets the guest forget the process. If that fails, it does so in time.
+// release lets the guest forget the process. If the call fails, the guest forgets it later anyway.
 func (f *follower) release() {
-	if host, err := f.p.settings.Host(f.run.Sandbox); err == nil {
-		f.p.jobs.Spawn(func(ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, settings.KillTimeout)
-			defer cancel()
-			return host.Release(ctx, process.ID(f.run.ID))
-		})
+	host, err := f.commands.settings.Host(f.run.Sandbox)
+	if err != nil {
+		return
 	}
+	f.commands.jobs.Spawn(func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, settings.KillTimeout)
+		defer cancel()
+		return host.Release(ctx, process.ID(f.run.ID))
+	})
 }

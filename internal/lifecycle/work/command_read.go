@@ -18,33 +18,35 @@ const (
 )
 
 // Get returns one of a session's commands.
-func (p *Commands) Get(ctx context.Context, key fleet.SessionKey, id fleet.CommandID) (fleet.CommandRun, error) {
-	run, err := p.db.Command(ctx, id)
-	if errors.Is(err, fleet.ErrNoRecord) || err == nil && run.Session != key {
-		_, err := p.db.Get(ctx, key)
+func (c *Commands) Get(ctx context.Context, key fleet.SessionKey, id fleet.CommandID) (fleet.CommandRun, error) {
+	run, err := c.db.Command(ctx, id)
+	ofAnotherSession := err == nil && run.Session != key
+	if errors.Is(err, fleet.ErrNoRecord) || ofAnotherSession {
+		_, err := c.db.Get(ctx, key)
 		return fleet.CommandRun{}, cmp.Or[error](err, fleet.CommandNotFound(id))
 	}
 	return run, err
 }
 
-// Wait returns a command once it has ended, or as it is after a while.
-func (p *Commands) Wait(
+// Wait returns a command once it has ended, or as it stands when limit has passed.
+func (c *Commands) Wait(
 	ctx context.Context,
 	key fleet.SessionKey,
 	id fleet.CommandID,
 	limit time.Duration,
 ) (fleet.CommandRun, error) {
-	for until := time.Now().Add(limit); ; {
-		// This comes first, so that an end between the two is not slept through.
+	until := time.Now().Add(limit)
+	for {
+		// The follower is looked up before the record is read, so that an end between the two is not missed.
 		var done <-chan struct{}
-		if f, followed := p.followed.Load(id); followed {
+		if f, followed := c.followed.Load(id); followed {
 			done = f.(*follower).done
 		}
-		run, err := p.Get(ctx, key, id)
+		run, err := c.Get(ctx, key, id)
 		if err != nil || !run.Running() || time.Until(until) <= 0 {
 			return run, err
 		}
-		if err := p.Adopt(ctx, run); err != nil {
+		if err := c.Adopt(ctx, run); err != nil {
 			return run, err
 		}
 		select {
@@ -59,7 +61,7 @@ func (p *Commands) Wait(
 // Output visits a command's output from an offset on, and returns the command once
 // it has ended. What is missing shows as a jump in the offsets, for which the last
 // chunk may be empty. It waits through a pause, and never wakes the sandbox.
-func (p *Commands) Output(
+func (c *Commands) Output(
 	ctx context.Context,
 	run fleet.CommandRun,
 	how process.Follow,
@@ -75,13 +77,13 @@ func (p *Commands) Output(
 	}
 	for first := true; ; first = false {
 		if run.Running() {
-			_, _ = p.attach(ctx, run, how, true, pass) // The record says how it ended.
-		} else if first && p.now().Sub(run.Finished) < guestRemembers && how.From < run.Printed {
-			_, _ = p.attachOnce(ctx, run, how, pass) // It has more than is kept.
+			_, _ = c.attach(ctx, run, how, true, pass) // The record says how it ended.
+		} else if first && c.now().Sub(run.Finished) < guestRemembers && how.From < run.Printed {
+			_, _ = c.attachOnce(ctx, run, how, pass) // The guest has more output than the database keeps.
 		}
-		run, err = p.Wait(ctx, run.Session, run.ID, pollEvery)
+		run, err = c.Wait(ctx, run.Session, run.ID, pollEvery)
 		if err == nil && how.From < run.Printed {
-			err = p.keptOutput(ctx, run, pass)
+			err = c.keptOutput(ctx, run, pass)
 		}
 		if err = cmp.Or(stopped, err); err != nil {
 			return run, err
@@ -92,8 +94,8 @@ func (p *Commands) Output(
 	}
 }
 
-func (p *Commands) keptOutput(ctx context.Context, run fleet.CommandRun, visit func(process.Chunk) error) error {
-	chunks, err := p.db.Output(ctx, run.ID)
+func (c *Commands) keptOutput(ctx context.Context, run fleet.CommandRun, visit func(process.Chunk) error) error {
+	chunks, err := c.db.Output(ctx, run.ID)
 	for _, chunk := range chunks {
 		err = cmp.Or(err, visit(chunk))
 	}

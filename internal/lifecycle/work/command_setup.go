@@ -15,13 +15,13 @@ import (
 
 // SetUp makes the session's running sandbox ready. After a crash it waits for the run
 // that had begun. After a failure, the session's next use runs it again.
-func (p *Commands) SetUp(ctx context.Context, key fleet.SessionKey) error {
-	return p.db.WithLease(ctx, "setup/"+key.String(), func(ctx context.Context, lease lifecycle.Lease) error {
-		session, err := p.db.Get(ctx, key)
-		if err != nil || !p.settings.NeedsSetup(session) {
+func (c *Commands) SetUp(ctx context.Context, key fleet.SessionKey) error {
+	return c.db.WithLease(ctx, "setup/"+key.String(), func(ctx context.Context, lease lifecycle.Lease) error {
+		session, err := c.db.Get(ctx, key)
+		if err != nil || !c.settings.NeedsSetup(session) {
 			return err
 		}
-		s := &setup{p: p, ctx: ctx, lease: lease, session: session}
+		s := &setup{commands: c, ctx: ctx, lease: lease, session: session}
 		err = s.linkHome()
 		if err == nil {
 			err = s.run()
@@ -35,18 +35,19 @@ func (p *Commands) SetUp(ctx context.Context, key fleet.SessionKey) error {
 
 // setup is one try to make a sandbox ready.
 type setup struct {
-	p       *Commands
-	ctx     context.Context
-	lease   lifecycle.Lease
-	session fleet.Session
+	commands *Commands
+	ctx      context.Context
+	lease    lifecycle.Lease
+	session  fleet.Session
 }
 
 func (s *setup) commit(record func(lifecycle.WorkRecord)) error {
-	return s.p.db.RecordWork(s.ctx, s.lease, s.session.Key, fleet.BySystem(), func(c lifecycle.WorkRecord) error {
-		if c.Session().Binding() != s.session.Binding() {
+	key := s.session.Key
+	return s.commands.db.RecordWork(s.ctx, s.lease, key, fleet.BySystem(), func(rec lifecycle.WorkRecord) error {
+		if rec.Session().Binding() != s.session.Binding() {
 			return fleet.ErrInterrupted
 		}
-		record(c)
+		record(rec)
 		return nil
 	})
 }
@@ -55,35 +56,31 @@ func (s *setup) linkHome() error {
 	if s.session.E2B.ID == "" || s.session.Setup.HomeLinked {
 		return nil
 	}
-	prov, err := s.p.settings.Provider(s.session.Provider)
+	prov, err := s.commands.settings.Provider(s.session.Provider)
 	if err == nil && prov.HomeLinker != nil {
 		ctx, cancel := context.WithTimeout(s.ctx, settings.ChangeTimeout)
 		defer cancel()
-		err = s.p.uses.Explain(
-			s.ctx,
-			prov,
-			s.session.Key,
-			s.session.Sandbox,
-			prov.HomeLinker.LinkHome(ctx, s.session.Sandbox),
-		)
+		err = prov.HomeLinker.LinkHome(ctx, s.session.Sandbox)
+		err = s.commands.uses.Explain(s.ctx, prov, s.session.Key, s.session.Sandbox, err)
 	}
 	if err != nil {
 		return err
 	}
-	return s.commit(func(c lifecycle.WorkRecord) { c.Setup().HomeLinked = true })
+	return s.commit(func(rec lifecycle.WorkRecord) { rec.Setup().HomeLinked = true })
 }
 
 func (s *setup) run() error {
-	profile, _ := s.p.settings.Profiles().Named(s.session.Profile)
+	profile, _ := s.commands.settings.Profiles().Named(s.session.Profile)
 	if profile.Setup == "" || s.session.Setup.Done {
 		return nil
 	}
-	run, err := s.p.Get(s.ctx, s.session.Key, s.session.Setup.Command)
-	if errs.CodeOf(err) == errs.CodeCommandNotFound || err == nil && run.State == fleet.CommandLost {
+	run, err := s.commands.Get(s.ctx, s.session.Key, s.session.Setup.Command)
+	lost := err == nil && run.State == fleet.CommandLost
+	if errs.CodeOf(err) == errs.CodeCommandNotFound || lost {
 		run, err = s.start(profile)
 	}
 	if err == nil {
-		run, err = s.p.Wait(s.ctx, run.Session, run.ID, run.Timeout+settings.ChangeTimeout)
+		run, err = s.commands.Wait(s.ctx, run.Session, run.ID, run.Timeout+settings.ChangeTimeout)
 	}
 	if err != nil {
 		return err
@@ -92,29 +89,23 @@ func (s *setup) run() error {
 		return fleet.SandboxBusy(run.Session, "is still running its setup")
 	}
 	failure := setupFailure(run)
-	err = s.commit(func(c lifecycle.WorkRecord) {
-		c.Setup().Command, c.Setup().Done = "", failure == ""
+	err = s.commit(func(rec lifecycle.WorkRecord) {
+		rec.Setup().Command = ""
+		rec.Setup().Done = failure == ""
 		if failure != "" {
-			c.Emit(fleet.Event{Type: fleet.EventSetupFailed, Sandbox: run.Sandbox, Detail: failure})
+			rec.Emit(fleet.Event{Type: fleet.EventSetupFailed, Sandbox: run.Sandbox, Detail: failure})
 		}
 	})
 	if err != nil || failure == "" {
 		return err
 	}
-	return errSetupFailed(
-		profile,
-		run,
-	).WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
+	return errSetupFailed(profile, run).
+		WithRemedy("Read the output of command " + string(run.ID) + ". The session's next use runs it again.")
 }
 
 func errSetupFailed(profile fleet.Profile, run fleet.CommandRun) *errs.Error {
-	return errs.Errorf(
-		errs.CodeSetupFailed,
-		"the setup of profile %q failed in session %s: %s",
-		profile.Name,
-		run.Session.ID,
-		setupFailure(run),
-	)
+	return errs.Errorf(errs.CodeSetupFailed, "the setup of profile %q failed in session %s: %s",
+		profile.Name, run.Session.ID, setupFailure(run))
 }
 
 func setupCommand(profile fleet.Profile) sandbox.Command {
@@ -127,15 +118,15 @@ func setupCommand(profile fleet.Profile) sandbox.Command {
 
 // SetUpAhead runs a setup in a sandbox that is not the session's yet. No other replica
 // could take that over, so it goes on record only when it has ended.
-func (p *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
+func (c *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
 	cmd, cmdErr := setupCommand(profile).WithDefaults()
-	env, envErr := p.settings.Profiles().Env(session, nil)
-	host, err := p.settings.Host(in)
+	env, envErr := c.settings.Profiles().Env(session, nil)
+	host, err := c.settings.Host(in)
 	if err := cmp.Or(cmdErr, envErr, err); err != nil {
 		return err
 	}
 	cmd.Env = env
-	f, _ := p.claim(p.newRun(session.Key, in, fleet.BySystem().Actor, cmd))
+	f, _ := c.claim(c.newRun(session.Key, in, fleet.BySystem().Actor, cmd))
 	defer f.close()
 	running, cancel := context.WithTimeout(ctx, cmd.Timeout+settings.ChangeTimeout)
 	defer cancel()
@@ -151,20 +142,20 @@ func (p *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profil
 		return errs.Unavailable("run the setup", err)
 	}
 	defer f.release()
-	err = f.commit(func(c lifecycle.WorkRecord) {
-		c.PutCommand(f.run)
-		c.Emit(fleet.Event{
+	err = f.commit(func(rec lifecycle.WorkRecord) {
+		rec.PutCommand(f.run)
+		rec.Emit(fleet.Event{
 			Type:    fleet.EventSetupStarted,
 			Sandbox: in,
 			Detail:  "that of profile " + string(profile.Name),
 		})
-		c.Emit(f.run.Event(fleet.EventCommandStarted, ""))
-		f.recordExit(c, exit)
+		rec.Emit(f.run.Event(fleet.EventCommandStarted, ""))
+		f.recordExit(rec, exit)
 	})
 	if err != nil {
 		return err
 	}
-	run, err := p.db.Command(ctx, f.run.ID)
+	run, err := c.db.Command(ctx, f.run.ID)
 	if err == nil && setupFailure(run) != "" {
 		return errSetupFailed(profile, run)
 	}
@@ -172,21 +163,21 @@ func (p *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profil
 }
 
 func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
-	p := s.p
+	c := s.commands
 	key := s.session.Key
-	cmd, err := p.admit(s.ctx, key, setupCommand(profile))
+	cmd, err := c.admit(s.ctx, key, setupCommand(profile))
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}
-	u, err := p.uses.BeginIfRunning(s.ctx, key, fleet.ActivityExec, fleet.BySystem())
+	u, err := c.uses.BeginIfRunning(s.ctx, key, fleet.ActivityExec, fleet.BySystem())
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}
 	defer u.Finish()
-	run := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
-	err = s.commit(func(c lifecycle.WorkRecord) {
-		c.Setup().Command = run.ID
-		c.Emit(fleet.Event{
+	run := c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
+	err = s.commit(func(rec lifecycle.WorkRecord) {
+		rec.Setup().Command = run.ID
+		rec.Emit(fleet.Event{
 			Type:    fleet.EventSetupStarted,
 			Sandbox: run.Sandbox,
 			Detail:  "that of profile " + string(profile.Name),
@@ -195,10 +186,10 @@ func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
 	if err != nil {
 		return run, err
 	}
-	return p.launch(u, run, cmd.Spec())
+	return c.launch(u, run, cmd.Spec())
 }
 
-// setupFailure is empty for a run that succeeded.
+// setupFailure says why a setup failed. It is empty for one that succeeded.
 func setupFailure(run fleet.CommandRun) string {
 	switch {
 	case run.State == fleet.CommandLost:

@@ -42,7 +42,7 @@ type Commands struct {
 	followed sync.Map
 }
 
-// NewCommands returns the calls on commands.
+// NewCommands returns the Commands of an engine.
 func NewCommands(core *lifecycle.Core) *Commands {
 	return &Commands{
 		db:       core.DB,
@@ -55,7 +55,7 @@ func NewCommands(core *lifecycle.Core) *Commands {
 }
 
 // Start resolves the session, starts a command, and does not wait for it.
-func (p *Commands) Start(
+func (c *Commands) Start(
 	ctx context.Context,
 	key fleet.SessionKey,
 	cmd sandbox.Command,
@@ -64,36 +64,36 @@ func (p *Commands) Start(
 	if !cmd.Background {
 		cmd.Timeout = cmp.Or(cmd.Timeout, defaultTimeout)
 	}
-	cmd, err := p.admit(ctx, key, cmd)
+	cmd, err := c.admit(ctx, key, cmd)
 	if err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
-	u, err := p.uses.Begin(ctx, key, fleet.ActivityExec, actor)
+	u, err := c.uses.Begin(ctx, key, fleet.ActivityExec, actor)
 	if err != nil {
 		return fleet.CommandRun{}, fleet.Resolution{}, err
 	}
 	defer u.Finish()
-	run, err := p.launch(u, p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd), cmd.Spec())
+	run, err := c.launch(u, c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd), cmd.Spec())
 	return run, u.Resolution(), err
 }
 
 // OpenTerminal starts an interactive shell for a person. It never provisions or wakes.
-func (p *Commands) OpenTerminal(
+func (c *Commands) OpenTerminal(
 	ctx context.Context,
 	key fleet.SessionKey,
 	size process.Size,
 	cause fleet.Cause,
 ) (fleet.CommandRun, error) {
-	session, err := p.db.Get(ctx, key)
-	if err := cmp.Or(cause.RequireReason(), err, p.canRun(session)); err != nil {
+	session, err := c.db.Get(ctx, key)
+	if err := cmp.Or(cause.RequireReason(), err, c.canRun(session)); err != nil {
 		return fleet.CommandRun{}, err
 	}
-	u, err := p.uses.BeginIfRunning(ctx, key, fleet.ActivityExec, cause)
+	u, err := c.uses.BeginIfRunning(ctx, key, fleet.ActivityExec, cause)
 	if err != nil {
 		return fleet.CommandRun{}, err
 	}
 	defer u.Finish()
-	profile, _ := p.settings.Profiles().Of(session) // The session's own env is not for people to see.
+	profile, _ := c.settings.Profiles().Of(session) // The session's own env is not for people to see.
 	// Without HISTFILE, the shell would leave its history among the customer's files.
 	cmd := sandbox.Command{
 		Dir:      workspace.Root,
@@ -101,38 +101,38 @@ func (p *Commands) OpenTerminal(
 		Timeout:  terminalTimeout,
 		Terminal: size,
 	}
-	own, _ := p.settings.Profiles().OwnEnv(session) // An env that cannot be opened must not keep an admin out.
+	own, _ := c.settings.Profiles().OwnEnv(session) // An env that cannot be opened must not keep an admin out.
 	cmd.AlsoMasked = process.SecretsIn(own)
-	run := p.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
+	run := c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
 	spec := cmd.Spec()
 	run.Terminal = true
 	spec.IdleTimeout = TerminalIdle
-	return p.launch(u, run, spec)
+	return c.launch(u, run, spec)
 }
 
 // admit gives a command its defaults, and its session's environment.
-func (p *Commands) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command) (sandbox.Command, error) {
+func (c *Commands) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.Command) (sandbox.Command, error) {
 	cmd, err := cmd.WithDefaults()
 	if err != nil {
 		return cmd, err
 	}
-	session, err := p.db.Get(ctx, key)
-	err = cmp.Or(err, p.canRun(session), session.CheckUsable())
+	session, err := c.db.Get(ctx, key)
+	err = cmp.Or(err, c.canRun(session), session.CheckUsable())
 	if err == nil {
-		cmd.Env, err = p.settings.Profiles().Env(session, cmd.Env)
+		cmd.Env, err = c.settings.Profiles().Env(session, cmd.Env)
 	}
 	return cmd, err
 }
 
 // canRun refuses before a sandbox is made for a command that cannot run.
-func (p *Commands) canRun(session fleet.Session) error {
-	if prov := p.settings.Configured(session.Provider); prov != nil && session.CheckUsable() == nil {
+func (c *Commands) canRun(session fleet.Session) error {
+	if prov := c.settings.Configured(session.Provider); prov != nil && session.CheckUsable() == nil {
 		return prov.CanHost()
 	}
 	return nil
 }
 
-func (p *Commands) newRun(
+func (c *Commands) newRun(
 	key fleet.SessionKey,
 	in sandbox.Ref,
 	actor fleet.Actor,
@@ -146,7 +146,7 @@ func (p *Commands) newRun(
 		Actor:      actor.Name,
 		Line:       line,
 		Dir:        cmd.Dir,
-		Started:    p.now(),
+		Started:    c.now(),
 		Timeout:    cmd.Timeout,
 		Background: cmd.Background,
 		Size:       cmd.Terminal,
@@ -156,20 +156,20 @@ func (p *Commands) newRun(
 }
 
 // launch hands a command from its caller's use to a follower in the background.
-func (p *Commands) launch(u *lifecycle.Use, run fleet.CommandRun, spec process.Spec) (fleet.CommandRun, error) {
-	f, _ := p.claim(run)
+func (c *Commands) launch(u *lifecycle.Use, run fleet.CommandRun, spec process.Spec) (fleet.CommandRun, error) {
+	f, _ := c.claim(run)
 	if err := f.start(u, spec); err != nil {
 		defer f.close()
 		return run, f.failStart(u, err)
 	}
 	follow := f.takeOver(u.Resolution().Epoch)
 	run.PID = f.run.PID
-	err := u.Acknowledge(func(c lifecycle.WorkRecord) {
+	err := u.Acknowledge(func(rec lifecycle.WorkRecord) {
 		if !run.Background {
-			c.Announce(f.use)
+			rec.Announce(f.use)
 		}
-		if run.Program != nil { // Its client knows it by nothing else.
-			c.EditRunning(run.ID, func(stored *fleet.CommandRun) { stored.PID = run.PID })
+		if run.Program != nil { // An E2B client knows its process only by the PID.
+			rec.EditRunning(run.ID, func(stored *fleet.CommandRun) { stored.PID = run.PID })
 		}
 	})
 	follow()
@@ -187,7 +187,7 @@ func (f *follower) start(u *lifecycle.Use, spec process.Spec) error {
 		if _, err := host.Resources(u.Context(), true); err != nil {
 			return err
 		}
-		f.run.Started = f.p.now()
+		f.run.Started = f.commands.now()
 	}
 	if err := recordStart(u, f.run); err != nil {
 		return err
@@ -208,13 +208,13 @@ func (f *follower) failStart(u *lifecycle.Use, err error) error {
 }
 
 func recordStart(u *lifecycle.Use, run fleet.CommandRun) error {
-	return u.Record(func(c lifecycle.WorkRecord) {
-		c.Announce(u)
-		c.PutCommand(run)
+	return u.Record(func(rec lifecycle.WorkRecord) {
+		rec.Announce(u)
+		rec.PutCommand(run)
 		event := fleet.Event{Type: fleet.EventCommandStarted, Sandbox: run.Sandbox, Command: run.ID}
 		if run.Terminal {
 			event.Type = fleet.EventTerminalOpened
 		}
-		c.Emit(event)
+		rec.Emit(event)
 	})
 }

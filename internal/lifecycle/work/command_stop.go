@@ -17,8 +17,8 @@ func (e stoppedError) Unwrap() error { return process.ErrUnknown }
 
 // explainStop asks the provider about a command that can no longer be followed, since a guest cannot
 // report its own end. A sandbox that was killed for memory gives the command that result.
-func (p *Commands) explainStop(ctx context.Context, run fleet.CommandRun, failure error) (process.Exit, error) {
-	prov := p.settings.Configured(run.Sandbox.Provider)
+func (c *Commands) explainStop(ctx context.Context, run fleet.CommandRun, failure error) (process.Exit, error) {
+	prov := c.settings.Configured(run.Sandbox.Provider)
 	if prov == nil || !errors.Is(failure, process.ErrUnknown) && !errors.Is(failure, sandbox.ErrPaused) {
 		return process.Exit{}, failure
 	}
@@ -26,7 +26,7 @@ func (p *Commands) explainStop(ctx context.Context, run fleet.CommandRun, failur
 	if err != nil || !remote.Stop.Since(run.Started) {
 		return process.Exit{}, failure
 	}
-	p.uses.Distrust(run.Session)
+	c.uses.Distrust(run.Session)
 	if remote.Stop.OutOfMemory {
 		return process.Exit{Code: process.KilledCode, Cause: process.CauseOutOfMemory}, nil
 	}

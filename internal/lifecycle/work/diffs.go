@@ -21,30 +21,32 @@ const (
 	liveDiffs = 4
 	// versionsAmong is how many of the latest checkpoints a file's versions are looked for in.
 	versionsAmong = 1000
+	// versionReadsAtOnce bounds the checkpoints that one search for versions is reading.
+	versionReadsAtOnce = 8
 )
 
-// Diffs compares checkpoints, with each other and with the live files. It only looks.
+// Diffs compares checkpoints, with each other and with the live files. It changes nothing.
 type Diffs struct {
 	db              *lifecycle.DB
 	checkpointStore lifecycle.CheckpointStore
 
 	checkpoints *lifecycle.Checkpoints
 	files       *WorkspaceFiles
-	scans       *semaphore.Weighted
+	liveSlots   *semaphore.Weighted
 }
 
-// NewDiffs returns the comparisons.
+// NewDiffs returns the Diffs of an engine.
 func NewDiffs(core *lifecycle.Core, files *WorkspaceFiles) *Diffs {
 	return &Diffs{
 		db:              core.DB,
 		checkpointStore: core.CheckpointStore,
 		checkpoints:     core.Checkpoints,
 		files:           files,
-		scans:           semaphore.NewWeighted(liveDiffs),
+		liveSlots:       semaphore.NewWeighted(liveDiffs),
 	}
 }
 
-// Compare compares from with to. Without to it takes the live files, and without from the checkpoint before.
+// Compare compares two checkpoints. An empty to means the live files, and an empty from means the previous checkpoint.
 func (d *Diffs) Compare(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -67,7 +69,7 @@ func (d *Diffs) Compare(
 	case at < 0:
 		return result, fleet.CheckpointNotFound(to)
 	default:
-		result.From = before(all[at:])
+		result.From = predecessor(all[at:])
 		result.To = all[at]
 	}
 	if from != "" {
@@ -83,9 +85,9 @@ func (d *Diffs) Compare(
 	return result, err
 }
 
-// before returns what the first of some checkpoints follows: its parent, or if that
-// has gone the nearest that is left. It is zero for one that began a workspace.
-func before(checkpoints []fleet.Checkpoint) fleet.Checkpoint {
+// predecessor returns the checkpoint that checkpoints[0] follows: its parent or, if that has
+// gone, the nearest that is left. It is zero for a checkpoint that began a workspace.
+func predecessor(checkpoints []fleet.Checkpoint) fleet.Checkpoint {
 	first := checkpoints[0]
 	older := checkpoints[1:]
 	i := slices.IndexFunc(older, lifecycle.HasID(first.Parent))
@@ -108,16 +110,17 @@ func (d *Diffs) compareLive(
 	if err != nil {
 		return nil, err
 	}
-	if err := d.scans.Acquire(ctx, 1); err != nil {
+	if err := d.liveSlots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer d.scans.Release(1)
+	defer d.liveSlots.Release(1)
 	var latest fleet.Checkpoint
-	if i := slices.IndexFunc(all, func(c fleet.Checkpoint) bool { return c.Sandbox == session.Binding() }); i >= 0 {
+	ofSandbox := func(c fleet.Checkpoint) bool { return c.Sandbox == session.Binding() }
+	if i := slices.IndexFunc(all, ofSandbox); i >= 0 {
 		latest = all[i]
 	}
-	changes, err := d.checkpointStore.Of(key).
-		DiffLive(ctx, from, latest, prov.Source(ctx, session.Sandbox, !session.Watched))
+	source := prov.Source(ctx, session.Sandbox, !session.Watched)
+	changes, err := d.checkpointStore.Of(key).DiffLive(ctx, from, latest, source)
 	if errs.CodeOf(err) == errs.CodeInternal {
 		err = d.files.uses.Explain(ctx, prov, key, session.Sandbox, err)
 	}
@@ -142,7 +145,7 @@ func (d *Diffs) PreviewRewind(
 		return preview, err
 	}
 	result, err := d.Compare(ctx, key, target.ID, "")
-	if code := errs.CodeOf(err); code == errs.CodeNoLiveSandbox || code == errs.CodeSandboxPaused {
+	if isOutOfReach(err) {
 		// The session would come back with these files, or with none.
 		present, _ := d.checkpoints.Ready(ctx, key, session.RestoreFrom)
 		result.Changes, err = d.checkpointStore.Of(key).Diff(ctx, target, present)
@@ -172,15 +175,15 @@ func (d *Diffs) Versions(
 	entries := make([]workspace.Entry, len(all))
 	failures := make([]error, len(all))
 	var reads errgroup.Group
-	reads.SetLimit(8)
+	reads.SetLimit(versionReadsAtOnce)
 	for i, checkpoint := range all {
 		reads.Go(func() error {
 			entries[i], failures[i] = d.checkpointStore.Of(key).Files(checkpoint).Stat(ctx, path)
-			if code := errs.CodeOf(failures[i]); errors.Is(failures[i], fs.ErrNotExist) || code == errs.CodeInvalid {
+			if errors.Is(failures[i], fs.ErrNotExist) || errs.CodeOf(failures[i]) == errs.CodeInvalid {
 				entries[i] = workspace.Entry{}
 				failures[i] = nil
 			}
-			// One that is damaged must not hide the others.
+			// A damaged checkpoint must not hide the others.
 			if errs.CodeOf(failures[i]) == errs.CodeArchiveDamaged {
 				return nil
 			}
@@ -198,8 +201,7 @@ func (d *Diffs) Versions(
 		was := last.Entry
 		last = fleet.Version{Checkpoint: all[i], Before: last.Checkpoint.ID, Entry: entry}
 		last.Change = (fleet.Change{Before: fleet.Side{Type: was.Type}, After: fleet.Side{Type: entry.Type}}).Kind()
-		if entry.Type != was.Type ||
-			entry.Stamp != was.Stamp || entry.Mode != was.Mode || entry.Target != was.Target {
+		if entry.Type != was.Type || entry.Stamp != was.Stamp || entry.Mode != was.Mode || entry.Target != was.Target {
 			versions = append(versions, last)
 		}
 	}

@@ -26,7 +26,7 @@ type GuestFiles struct {
 	uses     *lifecycle.Uses
 }
 
-// NewGuestFiles returns the calls on all of a sandbox's files.
+// NewGuestFiles returns the GuestFiles of an engine.
 func NewGuestFiles(core *lifecycle.Core, files *WorkspaceFiles, commands *Commands) *GuestFiles {
 	return &GuestFiles{
 		settings: core.Settings,
@@ -36,14 +36,14 @@ func NewGuestFiles(core *lifecycle.Core, files *WorkspaceFiles, commands *Comman
 	}
 }
 
-// Look is for calls that change no file.
+// Look calls look with the sandbox's filesystem. It is for calls that change no file.
 func (f *GuestFiles) Look(ctx context.Context, key fleet.SessionKey, look func(sandbox.Filesystem) error) error {
 	return f.commands.withHost(ctx, key, func(_ sandbox.Ref, host sandbox.Host) error {
 		return look(host.Filesystem())
 	})
 }
 
-// Stat also describes what is missing.
+// Stat describes a path. A path that does not exist gives an entry with Missing set.
 func (f *GuestFiles) Stat(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -58,7 +58,7 @@ func (f *GuestFiles) Stat(
 	return entry, err
 }
 
-// Write is all or nothing in the workspace. Elsewhere it writes in place.
+// Write replaces a file. In the workspace that is all or nothing, and elsewhere it writes in place.
 func (f *GuestFiles) Write(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -75,22 +75,15 @@ func (f *GuestFiles) Write(
 		return err
 	}
 	body := &upload{from: content}
-	_, err = f.change(
-		ctx,
-		key,
-		actor,
-		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-			entry, err := fs.Write(ctx, at, body)
-			if err != nil && body.err != nil {
-				err = body.err
-			}
-			return entry, fleet.Event{
-				Type:   fleet.EventFileWritten,
-				Path:   sandbox.PathOf(at.Path),
-				Detail: humanize.IBytes(uint64(body.size)),
-			}, err //nolint:gosec // It is not negative.
-		},
-	)
+	write := func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+		entry, err := fs.Write(ctx, at, body)
+		if err != nil && body.err != nil {
+			err = body.err
+		}
+		size := humanize.IBytes(uint64(body.size)) //nolint:gosec // It is not negative.
+		return entry, fleet.Event{Type: fleet.EventFileWritten, Path: sandbox.PathOf(at.Path), Detail: size}, err
+	}
+	_, err = f.change(ctx, key, actor, write)
 	return err
 }
 
@@ -119,7 +112,7 @@ func (f *GuestFiles) WriteAll(
 	return nil
 }
 
-// statsAtOnce lets the guest's answers share their trips.
+// statsAtOnce is how many Stat calls are sent to a guest together, so that their round trips overlap.
 const statsAtOnce = 32
 
 // destinations describes the files as they are to be, and reports whether all lie in the workspace.
@@ -184,9 +177,9 @@ func (f *GuestFiles) writeTogether(
 	if err := u.Provider().Patch(bounded, u.Resolution().Sandbox.ID, nil, tree, 0); err != nil {
 		return u.Failure(err)
 	}
-	return u.Acknowledge(func(c lifecycle.WorkRecord) {
+	return u.Acknowledge(func(rec lifecycle.WorkRecord) {
 		for _, entry := range entries {
-			c.Emit(fileWritten(u.Resolution().Sandbox, entry))
+			rec.Emit(fileWritten(u.Resolution().Sandbox, entry))
 		}
 	})
 }
@@ -198,19 +191,12 @@ func (f *GuestFiles) MakeDir(
 	at process.Place,
 	actor fleet.Actor,
 ) (process.Entry, error) {
-	return f.change(
-		ctx,
-		key,
-		actor,
-		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-			entry, err := fs.MakeDir(ctx, at)
-			return entry, fleet.Event{
-				Type:   fleet.EventFileWritten,
-				Path:   sandbox.PathOf(at.Path),
-				Detail: "a new folder",
-			}, err
-		},
-	)
+	makeDir := func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+		entry, err := fs.MakeDir(ctx, at)
+		event := fleet.Event{Type: fleet.EventFileWritten, Path: sandbox.PathOf(at.Path), Detail: "a new folder"}
+		return entry, event, err
+	}
+	return f.change(ctx, key, actor, makeDir)
 }
 
 // Move renames a file or a folder, over what is there.
@@ -221,41 +207,35 @@ func (f *GuestFiles) Move(
 	to string,
 	actor fleet.Actor,
 ) (process.Entry, error) {
-	return f.change(
-		ctx,
-		key,
-		actor,
-		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-			entry, err := fs.Move(ctx, from, to)
-			return entry, fleet.Event{
-				Type:   fleet.EventFileMoved,
-				Path:   sandbox.PathOf(from.Path),
-				Detail: "to " + string(sandbox.PathOf(to)),
-			}, err
-		},
-	)
+	move := func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+		entry, err := fs.Move(ctx, from, to)
+		event := fleet.Event{
+			Type:   fleet.EventFileMoved,
+			Path:   sandbox.PathOf(from.Path),
+			Detail: "to " + string(sandbox.PathOf(to)),
+		}
+		return entry, event, err
+	}
+	return f.change(ctx, key, actor, move)
 }
 
-// Remove succeeds for what is missing.
+// Remove deletes a file or a folder. It succeeds if the path does not exist.
 func (f *GuestFiles) Remove(ctx context.Context, key fleet.SessionKey, at process.Place, actor fleet.Actor) error {
-	_, err := f.change(
-		ctx,
-		key,
-		actor,
-		func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
-			entry, err := fs.Remove(ctx, at)
-			if entry.Missing {
-				return entry, fleet.Event{}, err
-			}
-			return entry, fleet.Event{Type: fleet.EventFileRemoved, Path: sandbox.PathOf(at.Path)}, err
-		},
-	)
+	remove := func(ctx context.Context, fs sandbox.Filesystem) (process.Entry, fleet.Event, error) {
+		entry, err := fs.Remove(ctx, at)
+		if entry.Missing {
+			return entry, fleet.Event{}, err
+		}
+		return entry, fleet.Event{Type: fleet.EventFileRemoved, Path: sandbox.PathOf(at.Path)}, err
+	}
+	_, err := f.change(ctx, key, actor, remove)
 	return err
 }
 
+// fileChange changes a file, and returns the event to record. A zero event records nothing.
 type fileChange func(context.Context, sandbox.Filesystem) (process.Entry, fleet.Event, error)
 
-// change is acknowledged as any write is: only if the workspace was not taken meanwhile.
+// change runs do, and acknowledges it like any write: only if the workspace was not taken away meanwhile.
 func (f *GuestFiles) change(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -277,10 +257,10 @@ func (f *GuestFiles) change(
 	if err != nil {
 		return process.Entry{}, u.Failure(err)
 	}
-	return entry, u.Acknowledge(func(c lifecycle.WorkRecord) {
+	return entry, u.Acknowledge(func(rec lifecycle.WorkRecord) {
 		event.Sandbox = u.Resolution().Sandbox
 		if event.Type != "" {
-			c.Emit(event)
+			rec.Emit(event)
 		}
 	})
 }

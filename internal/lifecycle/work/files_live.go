@@ -92,7 +92,8 @@ func (l liveFiles) Open(ctx context.Context, path workspace.Path) (workspace.Fil
 	file, err := l.files().Open(ctx, path)
 	if next, moved := l.afterMove(ctx, err); moved {
 		return next.Open(ctx, path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, l.explain(ctx, err)
 	}
 	return liveFile{file, l, path}, nil
@@ -153,8 +154,8 @@ type liveContent struct {
 
 // resume counts what was read, and reports whether the rest can be had after a failure.
 func (c *liveContent) resume(n int64, failure error) bool {
-	c.offset = c.offset + n
-	c.left = c.left - n
+	c.offset += n
+	c.left -= n
 	if failure == nil || c.left <= 0 {
 		return false
 	}
@@ -177,7 +178,7 @@ func (c *liveContent) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// WriteTo keeps the way open for sendfile.
+// WriteTo lets a local file reach a socket by sendfile.
 func (c *liveContent) WriteTo(to io.Writer) (int64, error) {
 	n, err := io.Copy(to, c.ReadCloser)
 	if !c.resume(n, err) {

@@ -23,7 +23,7 @@ type WorkspaceFiles struct {
 	uses        *lifecycle.Uses
 }
 
-// NewWorkspaceFiles returns the calls on workspaces.
+// NewWorkspaceFiles returns the WorkspaceFiles of an engine.
 func NewWorkspaceFiles(core *lifecycle.Core) *WorkspaceFiles {
 	return &WorkspaceFiles{
 		db:              core.DB,
@@ -35,8 +35,8 @@ func NewWorkspaceFiles(core *lifecycle.Core) *WorkspaceFiles {
 	}
 }
 
-// Live returns the files of the session's live sandbox. Neither it nor they
-// create, wake or prolong anything, or count as activity.
+// Live returns the files of the session's live sandbox. Reading them never
+// creates, wakes or prolongs a sandbox, and does not count as activity.
 func (f *WorkspaceFiles) Live(ctx context.Context, key fleet.SessionKey) (workspace.View, error) {
 	session, prov, err := f.readable(ctx, key)
 	if err != nil {
@@ -75,46 +75,45 @@ func (f *WorkspaceFiles) Archived(
 	if _, err := f.db.Get(ctx, key); err != nil {
 		return nil, fleet.Checkpoint{}, err
 	}
-	archive, err := f.checkpoints.Ready(ctx, key, id)
+	checkpoint, err := f.checkpoints.Ready(ctx, key, id)
 	if err != nil {
 		return nil, fleet.Checkpoint{}, err
 	}
-	return newSavedFiles(f.checkpointStore.Of(key), archive), archive, nil
+	return newSavedFiles(f.checkpointStore.Of(key), checkpoint), checkpoint, nil
 }
 
 // Browse returns the live files if they can be read without waking, and
 // otherwise the session's newest checkpoint, which it also returns.
 func (f *WorkspaceFiles) Browse(ctx context.Context, key fleet.SessionKey) (workspace.View, *fleet.Checkpoint, error) {
 	files, liveErr := f.Live(ctx, key)
-	if code := errs.CodeOf(
-		liveErr,
-	); liveErr != nil && code != errs.CodeNoLiveSandbox &&
-		code != errs.CodeSandboxPaused {
+	if liveErr != nil && !isOutOfReach(liveErr) {
 		return nil, nil, liveErr
 	}
-	archives, err := f.db.CheckpointsOf(ctx, key)
+	checkpoints, err := f.db.CheckpointsOf(ctx, key)
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(archives) == 0 {
+	if len(checkpoints) == 0 {
 		return files, nil, liveErr
 	}
 	if liveErr == nil {
 		// The provider may know of a pause or a loss before any scan does.
-		if _, err := files.Stat(
-			ctx,
-			workspace.Root,
-		); errs.CodeOf(err) != errs.CodeNoLiveSandbox &&
-			errs.CodeOf(err) != errs.CodeSandboxPaused {
+		if _, err := files.Stat(ctx, workspace.Root); !isOutOfReach(err) {
 			return files, nil, nil
 		}
 	}
 	session, err := f.db.Get(ctx, key)
-	newest, own := session.Latest(archives)
+	newest, own := session.Latest(checkpoints)
 	if !own {
-		newest = archives[0]
+		newest = checkpoints[0]
 	}
 	return newSavedFiles(f.checkpointStore.Of(key), newest), &newest, err
+}
+
+// isOutOfReach reports whether err means that the session's sandbox is missing or paused.
+func isOutOfReach(err error) bool {
+	code := errs.CodeOf(err)
+	return code == errs.CodeNoLiveSandbox || code == errs.CodeSandboxPaused
 }
 
 // Size returns what a sandbox takes on the server's own disk, which for most providers is nothing.

@@ -34,8 +34,8 @@ func (f *WorkspaceFiles) Unpack(
 	if err != nil {
 		return fleet.Resolution{}, u.Failure(err)
 	}
-	err = u.Acknowledge(func(c lifecycle.WorkRecord) {
-		c.Emit(fleet.Event{
+	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.Emit(fleet.Event{
 			Type:    fleet.EventFileWritten,
 			Sandbox: u.Resolution().Sandbox,
 			Path:    dir,

@@ -38,8 +38,8 @@ func (f *WorkspaceFiles) Write(
 	if err != nil {
 		return workspace.Entry{}, fleet.Resolution{}, u.Failure(err)
 	}
-	err = u.Acknowledge(func(c lifecycle.WorkRecord) {
-		c.Emit(fileWritten(u.Resolution().Sandbox, entry))
+	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.Emit(fileWritten(u.Resolution().Sandbox, entry))
 	})
 	return entry, u.Resolution(), err
 }
@@ -61,11 +61,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.size += int64(n)
 	switch {
 	case u.size > sandbox.MaxUpload:
-		u.err = errs.Errorf(
-			errs.CodeTooLarge,
-			"the file is larger than the limit of %s",
-			humanize.IBytes(sandbox.MaxUpload),
-		)
+		limit := humanize.IBytes(sandbox.MaxUpload)
+		u.err = errs.Errorf(errs.CodeTooLarge, "the file is larger than the limit of %s", limit)
 	case err == nil || err == io.EOF: // Only a bare EOF is the end of a stream.
 		return n, err
 	case errs.CodeOf(err) == errs.CodeInternal:
@@ -94,7 +91,7 @@ func (f *WorkspaceFiles) Remove(
 	if err := u.Workspace().Remove(u.Context(), path); err != nil {
 		return u.Failure(err)
 	}
-	return u.Acknowledge(func(c lifecycle.WorkRecord) {
-		c.Emit(fleet.Event{Type: fleet.EventFileRemoved, Sandbox: u.Resolution().Sandbox, Path: path})
+	return u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.Emit(fleet.Event{Type: fleet.EventFileRemoved, Sandbox: u.Resolution().Sandbox, Path: path})
 	})
 }

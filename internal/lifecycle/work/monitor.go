@@ -14,18 +14,17 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
-	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 const (
-	// MeasureEvery is how often a sandbox is measured unasked, and measureAsked
-	// how often for someone who is looking.
+	// MeasureEvery is how often a sandbox is measured when nobody is looking.
 	MeasureEvery = 10 * time.Second
+	// measureAsked is how often a sandbox is measured for someone who is looking.
 	measureAsked = 2 * time.Second
-	// reconnectEvery is for a sandbox that had no guest to ask, which costs more to find out.
+	// reconnectEvery is how often a sandbox with no connected guest is tried, since that costs more.
 	reconnectEvery = 2 * time.Minute
-	// A reading stands for the present for staleAfter.
+	// staleAfter is how long a reading counts as current.
 	staleAfter = 3 * MeasureEvery
 	// Readings are kept for usageKept, and thinned to one a minute after usageFine.
 	usageKept = time.Hour
@@ -58,13 +57,6 @@ func NewMonitor(core *lifecycle.Core, commands *Commands) *Monitor {
 	}
 }
 
-// meter is the readings of one sandbox.
-type meter struct {
-	sandbox sandbox.Ref
-	tried   time.Time
-	usage   fleet.Usage
-}
-
 // Measure asks the sandbox now, and starts its guest if need be.
 func (m *Monitor) Measure(ctx context.Context, key fleet.SessionKey) (fleet.Usage, error) {
 	for {
@@ -75,7 +67,9 @@ func (m *Monitor) Measure(ctx context.Context, key fleet.SessionKey) (fleet.Usag
 			return m.read(ctx, key, ref, host, true)
 		})
 		usage := m.Usage(key)
-		if n := len(usage.History); err != nil || n > 1 && usage.Latest.Time.Sub(usage.History[n-2].Time) < staleAfter {
+		n := len(usage.History)
+		hasRecentPair := n > 1 && usage.Latest.Time.Sub(usage.History[n-2].Time) < staleAfter
+		if err != nil || hasRecentPair {
 			return usage, err
 		}
 		// The share of CPU takes two readings.
@@ -109,7 +103,7 @@ func (m *Monitor) Look(ctx context.Context, session fleet.Session) fleet.Usage {
 	return usage
 }
 
-// Usage does no I/O.
+// Usage returns a session's readings from memory. It does no I/O.
 func (m *Monitor) Usage(key fleet.SessionKey) fleet.Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -123,7 +117,7 @@ func (m *Monitor) Usage(key fleet.SessionKey) fleet.Usage {
 	return meter.usage
 }
 
-// Current returns the readings of the present, for some tenants.
+// Current returns the readings that are not stale, for the tenants in scope.
 func (m *Monitor) Current(scope fleet.Scope) (all []fleet.Usage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -140,20 +134,18 @@ func (m *Monitor) MeasureAll(ctx context.Context) error {
 	m.forgetOld()
 	var calls errgroup.Group
 	calls.SetLimit(16)
-	err := fleet.Each(
-		m.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{State: fleet.SessionRunning}),
-		func(session fleet.Session) {
-			prov := m.settings.Configured(session.Provider)
-			if prov == nil || prov.CanMeasure() != nil || !session.Ready() || session.Watched {
-				return
-			}
-			if prov.Hosts.Connected(session.Sandbox) || m.due(session.Key, reconnectEvery) {
-				calls.Go(func() error {
-					return m.read(ctx, session.Key, session.Binding(), prov.Hosts.Host(session.Sandbox), false)
-				})
-			}
-		},
-	)
+	running := m.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{State: fleet.SessionRunning})
+	err := fleet.Each(running, func(session fleet.Session) {
+		prov := m.settings.Configured(session.Provider)
+		if prov == nil || prov.CanMeasure() != nil || !session.Ready() || session.Watched {
+			return
+		}
+		if prov.Hosts.Connected(session.Sandbox) || m.due(session.Key, reconnectEvery) {
+			calls.Go(func() error {
+				return m.read(ctx, session.Key, session.Binding(), prov.Hosts.Host(session.Sandbox), false)
+			})
+		}
+	})
 	_ = calls.Wait() // Each session's page shows its own failure.
 	return err
 }
@@ -202,45 +194,4 @@ func (m *Monitor) read(
 		current.usage.Problem = "the sandbox does not answer"
 	}
 	return err
-}
-
-// minInterval is the least time over which a share of CPU means anything.
-const minInterval = 100 * time.Millisecond
-
-// add never changes the history in place, because readers hold it.
-func (m *meter) add(r process.Resources) {
-	last := m.usage
-	reading := fleet.Reading{Time: m.tried, Memory: r.Memory, Disk: r.Disk}
-	switch elapsed := m.tried.Sub(last.Latest.Time); {
-	case elapsed < minInterval:
-		reading.CPUPercent = last.Latest.CPUPercent
-		r.CPUTime = last.CPUTime
-		reading.Time = last.Latest.Time
-		m.usage.Resources = r
-		m.usage.Latest = reading
-		return
-	case elapsed < staleAfter && r.CPUTime > last.CPUTime:
-		reading.CPUPercent = min(100*float64(r.CPUTime-last.CPUTime)/float64(elapsed), 100*r.CPUs)
-	}
-	var history []fleet.Reading
-	for _, old := range last.History {
-		age := m.tried.Sub(old.Time)
-		n := len(history) - 1
-		step := time.Second
-		if age > usageFine {
-			step = time.Minute
-		}
-		if n > 0 && old.Time.Truncate(step).Equal(history[n].Time.Truncate(step)) {
-			// The peak is what explains a kill.
-			history[n] = fleet.Reading{
-				Time:       old.Time,
-				CPUPercent: max(history[n].CPUPercent, old.CPUPercent),
-				Memory:     max(history[n].Memory, old.Memory),
-				Disk:       old.Disk,
-			}
-		} else if age < usageKept {
-			history = append(history, old)
-		}
-	}
-	m.usage = fleet.Usage{Session: last.Session, Resources: r, Latest: reading, History: append(history, reading)}
 }

@@ -1,0 +1,57 @@
+package work
+
+import (
+	"time"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/sandbox"
+)
+
+// meter holds the readings of one sandbox.
+type meter struct {
+	sandbox sandbox.Ref
+	tried   time.Time
+	usage   fleet.Usage
+}
+
+// minInterval is the least time over which a share of CPU means anything.
+const minInterval = 100 * time.Millisecond
+
+// add records a reading, and thins the older ones. It never changes the history in place, because readers hold it.
+func (m *meter) add(r process.Resources) {
+	last := m.usage
+	reading := fleet.Reading{Time: m.tried, Memory: r.Memory, Disk: r.Disk}
+	switch elapsed := m.tried.Sub(last.Latest.Time); {
+	case elapsed < minInterval:
+		reading.CPUPercent = last.Latest.CPUPercent
+		r.CPUTime = last.CPUTime
+		reading.Time = last.Latest.Time
+		m.usage.Resources = r
+		m.usage.Latest = reading
+		return
+	case elapsed < staleAfter && r.CPUTime > last.CPUTime:
+		reading.CPUPercent = min(100*float64(r.CPUTime-last.CPUTime)/float64(elapsed), 100*r.CPUs)
+	}
+	var history []fleet.Reading
+	for _, old := range last.History {
+		age := m.tried.Sub(old.Time)
+		n := len(history) - 1
+		step := time.Second
+		if age > usageFine {
+			step = time.Minute
+		}
+		if n > 0 && old.Time.Truncate(step).Equal(history[n].Time.Truncate(step)) {
+			// The peak is what explains a kill.
+			history[n] = fleet.Reading{
+				Time:       old.Time,
+				CPUPercent: max(history[n].CPUPercent, old.CPUPercent),
+				Memory:     max(history[n].Memory, old.Memory),
+				Disk:       old.Disk,
+			}
+		} else if age < usageKept {
+			history = append(history, old)
+		}
+	}
+	m.usage = fleet.Usage{Session: last.Session, Resources: r, Latest: reading, History: append(history, reading)}
+}
