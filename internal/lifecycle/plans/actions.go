@@ -21,8 +21,9 @@ func (p *Plans) WouldTake(action fleet.Action, session fleet.Session, sandboxes 
 
 // Actions returns what can be done to a plan now.
 func (p *Plans) Actions(ctx context.Context, plan fleet.Plan) (fleet.PlanActions, error) {
+	draftWithWork := plan.State == fleet.PlanDraft && plan.HasWork()
 	can := fleet.PlanActions{
-		Apply:  plan.State == fleet.PlanDraft && plan.HasWork() || plan.CanRetry(),
+		Apply:  draftWithWork || plan.CanRetry(),
 		Cancel: plan.State == fleet.PlanDraft || plan.State == fleet.PlanRunning,
 	}
 	if !plan.CanUndo() {
@@ -33,7 +34,8 @@ func (p *Plans) Actions(ctx context.Context, plan fleet.Plan) (fleet.PlanActions
 		return can, nil
 	}
 	for item, err := range p.deletions(ctx, plan.ID) {
-		can.Undo = !item.Restored && (item.Archive != "" || item.Begun && plan.Latest().Archive)
+		archiving := item.Begun && plan.Latest().Archive
+		can.Undo = !item.Restored && (item.Archive != "" || archiving)
 		if err != nil || can.Undo {
 			return can, err
 		}

@@ -25,24 +25,27 @@ func (p *Plans) Apply(
 		return fleet.Plan{}, err
 	}
 	plan, err := p.Get(ctx, scope, id)
-	if err == nil {
-		err = p.checkDestinationsOpen(ctx, plan)
-	}
-	if err == nil && plan.Action == fleet.ActionErase {
-		archive = false
-		cause.Reason, err = p.prepareErasure(ctx, plan, cause.Reason)
-	}
 	if err != nil {
 		return fleet.Plan{}, err
 	}
-	plan, err = p.update(ctx, scope, id, cause, func(c lifecycle.PlanRecord, plan *fleet.Plan) error {
-		if plan.Action.NeedsTrust() && c.Installation().Review.Open() {
+	if err := p.checkDestinationsOpen(ctx, plan); err != nil {
+		return fleet.Plan{}, err
+	}
+	if plan.Action == fleet.ActionErase {
+		archive = false
+		cause.Reason, err = p.prepareErasure(ctx, plan, cause.Reason)
+		if err != nil {
+			return fleet.Plan{}, err
+		}
+	}
+	plan, err = p.update(ctx, scope, id, cause, func(rec lifecycle.PlanRecord, plan *fleet.Plan) error {
+		if plan.Action.NeedsTrust() && rec.Installation().Review.Open() {
 			return fleet.ErrUnderReview
 		}
 		if plan.Action == fleet.ActionErase {
 			restartErasure(plan, scope)
 		}
-		return applyPlan(c, plan, archive)
+		return applyPlan(rec, plan, archive)
 	})
 	if err == nil {
 		p.Start(id)
@@ -50,26 +53,26 @@ func (p *Plans) Apply(
 	return plan, err
 }
 
-func applyPlan(c lifecycle.PlanRecord, plan *fleet.Plan, archive bool) error {
+func applyPlan(rec lifecycle.PlanRecord, plan *fleet.Plan, archive bool) error {
 	n := plan.Tally.Pending
 	switch {
 	case plan.CanRetry():
 		n = plan.Tally.Failed
 		plan.Retries = append(plan.Retries, fleet.ApplyAttempt{
-			At:      c.Now(),
-			By:      c.Cause().Actor,
-			Reason:  c.Cause().Reason,
+			At:      rec.Now(),
+			By:      rec.Cause().Actor,
+			Reason:  rec.Cause().Reason,
 			Archive: archive,
 			Items:   n,
 		})
-		c.SetResults(plan.ID, fleet.ResultFailed, fleet.ResultPending, "")
+		rec.SetResults(plan.ID, fleet.ResultFailed, fleet.ResultPending, "")
 	case plan.State != fleet.PlanDraft:
 		return errs.Errorf(errs.CodeConflict, "plan %s is %s, and cannot be applied", plan.ID, plan.State).
 			WithRemedy("Preview a new plan.")
 	default:
-		plan.Applied = c.Now()
-		plan.AppliedBy = c.Cause().Actor
-		plan.Reason = c.Cause().Reason
+		plan.Applied = rec.Now()
+		plan.AppliedBy = rec.Cause().Actor
+		plan.Reason = rec.Cause().Reason
 		plan.Archive = archive
 	}
 	plan.State = fleet.PlanRunning
@@ -80,6 +83,6 @@ func applyPlan(c lifecycle.PlanRecord, plan *fleet.Plan, archive bool) error {
 	} else if plan.Action.Deletes() && !archive {
 		detail += ", keeping no archive"
 	}
-	emitPlan(c, *plan, fleet.EventPlanApplied, detail)
+	emitPlan(rec, *plan, fleet.EventPlanApplied, detail)
 	return nil
 }

@@ -14,7 +14,7 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 	if err := cause.Check(); err != nil {
 		return fleet.Plan{}, err
 	}
-	plan, err := p.update(ctx, scope, id, cause, func(c lifecycle.PlanRecord, plan *fleet.Plan) error {
+	plan, err := p.update(ctx, scope, id, cause, func(rec lifecycle.PlanRecord, plan *fleet.Plan) error {
 		switch plan.State {
 		case fleet.PlanDone:
 			if plan.Action == fleet.ActionErase {
@@ -24,15 +24,15 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 				WithRemedy("Undo it instead.")
 		case fleet.PlanDraft, fleet.PlanRunning:
 			if plan.Braked && plan.State == fleet.PlanDraft && cause.Actor.Name != fleet.ActorPolicy {
-				quietBrake(c, c.Now().Add(fleet.BrakeQuietFor))
+				quietBrake(rec, rec.Now().Add(fleet.BrakeQuietFor))
 			}
 			if plan.State == fleet.PlanDraft {
 				plan.Erasure.User = "" // Nothing will look for it now.
 			}
 			plan.State = fleet.PlanCancelled
-			plan.Finished = c.Now()
-			c.SetResults(id, fleet.ResultPending, fleet.ResultSkipped, lifecycle.PlanCancelled)
-			emitPlan(c, *plan, fleet.EventPlanCancelled, "")
+			plan.Finished = rec.Now()
+			rec.SetResults(id, fleet.ResultPending, fleet.ResultSkipped, lifecycle.PlanCancelled)
+			emitPlan(rec, *plan, fleet.EventPlanCancelled, "")
 		}
 		return nil
 	})
@@ -46,8 +46,8 @@ func (p *Plans) Cancel(ctx context.Context, scope fleet.Scope, id fleet.PlanID, 
 }
 
 // quietBrake keeps the brake from leaving a new draft until a time.
-func quietBrake(c lifecycle.PlanRecord, until time.Time) {
-	in := c.Installation()
+func quietBrake(rec lifecycle.PlanRecord, until time.Time) {
+	in := rec.Installation()
 	in.BrakeQuietUntil = until
-	c.PutInstallation(in)
+	rec.PutInstallation(in)
 }

@@ -27,7 +27,7 @@ func leaveOut(format string, args ...any) decision {
 	return decision{relevant: true, why: fmt.Sprintf(format, args...)}
 }
 
-// decide decides on one sandbox. named means that a person picked it out.
+// decide says whether an action may be taken on one sandbox. named means that a person picked the sandbox out.
 func (p *Plans) decide(
 	action fleet.Action,
 	row fleet.Sandbox,
@@ -36,31 +36,32 @@ func (p *Plans) decide(
 	now time.Time,
 ) decision {
 	prov := p.settings.Configured(row.Ref.Provider)
-	v := decision{why: row.Why()}
+	decided := decision{why: row.Why()}
 	switch {
 	case row.Class == fleet.ClassForeign:
-		v = decideForeign(action, row, prov, named)
+		decided = decideForeign(action, row, prov, named)
 	case action == fleet.ActionRecover:
-		v.take = row.Class == fleet.ClassRecoverable || row.Class == fleet.ClassUnrecorded
-		if v.take && (!row.Adoptable() || session.Watched) {
-			v = leaveOut("It cannot be recovered: it is dead or being removed, or its session id is a watched one's.")
+		decided.take = row.Class == fleet.ClassRecoverable || row.Class == fleet.ClassUnrecorded
+		if decided.take && (!row.Adoptable() || session.Watched) {
+			decided = leaveOut("It cannot be recovered: it is dead or being removed, " +
+				"or its session id is a watched one's.")
 		}
 	case row.Class == fleet.ClassUnrecorded && !named:
-		v = leaveOut("This database has never heard of its session. Recover it, or name it by id to delete it.")
+		decided = leaveOut("This database has never heard of its session. Recover it, or name it by id to delete it.")
 	case row.Removal.Phase == fleet.PhaseFilling:
 	case action == fleet.ActionReclaim:
-		v.take = true
-		v.loss = fleet.LossReclaimed
+		decided.take = true
+		decided.loss = fleet.LossReclaimed
 	default:
-		v = p.decideReap(row, session, now)
+		decided = p.decideReap(row, session, now)
 	}
 	switch {
-	case v.take && prov == nil:
+	case decided.take && prov == nil:
 		return leaveOut("Its provider is no longer in the configuration.")
-	case v.take && action.Deletes() && session.Hold.Active(now):
+	case decided.take && action.Deletes() && session.Hold.Active(now):
 		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until))
 	}
-	return v
+	return decided
 }
 
 func decideForeign(action fleet.Action, row fleet.Sandbox, prov *settings.Provider, named bool) decision {
@@ -80,9 +81,8 @@ func (p *Plans) decideReap(row fleet.Sandbox, session fleet.Session, now time.Ti
 	case fleet.ClassUnrecorded:
 		return decision{take: true, why: row.Why()}
 	case fleet.ClassOrphan, fleet.ClassDuplicate:
-		if due := p.settings.Policy().
-			ReapableAt(row); now.Before(due) && !row.Unfinished() &&
-			!session.Hold.Active(now) {
+		due := p.settings.Policy().ReapableAt(row)
+		if now.Before(due) && !row.Unfinished() && !session.Hold.Active(now) {
 			return leaveOut("Its grace period lasts until %s. Reclaim it to delete it sooner.", phrase.Time(due))
 		}
 		return decision{take: true, why: row.Why()}

@@ -18,9 +18,13 @@ import (
 
 // erasurePreview decides what an erasure would do to each session.
 type erasurePreview struct {
-	*Plans
+	plans *Plans
 	*draft
 	seen map[fleet.SessionKey]bool
+}
+
+func (p *Plans) newErasurePreview(d *draft) *erasurePreview {
+	return &erasurePreview{plans: p, draft: d, seen: map[fleet.SessionKey]bool{}}
 }
 
 func (p *Plans) previewErasure(
@@ -48,9 +52,9 @@ func (p *Plans) previewErasure(
 			Open:   sel.Sessions == nil,
 			Reach:  fleet.Reach{All: scope.All, Tenants: scope.Tenants, Shared: scope.All},
 		}
-		v := &erasurePreview{p, d, map[fleet.SessionKey]bool{}}
+		e := p.newErasurePreview(d)
 		steps := []func(context.Context, *selector) error{
-			v.addRecorded, v.addUnrecorded, v.addForks, v.checkNames, v.addMentions,
+			e.addRecorded, e.addUnrecorded, e.addForks, e.checkNames, e.addMentions,
 		}
 		for _, step := range steps {
 			if err := step(ctx, picked); err != nil {
@@ -61,12 +65,13 @@ func (p *Plans) previewErasure(
 	})
 }
 
-func (v *erasurePreview) wants(picked *selector, key fleet.SessionKey, user string) bool {
+func (e *erasurePreview) wants(picked *selector, key fleet.SessionKey, user string) bool {
 	ofUser := picked.User == "" || fleet.SameUser(user, picked.User)
-	return ofUser && !v.seen[key] && picked.covers(fleet.Sandbox{Session: key})
+	return ofUser && !e.seen[key] && picked.covers(fleet.Sandbox{Session: key})
 }
 
-// sessionsOf yields at least a user's sessions. A search looks at only the newest for a short text.
+// sessionsOf yields a user's sessions, and perhaps others. A name that is too short is not
+// searched for, because a search for a short text looks at only the newest sessions.
 func (p *Plans) sessionsOf(
 	ctx context.Context,
 	scope fleet.Scope,
@@ -79,14 +84,14 @@ func (p *Plans) sessionsOf(
 	return p.db.MatchingSessions(ctx, scope, fleet.SessionFilter{Tenant: tenant, Text: user})
 }
 
-func (v *erasurePreview) addRecorded(ctx context.Context, picked *selector) error {
-	sessions := picked.sessionsIn(ctx, v.db, fleet.SessionStates()...)
+func (e *erasurePreview) addRecorded(ctx context.Context, picked *selector) error {
+	sessions := picked.sessionsIn(ctx, e.plans.db, fleet.SessionStates()...)
 	if picked.keys == nil {
-		sessions = v.sessionsOf(ctx, picked.scope, picked.Tenant, picked.User)
+		sessions = e.plans.sessionsOf(ctx, picked.scope, picked.Tenant, picked.User)
 	}
 	for session, err := range sessions {
-		if err == nil && v.wants(picked, session.Key, session.User) {
-			err = v.addSession(ctx, session, "")
+		if err == nil && e.wants(picked, session.Key, session.User) {
+			err = e.addSession(ctx, session, "")
 		}
 		if err != nil {
 			return err
@@ -96,13 +101,11 @@ func (v *erasurePreview) addRecorded(ctx context.Context, picked *selector) erro
 }
 
 // addUnrecorded finds the sessions that only a sandbox's labels or the store remember.
-func (v *erasurePreview) addUnrecorded(ctx context.Context, picked *selector) error {
-	for row, err := range v.db.MatchingSandboxes(ctx, picked.scope, fleet.SandboxFilter{
-		Tenant: picked.Tenant,
-		Class:  fleet.ClassUnrecorded,
-	}) {
-		if err == nil && v.wants(picked, row.Session, row.User) {
-			err = v.addSession(ctx, fleet.Session{
+func (e *erasurePreview) addUnrecorded(ctx context.Context, picked *selector) error {
+	unrecorded := fleet.SandboxFilter{Tenant: picked.Tenant, Class: fleet.ClassUnrecorded}
+	for row, err := range e.plans.db.MatchingSandboxes(ctx, picked.scope, unrecorded) {
+		if err == nil && e.wants(picked, row.Session, row.User) {
+			err = e.addSession(ctx, fleet.Session{
 				Key:      row.Session,
 				User:     row.User,
 				Title:    row.Title,
@@ -115,34 +118,32 @@ func (v *erasurePreview) addUnrecorded(ctx context.Context, picked *selector) er
 	}
 	search, cancel := context.WithTimeout(ctx, previewStoreWait)
 	defer cancel()
-	for stored, err := range v.storedSessions(search, picked) {
-		if err == nil && !v.seen[stored.Key] && len(stored.Checkpoints) > 0 {
-			err = v.considerStored(search, picked, stored)
+	for stored, err := range e.plans.storedSessions(search, picked) {
+		if err == nil && !e.seen[stored.Key] && len(stored.Checkpoints) > 0 {
+			err = e.considerStored(search, picked, stored)
 		}
 		if errs.CodeOf(err) == errs.CodeTooLarge {
 			return err
 		}
 		if err != nil {
-			v.Warnings = append(
-				v.Warnings,
-				"The store of checkpoints was not searched to its end ("+err.Error()+"). Sessions that the database has lost may be missing here.",
-			)
+			e.warn("The store of checkpoints was not searched to its end (" + err.Error() + "). " +
+				"Sessions that the database has lost may be missing here.")
 			break
 		}
 	}
 	return ctx.Err()
 }
 
-func (v *erasurePreview) considerStored(ctx context.Context, picked *selector, stored fleet.StoredSession) error {
-	if known, err := v.db.SessionIfAny(ctx, stored.Key); err != nil || !known.Key.IsZero() {
+func (e *erasurePreview) considerStored(ctx context.Context, picked *selector, stored fleet.StoredSession) error {
+	if known, err := e.plans.db.SessionIfAny(ctx, stored.Key); err != nil || !known.Key.IsZero() {
 		return err
 	}
-	_, owners, err := v.checkpointStore.Of(stored.Key).Read(ctx, stored.Checkpoints)
+	_, owners, err := e.plans.checkpointStore.Of(stored.Key).Read(ctx, stored.Checkpoints)
 	var owner fleet.Owner
 	if len(owners) > 0 {
 		owner = owners[len(owners)-1]
 	}
-	if err != nil || !v.wants(picked, stored.Key, owner.User) {
+	if err != nil || !e.wants(picked, stored.Key, owner.User) {
 		return err
 	}
 	session := fleet.Session{
@@ -152,15 +153,12 @@ func (v *erasurePreview) considerStored(ctx context.Context, picked *selector, s
 		Provider: owner.Provider,
 		Hold:     owner.Hold,
 	}
-	return v.addSession(
-		ctx,
-		session,
-		"Only the store knows of it, and has "+english.Plural(len(stored.Checkpoints), "checkpoint", "")+". ",
-	)
+	note := "Only the store knows of it, and has " + english.Plural(len(stored.Checkpoints), "checkpoint", "") + ". "
+	return e.addSession(ctx, session, note)
 }
 
-func (v *erasurePreview) itemOf(session fleet.Session) fleet.PlanItem {
-	v.seen[session.Key] = true
+func (e *erasurePreview) itemOf(session fleet.Session) fleet.PlanItem {
+	e.seen[session.Key] = true
 	row := fleet.Sandbox{
 		Ref:     sandbox.Ref{Provider: session.Provider, ID: session.Sandbox},
 		Session: session.Key,
@@ -170,24 +168,24 @@ func (v *erasurePreview) itemOf(session fleet.Session) fleet.PlanItem {
 	if session.Created.IsZero() {
 		row.Class = fleet.ClassUnrecorded
 	}
-	return v.itemFor(row, session)
+	return e.plans.itemFor(row, session)
 }
 
-func (v *erasurePreview) addSession(ctx context.Context, session fleet.Session, note string) error {
-	if len(v.items) == fleet.MaxPlanItems {
+func (e *erasurePreview) addSession(ctx context.Context, session fleet.Session, note string) error {
+	if len(e.items) == fleet.MaxPlanItems {
 		return errs.Errorf(errs.CodeTooLarge, "an erasure holds at most %d sessions", fleet.MaxPlanItems).
 			WithRemedy("Erase by user, or set keep_ended for the tenant.")
 	}
-	held, err := v.db.Holdings(ctx, session.Key)
+	held, err := e.plans.db.Holdings(ctx, session.Key)
 	if session.ForkedFrom != "" {
 		note += "It is a fork. "
 	}
-	decided := decideErasure(session, held, v.Created)
+	decided := decideErasure(session, held, e.Created)
 	if decided.take {
 		decided.why = note + "It goes with " + held.String() + "."
-		v.Erasure.Found = v.Erasure.Found.Plus(held)
+		e.Erasure.Found = e.Erasure.Found.Plus(held)
 	}
-	v.add(v.itemOf(session), decided)
+	e.add(e.itemOf(session), decided)
 	return err
 }
 
@@ -201,50 +199,45 @@ func decideErasure(session fleet.Session, held fleet.Holdings, now time.Time) de
 	return decision{take: true}
 }
 
-// addForks lists the copies that the selection does not take, and theirs in turn.
-func (v *erasurePreview) addForks(ctx context.Context, _ *selector) error {
-	for i := 0; i < len(v.items); i++ {
-		if err := v.addForksOf(ctx, v.items[i].Session); err != nil {
+// addForks lists the forks that the selection does not take, and their forks in turn.
+func (e *erasurePreview) addForks(ctx context.Context, _ *selector) error {
+	for i := 0; i < len(e.items); i++ {
+		if err := e.addForksOf(ctx, e.items[i].Session); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (v *erasurePreview) addForksOf(ctx context.Context, key fleet.SessionKey) error {
-	forks, err := v.db.Forks(ctx, key)
+func (e *erasurePreview) addForksOf(ctx context.Context, key fleet.SessionKey) error {
+	forks, err := e.plans.db.Forks(ctx, key)
 	for _, fork := range forks {
-		if !v.seen[fork.Key] {
-			v.add(
-				v.itemOf(fork),
-				leaveOut("It is a fork of a session in this plan, and began with a copy of its files. "+
-					"It is not selected: erase it by itself if it must go too."),
-			)
+		if !e.seen[fork.Key] {
+			decided := leaveOut("It is a fork of a session in this plan, and began with a copy of its files. " +
+				"It is not selected: erase it by itself if it must go too.")
+			e.add(e.itemOf(fork), decided)
 		}
 	}
 	return err
 }
 
-// checkNames leaves the name of someone who is losing only some of their sessions.
-func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error {
+// checkNames makes the erasure keep the name of a user who is losing only some of their sessions.
+func (e *erasurePreview) checkNames(ctx context.Context, picked *selector) error {
 	if picked.keys == nil {
 		return nil
 	}
 	taken := map[fleet.SessionKey]bool{}
-	for _, item := range v.items {
+	for _, item := range e.items {
 		taken[item.Session] = !item.LeftOut
 	}
-	for _, item := range v.items {
+	for _, item := range e.items {
 		if item.LeftOut || item.User == "" {
 			continue
 		}
-		for other, err := range v.sessionsOf(ctx, picked.scope, item.Session.Tenant, item.User) {
-			v.Erasure.KeepsNames = !taken[other.Key] && fleet.SameUser(other.User, item.User)
-			if err != nil || v.Erasure.KeepsNames {
-				v.Warnings = append(
-					v.Warnings,
-					"The same user has other sessions, which stay. To remove their name too, erase by user.",
-				)
+		for other, err := range e.plans.sessionsOf(ctx, picked.scope, item.Session.Tenant, item.User) {
+			e.Erasure.KeepsNames = !taken[other.Key] && fleet.SameUser(other.User, item.User)
+			if err != nil || e.Erasure.KeepsNames {
+				e.warn("The same user has other sessions, which stay. To remove their name too, erase by user.")
 				return err
 			}
 		}
@@ -253,26 +246,27 @@ func (v *erasurePreview) checkNames(ctx context.Context, picked *selector) error
 }
 
 // addMentions lists where the names stand outside the sessions that go. It changes nothing.
-func (v *erasurePreview) addMentions(ctx context.Context, picked *selector) error {
+func (e *erasurePreview) addMentions(ctx context.Context, picked *selector) error {
 	// Another tenant's user of the same name is another person.
-	switch erasure := &v.Erasure; {
+	switch erasure := &e.Erasure; {
 	case picked.Tenant != "":
 		erasure.Reach = fleet.Reach{Tenants: []fleet.Tenant{picked.Tenant}, Shared: picked.scope.All}
 	case !erasure.Open:
-		erasure.Reach = fleet.Reach{Tenants: slices.Clone(v.Tenants), Shared: picked.scope.All}
+		erasure.Reach = fleet.Reach{Tenants: slices.Clone(e.Tenants), Shared: picked.scope.All}
 	}
-	if v.Erasure.KeepsNames {
-		v.Erasure.User = ""
+	if e.Erasure.KeepsNames {
+		e.Erasure.User = ""
 	}
-	names, err := v.namesOf(ctx, v.Plan, v.items)
+	names, err := e.plans.namesOf(ctx, e.Plan, e.items)
 	if err != nil {
 		return err
 	}
-	mentions, unchecked, err := mentionSearch{plans: v.Plans, plan: v.Plan, items: v.items, names: names}.run(ctx)
+	search := mentionSearch{plans: e.plans, plan: e.Plan, items: e.items, names: names}
+	mentions, unchecked, err := search.run(ctx)
 	for _, mention := range mentions {
-		v.involve(mention.Tenant)
+		e.involve(mention.Tenant)
 	}
-	v.Erasure.Expected = mentions
-	v.Warnings = append(v.Warnings, unchecked...)
+	e.Erasure.Expected = mentions
+	e.Warnings = append(e.Warnings, unchecked...)
 	return err
 }

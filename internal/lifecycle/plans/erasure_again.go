@@ -17,12 +17,14 @@ func (p *Plans) erasedSessions(ctx context.Context) iter.Seq2[fleet.Session, err
 		erased, err := p.checkpointStore.Tombstones(ctx, p.deployment)
 		if err != nil {
 			yield(fleet.Session{}, err)
+			return
 		}
-		if err != nil || len(erased) == 0 {
+		if len(erased) == 0 {
 			return
 		}
 		for session, err := range p.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{}) {
-			if (err != nil || erased[p.deployment.Digest(session.Key)]) && !yield(session, err) {
+			wanted := err != nil || erased[p.deployment.Digest(session.Key)]
+			if wanted && !yield(session, err) {
 				return
 			}
 		}
@@ -32,13 +34,10 @@ func (p *Plans) erasedSessions(ctx context.Context) iter.Seq2[fleet.Session, err
 // draftErasedAgain leaves a draft for the erased sessions that a restored database has brought back.
 // They have been ended and purged by now. The rest needs a person, because it rewrites the audit.
 func (p *Plans) draftErasedAgain(ctx context.Context) error {
-	v := &erasurePreview{
-		p,
-		p.newDraft(fleet.ActionErase, "sessions that were erased after the backup", fleet.BySystem().Actor),
-		map[fleet.SessionKey]bool{},
-	}
-	v.Automatic = true
-	v.Archive = false
+	d := p.newDraft(fleet.ActionErase, "sessions that were erased after the backup", fleet.BySystem().Actor)
+	e := p.newErasurePreview(d)
+	e.Automatic = true
+	e.Archive = false
 	for session, err := range p.erasedSessions(ctx) {
 		if err != nil {
 			return err
@@ -48,18 +47,18 @@ func (p *Plans) draftErasedAgain(ctx context.Context) error {
 			return err
 		}
 		// A later session may have taken the same id.
-		if at.Before(session.Created) || len(v.items) == fleet.MaxPlanItems {
+		if at.Before(session.Created) || len(e.items) == fleet.MaxPlanItems {
 			continue
 		}
-		if err := v.addSession(ctx, session, "It was erased on "+phrase.Time(at)+". "); err != nil {
+		if err := e.addSession(ctx, session, "It was erased on "+phrase.Time(at)+". "); err != nil {
 			return err
 		}
 	}
-	if len(v.items) == 0 {
+	if len(e.items) == 0 {
 		return nil
 	}
-	_, err := p.saveDraft(ctx, v.draft, fleet.BySystem(), func(c lifecycle.PlanRecord) error {
-		emitPlan(c, v.Plan, fleet.EventErasureUndone, english.Plural(len(v.items), "session", ""))
+	_, err := p.saveDraft(ctx, e.draft, fleet.BySystem(), func(rec lifecycle.PlanRecord) error {
+		emitPlan(rec, e.Plan, fleet.EventErasureUndone, english.Plural(len(e.items), "session", ""))
 		return nil
 	})
 	return err

@@ -25,14 +25,14 @@ const nameLost = "Another erasure removed the user's name first, so this one cou
 
 var errLateSandbox = errors.New("a sandbox that arrived after its session was erased is still being deleted")
 
-// lookAgain commits what remains, and drops the name that it looked for.
-func (k erasureCheck) lookAgain(ctx context.Context) error {
-	p := k.plans
-	plan, err := p.db.Plan(ctx, k.plan.ID)
+// lookAgain records what the erasure has left behind, and then drops the user's name from the plan.
+func (c erasureCheck) lookAgain(ctx context.Context) error {
+	p := c.plans
+	plan, err := p.db.Plan(ctx, c.plan.ID)
 	if err != nil || !plan.Erasure.Looked.IsZero() {
 		return err
 	}
-	unchecked, err := k.checkProviders(ctx, reachOf(plan).Scope())
+	unchecked, err := c.checkProviders(ctx, reachOf(plan).Scope())
 	if err != nil {
 		return err
 	}
@@ -40,34 +40,35 @@ func (k erasureCheck) lookAgain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found, err := k.findRemaining(ctx, plan, items)
+	found, err := c.findRemaining(ctx, plan, items)
 	if err != nil {
 		return err
 	}
 	unchecked = append(unchecked, found.Warnings...)
-	if plan.Erasure.OfUser && !plan.Erasure.KeepsNames && len(k.names.All()) == 0 {
+	if plan.Erasure.OfUser && !plan.Erasure.KeepsNames && len(c.names.All()) == 0 {
 		unchecked = append(unchecked, nameLost)
 	}
-	if err := k.listRemaining(ctx, len(items), found.items); err != nil {
+	if err := c.listRemaining(ctx, len(items), found.items); err != nil {
 		return err
 	}
-	if k.hasNames {
-		if err := k.replaceMentions(ctx, slices.Concat(items, found.items)); err != nil {
+	if c.hasNames {
+		if err := c.replaceMentions(ctx, slices.Concat(items, found.items)); err != nil {
 			return err
 		}
 	}
-	return k.editPlan(ctx, func(c lifecycle.PlanRecord, plan *fleet.Plan) {
+	return c.editPlan(ctx, func(rec lifecycle.PlanRecord, plan *fleet.Plan) {
 		erasure := &plan.Erasure
-		erasure.Looked = c.Now()
+		erasure.Looked = rec.Now()
 		erasure.User = ""
 		erasure.Expected = nil
 		erasure.Unchecked = append(erasure.Unchecked, unchecked...)
 	})
 }
 
-// checkProviders scans them, and names those that did not answer.
-func (k erasureCheck) checkProviders(ctx context.Context, scope fleet.Scope) (unchecked []string, _ error) {
-	p := k.plans
+// checkProviders scans the providers, and returns a warning for each that did not answer.
+// It also finishes the removal of sandboxes that arrived after their session was erased.
+func (c erasureCheck) checkProviders(ctx context.Context, scope fleet.Scope) (unchecked []string, _ error) {
+	p := c.plans
 	warnings, err := p.scanForPreview(ctx, "")
 	if err != nil {
 		return nil, err
@@ -95,20 +96,20 @@ func (k erasureCheck) checkProviders(ctx context.Context, scope fleet.Scope) (un
 }
 
 // findRemaining makes the preview again. It returns the sessions that the plan does not account for.
-func (k erasureCheck) findRemaining(ctx context.Context, plan fleet.Plan, items []fleet.PlanItem) (*draft, error) {
-	p := k.plans
-	v := &erasurePreview{p, p.newDraft(fleet.ActionErase, "", fleet.BySystem().Actor), map[fleet.SessionKey]bool{}}
+func (c erasureCheck) findRemaining(ctx context.Context, plan fleet.Plan, items []fleet.PlanItem) (*draft, error) {
+	p := c.plans
+	e := p.newErasurePreview(p.newDraft(fleet.ActionErase, "", fleet.BySystem().Actor))
 	for _, item := range items {
-		v.seen[item.Session] = item.Result != fleet.ResultDone
+		e.seen[item.Session] = item.Result != fleet.ResultDone
 	}
 	var sel fleet.Selection
-	switch users := k.names.All(); {
+	switch users := c.names.All(); {
 	case plan.Erasure.Open && !plan.Erasure.OfUser:
 	case plan.Erasure.Open && len(users) > 0:
 		sel.User = users[0]
 	default:
 		sel.Sessions = []fleet.SessionKey{}
-		for _, item := range k.previewed {
+		for _, item := range c.previewed {
 			sel.Sessions = append(sel.Sessions, item.Session)
 		}
 	}
@@ -119,39 +120,40 @@ func (k erasureCheck) findRemaining(ctx context.Context, plan fleet.Plan, items 
 	if tenants := picked.scope.Tenants; len(tenants) == 1 {
 		picked.Tenant = tenants[0] // The store is then listed for that tenant alone.
 	}
-	err = errors.Join(v.addRecorded(ctx, picked), v.addUnrecorded(ctx, picked))
+	err = errors.Join(e.addRecorded(ctx, picked), e.addUnrecorded(ctx, picked))
 	if errs.CodeOf(err) == errs.CodeTooLarge {
-		v.Warnings = append(v.Warnings, fmt.Sprintf("More sessions remain than the %d that are listed.", len(v.items)))
+		e.warn(fmt.Sprintf("More sessions remain than the %d that are listed.", len(e.items)))
 	} else if err != nil {
 		return nil, err
 	}
-	for i := range v.items {
-		v.items[i].Why = "It was made, or was found, after the preview. Erase again to remove it."
+	for i := range e.items {
+		e.items[i].Why = "It was made, or was found, after the preview. Erase again to remove it."
 	}
 	// The forks of an erased session now name its pseudonym, which its item has.
 	for _, item := range items {
 		if item.Result != fleet.ResultDone {
 			continue
 		}
-		if err := v.addForksOf(ctx, item.Session); err != nil {
+		if err := e.addForksOf(ctx, item.Session); err != nil {
 			return nil, err
 		}
 	}
-	for i := range v.items {
-		v.items[i].LeftOut, v.items[i].Result = true, fleet.ResultSkipped
+	for i := range e.items {
+		e.items[i].LeftOut = true
+		e.items[i].Result = fleet.ResultSkipped
 	}
-	return v.draft, nil
+	return e.draft, nil
 }
 
-// listRemaining adds sessions to the plan as items that are left out, after the count that it has.
-func (k erasureCheck) listRemaining(ctx context.Context, count int, remaining []fleet.PlanItem) error {
+// listRemaining adds sessions to the plan as items that are left out. The plan has count items so far.
+func (c erasureCheck) listRemaining(ctx context.Context, count int, remaining []fleet.PlanItem) error {
 	for batch := range slices.Chunk(remaining, itemsAtOnce) {
-		err := k.editPlan(ctx, func(c lifecycle.PlanRecord, plan *fleet.Plan) {
+		err := c.editPlan(ctx, func(rec lifecycle.PlanRecord, plan *fleet.Plan) {
 			for _, item := range batch {
 				count++
 				item.Plan = plan.ID
 				item.N = count
-				c.PutPlanItem(item)
+				rec.PutPlanItem(item)
 				involve(plan, item.Session.Tenant)
 			}
 		})
@@ -163,18 +165,18 @@ func (k erasureCheck) listRemaining(ctx context.Context, count int, remaining []
 }
 
 // replaceMentions searches the text around the erased sessions, and commits what it did and what it left.
-func (k erasureCheck) replaceMentions(ctx context.Context, items []fleet.PlanItem) error {
-	plan, err := k.plans.db.Plan(ctx, k.plan.ID)
+func (c erasureCheck) replaceMentions(ctx context.Context, items []fleet.PlanItem) error {
+	plan, err := c.plans.db.Plan(ctx, c.plan.ID)
 	if err != nil {
 		return err
 	}
 	cancelled := plan.State == fleet.PlanCancelled
-	search := mentionSearch{plans: k.plans, plan: plan, items: items, names: k.names, replace: !cancelled}
+	search := mentionSearch{plans: c.plans, plan: plan, items: items, names: c.names, replace: !cancelled}
 	mentions, unchecked, err := search.run(ctx)
 	if err != nil {
 		return err
 	}
-	return k.editPlan(ctx, func(_ lifecycle.PlanRecord, plan *fleet.Plan) {
+	return c.editPlan(ctx, func(_ lifecycle.PlanRecord, plan *fleet.Plan) {
 		// What an earlier search replaced cannot be found again.
 		all := plan.Erasure.Mentions.Replaced()
 		for _, mention := range mentions {
@@ -199,14 +201,13 @@ func involve(plan *fleet.Plan, tenant fleet.Tenant) {
 
 func (r *planRun) editPlan(ctx context.Context, edit func(lifecycle.PlanRecord, *fleet.Plan)) error {
 	cause := fleet.Cause{Actor: r.plan.Latest().By, Reason: r.plan.Latest().Reason}
-	err := r.plans.db.RecordPlan(ctx, r.lease, fleet.SessionKey{}, cause, func(c lifecycle.PlanRecord) error {
-		plan, err := c.Plan(r.plan.ID)
+	return r.plans.db.RecordPlan(ctx, r.lease, fleet.SessionKey{}, cause, func(rec lifecycle.PlanRecord) error {
+		plan, err := rec.Plan(r.plan.ID)
 		if err != nil {
 			return err
 		}
-		edit(c, &plan)
-		c.PutPlan(plan)
+		edit(rec, &plan)
+		rec.PutPlan(plan)
 		return nil
 	})
-	return err
 }

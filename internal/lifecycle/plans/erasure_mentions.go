@@ -26,7 +26,7 @@ func erasedUsers(erasure fleet.Erasure, items []fleet.PlanItem) (users []string)
 	return users
 }
 
-// reachOf gives the plan's own tenants to an erasure that has no reach, as one of an earlier release has not.
+// reachOf returns an erasure's reach. An earlier release stored none, so its plans reach their own tenants.
 func reachOf(plan fleet.Plan) fleet.Reach {
 	if reach := plan.Erasure.Reach; reach.All || len(reach.Tenants) > 0 {
 		return reach
@@ -34,13 +34,13 @@ func reachOf(plan fleet.Plan) fleet.Reach {
 	return fleet.Reach{Tenants: plan.Tenants, Shared: true}
 }
 
-// namesOf also finds the other users whose names hold the erased user's, so that those stay whole.
+// namesOf returns the names to look for. It also finds other users' names that contain them, which must stay whole.
 func (p *Plans) namesOf(ctx context.Context, plan fleet.Plan, items []fleet.PlanItem) (fleet.Names, error) {
 	users := erasedUsers(plan.Erasure, items)
-	if !plan.Erasure.OfUser || len(users) == 0 {
-		return fleet.NewNames(users, nil), nil
-	}
 	names := fleet.NewNames(users, nil)
+	if !plan.Erasure.OfUser || len(users) == 0 {
+		return names, nil
+	}
 	others := map[string]bool{}
 	err := fleet.Each(p.sessionsOf(ctx, reachOf(plan).Scope(), "", users[0]), func(session fleet.Session) {
 		if names.Count(session.User) > 0 && !names.Has(session.User) {
@@ -107,8 +107,8 @@ func (s mentionSearch) run(ctx context.Context) (_ fleet.Mentions, unchecked []s
 	return found.Mentions, unchecked, ctx.Err()
 }
 
-// ownSessions are those about to be erased, and those that stay and are still the users'.
-// Each is listed as a whole, and a held one must not be changed.
+// ownSessions returns the sessions that are about to be erased, and those that stay and are still the users'.
+// The search skips them, because the plan lists each as a whole, and one on hold must not be changed.
 func (s mentionSearch) ownSessions(ctx context.Context) (map[fleet.SessionKey]bool, error) {
 	own := map[fleet.SessionKey]bool{}
 	for _, item := range s.items {
@@ -121,13 +121,14 @@ func (s mentionSearch) ownSessions(ctx context.Context) (map[fleet.SessionKey]bo
 			if err != nil {
 				return nil, err
 			}
-			own[item.Session] = s.names.Has(session.User) || session.Key.IsZero() && s.names.Has(item.User)
+			unrecordedOfUser := session.Key.IsZero() && s.names.Has(item.User)
+			own[item.Session] = s.names.Has(session.User) || unrecordedOfUser
 		}
 	}
 	return own, nil
 }
 
-// inStore reads what a session's checkpoints say of it, which is as it was when each was taken.
+// inStore finds the names in a session's checkpoints, each of which describes the session as it was then.
 func (s mentionSearch) inStore(ctx context.Context, key fleet.SessionKey) (mentions fleet.Mentions, _ error) {
 	if s.replace {
 		if err := s.plans.checkpoints.WriteStore(ctx, key); err != nil {

@@ -23,7 +23,7 @@ func (p *Plans) prepareErasure(ctx context.Context, plan fleet.Plan, reason stri
 	return reason, err
 }
 
-// restartErasure is part of each application. Whoever applies a plan may have fewer tenants than its author.
+// restartErasure resets an erasure each time it is applied. The caller may have fewer tenants than its author.
 func restartErasure(plan *fleet.Plan, caller fleet.Scope) {
 	plan.Erasure.Reach = reachOf(*plan).Within(caller)
 	plan.Erasure.Looked = time.Time{}
@@ -34,7 +34,7 @@ func restartErasure(plan *fleet.Plan, caller fleet.Scope) {
 // runErasure erases the sessions, looks again for what remains, and scrubs the database.
 func (r *planRun) runErasure(ctx context.Context, pending []fleet.PlanItem) error {
 	p := r.plans
-	// From here on, a database from before is known to be old, however far the erasure gets.
+	// After this, a backup from before the erasure is recognised as old, however far the erasure gets.
 	if err := p.guard.Compare(ctx, ""); err != nil {
 		return err
 	}
@@ -52,18 +52,18 @@ func (r *planRun) runErasure(ctx context.Context, pending []fleet.PlanItem) erro
 	if failure == nil {
 		failure = p.db.Scrub(ctx)
 	}
-	err = r.editPlan(ctx, func(c lifecycle.PlanRecord, plan *fleet.Plan) {
+	err = r.editPlan(ctx, func(rec lifecycle.PlanRecord, plan *fleet.Plan) {
 		if failure != nil {
 			plan.Erasure.Problem = failure.Error()
 			return
 		}
 		plan.Erasure.Problem = ""
-		plan.Erasure.Scrubbed = c.Now()
+		plan.Erasure.Scrubbed = rec.Now()
 		detail := english.Plural(plan.Erasure.Erased.Sessions, "session", "") + ", with " + plan.Erasure.Erased.String()
 		if remains := plan.ErasureRemains(); remains != "" {
 			detail += "; it is incomplete, and its receipt lists " + remains
 		}
-		emitPlan(c, *plan, fleet.EventErasureFinished, detail)
+		emitPlan(rec, *plan, fleet.EventErasureFinished, detail)
 	})
 	return cmp.Or(err, failure)
 }
@@ -80,7 +80,8 @@ func (r *planRun) beginErasure(ctx context.Context) (erasureCheck, error) {
 		return erasureCheck{}, err
 	}
 	check := erasureCheck{planRun: r, previewed: items, names: names}
-	check.hasNames = r.plan.Tally.Done == 0 || r.plan.Erasure.OfUser && len(names.All()) > 0
+	userIsNamed := r.plan.Erasure.OfUser && len(names.All()) > 0
+	check.hasNames = r.plan.Tally.Done == 0 || userIsNamed
 	if !r.plan.Erasure.Looked.IsZero() {
 		return check, nil
 	}
@@ -107,42 +108,44 @@ func (r *planRun) erase(ctx context.Context, item fleet.PlanItem) error {
 		Lease:    r.lease,
 		Provider: item.Sandbox.Provider,
 		Remember: true,
-		Begin:    func(c lifecycle.PlanRecord) error { return r.beginErasing(c, item) },
-		Finish: func(c lifecycle.PlanRecord) {
+		Begin:    func(rec lifecycle.PlanRecord) error { return r.beginErasing(rec, item) },
+		Finish: func(rec lifecycle.PlanRecord) {
 			var held fleet.Holdings
-			c.UpdateItem(c.Cause(), func(item *fleet.PlanItem) { held = item.Holdings })
-			c.FinishItem(fleet.ResultDone, "It had "+held.String()+".", "")
-			c.Emit(fleet.Event{Type: fleet.EventSessionErased, Detail: held.String()})
-			if plan, err := c.Plan(item.Plan); err == nil {
+			rec.UpdateItem(rec.Cause(), func(item *fleet.PlanItem) { held = item.Holdings })
+			rec.FinishItem(fleet.ResultDone, "It had "+held.String()+".", "")
+			rec.Emit(fleet.Event{Type: fleet.EventSessionErased, Detail: held.String()})
+			if plan, err := rec.Plan(item.Plan); err == nil {
 				plan.Erasure.Erased = plan.Erasure.Erased.Plus(held)
-				c.PutPlan(plan)
+				rec.PutPlan(plan)
 			}
 		},
 	})
 }
 
 // beginErasing decides that the session is still the one that the preview showed.
-func (r *planRun) beginErasing(c lifecycle.PlanRecord, previewed fleet.PlanItem) error {
-	item, err := c.PlanItem(previewed.Plan, previewed.N)
+func (r *planRun) beginErasing(rec lifecycle.PlanRecord, previewed fleet.PlanItem) error {
+	item, err := rec.PlanItem(previewed.Plan, previewed.N)
 	if err != nil {
 		return err
 	}
-	held := c.Holdings()
-	if err := c.ItemMayBegin(); err != nil && (!item.Begun || errors.Is(err, fleet.ErrUnderReview)) {
+	held := rec.Holdings()
+	if err := rec.ItemMayBegin(); err != nil && (!item.Begun || errors.Is(err, fleet.ErrUnderReview)) {
 		return err
 	}
-	switch decided := decideErasure(c.Session(), held, c.Now()); {
+	decided := decideErasure(rec.Session(), held, rec.Now())
+	ofRecordedUser := r.plan.Erasure.OfUser && item.Class != fleet.ClassUnrecorded
+	switch {
 	case !decided.take:
 		return lifecycle.Skipped(decided.why)
 	case item.Erased():
 		return lifecycle.Skipped(erasedSince)
-	case c.Session().Created.IsZero():
-	case r.plan.Erasure.OfUser && item.Class != fleet.ClassUnrecorded && !fleet.SameUser(c.Session().User, item.User):
+	case rec.Session().Created.IsZero():
+	case ofRecordedUser && !fleet.SameUser(rec.Session().User, item.User):
 		return lifecycle.Skipped("It belongs to another user now.")
 	}
-	// A second try finds less than there was.
+	// The first try's holdings are kept, because a second try finds less than there was.
 	item.Begun = true
 	item.Holdings = cmp.Or(item.Holdings, held)
-	c.PutPlanItem(item)
+	rec.PutPlanItem(item)
 	return nil
 }

@@ -50,43 +50,43 @@ func (r *planRun) runItem(ctx context.Context, item fleet.PlanItem) error {
 	if failure == nil || errors.Is(failure, fleet.ErrUnderReview) {
 		return failure
 	}
-	err := r.plans.db.RecordPlan(ctx, r.lease, item.Session, r.cause(item), func(c lifecycle.PlanRecord) error {
-		if err := c.ItemPending(); errors.Is(err, lifecycle.ErrItemFinished) {
-			plan, err := c.Plan(item.Plan)
+	return r.recordFailure(ctx, item, failure)
+}
+
+// recordFailure marks an item as skipped or failed, unless it has a result already or is about to get one.
+func (r *planRun) recordFailure(ctx context.Context, item fleet.PlanItem, failure error) error {
+	return r.plans.db.RecordPlan(ctx, r.lease, item.Session, r.cause(item), func(rec lifecycle.PlanRecord) error {
+		err := rec.ItemPending()
+		if errors.Is(err, lifecycle.ErrItemFinished) {
+			plan, err := rec.Plan(item.Plan)
 			if err == nil && plan.State != r.plan.State {
 				return errPlanStopped
 			}
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		if row, _ := c.Sandbox(item.Sandbox); row.Unfinished() && row.Removal.Cause.Plan == item.Plan {
+		if row, _ := rec.Sandbox(item.Sandbox); row.Unfinished() && row.Removal.Cause.Plan == item.Plan {
 			return nil // Its removal is committed, and will give the result.
 		}
-		if stored, _ := c.PlanItem(item.Plan, item.N); stored.Erased() {
-			c.FinishItem(fleet.ResultSkipped, erasedSince, "") // An event would bring its id back.
+		if stored, _ := rec.PlanItem(item.Plan, item.N); stored.Erased() {
+			rec.FinishItem(fleet.ResultSkipped, erasedSince, "") // An event would bring its id back.
 			return nil
 		}
 		if why, ok := errors.AsType[lifecycle.Skipped](failure); ok {
-			c.SkipItem(item.Sandbox, string(why))
+			rec.SkipItem(item.Sandbox, string(why))
 			return nil
 		}
-		c.FinishItem(fleet.ResultFailed, failure.Error(), "")
-		c.Emit(fleet.Event{Type: fleet.EventPlanItemFailed, Sandbox: item.Sandbox, Detail: failure.Error()})
+		rec.FinishItem(fleet.ResultFailed, failure.Error(), "")
+		rec.Emit(fleet.Event{Type: fleet.EventPlanItemFailed, Sandbox: item.Sandbox, Detail: failure.Error()})
 		return nil
 	})
-	return err
 }
 
 func (r *planRun) delete(ctx context.Context, item fleet.PlanItem) error {
-	return r.plans.tasks.Remove(
-		ctx,
-		r.task(item),
-		r.plan.Latest().Archive,
-		func(now lifecycle.View, row fleet.Sandbox) (fleet.Loss, error) {
-			return r.recheck(now, item, row)
-		},
-	)
+	recheck := func(now lifecycle.View, row fleet.Sandbox) (fleet.Loss, error) { return r.recheck(now, item, row) }
+	return r.plans.tasks.Remove(ctx, r.task(item), r.plan.Latest().Archive, recheck)
 }
 
 // recheck decides, in the transaction that begins its removal, that the sandbox is

@@ -20,7 +20,7 @@ const doesNotTravel = "Only /workspace travels, without the folders that archive
 
 // movePreview decides what a move would do to each session.
 type movePreview struct {
-	*Plans
+	plans *Plans
 	*draft
 	// silent holds the providers that do not answer, and routes those that the plan takes.
 	silent map[sandbox.ProviderName]bool
@@ -41,21 +41,22 @@ func (p *Plans) PreviewMove(
 		return fleet.Plan{}, err
 	}
 	return p.preview(ctx, scope, fleet.ActionMove, sel, actor, func(d *draft, picked *selector) error {
-		v, err := p.newMovePreview(ctx, d, opts)
+		m, err := p.newMovePreview(ctx, d, opts)
 		if err != nil {
 			return err
 		}
-		if err := v.addBound(ctx, picked); err != nil {
+		if err := m.addBound(ctx, picked); err != nil {
 			return err
 		}
-		if err := v.addUnbound(ctx, picked); err != nil {
+		if err := m.addUnbound(ctx, picked); err != nil {
 			return err
 		}
-		v.addWarnings()
-		if v.namesOthers {
+		m.addWarnings()
+		if m.namesOthers {
 			profile, _ := p.settings.Profiles().Named(opts.To.Profile)
 			// This keeps the plan from those who may not know of its destination.
-			for _, tenant := range slices.Concat(profile.Tenants, p.settings.Load().LimitOf(opts.To.Provider)).Within(scope) {
+			allowed := slices.Concat(profile.Tenants, p.settings.Load().LimitOf(opts.To.Provider))
+			for _, tenant := range allowed.Within(scope) {
 				d.involve(tenant)
 			}
 		}
@@ -69,7 +70,7 @@ func (p *Plans) CheckDestination(ctx context.Context, scope fleet.Scope, to flee
 	return err
 }
 
-// checkDestination fills in the provider of a profile.
+// checkDestination refuses a place that cannot take sessions, and fills in the provider of a profile.
 func (p *Plans) checkDestination(ctx context.Context, scope fleet.Scope, to fleet.Placement) (fleet.Placement, error) {
 	profile, found := p.settings.Profiles().Named(to.Profile)
 	to.Provider = cmp.Or(to.Provider, profile.Provider)
@@ -93,45 +94,43 @@ func (p *Plans) checkDestination(ctx context.Context, scope fleet.Scope, to flee
 
 func (p *Plans) newMovePreview(ctx context.Context, d *draft, opts fleet.MoveOptions) (*movePreview, error) {
 	d.Move = opts
-	v := &movePreview{Plans: p, draft: d, silent: map[sandbox.ProviderName]bool{}, routes: map[fleet.Route]bool{}}
+	m := &movePreview{plans: p, draft: d, silent: map[sandbox.ProviderName]bool{}, routes: map[fleet.Route]bool{}}
 	healths, err := p.scans.Healths(ctx)
 	for _, health := range healths {
-		v.silent[health.Provider] = health.Down
+		m.silent[health.Provider] = health.Down
 	}
-	return v, err
+	return m, err
 }
 
-func (v *movePreview) routeOf(session fleet.Session) fleet.Route {
+func (m *movePreview) routeOf(session fleet.Session) fleet.Route {
 	return fleet.Route{
 		From: session.Placement(),
-		To:   fleet.Placement{Provider: v.Move.To.Provider, Profile: cmp.Or(v.Move.To.Profile, session.Profile)},
+		To:   fleet.Placement{Provider: m.Move.To.Provider, Profile: cmp.Or(m.Move.To.Profile, session.Profile)},
 	}
 }
 
-// addBound also lists the sandboxes that stay, so that a drain shows what is left to do.
-func (v *movePreview) addBound(ctx context.Context, picked *selector) error {
-	for row, err := range picked.rows(ctx, v.db) {
+// addBound adds the sessions that have a sandbox. It lists the sandboxes that stay too, so a drain shows what is left.
+func (m *movePreview) addBound(ctx context.Context, picked *selector) error {
+	for row, err := range picked.rows(ctx, m.plans.db) {
 		if err != nil {
 			return err
 		}
-		session, err := v.db.SessionIfAny(ctx, row.Session)
+		session, err := m.plans.db.SessionIfAny(ctx, row.Session)
 		switch {
 		case err != nil:
 			return err
 		case row.Class == fleet.ClassBound:
-			if route := v.routeOf(session); route.From != route.To || picked.names(row) {
-				err = v.addSession(ctx, v.itemFor(row, session), session, route)
+			if route := m.routeOf(session); route.From != route.To || picked.names(row) {
+				err = m.addSession(ctx, m.plans.itemFor(row, session), session, route)
 			}
-		case row.Class != fleet.ClassForeign && row.Ref.Provider != v.Move.To.Provider && !row.Unfinished():
-			v.add(
-				v.itemFor(row, session),
-				leaveOut("%s Only a session's own sandbox is moved: recover or reclaim this one.", row.Why()),
-			)
+		case row.Class != fleet.ClassForeign && row.Ref.Provider != m.Move.To.Provider && !row.Unfinished():
+			decided := leaveOut("%s Only a session's own sandbox is moved: recover or reclaim this one.", row.Why())
+			m.add(m.plans.itemFor(row, session), decided)
 		}
 		if err != nil {
 			return err
 		}
-		if len(v.items) > fleet.MaxPlanItems {
+		if len(m.items) > fleet.MaxPlanItems {
 			return planTooLarge()
 		}
 	}
@@ -139,28 +138,26 @@ func (v *movePreview) addBound(ctx context.Context, picked *selector) error {
 }
 
 // addUnbound takes the sessions that have no sandbox now, but would get their next one in the old place.
-func (v *movePreview) addUnbound(ctx context.Context, picked *selector) error {
+func (m *movePreview) addUnbound(ctx context.Context, picked *selector) error {
 	if picked.SandboxIDs != nil || picked.Class != "" {
 		return nil
 	}
-	for session, err := range picked.sessionsIn(ctx, v.db, fleet.SessionStarting, fleet.SessionLost, fleet.SessionReleased, fleet.SessionNew) {
+	unbound := []fleet.SessionState{fleet.SessionStarting, fleet.SessionLost, fleet.SessionReleased, fleet.SessionNew}
+	for session, err := range picked.sessionsIn(ctx, m.plans.db, unbound...) {
 		if err != nil {
 			return err
 		}
-		if len(v.items) == fleet.MaxPlanItems {
-			v.Warnings = append(
-				v.Warnings,
-				"More sessions without a sandbox match than a plan holds. Preview it again once this one is done.",
-			)
+		if len(m.items) == fleet.MaxPlanItems {
+			m.warn("More sessions without a sandbox match than a plan holds. Preview it again once this one is done.")
 			return nil
 		}
-		if route := v.routeOf(session); !session.Watched && (route.From != route.To || picked.Sessions != nil) {
+		if route := m.routeOf(session); !session.Watched && (route.From != route.To || picked.Sessions != nil) {
 			row := fleet.Sandbox{
 				Ref:     sandbox.Ref{Provider: session.Provider},
 				Session: session.Key,
 				Class:   fleet.ClassBound,
 			}
-			if err := v.addSession(ctx, v.itemFor(row, session), session, route); err != nil {
+			if err := m.addSession(ctx, m.plans.itemFor(row, session), session, route); err != nil {
 				return err
 			}
 		}
@@ -168,31 +165,33 @@ func (v *movePreview) addUnbound(ctx context.Context, picked *selector) error {
 	return nil
 }
 
-func (v *movePreview) addSession(
+func (m *movePreview) addSession(
 	ctx context.Context,
 	item fleet.PlanItem,
 	session fleet.Session,
 	route fleet.Route,
 ) error {
-	decided, err := v.decideMove(ctx, session, route)
+	decided, err := m.decideMove(ctx, session, route)
 	item.Route = route
 	if decided.take {
-		v.routes[route] = true
+		m.routes[route] = true
 	}
-	v.add(item, decided)
+	m.add(item, decided)
 	return err
 }
 
-func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, route fleet.Route) (decision, error) {
-	unconfigured := v.settings.Configured(session.Provider) == nil
-	_, offered := v.settings.Profiles().Offered(session.Key.Tenant, route.To.Profile)
+func (m *movePreview) decideMove(ctx context.Context, session fleet.Session, route fleet.Route) (decision, error) {
+	unconfigured := m.plans.settings.Configured(session.Provider) == nil
+	_, offered := m.plans.settings.Profiles().Offered(session.Key.Tenant, route.To.Profile)
+	changesProfile := route.To.Profile != route.From.Profile && route.To.Profile != ""
+	profileRefused := changesProfile && !offered
 	switch {
-	case !v.settings.Load().Admits(route.To.Provider, session.Key.Tenant) || !offered && route.To.Profile != route.From.Profile && route.To.Profile != "":
-		v.namesOthers = true
+	case !m.plans.settings.Load().Admits(route.To.Provider, session.Key.Tenant) || profileRefused:
+		m.namesOthers = true
 		return leaveOut("%s is not for tenant %s.", route.To, session.Key.Tenant), nil
 	case route.From == route.To:
 		return leaveOut("It is on %s already.", route.To), nil
-	case !session.IsBound() && v.silent[route.To.Provider]:
+	case !session.IsBound() && m.silent[route.To.Provider]:
 		// Nothing is made for such a session, so its move would succeed and leave it with no way to work.
 		return leaveOut("%s does not answer, so its next use there would fail.", route.To.Provider), nil
 	case !session.IsBound():
@@ -200,18 +199,18 @@ func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 			take: true,
 			why:  "It has no sandbox, so nothing is copied: " + lifecycle.UnboundNote(session) + ".",
 		}, nil
-	case session.Hold.Active(v.Created):
+	case session.Hold.Active(m.Created):
 		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until)), nil
-	case v.Move.FromCheckpoints && (unconfigured || v.silent[session.Provider]):
-		return v.decideFromCheckpoint(ctx, session)
+	case m.Move.FromCheckpoints && (unconfigured || m.silent[session.Provider]):
+		return m.decideFromCheckpoint(ctx, session)
 	case unconfigured:
 		return leaveOut(
 			"Its provider is no longer in the configuration. Put it back, or move the session from its checkpoints.",
 		), nil
 	}
-	runs, err := v.db.RunningIn(ctx, session.Key)
+	runs, err := m.plans.db.RunningIn(ctx, session.Key)
 	stopped := slices.DeleteFunc(slices.Clone(runs), func(run fleet.CommandRun) bool {
-		return !run.Background && !v.Move.StopCommands
+		return !run.Background && !m.Move.StopCommands
 	})
 	why := "Its files are copied to " + route.To.String() + " while it works."
 	if session.SandboxState.Asleep() {
@@ -226,8 +225,8 @@ func (v *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 	return decision{take: true, why: why}, err
 }
 
-func (v *movePreview) decideFromCheckpoint(ctx context.Context, session fleet.Session) (decision, error) {
-	newest, err := v.checkpoints.Ready(ctx, session.Key, session.RestoreFrom)
+func (m *movePreview) decideFromCheckpoint(ctx context.Context, session fleet.Session) (decision, error) {
+	newest, err := m.plans.checkpoints.Ready(ctx, session.Key, session.RestoreFrom)
 	if errs.CodeOf(err) == errs.CodeArchiveNotFound {
 		return decision{take: true, why: "Its sandbox is given up. It has no checkpoint, so it starts empty."}, nil
 	}
@@ -242,54 +241,51 @@ func (v *movePreview) decideFromCheckpoint(ctx context.Context, session fleet.Se
 }
 
 // addWarnings names what will be different in the new place.
-func (v *movePreview) addWarnings() {
+func (m *movePreview) addWarnings() {
 	var found []string
-	for route := range v.routes {
-		from := v.settings.Configured(route.From.Provider)
-		to := v.settings.Configured(route.To.Provider)
-		profile, _ := v.settings.Profiles().Named(route.To.Profile)
-		warn := func(applies bool, format string, args ...any) {
-			if applies {
-				found = append(found, fmt.Sprintf(format, args...))
-			}
-		}
-		warn(
-			profile.Provider != route.To.Provider && profile.Shape != sandbox.Shape{},
-			"Profile %s is for %s. On %s its sessions keep its environment and setup, but get that provider's own image and sizes.",
-			profile.Name,
-			profile.Provider,
-			route.To.Provider,
-		)
-		warn(
-			v.silent[route.From.Provider] && !v.Move.FromCheckpoints,
-			"Moves from %s fail while it does not answer. If it is gone for good, move its sessions from their checkpoints.",
-			route.From.Provider,
-		)
-		warn(v.silent[route.To.Provider], "Moves to %s fail while it does not answer.", route.To.Provider)
-		if from != nil && to != nil {
-			warn(
-				from.Caps.NoInternet && !to.Caps.NoInternet,
-				"Sandboxes on %s may reach the network, unlike those on %s.",
-				to.Name,
-				from.Name,
-			)
-			warn(!from.Caps.NoInternet && to.Caps.NoInternet, "Sandboxes on %s have no network.", to.Name)
-			warn(
-				from.Caps.ExecProblem == "" && to.Caps.ExecProblem != "",
-				"Sandboxes on %s cannot run commands.",
-				to.Name,
-			)
-		}
+	for route := range m.routes {
+		found = append(found, m.routeWarnings(route)...)
 	}
 	slices.Sort(found)
-	if len(v.routes) > 0 {
-		v.Warnings = slices.Concat(v.Warnings, []string{doesNotTravel}, slices.Compact(found))
+	if len(m.routes) > 0 {
+		m.Warnings = slices.Concat(m.Warnings, []string{doesNotTravel}, slices.Compact(found))
 	}
+}
+
+func (m *movePreview) routeWarnings(route fleet.Route) (warnings []string) {
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	profile, _ := m.plans.settings.Profiles().Named(route.To.Profile)
+	if profile.Provider != route.To.Provider && profile.Shape != (sandbox.Shape{}) {
+		warn("Profile %s is for %s. On %s its sessions keep its environment and setup, "+
+			"but get that provider's own image and sizes.", profile.Name, profile.Provider, route.To.Provider)
+	}
+	if m.silent[route.From.Provider] && !m.Move.FromCheckpoints {
+		warn("Moves from %s fail while it does not answer. "+
+			"If it is gone for good, move its sessions from their checkpoints.", route.From.Provider)
+	}
+	if m.silent[route.To.Provider] {
+		warn("Moves to %s fail while it does not answer.", route.To.Provider)
+	}
+	from := m.plans.settings.Configured(route.From.Provider)
+	to := m.plans.settings.Configured(route.To.Provider)
+	if from == nil || to == nil {
+		return warnings
+	}
+	if from.Caps.NoInternet && !to.Caps.NoInternet {
+		warn("Sandboxes on %s may reach the network, unlike those on %s.", to.Name, from.Name)
+	}
+	if !from.Caps.NoInternet && to.Caps.NoInternet {
+		warn("Sandboxes on %s have no network.", to.Name)
+	}
+	if from.Caps.ExecProblem == "" && to.Caps.ExecProblem != "" {
+		warn("Sandboxes on %s cannot run commands.", to.Name)
+	}
+	return warnings
 }
 
 // addMovesBack fills the undo of a move. The sessions take their present files along.
 func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) error {
-	v, err := p.newMovePreview(ctx, d, fleet.MoveOptions{StopCommands: plan.Move.StopCommands})
+	m, err := p.newMovePreview(ctx, d, fleet.MoveOptions{StopCommands: plan.Move.StopCommands})
 	if err != nil {
 		return err
 	}
@@ -323,12 +319,12 @@ func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) err
 		case p.settings.Configured(back.To.Provider) == nil:
 			d.add(item, leaveOut("Provider %s is no longer in the configuration.", back.To.Provider))
 		default:
-			if err := v.addSession(ctx, item, session, back); err != nil {
+			if err := m.addSession(ctx, item, session, back); err != nil {
 				return err
 			}
 		}
 	}
-	v.addWarnings()
+	m.addWarnings()
 	return nil
 }
 
@@ -339,10 +335,12 @@ func (p *Plans) checkDestinationsOpen(ctx context.Context, plan fleet.Plan) erro
 		return err
 	}
 	for item, err := range p.db.ItemsOf(ctx, plan.ID, "") {
-		if _, closed := in.Cordons[item.Route.To.Provider]; closed &&
-			(item.Result == fleet.ResultPending || item.Result == fleet.ResultFailed) {
+		_, closed := in.Cordons[item.Route.To.Provider]
+		willRun := item.Result == fleet.ResultPending || item.Result == fleet.ResultFailed
+		if closed && willRun {
 			return lifecycle.ErrCordoned(errs.CodeConflict, item.Route.To.Provider)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -33,7 +33,7 @@ type Plans struct {
 	erasures    *lifecycle.Erasures
 }
 
-// New returns the plans of a core.
+// New returns the Plans of an engine.
 func New(core *lifecycle.Core) *Plans {
 	return &Plans{
 		db:              core.DB,
@@ -60,7 +60,8 @@ func (p *Plans) Get(ctx context.Context, scope fleet.Scope, id fleet.PlanID) (fl
 		return fleet.Plan{}, fleet.PlanNotFound(id)
 	}
 	plan, err := p.db.Plan(ctx, id)
-	if errors.Is(err, fleet.ErrNoRecord) || err == nil && !scope.HasPlan(plan) {
+	outOfScope := err == nil && !scope.HasPlan(plan)
+	if errors.Is(err, fleet.ErrNoRecord) || outOfScope {
 		return fleet.Plan{}, fleet.PlanNotFound(id)
 	}
 	return plan, err
@@ -78,25 +79,26 @@ func (p *Plans) update(
 		return fleet.Plan{}, err
 	}
 	var plan fleet.Plan
-	err := p.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, cause, func(c lifecycle.PlanRecord) (err error) {
-		if plan, err = c.Plan(id); err != nil {
+	err := p.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, cause, func(rec lifecycle.PlanRecord) error {
+		var err error
+		if plan, err = rec.Plan(id); err != nil {
 			return err
 		}
-		if err := fn(c, &plan); err != nil {
+		if err := fn(rec, &plan); err != nil {
 			return err
 		}
-		c.PutPlan(plan)
-		plan, err = c.Plan(id)
+		rec.PutPlan(plan)
+		plan, err = rec.Plan(id)
 		return err
 	})
 	return plan, err
 }
 
-// emitPlan shows an event to a tenant only if the plan is all that tenant's.
-func emitPlan(c lifecycle.PlanRecord, plan fleet.Plan, as fleet.EventType, detail string) {
+// emitPlan records an event about a plan. A tenant sees it only if the plan names no other tenant.
+func emitPlan(rec lifecycle.PlanRecord, plan fleet.Plan, as fleet.EventType, detail string) {
 	event := fleet.Event{Type: as, Plan: plan.ID, Detail: detail}
 	if len(plan.Tenants) == 1 {
 		event.Session.Tenant = plan.Tenants[0]
 	}
-	c.Emit(event)
+	rec.Emit(event)
 }

@@ -26,6 +26,7 @@ func (p *Policy) Enforce(ctx context.Context) error {
 	return errors.Join(err, started.Wait(ctx))
 }
 
+// StartDue begins a pass of the policy, unless another is under way, and adds the jobs that it starts to started.
 func (p *Policy) StartDue(ctx context.Context, started *background.Started) error {
 	err := p.db.IfLeaseFree(ctx, "policy", func(ctx context.Context, _ lifecycle.Lease) error {
 		answering, err := p.answering(ctx)

@@ -13,8 +13,9 @@ import (
 func (p *Policy) Next(session fleet.Session) fleet.Next {
 	next := p.nextByRules(session)
 	expires := session.Expires()
+	rulesComeFirst := !next.At.IsZero() && next.At.Before(expires)
 	switch {
-	case expires.IsZero() || session.Doing != "" || !next.At.IsZero() && next.At.Before(expires):
+	case expires.IsZero() || session.Doing != "" || rulesComeFirst:
 		return next
 	case session.E2B.PauseOnTimeout:
 		return fleet.Next{What: "Paused", At: expires, Rule: "its E2B timeout"}
@@ -83,11 +84,11 @@ func (p *Policy) nextWhenIdle(session fleet.Session) fleet.Next {
 		return fleet.Next{What: what, At: session.LastActive.Add(period), Rule: rule}
 	}
 	prov := p.settings.Configured(session.Provider)
+	pausesFirst := rules.PauseAfter > 0 && (rules.ReapAfter == 0 || rules.PauseAfter < rules.ReapAfter)
 	switch {
 	case prov == nil:
 		return fleet.Next{What: "Nothing: its provider is no longer configured"}
-	case session.SandboxState == sandbox.StateRunning && prov.Pauser != nil && rules.PauseAfter > 0 &&
-		(rules.ReapAfter == 0 || rules.PauseAfter < rules.ReapAfter):
+	case session.SandboxState == sandbox.StateRunning && prov.Pauser != nil && pausesFirst:
 		return after("Paused if idle", "pause_after", rules.PauseAfter, p.settings.Policy().PauseAfter)
 	case rules.ReapAfter > 0:
 		return after("Archived and reaped if idle", "reap_after", rules.ReapAfter, p.settings.Policy().ReapAfter)

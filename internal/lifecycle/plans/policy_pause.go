@@ -26,9 +26,8 @@ func (p *Policy) pauseIdle(
 			return err
 		}
 		after := p.settings.Policy().For(session.Key.Tenant).PauseAfter
-		if !answering[session.Provider] || p.settings.Configured(session.Provider).Pauser == nil ||
-			except[session.Key] ||
-			!p.sessions.IsIdle(session, after) {
+		canPause := answering[session.Provider] && p.settings.Configured(session.Provider).Pauser != nil
+		if !canPause || except[session.Key] || !p.sessions.IsIdle(session, after) {
 			continue
 		}
 		started.Add(p.jobs.Start("pause/"+session.Key.String(), func(ctx context.Context) error {
@@ -49,7 +48,8 @@ func (p *Policy) clearFailedPauses(ctx context.Context, answering map[sandbox.Pr
 		if !row.Problem.Pausing || !answering[row.Ref.Provider] || p.now().Before(row.Problem.RetryAt) {
 			return
 		}
-		err = cmp.Or(err, p.sessions.ClearFailedPause(ctx, row))
+		clearErr := p.sessions.ClearFailedPause(ctx, row) // One failure does not stop the others.
+		err = cmp.Or(err, clearErr)
 	})
 	return errors.Join(err, walkErr)
 }

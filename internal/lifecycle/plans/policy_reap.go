@@ -44,51 +44,37 @@ func (p *Policy) reapDue(
 	if d.Braked {
 		// A draft that an admin may be reading is never swapped for another.
 		if waiting.ID == "" && !p.now().Before(in.BrakeQuietUntil) {
-			_, err = p.plans.saveDraft(ctx, d, fleet.ByPolicy(""), func(c lifecycle.PlanRecord) error {
-				emitPlan(
-					c,
-					fleet.Plan{ID: d.ID},
-					fleet.EventPlanBraked,
-					fmt.Sprintf("it would have deleted %d of %d sandboxes", len(d.items), all),
-				)
+			_, err = p.plans.saveDraft(ctx, d, fleet.ByPolicy(""), func(rec lifecycle.PlanRecord) error {
+				detail := fmt.Sprintf("it would have deleted %d of %d sandboxes", len(d.items), all)
+				emitPlan(rec, fleet.Plan{ID: d.ID}, fleet.EventPlanBraked, detail)
 				return nil
 			})
 		}
 		return nil, err
 	}
 	if !in.BrakeQuietUntil.IsZero() && allAnswer(answering) {
-		err := p.db.RecordPlan(
-			ctx,
-			lifecycle.Lease{},
-			fleet.SessionKey{},
-			fleet.BySystem(),
-			func(c lifecycle.PlanRecord) error {
-				quietBrake(c, time.Time{})
-				return nil
-			},
-		)
+		endQuiet := func(rec lifecycle.PlanRecord) error {
+			quietBrake(rec, time.Time{})
+			return nil
+		}
+		err := p.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, fleet.BySystem(), endQuiet)
 		if err != nil {
 			return nil, err
 		}
 	}
 	if waiting.ID != "" && allAnswer(answering) {
-		_, err := p.plans.Cancel(
-			ctx,
-			fleet.AllTenants(),
-			waiting.ID,
-			fleet.ByPolicy("what is due is no longer an unusual share of the fleet"),
-		)
-		if err != nil {
+		cause := fleet.ByPolicy("what is due is no longer an unusual share of the fleet")
+		if _, err := p.plans.Cancel(ctx, fleet.AllTenants(), waiting.ID, cause); err != nil {
 			return nil, err
 		}
 	}
 	if len(d.items) == 0 {
 		return nil, nil
 	}
-	_, err = p.plans.saveDraft(ctx, d, fleet.ByPolicy("automatic cleanup"), func(c lifecycle.PlanRecord) error {
+	_, err = p.plans.saveDraft(ctx, d, fleet.ByPolicy("automatic cleanup"), func(rec lifecycle.PlanRecord) error {
 		d.Tally.Pending = len(d.items)
-		err := applyPlan(c, &d.Plan, true)
-		c.PutPlan(d.Plan)
+		err := applyPlan(rec, &d.Plan, true)
+		rec.PutPlan(d.Plan)
 		return err
 	})
 	if err != nil {
@@ -120,21 +106,22 @@ func (p *Policy) draftDue(ctx context.Context, answering map[sandbox.ProviderNam
 	d := p.plans.newDraft(fleet.ActionReap, "all that policy finds due", fleet.Actor{Name: fleet.ActorPolicy})
 	d.Automatic = true
 	consider := func(row fleet.Sandbox, session fleet.Session) {
-		if !answering[row.Ref.Provider] || row.Unfinished() || d.Created.Before(row.Problem.RetryAt) ||
-			len(d.items) == fleet.MaxPlanItems {
+		mustWait := !answering[row.Ref.Provider] || row.Unfinished() || d.Created.Before(row.Problem.RetryAt)
+		if mustWait || len(d.items) == fleet.MaxPlanItems {
 			return
 		}
-		if v := p.plans.decide(fleet.ActionReap, row, session, false, d.Created); v.take {
-			d.add(p.plans.itemFor(row, session), v)
+		if decided := p.plans.decide(fleet.ActionReap, row, session, false, d.Created); decided.take {
+			d.add(p.plans.itemFor(row, session), decided)
 		}
 	}
-	for _, class := range []fleet.Class{fleet.ClassOrphan, fleet.ClassDuplicate} {
+	unbound := []fleet.Class{fleet.ClassOrphan, fleet.ClassDuplicate}
+	for _, class := range unbound {
 		for row, err := range p.db.MatchingSandboxes(ctx, fleet.AllTenants(), fleet.SandboxFilter{Class: class}) {
 			if err != nil {
 				return nil, err
 			}
-			if !p.settings.Policy().For(row.Session.Tenant).AutoReap ||
-				d.Created.Before(p.settings.Policy().ReapableAt(row)) {
+			policy := p.settings.Policy()
+			if !policy.For(row.Session.Tenant).AutoReap || d.Created.Before(policy.ReapableAt(row)) {
 				continue
 			}
 			session, err := p.db.SessionIfAny(ctx, row.Session)
@@ -148,7 +135,8 @@ func (p *Policy) draftDue(ctx context.Context, answering map[sandbox.ProviderNam
 	if shortest == 0 {
 		return d, nil
 	}
-	for _, state := range []fleet.SessionState{fleet.SessionRunning, fleet.SessionPaused} {
+	bound := []fleet.SessionState{fleet.SessionRunning, fleet.SessionPaused}
+	for _, state := range bound {
 		for session, err := range p.db.IdleSessions(ctx, state, d.Created.Add(-shortest)) {
 			if err != nil {
 				return nil, err

@@ -1,7 +1,6 @@
 package plans
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
@@ -38,13 +36,17 @@ func (p *Plans) Preview(
 		return fleet.Plan{}, errs.Invalid("action must be recover, reap, reclaim, move or erase, not %q", action)
 	}
 	return p.preview(ctx, scope, action, sel, actor, func(d *draft, picked *selector) error {
-		switch err := p.addSelected(ctx, d, picked); {
-		case err != nil || action == fleet.ActionReap:
+		if err := p.addSelected(ctx, d, picked); err != nil {
 			return err
-		case action == fleet.ActionReclaim:
-			return p.addStuckCreates(ctx, d, picked)
 		}
-		return p.addStored(ctx, d, picked)
+		switch action {
+		case fleet.ActionReap:
+			return nil
+		case fleet.ActionReclaim:
+			return p.addStuckCreates(ctx, d, picked)
+		default:
+			return p.addStored(ctx, d, picked)
+		}
 	})
 }
 
@@ -69,7 +71,7 @@ func (p *Plans) preview(
 	if err != nil {
 		return fleet.Plan{}, err
 	}
-	// Dated after the scan, from which a new orphan's grace counts.
+	// The draft is dated after the scan, because a new orphan's grace period counts from the scan.
 	d := p.newDraft(action, sel.Summary(), actor)
 	picked, err := p.newSelector(ctx, scope, sel)
 	if err != nil {
@@ -80,27 +82,25 @@ func (p *Plans) preview(
 	}
 	d.involve(sel.Tenant)
 	if len(d.Tenants) == 0 && !scope.All {
-		d.Tenants = slices.Clone(scope.Tenants) // Else its own author could not see it.
+		d.Tenants = slices.Clone(scope.Tenants) // Otherwise its own author could not see it.
 	}
 	// Whoever has the plan's tenants may read it, so it names no provider that is not theirs.
+	readers := fleet.Scope{All: len(d.Tenants) == 0, Tenants: d.Tenants}
 	for _, prov := range slices.Backward(p.settings.Providers()) {
-		if warning := warnings[prov.Name]; warning != "" && prov.Limit.VisibleTo(fleet.Scope{
-			All:     len(d.Tenants) == 0,
-			Tenants: d.Tenants,
-		}) {
+		if warning := warnings[prov.Name]; warning != "" && prov.Limit.VisibleTo(readers) {
 			d.Warnings = slices.Insert(d.Warnings, 0, warning)
 		}
 	}
 	for name, warning := range warnings {
-		if p.settings.Configured(name) == nil && slices.ContainsFunc(d.items, func(item fleet.PlanItem) bool {
-			return item.Sandbox.Provider == name
-		}) {
+		onProvider := func(item fleet.PlanItem) bool { return item.Sandbox.Provider == name }
+		if p.settings.Configured(name) == nil && slices.ContainsFunc(d.items, onProvider) {
 			d.Warnings = slices.Insert(d.Warnings, 0, warning)
 		}
 	}
 	return p.saveDraft(ctx, d, fleet.Cause{Actor: actor}, func(lifecycle.PlanRecord) error { return nil })
 }
 
+// scanForPreview scans one provider, or all, and returns a warning for each whose list may be stale or incomplete.
 func (p *Plans) scanForPreview(
 	ctx context.Context,
 	only sandbox.ProviderName,
@@ -131,81 +131,16 @@ func (p *Plans) scanForPreview(
 	after, err := p.scans.Healths(ctx)
 	warnings := map[sandbox.ProviderName]string{}
 	for _, health := range after {
+		name := health.Provider
 		switch {
-		case only != "" && health.Provider != only:
-		case health.Down || late[health.Provider]:
-			warnings[health.Provider] = fmt.Sprintf(
-				"Provider %s did not answer, so what it holds is as last seen.",
-				health.Provider,
-			)
+		case only != "" && name != only:
+		case health.Down || late[name]:
+			warnings[name] = fmt.Sprintf("Provider %s did not answer, so what it holds is as last seen.", name)
 		case health.Incomplete:
-			warnings[health.Provider] = fmt.Sprintf(
-				"Provider %s may not have listed all that it holds.",
-				health.Provider,
-			)
+			warnings[name] = fmt.Sprintf("Provider %s may not have listed all that it holds.", name)
 		}
 	}
 	return warnings, err
-}
-
-// draft is a plan that is being put together.
-type draft struct {
-	fleet.Plan
-	items   []fleet.PlanItem
-	tenants map[fleet.Tenant]bool
-}
-
-func (p *Plans) newDraft(action fleet.Action, summary string, actor fleet.Actor) *draft {
-	return &draft{
-		tenants: map[fleet.Tenant]bool{},
-		Plan: fleet.Plan{
-			ID:        ident.New[fleet.PlanID]("p-"),
-			Action:    action,
-			State:     fleet.PlanDraft,
-			Summary:   summary,
-			Created:   p.now(),
-			CreatedBy: actor.Name,
-			Archive:   true,
-		},
-	}
-}
-
-func (d *draft) involve(tenant fleet.Tenant) {
-	if tenant != "" && !d.tenants[tenant] {
-		d.tenants[tenant] = true
-		d.Tenants = append(d.Tenants, tenant)
-	}
-}
-
-func (d *draft) add(item fleet.PlanItem, v decision) {
-	item.Plan = d.ID
-	item.N = len(d.items) + 1
-	item.Why = v.why
-	item.Result = fleet.ResultPending
-	if !v.take {
-		item.LeftOut = true
-		item.Result = fleet.ResultSkipped
-	} else if d.Action.Deletes() {
-		d.SavesPerHour += item.CostPerHour
-	}
-	d.involve(item.Session.Tenant)
-	d.items = append(d.items, item)
-}
-
-func (p *Plans) itemFor(row fleet.Sandbox, session fleet.Session) fleet.PlanItem {
-	item := fleet.PlanItem{
-		Sandbox:    row.Ref,
-		Session:    row.Session,
-		Class:      row.Class,
-		State:      row.State,
-		User:       cmp.Or(session.User, row.User),
-		Title:      cmp.Or(session.Title, row.Title),
-		LastActive: session.LastActive,
-	}
-	if row.State == sandbox.StateRunning {
-		item.CostPerHour = p.settings.Load().Price(row.Ref.Provider, session.Profile)
-	}
-	return item
 }
 
 func (p *Plans) addSelected(ctx context.Context, d *draft, picked *selector) error {
@@ -220,8 +155,9 @@ func (p *Plans) addSelected(ctx context.Context, d *draft, picked *selector) err
 			return err
 		}
 		named := picked.names(row)
-		if v := p.decide(d.Action, row, session, named, d.Created); v.take || v.relevant || named {
-			d.add(p.itemFor(row, session), v)
+		decided := p.decide(d.Action, row, session, named, d.Created)
+		if decided.take || decided.relevant || named {
+			d.add(p.itemFor(row, session), decided)
 		}
 		if len(d.items) > fleet.MaxPlanItems {
 			return planTooLarge()
@@ -230,10 +166,8 @@ func (p *Plans) addSelected(ctx context.Context, d *draft, picked *selector) err
 	for _, id := range picked.SandboxIDs {
 		if !found[id] {
 			found[id] = true
-			d.add(
-				fleet.PlanItem{Sandbox: sandbox.Ref{ID: id}},
-				leaveOut("No such sandbox is known within this selection."),
-			)
+			item := fleet.PlanItem{Sandbox: sandbox.Ref{ID: id}}
+			d.add(item, leaveOut("No such sandbox is known within this selection."))
 		}
 	}
 	return nil
@@ -265,45 +199,4 @@ func decideStuckCreate(session fleet.Session, now time.Time) decision {
 		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until))
 	}
 	return decision{take: true, why: "Its create, begun " + phrase.Time(session.AttemptAt) + ", has not finished."}
-}
-
-// itemsAtOnce bounds the items that one transaction writes.
-const itemsAtOnce = 1000
-
-// saveDraft writes the items in batches, so that a large plan holds up no other
-// write for long. Until the last, the plan stands as cancelled, so that a crash
-// cannot leave half a draft to apply.
-func (p *Plans) saveDraft(
-	ctx context.Context,
-	d *draft,
-	cause fleet.Cause,
-	also func(lifecycle.PlanRecord) error,
-) (fleet.Plan, error) {
-	slices.Sort(d.Tenants)
-	partial := d.Plan
-	partial.State = fleet.PlanCancelled
-	partial.Braked = false
-	partial.Finished = d.Created
-	steps := []func(lifecycle.PlanRecord) error{func(c lifecycle.PlanRecord) error {
-		c.PutPlan(partial)
-		return nil
-	}}
-	for batch := range slices.Chunk(d.items, itemsAtOnce) {
-		steps = append(steps, func(c lifecycle.PlanRecord) error {
-			for _, item := range batch {
-				c.PutPlanItem(item)
-			}
-			return nil
-		})
-	}
-	steps = append(steps, func(c lifecycle.PlanRecord) error {
-		c.PutPlan(d.Plan)
-		return also(c)
-	})
-	for _, step := range steps {
-		if err := p.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, cause, step); err != nil {
-			return fleet.Plan{}, err
-		}
-	}
-	return p.db.Plan(ctx, d.ID)
 }

@@ -22,14 +22,14 @@ type Reviews struct {
 	deployment      fleet.Deployment
 	now             func() time.Time
 
-	plans *Plans
-	rules *Policy
+	plans  *Plans
+	policy *Policy
 	// countedSeq is the latest event when the missing sessions were last counted.
 	countedSeq atomic.Int64
 }
 
-// NewReviews returns the reviews of a core.
-func NewReviews(core *lifecycle.Core, plans *Plans, rules *Policy) *Reviews {
+// NewReviews returns the Reviews of an engine.
+func NewReviews(core *lifecycle.Core, plans *Plans, policy *Policy) *Reviews {
 	return &Reviews{
 		db:              core.DB,
 		jobs:            core.Jobs,
@@ -39,12 +39,12 @@ func NewReviews(core *lifecycle.Core, plans *Plans, rules *Policy) *Reviews {
 		deployment:      core.Deployment,
 		now:             core.Now,
 		plans:           plans,
-		rules:           rules,
+		policy:          policy,
 	}
 }
 
-// CheckAtStart must come before the first scan, which would hide how long the
-// server was off. Later calls do nothing.
+// CheckAtStart looks for signs that the database has gone back in time. It must come before
+// the first scan, which would hide how long the server was off. Later calls do nothing.
 func (r *Reviews) CheckAtStart(ctx context.Context) error { return r.guard.CheckAtStart(ctx) }
 
 // Installation returns the database's record of itself.
@@ -59,16 +59,16 @@ func (r *Reviews) PendingDeletions(ctx context.Context) (fleet.PendingDeletions,
 		return fleet.PendingDeletions{}, err
 	}
 	held := fleet.PendingDeletions{Review: in.Review}
-	answering, err := r.rules.answering(ctx)
+	answering, err := r.policy.answering(ctx)
 	if err != nil {
 		return held, err
 	}
-	due, err := r.rules.draftDue(ctx, answering)
+	due, err := r.policy.draftDue(ctx, answering)
 	if err != nil {
 		return held, err
 	}
 	held.Due = len(due.items)
-	return held, errors.Join(
+	err = errors.Join(
 		fleet.Each(r.db.UnfinishedPlans(ctx), func(plan fleet.Plan) {
 			if in.Review.Holds(plan) {
 				held.Plans = append(held.Plans, plan)
@@ -79,8 +79,9 @@ func (r *Reviews) PendingDeletions(ctx context.Context) (fleet.PendingDeletions,
 				held.Removals++
 			}
 		}),
-		fleet.Each(r.rules.checkpoints.Expired(ctx), func(fleet.Checkpoint) { held.Expiring++ }),
+		fleet.Each(r.policy.checkpoints.Expired(ctx), func(fleet.Checkpoint) { held.Expiring++ }),
 	)
+	return held, err
 }
 
 // Release lets deletions go on, after cancelling the held plans if asked to. It waits
@@ -89,32 +90,30 @@ func (r *Reviews) Release(ctx context.Context, cancelPlans bool, cause fleet.Cau
 	if err := cause.RequireReason(); err != nil {
 		return err
 	}
-	if err := r.jobs.Detached(ctx, func(ctx context.Context) error {
-		return r.importAll(ctx, r.db.WithLease)
-	}); err != nil {
+	err := r.jobs.Detached(ctx, func(ctx context.Context) error { return r.importAll(ctx, r.db.WithLease) })
+	if err != nil {
 		return errs.Unavailable("read the checkpoint store, whose holds must be back before anything is deleted", err)
 	}
 	held, err := r.PendingDeletions(ctx)
 	if err != nil {
 		return err
 	}
-	for _, plan := range held.Plans {
-		if cancelPlans {
+	if cancelPlans {
+		for _, plan := range held.Plans {
 			if _, err := r.plans.Cancel(ctx, fleet.AllTenants(), plan.ID, cause); err != nil {
 				return err
 			}
 		}
 	}
-	err = r.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, cause, func(c lifecycle.PlanRecord) error {
-		in := c.Installation()
+	return r.db.RecordPlan(ctx, lifecycle.Lease{}, fleet.SessionKey{}, cause, func(rec lifecycle.PlanRecord) error {
+		in := rec.Installation()
 		if !held.Open() || in.StoreUnread || !in.Review.Since.Equal(held.Since) {
 			return errs.Errorf(errs.CodeConflict, "that review is not open").
 				WithRemedy("Someone may have released it already.")
 		}
 		in.Review = fleet.Review{}
-		c.Emit(fleet.Event{Type: fleet.EventReviewReleased})
-		c.PutInstallation(in)
+		rec.Emit(fleet.Event{Type: fleet.EventReviewReleased})
+		rec.PutInstallation(in)
 		return nil
 	})
-	return err
 }

@@ -36,9 +36,9 @@ func (r *Reviews) StartImportIfDue(ctx context.Context, started *background.Star
 // lacks. It can be repeated from any point.
 func (r *Reviews) importAll(
 	ctx context.Context,
-	take func(context.Context, string, func(context.Context, lifecycle.Lease) error) error,
+	withLease func(context.Context, string, func(context.Context, lifecycle.Lease) error) error,
 ) error {
-	return take(ctx, "import", func(ctx context.Context, lease lifecycle.Lease) error {
+	return withLease(ctx, "import", func(ctx context.Context, lease lifecycle.Lease) error {
 		began, err := r.db.Installation(ctx)
 		if err != nil || !began.StoreUnread {
 			return err
@@ -116,7 +116,7 @@ func (r *Reviews) isMissing(ctx context.Context, stored fleet.StoredSession) (bo
 	return !owner.Watched && erased.Before(owner.At), err
 }
 
-// recount runs only after something has happened, and for at most a twentieth of the time.
+// recount counts the missing sessions again. It runs only after a new event, and for at most a twentieth of the time.
 func (r *Reviews) recount(ctx context.Context) error {
 	seq, err := r.db.LastSeq(ctx)
 	if err != nil || seq == r.countedSeq.Load() {
@@ -144,8 +144,8 @@ func (r *Reviews) recordMissing(
 	edit func(*fleet.Installation),
 ) error {
 	var in fleet.Installation
-	err := r.db.RecordPlan(ctx, lease, fleet.SessionKey{}, fleet.BySystem(), func(c lifecycle.PlanRecord) error {
-		in = c.Installation()
+	err := r.db.RecordPlan(ctx, lease, fleet.SessionKey{}, fleet.BySystem(), func(rec lifecycle.PlanRecord) error {
+		in = rec.Installation()
 		if !in.StoreUnread && maps.Equal(in.Missing, missing) {
 			return nil
 		}
@@ -155,8 +155,8 @@ func (r *Reviews) recordMissing(
 		if n := in.MissingIn(fleet.AllTenants()); n > 0 {
 			detail = english.Plural(n, "session is", "sessions are") + " only in the store"
 		}
-		c.Emit(fleet.Event{Type: fleet.EventStoreRead, Detail: detail})
-		c.PutInstallation(in)
+		rec.Emit(fleet.Event{Type: fleet.EventStoreRead, Detail: detail})
+		rec.PutInstallation(in)
 		return nil
 	})
 	if err == nil {

@@ -21,6 +21,7 @@ const transfersAtOnce = 4
 // movesAtOnce bounds a plan's moves on one provider. Most only wait, for a turn to copy or for a command.
 const movesAtOnce = 32
 
+// Start carries out an applied plan in the background, unless another replica is doing so.
 func (p *Plans) Start(id fleet.PlanID) <-chan error {
 	name := "plan/" + string(id)
 	return p.jobs.Start(name, func(ctx context.Context) error {
@@ -48,7 +49,8 @@ func (p *Plans) run(ctx context.Context, lease lifecycle.Lease, id fleet.PlanID)
 	}
 	// Without the archive storage no deletion is safe, but a recovery still is.
 	review, err := p.guard.Review(ctx)
-	if err != nil && plan.Action.NeedsTrust() || review.Holds(plan) {
+	unchecked := err != nil && plan.Action.NeedsTrust()
+	if unchecked || review.Holds(plan) {
 		return err
 	}
 	r := &planRun{
@@ -75,29 +77,24 @@ func (p *Plans) run(ctx context.Context, lease lifecycle.Lease, id fleet.PlanID)
 	if err := carryOut(ctx, items); err != nil {
 		return err
 	}
-	err = p.db.RecordPlan(
-		ctx,
-		lease,
-		fleet.SessionKey{},
-		fleet.Cause{Actor: plan.Latest().By},
-		func(c lifecycle.PlanRecord) error {
-			plan, err := c.Plan(id)
-			if err != nil || plan.State != fleet.PlanRunning || plan.Tally.Pending > 0 {
-				return err
-			}
-			plan.State = fleet.PlanDone
-			plan.Finished = c.Now()
-			emitPlan(
-				c,
-				plan,
-				fleet.EventPlanFinished,
-				fmt.Sprintf("%d done, %d skipped, %d failed", plan.Tally.Done, plan.Tally.Skipped, plan.Tally.Failed),
-			)
-			c.PutPlan(plan)
-			return nil
-		},
-	)
-	return err
+	return r.finish(ctx)
+}
+
+// finish marks the plan as done, unless it was cancelled or has items pending.
+func (r *planRun) finish(ctx context.Context) error {
+	cause := fleet.Cause{Actor: r.plan.Latest().By}
+	return r.plans.db.RecordPlan(ctx, r.lease, fleet.SessionKey{}, cause, func(rec lifecycle.PlanRecord) error {
+		plan, err := rec.Plan(r.plan.ID)
+		if err != nil || plan.State != fleet.PlanRunning || plan.Tally.Pending > 0 {
+			return err
+		}
+		plan.State = fleet.PlanDone
+		plan.Finished = rec.Now()
+		detail := fmt.Sprintf("%d done, %d skipped, %d failed", plan.Tally.Done, plan.Tally.Skipped, plan.Tally.Failed)
+		emitPlan(rec, plan, fleet.EventPlanFinished, detail)
+		rec.PutPlan(plan)
+		return nil
+	})
 }
 
 // errPlanStopped ends a run whose plan was cancelled. Items under way finish.
@@ -167,7 +164,8 @@ func (r *planRun) workers(name sandbox.ProviderName) int {
 		return movesAtOnce
 	}
 	prov := r.plans.settings.Configured(name)
-	if prov == nil || r.plan.Action == fleet.ActionRestore || r.plan.Action.Deletes() && r.plan.Latest().Archive {
+	archives := r.plan.Action.Deletes() && r.plan.Latest().Archive
+	if prov == nil || r.plan.Action == fleet.ActionRestore || archives {
 		return transfersAtOnce
 	}
 	// Twice the provider's limit keeps it busy while other items commit.

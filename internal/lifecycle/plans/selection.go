@@ -40,8 +40,10 @@ func (p *Plans) checkSelection(ctx context.Context, scope fleet.Scope, sel fleet
 	if sel.Provider == "" {
 		return nil
 	}
-	hidden := p.settings.Configured(sel.Provider) != nil && !p.settings.Configured(sel.Provider).Limit.VisibleTo(scope)
-	if err := p.scans.CheckKnown(ctx, sel.Provider); !hidden && errs.CodeOf(err) != errs.CodeNotFound {
+	prov := p.settings.Configured(sel.Provider)
+	hidden := prov != nil && !prov.Limit.VisibleTo(scope)
+	err := p.scans.CheckKnown(ctx, sel.Provider)
+	if !hidden && errs.CodeOf(err) != errs.CodeNotFound {
 		return err
 	}
 	return errs.Invalid("provider %q is not configured", sel.Provider)
@@ -97,48 +99,50 @@ func planTooLarge() error {
 		WithRemedy("Narrow it by tenant or provider.")
 }
 
-func (p *selector) covers(row fleet.Sandbox) bool {
-	return (p.scope.All || !row.Session.IsZero() && p.scope.Has(row.Session.Tenant)) &&
-		(p.Tenant == "" || row.Session.Tenant == p.Tenant) &&
-		(p.Provider == "" || row.Ref.Provider == p.Provider) &&
-		(p.Class == "" || row.Class == p.Class) &&
-		(p.SandboxIDs == nil || p.ids[row.Ref.ID]) &&
-		(p.keys == nil || p.sessions[row.Session])
+func (s *selector) covers(row fleet.Sandbox) bool {
+	ofTenantInScope := !row.Session.IsZero() && s.scope.Has(row.Session.Tenant)
+	return (s.scope.All || ofTenantInScope) &&
+		(s.Tenant == "" || row.Session.Tenant == s.Tenant) &&
+		(s.Provider == "" || row.Ref.Provider == s.Provider) &&
+		(s.Class == "" || row.Class == s.Class) &&
+		(s.SandboxIDs == nil || s.ids[row.Ref.ID]) &&
+		(s.keys == nil || s.sessions[row.Session])
 }
 
 // names reports whether a person picked the sandbox out. An unrecorded one has
 // no session to be picked by.
-func (p *selector) names(row fleet.Sandbox) bool {
-	return p.ids[row.Ref.ID] || p.Sessions != nil && row.Class != fleet.ClassUnrecorded
+func (s *selector) names(row fleet.Sandbox) bool {
+	bySession := s.Sessions != nil && row.Class != fleet.ClassUnrecorded
+	return s.ids[row.Ref.ID] || bySession
 }
 
 // rows yields the selected sandboxes by the narrowest way there is to find them.
-func (p *selector) rows(ctx context.Context, store fleet.Reader) iter.Seq2[fleet.Sandbox, error] {
+func (s *selector) rows(ctx context.Context, db fleet.Reader) iter.Seq2[fleet.Sandbox, error] {
 	return func(yield func(fleet.Sandbox, error) bool) {
 		seen := map[sandbox.Ref]bool{}
 		offer := func(row fleet.Sandbox, err error) bool {
-			if err == nil && (seen[row.Ref] || !p.covers(row)) {
+			if err == nil && (seen[row.Ref] || !s.covers(row)) {
 				return true
 			}
 			seen[row.Ref] = true
 			return yield(row, err) && err == nil
 		}
-		filters := []fleet.SandboxFilter{{Tenant: p.Tenant, Provider: p.Provider, Class: p.Class}}
-		if p.SandboxIDs != nil || p.keys != nil {
+		filters := []fleet.SandboxFilter{{Tenant: s.Tenant, Provider: s.Provider, Class: s.Class}}
+		if s.SandboxIDs != nil || s.keys != nil {
 			filters = nil
 		}
-		for _, id := range p.SandboxIDs {
+		for _, id := range s.SandboxIDs {
 			filters = append(filters, fleet.SandboxFilter{ID: id})
 		}
 		for _, filter := range filters {
-			for row, err := range store.MatchingSandboxes(ctx, fleet.AllTenants(), filter) {
+			for row, err := range db.MatchingSandboxes(ctx, fleet.AllTenants(), filter) {
 				if !offer(row, err) {
 					return
 				}
 			}
 		}
-		for _, key := range p.keys {
-			rows, err := store.SandboxesOf(ctx, key)
+		for _, key := range s.keys {
+			rows, err := db.SandboxesOf(ctx, key)
 			if err != nil {
 				offer(fleet.Sandbox{}, err)
 				return
@@ -153,36 +157,33 @@ func (p *selector) rows(ctx context.Context, store fleet.Reader) iter.Seq2[fleet
 }
 
 // sessionsIn yields the selected sessions that are in any of the states.
-func (p *selector) sessionsIn(
+func (s *selector) sessionsIn(
 	ctx context.Context,
-	store fleet.Reader,
+	db fleet.Reader,
 	states ...fleet.SessionState,
 ) iter.Seq2[fleet.Session, error] {
 	return func(yield func(fleet.Session, error) bool) {
 		seen := map[fleet.SessionKey]bool{}
 		offer := func(session fleet.Session, err error) bool {
 			row := fleet.Sandbox{Ref: sandbox.Ref{Provider: session.Provider}, Session: session.Key}
-			if errors.Is(err, fleet.ErrNoRecord) ||
-				err == nil && (seen[session.Key] || !p.covers(row) || !slices.Contains(states, session.State())) {
+			unwanted := seen[session.Key] || !s.covers(row) || !slices.Contains(states, session.State())
+			if errors.Is(err, fleet.ErrNoRecord) || (err == nil && unwanted) {
 				return true
 			}
 			seen[session.Key] = true
 			return yield(session, err) && err == nil
 		}
-		if p.keys != nil {
-			for _, key := range p.keys {
-				if !offer(store.Session(ctx, key)) {
+		if s.keys != nil {
+			for _, key := range s.keys {
+				if !offer(db.Session(ctx, key)) {
 					return
 				}
 			}
 			return
 		}
 		for _, state := range states {
-			for session, err := range store.MatchingSessions(ctx, p.scope, fleet.SessionFilter{
-				Tenant:   p.Tenant,
-				Provider: p.Provider,
-				State:    state,
-			}) {
+			filter := fleet.SessionFilter{Tenant: s.Tenant, Provider: s.Provider, State: state}
+			for session, err := range db.MatchingSessions(ctx, s.scope, filter) {
 				if !offer(session, err) {
 					return
 				}

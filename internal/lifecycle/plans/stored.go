@@ -20,7 +20,8 @@ const previewStoreWait = 45 * time.Second
 
 // addStored lets a recover rebuild the sessions that only the store remembers.
 func (p *Plans) addStored(ctx context.Context, d *draft, picked *selector) error {
-	if picked.SandboxIDs != nil || picked.Class != "" && picked.Class != fleet.ClassUnrecorded {
+	ofOtherClass := picked.Class != "" && picked.Class != fleet.ClassUnrecorded
+	if picked.SandboxIDs != nil || ofOtherClass {
 		return nil
 	}
 	in, err := p.db.Installation(ctx)
@@ -39,10 +40,8 @@ func (p *Plans) addStored(ctx context.Context, d *draft, picked *selector) error
 			err = p.considerStored(search, d, picked, stored, in.Review.Open() || picked.keys != nil)
 		}
 		if err != nil {
-			d.Warnings = append(
-				d.Warnings,
-				"The store of checkpoints was not searched to its end ("+err.Error()+"). Recover again, or narrow it by tenant.",
-			)
+			d.warn("The store of checkpoints was not searched to its end (" + err.Error() + "). " +
+				"Recover again, or narrow it by tenant.")
 			return ctx.Err()
 		}
 		if len(d.items) == fleet.MaxPlanItems {
@@ -62,18 +61,16 @@ func (p *Plans) storedSessions(ctx context.Context, picked *selector) iter.Seq2[
 	}
 	return func(yield func(fleet.StoredSession, error) bool) {
 		for _, key := range picked.keys {
-			if ids, err := p.checkpointStore.Of(key).
-				List(ctx); !yield(
-				fleet.StoredSession{Key: key, Checkpoints: ids},
-				err,
-			) {
+			ids, err := p.checkpointStore.Of(key).List(ctx)
+			if !yield(fleet.StoredSession{Key: key, Checkpoints: ids}, err) {
 				return
 			}
 		}
 	}
 }
 
-// considerStored reads what the store says of a session that has no new checkpoint only if asked to look closely.
+// considerStored adds a session of which the store knows more than the database.
+// Unless closely is set, it passes over a session that has no unknown checkpoint.
 func (p *Plans) considerStored(
 	ctx context.Context,
 	d *draft,
@@ -82,18 +79,25 @@ func (p *Plans) considerStored(
 	closely bool,
 ) error {
 	rows, err := p.db.AllCheckpointsOf(ctx, stored.Key)
-	if err != nil || !closely && len(lifecycle.UnknownAmong(stored.Checkpoints, rows)) == 0 {
+	if err != nil {
 		return err
 	}
-	n, err := p.imports.ReadDelta(ctx, stored.Key)
+	if !closely && len(lifecycle.UnknownAmong(stored.Checkpoints, rows)) == 0 {
+		return nil
+	}
+	delta, err := p.imports.ReadDelta(ctx, stored.Key)
 	if err != nil {
 		return err
 	}
 	session, err := p.db.SessionIfAny(ctx, stored.Key)
-	if err != nil || len(n.Owners) == 0 || !n.AheadOf(session) || session.Key.IsZero() && len(n.Found) == 0 {
+	if err != nil {
 		return err
 	}
-	owner := n.Latest()
+	nothingToRebuild := session.Key.IsZero() && len(delta.Found) == 0
+	if len(delta.Owners) == 0 || !delta.AheadOf(session) || nothingToRebuild {
+		return nil
+	}
+	owner := delta.Latest()
 	row := fleet.Sandbox{
 		Ref:     sandbox.Ref{Provider: owner.Provider},
 		Session: stored.Key,
@@ -106,23 +110,18 @@ func (p *Plans) considerStored(
 	}
 	item := p.itemFor(row, session)
 	why := "The store has later details, or a later hold, than the database."
-	if n.Erased.After(owner.At) {
-		d.add(
-			item,
-			leaveOut(
-				"It was erased on %s, and its files have been put back since. Erase it again.",
-				phrase.Time(n.Erased),
-			),
-		)
+	if delta.Erased.After(owner.At) {
+		erased := phrase.Time(delta.Erased)
+		d.add(item, leaveOut("It was erased on %s, and its files have been put back since. Erase it again.", erased))
 		return nil
 	}
-	if len(n.Found) > 0 {
-		newest := n.Found[len(n.Found)-1]
+	if len(delta.Found) > 0 {
+		newest := delta.Found[len(delta.Found)-1]
 		item.Archive = newest.ID
 		item.LastActive = fleet.Later(session.LastActive, newest.Created)
 		why = fmt.Sprintf(
 			"The store has %s that the database does not know of, the newest from %s.",
-			english.Plural(len(n.Found), "checkpoint", ""),
+			english.Plural(len(delta.Found), "checkpoint", ""),
 			phrase.Time(newest.Created),
 		)
 	}
@@ -139,13 +138,7 @@ func (p *Plans) warnOfOtherDeployments(ctx context.Context, d *draft) {
 		return
 	}
 	for _, other := range all[:min(len(all), 5)] {
-		d.Warnings = append(
-			d.Warnings,
-			fmt.Sprintf(
-				"The store holds checkpoints of deployment %s. If those are yours, start on a new database with --deployment %s.",
-				other,
-				other,
-			),
-		)
+		d.warn(fmt.Sprintf("The store holds checkpoints of deployment %s. "+
+			"If those are yours, start on a new database with --deployment %s.", other, other))
 	}
 }

@@ -18,11 +18,12 @@ import (
 // delete has already released its session, and will go through.
 func (p *Plans) deletions(ctx context.Context, id fleet.PlanID) iter.Seq2[fleet.PlanItem, error] {
 	return func(yield func(fleet.PlanItem, error) bool) {
-		// One walk, so that an item that finishes meanwhile comes exactly once.
+		// The items are read in one walk, so that one that finishes meanwhile comes exactly once.
 		for item, err := range p.db.ItemsOf(ctx, id, "") {
-			deleted := item.Result == fleet.ResultDone || item.Begun ||
-				item.Result == fleet.ResultFailed && item.Archive != ""
-			if (err != nil || deleted && !item.Sandbox.IsZero() && !item.Erased()) && !yield(item, err) {
+			failedAfterArchive := item.Result == fleet.ResultFailed && item.Archive != ""
+			deleted := item.Result == fleet.ResultDone || item.Begun || failedAfterArchive
+			wanted := deleted && !item.Sandbox.IsZero() && !item.Erased()
+			if (err != nil || wanted) && !yield(item, err) {
 				return
 			}
 		}
@@ -55,12 +56,10 @@ func (p *Plans) Undo(ctx context.Context, scope fleet.Scope, id fleet.PlanID, ac
 			return fleet.Plan{}, err
 		}
 	}
-	if !plan.CanUndo() || len(d.items) == 0 && plan.Tally.Done == 0 {
-		return fleet.Plan{}, errs.Errorf(
-			errs.CodeConflict,
-			"plan %s has deleted or moved nothing, or is not finished, so there is nothing to undo",
-			id,
-		)
+	didNothing := len(d.items) == 0 && plan.Tally.Done == 0
+	if !plan.CanUndo() || didNothing {
+		return fleet.Plan{}, errs.Errorf(errs.CodeConflict,
+			"plan %s has deleted or moved nothing, or is not finished, so there is nothing to undo", id)
 	}
 	return p.saveDraft(ctx, d, fleet.Cause{Actor: actor}, func(lifecycle.PlanRecord) error { return nil })
 }
@@ -81,9 +80,9 @@ func (p *Plans) addRestores(ctx context.Context, d *draft, plan fleet.Plan) erro
 			return err
 		}
 		archiving := item.Begun && item.Archive == "" && plan.Latest().Archive
-		v := decideUndo(item, session, err == nil || archiving, restoring[item.Session], d.Created)
-		restoring[item.Session] = restoring[item.Session] || v.take
-		if v.take && hasNewerFiles(item, session) {
+		decided := decideUndo(item, session, err == nil || archiving, restoring[item.Session], d.Created)
+		restoring[item.Session] = restoring[item.Session] || decided.take
+		if decided.take && hasNewerFiles(item, session) {
 			displaced++
 		}
 		item.Undoes = item.N
@@ -91,10 +90,10 @@ func (p *Plans) addRestores(ctx context.Context, d *draft, plan fleet.Plan) erro
 		item.Detail = ""
 		item.Begun = false
 		item.Restored = false
-		d.add(item, v)
+		d.add(item, decided)
 	}
 	if displaced > 0 {
-		d.Warnings = append(d.Warnings, english.Plural(displaced, "session has", "sessions have")+
+		d.warn(english.Plural(displaced, "session has", "sessions have") +
 			" newer files, which this replaces with the older ones. The newer files stay in an archive.")
 	}
 	return nil
@@ -106,8 +105,9 @@ func hasNewerFiles(item fleet.PlanItem, session fleet.Session) bool {
 }
 
 func decideUndo(item fleet.PlanItem, session fleet.Session, archived, taken bool, now time.Time) decision {
+	runsFromArchive := item.Archive != "" && session.IsBound() && session.RestoreFrom == item.Archive
 	switch {
-	case item.Restored || item.Archive != "" && session.IsBound() && session.RestoreFrom == item.Archive:
+	case item.Restored || runsFromArchive:
 		return leaveOut(alreadyRestored)
 	case !archived && item.Archive == "":
 		return leaveOut("It was deleted without an archive.")
@@ -126,9 +126,8 @@ func decideUndo(item fleet.PlanItem, session fleet.Session, archived, taken bool
 	case hasNewerFiles(item, session):
 		return decision{
 			take: true,
-			why: "Its session has newer files, last used " + phrase.Time(
-				session.LastActive,
-			) + ". They are archived first, and then replaced by the older ones.",
+			why: "Its session has newer files, last used " + phrase.Time(session.LastActive) +
+				". They are archived first, and then replaced by the older ones.",
 		}
 	case item.Begun:
 		return decision{
@@ -153,14 +152,14 @@ func (r *planRun) restore(ctx context.Context, item fleet.PlanItem) error {
 			return err
 		}
 	}
-	return r.plans.tasks.Restore(ctx, r.task(item), func(c lifecycle.PlanRecord) error {
+	return r.plans.tasks.Restore(ctx, r.task(item), func(rec lifecycle.PlanRecord) error {
 		// Another draft of the same undo may have come first.
-		if deletion, err := c.PlanItem(r.plan.Undoes, item.Undoes); err == nil && deletion.Restored {
+		if deletion, err := rec.PlanItem(r.plan.Undoes, item.Undoes); err == nil && deletion.Restored {
 			return lifecycle.Skipped(alreadyRestored)
 		}
-		switch session := c.Session(); {
+		switch session := rec.Session(); {
 		case !session.IsBound():
-		case session.Hold.Active(c.Now()):
+		case session.Hold.Active(rec.Now()):
 			return lifecycle.Skipped("Its session is on hold until " + phrase.Time(session.Hold.Until) + ".")
 		case session.LastActive.After(item.LastActive):
 			return lifecycle.Skipped(
