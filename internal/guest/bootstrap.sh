@@ -6,6 +6,14 @@ for socket in "$2"*; do
 	[ ! -S "$socket" ] || may=start
 done
 [ -n "$may" ] || { echo sandboard-absent; exit; }
+# Busybox's head copies a byte at a time, but not every dd can wait for a whole block.
+receive() {
+	if dd count=0 iflag=fullblock </dev/null 2>/dev/null; then
+		dd bs="$1" count=1 iflag=fullblock 2>/dev/null
+	else
+		head -c "$1"
+	fi
+}
 for dir in /tmp /var/tmp /dev/shm "$HOME" /dev /; do
 	case $dir in /workspace* | '') continue ;; esac
 	guest=$dir/.sandboard-guest-$1
@@ -14,7 +22,7 @@ for dir in /tmp /var/tmp /dev/shm "$HOME" /dev /; do
 	if (echo >"$guest.$$" && PATH=/usr/bin:/bin chmod 755 "$guest.$$" && [ -x "$guest.$$" ]) 2>/dev/null; then
 		echo "sandboard-send $(PATH=/usr/bin:/bin uname -m)"
 		read -r size || exit
-		(PATH=/usr/bin:/bin && head -c "$size" >"$guest.$$" && [ "$(stat -c %s "$guest.$$")" = "$size" ] && mv -f "$guest.$$" "$guest") &&
+		(PATH=/usr/bin:/bin && receive "$size" >"$guest.$$" && [ "$(stat -c %s "$guest.$$")" = "$size" ] && mv -f "$guest.$$" "$guest") &&
 			exec "$guest" sandboard-guest bridge "$2$1"
 	fi
 	(PATH=/usr/bin:/bin rm -f "$guest.$$") 2>/dev/null

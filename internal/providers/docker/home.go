@@ -13,11 +13,14 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// LinkHome implements [sandbox.HomeLinker]. It goes through the engine, because the
-// sandbox's user may not write to /home. The link replaces a folder of the image.
+// linkAsUser does nothing where the sandbox's user may not, or the image has a folder there.
+const linkAsUser = `PATH=/usr/bin:/bin; [ ! -e ` + process.Home + ` ] && mkdir -p /home && ln -s /workspace ` + process.Home
+
+// LinkHome implements [sandbox.HomeLinker]. The link replaces a folder of the image. That,
+// and a user who may not write to /home, need the engine, which takes far longer.
 func (p *Provider) LinkHome(ctx context.Context, id sandbox.ID) error {
-	inspected, err := sandboxClient{p, id}.running(ctx)
-	if err != nil {
+	result, err := sandbox.Run(ctx, p.guests.Host(id), sandbox.Command{Line: linkAsUser})
+	if err != nil || result.ExitCode == 0 {
 		return err
 	}
 	link := &tar.Header{
@@ -27,7 +30,7 @@ func (p *Provider) LinkHome(ctx context.Context, id sandbox.ID) error {
 		Mode:     0o777,
 		ModTime:  time.Now(),
 	}
-	return explain("link "+process.Home+" to the workspace", p.plant(ctx, inspected.container, link))
+	return explain("link "+process.Home+" to the workspace", p.plant(ctx, string(id), link))
 }
 
 // plant has the engine make a folder or a link, which nothing in the container has the right to.

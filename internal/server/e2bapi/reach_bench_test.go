@@ -323,9 +323,10 @@ func (r *reach) manyFiles(b *testing.B) {
 	}
 	s, session, id := r.open()
 	support := r.Person("sam", auth.Support)
-	r.sh(session, fmt.Sprintf("for d in $(seq %d); do mkdir $d; seq 100000 130000 | (cd $d; split -l 200); done; touch 7/needle", folders))
+	r.sh(session, fmt.Sprintf(`set -e; text=$(seq 1000 1200); for d in $(seq %d); do mkdir $d
+		for f in $(seq 150); do echo "$d $f $text" > $d/$f.txt; done; done; touch 7/needle`, folders))
 	r.compare(b, "Zip", 3, 1, whole(func() { r.exec(id, "sh", "-c", "tar -cf - /workspace 2>/dev/null | gzip >/dev/null") }), map[string]work{
-		"api": whole(func() { r.ours.Get(session+"/zip").Want(http.StatusOK, "workspace/7/needle") }),
+		"api": whole(func() { r.ours.Get(session+"/zip").Want(http.StatusOK, "workspace/7/needle", "workspace/20/150.txt") }),
 	})
 	r.compare(b, "Find", 9, 1, whole(func() { r.exec(id, "find", "/workspace", "-name", "needle") }), map[string]work{
 		"tab": whole(func() { support.Get(page(session, "q=needle")).Want(http.StatusOK, "7%2Fneedle") }),
