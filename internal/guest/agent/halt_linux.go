@@ -1,9 +1,12 @@
 package agent
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,12 +18,20 @@ func adoptOrphans() {
 	_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, setChildSubreaper, 1, 0) // Without it, halt misses the orphans.
 }
 
+type callerKey struct{}
+
+// withCaller notes which process of the sandbox carries a connection.
+func withCaller(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, callerKey{}, peerOf(conn))
+}
+
 // halt kills all that is below the guest, and nothing of the sandbox's own. It goes on
 // until none is left, since one may have forked meanwhile.
 func halt(_ http.ResponseWriter, r *http.Request) error {
+	caller, _ := r.Context().Value(callerKey{}).(int)
 	for r.Context().Err() == nil {
 		killed := false
-		for _, pid := range descendants() {
+		for _, pid := range descendants(caller) {
 			// One that has become another user's cannot be killed, and is not waited for.
 			killed = syscall.Kill(pid, syscall.SIGKILL) == nil || killed
 		}
@@ -32,14 +43,17 @@ func halt(_ http.ResponseWriter, r *http.Request) error {
 	return r.Context().Err()
 }
 
-// descendants lists parents before their children.
-func descendants() []int {
+// descendants lists parents before their children. It leaves out the caller and those above it:
+// on a Sandboard that serves as another's E2B, the bridge that carries the answer is a command.
+func descendants(caller int) []int {
+	parents := map[int]int{}
 	children := map[int][]int{}
 	for _, pid := range pids() {
 		stat := read(fmt.Sprintf("/proc/%d/stat", pid))
 		// The name may hold anything. The state and the parent follow it.
 		if words := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(words) > 1 {
 			parent := int(integer(words[1]))
+			parents[pid] = parent
 			children[parent] = append(children[parent], pid)
 		}
 	}
@@ -48,5 +62,9 @@ func descendants() []int {
 		all = append(all, children[all[i]]...)
 		delete(children, all[i]) // Ids that were reused during the listing must not make a loop.
 	}
-	return all[1:]
+	spared := map[int]bool{}
+	for pid := caller; pid != 0 && !spared[pid]; pid = parents[pid] {
+		spared[pid] = true
+	}
+	return slices.DeleteFunc(all[1:], func(pid int) bool { return spared[pid] })
 }

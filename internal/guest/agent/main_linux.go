@@ -58,7 +58,7 @@ func bridge(socket string) error {
 	if err != nil {
 		return err
 	}
-	continuePeer(conn.(*net.UnixConn))
+	continuePeer(conn)
 	fmt.Println(Ready)
 	var silence atomic.Int64
 	go func() {
@@ -84,17 +84,28 @@ func bridge(socket string) error {
 }
 
 // continuePeer wakes a guest that a command has stopped, since there is no other way in.
-func continuePeer(conn *net.UnixConn) {
-	raw, err := conn.SyscallConn()
+func continuePeer(conn net.Conn) {
+	if pid := peerOf(conn); pid > 1 {
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
+
+// peerOf returns the process at the other end, or zero if it is not in the sandbox.
+func peerOf(conn net.Conn) (pid int) {
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return 0
+	}
+	raw, err := socket.SyscallConn()
 	if err != nil {
-		return
+		return 0
 	}
 	_ = raw.Control(func(fd uintptr) {
-		peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
-		if err == nil && peer.Pid > 1 {
-			_ = syscall.Kill(int(peer.Pid), syscall.SIGCONT)
+		if peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
+			pid = int(peer.Pid)
 		}
 	})
+	return pid
 }
 
 func startDaemon(socket string) (conn net.Conn, err error) {
@@ -198,6 +209,7 @@ func serve(listener net.Listener, h *host) error {
 			MaxReceiveBufferPerStream:     512 << 10,
 			MaxReceiveBufferPerConnection: 32 << 20,
 		},
+		ConnContext: withCaller,
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state { //nolint:exhaustive // The others change no count.
 			case http.StateNew:
