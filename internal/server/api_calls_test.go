@@ -47,5 +47,5 @@ func TestZipFindAndRecursiveListingsMakeNoCallPerFile(t *testing.T) {
 		}
 		a.ok("POST "+apiChat+"/pause", "")
 	}
-	wantZip("?archive=" + a.ok("POST "+apiChat+"/checkpoints", "{}").text("id"))
+	wantZip("?archive=" + a.want(http.StatusCreated, "POST "+apiChat+"/checkpoints", "{}").text("id"))
 }

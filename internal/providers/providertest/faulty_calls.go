@@ -31,7 +31,10 @@ func (p faultyProvider) Features() sandbox.Features {
 	if has.Hosts != nil {
 		has.Hosts = faultyHosts{has.Hosts, p.f}
 	}
-	return has // Sizes, syncers and watchers are passed on as they are.
+	if has.Syncers != nil {
+		has.Syncers = faultySyncers{has.Syncers, p.f}
+	}
+	return has // Sizes and watchers are passed on as they are.
 }
 
 func (p faultyProvider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {
@@ -176,6 +179,26 @@ func (w faultyWorkspace) Export(ctx context.Context) workspace.Tree {
 
 func (w faultyWorkspace) Import(ctx context.Context, tree workspace.Tree) error {
 	return w.f.do(ctx, w.call(OpImport, ""), func() error { return w.inner.Import(ctx, tree) })
+}
+
+type faultySyncers struct {
+	sandbox.Syncers
+	f *Faulty
+}
+
+func (s faultySyncers) Syncer(id sandbox.ID) sandbox.Syncer {
+	return faultySyncer{s.Syncers.Syncer(id), s.f, id}
+}
+
+type faultySyncer struct {
+	sandbox.Syncer
+	f  *Faulty
+	id sandbox.ID
+}
+
+// Walk counts as an export, since a save begins with the one or the other.
+func (s faultySyncer) Walk(ctx context.Context, exclude workspace.Exclusions, visit func(workspace.Entry) error) error {
+	return s.f.do(ctx, &Call{Op: OpExport, ID: s.id}, func() error { return s.Syncer.Walk(ctx, exclude, visit) })
 }
 
 type faultyHosts struct {
