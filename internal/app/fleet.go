@@ -50,6 +50,9 @@ func (f Fleet) Counts(ctx context.Context, tenant fleet.Tenant) (db.Counts, erro
 
 // InTransit counts the duplicates that a restore or a move is filling, or that are on their way out.
 func (f Fleet) InTransit(ctx context.Context) (n int, _ error) {
+	if err := f.caller.Require(auth.See); err != nil {
+		return 0, err
+	}
 	for row, err := range f.caller.app.db.UnfinishedSandboxes(ctx) {
 		if err != nil {
 			return 0, err

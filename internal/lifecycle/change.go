@@ -105,13 +105,18 @@ func (d *DB) changeIn(
 // check remembers the first error, which undoes the whole change.
 func (c *change) check(err error) { c.err = cmp.Or(c.err, err) }
 
-// Sandbox returns a row, gone or not, and whether there is one.
-func (c *change) Sandbox(ref sandbox.Ref) (fleet.Sandbox, bool) {
-	row, err := c.tx.Sandbox(ref)
+// found reports whether a read found its record. Any other failure fails the change.
+func (c *change) found(err error) bool {
 	if !errors.Is(err, fleet.ErrNoRecord) {
 		c.check(err)
 	}
-	return row, err == nil
+	return err == nil
+}
+
+// Sandbox returns a row, gone or not, and whether there is one.
+func (c *change) Sandbox(ref sandbox.Ref) (fleet.Sandbox, bool) {
+	row, err := c.tx.Sandbox(ref)
+	return row, c.found(err)
 }
 
 // bound returns the row of the session's sandbox.

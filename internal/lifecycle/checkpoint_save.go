@@ -227,15 +227,12 @@ func (s *Checkpoints) getForSave(
 // stillSaving reports whether a save may yet become ready. A purge drops those under way.
 func (c *change) stillSaving(id fleet.CheckpointID) bool {
 	stored, err := c.tx.Checkpoint(id)
-	if !errors.Is(err, fleet.ErrNoRecord) {
-		c.check(err)
-	}
-	return err == nil && stored.Saving() && !c.session.Purged
+	return c.found(err) && stored.Saving() && !c.session.Purged
 }
 
 // abandonSave leaves whatever a save has written to the sweep.
 func (c *change) abandonSave(checkpoint fleet.Checkpoint) {
-	if stored, err := c.tx.Checkpoint(checkpoint.ID); err == nil && stored.Saving() {
+	if stored, err := c.tx.Checkpoint(checkpoint.ID); c.found(err) && stored.Saving() {
 		checkpoint.Dropped = true
 		c.check(c.tx.PutCheckpoint(checkpoint))
 	}

@@ -25,7 +25,10 @@ func (e *Erasures) Expire(ctx context.Context) error {
 			}
 			// A session whose sandbox cannot be deleted would hold up all the others.
 			rows, err := e.db.SandboxesOf(ctx, session.Key)
-			cleanedUp := err == nil && len(rows) == 0 && session.Doing == ""
+			if err != nil {
+				return err
+			}
+			cleanedUp := len(rows) == 0 && session.Doing == ""
 			if cleanedUp && e.hasExpired(session, e.now()) {
 				failed = cmp.Or(failed, e.expireOne(ctx, lease, session.Key))
 			}

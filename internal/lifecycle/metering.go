@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -90,8 +91,11 @@ func (m *Metering) meterAll(ctx context.Context, lease fleet.Lease, prices strin
 func (m *Metering) meterBatch(tx fleet.Tx, refs []sandbox.Ref) error {
 	for _, ref := range refs {
 		row, err := tx.Sandbox(ref)
+		if errors.Is(err, fleet.ErrNoRecord) {
+			continue // The row has been deleted since it was listed.
+		}
 		if err != nil {
-			continue // The row may have been deleted since it was listed.
+			return err
 		}
 		_, err = m.db.changeIn(tx, row.Session, fleet.BySystem(), func(c *change) error {
 			c.meter(row, false)

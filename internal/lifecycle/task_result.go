@@ -63,7 +63,7 @@ func (c *change) markRestored(archive fleet.CheckpointID) {
 
 // markUndone records that a plan was undone by the plan behind this change, if both exist.
 func (c *change) markUndone(id fleet.PlanID) {
-	if plan, err := c.tx.Plan(id); err == nil && c.cause.Plan != "" {
+	if plan, err := c.tx.Plan(id); c.found(err) && c.cause.Plan != "" {
 		plan.UndoneBy = c.cause.Plan
 		c.check(c.tx.PutPlan(plan))
 	}
@@ -122,7 +122,7 @@ func (c *change) pauseIfUndoingPaused() {
 		return
 	}
 	item, err := c.tx.PlanItem(c.cause.Plan, c.cause.Item)
-	if err == nil && item.Undoes != 0 && item.State.Asleep() {
+	if c.found(err) && item.Undoes != 0 && item.State.Asleep() {
 		c.session.WakeUntil = c.now
 	}
 }

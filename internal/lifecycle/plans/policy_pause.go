@@ -26,12 +26,13 @@ func (p *Policy) pauseIdle(
 			return err
 		}
 		after := p.settings.Policy().For(session.Key.Tenant).PauseAfter
-		canPause := answering[session.Provider] && p.settings.Configured(session.Provider).Pauser != nil
+		prov := p.settings.Configured(session.Provider)
+		canPause := answering[session.Provider] && prov != nil && prov.Pauser != nil
 		if !canPause || except[session.Key] || !p.sessions.IsIdle(session, after) {
 			continue
 		}
 		started.Add(p.jobs.Start("pause/"+session.Key.String(), func(ctx context.Context) error {
-			queue := p.settings.Configured(session.Provider).IdlePauses
+			queue := prov.IdlePauses
 			if err := queue.Acquire(ctx, 1); err != nil {
 				return err
 			}

@@ -61,7 +61,11 @@ func NewMonitor(core *lifecycle.Core, commands *Commands) *Monitor {
 func (m *Monitor) Measure(ctx context.Context, key fleet.SessionKey) (fleet.Usage, error) {
 	for {
 		err := m.commands.withHost(ctx, key, func(ref sandbox.Ref, host sandbox.Host) error {
-			if err := m.settings.Configured(ref.Provider).CanMeasure(); err != nil {
+			prov, err := m.settings.Provider(ref.Provider)
+			if err != nil {
+				return err
+			}
+			if err := prov.CanMeasure(); err != nil {
 				return err
 			}
 			return m.read(ctx, key, ref, host, true)

@@ -17,8 +17,6 @@ const (
 	abandonedAfter = time.Hour
 	// purgeDepth bounds the folders that a purge holds open.
 	purgeDepth = 64
-	// batchSize is how many names are read from a folder at once.
-	batchSize = 1024
 )
 
 // sweep clears what a crash left. What it cannot clear waits for the next start.
