@@ -173,7 +173,7 @@ func (a *answer) Read(p []byte) (int, error) {
 	done := a.wait(lateAgain)
 	n, err := a.Body.Read(p)
 	done()
-	if err != nil && err != io.EOF { // Only a bare EOF is the end of a stream.
+	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end of a stream.
 		err = a.explain(err)
 	}
 	return n, err
