@@ -108,9 +108,6 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 		// Whoever bound the sandbox died before the store heard of it. An old database would go back to the one before.
 		s.checkpoints.writeStoreNow(ctx, key)
 	}
-	if s.isStillConnected(session) {
-		return session.Resolution(fleet.Reused), nil
-	}
 	asked := s.now()
 	outcome := fleet.Reused
 	generation := session.Generation
@@ -151,16 +148,6 @@ func outcomeSince(generation int64, session fleet.Session, outcome fleet.Outcome
 		return fleet.Moved
 	}
 	return outcome
-}
-
-// isStillConnected spares a burst of calls a question to the provider each. A sandbox
-// that loses its processes when it sleeps loses its connection too, so an open one shows that it runs.
-func (s *Sessions) isStillConnected(session fleet.Session) bool {
-	if !s.recentChecks.trusts(session, s.now()) || s.settings.NeedsSetup(session) {
-		return false
-	}
-	prov, err := s.settings.Provider(session.Provider)
-	return err == nil && prov.Caps.ResumesFresh && prov.Hosts != nil && prov.Hosts.Connected(session.Sandbox)
 }
 
 func (s *Sessions) isRunning(ctx context.Context, session fleet.Session) (bool, error) {
