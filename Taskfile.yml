@@ -44,7 +44,7 @@ tasks:
 
   test:
     desc: Run every test; flags go after --
-    cmd: go test ./... {{.CLI_ARGS}}
+    cmd: go test -timeout 30m ./... {{.CLI_ARGS}}
 
   quick:
     desc: Run the tests worth running on each save, in under a minute

@@ -117,7 +117,7 @@ func (l *sessionLock) pause(due func(*change) bool) error {
 	if err != nil || !wanted {
 		return err
 	}
-	err = l.quieten(quieting{patience: quietWait})
+	err = l.quieten(quieting{patience: quietWait, stop: stopNothing})
 	if errors.Is(err, errStillBusy) {
 		return fleet.SandboxBusy(l.session.Key, "is running a command or an upload").
 			WithRemedy("Pause it when that has finished, or reclaim it.")

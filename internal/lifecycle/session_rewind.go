@@ -286,7 +286,7 @@ func (l *sessionLock) quietenForRewind(req fleet.RewindRequest) error {
 		}
 		return l.sessions.db.awaitInterrupted(l.ctx, key, l.session.Sandbox)
 	}
-	failure := l.quieten(quieting{patience: quietWait})
+	failure := l.quieten(quieting{patience: quietWait, stop: stopNothing})
 	if failure != nil && !errors.Is(failure, errStillBusy) {
 		return failure
 	}
