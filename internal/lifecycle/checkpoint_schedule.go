@@ -34,22 +34,39 @@ func (c *change) noteWork() {
 
 // startDue starts what [fleet.Saving] has due for a session.
 func (s *Checkpoints) startDue(session fleet.Session, now time.Time, started *background.Started) {
-	start := func(kind string, do func(context.Context, fleet.SessionKey) error) {
-		started.Add(s.jobs.Start(kind+"/"+session.Key.String(), func(ctx context.Context) error {
+	// start returns a channel that is closed once the job has ended, or could not start.
+	start := func(kind string, do func(context.Context, fleet.SessionKey) error) <-chan error {
+		ended := make(chan error)
+		job := s.jobs.Start(kind+"/"+session.Key.String(), func(ctx context.Context) error {
+			defer close(ended)
 			if err := s.imports.ReadFirst(ctx, session.Key); err != nil {
 				return err
 			}
 			return do(ctx, session.Key)
-		}))
+		})
+		if job == nil {
+			close(ended)
+		}
+		started.Add(job)
+		return ended
 	}
 	if session.Saving.StoreStale() {
 		start("store", s.WriteStore)
 	}
+	var saved <-chan error
 	if fleet.Reached(session.Saving.Due, now) {
-		start("checkpoint", s.queued(s.takeAutomatic))
+		saved = start("checkpoint", s.queued(s.takeAutomatic))
 	}
 	if fleet.Reached(session.Saving.ThinAt, now) {
-		start("thin", s.queued(s.thin))
+		start("thin", func(ctx context.Context, key fleet.SessionKey) error {
+			// Thinning gives way to a save, so a busy session's would never run if both began together.
+			if saved != nil {
+				if err := background.Await(ctx, saved); err != nil {
+					return err
+				}
+			}
+			return s.queued(s.thin)(ctx, key)
+		})
 	}
 }
 
