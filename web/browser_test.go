@@ -122,7 +122,7 @@ func TestKeyboardCopyingAndBack(t *testing.T) {
 	b.Press(kb.Escape)
 	b.WaitGone("dialog")
 
-	browsertest.Eval[bool](b, "history.back(), true")
+	b.Back()
 	b.WaitText("#results-head", "1 match")
 	b.Wait(`location.search === "?q=mine-2" && document.querySelector("main [name=q]").value === "mine-2"`)
 	b.WaitLive()

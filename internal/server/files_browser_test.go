@@ -139,7 +139,7 @@ func TestFilesByKeyboardAndFollowingALog(t *testing.T) {
 	b.WaitText("#file-name", "returns-munich.csv")
 	b.Press(kb.ArrowLeft)
 	b.WaitText("#file-name", "orders.csv")
-	browsertest.Eval[bool](b, "history.back(), true")
+	b.Back()
 	b.WaitText("#file-name", "returns-munich.csv")
 	b.Press("/job.log" + kb.Enter)
 	b.WaitText("#listing", "1 found")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
@@ -38,6 +39,17 @@ func (b *Browser) Reload() {
 	before := Eval[float64](b, "performance.timeOrigin")
 	send(b, page.Reload, page.ReloadParams{})
 	b.Wait(fmt.Sprintf("performance.timeOrigin > %f + 1", before))
+}
+
+// Back presses the browser's Back button. A script could not, since its page may be gone before it answers.
+func (b *Browser) Back() {
+	b.t.Helper()
+	history := send(b, page.GetNavigationHistory, cdp.Empty{})
+	if history.CurrentIndex < 1 {
+		b.fail("there is no page to go back to")
+	}
+	previous := history.Entries[history.CurrentIndex-1]
+	send(b, page.NavigateToHistoryEntry, page.NavigateToHistoryEntryParams{EntryID: previous.ID})
 }
 
 // Eval returns the value of a JavaScript expression, awaiting a promise.

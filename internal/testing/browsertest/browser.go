@@ -131,13 +131,15 @@ func (b *Browser) Do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-func send[P, R any](b *Browser, command cdp.Command[P, R], params P) {
+func send[P, R any](b *Browser, command cdp.Command[P, R], params P) R {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
-	if _, err := chromedp.Call(ctx, command, params); err != nil {
+	result, err := chromedp.Call(ctx, command, params)
+	if err != nil {
 		b.t.Fatalf("%s: %v", command.Method, err)
 	}
+	return result
 }
 
 // Resize sets the width of the window.
