@@ -34,8 +34,11 @@ func TestAForkOfThePresentNeverStartsFromOlderFiles(t *testing.T) {
 		"ended and not yet archived": {
 			putOutOfReach: (*fixture).end,
 			bringBack: func(f *fixture, _ fleet.SessionKey) {
-				f.pass(time.Minute)
-				f.ok(f.core.ResumeUnfinished(f.Context()))
+				// The sweep of the failed archive may have the sandbox's lease during the first pass.
+				for range 2 {
+					f.pass(time.Minute)
+					f.ok(f.core.ResumeUnfinished(f.Context()))
+				}
 			},
 			refusal: errs.CodeSandboxBusy,
 		},
