@@ -12,8 +12,7 @@ import (
 // Decisions are the hold, the end and the purge of a session. The checkpoint store
 // keeps them apart from the session's checkpoints, so that they outlive the database
 // even when nothing is saved. Each has the date of its latest change, which shows
-// whether the store or
-// the database is out of date. It is a stored format.
+// whether the store or the database is out of date. It is a stored format.
 type Decisions struct {
 	Tenant   Tenant               `json:"tenant"`
 	ID       SessionID            `json:"session"`

@@ -105,6 +105,14 @@ func (d *DB) changeIn(
 // check remembers the first error, which undoes the whole change.
 func (c *change) check(err error) { c.err = cmp.Or(c.err, err) }
 
+// because makes the part of a change that has a cause of its own.
+func (c *change) because(cause fleet.Cause, part func()) {
+	own := c.cause
+	c.cause = cause
+	part()
+	c.cause = own
+}
+
 // found reports whether a read found its record. Any other failure fails the change.
 func (c *change) found(err error) bool {
 	if !errors.Is(err, fleet.ErrNoRecord) {

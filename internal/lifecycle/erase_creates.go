@@ -90,11 +90,7 @@ func (e *Erasures) recordLabelled(ctx context.Context, job Erasure, prov *settin
 		return err
 	}
 	_, err = e.db.commitUnder(ctx, job.Lease.held, job.Key, fleet.BySystem(), func(c *change) error {
-		for _, remote := range labelled {
-			if _, found := c.Sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
-				c.recordFound(c.rowFor(prov.Name, remote))
-			}
-		}
+		c.recordUnknown(prov.Name, labelled)
 		return nil
 	})
 	return err

@@ -65,10 +65,9 @@ func (h *health) noteCall(ctx context.Context, prov *settings.Provider, call fle
 
 func (c *change) health(provider sandbox.ProviderName) fleet.Health {
 	health, err := c.tx.Health(provider)
-	if !errors.Is(err, fleet.ErrNoRecord) {
-		c.check(err)
+	if !c.found(err) {
+		health.Provider = provider
 	}
-	health.Provider = provider
 	return health
 }
 

@@ -40,6 +40,15 @@ func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Rem
 	c.emitAbout(row, fleet.Event{Type: fleet.EventSandboxFound, Detail: "it is not ours"})
 }
 
+// recordUnknown records those of a provider's sandboxes that have no row yet.
+func (c *change) recordUnknown(provider sandbox.ProviderName, remotes []sandbox.Remote) {
+	for _, remote := range remotes {
+		if _, found := c.Sandbox(sandbox.Ref{Provider: provider, ID: remote.ID}); !found {
+			c.recordFound(c.rowFor(provider, remote))
+		}
+	}
+}
+
 func (c *change) recordFound(row fleet.Sandbox) {
 	c.put(row)
 	row.Class = classify(row, c.session, c.known)
@@ -98,10 +107,7 @@ func (c *change) recordLoss(row fleet.Sandbox, state sandbox.State) {
 		event = fleet.Event{Type: fleet.EventSandboxChanged, Detail: "it is " + string(state) + " at the provider"}
 	}
 	if row.Removal.Phase != "" && row.Removal.Cause.Plan != "" {
-		own := c.cause
-		c.cause = row.Removal.Cause
-		c.FinishItem(fleet.ResultSkipped, "It was already gone.", "")
-		c.cause = own
+		c.because(row.Removal.Cause, func() { c.FinishItem(fleet.ResultSkipped, "It was already gone.", "") })
 	}
 	bound := row.Ref == c.session.Binding()
 	if bound && c.session.Watched {

@@ -117,11 +117,7 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 		if c.session.Doing != fleet.Ending || c.session.Hold.Active(c.now) {
 			return nil
 		}
-		for _, remote := range labelled {
-			if _, found := c.Sandbox(sandbox.Ref{Provider: session.Provider, ID: remote.ID}); !found {
-				c.recordFound(c.rowFor(session.Provider, remote))
-			}
-		}
+		c.recordUnknown(session.Provider, labelled)
 		for _, row := range c.sandboxes() {
 			phase := row.Removal.Phase
 			takesOver := phase == fleet.PhaseArchiving && (c.session.Purged || row.Removal.Cause.Plan != "")

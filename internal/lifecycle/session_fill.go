@@ -96,9 +96,6 @@ func (c *change) removeUnfilled(found candidate) error {
 	if err != nil {
 		return err
 	}
-	defer func(own fleet.Cause) { c.cause = own }(c.cause)
-	c.cause = fleet.BySystem()
-	c.cause.Reason = "it was never filled with the session's files"
-	c.beginRemoval(row, true, fleet.LossUnfilled)
+	c.removeUnasked(row, fleet.LossUnfilled, "it was never filled with the session's files")
 	return nil
 }

@@ -90,12 +90,20 @@ func (c *change) cancelRemoval(row fleet.Sandbox) {
 	c.put(row)
 }
 
+// removeUnasked begins to archive and delete a sandbox in the system's name, since the
+// caller who came upon it did not ask for that.
+func (c *change) removeUnasked(row fleet.Sandbox, loss fleet.Loss, reason string) {
+	cause := fleet.BySystem()
+	cause.Reason = reason
+	c.because(cause, func() { c.beginRemoval(row, true, loss) })
+}
+
 // skipRemoval cancels a removal, and records in its plan why.
 func (c *change) skipRemoval(row fleet.Sandbox, why string) {
-	defer func(own fleet.Cause) { c.cause = own }(c.cause)
-	c.cause = row.Removal.Cause
-	c.cancelRemoval(row)
-	c.SkipItem(row.Ref, why)
+	c.because(row.Removal.Cause, func() {
+		c.cancelRemoval(row)
+		c.SkipItem(row.Ref, why)
+	})
 }
 
 // failArchive keeps the sandbox: no archive, no delete. A plan's removal is

@@ -44,10 +44,7 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 	c.unbind(fleet.LossRolledBack)
 	row.State = remote.State
 	row.StateSince = c.now
-	defer func(own fleet.Cause) { c.cause = own }(c.cause)
-	c.cause = fleet.BySystem()
-	c.cause.Reason = "an archive is newer than its files"
-	c.beginRemoval(row, true, fleet.LossRolledBack)
+	c.removeUnasked(row, fleet.LossRolledBack, "an archive is newer than its files")
 	return true
 }
 

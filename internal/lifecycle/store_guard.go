@@ -240,7 +240,7 @@ func (g *RollbackGuard) Follow(ctx context.Context) error {
 	return nil
 }
 
-// WriteMark makes every backup from before now known to be old. If it fails, follow keeps trying.
+// WriteMark makes every backup from before now known to be old. If it fails, Follow keeps trying.
 func (g *RollbackGuard) WriteMark(ctx context.Context) error {
 	return g.insist(ctx, func(ctx context.Context) error { return g.advance(ctx, "") })
 }
@@ -317,7 +317,7 @@ func (g *RollbackGuard) Review(ctx context.Context) (fleet.Review, error) {
 	return in.Review, err
 }
 
-// AllowDeleting returns errUnderReview while a review is open.
+// AllowDeleting returns [fleet.ErrUnderReview] while a review is open.
 func (g *RollbackGuard) AllowDeleting(ctx context.Context) error {
 	review, err := g.Review(ctx)
 	if err == nil && review.Open() {

@@ -203,11 +203,11 @@ func (im *Imports) ReadFirst(ctx context.Context, key fleet.SessionKey) error {
 // happened. A store that is down stops only what is known to need it.
 func (im *Imports) readBeforeLoss(ctx context.Context, key fleet.SessionKey, needed bool) error {
 	if needed {
-		return im.importMissing(ctx, key, rebuildDecided, fleet.BySystem())
+		return im.ImportDecided(ctx, key)
 	}
 	brief, cancel := context.WithTimeout(ctx, storeWait)
 	defer cancel()
-	if err := im.importMissing(brief, key, rebuildDecided, fleet.BySystem()); err != nil {
+	if err := im.ImportDecided(brief, key); err != nil {
 		im.log.Debug("going on without the checkpoint store", "session", key.String(), "error", err)
 	}
 	return ctx.Err()

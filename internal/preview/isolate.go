@@ -252,10 +252,7 @@ func (c *callServer) findTarget() error {
 	if c.target != "" {
 		return nil
 	}
-	lookup := workspace.Lookup(func(path workspace.Path) (workspace.Entry, error) {
-		return c.opts.Files.Stat(c.callCtx, path)
-	})
-	entry, err := lookup(c.out.Entry.Path)
+	entry, err := c.opts.Files.Stat(c.callCtx, c.out.Entry.Path)
 	if err != nil {
 		return err
 	}
@@ -263,7 +260,7 @@ func (c *callServer) findTarget() error {
 		c.target = c.out.Entry.Path
 		return nil
 	}
-	c.target, err = lookup.Follow(c.out.Entry.Path)
+	c.target, err = workspace.RealPath(c.callCtx, c.opts.Files, c.out.Entry.Path)
 	return err
 }
 
