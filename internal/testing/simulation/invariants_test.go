@@ -43,6 +43,7 @@ type command struct {
 	ctx     context.Context
 	r       *replica
 	sandbox sandbox.ID
+	asked   time.Time
 }
 
 // askedAt keys the time at which a command was asked for.
@@ -50,7 +51,7 @@ type askedAt struct{}
 
 // protected reports whether the command runs, and its record cannot have expired.
 func (c command) protected() bool {
-	return c.ctx.Err() == nil && !c.r.dead.Load() && time.Since(c.ctx.Value(askedAt{}).(time.Time)) < 5*time.Second
+	return c.ctx.Err() == nil && !c.r.dead.Load() && time.Since(c.asked) < 5*time.Second
 }
 
 // record is what the database holds for a session.

@@ -102,7 +102,10 @@ func (r *replica) beforeProvider(ctx context.Context, c providertest.Call) error
 		// Error text that looks definite must prove nothing.
 		return fmt.Errorf("404 not found: %w", errInjected)
 	case c.Op == providertest.OpExec:
-		r.w.locked(func() { r.w.commands = append(r.w.commands, command{ctx, r, c.ID}) })
+		// A kill or an adoption follows a command too, but then no caller waits for it.
+		if asked, waits := ctx.Value(askedAt{}).(time.Time); waits {
+			r.w.locked(func() { r.w.commands = append(r.w.commands, command{ctx, r, c.ID, asked}) })
+		}
 	}
 	return nil
 }
