@@ -625,7 +625,7 @@ func restoreButton(session fleet.Session, archive fleet.Checkpoint) templ.Compon
 				return templ_7745c5c3_Err
 			}
 			if session.IsBound() {
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 31, "Its current files are archived first, so this can be undone.")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 31, "<span class=\"if-saved\">Its current files are archived first, so this can be undone.</span>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
