@@ -57,6 +57,10 @@ type Checkpoint struct {
 	Parent CheckpointID
 	// Commands are those that ran since the parent, oldest first.
 	Commands []CommandID
+	// Step, if set, is what changed the files since the parent, unless there is a Doubt. Turn is that step's.
+	Step  StepID
+	Turn  TurnID
+	Doubt Doubt
 	// Ready is false while it is being written or deleted. Only ready ones are shown.
 	Ready bool
 	// Dropped means that it is being deleted, and can never become ready.
@@ -120,6 +124,9 @@ type Version struct {
 	Change     ChangeKind
 	// Entry is zero if the file was removed.
 	Entry workspace.Entry
+	// Step is zero if no step is known to have made this version. With a Doubt, it only ran at the time.
+	Step  Step
+	Doubt Doubt
 }
 
 // Latest picks, from its checkpoints with the newest first, the one that is nearest

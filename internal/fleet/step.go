@@ -1,0 +1,86 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/sandboard/sandboard/internal/workspace"
+)
+
+// MaxStepChanges bounds the changes that a step lists.
+const MaxStepChanges = 100
+
+// StepID names a step. That of a command or a terminal is the command's id.
+type StepID string
+
+// TurnID names a turn within its session.
+type TurnID string
+
+// StepKind says what was done.
+type StepKind string
+
+// The kinds of step.
+const (
+	StepCommand  StepKind = "command"
+	StepFile     StepKind = "file"
+	StepRewind   StepKind = "rewind"
+	StepTerminal StepKind = "terminal"
+	// StepBackground is what changed between other steps.
+	StepBackground StepKind = "background"
+)
+
+// StepFiles says how much is known of what a step did to the files.
+type StepFiles string
+
+// What can be known of a step's files.
+const (
+	// FilesUnknown is for a step that is under way, or of which no journal was kept.
+	FilesUnknown   StepFiles = ""
+	FilesUnchanged StepFiles = "unchanged"
+	// FilesSetAside means that the sandbox holds its changes, which have yet to be saved.
+	FilesSetAside StepFiles = "set_aside"
+	FilesSaved    StepFiles = "saved"
+)
+
+// Doubt is why changes cannot be blamed on the step that they were saved with.
+type Doubt string
+
+// The doubts. The zero Doubt means that the step certainly made them.
+const (
+	// DoubtOverlap means that another step or a process was writing too.
+	DoubtOverlap Doubt = "overlap"
+	// DoubtTooLarge means that a file could not be set aside, and changed again before it was read.
+	DoubtTooLarge Doubt = "too_large"
+	// DoubtGap means that the journal overflowed or was not kept, so they may be those of several steps.
+	DoubtGap Doubt = "gap"
+)
+
+// Step is one thing that was done in a sandbox.
+type Step struct {
+	ID      StepID
+	Session SessionKey
+	Turn    TurnID
+	Kind    StepKind
+	// Text is a command's masked line, or a phrase such as "write report.md".
+	Text    string
+	Actor   string
+	Started time.Time
+
+	Files StepFiles
+	// Before has the files from before its first change, and Checkpoint those after its last.
+	// A step that others ran beside may have more checkpoints in between. Either may have been deleted since.
+	Before     CheckpointID
+	Checkpoint CheckpointID
+	// Changes are the first of ChangeCount.
+	Changes     []StepChange
+	ChangeCount int
+	Doubt       Doubt
+}
+
+// Shared reports whether something other than the step may have made its changes.
+func (s Step) Shared() bool { return s.Doubt != "" }
+
+// StepChange is a path that a step changed.
+type StepChange struct {
+	Path   workspace.Path
+	Change ChangeKind
+}
