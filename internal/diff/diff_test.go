@@ -12,8 +12,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/sandboard/sandboard/internal/diff"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
@@ -71,6 +73,42 @@ func TestManyScatteredChangesStayApart(t *testing.T) {
 	}
 	if file := compare(t, "a", version(before.String()), version(after.String())); file.Added != 500 || file.Removed != 500 {
 		t.Errorf("500 changed lines show as +%d -%d", file.Added, file.Removed)
+	}
+}
+
+func TestALongLineShowsEachOfItsChanges(t *testing.T) {
+	filler := strings.Repeat("é,", 2000)
+	before := filler + "1200" + filler + "north" + filler + "\n"
+	after := "a new line\n" + filler + "7" + filler + "SOUTH" + filler + "!\n"
+	var got []string
+	for _, line := range compare(t, "a", version(before), version(after)).First(10)[0] {
+		shown, length := 0, 0
+		for _, piece := range line.Excerpt {
+			if piece.Changed {
+				got = append(got, piece.Text)
+			}
+			if !utf8.ValidString(piece.Text) {
+				t.Errorf("%q cuts a character", piece.Text)
+			}
+			shown += len(piece.Text)
+			length += len(piece.Text) + piece.Skipped
+		}
+		if len(line.Text) > diff.LongLine && (length != len(line.Text) || shown > diff.LongLine) {
+			t.Errorf("%d bytes are shown and %d accounted for, of %d", shown, length, len(line.Text))
+		}
+	}
+	if want := []string{"1200", "north", "7", "SOUTH", "!"}; !slices.Equal(got, want) {
+		t.Errorf("the changes are %q, want %q", got, want)
+	}
+}
+
+func TestALongLineSaysThatItHasMoreChangesThanItShows(t *testing.T) {
+	filler := strings.Repeat(".", 500)
+	file := compare(t, "a", version(strings.Repeat(filler+"x", 30)), version(strings.Repeat(filler+"y", 30)))
+	for _, line := range file.First(10)[0] {
+		if last := line.Excerpt[len(line.Excerpt)-1]; last.Skipped == 0 || !last.Changed {
+			t.Errorf("the excerpt ends with %+v", last)
+		}
 	}
 }
 

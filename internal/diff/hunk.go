@@ -15,6 +15,8 @@ type Line struct {
 	// Text has no line feed, and Unended says that the file had none there.
 	Text    string
 	Unended bool
+	// Excerpt stands for a Text that is longer than [LongLine]. Only [File.First] sets it.
+	Excerpt []Piece
 }
 
 func (f *File) add(from *udiff.Hunk) {
@@ -47,11 +49,11 @@ func (f File) Lines() (n int) {
 	return n
 }
 
-// First returns the hunks, cut after a number of lines.
+// First returns the hunks as a page shows them, cut after a number of lines.
 func (f File) First(lines int) (hunks []Hunk) {
 	for _, hunk := range f.Hunks {
 		if lines > 0 {
-			hunks, lines = append(hunks, hunk[:min(len(hunk), lines)]), lines-len(hunk)
+			hunks, lines = append(hunks, hunk.withExcerpts(lines)), lines-len(hunk)
 		}
 	}
 	return hunks

@@ -124,6 +124,9 @@ func (n ChangeCount) String() string {
 	return strings.Join(parts, ", ")
 }
 
+// EmptyWorkspace stands in for a checkpoint's id, as the state that a comparison starts from.
+const EmptyWorkspace CheckpointID = "empty"
+
 // Comparison is what differs between two states of a session's files.
 type Comparison struct {
 	// From is zero for an empty workspace, and To for the live files.

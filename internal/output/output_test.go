@@ -14,9 +14,9 @@ import (
 )
 
 func TestOutputHasColoursAndNothingElseActive(t *testing.T) {
-	html, err := render([]byte("\x1b[31m<red>\x1b[0m 10%\r\x1b[K100%\n\x1b[1;32mok\x1b[0m \x1b]8;;https://example.com\x1b\\text\x1b]8;;\x1b\\ \xff"))
-	if want := "100%\n<span class=\"term-fg32 term-fg1\">ok</span> text \uFFFD"; err != nil || html != want {
-		t.Errorf("got %q, %v", html, err)
+	part, err := render([]byte("\x1b[31m<red>\x1b[0m 10%\r\x1b[K100%\n\x1b[1;32mok\x1b[0m \x1b]8;;https://example.com\x1b\\text\x1b]8;;\x1b\\ \xff"))
+	if want := "<span class=\"term-fg31\">&lt;red&gt;</span> 10%\n100%\n<span class=\"term-fg32 term-fg1\">ok</span> text \uFFFD"; err != nil || part.HTML != want {
+		t.Errorf("got %q, %v", part.HTML, err)
 	}
 	pieces := []string{
 		"\x1b", "\x1b", "]", "[", "_", "(", "\x07", "\x1b\\", "\n", "\r", "8;;https://example.com", "1339;url=https://example.com", "1338;url=a.png", "bk;t=1",
@@ -28,8 +28,63 @@ func TestOutputHasColoursAndNothingElseActive(t *testing.T) {
 		for range 12 {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		if html, err := render([]byte(text)); err != nil || strings.Contains(allowed.ReplaceAllString(html, ""), "<") {
-			t.Fatalf("%q gives %q, %v", text, html, err)
+		if part, err := render([]byte(text)); err != nil || strings.Contains(allowed.ReplaceAllString(part.HTML, ""), "<") {
+			t.Fatalf("%q gives %q, %v", text, part.HTML, err)
+		}
+	}
+}
+
+func TestScreenControlHidesNothing(t *testing.T) {
+	for name, c := range map[string]struct{ printed, want string }{
+		"clear":                {"error\n\x1b[H\x1b[2J\x1b[3Jdone\n", "error\ndone"},
+		"clear within a line":  {"error\x1b[H\x1b[Jdone", "error\ndone"},
+		"reset":                {"error\x1bcdone", "error\ndone"},
+		"another screen":       {"\x1b[?1049herror\r\n\x1b[?1049ldone", "error\ndone"},
+		"up and erase":         {"error\n\x1b[1A\x1b[2Kdone\n", "error\ndone"},
+		"saved cursor":         {"\x1b7error\x1b8done", "error\ndone"},
+		"blanked":              {"error\r     \rdone\n", "error\ndone"},
+		"blanked figures":      {"137\r   \r\n", "137"},
+		"erased backwards":     {"error\x1b[1K\rdone", "error\ndone"},
+		"backspaces":           {"$ ls -lx\b \ba\r\n", "$ ls -lx\n$ ls -la"},
+		"an unfinished title":  {"\x1b]0;error\ndone", "0;error\ndone"},
+		"a title":              {"\x1b]0;title\x07done", "done"},
+		"progress":             {"copy 1% [>  ]\rcopy 50% [=> ]\rcopy 100% [==>]\n", "copy 100% [==&gt;]"},
+		"an error in progress": {"copy 1%\r\x1b[Kretrying\r\x1b[Kcopy 2%\rcopy 3%\n", "copy 1%\nretrying\ncopy 3%"},
+	} {
+		if part, err := render([]byte(c.printed)); err != nil || part.HTML != c.want {
+			t.Errorf("%s: got %q, want %q: %v", name, part.HTML, c.want, err)
+		}
+	}
+}
+
+func TestEveryWordSurvivesAnyControls(t *testing.T) {
+	controls := strings.Split("\r,\n,\b,\b\b\b,\x1b[K,\x1b[1K,\x1b[2K,\x1b[J,\x1b[2J,\x1b[3J,\x1b[H,\x1b[2;3H,"+
+		"\x1b[A,\x1b[3D,\x1b[9C,\x1b[2G,\x1b[F,\x1bM,\x1bc,\x1b7,\x1b8,\x1b[4P,\x1b[4X,\x1b[?1049h, ", ",")
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 3000 {
+		printed, letters := "", "abcdefghijkl"
+		for _, letter := range letters {
+			printed += strings.Repeat(string(letter), 3)
+			for range random.IntN(3) {
+				printed += controls[random.IntN(len(controls))]
+			}
+		}
+		plain, _ := transcribe(printed)
+		for _, letter := range letters {
+			if !strings.Contains(plain, strings.Repeat(string(letter), 3)) {
+				t.Fatalf("%q gives %q, without its %c", printed, plain, letter)
+			}
+		}
+	}
+}
+
+func TestRedrawingCannotMultiplyTheOutput(t *testing.T) {
+	for _, printed := range []string{
+		strings.Repeat("w", shown) + strings.Repeat("\bx\by", shown/4),
+		strings.Repeat("\x1b[399Cx\n", shown/4),
+	} {
+		if plain, _ := transcribe(printed); len(plain) > 2*copiesPerByte*len(printed) {
+			t.Errorf("%d bytes became %d", len(printed), len(plain))
 		}
 	}
 }

@@ -2,7 +2,6 @@
 package output
 
 import (
-	"regexp"
 	"strings"
 	"sync"
 
@@ -14,8 +13,8 @@ import (
 const (
 	// shown is how much of each end of each stream a page holds.
 	shown = 64 << 10
-	// The screen bounds what cursor movements can cost, with room for output that is all line breaks.
-	screenCols, screenLines = 400, 2*shown + 1
+	// screenCols bounds how far the cursor can be moved along a line.
+	screenCols = 400
 )
 
 // Screen collects output, and keeps both its ends. It is safe for concurrent use.
@@ -32,6 +31,8 @@ type Part struct {
 	Missing int64
 	// HTML has only text, and spans for its colours.
 	HTML string
+	// Redraws counts the earlier states of progress lines, which it leaves out.
+	Redraws int
 }
 
 // NewScreen returns an empty screen.
@@ -66,31 +67,25 @@ func (s *Screen) Parts() ([]Part, error) {
 		for at = chunk.Offset; found && chunk.Offset == at; chunk, found = s.log.Next(at) {
 			text, at = append(text, labels.Text(chunk)...), chunk.End()
 		}
-		html, err := render(text)
+		part, err := render(text)
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, Part{missing, html})
+		part.Missing = missing
+		parts = append(parts, part)
 	}
 	s.parts = parts
 	return parts, nil
 }
 
-// controlStrings could make links and images, which a sandbox must not put on our
-// pages. An escape that starts no CSI or character set goes too, so that none can re-form.
-var controlStrings = regexp.MustCompile(`\x1b[\]_P^X][^\x07\x1b\n]*(\x07|\x1b\\)?|\x1b+(\x1b[\[()]|[\[()])?`)
-
-func render(text []byte) (string, error) {
-	screen, err := terminal.NewScreen(terminal.WithMaxSize(screenCols, screenLines), terminal.WithSize(screenCols, 100))
+// render gives the library only text and colours. Other controls could hide text, or make links and
+// images, which a sandbox must not put on our pages.
+func render(text []byte) (Part, error) {
+	screen, err := terminal.NewScreen()
 	if err != nil {
-		return "", err
+		return Part{}, err
 	}
-	plain := controlStrings.ReplaceAllStringFunc(strings.ToValidUTF8(string(text), "\uFFFD"), func(found string) string {
-		if rest := strings.TrimLeft(found, "\x1b"); rest == "[" || rest == "(" || rest == ")" {
-			return "\x1b" + rest
-		}
-		return ""
-	})
+	plain, folded := transcribe(strings.ToValidUTF8(string(text), "\uFFFD"))
 	_, err = screen.Write([]byte(plain))
-	return screen.AsHTML(), err
+	return Part{HTML: screen.AsHTML(), Redraws: folded}, err
 }

@@ -39,7 +39,7 @@ var walkRules = map[string][]string{
 	},
 	"support admin": {
 		"GET S/commands", "GET S/commands/:command", "POST S/commands/:command/stop", "GET S/ports/:port", "POST S/wake", "POST S/files/wake", "POST A/wake",
-		"GET S/diff", "GET S/rewind", "POST S/rewind",
+		"GET S/commands/:command/output", "GET S/diff", "GET S/rewind", "POST S/rewind",
 	},
 	"admin app": {
 		"POST S/pause", "POST S/end", "PUT A", "DELETE A", "POST A/resolve", "POST A/pause", "POST A/exec", "PUT A/file", "DELETE A/file",

@@ -10,11 +10,8 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-const (
-	// menuCheckpoints bounds the checkpoints in a menu, and shownLine the bytes of a line.
-	menuCheckpoints = 300
-	shownLine       = 1000
-)
+// menuCheckpoints bounds the checkpoints in a menu.
+const menuCheckpoints = 300
 
 // DiffView is the comparison of two states of a session's files.
 type DiffView struct {
@@ -102,18 +99,27 @@ func lineSign(line diff.Line) string {
 func lineNumber(n int) string { return pick(n == 0, "", decimal(n)) }
 
 // lineText spells out what cannot be seen, since that may be all that has changed.
-func lineText(line diff.Line) string {
-	text, cut := strings.ToValidUTF8(line.Text[:min(len(line.Text), shownLine)], ""), len(line.Text) > shownLine
-	parts := strings.Split(strings.TrimSuffix(text, "\r"), "\t")
+func lineText(text string) string {
+	parts := strings.Split(text, "\t")
 	for i := range parts {
 		parts[i] = shownName(parts[i])
 	}
-	text = strings.Join(parts, "\t")
-	if cut {
-		return text + " … (" + Bytes(int64(len(line.Text))) + " in all)"
-	}
-	return text
+	return strings.Join(parts, "\t")
 }
+
+// linePieces leaves out a carriage return at the end, which lineEnd names.
+func linePieces(line diff.Line) []diff.Piece {
+	pieces := pick(line.Excerpt == nil, []diff.Piece{{Text: line.Text}}, slices.Clone(line.Excerpt))
+	last := &pieces[len(pieces)-1]
+	last.Text = strings.TrimSuffix(last.Text, "\r")
+	return pieces
+}
+
+// mayRewind reports whether the viewer may take back all that the page shows.
+func (v DiffView) mayRewind() bool { return v.From.ID != "" && v.Can.Rewind && v.Count.Total() > 0 }
+
+// rewindScope is what the page is narrowed to, or empty for all of the workspace.
+func (v DiffView) rewindScope() workspace.Path { return pick(v.Path == workspace.Root, "", v.Path) }
 
 // lineEnd names the ending of a changed line, unless it is a plain line feed.
 func lineEnd(line diff.Line) string {

@@ -72,7 +72,9 @@ func (d *Diffs) Compare(
 		result.From = predecessor(all[at:])
 		result.To = all[at]
 	}
-	if from != "" {
+	if from == fleet.EmptyWorkspace {
+		result.From = fleet.Checkpoint{}
+	} else if from != "" {
 		if result.From, err = d.checkpoints.Ready(ctx, key, from); err != nil {
 			return result, err
 		}

@@ -1,8 +1,10 @@
 package ui
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/output"
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/server/links"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/web/templates"
@@ -26,6 +29,7 @@ const outputSoFar = 200 * time.Millisecond
 func commandRoutes(rt router) {
 	rt.livePage("/commands", auth.SeeCommands, commandsPage)
 	rt.get("/commands/:command", auth.SeeCommands, commandPage)
+	rt.get("/commands/:command/output", auth.SeeCommands, downloadOutput)
 	rt.post("/commands/:command/stop", auth.Signal, stopCommand)
 	rt.get("/ports/:port", auth.ReadFiles, openPort)
 }
@@ -81,6 +85,52 @@ func commandPage(r request) error {
 	}
 	v.Run = command.CommandRun // If it has ended since, the socket brings the rest.
 	return r.html(http.StatusOK, templates.CommandPage(v))
+}
+
+func downloadOutput(r request) error {
+	command, err := r.command()
+	if err := cmp.Or(err, r.CheckOrigin()); err != nil {
+		return err
+	}
+	follow, err := command.OpenOutput(r.Ctx())
+	if errs.CodeOf(err) == auth.CodeReasonRequired {
+		// A download would leave the question on the screen, so its page asks.
+		return r.redirect(templates.CommandPath(command.Session, command.ID))
+	} else if err != nil {
+		return err
+	}
+	var file bytes.Buffer
+	raw := output.Raw{To: &file}
+	if err := readAllSoFar(r.Ctx(), command, follow, raw.Add); err != nil {
+		return err
+	}
+	r.Deliver(string(command.ID)+".log", server.Delivery{})
+	_, err = file.WriteTo(r.BodyWriter())
+	return err
+}
+
+var errCaughtUp = errors.New("caught up with the output")
+
+// readAllSoFar is for a download, which must hold all that a running command has printed by now.
+func readAllSoFar(ctx context.Context, command app.Command, follow app.Output, visit func(process.Chunk) error) error {
+	if !command.Running() {
+		return readSoFar(ctx, command, follow, visit)
+	}
+	printed, err := command.Printed(ctx)
+	if err != nil || printed == 0 {
+		// It has just ended, or its sandbox is out of reach. What is stored of it can still be read.
+		return readSoFar(ctx, command, follow, visit)
+	}
+	_, err = follow(ctx, 0, func(chunk process.Chunk) error {
+		if err := visit(chunk); err != nil || chunk.End() < printed {
+			return err
+		}
+		return errCaughtUp
+	})
+	if errors.Is(err, errCaughtUp) {
+		return nil
+	}
+	return err
 }
 
 // readSoFar does not wait for the end of a command that is running.
