@@ -14,12 +14,14 @@ import (
 
 var checkpoints = &table[fleet.Checkpoint]{
 	name: "archives", key: "id", number: "n",
-	columns: "id, tenant, session, provider, sandbox, class, created, actor, why, ready, contents, cause, name, parent, commands, dropped, ownerless",
+	columns: `id, tenant, session, provider, sandbox, class, created, actor, why, ready, contents,
+		cause, name, parent, commands, dropped, ownerless, step, turn, doubt`,
 	fields: func(a *fleet.Checkpoint) []any {
 		return []any{
 			text(&a.ID), text(&a.Session.Tenant), text(&a.Session.ID), text(&a.Sandbox.Provider), text(&a.Sandbox.ID),
 			text(&a.Class), asTime(&a.Created), text(&a.Actor), text(&a.Why), &a.Ready, contentsField{&a.Contents},
 			text(&a.Cause), text(&a.Name), text(&a.Parent), asJSON(&a.Commands), &a.Dropped, &a.Ownerless,
+			text(&a.Step), text(&a.Turn), text(&a.Doubt),
 		}
 	},
 	derived: "size",

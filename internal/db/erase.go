@@ -108,7 +108,7 @@ func (t *tx) EraseSession(key, pseudonym fleet.SessionKey) error {
 		"DELETE FROM sessions WHERE tenant = ? AND id = ?",
 		"UPDATE plans SET to_redact = TRUE WHERE id IN (SELECT plan FROM plan_items" + ofSession + ")",
 		// What is left are saves that were cut off. Their rows stay until no late byte can come.
-		"UPDATE archives SET name = '', why = '', commands = 'null'" + ofSession,
+		"UPDATE archives SET name = '', why = '', commands = 'null', step = '', turn = ''" + ofSession,
 	} {
 		if err := t.exec(statement, key.Tenant, key.ID); err != nil {
 			return err

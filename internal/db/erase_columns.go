@@ -137,7 +137,33 @@ var textTables = []textTable{
 		record:   "contents",
 		verbatim: "name", // The store has it too, and a snapshot is asked for by it.
 		actor:    "actor",
-		plain:    "id, tenant, session, provider, sandbox, class, why, cause, parent, commands",
+		plain:    "id, tenant, session, provider, sandbox, class, why, cause, parent, commands, step, turn, doubt",
+	},
+	{
+		name: "steps", place: "steps", key: "n", number: true, owner: ownedBySession, erased: rowsDeleted,
+		perTurn:  100,
+		record:   "changes",
+		verbatim: "phrase",
+		actor:    "actor",
+		plain:    "id, tenant, session, turn, kind, files, checkpoint_before, checkpoint_after, doubt",
+	},
+	{
+		name: "turns", place: "turns", key: "n", number: true, owner: ownedBySession, erased: rowsDeleted,
+		perTurn:  200,
+		prose:    "title",
+		verbatim: "id",
+		actor:    "actor",
+		plain:    "tenant, session, kind",
+	},
+	{
+		name: "change_sets", key: "n", owner: ownedBySession, erased: rowsDeleted,
+		perTurn: 100,
+		plain:   "tenant, session, turn, checkpoint_before, checkpoint_after, doubt, digests",
+	},
+	{
+		name: "counted_paths", key: "tenant, session, turn, step, bucket", owner: ownedBySession, erased: rowsDeleted,
+		perTurn: 200,
+		plain:   "tenant, session, turn, step, digests",
 	},
 	{
 		name: "shares", place: "links", key: "digest", owner: ownedBySession, erased: rowsDeleted,

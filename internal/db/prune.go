@@ -13,7 +13,10 @@ func (d *DB) Prune(ctx context.Context, before fleet.PruneBefore) error {
 	return errors.Join(
 		d.pruneLog(ctx, events.name, before.Events),
 		d.pruneLog(ctx, auditLog.name, before.Audit),
-		d.pruneRows(ctx, "commands", "id", "started < ? AND state <> 'running' AND NOT EXISTS (SELECT 1 FROM outputs WHERE command = commands.id)", before.Events),
+		d.pruneSteps(ctx, before.Events, before.Now),
+		d.pruneRows(ctx, "commands", "id", `started < ? AND state <> 'running'
+			AND NOT EXISTS (SELECT 1 FROM outputs WHERE command = commands.id)
+			AND NOT EXISTS (SELECT 1 FROM steps WHERE steps.id = commands.id)`, before.Events),
 		d.pruneAllOutputs(ctx, before),
 		d.pruneRows(ctx, "shares", "digest", "expires < ?", before.Now),
 		d.pruneRows(ctx, "sandboxes", "n", "state = 'gone' AND state_since < ?", before.Gone),

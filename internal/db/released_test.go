@@ -123,6 +123,7 @@ func (in installed) write(t *testing.T, d *db.DB) {
 			leaked.Kind = fleet.MeterLeaked
 			return errors.Join(tx.PutMeter(meter, noon), tx.PutMeter(leaked, noon.Add(time.Hour)))
 		}),
+		d.Update(ctx, func(tx fleet.Tx) error { return putTurnOf(tx, in.Command) }),
 		d.Update(ctx, func(tx fleet.Tx) error {
 			return tx.PutOutput(in.Command, noon, []process.Chunk{{Data: []byte("Sample\x00\xff")}})
 		}),

@@ -21,6 +21,8 @@ type table[T any] struct {
 	// derived are columns that are written for queries to use, and never read.
 	derived string
 	derive  func(T) []any
+	// fixed are columns that keep their first value, so that a later put does not rewrite their indexes.
+	fixed string
 	// number, if set, is a column that counts rows in the order of their first put.
 	number string
 
@@ -54,7 +56,7 @@ func (t *table[T]) buildUpsert() {
 	values := placeholders(len(columns))
 	var updates []string
 	for _, column := range columns {
-		if !slices.Contains(columnNames(t.key), column) {
+		if !slices.Contains(columnNames(t.key+","+t.fixed), column) {
 			updates = append(updates, column+" = excluded."+column)
 		}
 	}

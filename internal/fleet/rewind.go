@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -44,9 +45,18 @@ func (r RewindRequest) Check() error {
 	return nil
 }
 
+// Phrase is the text of the rewind's step.
+func (r RewindRequest) Phrase() string {
+	if len(r.Paths) == 0 {
+		return "rewind all files"
+	}
+	return PathsPhrase("rewind", r.Paths...)
+}
+
 // Intent returns the request as it is committed.
 func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
 	intent := Rewind{
+		Step:         ident.New[StepID]("r-"),
 		Checkpoint:   r.Checkpoint,
 		StopCommands: r.StopCommands,
 		FilesOnly:    r.FilesOnly,
@@ -77,6 +87,7 @@ func (r Rewind) Request() RewindRequest {
 // Rewind is the committed intent to rewind.
 type Rewind struct {
 	Checkpoint CheckpointID `json:"checkpoint"`
+	Step       StepID       `json:"step,omitzero"`
 	// Paths are bytes, because JSON would change a name that is not UTF-8.
 	Paths        [][]byte  `json:"paths,omitempty"`
 	StopCommands bool      `json:"stop_commands,omitzero"`

@@ -1,8 +1,12 @@
 package fleet
 
 import (
+	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -11,6 +15,11 @@ const MaxStepChanges = 100
 
 // StepID names a step. That of a command or a terminal is the command's id.
 type StepID string
+
+var stepIDs = regexp.MustCompile(`^[cfr]-[0-9a-f]{16}$`)
+
+// WellFormed reports whether the id could be that of a command, a file call or a rewind.
+func (id StepID) WellFormed() bool { return stepIDs.MatchString(string(id)) }
 
 // TurnID names a turn within its session.
 type TurnID string
@@ -27,6 +36,9 @@ const (
 	// StepBackground is what changed between other steps.
 	StepBackground StepKind = "background"
 )
+
+// Undoable reports whether undoing a turn takes back what such a step changed.
+func (k StepKind) Undoable() bool { return k != StepBackground && k != StepTerminal }
 
 // StepFiles says how much is known of what a step did to the files.
 type StepFiles string
@@ -61,9 +73,13 @@ type Step struct {
 	Turn    TurnID
 	Kind    StepKind
 	// Text is a command's masked line, or a phrase such as "write report.md".
+	// It is empty for a terminal and for background work.
 	Text    string
 	Actor   string
 	Started time.Time
+	// Finished is zero while it is under way.
+	Finished time.Time
+	Failed   bool
 
 	Files StepFiles
 	// Before has the files from before its first change, and Checkpoint those after its last.
@@ -81,6 +97,29 @@ func (s Step) Shared() bool { return s.Doubt != "" }
 
 // StepChange is a path that a step changed.
 type StepChange struct {
-	Path   workspace.Path
-	Change ChangeKind
+	Path   workspace.Path `json:"path"`
+	Change ChangeKind     `json:"change"`
+}
+
+// StepNotFound reports a step that does not exist, or is another session's.
+func StepNotFound(id StepID) *errs.Error {
+	return errs.Errorf(errs.CodeNotFound, "no step %.100s in this session", id).
+		WithRemedy("List the session's steps.")
+}
+
+// PathsPhrase is a step's text, such as "write report.md" or "write report.md and 2 more".
+func PathsPhrase(verb string, paths ...workspace.Path) string {
+	if len(paths) == 0 {
+		return verb
+	}
+	phrase := verb + " " + ShortPath(paths[0])
+	if len(paths) > 1 {
+		phrase += fmt.Sprintf(" and %d more", len(paths)-1)
+	}
+	return phrase
+}
+
+// ShortPath leaves /workspace out of a path that lies below it.
+func ShortPath(path workspace.Path) string {
+	return strings.TrimPrefix(string(path), string(workspace.Root)+"/")
 }

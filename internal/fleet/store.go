@@ -91,6 +91,12 @@ type Reader interface {
 	// Output returns what is kept of a command's output, which may be nothing.
 	Output(ctx context.Context, id CommandID) ([]process.Chunk, error)
 
+	// StepsAmong returns those of a session's steps that have one of the ids, in any order.
+	StepsAmong(ctx context.Context, key SessionKey, ids []StepID) ([]Step, error)
+	Turn(ctx context.Context, key SessionKey, id TurnID) (Turn, error)
+	// ChangeSets returns all of a session's, oldest first.
+	ChangeSets(ctx context.Context, key SessionKey) ([]ChangeSet, error)
+
 	// Checkpoint also finds a checkpoint that is not ready.
 	Checkpoint(ctx context.Context, id CheckpointID) (Checkpoint, error)
 	// Snapshot finds a ready snapshot by its id, or the newest of a name.
@@ -138,7 +144,7 @@ type InventoryEntry struct {
 // PruneBefore gives the time before which each kind of row is pruned. A zero time
 // keeps them all.
 type PruneBefore struct {
-	// Events also covers commands and finished plans.
+	// Events also covers commands, steps, turns and finished plans.
 	Events time.Time
 	// Audit also covers terminals and their recordings.
 	Audit time.Time
@@ -184,6 +190,23 @@ type Tx interface {
 	PutOutput(run CommandRun, at time.Time, chunks []process.Chunk) error
 	// DeleteOutputs spares the recordings of terminals, which belong to the audit.
 	DeleteOutputs(key SessionKey) error
+
+	// Step leaves the text of a command's step empty, and so does LatestSteps.
+	Step(id StepID) (Step, error)
+	// LatestSteps returns the last steps that began by a time, newest first.
+	LatestSteps(key SessionKey, until time.Time, limit int) ([]Step, error)
+	// PutStep never changes a step's session, turn or start.
+	PutStep(step Step) error
+	Turn(key SessionKey, id TurnID) (Turn, error)
+	// AgentTurn returns the latest turn that is named or inferred.
+	AgentTurn(key SessionKey) (Turn, error)
+	// PutTurn never changes a turn's kind or start.
+	PutTurn(turn Turn) error
+	AppendChangeSet(set ChangeSet) error
+	// CountPaths adds paths to those of a step, or with no step to those of a turn, and counts the new ones.
+	CountPaths(key SessionKey, turn TurnID, step StepID, paths []PathDigest) (added int, err error)
+	// ForgetChanges deletes what steps up to a time say of the files that they changed, but for how many.
+	ForgetChanges(key SessionKey, upTo time.Time) error
 
 	Checkpoint(id CheckpointID) (Checkpoint, error)
 	// AllCheckpointsOf includes those that are not ready, newest first.

@@ -57,6 +57,7 @@ func (c *change) purge() {
 
 func (c *change) purgeUpTo(at time.Time) {
 	c.check(c.tx.DeleteOutputs(c.session.Key))
+	c.check(c.tx.ForgetChanges(c.session.Key, at))
 	all := slices.DeleteFunc(c.Checkpoints(), func(checkpoint fleet.Checkpoint) bool { return checkpoint.Dropped })
 	// A purge that is heard of from the store may be older than some of the rows.
 	purged := slices.DeleteFunc(slices.Clone(all), func(checkpoint fleet.Checkpoint) bool {

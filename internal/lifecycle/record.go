@@ -30,7 +30,12 @@ type View interface {
 // WorkRecord is what commands and file calls may record.
 type WorkRecord interface {
 	View
+	// PutCommand records a command that is starting, and its step.
 	PutCommand(run fleet.CommandRun)
+	// RecordFileStep records a file call that has ended, with a phrase such as "write report.md".
+	RecordFileStep(use *Use, text string)
+	// SetStepFiles says what is known of a step's files as it ends. What is saved stays saved.
+	SetStepFiles(id fleet.StepID, files fleet.StepFiles)
 	// EditRunning changes the record of a command, unless that has ended or gone.
 	EditRunning(id fleet.CommandID, edit func(*fleet.CommandRun))
 	PutOutput(run fleet.CommandRun, chunks []process.Chunk)
@@ -111,7 +116,10 @@ func (c *change) SetResults(id fleet.PlanID, from, to fleet.Result, detail strin
 	c.check(c.tx.SetResults(id, from, to, detail))
 }
 
-func (c *change) PutCommand(run fleet.CommandRun) { c.check(c.tx.PutCommand(run)) }
+func (c *change) PutCommand(run fleet.CommandRun) {
+	c.check(c.tx.PutCommand(run))
+	c.recordCommandStep(run)
+}
 
 func (c *change) PutOutput(run fleet.CommandRun, chunks []process.Chunk) {
 	c.check(c.tx.PutOutput(run, c.now, chunks))
@@ -123,9 +131,13 @@ func (c *change) EditRunning(id fleet.CommandID, edit func(*fleet.CommandRun)) {
 		return
 	}
 	c.check(err)
-	if run.Running() {
-		edit(&run)
-		c.PutCommand(run)
+	if !run.Running() {
+		return
+	}
+	edit(&run)
+	c.check(c.tx.PutCommand(run))
+	if !run.Running() {
+		c.endCommandStep(run)
 	}
 }
 

@@ -146,6 +146,7 @@ func (c *change) failRewind(why string) {
 	}
 	if intent.Writing() {
 		c.noteWork()
+		c.endStep(intent.Step, stepEnd{at: c.now, failed: true})
 	}
 	c.Emit(event)
 	c.endRewind()
@@ -183,6 +184,7 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 		err = l.commit(func(c *change) error {
 			c.session.Rewind.Saved = present
 			c.session.Rewind.Unsaved = req.SkipSave
+			c.recordRewindStep()
 			c.replaceFiles()
 			return nil
 		})
@@ -219,6 +221,11 @@ func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, 
 		event.Detail += notSaved
 	}
 	c.Emit(event)
+	if intent := c.session.Rewind; !intent.Writing() {
+		c.recordRewindStep()
+		c.SetStepFiles(intent.Step, fleet.FilesUnchanged)
+	}
+	c.endStep(c.session.Rewind.Step, stepEnd{at: c.now})
 	c.Touch(fleet.ActivityRewind)
 	c.endRewind()
 }

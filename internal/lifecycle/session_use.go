@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -35,6 +36,9 @@ type Use struct {
 	cause    fleet.Cause
 	res      fleet.Resolution
 	provider *settings.Provider
+	// step and began are those of a file call's step.
+	step  fleet.StepID
+	began time.Time
 	// resolved means that the use began with a resolve, and so reports a pending outcome.
 	resolved bool
 	// ended means that the use's end is committed.
@@ -97,6 +101,9 @@ func (u *Use) Provider() *settings.Provider { return u.provider }
 // Workspace is the files of the use's sandbox.
 func (u *Use) Workspace() sandbox.Workspace { return u.provider.Workspace(u.res.Sandbox.ID) }
 
+// Step is the id of the step, if the use is a file call.
+func (u *Use) Step() fleet.StepID { return u.step }
+
 // Actor is who began the use.
 func (u *Use) Actor() fleet.Actor { return u.cause.Actor }
 
@@ -120,7 +127,7 @@ func (us *Uses) start(
 		if err != nil {
 			return nil, err
 		}
-		u := &Use{uses: us, cause: cause, res: res, provider: prov}
+		u := &Use{uses: us, cause: cause, res: res, provider: prov, step: ident.New[fleet.StepID]("f-"), began: us.now()}
 		u.ctx, u.flight = us.inFlight.start(ctx, key, res.Epoch, activity)
 		session, err := us.db.Get(ctx, key)
 		if err == nil && session.Matches(res) && session.Move.UnderWay() {

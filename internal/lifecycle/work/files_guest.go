@@ -83,7 +83,7 @@ func (f *GuestFiles) Write(
 		size := humanize.IBytes(uint64(body.size)) //nolint:gosec // It is not negative.
 		return entry, fleet.Event{Type: fleet.EventFileWritten, Path: sandbox.PathOf(at.Path), Detail: size}, err
 	}
-	_, err = f.change(ctx, key, actor, write)
+	_, err = f.change(ctx, key, actor, phraseOf("write", at), write)
 	return err
 }
 
@@ -178,9 +178,12 @@ func (f *GuestFiles) writeTogether(
 		return u.Failure(err)
 	}
 	return u.Acknowledge(func(rec lifecycle.WorkRecord) {
-		for _, entry := range entries {
+		paths := make([]workspace.Path, len(entries))
+		for i, entry := range entries {
+			paths[i] = entry.Path
 			rec.Emit(fileWritten(u.Resolution().Sandbox, entry))
 		}
+		rec.RecordFileStep(u, fleet.PathsPhrase("write", paths...))
 	})
 }
 
@@ -196,7 +199,7 @@ func (f *GuestFiles) MakeDir(
 		event := fleet.Event{Type: fleet.EventFileWritten, Path: sandbox.PathOf(at.Path), Detail: "a new folder"}
 		return entry, event, err
 	}
-	return f.change(ctx, key, actor, makeDir)
+	return f.change(ctx, key, actor, phraseOf("make the folder", at), makeDir)
 }
 
 // Move renames a file or a folder, over what is there.
@@ -216,7 +219,7 @@ func (f *GuestFiles) Move(
 		}
 		return entry, event, err
 	}
-	return f.change(ctx, key, actor, move)
+	return f.change(ctx, key, actor, phraseOf("move", from)+" to "+fleet.ShortPath(sandbox.PathOf(to)), move)
 }
 
 // Remove deletes a file or a folder. It succeeds if the path does not exist.
@@ -228,8 +231,12 @@ func (f *GuestFiles) Remove(ctx context.Context, key fleet.SessionKey, at proces
 		}
 		return entry, fleet.Event{Type: fleet.EventFileRemoved, Path: sandbox.PathOf(at.Path)}, err
 	}
-	_, err := f.change(ctx, key, actor, remove)
+	_, err := f.change(ctx, key, actor, phraseOf("remove", at), remove)
 	return err
+}
+
+func phraseOf(verb string, at process.Place) string {
+	return fleet.PathsPhrase(verb, sandbox.PathOf(at.Path))
 }
 
 // fileChange changes a file, and returns the event to record. A zero event records nothing.
@@ -240,6 +247,7 @@ func (f *GuestFiles) change(
 	ctx context.Context,
 	key fleet.SessionKey,
 	actor fleet.Actor,
+	text string,
 	do fileChange,
 ) (process.Entry, error) {
 	u, err := f.uses.BeginIfRunning(ctx, key, fleet.ActivityWrite, fleet.Cause{Actor: actor})
@@ -258,6 +266,7 @@ func (f *GuestFiles) change(
 		return process.Entry{}, u.Failure(err)
 	}
 	return entry, u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.RecordFileStep(u, text)
 		event.Sandbox = u.Resolution().Sandbox
 		if event.Type != "" {
 			rec.Emit(event)

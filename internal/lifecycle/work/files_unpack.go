@@ -35,6 +35,7 @@ func (f *WorkspaceFiles) Unpack(
 		return fleet.Resolution{}, u.Failure(err)
 	}
 	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.RecordFileStep(u, fleet.PathsPhrase("unpack into", dir))
 		rec.Emit(fleet.Event{
 			Type:    fleet.EventFileWritten,
 			Sandbox: u.Resolution().Sandbox,

@@ -39,6 +39,7 @@ func (f *WorkspaceFiles) Write(
 		return workspace.Entry{}, fleet.Resolution{}, u.Failure(err)
 	}
 	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.RecordFileStep(u, fleet.PathsPhrase("write", path))
 		rec.Emit(fileWritten(u.Resolution().Sandbox, entry))
 	})
 	return entry, u.Resolution(), err
@@ -92,6 +93,7 @@ func (f *WorkspaceFiles) Remove(
 		return u.Failure(err)
 	}
 	return u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.RecordFileStep(u, fleet.PathsPhrase("remove", path))
 		rec.Emit(fleet.Event{Type: fleet.EventFileRemoved, Sandbox: u.Resolution().Sandbox, Path: path})
 	})
 }

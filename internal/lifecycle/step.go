@@ -1,0 +1,155 @@
+package lifecycle
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sandboard/sandboard/internal/fleet"
+)
+
+// maxStepsTogether bounds the steps that one checkpoint's changes are listed under.
+const maxStepsTogether = 100
+
+// unnamedFileCall is the text of a step that only the sandbox has told of, as after a call that failed halfway.
+const unnamedFileCall = "change files"
+
+// addStep writes a new step, in the turn that it belongs to.
+func (c *change) addStep(step fleet.Step) fleet.Step { return c.addStepTo(c.turnFor(step), step) }
+
+func (c *change) addStepTo(turn fleet.Turn, step fleet.Step) fleet.Step {
+	step.Session = c.session.Key
+	step.Turn = turn.ID
+	turn.Steps++
+	if step.Kind != fleet.StepBackground {
+		turn.LastActive = fleet.Later(turn.LastActive, fleet.Later(step.Started, step.Finished))
+	}
+	c.check(c.tx.PutTurn(turn))
+	c.check(c.tx.PutStep(step))
+	return step
+}
+
+// recordStep adds a step. If its changes were saved first, it completes the row that they made.
+func (c *change) recordStep(step fleet.Step) {
+	stored, err := c.tx.Step(step.ID)
+	switch {
+	case !c.known:
+	case !c.found(err):
+		c.addStep(step)
+	case stored.Session == c.session.Key:
+		stored.Kind = step.Kind
+		stored.Text = step.Text
+		stored.Actor = step.Actor
+		stored.Finished = step.Finished
+		c.check(c.tx.PutStep(stored))
+		c.editTurn(stored.Turn, func(turn *fleet.Turn) {
+			turn.Actor = cmp.Or(turn.Actor, step.Actor)
+			turn.LastActive = fleet.Later(turn.LastActive, c.now)
+		})
+	}
+}
+
+// stepEnd is how a step ended.
+type stepEnd struct {
+	at     time.Time
+	failed bool
+}
+
+func (c *change) endStep(id fleet.StepID, end stepEnd) {
+	step, err := c.tx.Step(id)
+	if !c.found(err) || step.Session != c.session.Key {
+		return
+	}
+	step.Finished = end.at
+	step.Failed = end.failed
+	c.check(c.tx.PutStep(step))
+	c.editTurn(step.Turn, func(turn *fleet.Turn) {
+		if end.failed {
+			turn.Failed++
+		}
+		turn.LastActive = fleet.Later(turn.LastActive, end.at)
+	})
+}
+
+func (c *change) recordCommandStep(run fleet.CommandRun) {
+	step := fleet.Step{ID: fleet.StepID(run.ID), Kind: fleet.StepCommand, Actor: run.Actor, Started: run.Started}
+	if run.Terminal {
+		step.Kind = fleet.StepTerminal
+	}
+	c.recordStep(step)
+}
+
+func (c *change) endCommandStep(run fleet.CommandRun) {
+	succeeded := run.State == fleet.CommandExited && run.ExitCode == 0
+	c.endStep(fleet.StepID(run.ID), stepEnd{at: run.Finished, failed: !succeeded && !run.Terminal})
+}
+
+func (c *change) RecordFileStep(use *Use, text string) {
+	c.recordStep(fleet.Step{
+		ID:       use.step,
+		Kind:     fleet.StepFile,
+		Text:     text,
+		Actor:    use.cause.Actor.Name,
+		Started:  use.began,
+		Finished: c.now,
+	})
+}
+
+// recordRewindStep is called once a rewind is about to write, or has found nothing to write.
+// One that is refused before that is no step.
+func (c *change) recordRewindStep() {
+	intent := c.session.Rewind
+	if intent.Step == "" {
+		return // An earlier release began it.
+	}
+	c.recordStep(fleet.Step{
+		ID:      intent.Step,
+		Kind:    fleet.StepRewind,
+		Text:    intent.Request().Phrase(),
+		Actor:   intent.Cause.Actor.Name,
+		Started: c.now,
+	})
+}
+
+func (c *change) SetStepFiles(id fleet.StepID, files fleet.StepFiles) {
+	step, ok := c.claimStep(id, c.now)
+	if ok && step.Files != fleet.FilesSaved && step.Files != files {
+		step.Files = files
+		c.check(c.tx.PutStep(step))
+	}
+}
+
+// claimStep returns the session's step of an id that may come from its sandbox. A file call is
+// recorded only when it has ended, so an id that is unknown but well formed gets a row.
+func (c *change) claimStep(id fleet.StepID, at time.Time) (fleet.Step, bool) {
+	if !c.known || !id.WellFormed() {
+		return fleet.Step{}, false
+	}
+	step, err := c.tx.Step(id)
+	if errors.Is(err, fleet.ErrNoRecord) {
+		return c.addStep(fleet.Step{ID: id, Kind: fleet.StepFile, Text: unnamedFileCall, Started: at, Finished: at}), true
+	}
+	c.check(err)
+	return step, step.Session == c.session.Key
+}
+
+// stepsSince returns the latest steps that have been under way at any time since t, newest first.
+func (c *change) stepsSince(t time.Time) []fleet.StepID {
+	latest, err := c.tx.LatestSteps(c.session.Key, c.now, maxStepsTogether)
+	c.check(err)
+	running, err := c.tx.RunningIn(c.session.Key)
+	c.check(err)
+	var ids []fleet.StepID
+	for _, step := range latest {
+		if step.Kind != fleet.StepBackground && (step.Finished.IsZero() || !step.Finished.Before(t)) {
+			ids = append(ids, step.ID)
+		}
+	}
+	for _, run := range slices.Backward(running) {
+		if id := fleet.StepID(run.ID); !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids[:min(len(ids), maxStepsTogether)]
+}
