@@ -27,8 +27,13 @@ func TestNoLiveSandboxDiffersFromAMissingFile(t *testing.T) {
 		f.refused(missing, errs.CodeFileNotFound)
 		equal(f, "matches fs.ErrNotExist", errors.Is(missing, fs.ErrNotExist), true)
 		f.vanish(id)
+		// The first call to meet a loss has it recorded in the background, which would interrupt a second.
+		unnoticed, id := f.working("acme", "unnoticed")
+		f.vanish(id)
+		f.refused(f.core.Files.Remove(f.Context(), unnoticed, pt.At("notes.txt"), app), errs.CodeNoLiveSandbox)
 		for _, key := range []fleet.SessionKey{vanished, f.open("acme", "new")} {
 			err := f.stat(key, "notes.txt")
+			f.pass(time.Millisecond)
 			f.refused(err, errs.CodeNoLiveSandbox, "no live sandbox for session "+string(key.ID))
 			equal(f, "matches fs.ErrNotExist", errors.Is(err, fs.ErrNotExist), true)
 			f.refused(f.core.Files.Remove(f.Context(), key, pt.At("notes.txt"), app), errs.CodeNoLiveSandbox)
