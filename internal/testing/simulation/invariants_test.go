@@ -92,8 +92,8 @@ func (w *world) vet(r *replica, c providertest.Call) {
 		w.violate("%s on foreign sandbox %s", c.Op, c.ID)
 	case r.onlyLooks && changesSandbox(c.Op):
 		w.violate("looking caused %s %s", c.Op, c.ID)
-	case c.Op == providertest.OpPause && w.isEnding(c.ID):
-		// An end freezes whatever runs.
+	case c.Op == providertest.OpPause && (w.isEnding(c.ID) || w.isBeingReclaimed(c.ID)):
+		// A person who ends a session or reclaims its sandbox has asked for whatever runs to be stopped.
 	case c.Op == providertest.OpPause && !w.lapsed && slices.ContainsFunc(w.commands, func(run command) bool { return run.sandbox == c.ID && run.protected() }):
 		w.violate("%s was paused under a command", c.ID)
 	case c.Op == providertest.OpPause && !w.lapsed && w.isReady(c.ID):
@@ -114,6 +114,11 @@ func (w *world) isEnding(id sandbox.ID) bool {
 	key, ours := deployment.Owner(remoteOf(w.memory, id).Labels)
 	session, _ := w.db.Session(w.t.Context(), key)
 	return ours && session.IsEnded()
+}
+
+func (w *world) isBeingReclaimed(id sandbox.ID) bool {
+	row, _ := w.db.Sandbox(w.t.Context(), w.refOf(id))
+	return row.Unfinished() && row.Removal.Loss == fleet.LossReclaimed
 }
 
 func (w *world) isReady(id sandbox.ID) bool {

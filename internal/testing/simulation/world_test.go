@@ -199,6 +199,7 @@ func (w *world) runUntil(done func() bool) {
 		if time.Since(nudged) > time.Minute {
 			nudged = time.Now()
 			w.begin(w.workers[0], finishing)
+			w.begin(w.looker, scanning)
 		}
 		if time.Since(began) > 20*time.Minute {
 			w.violate("%d calls never returned", w.busy.Load())
