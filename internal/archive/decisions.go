@@ -13,6 +13,9 @@ import (
 
 // A session's decisions lie at decisions/DEPLOYMENT/DIGEST. That is outside its folder,
 // which a purge or the expiry of its last checkpoint takes away.
+//
+// Those that hold only a binding do not say whose they are. A database that has forgotten
+// such a session does not rebuild it, so no erasure would find the name.
 
 func decisionsFolder(deployment fleet.Deployment) string {
 	return path.Join("decisions", folderName(deployment))
@@ -24,7 +27,12 @@ func decisionsName(deployment fleet.Deployment, key fleet.SessionKey) string {
 
 // Decisions implements [fleet.DecisionStore].
 func (a *Archiver) Decisions(ctx context.Context, deployment fleet.Deployment, key fleet.SessionKey) (fleet.Decisions, error) {
-	return a.readDecisions(ctx, decisionsName(deployment, key))
+	decisions, err := a.readDecisions(ctx, decisionsName(deployment, key))
+	if decisions.OnlyBinding() {
+		decisions.Tenant = key.Tenant
+		decisions.ID = key.ID
+	}
+	return decisions, err
 }
 
 // readDecisions takes a damaged object for a missing one, as is done for records, so
@@ -39,7 +47,12 @@ func (a *Archiver) readDecisions(ctx context.Context, name string) (fleet.Decisi
 
 // WriteDecisions implements [fleet.DecisionStore].
 func (a *Archiver) WriteDecisions(ctx context.Context, deployment fleet.Deployment, decisions fleet.Decisions) error {
-	return a.rewrite(ctx, decisionsName(deployment, decisions.Key()), func(w io.Writer) error {
+	name := decisionsName(deployment, decisions.Key())
+	if decisions.OnlyBinding() {
+		decisions.Tenant = ""
+		decisions.ID = ""
+	}
+	return a.rewrite(ctx, name, func(w io.Writer) error {
 		_, err := usingReserve(w).Write(seal(decisions))
 		return err
 	})

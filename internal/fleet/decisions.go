@@ -9,8 +9,8 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Decisions are the hold, the end and the purge of a session. The checkpoint store
-// keeps them apart from the session's checkpoints, so that they outlive the database
+// Decisions are the hold, the end, the purge and the binding of a session. The checkpoint
+// store keeps them apart from the session's checkpoints, so that they outlive the database
 // even when nothing is saved. Each has the date of its latest change, which shows
 // whether the store or the database is out of date. It is a stored format.
 type Decisions struct {
@@ -31,10 +31,31 @@ type Decisions struct {
 	// Purged means that the session keeps no checkpoint, and PurgedAt that those up to then were deleted.
 	Purged   bool      `json:"purged,omitzero"`
 	PurgedAt time.Time `json:"purged_at,omitzero"`
+
+	// Binding is kept up to date only while the session has no checkpoint to go on from.
+	// Otherwise its [Owner] has the later word.
+	Binding LastBinding `json:"binding,omitzero"`
+	// Generation is the highest that the session is known to have had.
+	Generation int64 `json:"generation,omitzero"`
+}
+
+// LastBinding is the sandbox that a session last had, and what became of it. It is a stored format.
+type LastBinding struct {
+	At          time.Time            `json:"at,omitzero"`
+	Provider    sandbox.ProviderName `json:"provider,omitzero"`
+	Sandbox     sandbox.ID           `json:"sandbox,omitzero"`
+	Loss        Loss                 `json:"loss,omitzero"`
+	RestoreFrom CheckpointID         `json:"restore_from,omitzero"`
+	MovedFrom   Placements           `json:"moved_from,omitempty"`
 }
 
 // Key names the session. It is zero if nothing was decided.
 func (d Decisions) Key() SessionKey { return SessionKey{Tenant: d.Tenant, ID: d.ID} }
+
+// OnlyBinding reports whether the session has had a sandbox, and was never held, ended or purged.
+func (d Decisions) OnlyBinding() bool {
+	return d.Binding.Sandbox != "" && d.HoldAt.IsZero() && d.EndAt.IsZero() && d.PurgedAt.IsZero()
+}
 
 // Decisions describes the session for the store.
 func (s Session) Decisions() Decisions {
@@ -51,6 +72,32 @@ func (s Session) Decisions() Decisions {
 		EndAt:    cmp.Or(s.Saving.EndAt, s.Ended),
 		Purged:   s.Purged,
 		PurgedAt: s.Saving.PurgedAt,
+		Binding: LastBinding{
+			At:          s.BindingAt,
+			Provider:    s.Provider,
+			Sandbox:     s.LastSandbox,
+			Loss:        s.Loss,
+			RestoreFrom: s.RestoreFrom,
+			MovedFrom:   s.MovedFrom,
+		},
+		Generation: s.Generation,
+	}
+}
+
+// Owner says of the binding what an owner would. It has none of the session's details.
+func (d Decisions) Owner() Owner {
+	return Owner{
+		Tenant:      d.Tenant,
+		ID:          d.ID,
+		At:          d.Binding.At,
+		Provider:    d.Binding.Provider,
+		Ended:       d.Ended,
+		Sandbox:     d.Binding.Sandbox,
+		BindingAt:   d.Binding.At,
+		MovedFrom:   d.Binding.MovedFrom,
+		Generation:  d.Generation,
+		Loss:        d.Binding.Loss,
+		RestoreFrom: d.Binding.RestoreFrom,
 	}
 }
 
@@ -96,12 +143,17 @@ func (d Decisions) Merge(other Decisions) Decisions {
 		d.Purged = other.Purged
 		d.PurgedAt = other.PurgedAt
 	}
+	if other.Binding.At.After(d.Binding.At) {
+		d.Binding = other.Binding
+	}
+	d.Generation = max(d.Generation, other.Generation)
 	return d
 }
 
 // After reports whether any of the decisions is later than other's.
 func (d Decisions) After(other Decisions) bool {
-	return d.HoldAt.After(other.HoldAt) || d.EndAt.After(other.EndAt) || d.PurgedAt.After(other.PurgedAt)
+	return d.HoldAt.After(other.HoldAt) || d.EndAt.After(other.EndAt) || d.PurgedAt.After(other.PurgedAt) ||
+		d.Binding.At.After(other.Binding.At) || d.Generation > other.Generation
 }
 
 // DecisionStore keeps the [Decisions] on each session until it is erased.
@@ -110,6 +162,6 @@ type DecisionStore interface {
 	Decisions(ctx context.Context, deployment Deployment, key SessionKey) (Decisions, error)
 	WriteDecisions(ctx context.Context, deployment Deployment, decisions Decisions) error
 	DeleteDecisions(ctx context.Context, deployment Deployment, key SessionKey) error
-	// Decided lists the sessions that have any decisions.
+	// Decided lists the sessions that were ever held, ended or purged.
 	Decided(ctx context.Context, deployment Deployment) iter.Seq2[SessionKey, error]
 }

@@ -108,23 +108,9 @@ func (c *change) keepLooseCreates() {
 	c.check(c.tx.PutInstallation(in))
 }
 
-// discardIfErased deletes a sandbox that was made for a session which has been erased since.
-// It records nothing of its labels, and files it under the session's pseudonym.
-func (c *change) discardIfErased(row fleet.Sandbox, labels sandbox.Labels, pseudonym fleet.SessionKey) bool {
-	if !c.Installation().ErasedCreates.Has(fleet.Attempt(labels[sandbox.LabelAttempt])) {
-		return false
-	}
-	session := c.session
-	known := c.known
-	c.session = fleet.Session{Key: pseudonym}
-	c.known = false
-	row.Session = pseudonym
-	row.User = ""
-	row.Title = ""
-	c.discard(row, "it arrived after its session was erased")
-	c.session = session
-	c.known = known
-	return true
+// cameOfErasedCreate reports whether a sandbox was made for a session which has been erased since.
+func (c *change) cameOfErasedCreate(remote sandbox.Remote) bool {
+	return c.Installation().ErasedCreates.Has(fleet.Attempt(remote.Labels[sandbox.LabelAttempt]))
 }
 
 // AwaitCutOffForks lets the forks that are being copied in some tenants end. One whose source

@@ -147,7 +147,15 @@ func (s *Scans) scan(ctx context.Context, lease fleet.Lease, prov *settings.Prov
 	}
 	report.Down = failure != nil && !report.Incomplete
 	if !report.Down {
-		if err := s.recordUnknown(ctx, lease, prov, diff.unknown); err != nil {
+		strays, err := s.recordUnknown(ctx, lease, prov, diff.unknown, nil)
+		if err != nil {
+			return err
+		}
+		erased, err := s.erasedAmong(ctx, prov, strays)
+		if err != nil {
+			failure = err
+			report.Incomplete = true
+		} else if _, err := s.recordUnknown(ctx, lease, prov, strays, erased); err != nil {
 			return err
 		}
 		if err := s.recheckAll(ctx, prov, diff.unconfirmed); err != nil {
@@ -196,18 +204,23 @@ func compare(
 	return diff, err
 }
 
+// recordUnknown records the sandboxes that have no row. It returns those for which it lacks a word in erased.
 func (s *Scans) recordUnknown(
 	ctx context.Context,
 	lease fleet.Lease,
 	prov *settings.Provider,
 	remotes []sandbox.Remote,
-) error {
+	erased erasedKeys,
+) (strays []sandbox.Remote, _ error) {
 	for batch := range slices.Chunk(remotes, recordBatch) {
+		var left []sandbox.Remote
 		err := lease.Update(ctx, func(tx fleet.Tx) error {
+			left = nil
 			for _, remote := range batch {
 				_, err := s.db.changeIn(tx, s.sessionOf(prov, remote.Labels), byScan(), func(c *change) error {
-					if _, found := c.Sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID}); !found {
-						s.recordNew(c, prov, remote)
+					_, found := c.Sandbox(sandbox.Ref{Provider: prov.Name, ID: remote.ID})
+					if !found && !s.recordNew(c, prov, remote, erased) {
+						left = append(left, remote)
 					}
 					return nil
 				})
@@ -218,10 +231,11 @@ func (s *Scans) recordUnknown(
 			return nil
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
+		strays = append(strays, left...)
 	}
-	return nil
+	return strays, nil
 }
 
 func (s *Scans) recheckAll(ctx context.Context, prov *settings.Provider, ids []sandbox.ID) error {

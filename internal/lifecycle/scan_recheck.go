@@ -60,13 +60,19 @@ func (s *Scans) recheck(ctx context.Context, prov *settings.Provider, id sandbox
 			return err
 		}
 	}
+	var erased erasedKeys
+	if before.Ref.IsZero() || before.State == sandbox.StateGone {
+		if erased, err = s.erasedAmong(ctx, prov, []sandbox.Remote{remote}); err != nil {
+			return err
+		}
+	}
 	_, err = s.db.commit(ctx, key, byScan(), func(c *change) error {
 		row, found := c.Sandbox(ref)
 		switch {
 		case row.Version != before.Version || row.Unfinished():
 			// Whoever changed the row since, or is removing it, knows better.
 		case !found || row.State == sandbox.StateGone:
-			s.recordNew(c, prov, remote)
+			s.recordNew(c, prov, remote, erased) // What it leaves, the next scan records.
 		case key != row.Session && c.watch(&row, prov.Watch, remote.Labels):
 			c.putState(row, remote.State)
 			c.followWatched()

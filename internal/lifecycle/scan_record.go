@@ -8,20 +8,25 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// recordNew records a sandbox that the database does not have.
-func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Remote) {
+// recordNew records a sandbox that the database does not have. If the database lacks
+// its session too, it does so only once erased says what became of that.
+func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Remote, erased erasedKeys) (done bool) {
 	row := c.rowFor(prov.Name, remote)
 	_, ours := s.deployment.Owner(remote.Labels)
 	if ours && !c.session.Key.IsZero() {
-		if c.discardIfErased(row, remote.Labels, s.deployment.Pseudonym(c.session.Key)) {
-			return
-		}
-		// A create that is under way records its own sandbox.
 		made := candidate{remote: remote}
-		if !made.from(c.session.Attempt) && !made.from(c.session.Move.Attempt) {
+		wasErased, asked := erased[c.session.Key]
+		switch {
+		case !c.known && wasErased, c.cameOfErasedCreate(remote):
+			c.discardErased(row, s.deployment.Pseudonym(c.session.Key))
+		case !c.known && !asked:
+			return false
+		case made.from(c.session.Attempt), made.from(c.session.Move.Attempt):
+			// A create that is under way records its own sandbox.
+		default:
 			c.recordFound(row)
 		}
-		return
+		return true
 	}
 	row.Session = fleet.SessionKey{}
 	row.User = ""
@@ -34,10 +39,11 @@ func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Rem
 	if c.watch(&row, prov.Watch, remote.Labels) {
 		c.recordFound(row)
 		c.followWatched()
-		return
+		return true
 	}
 	c.put(row)
 	c.emitAbout(row, fleet.Event{Type: fleet.EventSandboxFound, Detail: "it is not ours"})
+	return true
 }
 
 // recordUnknown records those of a provider's sandboxes that have no row yet.

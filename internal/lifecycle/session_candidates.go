@@ -83,7 +83,7 @@ func (l *sessionLock) adoptable() ([]candidate, error) {
 	if err := l.readStore(); err != nil {
 		return nil, err
 	}
-	if err := l.archiveDead(); err != nil {
+	if err := l.saveWhatIsLeft(); err != nil {
 		return nil, err
 	}
 	found, err := l.candidates()
@@ -115,8 +115,32 @@ func (l *sessionLock) adoptable() ([]candidate, error) {
 	return fit, nil
 }
 
-// search joins the provider's list with what scans have seen, so that neither a
-// list that hides paused sandboxes nor a change of provider loses one.
+// saveWhatIsLeft comes before a session that has lost its sandbox is given another. A checkpoint
+// of that sandbox may be whole although its writer never recorded it, and a dead one can still be read.
+func (l *sessionLock) saveWhatIsLeft() error {
+	if l.session.Loss != fleet.LossVanished {
+		return nil
+	}
+	rows, err := l.sessions.db.AllCheckpointsOf(l.ctx, l.session.Key)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if !row.Saving() || row.Sandbox.ID != l.session.LastSandbox {
+			continue
+		}
+		if _, err := l.sessions.guard.keepIfWhole(l.ctx, l.lease, row, false); err != nil {
+			return err
+		}
+		if err := l.refresh(); err != nil {
+			return err
+		}
+	}
+	return l.archiveDead()
+}
+
+// search joins the provider's list with what scans and the store have seen, so that
+// neither a list that hides paused sandboxes nor a change of provider loses one.
 func (l *sessionLock) search(own *settings.Provider) ([]sandbox.Ref, error) {
 	key := l.session.Key
 	remotes, err := l.sessions.listLabelled(l.ctx, own, key)
@@ -142,6 +166,9 @@ func (l *sessionLock) search(own *settings.Provider) ([]sandbox.Ref, error) {
 		for _, remote := range remotes {
 			refs = append(refs, sandbox.Ref{Provider: prov.Name, ID: remote.ID})
 		}
+	}
+	if s := l.session; s.LastSandbox != "" && s.Loss == "" && s.RestoreFrom == "" {
+		refs = append(refs, sandbox.Ref{Provider: own.Name, ID: s.LastSandbox})
 	}
 	rows, err := l.sessions.db.SandboxesOf(l.ctx, key)
 	for _, row := range rows {

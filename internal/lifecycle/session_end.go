@@ -100,7 +100,7 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return err
 	}
-	session, err := s.db.Get(ctx, key)
+	session, err := s.db.SessionIfAny(ctx, key) // An erasure may have finished with it meanwhile.
 	if err != nil || session.Doing != fleet.Ending {
 		return err
 	}

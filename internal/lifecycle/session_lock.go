@@ -75,7 +75,7 @@ func (l *sessionLock) commit(fn func(*change) error) error {
 	}
 	// Without the database, only the store can say that a new sandbox was filled, that callers must be told
 	// of other files, and which checkpoint the session goes on from. A commit that failed may have landed.
-	if swapped && (err != nil || session.Saving.OwnerStale) {
+	if swapped && (err != nil || mustWriteStoreFirst(session)) {
 		l.sessions.checkpoints.writeStoreNow(l.ctx, l.session.Key)
 	}
 	return err

@@ -104,7 +104,7 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 	if err := session.CheckUsable(); err != nil {
 		return fleet.Resolution{}, err
 	}
-	if session.PendingOutcome != "" && session.Saving.OwnerStale {
+	if session.PendingOutcome != "" && mustWriteStoreFirst(session) {
 		// Whoever bound the sandbox died before the store heard of it. An old database would go back to the one before.
 		s.checkpoints.writeStoreNow(ctx, key)
 	}

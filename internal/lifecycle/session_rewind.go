@@ -212,6 +212,7 @@ func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, 
 	switch len(req.Paths) {
 	case 0:
 		c.session.RestoreFrom = target.ID
+		c.session.Snapshot.Archive = "" // The target now outranks the provider's snapshot, even if it is older.
 		c.session.Saving.OwnerStale = true
 	case 1:
 		event.Path = req.Paths[0]

@@ -8,6 +8,8 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
+const whyRolledBack = "an archive is newer than its files"
+
 var errRolledBack = errors.New("the provider took the sandbox back to an earlier pause")
 
 // notePause takes in the provider's word that the session's sandbox is paused.
@@ -44,7 +46,7 @@ func (c *change) notePause(remote sandbox.Remote) (unbound bool) {
 	c.unbind(fleet.LossRolledBack)
 	row.State = remote.State
 	row.StateSince = c.now
-	c.removeUnasked(row, fleet.LossRolledBack, "an archive is newer than its files")
+	c.removeUnasked(row, fleet.LossRolledBack, whyRolledBack)
 	return true
 }
 

@@ -24,6 +24,8 @@ var undated = time.Unix(1, 0).UTC()
 // importDelta takes each fact about the session from whichever side knows of the later
 // change. It asks no provider: the next scan or use checks the binding by id, as ever.
 func (c *change) importDelta(d StoreDelta, rule rebuildRule) {
+	// With no owner, only its sandbox's labels say whose a rebuilt session is, and an adoption reads those.
+	mustAdopt := !c.known && len(d.Owners) == 0
 	switch {
 	case !c.known && d.rebuilds(rule, c.now):
 		c.rebuildFromStore(d)
@@ -33,10 +35,11 @@ func (c *change) importDelta(d StoreDelta, rule rebuildRule) {
 	c.importPurge(d.decisions)
 	c.importHold(d.decisions)
 	c.importReopening(d.decisions)
+	c.recallGeneration(d.decisions.Generation)
 	if !c.session.Purged {
 		d.forgetUpTo(purgeUnderWay(c.Checkpoints()))
 		c.importDetails(d.Owners)
-		c.importBinding(d, c.importCheckpoints(d))
+		c.importBinding(d, c.importCheckpoints(d), mustAdopt)
 		c.importRewind(d)
 	}
 	c.importEnd(d)
@@ -187,7 +190,7 @@ func (c *change) importCheckpoints(d StoreDelta) (newest fleet.Checkpoint) {
 	if newest.ID == "" || slices.ContainsFunc(c.Checkpoints(), isNewer) {
 		return fleet.Checkpoint{}
 	}
-	c.session.RestoreFrom = fleet.CurrentAmong([]fleet.Checkpoint{newest}, d.Owners)
+	c.session.RestoreFrom = fleet.CurrentAmong([]fleet.Checkpoint{newest}, d.bindings())
 	c.session.Saving.Saved = newest.Created
 	if newest.Created.After(c.session.Saving.LastWork) {
 		c.session.Saving.UnsavedSince = time.Time{}
@@ -197,11 +200,14 @@ func (c *change) importCheckpoints(d StoreDelta) (newest fleet.Checkpoint) {
 }
 
 // importBinding gives the session the sandbox that the store last knew of, or the loss of that.
-func (c *change) importBinding(d StoreDelta, newest fleet.Checkpoint) {
+func (c *change) importBinding(d StoreDelta, newest fleet.Checkpoint, mustAdopt bool) {
 	s := &c.session
 	word, ok := d.laterBinding(*s, newest)
 	if !ok || s.Watched {
 		return
+	}
+	if s.ForkedFrom != "" && newest.ID == "" && word.BindingAt.Before(s.Created) {
+		return // The fork has taken the id of a session that was forgotten, and starts from its own files.
 	}
 	if s.IsBound() && s.Saving.LastWork.After(fleet.Later(word.At, newest.Created)) {
 		s.BindingAt = fleet.Later(c.now, word.BindingAt) // It has worked on since, and those files count.
@@ -218,8 +224,11 @@ func (c *change) importBinding(d StoreDelta, newest fleet.Checkpoint) {
 		if newest.ID == "" {
 			s.RestoreFrom = word.RestoreFrom
 		}
-		if word.Sandbox != "" && word.Loss == "" && word.Ended.IsZero() && !s.IsEnded() {
+		if word.Sandbox != "" && word.Loss == "" && word.Ended.IsZero() && !s.IsEnded() && !mustAdopt {
 			c.bindAsLastSeen(last)
+		}
+		if word.Loss == fleet.LossRolledBack {
+			c.removeRolledBack(last)
 		}
 	}
 	if !word.BindingAt.IsZero() {
@@ -243,7 +252,7 @@ func (c *change) importRewind(d StoreDelta) {
 
 // laterBinding returns the store's latest word on the session's sandbox, if the database's is older.
 func (d StoreDelta) laterBinding(session fleet.Session, newest fleet.Checkpoint) (word fleet.Owner, ok bool) {
-	for _, o := range d.Owners {
+	for _, o := range d.bindings() {
 		if !o.BindingAt.Before(word.BindingAt) {
 			word = o
 		}
@@ -295,14 +304,29 @@ func (c *change) leaveSandbox(last sandbox.Ref, word fleet.Owner) {
 	c.Emit(event)
 }
 
+// rowAsLastSeen returns the row of a sandbox that the store names, or a new one in the state given.
+func (c *change) rowAsLastSeen(ref sandbox.Ref, state sandbox.State) fleet.Sandbox {
+	if row, found := c.Sandbox(ref); found {
+		return row
+	}
+	return c.rowFor(ref.Provider, sandbox.Remote{ID: ref.ID, State: state})
+}
+
+// removeRolledBack gives up again a sandbox that was taken back to older files. Its removal may
+// not have finished, and an old database would adopt it, or save those files as the latest.
+func (c *change) removeRolledBack(ref sandbox.Ref) {
+	row := c.rowAsLastSeen(ref, sandbox.StatePaused)
+	ours := row.Session == c.session.Key && row.Class != fleet.ClassForeign
+	if ours && row.State != sandbox.StateGone && row.Removal.Phase != fleet.PhaseDeleting {
+		c.removeUnasked(row, fleet.LossRolledBack, whyRolledBack)
+	}
+}
+
 // bindAsLastSeen binds a sandbox on the store's word. Unknown is not gone: the session
 // is lost only once the provider says so.
 func (c *change) bindAsLastSeen(ref sandbox.Ref) {
 	s := &c.session
-	row, found := c.Sandbox(ref)
-	if !found {
-		row = c.rowFor(ref.Provider, sandbox.Remote{ID: ref.ID, State: sandbox.StateRunning})
-	}
+	row := c.rowAsLastSeen(ref, sandbox.StateRunning)
 	usable := row.State.Usable() && (row.Removal.Phase == "" || row.Removal.Phase == fleet.PhaseFilling)
 	if !usable || s.Provider != ref.Provider || row.Session != s.Key || row.Class == fleet.ClassForeign {
 		c.explainLoss(fleet.LossVanished)

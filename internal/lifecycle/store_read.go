@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
@@ -73,6 +75,16 @@ func (d *StoreDelta) forgetUpTo(purged time.Time) {
 }
 
 func (d StoreDelta) Latest() fleet.Owner { return d.Owners[len(d.Owners)-1] }
+
+// bindings returns all that the store says of the session's sandboxes, oldest first.
+func (d StoreDelta) bindings() []fleet.Owner {
+	decided := d.decisions.Owner()
+	isAsLate := func(o fleet.Owner) bool { return !o.BindingAt.Before(decided.BindingAt) }
+	if decided.Sandbox == "" || slices.ContainsFunc(d.Owners, isAsLate) {
+		return d.Owners
+	}
+	return append(slices.Clone(d.Owners), decided)
+}
 
 func isPurge(row fleet.Checkpoint) bool { return row.Cause == fleet.CausePurge }
 
@@ -192,7 +204,7 @@ func (im *Imports) ReadFirst(ctx context.Context, key fleet.SessionKey) error {
 		}
 	}
 	if err := im.importMissing(ctx, key, rebuildSaved, fleet.BySystem()); err != nil {
-		return errs.Unavailable("read the checkpoint store, which comes first after a restored or lost database", err)
+		return storeUnread(err)
 	}
 	doubt.markRead(key)
 	return nil
@@ -218,16 +230,40 @@ func (l *sessionLock) readStore() error {
 	s := l.sessions
 	session := l.session
 	needed := session.RestoreFrom != "" && !session.IsBound() || s.guard.neverCompared(l.ctx)
-	if !needed && session.LastSandbox == "" && !s.imports.hasAny(l.ctx, session.Key) {
-		return nil // A new session costs the store one listing.
+	if !needed && session.LastSandbox == "" {
+		var err error
+		if needed, err = s.imports.hasForgotten(l.ctx, session.Key); !needed {
+			return err
+		}
 	}
 	err := s.imports.readBeforeLoss(l.ctx, session.Key, needed)
 	return cmp.Or(err, l.refresh())
 }
 
-func (im *Imports) hasAny(ctx context.Context, key fleet.SessionKey) bool {
-	ctx, cancel := context.WithTimeout(ctx, storeWait)
+// hasForgotten reports whether the store has checkpoints or a sandbox of a session that seems new.
+// Every new session waits for this, so its two requests go side by side.
+func (im *Imports) hasForgotten(ctx context.Context, key fleet.SessionKey) (bool, error) {
+	brief, cancel := context.WithTimeout(ctx, storeWait)
 	defer cancel()
-	ids, _ := im.checkpointStore.Of(key).List(ctx)
-	return len(ids) > 0
+	var decisions fleet.Decisions
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		decisions, err = im.checkpointStore.Decisions(brief, im.deployment, key)
+		return err
+	})
+	ids, listErr := im.checkpointStore.Of(key).List(brief)
+	failure := cmp.Or(reading.Wait(), listErr)
+	if found := len(ids) > 0 || decisions.Binding.Sandbox != ""; found || failure == nil {
+		return found, nil
+	}
+	// A store that is down stops a new session only while the database is known to be old.
+	in, err := im.db.Installation(ctx)
+	if err != nil || !in.Review.Open() {
+		return false, err
+	}
+	return false, storeUnread(failure)
+}
+
+func storeUnread(failure error) error {
+	return errs.Unavailable("read the checkpoint store, which comes first after a restored or lost database", failure)
 }

@@ -51,6 +51,21 @@ func sameOwner(a, b fleet.Session) bool {
 		a.Generation == b.Generation
 }
 
+// changesUnsavedBinding reports whether the decisions must say which sandbox and generation a session has.
+// Its owner says that too, but comes and goes with its checkpoints.
+func changesUnsavedBinding(before, after fleet.Session) bool {
+	if after.RestoreFrom != "" || after.LastSandbox == "" || after.Watched {
+		return false
+	}
+	return before.RestoreFrom != "" || !sameBinding(before, after) || before.Generation != after.Generation
+}
+
+// mustWriteStoreFirst reports whether the store must hear of a session's present files before a caller gets them.
+// A first, empty sandbox replaces none that an old database could go back to, so nobody waits for that.
+func mustWriteStoreFirst(session fleet.Session) bool {
+	return session.Saving.OwnerStale || session.Saving.DecisionsStale && session.Generation > 1
+}
+
 // dateChanges ends every change. It dates what the store must hear of, and marks the store stale.
 func (c *change) dateChanges(before fleet.Session) {
 	s := &c.session
@@ -61,7 +76,7 @@ func (c *change) dateChanges(before fleet.Session) {
 	held := c.dateIf(!sameHold(before.Hold, s.Hold), &saving.HoldAt, before.Saving.HoldAt)
 	ended := c.dateIf(!s.Watched && !sameEnd(before, *s), &saving.EndAt, before.Saving.EndAt)
 
-	saving.DecisionsStale = saving.DecisionsStale || held || ended
+	saving.DecisionsStale = saving.DecisionsStale || held || ended || changesUnsavedBinding(before, *s)
 	saving.OwnerStale = saving.Stored && (saving.OwnerStale || !sameOwner(before, *s))
 }
 
@@ -160,7 +175,7 @@ func (s *Checkpoints) writeOwner(ctx context.Context, key fleet.SessionKey) erro
 		if err != nil {
 			return err
 		}
-		if session, err = s.db.Get(ctx, key); err != nil {
+		if session, err = s.db.SessionIfAny(ctx, key); err != nil {
 			return err
 		}
 		isKept := func(row fleet.Checkpoint) bool { return !row.Dropped }

@@ -33,21 +33,39 @@ func (t *Tasks) rebuild(ctx context.Context, task Task) error {
 	return err
 }
 
+// bringBack gives the database an item's session: from its checkpoints if it has any, and else from its labels.
+func (t *Tasks) bringBack(ctx context.Context, task Task) error {
+	readStore := func() error {
+		// The sandbox has the files, so a store that is down stops this only if it may know better.
+		if err := t.importStored(ctx, task); err != nil && t.guard.doubt(ctx) != nil {
+			return err
+		}
+		return nil
+	}
+	if err := readStore(); err != nil {
+		return err
+	}
+	session, err := t.db.SessionIfAny(ctx, task.Item.Session)
+	if err != nil {
+		return err
+	}
+	if err := t.rebuild(ctx, task); err != nil || !session.Key.IsZero() {
+		return err
+	}
+	return readStore() // A binding without a checkpoint is taken in only by a session that exists.
+}
+
 // Recover adopts the item's sandbox, unless a better one is among those that
 // the plan has shown for the same session. A paused sandbox stays paused.
 func (t *Tasks) Recover(ctx context.Context, task Task, shown []sandbox.Ref) error {
-	// The sandbox has the files, so a store that is down stops this only if it may know better.
-	if err := t.importStored(ctx, task); err != nil && t.guard.doubt(ctx) != nil {
-		return err
-	}
-	if err := t.rebuild(ctx, task); err != nil {
+	if err := t.bringBack(ctx, task); err != nil {
 		return err
 	}
 	err := t.sessions.withLockRetrying(ctx, task.Item.Session, task.Cause, func(l *sessionLock) error {
 		if err := l.finishChange(); err != nil {
 			return err
 		}
-		if err := l.archiveDead(); err != nil {
+		if err := l.saveWhatIsLeft(); err != nil {
 			return err
 		}
 		if !l.session.IsBound() {

@@ -77,6 +77,12 @@ func (r *Reviews) importSessions(ctx context.Context) error {
 			func(stored fleet.StoredSession) { add(stored.Key) },
 		),
 		fleet.Each(r.plans.erasedSessions(ctx), func(session fleet.Session) { add(session.Key) }),
+		// The store does not list the sessions of which it knows only the sandbox.
+		fleet.Each(r.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{}), func(session fleet.Session) {
+			if session.CheckUsable() == nil {
+				add(session.Key)
+			}
+		}),
 	)
 	if err := imports.Wait(); err != nil {
 		return err

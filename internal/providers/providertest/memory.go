@@ -30,6 +30,8 @@ type memorySandbox struct {
 	// snapshot is the files at the pause of pausedAt, where files cannot be read while paused.
 	snapshot map[workspace.Path]memoryNode
 	pausedAt time.Time
+	// inSnapshot means that it has not run since that snapshot.
+	inSnapshot bool
 	// deleted is closed to end the sandbox's commands.
 	deleted   chan struct{}
 	processes map[process.ID]*memoryProcess
@@ -88,7 +90,7 @@ func (m *Memory) with(ctx context.Context, id sandbox.ID, use func(*memorySandbo
 // Get implements [sandbox.Provider].
 func (m *Memory) Get(ctx context.Context, id sandbox.ID) (remote sandbox.Remote, err error) {
 	err = m.with(ctx, id, func(s *memorySandbox) error {
-		if remote = s.report(); remote.State == sandbox.StatePaused {
+		if remote = s.report(); remote.State.Asleep() && s.inSnapshot {
 			remote.PausedAt = s.pausedAt
 		}
 		return nil
@@ -162,10 +164,12 @@ func (m *Memory) move(ctx context.Context, id sandbox.ID, to sandbox.State) erro
 }
 
 func (m *Memory) set(s *memorySandbox, to sandbox.State) {
-	if to == sandbox.StatePaused && s.remote.State != to && !m.Caps.ReadsWhilePaused {
+	if to == sandbox.StatePaused && s.remote.State != to && !s.inSnapshot && !m.Caps.ReadsWhilePaused {
+		s.inSnapshot = true
 		// Simulated time stands still, and each pause needs a time of its own.
 		s.snapshot, s.pausedAt = maps.Clone(s.nodes), slices.MaxFunc([]time.Time{time.Now(), s.pausedAt.Add(time.Millisecond)}, time.Time.Compare)
 	}
+	s.inSnapshot = s.inSnapshot && to.Asleep()
 	s.remote.State = to
 }
 
@@ -182,6 +186,7 @@ func (m *Memory) PausedAt(id sandbox.ID) (at time.Time) {
 func (m *Memory) RollBack(id sandbox.ID) error {
 	return m.with(context.Background(), id, func(s *memorySandbox) error {
 		s.nodes, s.remote.State = maps.Clone(s.snapshot), sandbox.StatePaused
+		s.inSnapshot = true
 		return nil
 	})
 }
