@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -95,6 +96,9 @@ func (c Client) Follow(ctx context.Context, id process.ID, how process.Follow, v
 	return process.Exit{}, body.explain(cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
 }
 
+// maxProcesses is the most that Linux can run.
+const maxProcesses = 1 << 22
+
 func believable(exit process.Exit) process.Exit {
 	switch exit.Cause {
 	case "", process.CauseTimeout, process.CauseOutOfMemory, process.CauseIdle, process.CauseHangUp, process.CauseRemoved:
@@ -102,6 +106,7 @@ func believable(exit process.Exit) process.Exit {
 		exit.Cause = process.CauseSignal
 	}
 	exit.Code, exit.Took = exit.Code&0xff, max(exit.Took, 0)
+	exit.Survivors = min(max(exit.Survivors, 0), maxProcesses)
 	return exit
 }
 
@@ -127,6 +132,12 @@ func (c Client) Signal(ctx context.Context, id process.ID, signal process.Signal
 	return unknownIfAbsent(c.send(ctx, call{method: http.MethodPost, path: processPath(id, "/signal?name=%s&cause=%s", signal, cause)}))
 }
 
+// Stop implements [sandbox.Host]. A guest of an earlier build ignores the grace, and sends only the TERM.
+func (c Client) Stop(ctx context.Context, id process.ID, grace time.Duration) error {
+	path := processPath(id, "/signal?name=%s&cause=%s&grace=%d", process.Terminate, process.CauseSignal, grace)
+	return unknownIfAbsent(c.send(ctx, call{method: http.MethodPost, path: path}))
+}
+
 // Resize implements [sandbox.Host].
 func (c Client) Resize(ctx context.Context, id process.ID, size process.Size) error {
 	return unknownIfAbsent(c.send(ctx, call{method: http.MethodPost, path: processPath(id, "/size?cols=%d&rows=%d", size.Cols, size.Rows)}))
@@ -142,6 +153,9 @@ func (c Client) Resources(ctx context.Context, start bool) (process.Resources, e
 	r, err := ask[process.Resources](ctx, c, call{method: http.MethodGet, path: "/resources", start: start})
 	r.Processes, r.Folders = r.Processes[:min(len(r.Processes), process.MaxProcesses)], r.Folders[:min(len(r.Folders), process.MaxFolders)]
 	r.Ports, r.Memory, r.Disk = r.Ports[:min(len(r.Ports), process.MaxPorts)], max(r.Memory, 0), max(r.Disk, 0)
+	for i := range r.Processes {
+		r.Processes[i] = believableInfo(r.Processes[i])
+	}
 	return r, err
 }
 

@@ -69,6 +69,13 @@ const (
 	Kill      Signal = "KILL"
 )
 
+const (
+	// StopGrace is how long a stop leaves between TERM and KILL.
+	StopGrace = 5 * time.Second
+	// DyingTime is how long a killed process may take to go, before it counts as a survivor.
+	DyingTime = 10 * time.Second
+)
+
 // Cause is why a process did not end by itself.
 type Cause string
 
@@ -82,6 +89,8 @@ const (
 	CauseHangUp Cause = "hang_up"
 	// CauseRemoved is a sandbox that was reclaimed, reaped, replaced or ended.
 	CauseRemoved Cause = "sandbox_removed"
+	// CauseNotStarted is a start that the sandbox refused, so that nothing ran. No guest gives it.
+	CauseNotStarted Cause = "not_started"
 )
 
 // KilledCode is the exit code of a process that was killed outright.
@@ -92,6 +101,8 @@ type Exit struct {
 	Code  int
 	Cause Cause
 	Took  time.Duration
+	// Survivors counts the processes that were to end with it, and could not be killed.
+	Survivors int `json:",omitzero"`
 }
 
 // Message is one line of the stream that follows a process.

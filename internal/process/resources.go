@@ -23,11 +23,38 @@ const (
 	MaxPorts     = 50
 )
 
+// MaxCommandLine is how many bytes are given of a process's command line.
+const MaxCommandLine = 300
+
+// KeepAlive is in the command line of each process whose only job is to keep a container running.
+const KeepAlive = "sleep 2147483647"
+
+// Identity names a process, and never a later one that has the same id.
+type Identity struct {
+	PID int
+	// Started counts the clock's ticks from the machine's start to its own.
+	Started int64
+}
+
 // Info describes a running process.
 type Info struct {
-	PID     int
+	Identity
 	Command string
 	Memory  int64
+	// CPUTime is what it has used so far. The server works out CPUPercent from two readings.
+	CPUTime    time.Duration
+	CPUPercent float64 `json:"-"`
+	// Origin is the command that started it, if that is known.
+	Origin ID `json:",omitzero"`
+	// Leftover means that a command started it, and has ended.
+	Leftover bool `json:",omitzero"`
+}
+
+// Writer is a process which may write to some files, by itself or through those below it.
+type Writer struct {
+	Info
+	// Holds is one of those files that is open or mapped for writing, if any is.
+	Holds []byte `json:",omitempty"`
 }
 
 // Folder is the size of a folder with all that it holds.

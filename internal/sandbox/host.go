@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/process"
 )
@@ -27,6 +28,7 @@ type Hosts interface {
 // wakes the sandbox. Those about one process may return [process.ErrUnknown].
 type Host interface {
 	Halter
+	Leftovers
 	// Start may be repeated with the same id. Where the sandbox cannot host
 	// processes, its error is [errs.CodeUnsupported], and nothing has started.
 	Start(ctx context.Context, id process.ID, spec process.Spec) (process.Status, error)
@@ -36,8 +38,12 @@ type Host interface {
 	Follow(ctx context.Context, id process.ID, how process.Follow, visit func(process.Chunk) error) (process.Exit, error)
 	// Input writes to its standard input or terminal, and with last ends that.
 	Input(ctx context.Context, id process.ID, data io.Reader, last bool) error
-	// Signal signals its process group. If it then fails, cause is given as why.
+	// Signal signals its process group, or with KILL all that it started. If it then fails,
+	// cause is given as why, and its end is reported only once all that it started is gone.
 	Signal(ctx context.Context, id process.ID, signal process.Signal, cause process.Cause) error
+	// Stop sends TERM to all that it started, and KILL after grace. It does not wait.
+	// Its end has [process.CauseSignal], whatever its exit code.
+	Stop(ctx context.Context, id process.ID, grace time.Duration) error
 	Resize(ctx context.Context, id process.ID, size process.Size) error
 	// Release says that its result is stored, so the sandbox may forget it.
 	Release(ctx context.Context, id process.ID) error

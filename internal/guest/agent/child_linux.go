@@ -18,6 +18,7 @@ import (
 type child struct {
 	id       process.ID
 	pid      int
+	family   *family
 	terminal bool
 	started  time.Time
 	stdin    *os.File
@@ -33,7 +34,11 @@ type child struct {
 	// released is guarded by the host's lock, and the rest by the output's.
 	released time.Time
 	reaped   bool
-	cause    process.Cause
+	// cause is why it was last signalled, and sent the signal.
+	cause process.Cause
+	sent  process.Signal
+	// sweeping means that all that it started must end with it.
+	sweeping bool
 }
 
 func newChild(id process.ID, spec process.Spec) *child {
@@ -99,12 +104,23 @@ func (c *child) finish(status syscall.WaitStatus, ranOutOfMemory func() bool) {
 	c.mu.Lock()
 	c.reaped = true
 	// One that handles a signal and then succeeds has ended by itself.
-	if c.cause != "" && exit.Code != 0 {
+	endedByUs := c.sweeping || c.cause != "" && exit.Code != 0
+	c.sweeping = endedByUs
+	told := 0
+	if c.sent == process.Terminate {
+		told = c.pid
+	}
+	if endedByUs {
 		exit.Cause = c.cause
 	} else if exit.Code == process.KilledCode && ranOutOfMemory() {
 		exit.Cause = process.CauseOutOfMemory
 	}
 	c.mu.Unlock()
+	if endedByUs {
+		// Nobody hears that it was stopped until all that it started is gone.
+		c.family.terminate(process.StopGrace, told)
+		exit.Survivors = c.family.await()
+	}
 	for _, file := range c.outputs {
 		_ = file.SetReadDeadline(time.Now())
 	}
@@ -113,33 +129,6 @@ func (c *child) finish(status syscall.WaitStatus, ranOutOfMemory func() bool) {
 		_ = c.stdin.Close()
 	}
 	c.end(exit)
-}
-
-var signals = map[process.Signal]syscall.Signal{process.Interrupt: syscall.SIGINT, process.Terminate: syscall.SIGTERM, process.Kill: syscall.SIGKILL}
-
-// signal signals the process group. A kill also takes the rest of its session, such
-// as a shell's jobs.
-func (c *child) signal(name process.Signal, cause process.Cause) error {
-	sig, ok := signals[name]
-	if !ok {
-		return refuse("there is no signal %q", name)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.reaped {
-		return nil
-	}
-	c.cause = cause
-	_ = syscall.Kill(-c.pid, sig)
-	if sig == syscall.SIGKILL {
-		c.stopWaiting()
-		for _, stat := range procStats() {
-			if stat.session == c.pid {
-				_ = syscall.Kill(stat.pid, sig)
-			}
-		}
-	}
-	return nil
 }
 
 // input takes one writer at a time, so that their bytes do not mix.

@@ -2,12 +2,10 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -47,24 +45,18 @@ func halt(_ http.ResponseWriter, r *http.Request) error {
 // on a Sandboard that serves as another's E2B, the bridge that carries the answer is a command.
 func descendants(caller int) []int {
 	parents := map[int]int{}
-	children := map[int][]int{}
-	for _, pid := range pids() {
-		stat := read(fmt.Sprintf("/proc/%d/stat", pid))
-		// The name may hold anything. The state and the parent follow it.
-		if words := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(words) > 1 {
-			parent := int(integer(words[1]))
-			parents[pid] = parent
-			children[parent] = append(children[parent], pid)
+	below := map[int]bool{os.Getpid(): true}
+	var all []int
+	for _, p := range procs() {
+		parents[p.PID] = p.parent
+		if below[p.parent] {
+			below[p.PID] = true
+			all = append(all, p.PID)
 		}
-	}
-	all := []int{os.Getpid()}
-	for i := 0; i < len(all); i++ {
-		all = append(all, children[all[i]]...)
-		delete(children, all[i]) // Ids that were reused during the listing must not make a loop.
 	}
 	spared := map[int]bool{}
 	for pid := caller; pid != 0 && !spared[pid]; pid = parents[pid] {
 		spared[pid] = true
 	}
-	return slices.DeleteFunc(all[1:], func(pid int) bool { return spared[pid] })
+	return slices.DeleteFunc(all, func(pid int) bool { return spared[pid] })
 }

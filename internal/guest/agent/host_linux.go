@@ -33,6 +33,7 @@ type host struct {
 	disk        diskUsage
 	watchers    watchers
 	secrets     knownSecrets
+	origins     origins
 
 	mu       sync.Mutex
 	byID     map[process.ID]*child
@@ -74,6 +75,7 @@ func (h *host) start(id process.ID, spec process.Spec) (*child, error) {
 		return nil, refuse("%d commands are running, which is the limit for one sandbox", maxRunning)
 	}
 	kills := h.outOfMemoryKills()
+	h.origins.add(id)
 	c, err := spawn(id, spec, h.secrets.admit(spec.Secrets()))
 	if err == nil {
 		c.killsBefore, h.byID[id], h.byPID[c.pid] = kills, c, c
@@ -175,16 +177,18 @@ func (h *host) freeze(stop bool) error {
 // watchMemory enforces the limit where no cgroup does, by killing the largest process.
 func (h *host) watchMemory() {
 	for range time.Tick(100 * time.Millisecond) {
-		var largest procStat
-		total := int64(0)
-		for _, stat := range procStats() {
-			if total += stat.private; stat.private > largest.private && stat.pid != 1 {
-				largest = stat
+		var total, most int64
+		largest := 0
+		for _, pid := range pids() {
+			private := privateMemory(pid)
+			total += private
+			if private > most && pid != 1 {
+				largest, most = pid, private
 			}
 		}
-		if total > h.memoryLimit && largest.pid != 0 {
+		if total > h.memoryLimit && largest != 0 {
 			h.memoryKills.Add(1)
-			_ = syscall.Kill(largest.pid, syscall.SIGKILL)
+			_ = syscall.Kill(largest, syscall.SIGKILL)
 		}
 	}
 }

@@ -181,6 +181,7 @@ const spareThreads = 16
 func serve(listener net.Listener, h *host) error {
 	runtime.GOMAXPROCS(2)
 	debug.SetGCPercent(50)
+	guestMark.wear()
 	var locked, done sync.WaitGroup
 	locked.Add(spareThreads - 4)
 	for range spareThreads - 4 {

@@ -73,6 +73,12 @@ func (o *output) announce() {
 	o.changed = make(chan struct{})
 }
 
+func (o *output) hasEnded() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.exit != nil
+}
+
 func (o *output) size() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -2,9 +2,7 @@ package agent
 
 import (
 	"cmp"
-	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -16,58 +14,6 @@ import (
 
 	"github.com/sandboard/sandboard/internal/process"
 )
-
-func read(path string) string {
-	content, _ := os.ReadFile(path) // What is missing reads as nothing.
-	return string(content)
-}
-
-func integer(text string) int64 {
-	n, _ := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
-	return n
-}
-
-// field returns the number after a name, in a file of "name number" lines.
-func field(path, name string) (n int64, found bool) {
-	for line := range strings.Lines(read(path)) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == name {
-			return integer(words[1]), true
-		}
-	}
-	return 0, false
-}
-
-func pids() (all []int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			all = append(all, pid)
-		}
-	}
-	slices.Sort(all)
-	return all
-}
-
-type procStat struct {
-	pid, session int
-	cpu          time.Duration
-	// private is the memory that it does not share with a file.
-	private int64
-}
-
-func procStats() (all []procStat) {
-	const tick = 10 * time.Millisecond
-	for _, pid := range pids() {
-		stat := read(fmt.Sprintf("/proc/%d/stat", pid))
-		// The name may hold anything, so the fields are counted from its end.
-		words, pages := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]), strings.Fields(read(fmt.Sprintf("/proc/%d/statm", pid)))
-		if len(words) > 14 && len(pages) > 2 {
-			ticks := integer(words[11]) + integer(words[12]) + integer(words[13]) + integer(words[14])
-			all = append(all, procStat{pid, int(integer(words[3])), time.Duration(ticks) * tick, (integer(pages[1]) - integer(pages[2])) * int64(os.Getpagesize())})
-		}
-	}
-	return all
-}
 
 // Where a sandbox sees its own cgroup, in each version.
 const (
@@ -85,17 +31,19 @@ func (h *host) outOfMemoryKills() int64 {
 }
 
 func (h *host) resources() (r process.Resources) {
-	stats := procStats()
-	slices.SortFunc(stats, func(a, b procStat) int { return cmp.Or(cmp.Compare(b.private, a.private), a.pid-b.pid) })
-	for _, stat := range stats {
-		r.CPUTime, r.Memory = r.CPUTime+stat.cpu, r.Memory+stat.private
-		if len(r.Processes) < process.MaxProcesses {
-			line := strings.TrimSpace(strings.ReplaceAll(read(fmt.Sprintf("/proc/%d/cmdline", stat.pid)), "\x00", " "))
-			if line != "" && !strings.Contains(line, " "+Role+" ") {
-				line = h.secrets.maskCommandLine(stat.pid, line)
-				r.Processes = append(r.Processes, process.Info{PID: stat.pid, Command: line[:min(len(line), 300)], Memory: stat.private})
-			}
+	var listed []*resident
+	memory := map[*resident]int64{}
+	for _, p := range h.census() {
+		memory[p] = privateMemory(p.PID)
+		r.CPUTime += p.cpu + p.reapedCPU
+		r.Memory += memory[p]
+		if !p.ours && p.line != "" {
+			listed = append(listed, p)
 		}
+	}
+	slices.SortFunc(listed, func(a, b *resident) int { return cmp.Or(cmp.Compare(memory[b], memory[a]), a.PID-b.PID) })
+	for _, p := range listed[:min(len(listed), process.MaxProcesses)] {
+		r.Processes = append(r.Processes, h.infoOf(p))
 	}
 	machine, _ := field("/proc/meminfo", "MemTotal:")
 	r.MemoryLimit = min(machine<<10, cmp.Or(h.memoryLimit, integer(read(cgroup2+"memory.max")), integer(read(cgroup1+"memory.limit_in_bytes")), machine<<10))
@@ -128,9 +76,10 @@ func cpus() float64 {
 }
 
 func ports() (all []uint16) {
-	const listening, envd = "0A", 49983
+	// E2B's daemon and Docker's name server, on 127.0.0.11, are none of the session's.
+	const listening, envd, dockerDNS = "0A", 49983, "0B00007F:"
 	for line := range strings.Lines(read("/proc/net/tcp") + read("/proc/net/tcp6")) {
-		if words := strings.Fields(line); len(words) > 3 && words[3] == listening {
+		if words := strings.Fields(line); len(words) > 3 && words[3] == listening && !strings.HasPrefix(words[1], dockerDNS) {
 			if port, _ := strconv.ParseUint(words[1][strings.IndexByte(words[1], ':')+1:], 16, 16); port != envd {
 				all = append(all, uint16(port))
 			}

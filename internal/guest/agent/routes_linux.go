@@ -64,16 +64,28 @@ func (h *host) routes() http.Handler {
 		return c.input(r.Context(), r.Body, r.URL.Query().Has("close"))
 	})
 	onProcess("POST /processes/{id}/signal", func(c *child, _ http.ResponseWriter, r *http.Request) error {
-		return c.signal(process.Signal(r.URL.Query().Get("name")), process.Cause(r.URL.Query().Get("cause")))
+		query := r.URL.Query()
+		if query.Has("grace") {
+			c.stop(time.Duration(number(r, "grace")), process.Cause(query.Get("cause")))
+			return nil
+		}
+		return c.signal(process.Signal(query.Get("name")), process.Cause(query.Get("cause")))
 	})
 	onProcess("POST /processes/{id}/size", func(c *child, _ http.ResponseWriter, r *http.Request) error {
 		return resize(c.stdin, process.Size{Cols: uint16(number(r, "cols")), Rows: uint16(number(r, "rows"))}) //nolint:gosec // The server has checked them.
 	})
 	handle("GET /resources", func(w http.ResponseWriter, r *http.Request) error {
 		resources := h.resources()
-		h.maskForSiblings(r, resources.Processes)
+		var infos []*process.Info
+		for i := range resources.Processes {
+			infos = append(infos, &resources.Processes[i])
+		}
+		h.askSiblings(r, infos)
 		return json.NewEncoder(w).Encode(resources)
 	})
+	handle("GET /pids/{pid}", h.describeWork)
+	handle("POST /pids/{pid}/signal", h.signalWork)
+	handle("POST /writers", h.listWriters)
 	handle("POST /ports/{port}", tunnel)
 	handle("GET /workspace/entry", h.onFile(statFile))
 	handle("DELETE /workspace/entry", h.onFile(removeFile))

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -48,6 +47,6 @@ func (k *knownSecrets) maskCommandLine(pid int, line string) string {
 	k.mu.Lock()
 	known := k.all
 	k.mu.Unlock()
-	words := append(strings.Split(read(fmt.Sprintf("/proc/%d/environ", pid)), "\x00"), strings.Fields(line)...)
+	words := append(strings.Split(readProc(pid, "environ"), "\x00"), strings.Fields(line)...)
 	return slices.Concat(known, process.SecretsAssigned(words)).Finder().Mask(line)
 }

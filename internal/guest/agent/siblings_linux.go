@@ -121,8 +121,9 @@ func relay(w http.ResponseWriter, resp *http.Response) {
 	}
 }
 
-// maskForSiblings takes over the asterisks that other guests put in their own commands' lines.
-func (h *host) maskForSiblings(r *http.Request, processes []process.Info) {
+// askSiblings takes over what other guests know of their own commands' processes: which
+// command that is, and what to mask in their lines.
+func (h *host) askSiblings(r *http.Request, processes []*process.Info) {
 	if r.Header.Get(passedOn) != "" {
 		return
 	}
@@ -135,9 +136,15 @@ func (h *host) maskForSiblings(r *http.Request, processes []process.Info) {
 		_ = json.NewDecoder(resp.Body).Decode(&theirs) // One that cannot answer has nothing to hide.
 		_ = resp.Body.Close()
 		for _, other := range theirs.Processes {
-			for i, own := range processes {
-				if own.PID == other.PID && strings.Count(other.Command, "*") > strings.Count(own.Command, "*") {
-					processes[i].Command = other.Command
+			for _, own := range processes {
+				if own.PID != other.PID {
+					continue
+				}
+				if strings.Count(other.Command, "*") > strings.Count(own.Command, "*") {
+					own.Command = other.Command
+				}
+				if own.Origin == "" && other.Origin != "" {
+					own.Origin, own.Leftover = other.Origin, other.Leftover
 				}
 			}
 		}

@@ -19,7 +19,7 @@ import (
 
 const root = "/workspace"
 
-// spawn starts a process in a session of its own.
+// spawn starts a process with a session and a mark of its own. It needs the host's lock.
 func spawn(id process.ID, spec process.Spec, secrets process.Secrets) (*child, error) {
 	dir := cmp.Or(string(spec.Dir), root)
 	if err := checkStart(dir, spec.Program); err != nil {
@@ -39,10 +39,12 @@ func spawn(id process.ID, spec process.Spec, secrets process.Secrets) (*child, e
 	theirs, err := c.openStreams(spec)
 	defer closeAll(theirs)
 	if err == nil {
+		markFor(id).wear()
 		c.pid, err = syscall.ForkExec(shell, args, &syscall.ProcAttr{
 			Dir: dir, Env: environment(spec, dir), Files: []uintptr{theirs[0].Fd(), theirs[1].Fd(), theirs[2].Fd()},
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal},
 		})
+		guestMark.wear()
 	}
 	if err != nil {
 		closeAll(append(c.outputs, c.stdin))
@@ -50,6 +52,7 @@ func spawn(id process.ID, spec process.Spec, secrets process.Secrets) (*child, e
 	}
 	// When memory runs out, the kernel takes a command before the guest or the server.
 	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", c.pid), []byte("1000"), 0)
+	c.family = familyOfCommand(id, c.pid)
 	c.run(spec, secrets)
 	return c, nil
 }

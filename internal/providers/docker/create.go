@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/ident"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/providers/shell"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
@@ -22,7 +23,7 @@ import (
 const cleanupTimeout = time.Minute
 
 // idle is a sandbox's main process. The loop outlives a command that kills every sleep.
-const idle = `while :; do sleep 2147483647; done`
+const idle = "while :; do " + process.KeepAlive + "; done"
 
 // Create implements [sandbox.Provider]. It pulls the image if the engine lacks it.
 func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandbox.Remote, error) {

@@ -21,7 +21,7 @@ import (
 // a command that kills every sleep. The kubelet would expand $( and $$ in it.
 const idle = `trap exit TERM
 ln -s ` + string(workspace.Root) + ` ` + process.Home + `
-while :; do sleep 2147483647 & wait; done`
+while :; do ` + process.KeepAlive + ` & wait; done`
 
 // Most sandboxes are idle, so each reserves only this part of a limit from its node.
 const (

@@ -11,6 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // Host implements [sandbox.Hosts]. Its commands are "true", "echo WORDS", "exit CODE"
@@ -106,6 +107,24 @@ func (h memoryHost) Follow(
 
 func (h memoryHost) Signal(ctx context.Context, id process.ID, _ process.Signal, cause process.Cause) error {
 	return h.with(ctx, id, func(_ *memorySandbox, p *memoryProcess) { p.kill(cause) })
+}
+
+func (h memoryHost) Stop(ctx context.Context, id process.ID, _ time.Duration) error {
+	return h.Signal(ctx, id, process.Kill, process.CauseSignal)
+}
+
+// Its commands leave no processes behind.
+
+func (memoryHost) Process(context.Context, int) (process.Info, error) {
+	return process.Info{}, process.ErrUnknown
+}
+
+func (memoryHost) SignalProcess(context.Context, process.Identity, process.Signal, time.Duration) (int, error) {
+	return 0, process.ErrUnknown
+}
+
+func (memoryHost) Writers(context.Context, []workspace.Path) ([]process.Writer, error) {
+	return nil, nil
 }
 
 func (h memoryHost) Halt(ctx context.Context) error {
