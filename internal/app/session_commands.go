@@ -14,9 +14,9 @@ import (
 )
 
 // Exec resolves the session, and runs a command. Revoking the caller kills it.
-func (s Session) Exec(ctx context.Context, command sandbox.Command) (sandbox.ExecResult, fleet.Resolution, error) {
+func (s Session) Exec(ctx context.Context, command sandbox.Command) (fleet.Executed, fleet.Resolution, error) {
 	if err := s.Require(auth.Work); err != nil {
-		return sandbox.ExecResult{}, fleet.Resolution{}, err
+		return fleet.Executed{}, fleet.Resolution{}, err
 	}
 	ctx, release := s.caller.Watch(ctx)
 	defer release()
@@ -144,16 +144,11 @@ func (c Command) Input(ctx context.Context, data io.Reader, last bool) error {
 	return revokedOr(ctx, c.session.engine().Commands.Input(ctx, c.CommandRun, data, last))
 }
 
-// Signal sends the command a signal. A caller who could not have started the command must give a reason.
+// Signal sends the command a signal.
 func (c Command) Signal(ctx context.Context, signal process.Signal, reason string) error {
-	if err := c.session.Require(auth.Signal); err != nil {
+	cause, err := c.session.causeOfSignal(reason)
+	if err != nil {
 		return err
-	}
-	cause := c.session.caller.cause(reason)
-	if !c.session.caller.Can(auth.Work) {
-		if err := cause.RequireReason(); err != nil {
-			return err
-		}
 	}
 	return c.session.engine().Commands.Signal(ctx, c.CommandRun, signal, cause)
 }

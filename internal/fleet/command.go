@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -46,7 +47,9 @@ type CommandRun struct {
 	Finished time.Time
 	ExitCode int
 	Cause    process.Cause
-	// Error says why a command is lost.
+	// Survivors counts the processes that were to end with it, and could not be killed.
+	Survivors int
+	// Error says why a command is lost, or did not start.
 	Error string
 	// SignalledBy and SignalReason tell of the latest signal.
 	SignalledBy, SignalReason string
@@ -77,7 +80,24 @@ func (r CommandRun) WhyKilled() string {
 	if r.SignalledBy != "" {
 		return r.SignalledBy + " stopped it"
 	}
-	return "it got a signal"
+	return "it got " + cmp.Or(r.Signal(), "a signal")
+}
+
+// Signal names the signal that killed it, such as "SIGSEGV", or returns "".
+func (r CommandRun) Signal() string {
+	if r.State != CommandKilled {
+		return ""
+	}
+	return process.SignalBehind(r.ExitCode)
+}
+
+// NeverStarted reports whether its sandbox refused to start it, so that nothing ran.
+func (r CommandRun) NeverStarted() bool { return r.Cause == process.CauseNotStarted }
+
+// Executed is a command that its caller waited for.
+type Executed struct {
+	sandbox.ExecResult
+	Run CommandRun
 }
 
 // CommandNotFound reports a command that does not exist, or is another session's.

@@ -79,6 +79,7 @@ var headlines = map[EventType]string{
 	EventCommandKilled:    "A command was killed",
 	EventCommandLost:      "A command was lost",
 	EventCommandSignalled: "A command was signalled",
+	EventProcessSignalled: "A leftover process was signalled",
 	EventTerminalOpened:   "A terminal was opened",
 
 	EventArchiveSaved:   "The files of sandbox {sandbox} were archived",

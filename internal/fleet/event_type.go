@@ -52,6 +52,7 @@ const (
 	EventCommandKilled    EventType = "command.killed"
 	EventCommandLost      EventType = "command.lost"
 	EventCommandSignalled EventType = "command.signalled"
+	EventProcessSignalled EventType = "process.signalled"
 	EventTerminalOpened   EventType = "terminal.opened"
 
 	EventArchiveSaved   EventType = "archive.saved"

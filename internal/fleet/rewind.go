@@ -15,10 +15,12 @@ const MaxRewindPaths = 1000
 // RewindRequest asks for a session's files to be as a checkpoint has them.
 type RewindRequest struct {
 	Checkpoint CheckpointID
-	// Paths, unless nil, narrow it to those files and folders. Commands then run on.
+	// Paths, unless nil, narrow it to those files and folders. Commands that hold none of them run on.
 	Paths []workspace.Path
-	// StopCommands lets it kill the commands that are running.
+	// StopCommands lets it stop the commands and processes that would undo it.
 	StopCommands bool
+	// Shown, unless nil, is all that it may stop.
+	Shown []StopID
 	// FilesOnly lets it bring back files, and neither remove anything nor touch a folder.
 	FilesOnly bool
 	// SkipSave gives up the present files unsaved, so the rewind cannot be undone.
@@ -35,6 +37,8 @@ func (r RewindRequest) Check() error {
 			WithRemedy("Name at least one path, or leave the field out to rewind everything.")
 	case len(r.Paths) > MaxRewindPaths:
 		return errs.Errorf(errs.CodeTooLarge, "paths has %d entries; the limit is %d", len(r.Paths), MaxRewindPaths)
+	case len(r.Shown) > MaxShown || slices.ContainsFunc(r.Shown, func(id StopID) bool { return !id.wellFormed() }):
+		return errs.Invalid("shown is not as a preview gives it, or has over %d entries", MaxShown)
 	case slices.Contains(r.Paths, workspace.Root):
 		return errs.Invalid("paths holds %s itself", workspace.Root).
 			WithRemedy("Leave the field out to rewind everything.")
@@ -59,6 +63,7 @@ func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
 		Step:         ident.New[StepID]("r-"),
 		Checkpoint:   r.Checkpoint,
 		StopCommands: r.StopCommands,
+		Shown:        r.Shown,
 		FilesOnly:    r.FilesOnly,
 		SkipSave:     r.SkipSave,
 		Cause:        cause,
@@ -75,6 +80,7 @@ func (r Rewind) Request() RewindRequest {
 	req := RewindRequest{
 		Checkpoint:   r.Checkpoint,
 		StopCommands: r.StopCommands,
+		Shown:        r.Shown,
 		FilesOnly:    r.FilesOnly,
 		SkipSave:     r.SkipSave,
 	}
@@ -91,6 +97,7 @@ type Rewind struct {
 	// Paths are bytes, because JSON would change a name that is not UTF-8.
 	Paths        [][]byte  `json:"paths,omitempty"`
 	StopCommands bool      `json:"stop_commands,omitzero"`
+	Shown        []StopID  `json:"shown,omitzero"`
 	FilesOnly    bool      `json:"files_only,omitzero"`
 	SkipSave     bool      `json:"skip_save,omitzero"`
 	Cause        Cause     `json:"cause"`
@@ -106,8 +113,7 @@ func (r Rewind) Writing() bool { return r.Saved != "" || r.Unsaved }
 // RewindPreview is what a rewind would do now.
 type RewindPreview struct {
 	Changes Changes
-	// Running are the commands that it would have to stop.
-	Running []CommandRun
+	RewindStops
 }
 
 // Rewound is a finished rewind.

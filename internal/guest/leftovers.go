@@ -27,7 +27,7 @@ func (c Client) SignalProcess(
 	signal process.Signal,
 	grace time.Duration,
 ) (survivors int, err error) {
-	path := fmt.Sprintf("/pids/%d/signal?started=%d&name=%s&grace=%d", which.PID, which.Started, signal, grace)
+	path := fmt.Sprintf("/pids/%d/signal?started=%d&name=%s&grace=%d", which.PID, which.Started, string(signal), grace)
 	survivors, err = ask[int](ctx, c, call{method: http.MethodPost, path: path})
 	return max(survivors, 0), unknownIfAbsent(err)
 }

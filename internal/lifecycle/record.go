@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -41,6 +42,8 @@ type WorkRecord interface {
 	PutOutput(run fleet.CommandRun, chunks []process.Chunk)
 	// RecordSignal says who has signalled a command.
 	RecordSignal(run *fleet.CommandRun, detail string)
+	// RecordProcessSignal says who has signalled a process that a command left behind.
+	RecordProcessSignal(p process.Info, detail string)
 	// NoteEnd counts a command's end as work, and as use unless it ran in the background.
 	NoteEnd(run fleet.CommandRun)
 	// Announce records a use at once, so that other replicas need not wait for its heartbeat.
@@ -145,6 +148,19 @@ func (c *change) RecordSignal(run *fleet.CommandRun, detail string) {
 	run.SignalledBy = c.cause.Actor.Name
 	run.SignalReason = c.cause.Reason
 	c.Emit(run.Event(fleet.EventCommandSignalled, detail))
+}
+
+func (c *change) RecordProcessSignal(p process.Info, detail string) {
+	event := fleet.Event{
+		Type:    fleet.EventProcessSignalled,
+		Sandbox: c.session.Binding(),
+		Detail:  fmt.Sprintf("process %d: %s", p.PID, detail),
+	}
+	// The guest could name any command.
+	if run, err := c.tx.Command(fleet.CommandID(p.Origin)); err == nil && run.Session == c.session.Key {
+		event.Command = run.ID
+	}
+	c.Emit(event)
 }
 
 func (c *change) NoteEnd(run fleet.CommandRun) {

@@ -179,7 +179,7 @@ func (l *sessionLock) pauseAtProvider(prov *settings.Provider) (sandbox.Remote, 
 		return remote, err
 	}
 	if prov.Caps.ResumesFresh {
-		_ = l.killCommands() // The pause ends them anyway. This way their records say why.
+		_ = l.killCommands(quieting{}) // The pause ends them anyway. This way their records say why.
 	}
 	if !prov.Caps.ReadsWhilePaused {
 		// A pause loses nothing, so it goes on without an archive. History says so.

@@ -25,6 +25,8 @@ type quieting struct {
 	// patience is how long that work may take to end by itself.
 	patience time.Duration
 	stop     stopping
+	// permit, if set, may refuse to have some commands killed. None of them then is.
+	permit func([]fleet.CommandRun) error
 }
 
 // stopping is how much of a session's work is ended for it.
@@ -48,7 +50,7 @@ func (l *sessionLock) quieten(how quieting) error {
 	db := l.sessions.db
 	if how.stop == stopEverything {
 		// This comes first, so that their callers hear how they ended.
-		if err := l.killCommands(); err != nil {
+		if err := l.killCommands(how); err != nil {
 			return err
 		}
 	}
@@ -56,8 +58,9 @@ func (l *sessionLock) quieten(how quieting) error {
 	if err != nil {
 		return err
 	}
-	if how.stop == stopCommands || (how.stop == stopBackground && idle) {
-		if err := l.killCommands(); err != nil {
+	// A refusal must come while the workspace is still its users'.
+	if how.stop == stopCommands || (how.stop == stopBackground && idle) || how.permit != nil {
+		if err := l.killCommands(how); err != nil {
 			return err
 		}
 	}
@@ -78,7 +81,7 @@ func (l *sessionLock) quieten(how quieting) error {
 	case busy:
 		return errStillBusy
 	case how.stop == stopEverything:
-		return l.killCommands() // One may have been just starting.
+		return l.killCommands(how) // One may have been just starting.
 	}
 	return nil
 }
@@ -115,8 +118,18 @@ func (d *DB) awaitInterrupted(ctx context.Context, key fleet.SessionKey, id sand
 	return err
 }
 
-// killCommands kills what the guest runs, and waits a little for the ends to be recorded.
-func (l *sessionLock) killCommands() error {
+// killCommands kills all that the guest runs.
+func (l *sessionLock) killCommands(how quieting) error {
+	return l.killChosen(func(running []fleet.CommandRun) ([]fleet.CommandRun, error) {
+		if how.permit == nil {
+			return running, nil
+		}
+		return running, how.permit(running)
+	})
+}
+
+// killChosen kills some of the running commands, and waits a little for the ends to be recorded.
+func (l *sessionLock) killChosen(choose func(running []fleet.CommandRun) ([]fleet.CommandRun, error)) error {
 	if l.session.SandboxState != sandbox.StateRunning {
 		return nil
 	}
@@ -127,9 +140,12 @@ func (l *sessionLock) killCommands() error {
 		if err != nil {
 			return false, err
 		}
-		running = slices.DeleteFunc(running, func(run fleet.CommandRun) bool {
+		running, err = choose(slices.DeleteFunc(running, func(run fleet.CommandRun) bool {
 			return run.Sandbox != l.session.Binding()
-		})
+		}))
+		if err != nil {
+			return false, err
+		}
 		for _, run := range running {
 			if !killed[run.ID] {
 				killed[run.ID] = true

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/phrase"
@@ -70,6 +68,9 @@ func (s *Sessions) Rewind(
 }
 
 func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
+	if _, err := l.allowedStops(req); err != nil {
+		return err
+	}
 	return l.commit(func(c *change) error {
 		target, err := c.tx.Checkpoint(req.Checkpoint)
 		if target, err = readyIn(c.session.Key, req.Checkpoint, target, err); err != nil {
@@ -77,11 +78,6 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 		}
 		if req.SkipSave && c.session.Hold.Active(c.now) {
 			return sessionHeld(c.session) // It would destroy files that have no copy.
-		}
-		if req.Paths == nil && !req.StopCommands {
-			if err := c.checkNothingRuns(); err != nil {
-				return err
-			}
 		}
 		c.beginTransition(fleet.Rewinding)
 		c.session.Rewind = req.Intent(c.cause, c.now)
@@ -93,16 +89,6 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 		})
 		return nil
 	})
-}
-
-func (c *change) checkNothingRuns() error {
-	running, err := c.tx.RunningIn(c.session.Key)
-	if err != nil || len(running) == 0 {
-		return err
-	}
-	return errs.Errorf(errs.CodeConflict, "a rewind would stop %s in session %s, such as %s",
-		english.Plural(len(running), "running command", ""), c.session.Key.ID, running[0].ID).
-		WithRemedy("Wait for that to end, or let the rewind stop it with stop_commands.")
 }
 
 // resumeRewind goes on after a crash or an outage, during which the sandbox may have paused or gone.
@@ -167,8 +153,8 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	if err != nil {
 		return done, err
 	}
-	if (req.Paths == nil || req.StopCommands) && !l.session.Rewind.Writing() {
-		if err := l.quietenForRewind(req); err != nil {
+	if !l.session.Rewind.Writing() {
+		if err := l.clearWayForRewind(req); err != nil {
 			return done, err
 		}
 	}
@@ -284,23 +270,4 @@ func (l *sessionLock) savePresent(req fleet.RewindRequest, target fleet.Checkpoi
 		err = fleet.NoLiveSandbox(l.session.Key)
 	}
 	return present, err
-}
-
-func (l *sessionLock) quietenForRewind(req fleet.RewindRequest) error {
-	key := l.session.Key
-	if req.StopCommands {
-		if err := l.quieten(quieting{patience: quietWait, stop: stopEverything}); err != nil {
-			return err
-		}
-		return l.sessions.db.awaitInterrupted(l.ctx, key, l.session.Sandbox)
-	}
-	failure := l.quieten(quieting{patience: quietWait, stop: stopNothing})
-	if failure != nil && !errors.Is(failure, errStillBusy) {
-		return failure
-	}
-	// A command may have been starting when the rewind began.
-	if err := l.commit((*change).checkNothingRuns); err != nil || failure == nil {
-		return err
-	}
-	return fleet.SandboxBusy(key, "is taking an upload")
 }

@@ -67,13 +67,24 @@ const (
 	Interrupt Signal = "INT"
 	Terminate Signal = "TERM"
 	Kill      Signal = "KILL"
+	// TermThenKill is a stop, which is what naming no signal asks for.
+	TermThenKill Signal = ""
 )
+
+func (s Signal) String() string {
+	if s == TermThenKill {
+		return "TERM, then KILL"
+	}
+	return string(s)
+}
 
 const (
 	// StopGrace is how long a stop leaves between TERM and KILL.
 	StopGrace = 5 * time.Second
 	// DyingTime is how long a killed process may take to go, before it counts as a survivor.
 	DyingTime = 10 * time.Second
+	// LongestStop is when a stop has ended, one way or the other.
+	LongestStop = StopGrace + DyingTime + time.Second
 )
 
 // Cause is why a process did not end by itself.

@@ -14,8 +14,8 @@ import (
 type Leftovers interface {
 	Process(ctx context.Context, pid int) (process.Info, error)
 	// SignalProcess sends INT or TERM to the process alone. KILL takes those below it too, and
-	// so does no signal, which is TERM and after grace KILL. These two wait, and count
-	// the processes that could not be ended.
+	// so does [process.TermThenKill], with grace between the two. Those wait, and
+	// count the processes that could not be ended.
 	SignalProcess(
 		ctx context.Context,
 		which process.Identity,

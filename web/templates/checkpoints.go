@@ -51,11 +51,11 @@ type VersionsView struct {
 type RewindView struct {
 	Session fleet.Session
 	// Path is empty for all of the workspace.
-	Path    workspace.Path
-	Target  fleet.Checkpoint
-	Count   fleet.ChangeCount
-	Page    Listing[fleet.Change]
-	Running []fleet.CommandRun
+	Path   workspace.Path
+	Target fleet.Checkpoint
+	Count  fleet.ChangeCount
+	Page   Listing[fleet.Change]
+	Stops  fleet.RewindStops
 }
 
 func sessionHref(ctx context.Context, key fleet.SessionKey, page string, pairs ...string) string {

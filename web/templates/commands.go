@@ -45,14 +45,20 @@ func commandResult(run fleet.CommandRun) (Tone, string) {
 	switch {
 	case run.Running():
 		return Info, pick(run.Terminal, "open", "running")
+	case run.NeverStarted():
+		return Bad, "did not start"
 	case run.State == fleet.CommandLost:
 		return Bad, "lost"
+	case run.Survivors > 0:
+		return Bad, "partly stopped"
 	case run.Terminal:
 		return Neutral, "closed"
 	case run.Cause == process.CauseTimeout:
 		return Warn, "timed out"
 	case run.Cause == process.CauseOutOfMemory:
 		return Bad, "out of memory"
+	case run.Cause == process.CauseSignal && run.SignalledBy == "" && run.Signal() != "":
+		return Bad, run.Signal()
 	case run.State == fleet.CommandKilled:
 		return Warn, pick(run.SignalledBy != "", "stopped", "killed")
 	default:
@@ -62,14 +68,25 @@ func commandResult(run fleet.CommandRun) (Tone, string) {
 
 // commandEnd says what an exit code does not.
 func commandEnd(run fleet.CommandRun) string {
-	switch run.State {
-	case fleet.CommandKilled:
-		return "Killed: " + run.WhyKilled() + "."
-	case fleet.CommandLost:
-		return "It has no result" + pick(run.Error == "", ".", ": "+strings.TrimSuffix(run.Error, ".")+".")
-	default:
+	why := strings.TrimSuffix(run.Error, ".")
+	signal := process.SignalBehind(run.ExitCode)
+	switch {
+	case run.Running():
 		return ""
+	case run.NeverStarted():
+		return "It did not start: " + why + "."
+	case run.State == fleet.CommandLost:
+		return "It has no result" + pick(why == "", ".", ": "+why+".")
+	case run.Survivors > 0:
+		return "Killed: " + run.WhyKilled() + ". " + Number(run.Survivors) + " of its processes could not be ended."
+	case run.State == fleet.CommandKilled:
+		return "Killed: " + run.WhyKilled() + "."
+	case run.SignalledBy != "":
+		return "It exited after a signal from " + run.SignalledBy + "."
+	case signal != "":
+		return "A shell gives that code when a program gets " + signal + "."
 	}
+	return ""
 }
 
 // TerminalEnd says how a terminal came to close.
@@ -106,7 +123,7 @@ func historyRows(events []fleet.Event, runs []fleet.CommandRun) (rows []historyR
 	placed := map[fleet.CommandID]bool{}
 	for _, event := range slices.Backward(events) {
 		run, known := runNamed(runs, event.Command)
-		if !known || event.Type == fleet.EventCommandSignalled {
+		if !known || event.Type == fleet.EventCommandSignalled || event.Type == fleet.EventProcessSignalled {
 			rows = append(rows, historyRow{Event: event})
 		} else if !placed[run.ID] {
 			placed[run.ID], rows = true, append(rows, historyRow{event, &run})

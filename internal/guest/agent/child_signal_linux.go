@@ -17,7 +17,7 @@ var signals = map[process.Signal]syscall.Signal{
 func (c *child) signal(name process.Signal, cause process.Cause) error {
 	sig, ok := signals[name]
 	if !ok {
-		return refuse("there is no signal %q", name)
+		return refuse("there is no signal %q", string(name))
 	}
 	c.mu.Lock()
 	if !c.reaped {

@@ -50,7 +50,7 @@ func (h *host) signalWork(w http.ResponseWriter, r *http.Request) error {
 	family := familyBelow(found.Identity)
 	survivors := 0
 	switch name := process.Signal(r.URL.Query().Get("name")); name {
-	case "":
+	case process.TermThenKill:
 		family.terminate(time.Duration(number(r, "grace")), 0)
 		survivors = family.await()
 	case process.Kill:

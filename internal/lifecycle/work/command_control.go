@@ -32,25 +32,34 @@ func (c *Commands) Resize(ctx context.Context, run fleet.CommandRun, size proces
 	return c.edit(ctx, run, fleet.Cause{}, func(_ lifecycle.WorkRecord, run *fleet.CommandRun) { run.Size = size })
 }
 
-// Signal signals a command's process group. One that has ended is left as it is.
-func (c *Commands) Signal(ctx context.Context, run fleet.CommandRun, signal process.Signal, cause fleet.Cause) error {
-	if !slices.Contains([]process.Signal{process.Interrupt, process.Terminate, process.Kill}, signal) {
+func checkSignal(signal process.Signal) error {
+	known := []process.Signal{process.Interrupt, process.Terminate, process.Kill, process.TermThenKill}
+	if !slices.Contains(known, signal) {
 		return errs.Invalid("signal must be INT, TERM or KILL, not %.20q", signal)
 	}
-	if err := cause.Check(); err != nil || !run.Running() {
+	return nil
+}
+
+// Signal sends INT or TERM to a command's process group. KILL and a stop take all that it started.
+// It does not wait, and a command that has ended is left as it is.
+func (c *Commands) Signal(ctx context.Context, run fleet.CommandRun, signal process.Signal, cause fleet.Cause) error {
+	if err := cmp.Or(checkSignal(signal), cause.Check()); err != nil || !run.Running() {
 		return err
 	}
 	var recording error
 	err := c.control(ctx, run, func(host sandbox.Host) error {
 		// The signal is recorded first, so that whoever records the command's end knows why it ended.
 		recording = c.edit(ctx, run, cause, func(rec lifecycle.WorkRecord, run *fleet.CommandRun) {
-			rec.RecordSignal(run, string(signal))
+			rec.RecordSignal(run, signal.String())
 		})
 		if recording != nil {
 			return nil // It is no failure of the provider.
 		}
 		ctx, cancel := context.WithTimeout(ctx, settings.CallTimeout)
 		defer cancel()
+		if signal == process.TermThenKill {
+			return host.Stop(ctx, process.ID(run.ID), process.StopGrace)
+		}
 		return host.Signal(ctx, process.ID(run.ID), signal, process.CauseSignal)
 	})
 	return cmp.Or(recording, err)

@@ -20,49 +20,59 @@ func (c *Commands) Exec(
 	key fleet.SessionKey,
 	cmd sandbox.Command,
 	actor fleet.Actor,
-) (sandbox.ExecResult, fleet.Resolution, error) {
+) (fleet.Executed, fleet.Resolution, error) {
 	cmd.Shell = cmp.Or(cmd.Shell, sandbox.DefaultShell)
 	cmd, err := c.admit(ctx, key, cmd)
 	if err != nil {
-		return sandbox.ExecResult{}, fleet.Resolution{}, err
+		return fleet.Executed{}, fleet.Resolution{}, err
 	}
 	u, err := c.uses.Begin(ctx, key, fleet.ActivityExec, actor)
 	if err != nil {
-		return sandbox.ExecResult{}, fleet.Resolution{}, err
+		return fleet.Executed{}, fleet.Resolution{}, err
 	}
 	defer u.Finish()
 	f, _ := c.claim(c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd))
 	defer f.close()
 	if err := f.start(u, cmd.Spec()); err != nil {
-		return sandbox.ExecResult{}, fleet.Resolution{}, f.failStart(u, err)
+		return fleet.Executed{}, fleet.Resolution{}, f.failStart(u, err)
 	}
-	result, err := f.await(u)
+	var output sandbox.ExecOutput
+	exit, err := f.await(u, &output)
 	if err != nil {
-		return sandbox.ExecResult{}, fleet.Resolution{}, err
+		return fleet.Executed{}, fleet.Resolution{}, err
 	}
-	exit := process.Exit{Code: result.ExitCode, Cause: result.Cause}
 	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
 		f.recordExit(rec, exit)
 	})
 	if err != nil {
-		return sandbox.ExecResult{}, fleet.Resolution{}, f.fail(err)
+		return fleet.Executed{}, fleet.Resolution{}, f.fail(err)
 	}
 	f.release()
-	return result, u.Resolution(), nil
+	return fleet.Executed{ExecResult: output.Result(exit), Run: f.finalRecord(ctx)}, u.Resolution(), nil
 }
 
-func (f *follower) await(u *lifecycle.Use) (sandbox.ExecResult, error) {
+func (f *follower) await(u *lifecycle.Use, output *sandbox.ExecOutput) (process.Exit, error) {
 	w := settings.Watch(u.Context(), f.run.Timeout+settings.ChangeTimeout)
-	var output sandbox.ExecOutput
 	exit, err := f.follow(w.Context, output.Add)
 	err = w.End(err)
 	if err == nil {
-		return output.Result(exit), nil
+		return exit, nil
 	}
 	f.giveUp(err, true)
 	if errors.Is(err, process.ErrUnknown) && u.Context().Err() == nil {
-		return sandbox.ExecResult{}, errs.Errorf(errs.CodeCommandLost, "the command was lost: %s", whyLost(err)).
+		return exit, errs.Errorf(errs.CodeCommandLost, "the command was lost: %s", whyLost(err)).
 			WithRemedy("It may have run in part. Check before you repeat it.")
 	}
-	return sandbox.ExecResult{}, u.Failure(err)
+	return exit, u.Failure(err)
+}
+
+// finalRecord reads the command's record only if another replica was the one to end it.
+func (f *follower) finalRecord(ctx context.Context) fleet.CommandRun {
+	if f.recorded.ID != "" {
+		return f.recorded
+	}
+	if run, err := f.commands.db.Command(ctx, f.run.ID); err == nil {
+		return run
+	}
+	return f.run // The result matters more than who stopped it.
 }

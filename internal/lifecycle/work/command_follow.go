@@ -34,6 +34,8 @@ type follower struct {
 	kept   process.Log
 	offset int64
 	done   chan struct{}
+	// recorded is the command as this follower ended it, if it did.
+	recorded fleet.CommandRun
 }
 
 // claim returns a new follower. It reports false if this replica already has one for the command.

@@ -49,6 +49,7 @@ func (f *follower) recordExit(rec lifecycle.WorkRecord, exit process.Exit) {
 		run.State = fleet.CommandExited
 		run.ExitCode = exit.Code
 		run.Cause = exit.Cause
+		run.Survivors = exit.Survivors
 		run.Finished = rec.Now()
 		if ended := run.Started.Add(exit.Took); exit.Took > 0 && rec.Now().Sub(ended) > startTimeout {
 			run.Finished = ended // No server was there to see it.
@@ -63,6 +64,10 @@ func (f *follower) recordExit(rec lifecycle.WorkRecord, exit process.Exit) {
 		if exit.Cause == process.CauseTimeout {
 			detail = "it was killed at its timeout of " + phrase.Duration(run.Timeout)
 		}
+		if run.Survivors > 0 {
+			detail += fmt.Sprintf("; %d of its processes could not be ended", run.Survivors)
+		}
+		f.recorded = *run
 		rec.Emit(run.Event(fleet.EventCommandFinished, detail))
 		if exit.Cause == process.CauseTimeout || exit.Cause == process.CauseOutOfMemory {
 			rec.Emit(run.Event(fleet.EventCommandKilled, run.WhyKilled()))
@@ -79,6 +84,17 @@ func (f *follower) fail(why error) error {
 	return why
 }
 
+// refuse is fail for a command of which nothing ran.
+func (f *follower) refuse(why error) error {
+	_ = f.commit(func(rec lifecycle.WorkRecord) {
+		f.update(rec, func(run *fleet.CommandRun) {
+			run.Cause = process.CauseNotStarted
+			endWithoutResult(rec, run, why.Error())
+		})
+	})
+	return why
+}
+
 func (f *follower) recordLoss(rec lifecycle.WorkRecord, why string) {
 	f.update(rec, func(run *fleet.CommandRun) {
 		endWithoutResult(rec, run, why)
@@ -90,5 +106,9 @@ func endWithoutResult(rec lifecycle.WorkRecord, run *fleet.CommandRun, why strin
 	run.State = fleet.CommandLost
 	run.Error = why
 	run.Finished = rec.Now()
-	rec.Emit(run.Event(fleet.EventCommandFinished, "it has no result"))
+	detail := "it has no result"
+	if run.NeverStarted() {
+		detail = "it did not start"
+	}
+	rec.Emit(run.Event(fleet.EventCommandFinished, detail))
 }

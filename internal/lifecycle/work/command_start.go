@@ -201,8 +201,11 @@ func (f *follower) start(u *lifecycle.Use, spec process.Spec) error {
 
 // failStart kills a process whose start may have worked after all.
 func (f *follower) failStart(u *lifecycle.Use, err error) error {
-	if code := errs.CodeOf(err); code == errs.CodeInternal || code == errs.CodeProviderUnavailable {
+	switch errs.CodeOf(err) { //nolint:exhaustive // Any other leaves it unknown whether something ran.
+	case errs.CodeInternal, errs.CodeProviderUnavailable:
 		_, _ = f.kill(process.CauseHangUp)
+	case errs.CodeInvalid, errs.CodeFileNotFound, errs.CodeUnsupported, errs.CodeDiskFull:
+		return f.refuse(u.Failure(err))
 	}
 	return f.fail(u.Failure(err))
 }

@@ -30,6 +30,7 @@ type Diffs struct {
 	db              *lifecycle.DB
 	checkpointStore lifecycle.CheckpointStore
 
+	sessions    *lifecycle.Sessions
 	checkpoints *lifecycle.Checkpoints
 	files       *WorkspaceFiles
 	liveSlots   *semaphore.Weighted
@@ -40,6 +41,7 @@ func NewDiffs(core *lifecycle.Core, files *WorkspaceFiles) *Diffs {
 	return &Diffs{
 		db:              core.DB,
 		checkpointStore: core.CheckpointStore,
+		sessions:        core.Sessions,
 		checkpoints:     core.Checkpoints,
 		files:           files,
 		liveSlots:       semaphore.NewWeighted(liveDiffs),
@@ -129,7 +131,7 @@ func (d *Diffs) compareLive(
 	return changes, err
 }
 
-// PreviewRewind says what a rewind would change now, and which commands it would have to stop.
+// PreviewRewind says what a rewind would change now, and what it would have to stop.
 func (d *Diffs) PreviewRewind(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -156,8 +158,8 @@ func (d *Diffs) PreviewRewind(
 		return preview, err
 	}
 	preview.Changes, err = d.checkpoints.RewindChanges(ctx, target, result.Changes.Reversed(), req)
-	if err == nil && req.Paths == nil {
-		preview.Running, err = d.db.RunningIn(ctx, key)
+	if err == nil {
+		preview.RewindStops, err = d.sessions.RewindStops(ctx, session, req.Paths)
 	}
 	return preview, err
 }

@@ -1,6 +1,8 @@
 package work
 
 import (
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -18,6 +20,18 @@ type meter struct {
 // minInterval is the least time over which a share of CPU means anything.
 const minInterval = 100 * time.Millisecond
 
+// pairs yields each process that is in both readings.
+func pairs(now, before []process.Info) iter.Seq2[*process.Info, process.Info] {
+	return func(yield func(*process.Info, process.Info) bool) {
+		for i := range now {
+			j := slices.IndexFunc(before, func(p process.Info) bool { return p.Identity == now[i].Identity })
+			if j >= 0 && !yield(&now[i], before[j]) {
+				return
+			}
+		}
+	}
+}
+
 // add records a reading, and thins the older ones. It never changes the history in place, because readers hold it.
 func (m *meter) add(r process.Resources) {
 	last := m.usage
@@ -26,12 +40,19 @@ func (m *meter) add(r process.Resources) {
 	case elapsed < minInterval:
 		reading.CPUPercent = last.Latest.CPUPercent
 		r.CPUTime = last.CPUTime
+		for now, before := range pairs(r.Processes, last.Processes) {
+			now.CPUTime, now.CPUPercent = before.CPUTime, before.CPUPercent
+		}
 		reading.Time = last.Latest.Time
 		m.usage.Resources = r
 		m.usage.Latest = reading
 		return
 	case elapsed < staleAfter && r.CPUTime > last.CPUTime:
 		reading.CPUPercent = min(100*float64(r.CPUTime-last.CPUTime)/float64(elapsed), 100*r.CPUs)
+	}
+	for now, before := range pairs(r.Processes, last.Processes) {
+		share := 100 * float64(now.CPUTime-before.CPUTime) / float64(m.tried.Sub(last.Latest.Time))
+		now.CPUPercent = max(min(share, 100*r.CPUs), 0)
 	}
 	var history []fleet.Reading
 	for _, old := range last.History {

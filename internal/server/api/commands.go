@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -26,7 +25,19 @@ func commandRoutes(a *router) {
 	answer(a, endpoint{route: "GET " + commandPath, right: auth.SeeCommands, id: "get-command", summary: "Describe a command, or wait for its end"}, a.getCommand)
 	stream(a, endpoint{route: "GET " + commandPath + "/output", right: auth.ReadFiles, id: "follow-output", summary: "Follow a command's output as server-sent events", gives: []string{eventStream}}, a.followOutput)
 	perform(a, endpoint{route: "POST " + commandPath + "/input", right: auth.Work, id: "write-input", summary: "Write to a command's standard input or terminal", takes: octetStream}, writeInput)
-	answer(a, endpoint{route: "POST " + commandPath + "/signal", right: auth.Signal, id: "signal-command", summary: "Signal a command's process group"}, signalCommand)
+	answer(a, endpoint{route: "POST " + commandPath + "/signal", right: auth.Signal, id: "signal-command", summary: "Stop a command, or signal its process group"}, signalCommand)
+	answer(a, endpoint{
+		route:   "GET " + commandPath + "/processes",
+		right:   auth.SeeCommands,
+		id:      "list-leftovers",
+		summary: "List the processes that have outlived a command",
+	}, listLeftovers)
+	perform(a, endpoint{
+		route:   "POST " + sessionPath + "/processes/{pid}/signal",
+		right:   auth.Signal,
+		id:      "signal-process",
+		summary: "Stop or signal a process that a command left behind",
+	}, signalProcess)
 	answer(a, endpoint{route: "GET " + sessionPath + "/resources", right: auth.Inspect, id: "get-resources", summary: "Measure the running sandbox; never wakes it"}, getResources)
 }
 
@@ -57,15 +68,29 @@ type commandJSON struct {
 	Timeout float64 `json:"timeout_s,omitempty" minimum:"0" maximum:"21600" doc:"Defaults to 60."`
 }
 
+// StopJSON says what ended a command that did not end by itself.
+type StopJSON struct {
+	Signal      string `json:"signal,omitempty" doc:"The signal that killed it, such as SIGSEGV."`
+	SignalledBy string `json:"signalled_by,omitempty" doc:"Who last stopped or signalled it."`
+	Reason      string `json:"reason,omitempty" doc:"That of the latest signal."`
+	Survivors   int    `json:"survivors,omitempty" doc:"How many of its processes could not be killed with it."`
+}
+
+func stopJSON(run fleet.CommandRun) StopJSON {
+	return StopJSON{Signal: run.Signal(), SignalledBy: run.SignalledBy, Reason: run.SignalReason, Survivors: run.Survivors}
+}
+
 type execResultJSON struct {
-	ExitCode   int           `json:"exit_code"`
-	Stdout     string        `json:"stdout"`
-	Stderr     string        `json:"stderr"`
-	TimedOut   bool          `json:"timed_out"`
-	Truncated  bool          `json:"truncated" doc:"One of the two streams passed 1 MiB."`
-	StdoutTail string        `json:"stdout_tail,omitempty" doc:"The last 64 KiB of a stream that was cut."`
-	StderrTail string        `json:"stderr_tail,omitempty"`
-	Cause      process.Cause `json:"cause,omitempty" doc:"Why it was killed."`
+	ID         fleet.CommandID `json:"id"`
+	ExitCode   int             `json:"exit_code"`
+	Stdout     string          `json:"stdout"`
+	Stderr     string          `json:"stderr"`
+	TimedOut   bool            `json:"timed_out"`
+	Truncated  bool            `json:"truncated" doc:"One of the two streams passed 1 MiB."`
+	StdoutTail string          `json:"stdout_tail,omitempty" doc:"The last 64 KiB of a stream that was cut."`
+	StderrTail string          `json:"stderr_tail,omitempty"`
+	Cause      process.Cause   `json:"cause,omitempty" doc:"Why it was killed."`
+	StopJSON
 	ResolutionJSON
 }
 
@@ -79,6 +104,7 @@ func exec(r *server.Request, in *struct {
 	}
 	result, res, err := r.Session.Exec(r.Ctx(), command)
 	return execResultJSON{
+		ID: result.Run.ID, StopJSON: stopJSON(result.Run),
 		ExitCode: result.ExitCode, Stdout: string(result.Stdout), Stderr: string(result.Stderr), TimedOut: result.TimedOut, Truncated: result.Truncated,
 		StdoutTail: string(result.StdoutTail), StderrTail: string(result.StderrTail), Cause: result.Cause, ResolutionJSON: resolutionJSON(res),
 	}, err
@@ -118,28 +144,27 @@ func startCommand(r *server.Request, in *struct {
 }
 
 type commandRunJSON struct {
-	ID          fleet.CommandID    `json:"id"`
-	Line        string             `json:"command"`
-	Dir         workspace.Path     `json:"cwd"`
-	SandboxID   sandbox.ID         `json:"sandbox_id"`
-	Actor       string             `json:"actor"`
-	State       fleet.CommandState `json:"state" enum:"running,exited,killed,lost"`
-	Started     time.Time          `json:"started"`
-	Finished    time.Time          `json:"finished,omitzero"`
-	ExitCode    *int               `json:"exit_code" doc:"Null while it runs, and if it has no result."`
-	Cause       process.Cause      `json:"cause,omitempty" doc:"Why it was killed: timeout, signal, out_of_memory, idle, hang_up or sandbox_removed."`
-	SignalledBy string             `json:"signalled_by,omitempty"`
-	Reason      string             `json:"reason,omitempty" doc:"That of the latest signal."`
-	TimedOut    bool               `json:"timed_out"`
-	Background  bool               `json:"background,omitempty"`
-	Terminal    bool               `json:"terminal,omitempty" doc:"An admin's shell, which only admins see."`
-	Error       string             `json:"error,omitempty" doc:"Why it is lost."`
+	ID         fleet.CommandID    `json:"id"`
+	Line       string             `json:"command"`
+	Dir        workspace.Path     `json:"cwd"`
+	SandboxID  sandbox.ID         `json:"sandbox_id"`
+	Actor      string             `json:"actor"`
+	State      fleet.CommandState `json:"state" enum:"running,exited,killed,lost"`
+	Started    time.Time          `json:"started"`
+	Finished   time.Time          `json:"finished,omitzero"`
+	ExitCode   *int               `json:"exit_code" doc:"Null while it runs, and if it has no result."`
+	Cause      process.Cause      `json:"cause,omitempty" doc:"Why it was killed: timeout, signal, out_of_memory, idle, hang_up or sandbox_removed. A lost command that never ran has not_started."`
+	TimedOut   bool               `json:"timed_out"`
+	Background bool               `json:"background,omitempty"`
+	Terminal   bool               `json:"terminal,omitempty" doc:"An admin's shell, which only admins see."`
+	Error      string             `json:"error,omitempty" doc:"Why it is lost, or did not start."`
+	StopJSON
 }
 
 func commandRunJSONOf(run fleet.CommandRun) commandRunJSON {
 	out := commandRunJSON{
 		ID: run.ID, Line: run.Line, Dir: run.Dir, SandboxID: run.Sandbox.ID, Actor: run.Actor, State: run.State,
-		Started: run.Started, Finished: run.Finished, Cause: run.Cause, SignalledBy: run.SignalledBy, Reason: run.SignalReason,
+		Started: run.Started, Finished: run.Finished, Cause: run.Cause, StopJSON: stopJSON(run),
 		TimedOut: run.Cause == process.CauseTimeout, Background: run.Background && run.Program == nil, Terminal: run.Terminal, Error: run.Error,
 	}
 	if run.HasExitCode() {
@@ -183,23 +208,21 @@ func writeInput(r *server.Request, in *struct {
 	return command.Input(ctx, r.Request().Body, in.Close)
 }
 
-type signalJSON struct {
-	Signal string `json:"signal,omitempty" doc:"INT, TERM or KILL. Defaults to TERM."`
-	Reason string `json:"reason,omitempty" doc:"Required of the support role."`
-}
-
 func signalCommand(r *server.Request, in *struct {
 	CommandParams
-	Body signalJSON
+	Body SignalJSON
 }) (commandRunJSON, error) {
 	command, err := r.Session.Command(r.Ctx(), in.Command)
 	if err != nil {
 		return commandRunJSON{}, err
 	}
-	signal := process.Signal(strings.TrimPrefix(strings.ToUpper(in.Body.Signal), "SIG"))
-	if err := command.Signal(r.Ctx(), cmp.Or(signal, process.Terminate), in.Body.Reason); err != nil {
+	if err := command.Signal(r.Ctx(), in.Body.signal(), in.Body.Reason); err != nil {
 		return commandRunJSON{}, err
 	}
-	run, err := command.Wait(r.Ctx(), 0)
+	var limit time.Duration
+	if in.Body.signal() == process.TermThenKill {
+		limit = process.LongestStop
+	}
+	run, err := command.Wait(r.Ctx(), limit)
 	return commandRunJSONOf(run), err
 }

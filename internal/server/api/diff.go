@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/diff"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -87,7 +88,14 @@ func parsePaths(raw []string) (paths []workspace.Path, err error) {
 
 type rewindPreviewJSON struct {
 	ChangesJSON
-	Running []fleet.CommandID `json:"running" nullable:"false" doc:"The commands that it would have to stop."`
+	Running   []fleet.CommandID `json:"running" nullable:"false" doc:"The commands that it would have to stop."`
+	Processes []writerJSON      `json:"processes" nullable:"false" doc:"The leftover processes that it would stop."`
+	Shown     []fleet.StopID    `json:"shown" nullable:"false" doc:"Names all of those, for the rewind's field of that name."`
+}
+
+type writerJSON struct {
+	ProcessJSON
+	Holds string `json:"holds,omitempty" doc:"A file that it has open or mapped for writing."`
 }
 
 func previewRewind(r *server.Request, in *struct {
@@ -106,14 +114,19 @@ func previewRewind(r *server.Request, in *struct {
 		return out, err
 	}
 	out.Running = each(preview.Running, func(run fleet.CommandRun) fleet.CommandID { return run.ID })
+	out.Processes = each(preview.Processes, func(p process.Writer) writerJSON {
+		return writerJSON{processJSONOf(p.Info), string(p.Holds)}
+	})
+	out.Shown = preview.IDs()
 	out.ChangesJSON, err = changesJSON(preview.Changes.Shown(), in.PageParams)
 	return out, err
 }
 
 type rewindJSON struct {
 	Checkpoint   fleet.CheckpointID `json:"checkpoint_id" minLength:"1"`
-	Paths        []string           `json:"paths,omitempty" doc:"Only these files and folders. Commands then run on."`
-	StopCommands bool               `json:"stop_commands,omitempty" doc:"Kill running commands. Without it, they make a rewind of everything a conflict."`
+	Paths        []string           `json:"paths,omitempty" doc:"Only these files and folders. Commands that hold none of them run on."`
+	StopCommands bool               `json:"stop_commands,omitempty" doc:"Stop the commands and processes that would undo it. Without it, they are a conflict."`
+	Shown        []fleet.StopID     `json:"shown,omitempty" doc:"From the preview. Having to stop anything else is then a conflict."`
 	SkipSave     bool               `json:"skip_save,omitempty" doc:"For admins: do not save the present files first. The rewind then cannot be undone."`
 	Reason       string             `json:"reason,omitempty" doc:"Required of support, and with skip_save."`
 }
@@ -134,6 +147,7 @@ func rewind(r *server.Request, in *struct {
 	}
 	req := fleet.RewindRequest{Checkpoint: in.Body.Checkpoint, Paths: paths}
 	req.StopCommands, req.SkipSave = in.Body.StopCommands, in.Body.SkipSave
+	req.Shown = in.Body.Shown
 	done, err := r.Session.Rewind(r.Ctx(), req, in.Body.Reason)
 	return rewoundJSON{resolutionJSON(done.Resolution), done.Saved, done.Changes}, err
 }

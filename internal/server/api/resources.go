@@ -12,15 +12,9 @@ type resourcesJSON struct {
 	MemoryLimit int64         `json:"memory_limit" doc:"Zero if unknown."`
 	Disk        int64         `json:"disk_bytes" doc:"What /workspace takes."`
 	DiskLimit   int64         `json:"disk_limit" doc:"That, and what is free beside it."`
-	Processes   []processJSON `json:"processes" nullable:"false" doc:"The largest by memory."`
+	Processes   []ProcessJSON `json:"processes" nullable:"false" doc:"The largest by memory."`
 	Ports       []uint16      `json:"ports" nullable:"false" doc:"TCP ports that something listens on."`
 	Folders     []folderJSON  `json:"folders" nullable:"false" doc:"The largest at the top of /workspace."`
-}
-
-type processJSON struct {
-	PID     int    `json:"pid"`
-	Command string `json:"command" doc:"Empty for a viewer."`
-	Memory  int64  `json:"memory_bytes"`
 }
 
 type folderJSON struct {
@@ -32,7 +26,7 @@ func getResources(r *server.Request, _ *SessionParams) (resourcesJSON, error) {
 	usage, err := r.Session.Measure(r.Ctx())
 	return resourcesJSON{
 		CPUPercent: usage.Latest.CPUPercent, CPUs: usage.CPUs, Memory: usage.Memory, MemoryLimit: usage.MemoryLimit, Disk: usage.Disk, DiskLimit: usage.DiskLimit,
-		Processes: each(usage.Processes, func(p process.Info) processJSON { return processJSON(p) }),
+		Processes: each(usage.Processes, processJSONOf),
 		Ports:     append([]uint16{}, usage.Ports...),
 		Folders:   each(usage.Folders, func(f process.Folder) folderJSON { return folderJSON(f) }),
 	}, err

@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -93,6 +94,9 @@ func rewindRequest(r request) (req fleet.RewindRequest, err error) {
 	form := r.form()
 	req = fleet.RewindRequest{Checkpoint: field[fleet.CheckpointID](form, "checkpoint"), StopCommands: form.Get("stop") == "true"}
 	req.SkipSave = form.Get("skip_save") == "true"
+	for _, id := range form["shown"] {
+		req.Shown = append(req.Shown, fleet.StopID(id))
+	}
 	if form.Has("path") {
 		req.Paths = make([]workspace.Path, 1)
 		req.Paths[0], err = workspace.ParsePath(form.Get("path"))
@@ -119,7 +123,8 @@ func rewindPage(r request) (err error) {
 	if err != nil {
 		return err
 	}
-	v.Target, v.Running, v.Count, v.Page = *files.Archive, preview.Running, preview.Changes.Count(), slicePage(preview.Changes.Shown(), r.form(), mostRows)
+	v.Stops = preview.RewindStops
+	v.Target, v.Count, v.Page = *files.Archive, preview.Changes.Count(), slicePage(preview.Changes.Shown(), r.form(), mostRows)
 	if v.Session, err = r.Session.Get(r.Ctx()); err != nil {
 		return err
 	}
@@ -134,8 +139,12 @@ func rewind(r request) error {
 	done, err := r.Session.Rewind(r.Ctx(), req, r.FormValue("reason"))
 	back := templates.SessionPath(r.Session.Key())
 	switch {
-	case errs.CodeOf(err) == errs.CodeConflict && req.Paths == nil && !req.StopCommands:
-		return errs.Errorf(errs.CodeConflict, "nothing was rewound: a command has started since the preview").WithCause(err).At("stop")
+	case errors.Is(err, fleet.ErrWouldStop) && req.Paths != nil && !req.StopCommands:
+		// One file is brought back with no preview, until something is in the way.
+		return r.done("in-the-way", templates.RewindPath(r.Session.Key(), req.Checkpoint, req.Paths[0]))
+	case errors.Is(err, fleet.ErrWouldStop):
+		return errs.Errorf(errs.CodeConflict, "nothing was rewound: a command has started since the preview").
+			WithRemedy("This is the new preview.").WithCause(err).At("stop")
 	case err != nil:
 		return err
 	case done.Changes.Total() == 0:

@@ -31,6 +31,7 @@ func commandRoutes(rt router) {
 	rt.get("/commands/:command", auth.SeeCommands, commandPage)
 	rt.get("/commands/:command/output", auth.SeeCommands, downloadOutput)
 	rt.post("/commands/:command/stop", auth.Signal, stopCommand)
+	rt.post("/processes/:pid/stop", auth.Signal, stopProcess)
 	rt.get("/ports/:port", auth.ReadFiles, openPort)
 }
 
@@ -173,16 +174,21 @@ func stopCommand(r request) error {
 	if err := (fleet.Cause{Reason: reason}).RequireReason(); err != nil {
 		return err
 	}
-	if err := command.Signal(r.Ctx(), cmp.Or(field[process.Signal](r.form(), "signal"), process.Terminate), reason); err != nil {
+	if err := command.Signal(r.Ctx(), field[process.Signal](r.form(), "signal"), reason); err != nil {
 		return err
 	}
-	run, err := command.Wait(r.Ctx(), 3*time.Second)
+	run, err := command.Wait(r.Ctx(), process.LongestStop)
 	if err != nil {
 		return err
 	}
 	back := cmp.Or(r.FormValue("next"), templates.SessionPath(run.Session))
-	if run.Running() {
+	switch {
+	case run.Running():
 		return r.done("signalled", back)
+	case run.Survivors > 0:
+		return r.done("survived", back)
+	case run.State != fleet.CommandKilled || !command.Running():
+		return r.done("command-ended", back)
 	}
 	return r.done("stopped", back)
 }
