@@ -35,9 +35,11 @@ var walkRules = map[string][]string{
 	"support admin app": {
 		"GET S/files/raw", "GET S/files/download", "GET S/files/frame", "GET S/files/zip", "GET S/files/follow", "POST S/reason", "GET A/file",
 		"GET A/zip", "POST A/links", "GET A/commands", "GET A/commands/:command", "GET A/commands/:command/output", "POST A/commands/:command/signal",
+		"GET A/commands/:command/processes", "POST A/processes/:pid/signal",
 		"GET A/diff", "GET A/rewind", "POST A/rewind",
 	},
 	"support admin": {
+		"POST S/processes/:pid/stop",
 		"GET S/commands", "GET S/commands/:command", "POST S/commands/:command/stop", "GET S/ports/:port", "POST S/wake", "POST S/files/wake", "POST A/wake",
 		"GET S/commands/:command/output", "GET S/diff", "GET S/rewind", "POST S/rewind",
 	},
@@ -105,7 +107,7 @@ func (w walker) among(who []string) bool {
 func (p tenantPair) walk(c *servertest.Client, route, tenant, session string) *servertest.Reply {
 	method, path, _ := strings.Cut(route, " ")
 	plan := "/plans/" + string(p.plans[tenant])
-	path = strings.NewReplacer("/plans/:plan", plan, "/plans/:id", plan, ":tenant", tenant, ":id", session, ":name", "absent").Replace(path)
+	path = strings.NewReplacer("/plans/:plan", plan, "/plans/:id", plan, ":tenant", tenant, ":id", session, ":name", "absent", ":pid", "1").Replace(path)
 	if strings.HasPrefix(path, "/api/") && method != http.MethodGet && method != http.MethodDelete {
 		return c.With("Content-Type", "application/json").Do(method, path, "{}")
 	}

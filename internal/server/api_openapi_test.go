@@ -67,6 +67,8 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	a.get(s+"/resources").has("cpu_percent", "memory_bytes", "memory_limit", "disk_bytes", "ports").list("processes")[0].has("pid", "command")
 	a.ok("POST "+command+"/signal", `{"signal": "TERM", "reason": "enough"}`)
 	a.ended(command).has("id", "state=killed", "exit_code=143", "cause=signal")
+	left := a.get(a.leave("sleep 300 &")+"/processes").only("items").has("start_ticks", "memory_bytes", "cpu_percent")
+	a.call("POST "+s+"/processes/"+left.text("pid")+"/signal", `{"signal": "KILL"}`).Want(http.StatusNoContent)
 	a.call("GET "+command+"/output", "").Want(http.StatusOK, "event: stdout\ndata: {\"text\":\"typed\\n\"}", "event: exit")
 	a.want(http.StatusCreated, "POST "+s+"/links", `{"port": 3000, "expires_s": 60}`).has("url", "expires")
 	a.ok("PUT "+s+"/files?path=/workspace/copy", a.call("GET "+s+"/zip?path=/workspace/in", "").Want(http.StatusOK).Body).has("files=1", "outcome=reused")

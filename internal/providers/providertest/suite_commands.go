@@ -21,6 +21,8 @@ func (s Suite) commands(t *testing.T) {
 	t.Run("SharesFilesWithTheAPI", b.sharesFiles)
 	t.Run("TimeoutKillsChildrenToo", b.killsAtTimeout)
 	t.Run("CancelKillsChildrenToo", b.killsOnCancel)
+	t.Run("StopEndsAllThatItStartedAndNothingElse", b.stopsAllAndOnlyItsOwn)
+	t.Run("LeftoversAreListedAndStopped", b.listsAndStopsLeftovers)
 	t.Run("OutputIsCappedAndMarked", b.capsOutput)
 	t.Run("PipeIsListedAndRefused", b.refusesPipe)
 	t.Run("DeleteEndsIt", func(t *testing.T) {

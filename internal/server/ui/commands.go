@@ -156,10 +156,8 @@ func commandView(ctx context.Context, in live.Input, id fleet.CommandID, screen 
 		return v, err
 	}
 	v.Run, v.Kept = command.CommandRun, in.Caller.Fleet().Policy().For(v.Session.Key.Tenant).KeepOutput
-	if v.Run.Running() || v.Run.Cause == process.CauseOutOfMemory {
-		if v.Usage, err = in.Session.Usage(ctx); err != nil {
-			return v, err
-		}
+	if v.Usage, err = in.Session.Usage(ctx); err != nil {
+		return v, err
 	}
 	v.Output, err = screen.Parts()
 	return v, err
