@@ -17,14 +17,14 @@ func TestCommandPagesFromEmptyThroughNearALimitToLost(t *testing.T) {
 	f.needCommands()
 	key := f.working("acme", "mine")
 	page := templates.SessionPath(key)
-	b := f.browse(page + "/commands")
+	b := f.browse(page + "?kind=trouble")
 	shows := func(name, selector, text string) {
 		t.Helper()
 		b.WaitText(selector, text)
 		b.CheckAccessible()
 		b.Screenshots(name)
 	}
-	shows("commands-empty", "#results", "No commands")
+	shows("story-empty", "#history", "Nothing to tell")
 
 	line := "{ head -c 245000000 /dev/zero; sleep 300; } | tail -n 1"
 	run, _, err := f.Core.Commands.Start(t.Context(), key, sandbox.Command{Line: line, Background: true}, servertest.Tester)
@@ -47,5 +47,6 @@ func TestCommandPagesFromEmptyThroughNearALimitToLost(t *testing.T) {
 	f.must(f.Provider.Delete(t.Context(), f.session(key).Sandbox))
 	shows("command-lost", "#command", "It has no result")
 	f.visit(b, page+"/commands")
-	shows("commands-lost", "#results", "Lost")
+	shows("story-lost", "#story", "It has no result")
+	b.WaitText("#story", "Lost")
 }

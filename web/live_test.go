@@ -32,7 +32,7 @@ func TestRowsCountsAndHistoryAreLive(t *testing.T) {
 
 	f.visit(b, templates.SessionPath(key))
 	f.Write(key, "report.csv", "a,b")
-	b.WaitText("#history", "/workspace/report.csv was written")
+	b.WaitText("#history", "Write report.csv")
 	b.WaitText("#session-header", "Running")
 
 	f.visit(b, "/events?tenant=acme")
@@ -112,7 +112,7 @@ func TestEventsLeaveWorkInProgressAlone(t *testing.T) {
 	b.ClickText("Hold…")
 	b.Type("#hold [name=reason]", "half typ")
 	f.Write(keys[20], "b.txt", "b")
-	b.WaitText("#history", "b.txt was written")
+	b.WaitText("#history", "Write b.txt")
 	expect(t, b, `document.activeElement.matches("dialog:modal input") && document.activeElement.value`, "half typ")
 
 	t.Log("and the form of a plan")

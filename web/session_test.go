@@ -22,7 +22,7 @@ func TestSessionActions(t *testing.T) {
 	f := start(t)
 	key := f.working("acme", "mine")
 	page := templates.SessionPath(key)
-	f.Admin.Get(page).Want(http.StatusOK, "Paused if idle", "pause_after: 15m", "A file was written", "files?path=%2Fworkspace%2Fnotes.txt")
+	f.Admin.Get(page).Want(http.StatusOK, "Paused if idle", "pause_after: 15m", "A file was written", "Write notes.txt")
 
 	for _, step := range []struct {
 		action string

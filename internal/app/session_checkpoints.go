@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -13,6 +14,33 @@ import (
 // Checkpoints lists the session's checkpoints, newest first.
 func (s Session) Checkpoints(ctx context.Context) ([]fleet.Checkpoint, error) {
 	return with(s, auth.Inspect, func() ([]fleet.Checkpoint, error) { return s.engine().Checkpoints.List(ctx, s.key) })
+}
+
+// CheckpointPage lists some of the session's checkpoints, newest first.
+func (s Session) CheckpointPage(
+	ctx context.Context,
+	filter fleet.CheckpointFilter,
+	paging db.Paging,
+) (db.Page[fleet.Checkpoint], error) {
+	return with(s, auth.Inspect, func() (db.Page[fleet.Checkpoint], error) {
+		return s.caller.app.db.CheckpointList(ctx, s.key, filter, paging)
+	})
+}
+
+// CheckpointTotals sums up the session's checkpoints.
+func (s Session) CheckpointTotals(ctx context.Context) (fleet.CheckpointTotals, error) {
+	return with(s, auth.Inspect, func() (fleet.CheckpointTotals, error) {
+		return s.caller.app.db.CheckpointTotals(ctx, s.key)
+	})
+}
+
+// LatestCheckpoint returns the one that is nearest to the session's own files, or else the zero Checkpoint.
+func (s Session) LatestCheckpoint(ctx context.Context, session fleet.Session) (fleet.Checkpoint, error) {
+	return with(s, auth.Inspect, func() (fleet.Checkpoint, error) {
+		candidates, err := s.caller.app.db.LatestCandidates(ctx, s.key, session.RestoreFrom)
+		latest, _ := session.Latest(candidates)
+		return latest, err
+	})
 }
 
 // Archives lists the checkpoints that were taken before a sandbox was given up or paused.

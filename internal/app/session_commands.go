@@ -58,15 +58,6 @@ func (s Session) CommandsOf(ctx context.Context, events []fleet.Event) ([]fleet.
 	return s.commandsAmong(ctx, ids)
 }
 
-// LastCommandsOf is like [Session.CommandsOf], for the last command before each of some checkpoints.
-func (s Session) LastCommandsOf(ctx context.Context, checkpoints []fleet.Checkpoint) ([]fleet.CommandRun, error) {
-	var ids []fleet.CommandID
-	for _, c := range checkpoints {
-		ids = append(ids, c.Commands[max(len(c.Commands)-1, 0):]...)
-	}
-	return s.commandsAmong(ctx, ids)
-}
-
 func (s Session) commandsAmong(ctx context.Context, ids []fleet.CommandID) ([]fleet.CommandRun, error) {
 	return with(s, auth.Inspect, func() ([]fleet.CommandRun, error) {
 		runs, err := s.caller.app.db.CommandsAmong(ctx, s.key, ids)

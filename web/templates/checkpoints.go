@@ -3,7 +3,6 @@ package templates
 import (
 	"context"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,39 +11,22 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// CheckpointFilter narrows a list of checkpoints. The zero filter keeps them all.
-type CheckpointFilter string
-
-// The filters.
-const (
-	// ShowKept leaves out the automatic ones.
-	ShowKept     CheckpointFilter = "kept"
-	ShowArchives CheckpointFilter = "archives"
-)
-
-// Has reports whether the filter keeps a checkpoint.
-func (f CheckpointFilter) Has(c fleet.Checkpoint) bool {
-	return f == "" || c.IsArchive() || f == ShowKept && c.Cause != fleet.CauseAutomatic
-}
-
-// CheckpointsView is a session's checkpoints, newest first.
+// CheckpointsView is a page of a session's checkpoints, newest first.
 type CheckpointsView struct {
 	Session      fleet.Session
-	All          []fleet.Checkpoint
-	Show         CheckpointFilter
+	Totals       fleet.CheckpointTotals
+	Show         fleet.CheckpointFilter
 	Page         Listing[fleet.Checkpoint]
-	Commands     []fleet.CommandRun
+	Index        fleet.StepIndex
 	Policy       fleet.Policy
 	Can, Allowed fleet.SessionActions
 }
 
-// VersionsView is what one path has been, newest first.
-type VersionsView struct {
-	Session  fleet.Session
-	Path     workspace.Path
-	Page     Listing[fleet.Version]
-	Commands []fleet.CommandRun
-	Can      fleet.SessionActions
+// turnEndedBy returns the turn that a row stands for, where the steps before its last are left out.
+func (v CheckpointsView) turnEndedBy(c fleet.Checkpoint) (fleet.TurnSpan, bool) {
+	turn, known := v.Index.Turns[c.Turn]
+	ofAgent := turn.Kind == fleet.TurnNamed || turn.Kind == fleet.TurnInferred
+	return turn, known && ofAgent && v.Show == fleet.CheckpointsByTurn && c.Cause == fleet.CauseAutomatic && turn.After == c.ID
 }
 
 // RewindView is the preview of a rewind.
@@ -83,13 +65,6 @@ func rewindHref(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID
 	return Href(ctx, rewindPath(key, id, path))
 }
 
-func checkpointNamed(all []fleet.Checkpoint, id fleet.CheckpointID) (fleet.Checkpoint, bool) {
-	if i := slices.IndexFunc(all, func(c fleet.Checkpoint) bool { return c.ID == id }); i >= 0 {
-		return all[i], true
-	}
-	return fleet.Checkpoint{}, false
-}
-
 func checkpointNoun(c fleet.Checkpoint) string { return pick(c.IsArchive(), "archive", "checkpoint") }
 
 func checkpointSize(c fleet.Checkpoint) string {
@@ -109,8 +84,8 @@ func leftOutNames(c fleet.Checkpoint) string {
 }
 
 // checkpointChanges gives counts only while they are those that its diff shows.
-func checkpointChanges(c fleet.Checkpoint, all []fleet.Checkpoint) string {
-	if _, kept := checkpointNamed(all, c.Parent); c.Format < fleet.FormatPacked || c.Parent != "" && !kept {
+func checkpointChanges(c fleet.Checkpoint, index fleet.StepIndex) string {
+	if c.Format < fleet.FormatPacked || !index.CanCompare(c.Parent, c.ID) {
 		return "what changed"
 	}
 	return c.Changes.String()
@@ -119,13 +94,6 @@ func checkpointChanges(c fleet.Checkpoint, all []fleet.Checkpoint) string {
 // checkpointLabel names a checkpoint in a menu.
 func checkpointLabel(c fleet.Checkpoint) string {
 	return Exact(c.Created) + pick(c.Cause == fleet.CauseAutomatic, "", " · "+pick(c.Name == "", c.Why, c.Name))
-}
-
-func storedBytes(all []fleet.Checkpoint) (n int64) {
-	for _, c := range all {
-		n += c.Size
-	}
-	return n
 }
 
 // savedNote says why work is not in a checkpoint, or "" if all of it is.

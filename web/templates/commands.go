@@ -16,7 +16,7 @@ import (
 
 // CommandPath is the path of a command's page, without the base.
 func CommandPath(key fleet.SessionKey, id fleet.CommandID) string {
-	return SessionPath(key) + string(TabCommands) + "/" + url.PathEscape(string(id))
+	return SessionPath(key) + "/commands/" + url.PathEscape(string(id))
 }
 
 // TerminalPath is the path of a terminal or its replay, without the base.
@@ -111,24 +111,8 @@ func runNamed(runs []fleet.CommandRun, id fleet.CommandID) (fleet.CommandRun, bo
 	return fleet.CommandRun{}, false
 }
 
-// historyRow is an event, or with Run all the events of a command.
-type historyRow struct {
-	fleet.Event
-	Run *fleet.CommandRun
-}
+func stopDialog(run fleet.CommandRun) string { return "stop-" + string(run.ID) }
 
-// historyRows puts each command where its earliest event is. A signal keeps its own
-// row, which says who sent it and why.
-func historyRows(events []fleet.Event, runs []fleet.CommandRun) (rows []historyRow) {
-	placed := map[fleet.CommandID]bool{}
-	for _, event := range slices.Backward(events) {
-		run, known := runNamed(runs, event.Command)
-		if !known || event.Type == fleet.EventCommandSignalled || event.Type == fleet.EventProcessSignalled {
-			rows = append(rows, historyRow{Event: event})
-		} else if !placed[run.ID] {
-			placed[run.ID], rows = true, append(rows, historyRow{event, &run})
-		}
-	}
-	slices.Reverse(rows)
-	return rows
+func mayStop(ctx context.Context, session fleet.Session, run fleet.CommandRun) bool {
+	return run.Running() && session.State() == fleet.SessionRunning && canOpen(ctx, run) && can(ctx, auth.Signal)
 }

@@ -1,6 +1,7 @@
 package templates
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,13 +11,12 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// menuCheckpoints bounds the checkpoints in a menu.
-const menuCheckpoints = 300
-
 // DiffView is the comparison of two states of a session's files.
 type DiffView struct {
 	Session fleet.Session
-	All     []fleet.Checkpoint
+	// Choices are the latest checkpoints, and the two that are compared.
+	Choices []fleet.Checkpoint
+	Index   fleet.StepIndex
 	// From is zero for an empty workspace, and To for the live files.
 	From, To   fleet.Checkpoint
 	Path       workspace.Path
@@ -37,14 +37,28 @@ type FileDiff struct {
 	Problem error
 }
 
-func (v DiffView) choices() []fleet.Checkpoint {
-	choices := slices.Clone(v.All[:min(len(v.All), menuCheckpoints)])
-	for _, c := range v.All[len(choices):] {
-		if c.ID == v.From.ID || c.ID == v.To.ID {
-			choices = append(choices, c)
-		}
+// step returns the one step, if any, that led from one state to the other.
+func (v DiffView) step() (fleet.Step, fleet.Doubt, bool) {
+	step, known := v.Index.Steps[v.To.Step]
+	switch {
+	case known && v.To.Parent == v.From.ID:
+		return step, v.To.Doubt, true
+	case known && step.Before == v.From.ID && step.Checkpoint == v.To.ID:
+		// It was saved more than once, so other steps' changes may lie in between.
+		return step, cmp.Or(step.Doubt, fleet.DoubtOverlap), true
 	}
-	return choices
+	return fleet.Step{}, "", false
+}
+
+// choiceLabel tells apart checkpoints of the same second by their steps.
+func (v DiffView) choiceLabel(c fleet.Checkpoint) string {
+	const longest = 60
+	step, known := v.Index.Steps[c.Step]
+	if !known || c.Cause != fleet.CauseAutomatic {
+		return checkpointLabel(c)
+	}
+	text := []rune(stepText(step))
+	return checkpointLabel(c) + " · after " + string(text[:min(len(text), longest)]) + pick(len(text) > longest, "…", "")
 }
 
 func changeName(c fleet.Change) string {

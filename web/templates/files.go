@@ -25,6 +25,9 @@ type Files struct {
 	Archive     *fleet.Checkpoint
 	Chosen      bool
 	Checkpoints []fleet.Checkpoint
+	// MoreCheckpoints means that there are older ones. Latest is the nearest to the session's files, if any.
+	MoreCheckpoints bool
+	Latest          fleet.Checkpoint
 	// ReadsProlong is set if looking keeps the sandbox alive.
 	ReadsProlong          bool
 	CanWake, CanBringBack bool
@@ -224,9 +227,6 @@ func (f *Files) whyEmpty() (title, why string) {
 }
 
 func (f *Files) hasOtherCheckpoints() bool { return len(f.Checkpoints) > pick(f.Archive == nil, 0, 1) }
-
-// menuLength is how many of the latest checkpoints the menu offers.
-const menuLength = 12
 
 func (f *Files) versionsHref(ctx context.Context) string {
 	return sessionHref(ctx, f.Session.Key, "/versions", "path", string(f.Path))

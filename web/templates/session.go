@@ -22,19 +22,18 @@ type SessionView struct {
 	HostDown     bool
 	Destinations Destinations
 	// Sandboxes are all that carry the session's labels, its own included.
-	Sandboxes   []fleet.Sandbox
-	Checkpoints []fleet.Checkpoint
-	// LatestExpires is when the newest checkpoint is deleted, or zero if that is not yet known.
+	Sandboxes []fleet.Sandbox
+	// Newest is the checkpoint that is nearest to the session's files, or zero if there is none.
+	Newest fleet.Checkpoint
+	// LatestExpires is when that is deleted, or zero if that is not yet known.
 	LatestExpires time.Time
 	Rules         fleet.Rules
-	History       Listing[fleet.Event]
-	Kind          EventKind
-	// Commands are those of the history, and all that are running.
-	Commands []fleet.CommandRun
-	Usage    fleet.Usage
-	// Plans says which plans of the history the viewer may open.
-	Plans map[fleet.PlanID]bool
-	// Milestones are the latest key events, newest first, whichever history is shown.
+	Story         StoryView
+	Usage         fleet.Usage
+	// Failure is the last step that failed in the latest turn, if any did. FailureIndex has its command and its turn.
+	Failure      fleet.Step
+	FailureIndex fleet.StepIndex
+	// Milestones are the latest key events, newest first, whichever part of the story is shown.
 	Milestones []fleet.Event
 	Lookers    []auth.Looker
 	// URL is the page's full address.
@@ -48,7 +47,7 @@ func (v SessionView) hasRecoverable() bool {
 }
 
 func (v SessionView) running() []fleet.CommandRun {
-	return slices.DeleteFunc(slices.Clone(v.Commands), func(run fleet.CommandRun) bool { return !run.Running() })
+	return slices.DeleteFunc(slices.Clone(v.Story.Index.Runs), func(run fleet.CommandRun) bool { return !run.Running() })
 }
 
 func (v SessionView) others() []fleet.Sandbox {
@@ -141,9 +140,16 @@ func (v SessionView) Ticket(now time.Time) string {
 	if event, told := v.departure(); told && !v.IsBound() && !v.IsEnded() {
 		line("What happened", lossHeadlines[v.Loss]+", at "+Exact(event.Time)+". "+v.idleness(event))
 	}
-	if archive, ok := v.Latest(v.Checkpoints); ok {
+	if archive := v.Newest; archive.ID != "" {
 		line("Newest "+checkpointNoun(archive), Exact(archive.Created)+", "+checkpointSize(archive)+". "+v.keptUntil(now))
 		line("Left out of it", leftOutNames(archive))
+	}
+	if step := v.Failure; step.ID != "" {
+		turn := v.FailureIndex.Turns[step.Turn]
+		_, result := stepResult(step, v.FailureIndex)
+		line("Last turn", fmt.Sprintf("%s (%d of %s failed)", turnTitle(turn.Turn), turn.Failed, Plural(turn.Steps, "step", "steps")))
+		line("Last failed step", fmt.Sprintf("%s (%s, at %s)", stepText(step), result, Exact(step.Started)))
+		line("Link to that step", v.URL+strings.TrimPrefix(stepPath(step, ""), SessionPath(v.Key)))
 	}
 	line("Link", v.URL)
 	b.WriteString("\nRecent history, newest first:\n")

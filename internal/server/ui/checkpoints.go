@@ -6,8 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/a-h/templ"
 
@@ -46,16 +46,24 @@ func checkpointsPage(ctx context.Context, in live.Input) (_ templ.Component, err
 	if v.Session, err = in.Session.Get(ctx); err != nil {
 		return nil, err
 	}
-	if v.All, err = in.Session.Checkpoints(ctx); err != nil {
+	if v.Totals, err = in.Session.CheckpointTotals(ctx); err != nil {
 		return nil, err
 	}
-	if v.Show, err = oneOf(in.Query, "show", templates.ShowKept, templates.ShowArchives); err != nil {
+	v.Show, err = oneOf(in.Query, "show", fleet.CheckpointsAll, fleet.CheckpointsKept, fleet.CheckpointsArchives)
+	if err != nil {
 		return nil, err
 	}
-	shown := slices.DeleteFunc(slices.Clone(v.All), func(c fleet.Checkpoint) bool { return !v.Show.Has(c) })
-	v.Page, v.Policy = slicePage(shown, in.Query, paging(in.Query).Limit), in.Caller.Fleet().Policy()
+	asked := paging(in.Query)
+	if !strings.Contains(asked.Cursor, "_") {
+		asked.Cursor = "" // Any other cursor is the first page.
+	}
+	page, err := in.Session.CheckpointPage(ctx, v.Show, asked)
+	if err != nil {
+		return nil, err
+	}
+	v.Page, v.Policy = listing(page), in.Caller.Fleet().Policy()
 	v.Can, v.Allowed = in.Session.Actions(v.Session, nil), in.Session.Allowed(v.Session)
-	v.Commands, err = in.Session.LastCommandsOf(ctx, v.Page.Items)
+	v.Index, err = in.Session.Index(ctx, fleet.Story{Checkpoints: page.Items})
 	return templates.CheckpointsPage(v), err
 }
 
@@ -79,11 +87,11 @@ func versionsPage(r request) (err error) {
 		return err
 	}
 	v.Page, v.Can = slicePage(versions, r.form(), paging(r.form()).Limit), r.Session.Allowed(v.Session)
-	var checkpoints []fleet.Checkpoint
+	var causes fleet.Story
 	for _, version := range v.Page.Items {
-		checkpoints = append(checkpoints, version.Checkpoint)
+		causes.Steps = append(causes.Steps, version.Step)
 	}
-	if v.Commands, err = r.Session.LastCommandsOf(r.Ctx(), checkpoints); err != nil {
+	if v.Index, err = r.Session.Index(r.Ctx(), causes); err != nil {
 		return err
 	}
 	return r.html(http.StatusOK, templates.VersionsPage(v))

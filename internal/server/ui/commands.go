@@ -27,27 +27,12 @@ import (
 const outputSoFar = 200 * time.Millisecond
 
 func commandRoutes(rt router) {
-	rt.livePage("/commands", auth.SeeCommands, commandsPage)
+	rt.livePage("/commands", auth.SeeCommands, sessionPage) // Links to it are in old tickets.
 	rt.get("/commands/:command", auth.SeeCommands, commandPage)
 	rt.get("/commands/:command/output", auth.SeeCommands, downloadOutput)
 	rt.post("/commands/:command/stop", auth.Signal, stopCommand)
 	rt.post("/processes/:pid/stop", auth.Signal, stopProcess)
 	rt.get("/ports/:port", auth.ReadFiles, openPort)
-}
-
-func commandsPage(ctx context.Context, in live.Input) (templ.Component, error) {
-	if err := in.Caller.Require(auth.See); err != nil {
-		return nil, err
-	}
-	session, err := in.Session.Get(ctx)
-	if err != nil {
-		return nil, err
-	}
-	runs, err := in.Session.Commands(ctx, paging(in.Query))
-	if err != nil {
-		return nil, err
-	}
-	return templates.CommandsPage(session, listing(runs)), nil
 }
 
 // command finds the command that the path names. Pages are not for an app's token.
@@ -65,7 +50,7 @@ func commandPage(r request) error {
 	}
 	follow, err := command.OpenOutput(r.Ctx())
 	if errs.CodeOf(err) == auth.CodeReasonRequired && !live.WantsSocket(r.base) {
-		return r.askReason(http.StatusOK, templates.TabCommands)
+		return r.askReason(http.StatusOK, templates.TabSummary)
 	} else if err != nil {
 		return err
 	}
@@ -159,6 +144,11 @@ func commandView(ctx context.Context, in live.Input, id fleet.CommandID, screen 
 	if v.Usage, err = in.Session.Usage(ctx); err != nil {
 		return v, err
 	}
+	step, err := in.Session.Step(ctx, fleet.StepID(id))
+	if err != nil && errs.CodeOf(err) != errs.CodeNotFound {
+		return v, err
+	}
+	v.Step = step.Step
 	v.Output, err = screen.Parts()
 	return v, err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/preview"
@@ -110,6 +111,6 @@ func pollFile(ctx context.Context, r request, follower *preview.Follower, open p
 }
 
 func hasCheckpoints(ctx context.Context, r request) bool {
-	saved, _ := r.Session.Checkpoints(ctx) // The next poll asks again.
-	return len(saved) > 0
+	saved, _ := r.Session.CheckpointPage(ctx, fleet.CheckpointsAll, db.Paging{Limit: 1}) // The next poll asks again.
+	return len(saved.Items) > 0
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/browse"
+	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/preview"
@@ -109,7 +110,11 @@ func emptyFilesPage(r request) (view *templates.Files, err error) {
 	if view.NeedsReason, err = r.Session.NeedsReason(r.Ctx()); err != nil {
 		return nil, err
 	}
-	view.Checkpoints, err = r.Session.Checkpoints(r.Ctx())
+	if view.Latest, err = r.Session.LatestCheckpoint(r.Ctx(), view.Session); err != nil {
+		return nil, err
+	}
+	recent, err := r.Session.CheckpointPage(r.Ctx(), fleet.CheckpointsAll, db.Paging{Limit: asOfChoices})
+	view.Checkpoints, view.MoreCheckpoints = recent.Items, recent.Next != ""
 	return view, err
 }
 

@@ -195,17 +195,15 @@ func countClasses(counts db.Counts, provider sandbox.ProviderName) map[fleet.Cla
 	return classes
 }
 
-// historyQuery asks for the page of events that the kind and cursor parameters name.
-func historyQuery(form url.Values) (db.EventQuery, templates.EventKind, error) {
-	kind, err := oneOf(form, "kind", templates.KeyEvents, templates.TroubleEvents)
-	return db.EventQuery{
-		NewestFirst: true, SkipRoutine: kind == templates.KeyEvents, Trouble: kind == templates.TroubleEvents, Paging: paging(form),
-	}, kind, err
-}
-
 // feedQuery reads the filter of the events page, which its socket shares.
 func feedQuery(form url.Values) (db.EventQuery, templates.EventsView, error) {
-	query, kind, badKind := historyQuery(form)
+	kind, badKind := oneOf(form, "kind", templates.KeyEvents, templates.TroubleEvents)
+	query := db.EventQuery{
+		NewestFirst: true,
+		SkipRoutine: kind == templates.KeyEvents,
+		Trouble:     kind == templates.TroubleEvents,
+		Paging:      paging(form),
+	}
 	only, badType := oneOf(form, "type", fleet.EventTypes()...)
 	if query.Tenant = field[fleet.Tenant](form, "tenant"); only != "" {
 		query.Types = []fleet.EventType{only}

@@ -9,8 +9,6 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/sandboard/sandboard/internal/auth"
-	"github.com/sandboard/sandboard/internal/db"
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/web/templates"
@@ -68,7 +66,7 @@ func sessionRoutes(rt router) {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-// sessionView gathers all but the history that is on show and who has looked.
+// sessionView gathers all but the story and who has looked.
 func sessionView(ctx context.Context, in live.Input) (v templates.SessionView, err error) {
 	if v.Session, err = in.Session.Get(ctx); err != nil {
 		return v, err
@@ -84,42 +82,39 @@ func sessionView(ctx context.Context, in live.Input) (v templates.SessionView, e
 	}
 	v.Can, v.Allowed = in.Session.Actions(v.Session, v.Sandboxes), in.Session.Allowed(v.Session)
 	v.Rules = in.Caller.Fleet().Policy().For(v.Key.Tenant)
-	if v.Checkpoints, err = in.Session.Checkpoints(ctx); err != nil {
+	if v.Milestones, err = in.Session.KeyEvents(ctx, ticketEvents); err != nil {
 		return v, err
 	}
-	milestones, err := in.Session.History(ctx, db.EventQuery{NewestFirst: true, SkipRoutine: true, Paging: db.Paging{Limit: ticketEvents}})
-	if err != nil {
+	if v.Newest, err = in.Session.LatestCheckpoint(ctx, v.Session); err != nil {
 		return v, err
 	}
-	v.Milestones = milestones.Items
-	if latest, saved := v.Latest(v.Checkpoints); saved {
-		v.LatestExpires = in.Caller.Fleet().Policy().Expiry(latest, v.Session)
+	if v.Newest.ID != "" {
+		v.LatestExpires = in.Caller.Fleet().Policy().Expiry(v.Newest, v.Session)
+	}
+	if v.Failure, err = in.Session.LastFailure(ctx); err != nil {
+		return v, err
+	}
+	if v.Failure.ID != "" {
+		if v.FailureIndex, err = in.Session.Index(ctx, fleet.Story{Steps: []fleet.Step{v.Failure}}); err != nil {
+			return v, err
+		}
 	}
 	v.Usage, err = in.Session.Usage(ctx)
 	return v, err
 }
 
 func sessionPage(ctx context.Context, in live.Input) (templ.Component, error) {
+	if err := in.Caller.Require(auth.See); err != nil {
+		return nil, err
+	}
 	v, err := sessionView(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	query, kind, err := historyQuery(in.Query)
-	if err != nil {
+	if v.Story, err = storyView(ctx, in); err != nil {
 		return nil, err
 	}
-	history, err := in.Session.History(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	v.History, v.Kind = listing(history), kind
 	if v.Destinations, err = destinations(ctx, in.Caller); err != nil {
-		return nil, err
-	}
-	if v.Commands, err = in.Session.CommandsOf(ctx, history.Items); err != nil {
-		return nil, err
-	}
-	if v.Plans, err = plansInScope(ctx, in, history.Items); err != nil {
 		return nil, err
 	}
 	if in.Caller.Can(auth.ReadAudit) {
@@ -131,23 +126,6 @@ func sessionPage(ctx context.Context, in live.Input) (templ.Component, error) {
 		return live.Measured{Component: templates.SessionPage(v)}, nil
 	}
 	return templates.SessionPage(v), nil
-}
-
-// plansInScope tells which of the events' plans the caller may open. One that
-// also touched other tenants is not theirs to see.
-func plansInScope(ctx context.Context, in live.Input, events []fleet.Event) (map[fleet.PlanID]bool, error) {
-	plans := map[fleet.PlanID]bool{"": false}
-	for _, event := range events {
-		if _, known := plans[event.Plan]; known {
-			continue
-		}
-		_, err := in.Caller.Plans().Get(ctx, event.Plan)
-		if err != nil && errs.CodeOf(err) != errs.CodePlanNotFound {
-			return nil, err
-		}
-		plans[event.Plan] = err == nil
-	}
-	return plans, nil
 }
 
 func ticketText(r request) error {

@@ -74,10 +74,9 @@ func TestAScriptForE2BRunsOnTheDemoAndSupportReadsWhatItDid(t *testing.T) {
 	must(t, keys.Close())
 	must(t, script.Wait())
 	p.WaitText("#session-header", "Ended")
-	p.ClickText("Commands") // The history still moves.
-	p.WaitFor("#results")
+	p.WaitText("#history", "was deleted") // The story moves until then.
 	p.ClickText("awk -F,")
-	p.WaitText("#output", "North 165")
+	p.WaitText(".step-output .printed", "North 165")
 	p.ClickText("Files")
 	p.ClickText("report.txt")
 	p.WaitText("main", "South 80")

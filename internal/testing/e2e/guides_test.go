@@ -29,8 +29,7 @@ func TestTheSupportGuide(t *testing.T) {
 	}
 
 	find("maria", "Q3 sales report")
-	p.ClickText("Commands")
-	p.WaitFor("#results")
+	p.WaitText("#story", "ls -l reports/q4-sales.xlsx")
 	p.ClickText("Files")
 	p.ClickText("Recent")
 	p.ClickText("orders.csv")

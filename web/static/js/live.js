@@ -11,7 +11,7 @@
     status().textContent = text;
   };
 
-  const occupied = "details[open], dialog[open], [aria-busy]";
+  const occupied = "details[open]:not([data-stays]), dialog[open], [aria-busy]";
   const canHover = matchMedia("(hover: hover)"); // A finger's last touch counts as :hover for ever.
   const selecting = (list) => !getSelection().isCollapsed && getSelection().containsNode(list, true);
   const inUse = (list) => (canHover.matches && list.matches(":hover")) || list.querySelector(":checked, :focus-visible") || selecting(list);
@@ -73,15 +73,23 @@
     join(fresh, [...arrivals.values()].filter((row) => !kept.includes(row)));
   };
 
+  // A story grows in its middle, so its rows cannot wait at the end. The page scrolls with the one that is pointed at.
+  const keepUnderPointer = (region) => {
+    const aim = canHover.matches && region.querySelector(".story :is(a, button, summary, .step-output):hover");
+    const top = aim && aim.getBoundingClientRect().top;
+    return () => aim && aim.checkVisibility() && scrollBy(0, aim.getBoundingClientRect().top - top);
+  };
+
   const merge = async (page) => {
     held = false;
+    document.dispatchEvent(new CustomEvent("live:before", { detail: page }));
     for (const region of document.querySelectorAll("[data-live]")) {
       const fresh = page.getElementById(region.id);
       // An inert region is waiting for the answer to another filter.
       if (!fresh || region.inert) continue;
       // A list that has emptied stays only for its ticks.
       const emptied = (list) => !page.getElementById(list.id);
-      const lists = [...region.querySelectorAll("[data-rows]")].filter((list) => (emptied(list) ? list.querySelector(":checked") : inUse(list)));
+      const lists = [...region.querySelectorAll("[data-rows]:not(.story)")].filter((list) => (emptied(list) ? list.querySelector(":checked") : inUse(list)));
       const busy = region.querySelector(occupied);
       held ||= Boolean(busy) || lists.length > 0;
       for (const list of lists.filter(emptied)) {
@@ -90,7 +98,9 @@
       }
       if (busy || lists.some(emptied)) continue;
       for (const list of lists) keepOrder(list, page.getElementById(list.id));
+      const steady = keepUnderPointer(region);
       await htmx.swap({ sourceElement: region, target: region, swap: "outerMorph", text: fresh.outerHTML });
+      steady();
     }
     if (!held) late.clear();
     askDeparted();
@@ -203,7 +213,7 @@
 
   // Put held rows in order once they are let go.
   setInterval(() => {
-    const lists = [...document.querySelectorAll("[data-live] [data-rows]")];
+    const lists = [...document.querySelectorAll("[data-live] [data-rows]:not(.story)")];
     if (held && !document.hidden && !lists.some(inUse) && !document.querySelector(`[data-live] :is(${occupied})`)) refresh();
   }, 1000);
 
