@@ -76,18 +76,23 @@ func findSession(ctx context.Context, s settings, key fleet.SessionKey) (saved f
 
 func (c exportCommand) choose(ctx context.Context, saved fleet.SessionArchiver, ids []fleet.CheckpointID) (fleet.Checkpoint, error) {
 	if c.Checkpoint != "" {
-		if !slices.Contains(ids, c.Checkpoint) {
-			return fleet.Checkpoint{}, fmt.Errorf("the store has no checkpoint %s of this session", c.Checkpoint)
-		}
-		ids = []fleet.CheckpointID{c.Checkpoint}
+		ids = slices.DeleteFunc(ids, func(id fleet.CheckpointID) bool { return id != c.Checkpoint.Record() })
 	}
 	all, owners, err := saved.Read(ctx, ids)
+	read := map[fleet.CheckpointID]fleet.Checkpoint{}
+	for _, checkpoint := range all {
+		read[checkpoint.ID] = checkpoint
+	}
 	switch {
 	case err != nil:
 		return fleet.Checkpoint{}, err
-	case len(all) < len(ids):
+	case slices.ContainsFunc(ids, func(id fleet.CheckpointID) bool { return read[id].ID == "" }):
 		// An older one must not pass for the newest.
 		return fleet.Checkpoint{}, errors.New("a checkpoint's record is damaged, or was deleted just now; run dashboard verify, and name a whole one with --checkpoint")
+	case read[c.Checkpoint].ID != "":
+		return read[c.Checkpoint], nil
+	case c.Checkpoint != "":
+		return fleet.Checkpoint{}, fmt.Errorf("the store has no checkpoint %s of this session", c.Checkpoint)
 	}
 	slices.Reverse(all)
 	newest, found := fleet.Session{RestoreFrom: fleet.CurrentAmong(all, owners)}.Latest(all)

@@ -57,23 +57,37 @@ func (s Session) TakeCheckpoint(ctx context.Context, name, reason string) (fleet
 }
 
 // Versions lists what a path has been, newest first.
-func (s Session) Versions(ctx context.Context, path workspace.Path) ([]fleet.Version, error) {
-	return with(s, auth.Inspect, func() ([]fleet.Version, error) { return s.engine().Diffs.Versions(ctx, s.key, path) })
+func (s Session) Versions(ctx context.Context, path workspace.Path, paging db.Paging) (db.Page[fleet.Version], error) {
+	return with(s, auth.Inspect, func() (db.Page[fleet.Version], error) {
+		from, err := fleet.ParseCheckpointCursor(paging.Cursor)
+		if err != nil {
+			return db.Page[fleet.Version]{}, err
+		}
+		versions, next, err := s.engine().Diffs.Versions(ctx, s.key, path, from, paging.Size())
+		for i, version := range versions {
+			versions[i].Step = s.visible(version.Step)
+		}
+		return db.Page[fleet.Version]{Items: versions, Next: next.String()}, err
+	})
 }
 
 // PreviewRewind returns what a rewind would change. It is audited as a look, like any diff.
 func (s Session) PreviewRewind(ctx context.Context, req fleet.RewindRequest) (fleet.RewindPreview, error) {
 	return with(s, auth.BringBack, func() (fleet.RewindPreview, error) {
 		req.FilesOnly = !s.caller.Can(auth.Work)
-		preview, err := s.engine().Diffs.PreviewRewind(ctx, s.key, req)
-		if err == nil {
-			err = s.admit(ctx, auth.Look{Action: auth.FileViewed, Path: workspace.Root, ComparedWith: req.Checkpoint})
-		}
-		if err != nil {
-			return fleet.RewindPreview{}, err
-		}
-		return preview, nil
+		return s.previewRewind(ctx, req)
 	})
+}
+
+func (s Session) previewRewind(ctx context.Context, req fleet.RewindRequest) (fleet.RewindPreview, error) {
+	preview, err := s.engine().Diffs.PreviewRewind(ctx, s.key, req)
+	if err == nil {
+		err = s.admit(ctx, auth.Look{Action: auth.FileViewed, Path: workspace.Root, ComparedWith: preview.Target.ID})
+	}
+	if err != nil {
+		return fleet.RewindPreview{}, err
+	}
+	return preview, nil
 }
 
 // Rewind takes the session's files back to a checkpoint. A caller who may not work

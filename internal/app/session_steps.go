@@ -44,6 +44,30 @@ func (s Session) Turn(ctx context.Context, id fleet.TurnID) (fleet.Turn, error) 
 	return turn, err
 }
 
+// PreviewUndo returns what undoing a turn would change, with its conflicts put back too.
+func (s Session) PreviewUndo(ctx context.Context, id fleet.TurnID) (fleet.RewindPreview, error) {
+	return with(s, auth.BringBack, func() (fleet.RewindPreview, error) {
+		req, err := s.engine().Checkpoints.UndoAsRewind(ctx, s.key, fleet.UndoRequest{Turn: id})
+		if err != nil {
+			return fleet.RewindPreview{}, err
+		}
+		return s.previewRewind(ctx, req)
+	})
+}
+
+// UndoTurn puts back only what a turn changed. A caller who may not work in the session must say why.
+func (s Session) UndoTurn(ctx context.Context, req fleet.UndoRequest, reason string) (fleet.Rewound, error) {
+	return with(s, auth.BringBack, func() (fleet.Rewound, error) {
+		cause := s.caller.cause(reason)
+		if !s.caller.Can(auth.Work) {
+			if err := cause.RequireReason(); err != nil {
+				return fleet.Rewound{}, err
+			}
+		}
+		return s.engine().Sessions.UndoTurn(ctx, s.key, req, cause)
+	})
+}
+
 // Steps lists the session's steps, newest first. If any turns are given, it lists only theirs.
 func (s Session) Steps(ctx context.Context, paging db.Paging, turns ...fleet.TurnID) (db.Page[Step], error) {
 	if _, err := s.Get(ctx); err != nil {

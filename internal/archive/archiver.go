@@ -75,6 +75,15 @@ func New(opts Options) (*Archiver, error) {
 	return a, nil
 }
 
+// Exclusions implements [fleet.SessionArchiver].
+func (a *Archiver) Exclusions() []string { return a.exclude.Patterns() }
+
+// IsRemote implements [fleet.SessionArchiver].
+func (a *Archiver) IsRemote() bool {
+	_, remote := a.storage.(rangeGetter)
+	return remote
+}
+
 // Session implements [fleet.Archiver].
 func (a *Archiver) Session(deployment fleet.Deployment, key fleet.SessionKey) fleet.SessionArchiver {
 	return a.session(deployment, key)

@@ -87,10 +87,23 @@ func (b *builder) add(entry workspace.Entry) (*node, error) {
 			return nil, err
 		}
 	}
+	n := b.describe(entry)
+	b.nodes = append(b.nodes, n)
+	b.isFolder[n.Path] = n.holdsOthers()
+	b.used.nameBytes += int64(len(n.Target) + len(n.Problem))
+	if n.leftOut() {
+		b.noteOmission(n.Path, n.Problem)
+		return nil, nil
+	}
+	return n, nil
+}
+
+// describe returns an entry's node, without its content.
+func (b *builder) describe(entry workspace.Entry) *node {
 	n := &node{Entry: workspace.Entry{Path: entry.Path, Type: entry.Type}}
 	switch n.Problem = b.whyLeftOut(entry); {
 	case n.leftOut():
-		if b.noteOmission(n.Path, n.Problem); n.Type != workspace.TypeDir {
+		if n.Type != workspace.TypeDir {
 			n.Type = workspace.TypeOther
 		}
 	case n.Type == workspace.TypeSymlink:
@@ -101,12 +114,7 @@ func (b *builder) add(entry workspace.Entry) (*node, error) {
 	default:
 		n.Mode, n.Modified = entry.Mode.Perm(), entry.Modified
 	}
-	b.nodes, b.isFolder[n.Path] = append(b.nodes, n), n.Type == workspace.TypeDir && !n.leftOut()
-	b.used.nameBytes += int64(len(n.Target) + len(n.Problem))
-	if n.leftOut() {
-		return nil, nil
-	}
-	return n, nil
+	return n
 }
 
 func whyNot(given, found string) string {
@@ -157,7 +165,8 @@ func (b *builder) whyLeftOut(entry workspace.Entry) (why string) {
 }
 
 func (b *builder) noteOmission(path workspace.Path, why string) {
-	if b.contents.LeftOutCount++; b.contents.LeftOutCount <= fleet.MaxOmissions {
+	b.contents.LeftOutCount++
+	if len(b.contents.LeftOut) < fleet.MaxOmissions {
 		b.contents.LeftOut = append(b.contents.LeftOut, fleet.Omission{Path: path, Why: why})
 	}
 }
@@ -174,6 +183,10 @@ func validTarget(target string) bool {
 func (b *builder) count(path workspace.Path) error {
 	b.used.entries++
 	b.used.nameBytes += int64(len(path))
+	return b.checkUsed()
+}
+
+func (b *builder) checkUsed() error {
 	switch {
 	case b.used.entries > b.limits.entries:
 		return tooLarge("holds more than %s files and folders", humanize.Comma(b.limits.entries))

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -66,6 +67,7 @@ func (s session) Collect(ctx context.Context, rows func() ([]fleet.Checkpoint, e
 
 func (c *collection) removeRecords(rows []fleet.Checkpoint) error {
 	var zips, records []string
+	thinned := map[fleet.CheckpointID][]fleet.CheckpointID{}
 	drop := func(checkpoint fleet.Checkpoint) {
 		if isZip(checkpoint) && ident.Check("checkpoint id", string(checkpoint.ID)) == nil {
 			zips = append(zips, zipName(checkpoint.ID)+partialSuffix, zipName(checkpoint.ID))
@@ -78,16 +80,23 @@ func (c *collection) removeRecords(rows []fleet.Checkpoint) error {
 			c.purged = row.Created
 		case row.Dropped:
 			drop(row)
+			thinned[row.ID.Record()] = append(thinned[row.ID.Record()], row.ID)
 		case row.Ready:
 			c.kept = append(c.kept, row)
 		}
 	}
 	for _, object := range c.objects {
 		row, known := c.rows[writerOf(object.Name)]
-		if !strings.HasSuffix(object.Name, recordSuffix) || row.Ready {
+		switch {
+		case !strings.HasSuffix(object.Name, recordSuffix):
 			continue
-		} else if row.Dropped {
+		case row.Dropped:
 			records = append(records, object.Name)
+			continue
+		case row.Ready:
+			if err := c.removeEarlier(row.ID, thinned[row.ID]); err != nil {
+				return err
+			}
 			continue
 		}
 		// The database may be an old one, so what it has not heard of is kept.
@@ -101,7 +110,7 @@ func (c *collection) removeRecords(rows []fleet.Checkpoint) error {
 		case err != nil:
 			c.inDoubt = true
 		default:
-			c.kept = append(c.kept, r.checkpoint())
+			c.kept = append(c.kept, r.checkpoints()...)
 		}
 	}
 	if len(zips) > 0 {
@@ -110,6 +119,22 @@ func (c *collection) removeRecords(rows []fleet.Checkpoint) error {
 		}
 	}
 	return c.remove(c.ctx, records...)
+}
+
+// removeEarlier takes some of the earlier checkpoints out of a record that stays.
+func (c *collection) removeEarlier(id fleet.CheckpointID, dropped []fleet.CheckpointID) error {
+	if len(dropped) == 0 {
+		return nil
+	}
+	r, err := c.readRecord(c.ctx, id)
+	if err != nil {
+		return unlessDamage(err)
+	}
+	r.Earlier = slices.DeleteFunc(r.Earlier, func(earlier record) bool { return slices.Contains(dropped, earlier.ID) })
+	return c.rewrite(c.ctx, c.path(string(id)+recordSuffix), func(w io.Writer) error {
+		_, err := usingReserve(w).Write(seal(r))
+		return err
+	})
 }
 
 // settled returns the objects that were listed, but for records and those of a save under way.
@@ -186,7 +211,7 @@ func (c *collection) measure() (hashSet, map[fleet.CheckpointID]int64, error) {
 	for _, checkpoint := range c.kept {
 		size := recordSizes[string(checkpoint.ID)+recordSuffix]
 		err := reached.add(c.reader, checkpoint, func(h hash) {
-			if at, found := c.index.first[h]; found {
+			if at, found := c.index.find(h); found {
 				size += c.index.blob(at).size()
 			}
 		})

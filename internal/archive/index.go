@@ -3,36 +3,44 @@ package archive
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// index says where a session's blobs are. It is made from the headers of the packs
-// of one listing, and never changed.
+// index says where a session's blobs are. It is made from the headers of packs, and never changed.
 type index struct {
 	packs []*pack
-	first map[hash]place
+	// first is shared with the indexes that extend this one, which keep the blobs of further packs in later.
+	first, later map[hash]place
 	// others are further copies, which a crash or a repair can leave.
 	others map[hash][]place
-	// unlisted are packs that were written after the listing. Only the next index uses them.
-	unlisted []*pack
 }
 
 // place is a pack's number in an index, and a blob's in that pack.
 type place struct{ pack, blob int32 }
 
-func (x *index) entries() int { return len(x.first) }
+func (x *index) entries() int { return len(x.first) + len(x.later) }
+
+func (x *index) find(h hash) (place, bool) {
+	if at, found := x.first[h]; found {
+		return at, true
+	}
+	at, found := x.later[h]
+	return at, found
+}
 
 func (x *index) has(h hash) bool {
-	_, found := x.first[h]
+	_, found := x.find(h)
 	return found
 }
 
 // compare orders blobs as they are stored, which is the quickest way to read them.
 func (x *index) compare(a, b hash) int {
-	at, other := x.first[a], x.first[b]
+	at, _ := x.find(a)
+	other, _ := x.find(b)
 	if at.pack != other.pack {
 		return int(at.pack - other.pack)
 	}
@@ -57,7 +65,7 @@ func (s session) indexOf(ctx context.Context, objects []Object) (*index, error) 
 		last = &index{}
 	}
 	stored, isStored := findStoredIndex(objects)
-	for _, p := range slices.Concat(last.packs, last.unlisted) {
+	for _, p := range last.packs {
 		if p.blobs != nil {
 			known[p.Object] = p
 		}
@@ -88,12 +96,43 @@ func (s session) indexOf(ctx context.Context, objects []Object) (*index, error) 
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	if packs = slices.DeleteFunc(packs, func(p *pack) bool { return p == nil }); slices.Equal(packs, last.packs) {
-		return last, nil
+	x := last.updated(slices.DeleteFunc(packs, func(p *pack) bool { return p == nil }))
+	if x != last {
+		s.indexes.put(s.dir, x)
 	}
-	x := newIndex(packs)
-	s.indexes.put(s.dir, x)
 	return x, nil
+}
+
+// updated returns an index of exactly these packs, which is x itself if that has them.
+func (x *index) updated(packs []*pack) *index {
+	had := make(map[*pack]bool, len(x.packs))
+	for _, p := range x.packs {
+		had[p] = true
+	}
+	added := slices.DeleteFunc(slices.Clone(packs), func(p *pack) bool { return had[p] })
+	if len(packs)-len(added) < len(x.packs) {
+		return newIndex(packs)
+	}
+	return x.with(added)
+}
+
+// maxLater bounds what each extension of an index must copy.
+const maxLater = 2048
+
+// with returns an index that has further packs too.
+func (x *index) with(added []*pack) *index {
+	if len(added) == 0 {
+		return x
+	}
+	packs := slices.Concat(x.packs, added)
+	if len(x.later)+countBlobs(added) > maxLater {
+		return newIndex(packs)
+	}
+	next := &index{packs: packs, first: x.first, later: map[hash]place{}, others: map[hash][]place{}}
+	maps.Copy(next.later, x.later)
+	maps.Copy(next.others, x.others)
+	next.add(len(x.packs), next.later)
+	return next
 }
 
 // parallelReads hides the latency of a bucket.
@@ -106,20 +145,29 @@ func unlessDamage(err error) error {
 	return err
 }
 
-func newIndex(packs []*pack) *index {
-	count := 0
+func countBlobs(packs []*pack) (count int) {
 	for _, p := range packs {
 		count += len(p.blobs)
 	}
-	x := &index{packs: packs, first: make(map[hash]place, count), others: map[hash][]place{}}
-	for i, p := range packs {
+	return count
+}
+
+func newIndex(packs []*pack) *index {
+	x := &index{packs: packs, first: make(map[hash]place, countBlobs(packs)), others: map[hash][]place{}}
+	x.add(0, x.first)
+	return x
+}
+
+// add notes the blobs of the packs from one on.
+func (x *index) add(from int, into map[hash]place) {
+	for i, p := range x.packs[from:] {
 		for j, blob := range p.blobs {
-			if at := (place{int32(i), int32(j)}); x.has(blob.hash) { //nolint:gosec // Both are far smaller.
-				x.others[blob.hash] = append(x.others[blob.hash], at)
+			at := place{int32(from + i), int32(j)} //nolint:gosec // Both are far smaller.
+			if x.has(blob.hash) {
+				x.others[blob.hash] = append(slices.Clip(x.others[blob.hash]), at)
 			} else {
-				x.first[blob.hash] = at
+				into[blob.hash] = at
 			}
 		}
 	}
-	return x
 }

@@ -106,14 +106,16 @@ func (s session) writeStoredIndex(ctx context.Context, packs []*pack) error {
 // indexWritten follows a save that began with an index, so that the next one need not fetch
 // the headers of its packs. If that fails, the checkpoint is none the worse.
 func (s session) indexWritten(ctx context.Context, before *index, written []*pack) {
-	if _, remote := s.storage.(rangeGetter); !remote {
+	// A reader's new listing may have found some of them already.
+	written = slices.DeleteFunc(slices.Clone(written), func(p *pack) bool {
+		return slices.ContainsFunc(before.packs, func(had *pack) bool { return had.Name == p.Name })
+	})
+	after := before.with(written)
+	s.indexes.put(s.dir, after)
+	if !s.IsRemote() {
 		return
 	}
-	cached := *before
-	cached.unlisted = written
-	s.indexes.put(s.dir, &cached)
-
-	all := append(before.indexable(), written...)
+	all := after.indexable()
 	lacking := slices.DeleteFunc(slices.Clone(all), func(p *pack) bool { return p.indexed.Load() })
 	if len(lacking) >= manyHeaders {
 		_ = s.writeStoredIndex(ctx, all)

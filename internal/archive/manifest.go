@@ -42,6 +42,14 @@ func formatOf(nodes []*node) fleet.Format {
 	return fleet.FormatPacked
 }
 
+// takeContent gives a file the content of another node.
+func (n *node) takeContent(of *node) {
+	n.content = of.content
+	n.chunked = of.chunked
+	n.Sparse = of.Sparse
+	n.holes = of.holes
+}
+
 func (n *node) leftOut() bool { return n.Problem != "" }
 
 func (n *node) hasContent() bool { return n.Type == workspace.TypeFile && n.Size > 0 && !n.leftOut() }
@@ -91,21 +99,45 @@ func (n *node) appendTo(page []byte) []byte {
 
 // writeManifest gives each page to store, and then the root, whose hash it returns.
 func writeManifest(nodes []*node, store func([]byte) (hash, error)) (hash, error) {
-	var root, page []byte
-	first := 0
-	for i, n := range nodes {
-		page = n.appendTo(page)
-		count := i + 1 - first
-		if i+1 < len(nodes) && count < maxPage && (count < minPage || crc32.ChecksumIEEE([]byte(n.Path))%pageSpacing != 0) {
-			continue
-		}
-		h, err := store(page)
+	var pages []pageRef
+	for rest := nodes; len(rest) > 0; {
+		count, _ := pageLength(rest)
+		page, err := writePage(rest[:count], store)
 		if err != nil {
 			return hash{}, err
 		}
-		root, page, first = appendText(append(root, h[:]...), nodes[first].Path), page[:0], i+1
+		pages = append(pages, page)
+		rest = rest[count:]
 	}
-	return store(append([]byte{byte(formatOf(nodes))}, root...)) //nolint:gosec // There are three.
+	return writeRoot(formatOf(nodes), pages, store)
+}
+
+// pageLength returns how many of the nodes make the next page. Unless it is closed, more could follow in it.
+func pageLength(nodes []*node) (count int, closed bool) {
+	for count = minPage; count <= len(nodes); count++ {
+		if count == maxPage || crc32.ChecksumIEEE([]byte(nodes[count-1].Path))%pageSpacing == 0 {
+			return count, true
+		}
+	}
+	return len(nodes), false
+}
+
+func writePage(nodes []*node, store func([]byte) (hash, error)) (pageRef, error) {
+	const usualNode = 128
+	page := make([]byte, 0, len(nodes)*usualNode)
+	for _, n := range nodes {
+		page = n.appendTo(page)
+	}
+	h, err := store(page)
+	return pageRef{h, nodes[0].Path}, err
+}
+
+func writeRoot(format fleet.Format, pages []pageRef, store func([]byte) (hash, error)) (hash, error) {
+	root := []byte{byte(format)} //nolint:gosec // There are three.
+	for _, page := range pages {
+		root = appendText(append(root, page.hash[:]...), page.first)
+	}
+	return store(root)
 }
 
 // decoder reads a blob. Past its end it gives zeros, and is bad.

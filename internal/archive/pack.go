@@ -171,6 +171,9 @@ func (w *packWriter) flush() error {
 	return nil
 }
 
+// taken is the size of the blobs so far, stored or not.
+func (w *packWriter) taken() int64 { return w.size + int64(len(w.data)+len(w.entries)) }
+
 // finish returns once every blob is durable.
 func (w *packWriter) finish() error {
 	if err := w.flush(); err != nil {

@@ -83,7 +83,7 @@ func (r *reader) verify(checkpoint fleet.Checkpoint, good hashSet) error {
 	var damage error
 	for _, h := range unread {
 		what := "a file's content"
-		if at, found := r.index.first[h]; found {
+		if at, found := r.index.find(h); found {
 			what += " in " + r.index.packs[at.pack].Name
 		}
 		// Only the first damage is worth listing the store again for.

@@ -63,7 +63,7 @@ func (r *reader) blob(into []byte, h hash, what string) (data []byte, err error)
 }
 
 func (r *reader) anyCopy(into []byte, h hash, what string) ([]byte, error) {
-	at, found := r.index.first[h]
+	at, found := r.index.find(h)
 	if !found {
 		return nil, damaged("%s is missing", what)
 	}

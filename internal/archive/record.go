@@ -17,12 +17,12 @@ import (
 )
 
 // maxRecord is well above a record with the longest labels and omissions.
-const maxRecord = 8 << 20
+const maxRecord = 64 << 20
 
 // record is a stored format. It is written last, so a checkpoint that has one is whole.
 type record struct {
 	ID       fleet.CheckpointID    `json:"id"`
-	Owner    fleet.Owner           `json:"owner"`
+	Owner    fleet.Owner           `json:"owner,omitzero"`
 	Provider sandbox.ProviderName  `json:"provider,omitzero"`
 	Sandbox  sandbox.ID            `json:"sandbox,omitzero"`
 	Class    fleet.Class           `json:"class"`
@@ -33,19 +33,48 @@ type record struct {
 	Why      string                `json:"why,omitzero"`
 	Parent   fleet.CheckpointID    `json:"parent,omitzero"`
 	Commands []fleet.CommandID     `json:"commands,omitempty"`
+	Step     fleet.StepID          `json:"step,omitzero"`
+	Doubt    fleet.Doubt           `json:"doubt,omitzero"`
 	Contents fleet.Contents        `json:"contents"`
+	// Earlier are the checkpoints that were saved together with this one, oldest first. They have its owner.
+	Earlier []record `json:"earlier,omitempty"`
 }
 
 func recordOf(c fleet.Checkpoint, owner fleet.Owner) record {
-	return record{c.ID, owner, c.Sandbox.Provider, c.Sandbox.ID, c.Class, c.Created, c.Actor, c.Cause, c.Name, c.Why, c.Parent, c.Commands, c.Contents}
+	return record{
+		ID:       c.ID,
+		Owner:    owner,
+		Provider: c.Sandbox.Provider,
+		Sandbox:  c.Sandbox.ID,
+		Class:    c.Class,
+		Created:  c.Created,
+		Actor:    c.Actor,
+		Cause:    c.Cause,
+		Name:     c.Name,
+		Why:      c.Why,
+		Parent:   c.Parent,
+		Commands: c.Commands,
+		Step:     c.Step,
+		Doubt:    c.Doubt,
+		Contents: c.Contents,
+	}
 }
 
 func (r record) checkpoint() fleet.Checkpoint {
 	return fleet.Checkpoint{
 		ID: r.ID, Session: fleet.SessionKey{Tenant: r.Owner.Tenant, ID: r.Owner.ID}, Sandbox: sandbox.Ref{Provider: r.Provider, ID: r.Sandbox},
 		Class: r.Class, Created: r.Created, Actor: r.Actor, Cause: r.Cause, Name: r.Name, Why: r.Why, Parent: r.Parent, Commands: r.Commands,
-		Ready: true, Contents: r.Contents,
+		Step: r.Step, Doubt: r.Doubt, Ready: true, Contents: r.Contents,
 	}
+}
+
+// checkpoints returns all that the record holds, oldest first.
+func (r record) checkpoints() (all []fleet.Checkpoint) {
+	for _, earlier := range r.Earlier {
+		earlier.Owner = r.Owner
+		all = append(all, earlier.checkpoint())
+	}
+	return append(all, r.checkpoint())
 }
 
 // sealed is what is stored with a checksum.
@@ -101,8 +130,16 @@ func (s session) Inspect(ctx context.Context, checkpoint fleet.Checkpoint) (flee
 	if checkpoint.Format < fleet.FormatPacked {
 		return s.inspectZip(ctx, checkpoint.ID)
 	}
-	r, err := s.readRecord(ctx, checkpoint.ID)
-	return r.Contents, err
+	r, err := s.readRecord(ctx, checkpoint.ID.Record())
+	if err != nil {
+		return fleet.Contents{}, err
+	}
+	for _, held := range r.checkpoints() {
+		if held.ID == checkpoint.ID {
+			return held.Contents, nil
+		}
+	}
+	return fleet.Contents{}, missing(string(checkpoint.ID))
 }
 
 func (s session) Read(ctx context.Context, ids []fleet.CheckpointID) (checkpoints []fleet.Checkpoint, owners []fleet.Owner, _ error) {
@@ -124,7 +161,8 @@ func (s session) Read(ctx context.Context, ids []fleet.CheckpointID) (checkpoint
 	}
 	for _, r := range records {
 		if r.ID != "" {
-			checkpoints, owners = append(checkpoints, r.checkpoint()), append(owners, r.Owner)
+			checkpoints = append(checkpoints, r.checkpoints()...)
+			owners = append(owners, r.Owner)
 		}
 	}
 	if ownerErr == nil {

@@ -11,9 +11,6 @@ import (
 	"github.com/sandboard/sandboard/internal/ident"
 )
 
-// sharedWith is how many of the latest checkpoints a save looks in for a blob.
-const sharedWith = 500
-
 // saver stores each blob that the session's ready checkpoints do not have. A blob
 // that merely lies in a pack will not do, since collection may be deleting it.
 type saver struct {
@@ -27,18 +24,30 @@ type saver struct {
 	zipParent bool
 }
 
-func (s session) Save(ctx context.Context, req fleet.SaveRequest) (fleet.Contents, error) {
+func (s session) saver(ctx context.Context, req fleet.SaveRequest) (*saver, error) {
 	if err := ident.Check("checkpoint id", string(req.Checkpoint.ID)); err != nil {
+		return nil, err
+	}
+	return &saver{reader: s.reader(ctx), req: req, packs: s.packWriter(ctx, req.Checkpoint.ID), shared: hashSet{}}, nil
+}
+
+// discard removes the packs of a save that gives no checkpoint.
+func (sv *saver) discard() {
+	_ = sv.packs.storing.Wait() // So that the last pack goes too.
+	cleanup, cancel := context.WithTimeout(context.WithoutCancel(sv.ctx), 10*time.Second)
+	defer cancel()
+	_ = sv.remove(cleanup, sv.packs.names...) // Collection finds what this misses.
+}
+
+func (s session) Save(ctx context.Context, req fleet.SaveRequest) (fleet.Contents, error) {
+	sv, err := s.saver(ctx, req)
+	if err != nil {
 		return fleet.Contents{}, err
 	}
-	sv := &saver{reader: s.reader(ctx), req: req, packs: s.packWriter(ctx, req.Checkpoint.ID), shared: hashSet{}}
 	defer sv.Close()
 	contents, err := sv.writeBlobs()
 	if err != nil {
-		_ = sv.packs.storing.Wait() // So that the last pack goes too.
-		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		_ = s.remove(cleanup, sv.packs.names...) // Collection finds what this misses.
+		sv.discard()
 		return fleet.Contents{}, err
 	}
 	// From here on the checkpoint may be whole, so only collection may delete it.
@@ -73,6 +82,9 @@ func (sv *saver) writeBlobs() (_ fleet.Contents, err error) {
 	}
 	contents := b.contents
 	contents.Changes = compare(before, b.nodes, nil).Count()
+	for _, n := range b.nodes {
+		n.countIn(&contents, 1)
+	}
 	// A save that had to store something again is worth keeping: it has mended damage.
 	if sv.req.IfChanged && contents.Changes.Total() == 0 && len(sv.packs.has) == 0 {
 		return fleet.Contents{}, fleet.ErrUnchanged
@@ -120,9 +132,11 @@ func (sv *saver) readParent() ([]*node, error) {
 }
 
 func (sv *saver) storeBlob(data []byte) (hash, error) {
-	h := hash(sha256.Sum256(data))
+	h := hashOf(data)
 	return h, sv.store(h, data)
 }
+
+func hashOf(data []byte) hash { return sha256.Sum256(data) }
 
 func (sv *saver) store(h hash, data []byte) error {
 	if !sv.index.has(h) {
@@ -131,7 +145,7 @@ func (sv *saver) store(h hash, data []byte) error {
 	if !sv.shared.has(h) && !sv.complete {
 		sv.complete = true
 		reached := newReach()
-		for _, ready := range sv.req.Ready[:min(len(sv.req.Ready), sharedWith)] {
+		for _, ready := range sv.req.Ready {
 			if err := reached.add(sv.reader, ready, func(h hash) { sv.shared.add(h) }); unlessDamage(err) != nil {
 				return err
 			}

@@ -128,7 +128,7 @@ func (s scan) reuse(r *reader, b *builder, source workspace.Source) (changed []*
 		if err := b.checkRoom(old.dataSize()); err != nil {
 			return nil, err
 		}
-		n.content, n.chunked, n.Sparse, n.holes = old.content, old.chunked, old.Sparse, old.holes
+		n.takeContent(old)
 		b.contents.Files++
 		b.contents.Bytes += n.dataSize()
 	}

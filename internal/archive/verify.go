@@ -20,8 +20,10 @@ func (a *Archiver) Verify(ctx context.Context, deployment fleet.Deployment, stor
 	defer r.Close()
 	for _, id := range slices.Sorted(slices.Values(stored.Checkpoints)) {
 		found, err := s.readRecord(ctx, id)
-		if err == nil {
-			err = r.verifyEither(found.checkpoint(), good)
+		for _, checkpoint := range found.checkpoints() {
+			if err == nil {
+				err = r.verifyEither(checkpoint, good)
+			}
 		}
 		if isDamage(err) {
 			if _, again := s.readRecord(ctx, id); errors.Is(again, ErrMissing) {
@@ -39,7 +41,7 @@ func (a *Archiver) Verify(ctx context.Context, deployment fleet.Deployment, stor
 func (a *Archiver) VerifyRow(ctx context.Context, deployment fleet.Deployment, row fleet.Checkpoint) error {
 	r := a.session(deployment, row.Session).reader(ctx)
 	defer r.Close()
-	if _, err := r.readRecord(ctx, row.ID); err != nil && !row.Ownerless {
+	if _, err := r.readRecord(ctx, row.ID.Record()); err != nil && !row.Ownerless {
 		return err
 	}
 	return r.verifyEither(row, hashSet{})

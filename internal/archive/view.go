@@ -41,7 +41,7 @@ func (v *packedView) from(ctx context.Context, path workspace.Path, visit func(*
 		if err != nil {
 			return err
 		}
-		start, _ := slices.BinarySearchFunc(nodes, path, func(n *node, path workspace.Path) int { return comparePaths(n.Path, path) })
+		start, _ := slices.BinarySearchFunc(nodes, path, compareNodeTo)
 		for _, n := range nodes[start:] {
 			if !visit(n) {
 				return nil

@@ -90,7 +90,7 @@ func (d *DB) Counts(ctx context.Context, scope fleet.Scope) (counts Counts, err 
 // Tenants lists the tenants that have or had a session or a sandbox, by name.
 func (d *DB) Tenants(ctx context.Context, scope fleet.Scope, paging Paging) (Page[fleet.Tenant], error) {
 	wanted := where("tenant > ?", max(fleet.Tenant(paging.Cursor), totalsTenant)).and(within(scope, "tenant"))
-	size := paging.size()
+	size := paging.Size()
 	var first [2]clause
 	for i, counts := range []string{"session_counts", "sandbox_counts"} {
 		first[i] = clause{

@@ -139,6 +139,7 @@ var textTables = []textTable{
 		actor:    "actor",
 		plain:    "id, tenant, session, provider, sandbox, class, why, cause, parent, commands, step, turn, doubt",
 	},
+	{name: "changed_paths", plain: "checkpoint"}, // Its rows go with their checkpoints.
 	{
 		name: "steps", place: "steps", key: "n", number: true, owner: ownedBySession, erased: rowsDeleted,
 		perTurn:  100,

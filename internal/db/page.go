@@ -26,7 +26,8 @@ type Paging struct {
 	Limit int
 }
 
-func (p Paging) size() int { return min(cmp.Or(max(p.Limit, 0), DefaultLimit), MaxLimit) }
+// Size is how many items the page holds at most.
+func (p Paging) Size() int { return min(cmp.Or(max(p.Limit, 0), DefaultLimit), MaxLimit) }
 
 // Page is part of a list.
 type Page[T any] struct {
@@ -145,7 +146,7 @@ func (t *table[T]) page(r runner, l listing, paging Paging) (Page[T], error) {
 		at     [2]int64
 		record T
 	}
-	size := paging.size()
+	size := paging.Size()
 	query := l.selection(r, t.name, size+1)
 	rows, err := scanAll(r, "SELECT "+l.keys()+", "+t.columns+" FROM "+t.name+query.sql, query.args, func(row *placed) []any {
 		return append([]any{&row.at[0], &row.at[1]}[:len(l.order)], t.fields(&row.record)...)
@@ -171,7 +172,7 @@ func (t *table[T]) pageWhere(r runner, l listing, paging Paging, keep func(T) bo
 		for i, record := range batch.Items {
 			if !keep(record) {
 				continue
-			} else if len(kept.Items) < paging.size() {
+			} else if len(kept.Items) < paging.Size() {
 				kept.Items = append(kept.Items, record)
 				continue
 			}

@@ -125,6 +125,9 @@ func (in installed) write(t *testing.T, d *db.DB) {
 		}),
 		d.Update(ctx, func(tx fleet.Tx) error { return putTurnOf(tx, in.Command) }),
 		d.Update(ctx, func(tx fleet.Tx) error {
+			return tx.IndexChanges(fleet.Checkpoint{ID: "sample", Session: in.Session.Key, Created: noon}, fleet.Changes{{Path: awkward}})
+		}),
+		d.Update(ctx, func(tx fleet.Tx) error {
 			return tx.PutOutput(in.Command, noon, []process.Chunk{{Data: []byte("Sample\x00\xff")}})
 		}),
 	))

@@ -164,5 +164,5 @@ func (s search) inIndexOrder(found clause, from position) (Page[fleet.Session], 
 	index, filters := listing{order: []string{"session_search.rowid"}, descending: s.list.descending}, s.filters()
 	found = found.and(index.after(from),
 		when(filters.sql != "", where("EXISTS (SELECT 1 FROM sessions WHERE sessions.n = session_text.n AND "+filters.sql+")", filters.args...)))
-	return s.among(where("n IN (SELECT n "+found.sql+index.orderBy()+limitClause+")", append(found.args, s.query.size()+1)...), clause{})
+	return s.among(where("n IN (SELECT n "+found.sql+index.orderBy()+limitClause+")", append(found.args, s.query.Size()+1)...), clause{})
 }

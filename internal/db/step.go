@@ -67,6 +67,11 @@ func (t *tx) Step(id fleet.StepID) (fleet.Step, error) { return steps.one(t, "WH
 
 func (t *tx) PutStep(step fleet.Step) error { return steps.put(t, step) }
 
+func (t *tx) SettleSteps(key fleet.SessionKey, by time.Time, files fleet.StepFiles) error {
+	return t.exec("UPDATE steps SET files = ?"+ofSession+" AND files = 'set_aside' AND "+unindexed("finished")+" <= ?",
+		files, key.Tenant, key.ID, by)
+}
+
 func (t *tx) LatestSteps(key fleet.SessionKey, until time.Time, limit int) ([]fleet.Step, error) {
 	return steps.all(t, ofSession+" AND started <= ? ORDER BY started DESC, n DESC"+limitClause,
 		key.Tenant, key.ID, until, limit)

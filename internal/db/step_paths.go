@@ -54,8 +54,10 @@ func (f digestsField) Scan(src any) error {
 func (t *tx) AppendChangeSet(set fleet.ChangeSet) error { return changeSets.put(t, set) }
 
 // ChangeSets implements [fleet.Store].
-func (d *DB) ChangeSets(ctx context.Context, key fleet.SessionKey) ([]fleet.ChangeSet, error) {
-	return changeSets.all(d.reader(ctx), ofSession+" ORDER BY n", key.Tenant, key.ID)
+func (d *DB) ChangeSets(ctx context.Context, key fleet.SessionKey, turn fleet.TurnID) ([]fleet.ChangeSet, error) {
+	const ofTurn = "FROM change_sets" + ofSession + " AND turn = ?"
+	const during = ofSession + " AND n BETWEEN (SELECT MIN(n) " + ofTurn + ") AND (SELECT MAX(n) " + ofTurn + ") ORDER BY n"
+	return changeSets.all(d.reader(ctx), during, key.Tenant, key.ID, key.Tenant, key.ID, turn, key.Tenant, key.ID, turn)
 }
 
 func (t *tx) CountPaths(

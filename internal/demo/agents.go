@@ -54,17 +54,17 @@ func (d *Demo) startAgents(ctx context.Context) (err error) {
 	if !d.canRun(hung) {
 		return nil
 	}
-	start := func(c chat, command sandbox.Command, script samples.File, more ...samples.File) {
-		command.Line = "sh " + script.Path
-		failed := d.upload(ctx, c, script, more...)
+	start := func(c chat, title string, command sandbox.Command, files ...samples.File) {
+		command.Line = "sh " + files[0].Path
+		failed := errors.Join(d.beginTurn(ctx, c, title), d.upload(ctx, c, files...))
 		if failed == nil {
 			_, _, failed = d.core.Commands.Start(ctx, c.key(), command, backend)
 		}
 		err = errors.Join(err, failed)
 	}
-	start(hung, sandbox.Command{Timeout: sandbox.MaxCommandTimeout}, text("build.sh", "%s", buildScript))
-	start(starved, sandbox.Command{}, text("join.sh", "%s", joinScript))
-	start(webApp, sandbox.Command{Background: true}, text("serve.sh", "%s", serveScript), text("site/index.html", "%s", landingPage))
+	start(hung, "Build it", sandbox.Command{Timeout: sandbox.MaxCommandTimeout}, text("build.sh", "%s", buildScript))
+	start(starved, "Now join the full tables", sandbox.Command{}, text("join.sh", "%s", joinScript))
+	start(webApp, "Show me the page", sandbox.Command{Background: true}, text("serve.sh", "%s", serveScript), text("site/index.html", "%s", landingPage))
 	return err
 }
 

@@ -1,12 +1,12 @@
 package demo
 
 import (
-	"bytes"
 	"context"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/demo/samples"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -27,41 +27,47 @@ func (d *Demo) startChat(ctx context.Context, c chat) error {
 		return err
 	}
 	work := c.work(d.now())
-	if err := d.upload(ctx, c, work.files[0], work.files[1:]...); err != nil {
+	if err := d.beginTurn(ctx, c, c.job.request()); err != nil {
 		return err
 	}
-	for _, line := range work.commands {
-		if err := d.run(ctx, c, line); err != nil {
-			return err
-		}
+	if err := d.upload(ctx, c, work.files...); err != nil {
+		return err
 	}
-	return nil
+	return d.run(ctx, c, work.commands...)
+}
+
+func (d *Demo) beginTurn(ctx context.Context, c chat, title string) error {
+	_, _, err := d.core.Sessions.PutTurn(ctx, c.key(), ident.New[fleet.TurnID]("message-"), title, backend)
+	return err
 }
 
 // followUp is a later turn of a chat.
 func (d *Demo) followUp(ctx context.Context, c chat) error {
+	if err := d.beginTurn(ctx, c, "Is this still up to date?"); err != nil {
+		return err
+	}
 	return d.upload(ctx, c, text("notes.txt", "%s\nChecked again at %s. Nothing needs to change.\n", c.title, d.now().UTC().Format(time.DateTime)))
 }
 
-// upload writes one file through the core, and leaves what the agent made of it.
-func (d *Demo) upload(ctx context.Context, c chat, file samples.File, made ...samples.File) error {
-	_, res, err := d.core.Files.Write(ctx, c.key(), workspace.Root+workspace.Path("/"+file.Path), bytes.NewReader(file.Data), backend)
-	if err != nil {
-		return err
-	}
-	// The upload is left again too, so that its date is the demo's and not the disk's.
-	return d.importFiles(ctx, res.Sandbox, append([]samples.File{file}, made...))
+// upload sends files as a folder, so that their dates are the demo's and not the disk's.
+func (d *Demo) upload(ctx context.Context, c chat, files ...samples.File) error {
+	_, err := d.core.Files.Unpack(ctx, c.key(), workspace.Root, treeOf(files, d.now()), backend)
+	return err
 }
 
 // canRun is false without bubblewrap, which the demo does not need.
 func (d *Demo) canRun(c chat) bool { return d.providers[c.provider()].Capabilities().ExecProblem == "" }
 
-func (d *Demo) run(ctx context.Context, c chat, line string) error {
+func (d *Demo) run(ctx context.Context, c chat, lines ...string) error {
 	if !d.canRun(c) {
 		return nil
 	}
-	_, _, err := d.core.Commands.Exec(ctx, c.key(), sandbox.Command{Line: line}, backend)
-	return err
+	for _, line := range lines {
+		if _, _, err := d.core.Commands.Exec(ctx, c.key(), sandbox.Command{Line: line}, backend); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *Demo) end(ctx context.Context, c chat) error {

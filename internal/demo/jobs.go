@@ -27,6 +27,18 @@ func (j job) String() string {
 	return [...]string{"analysis", "coding", "writing", "triage", "training", "analysis"}[j]
 }
 
+// request is what the user first asked for.
+func (j job) request() string {
+	return [...]string{
+		"Chart the data, and write it up",
+		"Write the code, with tests",
+		"Write a first draft",
+		"Find the cause in the logs",
+		"Train the model",
+		"Put the report together",
+	}[j]
+}
+
 // work is what an agent leaves behind. Its commands use only the tools of a base system.
 type work struct {
 	files    []samples.File

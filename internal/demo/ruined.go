@@ -13,17 +13,46 @@ import (
 // ruined is the chat whose work only its checkpoints can give back.
 var ruined = chat{acme, "lena", "Orders by region for Monday", analysis, 70 * time.Minute, idles}
 
-// ruiningCommands are an agent's turn. The third was meant to round one figure.
-var ruiningCommands = []string{
-	`(head -n 1 data.csv; tail -n +2 data.csv | sort -t, -k3 -nr | head -n 5) > best-weeks.csv`,
-	`printf '\n## Best weeks\n\nThe 5 best of the 52 are in best-weeks.csv.\n' >> report.md`,
-	`sed -i -E 's/[0-9]{2} \|$/ |/' report.md && sed -i -E 's/width="([0-9]{2})[0-9]" height="24"/width="\1" height="24"/' chart.svg && rm best-weeks.csv`,
-	`wc -w report.md > words.txt`,
+// A turn is what an agent does for one request, with no pause.
+type turn struct {
+	title    string
+	commands []string
+}
+
+// In ruiningTurns, the first sed was meant to round one figure. The second turn removes too much.
+var ruiningTurns = []turn{
+	{"Add the best weeks, and round the totals", []string{
+		`ls -l`,
+		`head -n 3 data.csv`,
+		`wc -l data.csv`,
+		`(head -n 1 data.csv; tail -n +2 data.csv | sort -t, -k3 -nr | head -n 5) > best-weeks.csv`,
+		`printf '\n## Best weeks\n\nThe 5 best of the 52 are in best-weeks.csv.\n' >> report.md`,
+		`cat best-weeks.csv`,
+		`grep -n '^|' report.md`,
+		`grep -c Total report.md`,
+		`sed -i -E 's/[0-9]{2} \|$/ |/' report.md && sed -i -E 's/width="([0-9]{2})[0-9]" height="24"/width="\1" height="24"/' chart.svg`,
+		`wc -w report.md > words.txt`,
+		`cat words.txt`,
+		`ls`,
+	}},
+	{"Tidy up the folder", []string{
+		`ls -a`,
+		`du -sh .`,
+		`mkdir -p out && mv words.txt out/`,
+		`rm *.csv`,
+		`ls -R`,
+	}},
 }
 
 func (d *Demo) ruinEvents() (events []pastEvent) {
-	for i, line := range ruiningCommands {
-		events = append(events, d.chatEvent(ruined, ruined.began-time.Duration(i+1)*2*time.Minute, func(ctx context.Context, c chat) error { return d.run(ctx, c, line) }))
+	for i, turn := range ruiningTurns {
+		ago := ruined.began - time.Duration(i+1)*4*time.Minute
+		events = append(events, d.chatEvent(ruined, ago, func(ctx context.Context, c chat) error {
+			if err := d.beginTurn(ctx, c, turn.title); err != nil {
+				return err
+			}
+			return d.run(ctx, c, turn.commands...)
+		}))
 	}
 	return events
 }

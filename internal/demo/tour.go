@@ -26,6 +26,6 @@ func (d *Demo) Tour() []ui.TourStep {
 	return slices.Insert(steps, 1,
 		ui.TourStep{Title: "“My agent hangs”", Text: "Open the running build to see what it waits for, and stop it.", Path: hung.page()},
 		ui.TourStep{Title: "“It failed: what did it print?”", Text: "Open the command that was killed. Its output is kept, with the cause.", Path: starved.page()},
-		ui.TourStep{Title: "“The file was right an hour ago”", Text: "The third command ruined report.md. Open the checkpoint beside it, and bring the file back.", Path: ruined.page()},
+		ui.TourStep{Title: "“The file was right an hour ago”", Text: "A sed command ruined report.md. Open its change and bring the file back. Then undo the tidying.", Path: ruined.page()},
 	)
 }

@@ -32,9 +32,10 @@ type span struct{ from, to int }
 // withExcerpts returns the first lines of a hunk, with an excerpt for each that is long.
 func (h Hunk) withExcerpts(lines int) Hunk {
 	shown := slices.Clone(h[:min(len(h), lines)])
-	for start, end := 0, 0; start < len(shown); start = end {
+	for start := 0; start < len(shown); {
 		var removed, added []string
-		for end = start; end < len(h) && h[end].changed(); end++ {
+		end := start
+		for ; end < len(h) && h[end].changed(); end++ {
 			if h[end].After == 0 {
 				removed = append(removed, h[end].Text)
 			} else {
@@ -44,15 +45,15 @@ func (h Hunk) withExcerpts(lines int) Hunk {
 		end = max(end, start+1)
 		var removedSoFar, addedSoFar int
 		for i := start; i < min(end, len(shown)); i++ {
-			switch line := &shown[i]; {
-			case line.After == 0:
+			if line := &shown[i]; line.After == 0 {
 				line.Excerpt = excerpt(line.Text, added, removedSoFar)
 				removedSoFar++
-			default:
+			} else {
 				line.Excerpt = excerpt(line.Text, removed, addedSoFar)
 				addedSoFar++
 			}
 		}
+		start = end
 	}
 	return shown
 }

@@ -32,10 +32,10 @@ func (f *folders) enter(path workspace.Path, makeFolder func(parent *os.Root, pa
 			continue
 		}
 		at := f.at.Child(name)
-		next, err := openFolder(f.dir, name)
+		next, err := OpenFolder(f.dir, name)
 		if errors.Is(err, fs.ErrNotExist) && makeFolder != nil {
 			if err = makeFolder(f.dir, at); err == nil {
-				next, err = openFolder(f.dir, name)
+				next, err = OpenFolder(f.dir, name)
 			}
 		}
 		if f.leave(); err != nil {
@@ -74,8 +74,8 @@ func (f *folders) openFile(path workspace.Path) (*os.File, fs.FileInfo, error) {
 	return file, info, nil
 }
 
-// openFolder refuses a link. One that is swapped in meanwhile still cannot lead out of dir.
-func openFolder(dir *os.Root, name string) (*os.Root, error) {
+// OpenFolder refuses a link. One that is swapped in meanwhile still cannot lead out of dir.
+func OpenFolder(dir *os.Root, name string) (*os.Root, error) {
 	if info, err := dir.Lstat(name); err != nil {
 		return nil, err
 	} else if !info.IsDir() {

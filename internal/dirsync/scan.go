@@ -43,7 +43,7 @@ func (w walker) walk(dir *os.Root, path workspace.Path) error {
 }
 
 func (w walker) descend(parent *os.Root, path workspace.Path) error {
-	dir, err := openFolder(parent, path.Name())
+	dir, err := OpenFolder(parent, path.Name())
 	if err != nil {
 		return unreadable(path, err)
 	}
@@ -67,7 +67,7 @@ func (w walker) list(dir *os.Root, path workspace.Path) (inner []workspace.Path,
 		}
 		slices.Sort(names)
 		for _, name := range names {
-			entry, err := describe(dir, name, path.Child(name))
+			entry, _, err := Describe(dir, name, path.Child(name))
 			if err != nil {
 				err = unreadable(path.Child(name), err)
 			} else {
@@ -84,10 +84,11 @@ func (w walker) list(dir *os.Root, path workspace.Path) (inner []workspace.Path,
 	return nil, w.ctx.Err()
 }
 
-func describe(dir *os.Root, name string, path workspace.Path) (workspace.Entry, error) {
+// Describe returns the entry of one name in a folder, which has the path given.
+func Describe(dir *os.Root, name string, path workspace.Path) (workspace.Entry, fs.FileInfo, error) {
 	info, err := dir.Lstat(name)
 	if err != nil {
-		return workspace.Entry{}, err
+		return workspace.Entry{}, nil, err
 	}
 	entry := entryOf(path, info)
 	switch {
@@ -98,7 +99,7 @@ func describe(dir *os.Root, name string, path workspace.Path) (workspace.Entry, 
 	case entry.Type == workspace.TypeSymlink:
 		entry.Target, err = dir.Readlink(name)
 	}
-	return entry, err
+	return entry, info, err
 }
 
 // entryOf stamps a file with its inode and the time at which that last changed. No
@@ -144,6 +145,27 @@ func Read(ctx context.Context, root *os.Root, paths []workspace.Path) workspace.
 	}
 }
 
+// Stat describes those of the paths that can be reached without following a link.
+func Stat(root *os.Root, paths []workspace.Path) workspace.Tree {
+	return func(visit func(workspace.Entry, io.Reader) error) error {
+		at := folders{top: root}
+		defer at.leave()
+		for _, path := range paths {
+			if at.enter(path.Parent(), nil) != nil {
+				continue
+			}
+			entry, _, err := Describe(at.dir, path.Name(), path)
+			if err != nil {
+				continue
+			}
+			if err := visit(entry, nil); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
 type reader struct {
 	folders
 	began time.Time
@@ -165,11 +187,16 @@ func (r *reader) open(path workspace.Path) (*os.File, workspace.Entry, error) {
 
 // settled waits out a fine tick for a file from before the read, which can happen only once.
 func (r *reader) settled(changed time.Time) bool {
+	if changed.Nanosecond() != 0 && !changed.After(r.began) {
+		time.Sleep(time.Until(changed.Add(fineTick)))
+	}
+	return Settled(changed)
+}
+
+// Settled reports whether a file that last changed at a time will get another at its next change.
+func Settled(changed time.Time) bool {
 	if changed.Nanosecond() == 0 {
 		return time.Since(changed) > coarseTick
-	}
-	if !changed.After(r.began) {
-		time.Sleep(time.Until(changed.Add(fineTick)))
 	}
 	return time.Since(changed) >= fineTick
 }

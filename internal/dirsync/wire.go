@@ -16,6 +16,9 @@ import (
 // A tree travels as entries, each followed by its content if it has any. Content is
 // frames of data or of zeros, so a hole takes no room.
 
+// BufferSize is that of the buffers around a stream. A bufio.Reader or Writer of this size is used as it is.
+const BufferSize = 64 << 10
+
 const (
 	maxFrame = 256 << 10
 	maxText  = 2 * workspace.MaxPathLength
@@ -32,7 +35,7 @@ const hasContent, endOfTree = 0x10, 0x20
 
 // Send writes a tree. Its error is passed to the other side too.
 func Send(to io.Writer, tree workspace.Tree) error {
-	out := bufio.NewWriterSize(to, 64<<10)
+	out := bufio.NewWriterSize(to, BufferSize)
 	var head, buffer []byte
 	inContent := false
 	err := tree(func(e workspace.Entry, content io.Reader) error {
@@ -47,7 +50,8 @@ func Send(to io.Writer, tree workspace.Tree) error {
 		head = appendText(appendText(appendText(head, string(e.Path)), e.Target), e.Problem)
 		if content != nil {
 			head[0] |= hasContent
-			buffer = slices.Grow(buffer[:0], maxFrame)[:maxFrame]
+			size := int(min(max(e.Size, 0)/BlockSize+1, maxFrame/BlockSize)) * BlockSize
+			buffer = slices.Grow(buffer[:0], size)[:size]
 		}
 		if _, err := out.Write(head); err != nil || content == nil {
 			return err
@@ -137,7 +141,7 @@ type receiver struct {
 }
 
 func newReceiver(from io.Reader, wrap func(error) error) *receiver {
-	return &receiver{in: bufio.NewReaderSize(from, 64<<10), wrap: wrap}
+	return &receiver{in: bufio.NewReaderSize(from, BufferSize), wrap: wrap}
 }
 
 func (r *receiver) fail(err error) {

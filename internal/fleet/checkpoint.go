@@ -11,8 +11,12 @@ import (
 // Limits on checkpoints.
 const (
 	MaxCheckpointName = 200
-	// MaxCheckpoints bounds a session's checkpoints. Above it, none is taken on request.
+	// MaxCheckpoints bounds a session's checkpoints that are not automatic. Above it, none is taken on request.
 	MaxCheckpoints = 10_000
+	// MaxAutomaticCheckpoints bounds the others. Above it, the oldest are thinned.
+	MaxAutomaticCheckpoints = 20_000
+	// MaxIndexedChanges bounds the changes of a checkpoint that is [Checkpoint.Indexed].
+	MaxIndexedChanges = 100
 	// MaxCheckpointCommands bounds the commands that one checkpoint lists.
 	MaxCheckpointCommands = 100
 	// MaxOmissions bounds the omissions that a checkpoint's record lists.
@@ -57,10 +61,13 @@ type Checkpoint struct {
 	Parent CheckpointID
 	// Commands are those that ran since the parent, oldest first.
 	Commands []CommandID
-	// Step, if set, is what changed the files since the parent, unless there is a Doubt. Turn is that step's.
+	// Step, if set, is what changed the files since the parent, unless there is a Doubt. Turn is that step's,
+	// and is empty for background work.
 	Step  StepID
 	Turn  TurnID
 	Doubt Doubt
+	// Indexed means that the database knows each path in which it differs from the checkpoint before it in time.
+	Indexed bool
 	// Ready is false while it is being written or deleted. Only ready ones are shown.
 	Ready bool
 	// Dropped means that it is being deleted, and can never become ready.
@@ -96,6 +103,9 @@ type Contents struct {
 	// Files and Bytes count regular files, unpacked and without their holes.
 	Files int64 `json:"files"`
 	Bytes int64 `json:"bytes"`
+	// Entries counts folders and links too, and NameBytes adds up their paths. Both may be missing.
+	Entries   int64 `json:"entries,omitzero"`
+	NameBytes int64 `json:"name_bytes,omitzero"`
 	// Size is what it takes in the store, beyond what older checkpoints share with it.
 	Size int64 `json:"size"`
 	// SHA256 covers the whole checkpoint. It is the digest of the manifest, or of the zip.

@@ -39,6 +39,13 @@ var ErrUnchanged = errors.New("nothing has changed since the last checkpoint")
 type SessionArchiver interface {
 	// Save is durable when it returns nil. It returns the source's own errors wrapped.
 	Save(ctx context.Context, req SaveRequest) (Contents, error)
+	// SaveCuts is like Save, but makes a checkpoint of each cut that changed something. If the cuts
+	// cannot be used, its error is [journal.ErrNotKept].
+	SaveCuts(ctx context.Context, req CutsRequest) (SavedCuts, error)
+	// Exclusions are the patterns of the folders that are never saved.
+	Exclusions() []string
+	// IsRemote reports whether the store is a bucket.
+	IsRemote() bool
 	// Inspect reads what Save returned from the store. A Save that did not finish is damaged.
 	Inspect(ctx context.Context, checkpoint Checkpoint) (Contents, error)
 	// Files does no I/O: its methods open the checkpoint when they need to.
@@ -50,9 +57,9 @@ type SessionArchiver interface {
 	// DiffLive compares a checkpoint with a workspace, of which latest is the latest checkpoint.
 	DiffLive(ctx context.Context, from, latest Checkpoint, live workspace.Source) (Changes, error)
 
-	// List names the checkpoints in the store, whether or not the database has them.
+	// List names the records in the store, whether or not the database has them.
 	List(ctx context.Context) ([]CheckpointID, error)
-	// Read returns those of the checkpoints that can be read, oldest first, and all
+	// Read returns the checkpoints of those records that can be read, oldest first, and all
 	// that they and [SessionArchiver.WriteOwner] say of their session, oldest first.
 	Read(ctx context.Context, ids []CheckpointID) ([]Checkpoint, []Owner, error)
 	// WriteOwner records how the session has changed since its checkpoints were saved.
@@ -72,7 +79,7 @@ type SaveRequest struct {
 	Checkpoint Checkpoint
 	Owner      Owner
 	Source     workspace.Source
-	// Ready are the session's ready checkpoints, newest first.
+	// Ready are the ready checkpoints that it may share bytes with, newest first.
 	Ready []Checkpoint
 	// IfChanged asks for [ErrUnchanged] in place of a checkpoint that equals its parent.
 	IfChanged bool

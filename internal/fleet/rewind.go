@@ -25,20 +25,27 @@ type RewindRequest struct {
 	FilesOnly bool
 	// SkipSave gives up the present files unsaved, so the rewind cannot be undone.
 	SkipSave bool
+	// Undo, if set, narrows it to what a turn changed. Paths then only cover that.
+	Undo Undo
 }
+
+// IsUndo reports whether it undoes a turn.
+func (r RewindRequest) IsUndo() bool { return r.Undo.Turn != "" }
 
 // Check refuses a request that is incomplete or past a limit.
 func (r RewindRequest) Check() error {
 	switch {
 	case r.Checkpoint == "":
 		return errs.Invalid("checkpoint_id is required")
+	case len(r.Shown) > MaxShown || slices.ContainsFunc(r.Shown, func(id StopID) bool { return !id.wellFormed() }):
+		return errs.Invalid("shown is not as a preview gives it, or has over %d entries", MaxShown)
+	case r.IsUndo():
+		return nil
 	case r.Paths != nil && len(r.Paths) == 0:
 		return errs.Invalid("paths is empty").
 			WithRemedy("Name at least one path, or leave the field out to rewind everything.")
 	case len(r.Paths) > MaxRewindPaths:
 		return errs.Errorf(errs.CodeTooLarge, "paths has %d entries; the limit is %d", len(r.Paths), MaxRewindPaths)
-	case len(r.Shown) > MaxShown || slices.ContainsFunc(r.Shown, func(id StopID) bool { return !id.wellFormed() }):
-		return errs.Invalid("shown is not as a preview gives it, or has over %d entries", MaxShown)
 	case slices.Contains(r.Paths, workspace.Root):
 		return errs.Invalid("paths holds %s itself", workspace.Root).
 			WithRemedy("Leave the field out to rewind everything.")
@@ -51,7 +58,10 @@ func (r RewindRequest) Check() error {
 
 // Phrase is the text of the rewind's step.
 func (r RewindRequest) Phrase() string {
-	if len(r.Paths) == 0 {
+	switch {
+	case r.IsUndo():
+		return "undo turn " + string(r.Undo.Turn)
+	case len(r.Paths) == 0:
 		return "rewind all files"
 	}
 	return PathsPhrase("rewind", r.Paths...)
@@ -66,6 +76,7 @@ func (r RewindRequest) Intent(cause Cause, now time.Time) Rewind {
 		Shown:        r.Shown,
 		FilesOnly:    r.FilesOnly,
 		SkipSave:     r.SkipSave,
+		Undo:         r.Undo,
 		Cause:        cause,
 		Began:        now,
 	}
@@ -83,6 +94,10 @@ func (r Rewind) Request() RewindRequest {
 		Shown:        r.Shown,
 		FilesOnly:    r.FilesOnly,
 		SkipSave:     r.SkipSave,
+		Undo:         r.Undo,
+	}
+	if req.IsUndo() {
+		req.Paths = []workspace.Path{} // A turn whose changes came to nothing is still no rewind of everything.
 	}
 	for _, path := range r.Paths {
 		req.Paths = append(req.Paths, workspace.Path(path))
@@ -100,6 +115,7 @@ type Rewind struct {
 	Shown        []StopID  `json:"shown,omitzero"`
 	FilesOnly    bool      `json:"files_only,omitzero"`
 	SkipSave     bool      `json:"skip_save,omitzero"`
+	Undo         Undo      `json:"undo,omitzero"`
 	Cause        Cause     `json:"cause"`
 	Began        time.Time `json:"began"`
 	// Saved holds the files from before. With SkipSave, Unsaved is set in its place.
@@ -110,9 +126,28 @@ type Rewind struct {
 // Writing reports whether files may have been changed. None is until this is committed.
 func (r Rewind) Writing() bool { return r.Saved != "" || r.Unsaved }
 
+// RewindPlan is what a rewind writes.
+type RewindPlan struct {
+	// Target is zero for an empty workspace.
+	Target  Checkpoint
+	Changes Changes
+	// Conflicts and Uncertain are for the undo of a turn.
+	Conflicts Conflicts
+	Uncertain bool
+}
+
+// ConflictsFirst returns the changes that are shown, and the conflicts in front of them.
+func (p RewindPlan) ConflictsFirst() Changes {
+	conflicts := workspace.NewPathSet(p.Conflicts...)
+	return slices.Concat(
+		slices.DeleteFunc(slices.Clone(p.Changes), func(c Change) bool { return !conflicts[c.Path] }),
+		slices.DeleteFunc(p.Changes.Shown(), func(c Change) bool { return conflicts[c.Path] }),
+	)
+}
+
 // RewindPreview is what a rewind would do now.
 type RewindPreview struct {
-	Changes Changes
+	RewindPlan
 	RewindStops
 }
 

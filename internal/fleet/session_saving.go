@@ -21,6 +21,9 @@ type Saving struct {
 	// Due is when the next automatic checkpoint is taken, and ThinAt when they are next thinned.
 	Due    time.Time `json:"due,omitzero"`
 	ThinAt time.Time `json:"thin_at,omitzero"`
+	// Journal is read through [Session.Journaling], since it may be about an earlier sandbox.
+	Journal  Journaling `json:"journal,omitzero"`
+	Thinning Thinning   `json:"thinning,omitzero"`
 
 	// Stored means that the store may hold something of the session, and
 	// OwnerStale that what it says of the session is out of date.
@@ -34,6 +37,16 @@ type Saving struct {
 	EndAt     time.Time `json:"end_at,omitzero"`
 	PurgedAt  time.Time `json:"purged_at,omitzero"`
 	RewoundAt time.Time `json:"rewound_at,omitzero"`
+}
+
+// Thinning counts a session's automatic checkpoints, so that no save has to read them all.
+type Thinning struct {
+	// Kept is how many the last thinning left, and Used what they took of the budget.
+	Kept int   `json:"kept,omitzero"`
+	Used int64 `json:"used,omitzero"`
+	// Added and AddedBytes are those saved since.
+	Added      int   `json:"added,omitzero"`
+	AddedBytes int64 `json:"added_bytes,omitzero"`
 }
 
 // StoreStale reports whether the store has yet to hear of a change to the session.

@@ -21,6 +21,11 @@ var stepIDs = regexp.MustCompile(`^[cfr]-[0-9a-f]{16}$`)
 // WellFormed reports whether the id could be that of a command, a file call or a rewind.
 func (id StepID) WellFormed() bool { return stepIDs.MatchString(string(id)) }
 
+// Command returns the id of the step's command, if it has one.
+func (id StepID) Command() (CommandID, bool) {
+	return CommandID(id), strings.HasPrefix(string(id), "c-")
+}
+
 // TurnID names a turn within its session.
 type TurnID string
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // Errors with which a store says something definite.
@@ -94,8 +95,8 @@ type Reader interface {
 	// StepsAmong returns those of a session's steps that have one of the ids, in any order.
 	StepsAmong(ctx context.Context, key SessionKey, ids []StepID) ([]Step, error)
 	Turn(ctx context.Context, key SessionKey, id TurnID) (Turn, error)
-	// ChangeSets returns all of a session's, oldest first.
-	ChangeSets(ctx context.Context, key SessionKey) ([]ChangeSet, error)
+	// ChangeSets returns all of a session's from a turn's first to its last, oldest first.
+	ChangeSets(ctx context.Context, key SessionKey, turn TurnID) ([]ChangeSet, error)
 
 	// Checkpoint also finds a checkpoint that is not ready.
 	Checkpoint(ctx context.Context, id CheckpointID) (Checkpoint, error)
@@ -103,6 +104,18 @@ type Reader interface {
 	Snapshot(ctx context.Context, tenant Tenant, name string) (Checkpoint, error)
 	// CheckpointsOf returns a session's ready checkpoints, newest first.
 	CheckpointsOf(ctx context.Context, key SessionKey) ([]Checkpoint, error)
+	// LatestCheckpoints returns the newest of them.
+	LatestCheckpoints(ctx context.Context, key SessionKey, limit int) ([]Checkpoint, error)
+	// CheckpointsTouching returns, newest first, the ready checkpoints that may differ at a path from the one before.
+	CheckpointsTouching(
+		ctx context.Context,
+		key SessionKey,
+		path workspace.Path,
+		from CheckpointCursor,
+		limit int,
+	) ([]Checkpoint, error)
+	// CountKeptCheckpoints counts a session's ready checkpoints that are not automatic.
+	CountKeptCheckpoints(ctx context.Context, key SessionKey) (int, error)
 	// CheckpointsBefore yields the ready checkpoints that were created before the time given.
 	CheckpointsBefore(ctx context.Context, before time.Time) iter.Seq2[Checkpoint, error]
 	// AllCheckpointsOf includes those that are not ready, and reads them all at one moment.
@@ -197,6 +210,8 @@ type Tx interface {
 	LatestSteps(key SessionKey, until time.Time, limit int) ([]Step, error)
 	// PutStep never changes a step's session, turn or start.
 	PutStep(step Step) error
+	// SettleSteps says what became of the changes that steps had set aside when they ended, by a time.
+	SettleSteps(key SessionKey, by time.Time, files StepFiles) error
 	Turn(key SessionKey, id TurnID) (Turn, error)
 	// AgentTurn returns the latest turn that is named or inferred.
 	AgentTurn(key SessionKey) (Turn, error)
@@ -211,7 +226,11 @@ type Tx interface {
 	Checkpoint(id CheckpointID) (Checkpoint, error)
 	// AllCheckpointsOf includes those that are not ready, newest first.
 	AllCheckpointsOf(key SessionKey) ([]Checkpoint, error)
+	// CheckpointBefore returns a session's newest ready checkpoint that is not later than a time.
+	CheckpointBefore(key SessionKey, at time.Time) (Checkpoint, error)
 	PutCheckpoint(checkpoint Checkpoint) error
+	// IndexChanges records the paths of a checkpoint that is [Checkpoint.Indexed].
+	IndexChanges(checkpoint Checkpoint, changes Changes) error
 	DeleteCheckpoint(id CheckpointID) error
 
 	Plan(id PlanID) (Plan, error)

@@ -24,7 +24,12 @@ const (
 	TurnInferred TurnKind = "inferred"
 	TurnTerminal TurnKind = "terminal"
 	TurnRewind   TurnKind = "rewind"
+	// TurnUndo is a rewind that undid another turn.
+	TurnUndo TurnKind = "undo"
 )
+
+// OfAgent reports whether such a turn is the agent's own work.
+func (k TurnKind) OfAgent() bool { return k == TurnNamed || k == TurnInferred }
 
 // Turn is a run of steps for one request of the user's.
 type Turn struct {

@@ -19,9 +19,11 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/dirfs"
+	"github.com/sandboard/sandboard/internal/dirjournal"
 	"github.com/sandboard/sandboard/internal/dirsync"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/guest/agent"
+	"github.com/sandboard/sandboard/internal/journal"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -135,6 +137,7 @@ var source = sync.OnceValue(func() map[string][]byte {
 		"internal/guest/agent": agent.Source, "internal/process": process.Source,
 		"internal/dirsync": dirsync.Source, "internal/dirfs": dirfs.Source,
 		"internal/workspace": workspace.GoSource, "internal/errs": errs.Source,
+		"internal/journal": journal.Source, "internal/dirjournal": dirjournal.Source,
 	} {
 		names, _ := fs.Glob(embedded, "*") // Embedded files cannot fail to be read.
 		for _, name := range names {

@@ -150,7 +150,7 @@ func (c Client) Release(ctx context.Context, id process.ID) error {
 
 // Resources implements [sandbox.Host].
 func (c Client) Resources(ctx context.Context, start bool) (process.Resources, error) {
-	r, err := ask[process.Resources](ctx, c, call{method: http.MethodGet, path: "/resources", start: start})
+	r, err := ask[process.Resources](ctx, c, call{method: http.MethodGet, path: fmt.Sprint("/resources?looking=", start), start: start})
 	r.Processes, r.Folders = r.Processes[:min(len(r.Processes), process.MaxProcesses)], r.Folders[:min(len(r.Folders), process.MaxFolders)]
 	r.Ports, r.Memory, r.Disk = r.Ports[:min(len(r.Ports), process.MaxPorts)], max(r.Memory, 0), max(r.Disk, 0)
 	for i := range r.Processes {

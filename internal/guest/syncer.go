@@ -42,11 +42,16 @@ func (s syncer) Walk(ctx context.Context, exclude workspace.Exclusions, visit fu
 }
 
 func (s syncer) Read(ctx context.Context, paths []workspace.Path) workspace.Tree {
+	return s.askAbout(ctx, "/tree/read", paths)
+}
+
+// askAbout sends paths to a route that answers with a tree.
+func (s syncer) askAbout(ctx context.Context, route string, paths []workspace.Path) workspace.Tree {
 	return func(visit func(workspace.Entry, io.Reader) error) error {
 		for batch := range slices.Chunk(paths, pathsAtOnce) {
 			var names bytes.Buffer
 			_ = dirsync.Send(&names, dirsync.Names(batch)) // A buffer cannot fail.
-			if err := s.receive(ctx, call{method: http.MethodPost, path: "/tree/read", body: names.Bytes()}, visit); err != nil {
+			if err := s.receive(ctx, call{method: http.MethodPost, path: route, body: names.Bytes()}, visit); err != nil {
 				return err
 			}
 		}

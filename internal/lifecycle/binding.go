@@ -62,6 +62,9 @@ func (c *change) dropAttempt() {
 func (c *change) bind(row fleet.Sandbox, state sandbox.State) {
 	s := &c.session
 	if row.Ref.ID != s.LastSandbox {
+		if s.Journaling().SetAside {
+			c.forgetJournal()
+		}
 		c.replaceFiles()
 		s.Snapshot = fleet.Snapshot{}
 		s.Setup = fleet.Setup{}

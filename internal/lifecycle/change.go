@@ -168,6 +168,9 @@ func (c *change) putState(row fleet.Sandbox, state sandbox.State) {
 	if idled {
 		c.meter(row, true)
 	}
+	if state == sandbox.StateGone && row.Ref.ID == c.session.LastSandbox && c.session.Journaling().SetAside {
+		c.forgetJournal()
+	}
 }
 
 // Emit completes an event from the change, and commits it with the change.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -34,6 +35,9 @@ type Checkpoints struct {
 	now             func() time.Time
 
 	transfers *semaphore.Weighted
+	prompts   prompts
+	// following has the [sandbox.Ref] of each sandbox whose journal this replica follows.
+	following sync.Map
 }
 
 // checkpointLease is held by whoever takes a checkpoint without the session's or the sandbox's lease.
@@ -66,6 +70,14 @@ func (s *Checkpoints) Ready(
 	return readyIn(key, id, checkpoint, err)
 }
 
+// State is Ready, but gives the zero Checkpoint for [fleet.EmptyWorkspace].
+func (s *Checkpoints) State(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (fleet.Checkpoint, error) {
+	if id == fleet.EmptyWorkspace {
+		return fleet.Checkpoint{}, nil
+	}
+	return s.Ready(ctx, key, id)
+}
+
 // readyIn passes on the result of a look-up only if it is a ready checkpoint of the session.
 func readyIn(
 	key fleet.SessionKey,
@@ -86,6 +98,21 @@ func (s *Checkpoints) List(ctx context.Context, key fleet.SessionKey) ([]fleet.C
 		return nil, err
 	}
 	return s.db.CheckpointsOf(ctx, key)
+}
+
+// Latest is [fleet.Session.Latest], but reads no more than it must. If none of the
+// session's checkpoints is its own, it returns the newest and false.
+func (s *Checkpoints) Latest(ctx context.Context, session fleet.Session) (_ fleet.Checkpoint, own bool, _ error) {
+	checkpoint, err := s.Ready(ctx, session.Key, session.RestoreFrom)
+	if errs.CodeOf(err) != errs.CodeArchiveNotFound {
+		return checkpoint, err == nil, err
+	}
+	all, err := s.db.CheckpointsOf(ctx, session.Key)
+	checkpoint, own = session.Latest(all)
+	if !own && len(all) > 0 {
+		checkpoint = all[0]
+	}
+	return checkpoint, own, err
 }
 
 // Checkpoints returns all of the session's rows, newest first.

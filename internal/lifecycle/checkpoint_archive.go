@@ -21,6 +21,9 @@ func (l *sessionLock) save(
 	why string,
 	opts saveOptions,
 ) (fleet.Checkpoint, error) {
+	if ref.ID == l.session.LastSandbox {
+		l.sessions.checkpoints.saveStepsBriefly(l.ctx, l.session.Key)
+	}
 	var sv save
 	err := l.commit(func(c *change) error {
 		row, _ := c.Sandbox(ref)

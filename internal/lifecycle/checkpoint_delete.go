@@ -74,6 +74,7 @@ func (c *change) purgeUpTo(at time.Time) {
 
 	saving := &c.session.Saving
 	saving.PurgedAt = at
+	c.forgetJournal()
 	if len(purged) == len(all) {
 		saving.Stored = false
 		saving.OwnerStale = false
@@ -83,6 +84,7 @@ func (c *change) purgeUpTo(at time.Time) {
 
 // drop hides checkpoints for good. Their bytes go afterwards.
 func (c *change) drop(checkpoints []fleet.Checkpoint) {
+	defer c.unindexAfter(checkpoints)
 	for _, checkpoint := range checkpoints {
 		checkpoint.Ready = false
 		checkpoint.Dropped = true
@@ -91,6 +93,46 @@ func (c *change) drop(checkpoints []fleet.Checkpoint) {
 			c.session.RestoreFrom = ""
 		}
 	}
+}
+
+// unindexAfter marks the checkpoints that now also hold the changes of dropped ones.
+func (c *change) unindexAfter(dropped []fleet.Checkpoint) {
+	if len(dropped) == 0 {
+		return
+	}
+	gone := idsOf(dropped)
+	for _, checkpoint := range c.Checkpoints() {
+		if checkpoint.Ready && checkpoint.Indexed && gone[checkpoint.Parent] {
+			checkpoint.Indexed = false
+			c.check(c.tx.PutCheckpoint(checkpoint))
+		}
+	}
+}
+
+func idsOf(checkpoints []fleet.Checkpoint) map[fleet.CheckpointID]bool {
+	ids := make(map[fleet.CheckpointID]bool, len(checkpoints))
+	for _, checkpoint := range checkpoints {
+		ids[checkpoint.ID] = true
+	}
+	return ids
+}
+
+// dropping is what may be deleted of a session's checkpoints.
+type dropping struct {
+	// droppable are the ready checkpoints that nothing is reading, among all. Both are newest first.
+	droppable, all []fleet.Checkpoint
+}
+
+// allowed leaves out each checkpoint whose record in the store has one that stays.
+func (d dropping) allowed(picked []fleet.Checkpoint) []fleet.Checkpoint {
+	going := idsOf(picked)
+	needed := map[fleet.CheckpointID]bool{}
+	for _, checkpoint := range d.all {
+		if checkpoint.Ready && !going[checkpoint.ID] {
+			needed[checkpoint.ID.Record()] = true
+		}
+	}
+	return slices.DeleteFunc(picked, func(checkpoint fleet.Checkpoint) bool { return needed[checkpoint.ID] })
 }
 
 // tellDeleted gives each archive an event of its own, and the other checkpoints one between them.
@@ -119,12 +161,12 @@ func (c *change) tellDeleted(checkpoints []fleet.Checkpoint, fateOfOne, fate str
 // errSaving puts off a deletion, because a save under way may be sharing the bytes.
 var errSaving = errors.New("a checkpoint is being saved")
 
-// dropChosen deletes what choose picks from the ready checkpoints that nothing is reading, newest first.
+// dropChosen deletes what choose picks.
 func (s *Checkpoints) dropChosen(
 	ctx context.Context,
 	key fleet.SessionKey,
 	cause fleet.Cause,
-	choose func(*change, []fleet.Checkpoint) []fleet.Checkpoint,
+	choose func(*change, dropping) []fleet.Checkpoint,
 ) (dropped bool, err error) {
 	if err := s.guard.AllowDeleting(ctx); err != nil {
 		return false, err
@@ -138,9 +180,10 @@ func (s *Checkpoints) dropChosen(
 		if slices.ContainsFunc(all, fleet.Checkpoint.Saving) {
 			return errSaving
 		}
-		chosen := choose(c, slices.DeleteFunc(all, func(checkpoint fleet.Checkpoint) bool {
+		droppable := slices.DeleteFunc(slices.Clone(all), func(checkpoint fleet.Checkpoint) bool {
 			return !checkpoint.Ready || inUse(c.session, checkpoint.ID)
-		}))
+		})
+		chosen := choose(c, dropping{droppable: droppable, all: all})
 		c.drop(chosen)
 		dropped = len(chosen) > 0
 		return nil

@@ -38,10 +38,10 @@ func (s *Checkpoints) hasExpired(checkpoint fleet.Checkpoint, session fleet.Sess
 
 // Expire deletes the checkpoints that [Checkpoints.Expired] yields.
 func (s *Checkpoints) Expire(ctx context.Context) error {
-	choose := func(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
-		chosen := slices.DeleteFunc(droppable, func(checkpoint fleet.Checkpoint) bool {
+	choose := func(c *change, from dropping) []fleet.Checkpoint {
+		chosen := from.allowed(slices.DeleteFunc(from.droppable, func(checkpoint fleet.Checkpoint) bool {
 			return !s.hasExpired(checkpoint, c.session, c.now)
-		})
+		}))
 		c.tellDeleted(chosen, "expired", "expired")
 		return chosen
 	}

@@ -3,18 +3,18 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/lifecycle/settings"
-	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
-// This file works out and writes a rewind's changes. session_rewind.go decides when.
+// This file works out a rewind's changes. checkpoint_apply.go writes them, and session_rewind.go decides when.
 
-// RewindTarget checks a request, and returns its checkpoint.
+// RewindTarget checks a request, and returns its checkpoint. That is zero for the undo of a session's first turn.
 func (s *Checkpoints) RewindTarget(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -22,6 +22,9 @@ func (s *Checkpoints) RewindTarget(
 ) (fleet.Checkpoint, error) {
 	if err := req.Check(); err != nil {
 		return fleet.Checkpoint{}, err
+	}
+	if req.IsUndo() {
+		return s.State(ctx, key, req.Checkpoint)
 	}
 	target, err := s.Ready(ctx, key, req.Checkpoint)
 	if err != nil || !req.FilesOnly {
@@ -31,6 +34,7 @@ func (s *Checkpoints) RewindTarget(
 	for _, path := range req.Paths {
 		entry, err := files.Stat(ctx, path)
 		switch {
+		case errors.Is(err, fs.ErrNotExist) && undoesRewind(target):
 		case errors.Is(err, fs.ErrNotExist):
 			return target, workspace.FileNotFound(path).
 				WithRemedy("That checkpoint does not have it. Pick another of its versions, or ask an admin to remove it.")
@@ -43,6 +47,9 @@ func (s *Checkpoints) RewindTarget(
 	return target, nil
 }
 
+// undoesRewind lets one who may only bring back files take a file away again.
+func undoesRewind(target fleet.Checkpoint) bool { return target.Cause == fleet.CauseRewind }
+
 func errFilesOnly(path workspace.Path) error {
 	return errs.Errorf(
 		errs.CodeForbidden,
@@ -51,89 +58,198 @@ func errFilesOnly(path workspace.Path) error {
 	).WithRemedy("Ask an admin to rewind it.")
 }
 
-// RewindChanges narrows the changes from the present to the target to those that a rewind makes.
-func (s *Checkpoints) RewindChanges(
+// Toward returns the changes that lead from a session's present files to a checkpoint's.
+type Toward func(context.Context, fleet.Checkpoint) (fleet.Changes, error)
+
+// DiffFrom takes a checkpoint for the present files.
+func (s *Checkpoints) DiffFrom(key fleet.SessionKey, present fleet.Checkpoint) Toward {
+	return func(ctx context.Context, to fleet.Checkpoint) (fleet.Changes, error) {
+		return s.checkpointStore.Of(key).Diff(ctx, present, to)
+	}
+}
+
+// PlanRewind returns the changes that a rewind makes.
+func (s *Checkpoints) PlanRewind(
 	ctx context.Context,
-	target fleet.Checkpoint,
-	all fleet.Changes,
+	key fleet.SessionKey,
 	req fleet.RewindRequest,
-) (changes fleet.Changes, _ error) {
-	chosen := workspace.NewPathSet(req.Paths...)
-	parents := workspace.PathSet{}
-	changed := workspace.PathSet{}
-	for _, c := range all.Under(req.Paths...) {
-		changed[c.Path] = true
-		changed.AddParents(c.Path)
-		if c.After.Type != "" {
-			parents.AddParents(c.Path)
+	toward Toward,
+) (plan fleet.RewindPlan, err error) {
+	if plan.Target, err = s.RewindTarget(ctx, key, req); err != nil {
+		return plan, err
+	}
+	all, err := toward(ctx, plan.Target)
+	if err != nil {
+		return plan, err
+	}
+	if req.Paths == nil {
+		plan.Changes, err = s.clearGitLocks(ctx, plan.Target, all)
+	} else {
+		err = s.narrow(ctx, key, req, &plan, all, toward)
+	}
+	if err != nil {
+		return plan, err
+	}
+	plan.Changes, err = sparingUnsaved(plan.Changes)
+	return plan, err
+}
+
+func (s *Checkpoints) narrow(
+	ctx context.Context,
+	key fleet.SessionKey,
+	req fleet.RewindRequest,
+	plan *fleet.RewindPlan,
+	all fleet.Changes,
+	toward Toward,
+) error {
+	files := s.checkpointStore.Of(key).Files(plan.Target)
+	databases, err := findDatabases(ctx, files, all)
+	if err != nil {
+		return err
+	}
+	all = all.WithoutGitLocks()
+	if req.IsUndo() {
+		return s.narrowToTurn(ctx, key, req.Undo, plan, all, databases, toward)
+	}
+	named := workspace.NewPathSet(req.Paths...)
+	for _, path := range req.Paths {
+		named[databases.Main(path)] = true
+	}
+	plan.Changes = all.Choose(func(c fleet.Change) bool { return named.Covers(databases.Main(c.Path)) }, databases)
+	if req.FilesOnly {
+		if err := checkFilesOnly(*plan, databases); err != nil {
+			return err
 		}
 	}
-	for _, c := range all {
-		replacesOtherType := c.Kind() == fleet.Modified && c.Before.Type != c.After.Type
-		notAskedFor := req.Paths != nil && !chosen.Covers(c.Path) && !parents[c.Path]
-		removesUnsaved := c.HoldsLeftOut && c.Kind() == fleet.Removed
-		switch {
-		case notAskedFor, removesUnsaved:
-			continue
-		case req.FilesOnly && (replacesOtherType || c.Kind() == fleet.Removed):
-			return nil, errFilesOnly(c.Path)
-		case c.HoldsLeftOut && replacesOtherType && c.Before.Type == workspace.TypeDir:
+	// A mistyped path must not pass for one that needs no change.
+	changed := workspace.NewPathSet(plan.Changes.Paths()...)
+	for _, c := range plan.Changes {
+		changed.AddParents(c.Path)
+	}
+	for _, path := range req.Paths {
+		if !changed[path] {
+			if _, err := files.Stat(ctx, path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Checkpoints) narrowToTurn(
+	ctx context.Context,
+	key fleet.SessionKey,
+	undo fleet.Undo,
+	plan *fleet.RewindPlan,
+	all fleet.Changes,
+	databases fleet.Databases,
+	toward Toward,
+) error {
+	turn, err := s.changesOfTurn(ctx, key, undo.Turn)
+	if err != nil {
+		return err
+	}
+	// If the turn has gone on since the undo was asked for, what it did meanwhile is a conflict.
+	after, err := s.Ready(ctx, key, undo.After)
+	if err != nil {
+		return err
+	}
+	since, err := toward(ctx, after)
+	plan.Changes, plan.Conflicts = turn.Undo(all, since, databases, undo.Conflicts)
+	plan.Uncertain = turn.Uncertain
+	return err
+}
+
+func checkFilesOnly(plan fleet.RewindPlan, databases fleet.Databases) error {
+	for _, c := range plan.Changes {
+		mayRemove := c.Before.Type != workspace.TypeDir && (undoesRewind(plan.Target) || databases[c.Path] != "")
+		if c.ChangesType() || c.Kind() == fleet.Removed && !mayRemove {
+			return errFilesOnly(c.Path)
+		}
+	}
+	return nil
+}
+
+// sparingUnsaved keeps each folder that holds something which was never saved.
+func sparingUnsaved(changes fleet.Changes) (fleet.Changes, error) {
+	for _, c := range changes {
+		if c.HoldsLeftOut && c.ChangesType() && c.Before.Type == workspace.TypeDir {
 			return nil, errs.Errorf(
 				errs.CodeConflict,
 				"%s would be replaced by a file, but holds something that is never saved",
 				c.Path,
 			).WithRemedy("Move or remove that folder first.")
-		default:
-			changes = append(changes, c)
 		}
 	}
-	// A mistyped path must not pass for one that needs no change.
-	files := s.checkpointStore.Of(target.Session).Files(target)
-	for _, path := range req.Paths {
-		if !changed[path] {
-			if _, err := files.Stat(ctx, path); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return changes, nil
+	return slices.DeleteFunc(changes, func(c fleet.Change) bool { return c.HoldsLeftOut && c.Kind() == fleet.Removed }), nil
 }
 
-// applyChanges writes changes into a sandbox. It may be repeated,
-// as long as nothing else has changed the files.
-func (s *Checkpoints) applyChanges(
+// clearGitLocks also removes a lock that the target has too. A rewind of everything leaves no git running to hold it.
+func (s *Checkpoints) clearGitLocks(
 	ctx context.Context,
-	ref sandbox.Ref,
 	target fleet.Checkpoint,
-	changes fleet.Changes,
-) error {
-	prov, err := s.settings.Provider(ref.Provider)
-	if err != nil || len(changes) == 0 {
-		return err
-	}
-	var remove []workspace.Path
-	var size int64
-	removed := workspace.PathSet{}
-	write := workspace.PathSet{}
-	for _, c := range changes {
-		if c.Before.Type != "" && c.Before.Type != c.After.Type && !removed.Covers(c.Path) {
-			remove = append(remove, c.Path)
-			removed[c.Path] = true
-		}
-		size += c.After.Size
-		if c.After.Type != "" {
-			write[c.Path] = true
-			write.AddParents(c.Path)
+	all fleet.Changes,
+) (fleet.Changes, error) {
+	locks, err := s.filesIn(ctx, target, fleet.IsGitLock)
+	changes := all.WithoutGitLocks()
+	for _, lock := range locks {
+		if !slices.ContainsFunc(all, func(c fleet.Change) bool { return c.Path == lock.Path }) {
+			changes = append(changes, fleet.Change{Path: lock.Path, Before: fleet.Side{Type: lock.Type, Size: lock.Size}})
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
-	defer cancel()
-	tree := s.checkpointStore.Of(target.Session).Tree(ctx, target, func(entry workspace.Entry) bool {
-		return write[entry.Path]
+	return changes, err
+}
+
+// filesIn lists some of a checkpoint's regular files, without reading them.
+func (s *Checkpoints) filesIn(
+	ctx context.Context,
+	checkpoint fleet.Checkpoint,
+	wanted func(workspace.Path) bool,
+) ([]workspace.Entry, error) {
+	var found []workspace.Entry
+	tree := s.checkpointStore.Of(checkpoint.Session).Tree(ctx, checkpoint, func(entry workspace.Entry) bool {
+		if entry.Type == workspace.TypeFile && wanted(entry.Path) {
+			found = append(found, entry)
+		}
+		return false
 	})
-	err = prov.Patch(ctx, ref.ID, remove, tree, size)
-	if errs.CodeOf(err) == errs.CodeInternal {
-		return errs.Unavailable("write the changed files", err)
+	err := tree(func(workspace.Entry, io.Reader) error { return nil })
+	return found, err
+}
+
+// findDatabases finds the companion files among some changes. A name alone proves nothing, so it reads the main files.
+func findDatabases(ctx context.Context, target workspace.Files, changes fleet.Changes) (fleet.Databases, error) {
+	databases := fleet.Databases{}
+	for _, c := range changes {
+		main, named := fleet.MainFileByName(c.Path)
+		if !named || !c.HasContent() {
+			continue
+		}
+		header, err := readHeader(ctx, target, main)
+		if err != nil {
+			return nil, err
+		}
+		if fleet.IsDatabase(header) {
+			databases[c.Path] = main
+		}
 	}
-	return err
+	return databases, nil
+}
+
+// readHeader returns nothing for what is not a regular file.
+func readHeader(ctx context.Context, files workspace.Files, path workspace.Path) (string, error) {
+	file, err := files.Open(ctx, path)
+	if errors.Is(err, fs.ErrNotExist) || errs.CodeOf(err) == errs.CodeInvalid {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := file.Read(ctx, 0, fleet.DatabaseHeader)
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	header, err := io.ReadAll(content)
+	return string(header), err
 }

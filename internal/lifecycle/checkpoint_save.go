@@ -26,7 +26,7 @@ type save struct {
 	session fleet.Session
 	saveOptions
 
-	// ready lists the session's earlier checkpoints.
+	// ready lists the session's latest checkpoints.
 	ready []fleet.Checkpoint
 	// busy says that a command was running.
 	busy bool
@@ -167,7 +167,7 @@ func (s *Checkpoints) noteCommands(ctx context.Context, sv *save, state sandbox.
 // writeFrom stores the files of source. It reads the ready checkpoints only now,
 // when the row of the save keeps them from being dropped.
 func (s *Checkpoints) writeFrom(ctx context.Context, sv *save, source workspace.Source) (err error) {
-	if sv.ready, err = s.db.CheckpointsOf(ctx, sv.Session); err != nil {
+	if sv.ready, err = s.candidates(ctx, sv); err != nil {
 		return err
 	}
 	previous := slices.IndexFunc(sv.ready, func(c fleet.Checkpoint) bool { return c.Sandbox == sv.Sandbox })
@@ -196,6 +196,23 @@ func (s *Checkpoints) writeFrom(ctx context.Context, sv *save, source workspace.
 		sv.Contents = contents
 	}
 	return err
+}
+
+// sharedWith is how many of the latest checkpoints a save may share bytes with.
+const sharedWith = 500
+
+// candidates returns the latest checkpoints, and the one that the session's files came from.
+func (s *Checkpoints) candidates(ctx context.Context, sv *save) ([]fleet.Checkpoint, error) {
+	latest, err := s.db.LatestCheckpoints(ctx, sv.Session, sharedWith)
+	origin := sv.session.RestoreFrom
+	if err != nil || origin == "" || slices.ContainsFunc(latest, HasID(origin)) {
+		return latest, err
+	}
+	checkpoint, err := s.Ready(ctx, sv.Session, origin)
+	if errs.CodeOf(err) == errs.CodeArchiveNotFound {
+		return latest, nil
+	}
+	return append(latest, checkpoint), err
 }
 
 // getForSave keeps a rolled-back sandbox from being saved as its session's latest work.
@@ -249,6 +266,10 @@ func (c *change) recordSave(sv save) bool {
 		sv.Sandbox.ID == c.session.LastSandbox
 	if own && !sv.partial {
 		c.markSaved(sv, sv.ID)
+	}
+	// It may have found what the journal missed.
+	if own && c.session.Journaling().InUse() && sv.Changes.Total() > 0 {
+		c.session.Saving.Journal.Recheck = true
 	}
 	event := fleet.Event{
 		Type:    fleet.EventCheckpointSaved,

@@ -48,16 +48,16 @@ func (s *Checkpoints) takeAsked(
 	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Checkpoint{}, err
 	}
-	all, err := s.List(ctx, key)
+	kept, err := s.db.CountKeptCheckpoints(ctx, key)
 	if err != nil {
 		return fleet.Checkpoint{}, err
 	}
-	if len(all) >= fleet.MaxCheckpoints {
+	if kept >= fleet.MaxCheckpoints {
 		return fleet.Checkpoint{}, errs.Errorf(
 			errs.CodeTooLarge,
 			"session %s has %d checkpoints, which is the limit",
 			key.ID,
-			len(all),
+			kept,
 		).WithRemedy("Wait for some to expire, or fork the session.")
 	}
 	var taken fleet.Checkpoint
@@ -131,6 +131,9 @@ func (s *Checkpoints) take(
 	req takeRequest,
 	cause fleet.Cause,
 ) (fleet.Checkpoint, error) {
+	if enough, err := s.stepsFirst(ctx, lease, key, req); enough || err != nil {
+		return fleet.Checkpoint{}, err
+	}
 	var sv save
 	_, err := s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
 		if req.ifDue && !fleet.Reached(s.settings.NextCheckpoint(c.session), c.now) {
@@ -154,6 +157,24 @@ func (s *Checkpoints) take(
 		return nil
 	})
 	return sv.Checkpoint, cmp.Or(err, failure)
+}
+
+// stepsFirst saves the journal, and reports whether that is all that the schedule asks for.
+// After a failure, the save of the whole either works or shows the cause.
+func (s *Checkpoints) stepsFirst(
+	ctx context.Context,
+	lease fleet.Lease,
+	key fleet.SessionKey,
+	req takeRequest,
+) (enough bool, _ error) {
+	session, err := s.db.SessionIfAny(ctx, key)
+	if err != nil || !session.IsBound() || s.journalOf(session) == nil {
+		return false, err
+	}
+	if req.ifDue && !fleet.Reached(s.settings.NextCheckpoint(session), s.now()) {
+		return false, nil
+	}
+	return s.saveSteps(ctx, lease, key, true) == nil && req.ifDue, nil
 }
 
 func (s *Checkpoints) checkSavable(c *change) error {
@@ -181,7 +202,7 @@ func (s *Checkpoints) finishTake(c *change, sv save, failure error) error {
 		return nil
 	case failure == nil:
 		c.recordSave(sv)
-		s.scheduleThinning(c, sv)
+		c.scheduleThinning(sv.Checkpoint)
 		return nil
 	default:
 		failure = c.failTake(sv, failure)

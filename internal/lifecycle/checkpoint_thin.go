@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,75 +13,40 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 )
 
+// This file decides when automatic checkpoints are thinned. checkpoint_thin_rules.go decides which go.
+
 const (
-	// The latest keepAll automatic checkpoints stay for a day.
-	keepAll    = 100
-	keepAllFor = 24 * time.Hour
-	// A session is thinned after thinEvery, or as soon as thinAfter checkpoints could go.
+	// A session is thinned after thinEvery, or as soon as it has thinAfter new checkpoints. A thinning reads
+	// all of them, so a long history waits until it has grown by one part in thinShare.
 	thinEvery = 30 * time.Minute
 	thinAfter = 50
-	// dailyFrom is the age from which one checkpoint a day is kept. Thinning ends there.
-	dailyFrom = 48 * time.Hour
+	thinShare = 8
+	// A session that is at its budget may pass it by one part in budgetSlack, so that not each save thins it.
+	budgetSlack = 16
 )
 
-// keepOnePer returns the period of which only the last checkpoint is kept, at an age.
-func keepOnePer(age time.Duration) time.Duration {
-	switch {
-	case age < 6*time.Hour:
-		return 10 * time.Minute
-	case age < dailyFrom:
-		return time.Hour
-	}
-	return 24 * time.Hour
-}
-
-func automatic(checkpoints []fleet.Checkpoint) []fleet.Checkpoint {
-	return slices.DeleteFunc(slices.Clone(checkpoints), func(c fleet.Checkpoint) bool {
-		return c.Cause != fleet.CauseAutomatic
-	})
-}
-
-// tooOld picks from automatic checkpoints, newest first, those that age thins out.
-func tooOld(all []fleet.Checkpoint, now time.Time) (picked []fleet.Checkpoint) {
-	for i, c := range all {
-		age := now.Sub(c.Created)
-		period := keepOnePer(age)
-		recent := i < keepAll && age < keepAllFor
-		sharesPeriod := i > 0 && c.Created.Truncate(period).Equal(all[i-1].Created.Truncate(period))
-		if sharesPeriod && !recent {
-			picked = append(picked, c)
-		}
-	}
-	return picked
-}
-
-// overBudget picks the oldest, but never the latest two. The budget is on top of
-// one whole workspace, or deleting a large one would also delete the way back.
-func overBudget(all []fleet.Checkpoint, budget int64) (picked []fleet.Checkpoint) {
-	var stored, largest int64
-	for _, c := range all {
-		stored += c.Size
-		largest = max(largest, c.Bytes)
-	}
-	for i := len(all) - 1; budget > 0 && i >= 2 && stored-largest > budget; i-- {
-		// It frees about what the next one replaced. Collection then measures.
-		picked = append(picked, all[i])
-		stored -= all[i-1].Size
-	}
-	return picked
-}
+func hasGrown(since fleet.Thinning) bool { return since.Added >= max(thinAfter, since.Kept/thinShare) }
 
 // scheduleThinning sets when the session is next thinned, after a new checkpoint.
-func (s *Checkpoints) scheduleThinning(c *change, sv save) {
-	all := automatic(append([]fleet.Checkpoint{sv.Checkpoint}, sv.ready...))
+func (c *change) scheduleThinning(added fleet.Checkpoint) {
+	if added.Cause != fleet.CauseAutomatic {
+		return
+	}
 	saving := &c.session.Saving
+	since := &saving.Thinning
+	since.Added++
+	since.AddedBytes += added.Size
+	rules := c.settings.Policy.For(added.Session.Tenant)
 	next := c.now.Add(thinEvery)
-	budget := s.settings.Policy().For(sv.Session.Tenant).CheckpointBudget
+	if added.Turn != "" {
+		next = c.now.Add(min(thinEvery, keepSteps(rules)))
+	}
+	room := max(rules.CheckpointBudget-since.Used, rules.CheckpointBudget/budgetSlack)
 	waitsForHold := c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero()
 	switch {
-	case len(all) < 2, waitsForHold:
+	case since.Kept+since.Added < 2, waitsForHold:
 	// The schedule stays as it is.
-	case len(tooOld(all, c.now)) >= thinAfter, overBudget(all, budget) != nil:
+	case hasGrown(*since), rules.CheckpointBudget > 0 && since.AddedBytes > room:
 		saving.ThinAt = c.now
 	case saving.ThinAt.IsZero() || saving.ThinAt.After(next):
 		saving.ThinAt = next
@@ -89,44 +55,69 @@ func (s *Checkpoints) scheduleThinning(c *change, sv save) {
 
 // thin deletes automatic checkpoints by age, and then until the rest are within their budget.
 func (s *Checkpoints) thin(ctx context.Context, key fleet.SessionKey) error {
+	session, err := s.db.SessionIfAny(ctx, key)
+	if err != nil {
+		return err
+	}
+	// Collection also joins small packs, of which each step may have left one.
+	manyPacks := hasGrown(session.Saving.Thinning) && session.Journaling().InUse()
 	for {
-		dropped, err := s.dropChosen(ctx, key, fleet.ByPolicy(""), s.chooseToThin)
+		dropped, err := s.dropChosen(ctx, key, fleet.ByPolicy(""), (*change).chooseToThin)
 		switch {
 		case errors.Is(err, errSaving):
 			return background.RunAgain{At: s.now().Add(2 * time.Second)}
 		case errors.Is(err, fleet.ErrUnderReview):
 			return background.RunAgain{At: s.now().Add(time.Minute)}
-		case err != nil || !dropped:
+		case err != nil:
 			return err
+		case dropped:
+			manyPacks = false
+		case manyPacks:
+			return s.collect(ctx, s.db.store.Lease, key)
+		default:
+			return nil
 		}
 	}
 }
 
-func (s *Checkpoints) chooseToThin(c *change, droppable []fleet.Checkpoint) []fleet.Checkpoint {
+func (c *change) chooseToThin(from dropping) []fleet.Checkpoint {
+	saving := &c.session.Saving
 	if c.session.Hold.Active(c.now) {
 		times := []time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)}
-		c.session.Saving.ThinAt = slices.MinFunc(times, time.Time.Compare)
+		saving.ThinAt = slices.MinFunc(times, time.Time.Compare)
 		return nil
 	}
-	all := automatic(droppable)
-	isCurrent := HasID(c.session.RestoreFrom)
-	picked := slices.DeleteFunc(tooOld(all, c.now), isCurrent)
+	rules := c.settings.Policy.For(c.session.Key.Tenant)
+	h := newHistory(from.droppable, c.now, rules)
+	allowed := func(picked []fleet.Checkpoint) []fleet.Checkpoint {
+		return from.allowed(slices.DeleteFunc(picked, func(checkpoint fleet.Checkpoint) bool {
+			return checkpoint.ID == c.session.RestoreFrom || checkpoint.ID == c.session.Journaling().Base
+		}))
+	}
+	picked := allowed(h.tooOld())
 	why := "for their age"
 	if len(picked) == 0 {
-		budget := s.settings.Policy().For(c.session.Key.Tenant).CheckpointBudget
-		picked = slices.DeleteFunc(overBudget(all, budget), isCurrent)
+		picked = allowed(h.overBudget(h.isInsideTurn))
 		why = "to stay within checkpoint_budget"
 	}
-	switch {
-	case len(picked) > 0:
+	if len(picked) == 0 {
+		picked = allowed(h.overBudget(func(fleet.Checkpoint) bool { return true }))
+	}
+	if len(picked) > 0 {
 		c.Emit(fleet.Event{
 			Type:   fleet.EventCheckpointsThinned,
 			Detail: english.Plural(len(picked), "automatic one", "") + ", " + why,
 		})
-	case len(all) > 1 && c.now.Sub(all[0].Created) < dailyFrom:
-		c.session.Saving.ThinAt = c.now.Add(max(thinEvery, c.now.Sub(all[0].Created)))
-	default:
-		c.session.Saving.ThinAt = time.Time{}
+		return picked
 	}
-	return picked
+	saving.Thinning = fleet.Thinning{Kept: len(h.automatic), Used: h.used()}
+	saving.ThinAt = time.Time{}
+	if all := h.automatic; len(all) > 1 && c.now.Sub(all[0].Created) < dailyFrom {
+		saving.ThinAt = c.now.Add(max(thinEvery, c.now.Sub(all[0].Created)))
+	}
+	if due := h.nextStepExpiry(); !due.IsZero() {
+		due = fleet.Later(due, c.now.Add(min(thinEvery, keepSteps(rules))))
+		saving.ThinAt = slices.MinFunc([]time.Time{cmp.Or(saving.ThinAt, due), due}, time.Time.Compare)
+	}
+	return nil
 }

@@ -160,6 +160,7 @@ func New(opts Options) *Core {
 		now:          core.Now,
 		scans:        core.Scans,
 		sessions:     core.Sessions,
+		checkpoints:  core.Checkpoints,
 	}
 	core.Moves = &Moves{
 		db:              core.DB,

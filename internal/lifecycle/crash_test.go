@@ -118,11 +118,64 @@ var crashes = map[string]struct{ prepare, job, verify func(*installation) }{
 
 const orderVariable = "SANDBOARD_TEST_CRASH"
 
+// childOf returns a way to run a test again, as the process that is killed.
+func childOf(t *testing.T) func(name string, step int, dir string) ([]byte, error) {
+	return func(name string, step int, dir string) ([]byte, error) {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
+		cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d %s", orderVariable, name, step, dir))
+		return cmd.CombinedOutput()
+	}
+}
+
+// installWithoutSteps keeps the count of a job's steps the same each time, and each checkpoint in a record of its own.
+func installWithoutSteps(t *testing.T, dir string) *installation {
+	in := install(t, dir)
+	in.setPolicy(func(p *fleet.Policy) { p.CheckpointAfter = 0 })
+	t.Cleanup(in.core.Close)
+	return in
+}
+
+func TestAKillWhileWritesAreSavedLosesNoVersion(t *testing.T) {
+	testenv.Program(t, "bwrap", "apt-get install bubblewrap")
+	if order := strings.SplitN(os.Getenv(orderVariable), " ", 3); len(order) == 3 {
+		step, _ := strconv.Atoi(order[1])
+		in := install(t, order[2])
+		in.working(victim.Tenant, victim.ID)
+		in.fuse.light(step)
+		for _, text := range []string{"s1", "s12", "s123"} {
+			in.ok(in.write(victim, "notes.txt", text))
+		}
+		in.ok(in.core.Checkpoints.SaveSteps(in.Context(), victim))
+		return
+	}
+	child := childOf(t)
+	for step, killed := 1, true; killed && !t.Failed(); step++ {
+		dir := t.TempDir()
+		out, err := child("writes", step, dir)
+		if killed = strings.Contains(fmt.Sprint(err), "killed"); !killed && (err != nil || step < 6) {
+			t.Fatalf("at step %d it was not killed: %v\n%s", step, err, out)
+		}
+		t.Run(strconv.Itoa(step), func(t *testing.T) {
+			in := install(t, dir)
+			defer func() { in.ok(in.provider.Delete(in.Context(), in.session(victim).Sandbox)) }()
+			last := in.read(victim, "notes.txt")
+			_, err := in.core.Checkpoints.Take(in.Context(), victim, "", byAdmin)
+			in.ok(err)
+			versions, _, err := in.core.Diffs.Versions(in.Context(), victim, pt.At("notes.txt"), fleet.CheckpointCursor{}, 10)
+			in.ok(err)
+			equal(in.fixture, "versions", len(versions), len(last))
+			for age, version := range versions {
+				equal(in.fixture, "a version", in.readAt(version.Checkpoint, "notes.txt"), last[:len(last)-age])
+			}
+		})
+	}
+}
+
 func TestKillAtEachStepIsFinishedByTheNextStart(t *testing.T) {
 	// The test runs itself as the process that is killed.
 	if order := strings.SplitN(os.Getenv(orderVariable), " ", 3); len(order) == 3 {
 		step, _ := strconv.Atoi(order[1])
-		in := install(t, order[2])
+		in := installWithoutSteps(t, order[2])
 		crashes[order[0]].prepare(in)
 		in.fuse.light(step)
 		crashes[order[0]].job(in)
@@ -130,12 +183,7 @@ func TestKillAtEachStepIsFinishedByTheNextStart(t *testing.T) {
 		in.ok(os.WriteFile(filepath.Join(order[2], "steps"), fmt.Append(nil, in.fuse.steps.Load()), 0o600))
 		return
 	}
-	self := t.Name()
-	child := func(name string, step int, dir string) ([]byte, error) {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+self+"$", "-test.timeout=2m")
-		cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d %s", orderVariable, name, step, dir))
-		return cmd.CombinedOutput()
-	}
+	child := childOf(t)
 	// Most of a case is waiting for a timer, so many run at once.
 	var cases errgroup.Group
 	cases.SetLimit(8)
@@ -156,7 +204,7 @@ func TestKillAtEachStepIsFinishedByTheNextStart(t *testing.T) {
 					if out, err := child(name, step, dir); !strings.Contains(fmt.Sprint(err), "killed") && (err != nil || step < steps-2) {
 						t.Fatalf("it was not killed: %v\n%s", err, out)
 					}
-					in := install(t, dir)
+					in := installWithoutSteps(t, dir)
 					go in.core.Run(t.Context())
 					in.settle()
 					crash.verify(in)

@@ -121,6 +121,11 @@ func (s fusedSession) Save(ctx context.Context, req fleet.SaveRequest) (fleet.Co
 	return contents, s.burn(err)
 }
 
+func (s fusedSession) SaveCuts(ctx context.Context, req fleet.CutsRequest) (fleet.SavedCuts, error) {
+	saved, err := s.SessionArchiver.SaveCuts(ctx, req)
+	return saved, s.burn(err)
+}
+
 func (s fusedSession) Tree(ctx context.Context, checkpoint fleet.Checkpoint, only func(workspace.Entry) bool) workspace.Tree {
 	return s.through(s.SessionArchiver.Tree(ctx, checkpoint, only))
 }

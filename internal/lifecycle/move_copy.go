@@ -123,7 +123,7 @@ func (m *mover) advance(ctx context.Context, next fleet.Checkpoint) (size int64,
 		touched[c.Path] = true
 		size += c.After.Size
 	}
-	if err := m.checkpoints.applyChanges(ctx, m.move.Target(), next, changes); err != nil {
+	if err := m.checkpoints.applyChanges(ctx, m.move.Target(), next, changes, m.checkpoints.asSaved); err != nil {
 		return 0, err
 	}
 	m.copied = next

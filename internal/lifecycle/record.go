@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/journal"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -37,6 +38,8 @@ type WorkRecord interface {
 	RecordFileStep(use *Use, text string)
 	// SetStepFiles says what is known of a step's files as it ends. What is saved stays saved.
 	SetStepFiles(id fleet.StepID, files fleet.StepFiles)
+	// NoteOutcome records what the journal said at a command's end.
+	NoteOutcome(run fleet.CommandRun, outcome *journal.Outcome)
 	// EditRunning changes the record of a command, unless that has ended or gone.
 	EditRunning(id fleet.CommandID, edit func(*fleet.CommandRun))
 	PutOutput(run fleet.CommandRun, chunks []process.Chunk)

@@ -154,6 +154,11 @@ func TestACopyOfTheWholeDataFolderIsNoticed(t *testing.T) {
 	in.ok(in.core.Reviews.CheckAtStart(t.Context()))
 	in.core.Close()
 	time.Sleep(20 * time.Millisecond) // File times are coarse.
+	// CopyFS refuses a socket, which cp would pass on.
+	sockets, _ := filepath.Glob(filepath.Join(first, "sandboxes", "*", "*", "*.sock"))
+	for _, socket := range sockets {
+		in.ok(os.Remove(socket))
+	}
 	in.ok(os.CopyFS(copied, os.DirFS(first)))
 	again := install(t, copied)
 	again.ok(again.core.Reviews.CheckAtStart(t.Context()))

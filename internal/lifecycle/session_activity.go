@@ -141,10 +141,15 @@ func (c *change) recordUse(w *flight) {
 	if w.over.Load() || !c.session.IsBound() {
 		return
 	}
+	saving := c.session.Saving
 	if w.activity == fleet.ActivityExec {
 		c.Touch(w.activity)
 	} else {
 		c.Touch(fleet.ActivityAttempt)
+	}
+	// A journal tells of each change, so a command that merely runs leaves the files saved.
+	if c.session.Journaling().Followed {
+		c.session.Saving = saving
 	}
 	c.session.Uses = c.session.Uses.With(fleet.Use{ID: w.use, By: w.activity, Until: c.now.Add(busyFor)}, c.now)
 }

@@ -187,6 +187,8 @@ func (l *sessionLock) pauseAtProvider(prov *settings.Provider) (sandbox.Remote, 
 		if fleet.Interrupted(err) || !l.session.IsBound() {
 			return remote, err
 		}
+	} else if l.session.Journaling().SetAside {
+		l.sessions.checkpoints.saveStepsBriefly(l.ctx, l.session.Key)
 	}
 	switch err := prov.Pause(l.ctx, remote.ID); {
 	case errors.Is(err, sandbox.ErrGone):

@@ -23,12 +23,18 @@ func (r *removals) stopWork(ctx context.Context, ref sandbox.Ref) (halted bool) 
 	if r.db.awaitInterrupted(ctx, row.Session, ref.ID) != nil {
 		return false
 	}
-	if !prov.Caps.ReadsWhilePaused {
-		return prov.Halt(ctx, ref.ID)
-	}
 	// If this archive fails, the session may resume the sandbox, which must not bring the work back.
-	if row.Class == fleet.ClassBound {
-		prov.Halt(ctx, ref.ID)
+	// Steps can be saved only while it runs, so the work must not go on beside that either.
+	session, _ := r.db.SessionIfAny(ctx, row.Session)
+	hasSteps := session.LastSandbox == ref.ID && session.Journaling().SetAside && !session.Purged
+	if !prov.Caps.ReadsWhilePaused || row.Class == fleet.ClassBound || hasSteps {
+		halted = prov.Halt(ctx, ref.ID)
+	}
+	if hasSteps {
+		r.checkpoints.saveStepsBriefly(ctx, row.Session)
+	}
+	if !prov.Caps.ReadsWhilePaused {
+		return halted
 	}
 	r.freeze(ctx, ref)
 	return false

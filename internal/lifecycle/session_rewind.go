@@ -73,8 +73,13 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 	}
 	return l.commit(func(c *change) error {
 		target, err := c.tx.Checkpoint(req.Checkpoint)
-		if target, err = readyIn(c.session.Key, req.Checkpoint, target, err); err != nil {
+		target, err = readyIn(c.session.Key, req.Checkpoint, target, err)
+		if err != nil && req.Checkpoint != fleet.EmptyWorkspace {
 			return err
+		}
+		detail := "to the checkpoint of " + phrase.Time(target.Created)
+		if req.IsUndo() {
+			detail = "to undo turn " + string(req.Undo.Turn)
 		}
 		if req.SkipSave && c.session.Hold.Active(c.now) {
 			return sessionHeld(c.session) // It would destroy files that have no copy.
@@ -85,7 +90,7 @@ func (l *sessionLock) beginRewind(req fleet.RewindRequest) error {
 			Type:    fleet.EventRewinding,
 			Sandbox: c.session.Binding(),
 			Archive: target.ID,
-			Detail:  "to the checkpoint of " + phrase.Time(target.Created),
+			Detail:  detail,
 		})
 		return nil
 	})
@@ -149,7 +154,7 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 	defer func() { err = l.settleRewind(err) }()
 	checkpoints := l.sessions.checkpoints
 	req := l.session.Rewind.Request()
-	target, err := checkpoints.Ready(l.ctx, l.session.Key, req.Checkpoint)
+	target, err := checkpoints.State(l.ctx, l.session.Key, req.Checkpoint)
 	if err != nil {
 		return done, err
 	}
@@ -158,14 +163,15 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 			return done, err
 		}
 	}
-	present, changes, err := l.comparePresent(req, target)
+	present, toward, err := l.readPresent(req, target)
 	if err != nil {
 		return done, err
 	}
-	changes, err = checkpoints.RewindChanges(l.ctx, target, changes, req)
-	if err != nil {
+	plan, err := checkpoints.PlanRewind(l.ctx, l.session.Key, req, toward)
+	if err := cmp.Or(err, req.Undo.Check(plan.Conflicts)); err != nil {
 		return done, err
 	}
+	changes := plan.Changes
 	if len(changes) > 0 && !l.session.Rewind.Writing() {
 		err = l.commit(func(c *change) error {
 			c.session.Rewind.Saved = present
@@ -178,11 +184,23 @@ func (l *sessionLock) runRewind() (done fleet.Rewound, err error) {
 			return done, err
 		}
 	}
-	if err := checkpoints.applyChanges(l.ctx, l.session.Binding(), target, changes); err != nil {
+	var call *openCall
+	if len(changes) > 0 {
+		call = checkpoints.beginCall(l.ctx, l.session, l.session.Rewind.Step, "")
+	}
+	err = checkpoints.applyChanges(l.ctx, l.session.Binding(), target, changes, checkpoints.datedNow)
+	if call != nil {
+		call.end(l.ctx)
+		defer checkpoints.saveSoon(l.session.Key, gapAfterStep)
+	}
+	if err != nil {
 		return done, err
 	}
 	done = fleet.Rewound{Saved: present, Changes: changes.Count()}
 	return done, l.commit(func(c *change) error {
+		if call != nil {
+			c.noteSetAside(c.session.Rewind.Step)
+		}
 		c.recordRewind(target, req, done)
 		return nil
 	})
@@ -195,14 +213,19 @@ func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, 
 		Archive: done.Saved,
 		Detail:  fmt.Sprintf("%s, to be as on %s", done.Changes, phrase.Time(target.Created)),
 	}
-	switch len(req.Paths) {
-	case 0:
+	switch {
+	case req.IsUndo():
+		event.Detail = fmt.Sprintf("%s, to undo turn %s", done.Changes, req.Undo.Turn)
+	case req.Paths == nil:
 		c.session.RestoreFrom = target.ID
 		c.session.Snapshot.Archive = "" // The target now outranks the provider's snapshot, even if it is older.
 		c.session.Saving.OwnerStale = true
-	case 1:
+	case len(req.Paths) == 1:
 		event.Path = req.Paths[0]
 		event.Detail = fmt.Sprintf("only %s, to be as on %s", req.Paths[0], phrase.Time(target.Created))
+		if done.Changes == (fleet.ChangeCount{Removed: 1}) {
+			event.Detail = fmt.Sprintf("only %s, which is removed, to be as on %s", req.Paths[0], phrase.Time(target.Created))
+		}
 	}
 	if req.SkipSave {
 		event.Detail += notSaved
@@ -217,34 +240,32 @@ func (c *change) recordRewind(target fleet.Checkpoint, req fleet.RewindRequest, 
 	c.endRewind()
 }
 
-// comparePresent returns the changes that lead from the present files to the target.
-// It saves those files first, unless the request says not to.
-func (l *sessionLock) comparePresent(
-	req fleet.RewindRequest,
-	target fleet.Checkpoint,
-) (fleet.CheckpointID, fleet.Changes, error) {
+// readPresent saves the present files, unless the request says not to, and returns the way to compare them.
+func (l *sessionLock) readPresent(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.CheckpointID, Toward, error) {
+	paths := fleet.WithCompanions(req.Paths)
 	if req.SkipSave {
-		changes, err := l.compareUnsaved(req, target)
-		return "", changes, err
+		return "", func(ctx context.Context, to fleet.Checkpoint) (fleet.Changes, error) {
+			return l.compareUnsaved(ctx, paths, to)
+		}, nil
 	}
-	present, err := l.savePresent(req, target)
-	if err != nil {
-		return "", nil, err
-	}
-	changes, err := l.sessions.checkpointStore.Of(l.session.Key).Diff(l.ctx, present, target)
-	return present.ID, changes, err
+	present, err := l.savePresent(paths, target)
+	return present.ID, l.sessions.checkpoints.DiffFrom(l.session.Key, present), err
 }
 
-func (l *sessionLock) compareUnsaved(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.Changes, error) {
+func (l *sessionLock) compareUnsaved(
+	ctx context.Context,
+	paths []workspace.Path,
+	target fleet.Checkpoint,
+) (fleet.Changes, error) {
 	prov, err := l.sessions.settings.Provider(l.session.Provider)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, settings.TransferTimeout)
+	ctx, cancel := context.WithTimeout(ctx, settings.TransferTimeout)
 	defer cancel()
 	live := prov.Source(ctx, l.session.Sandbox, true)
-	if req.Paths != nil {
-		live = live.Under(workspace.NewPathSet(req.Paths...))
+	if paths != nil {
+		live = live.Under(workspace.NewPathSet(paths...))
 	}
 	changes, err := l.sessions.checkpointStore.Of(l.session.Key).DiffLive(ctx, target, fleet.Checkpoint{}, live)
 	if errs.CodeOf(err) == errs.CodeInternal {
@@ -255,13 +276,13 @@ func (l *sessionLock) compareUnsaved(req fleet.RewindRequest, target fleet.Check
 
 // savePresent returns the checkpoint from before the rewind, which after a crash is there already.
 // Of a workspace that is past a limit, a rewind of some paths saves only those.
-func (l *sessionLock) savePresent(req fleet.RewindRequest, target fleet.Checkpoint) (fleet.Checkpoint, error) {
+func (l *sessionLock) savePresent(paths []workspace.Path, target fleet.Checkpoint) (fleet.Checkpoint, error) {
 	if saved := l.session.Rewind.Saved; saved != "" {
 		return l.sessions.checkpoints.Ready(l.ctx, l.session.Key, saved)
 	}
-	opts := saveOptions{rewindTo: target, rewindPaths: req.Paths}
+	opts := saveOptions{rewindTo: target, rewindPaths: paths}
 	present, err := l.save(l.session.Binding(), fleet.CauseRewind, "before a rewind", opts)
-	if errs.CodeOf(err) == errs.CodeTooLarge && req.Paths != nil {
+	if errs.CodeOf(err) == errs.CodeTooLarge && paths != nil {
 		const why = "before a rewind, past a limit: only the rewound paths are newer than in the checkpoint before"
 		opts.partial = true
 		present, err = l.save(l.session.Binding(), fleet.CauseRewind, why, opts)

@@ -24,8 +24,9 @@ type Uses struct {
 	recentChecks *recentChecks
 	now          func() time.Time
 
-	scans    *Scans
-	sessions *Sessions
+	scans       *Scans
+	sessions    *Sessions
+	checkpoints *Checkpoints
 }
 
 // Use is one write, removal or command in a session's sandbox.
@@ -39,6 +40,9 @@ type Use struct {
 	// step and began are those of a file call's step.
 	step  fleet.StepID
 	began time.Time
+	// session is as it was then. call is set while the journal has the file call open.
+	session fleet.Session
+	call    *openCall
 	// resolved means that the use began with a resolve, and so reports a pending outcome.
 	resolved bool
 	// ended means that the use's end is committed.
@@ -134,6 +138,7 @@ func (us *Uses) start(
 			session, err = u.announce()
 		}
 		if err == nil && session.Matches(res) {
+			u.session = session
 			u.res.Outcome = outcomeSince(began, session, u.res.Outcome)
 			return u, nil
 		}
@@ -188,18 +193,26 @@ func (u *Use) commit(record func(*change)) error {
 // Acknowledge commits the end of a use that has worked.
 func (u *Use) Acknowledge(record func(WorkRecord)) error {
 	u.uses.health.noteCall(u.ctx, u.provider, fleet.CallWorkspace, u.res.Sandbox.ID, nil)
-	err := u.commit(func(c *change) {
-		c.Touch(u.flight.activity)
-		c.endUse(u.flight)
-		c.clearProblem()
-		// A pending outcome is kept for the next call if this one's caller has left.
-		if u.resolved && u.ctx.Err() == nil {
-			c.reportOutcome(&u.res)
-		}
-		record(c)
+	var err error
+	u.endFileCall(func() {
+		err = u.commit(func(c *change) { u.acknowledge(c, record) })
 	})
 	u.ended = err == nil
 	return err
+}
+
+func (u *Use) acknowledge(c *change, record func(WorkRecord)) {
+	c.Touch(u.flight.activity)
+	c.endUse(u.flight)
+	c.clearProblem()
+	// A pending outcome is kept for the next call if this one's caller has left.
+	if u.resolved && u.ctx.Err() == nil {
+		c.reportOutcome(&u.res)
+	}
+	record(c)
+	if u.call != nil {
+		c.noteSetAside(u.step)
+	}
 }
 
 // End commits the end of a use, whatever has become of the workspace.
@@ -218,6 +231,7 @@ func (u *Use) End(record func(WorkRecord)) error {
 func (u *Use) Finish() {
 	us := u.uses
 	defer us.inFlight.finish(u.flight)
+	u.endFileCall(func() {})
 	u.flight.over.Store(true)
 	if !u.ended && u.flight.recorded.Load() {
 		_ = u.End(func(WorkRecord) {})

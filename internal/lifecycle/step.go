@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -103,13 +102,18 @@ func (c *change) recordRewindStep() {
 	if intent.Step == "" {
 		return // An earlier release began it.
 	}
-	c.recordStep(fleet.Step{
+	step := fleet.Step{
 		ID:      intent.Step,
 		Kind:    fleet.StepRewind,
 		Text:    intent.Request().Phrase(),
 		Actor:   intent.Cause.Actor.Name,
 		Started: c.now,
-	})
+	}
+	turn := c.turnFor(step)
+	if intent.Request().IsUndo() {
+		turn.Kind = fleet.TurnUndo
+	}
+	c.addStepTo(turn, step)
 }
 
 func (c *change) SetStepFiles(id fleet.StepID, files fleet.StepFiles) {
@@ -132,24 +136,4 @@ func (c *change) claimStep(id fleet.StepID, at time.Time) (fleet.Step, bool) {
 	}
 	c.check(err)
 	return step, step.Session == c.session.Key
-}
-
-// stepsSince returns the latest steps that have been under way at any time since t, newest first.
-func (c *change) stepsSince(t time.Time) []fleet.StepID {
-	latest, err := c.tx.LatestSteps(c.session.Key, c.now, maxStepsTogether)
-	c.check(err)
-	running, err := c.tx.RunningIn(c.session.Key)
-	c.check(err)
-	var ids []fleet.StepID
-	for _, step := range latest {
-		if step.Kind != fleet.StepBackground && (step.Finished.IsZero() || !step.Finished.Before(t)) {
-			ids = append(ids, step.ID)
-		}
-	}
-	for _, run := range slices.Backward(running) {
-		if id := fleet.StepID(run.ID); !slices.Contains(ids, id) {
-			ids = append(ids, id)
-		}
-	}
-	return ids[:min(len(ids), maxStepsTogether)]
 }

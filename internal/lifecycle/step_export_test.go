@@ -22,15 +22,6 @@ func (s *Sessions) RecordChanges(
 	return err
 }
 
-// StepsSince returns the steps that may have changed files since a time.
-func (s *Sessions) StepsSince(ctx context.Context, key fleet.SessionKey, t time.Time) (ids []fleet.StepID, err error) {
-	_, err = s.db.commit(ctx, key, fleet.BySystem(), func(c *change) error {
-		ids = c.stepsSince(t)
-		return nil
-	})
-	return ids, err
-}
-
 // BeginWrite lets a test stop in the middle of a file call.
 func (s *Sessions) BeginWrite(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (*Use, error) {
 	uses := &Uses{

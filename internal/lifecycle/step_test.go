@@ -173,9 +173,5 @@ func TestASandboxCanNameOnlyItsOwnSessionsSteps(t *testing.T) {
 		f.wantStory(key, "inferred: true, background", "inferred: true, write a")
 		steps := f.stepsOf(key)
 		equal(f, "files", steps[3].Files, fleet.FilesSaved)
-
-		since, err := f.core.Sessions.StepsSince(f.Context(), key, between)
-		f.ok(err)
-		equal(f, "since", fmt.Sprint(since), fmt.Sprint([]fleet.StepID{steps[3].ID, steps[2].ID}))
 	})
 }

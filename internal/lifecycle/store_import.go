@@ -180,7 +180,7 @@ func (c *change) importCheckpoints(d StoreDelta) (newest fleet.Checkpoint) {
 			settled := slices.ContainsFunc(d.rows, func(was fleet.Checkpoint) bool {
 				return was.ID == row.ID && was.Ready
 			})
-			return !settled || !row.Ready || row.Ownerless || slices.Contains(d.listed, row.ID) ||
+			return !settled || !row.Ready || row.Ownerless || slices.Contains(d.listed, row.ID.Record()) ||
 				inUse(c.session, row.ID)
 		})
 		c.tellDeleted(deleted, "was no longer in the store", "no longer in the store")

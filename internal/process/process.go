@@ -8,6 +8,8 @@ import (
 	"embed"
 	"errors"
 	"time"
+
+	"github.com/sandboard/sandboard/internal/journal"
 )
 
 // Source is this package, for compiling the guest.
@@ -39,6 +41,8 @@ type Spec struct {
 	Terminal Size
 	// Program, if set, gives Shell its arguments in place of Line.
 	Program *Program `json:",omitempty"`
+	// Step, if set, has the journal set aside what the process changes.
+	Step *journal.Step `json:",omitempty"`
 }
 
 // Program is a process as E2B's clients start one. It may start in any folder, has
@@ -114,6 +118,8 @@ type Exit struct {
 	Took  time.Duration
 	// Survivors counts the processes that were to end with it, and could not be killed.
 	Survivors int `json:",omitzero"`
+	// Journal is nil if none was kept of the process.
+	Journal *journal.Outcome `json:",omitempty"`
 }
 
 // Message is one line of the stream that follows a process.

@@ -53,4 +53,6 @@ type Host interface {
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
 	// Filesystem does no I/O.
 	Filesystem() Filesystem
+	// Journal does no I/O. It is nil where none can be kept.
+	Journal() Journal
 }

@@ -24,7 +24,7 @@ var walkRules = map[string][]string{
 	},
 	"viewer support admin app": {
 		"POST /signout", "GET V/me", "GET V/openapi.json", "GET A", "GET A/stat", "GET A/files", "GET A/archives", "GET A/checkpoints", "GET A/versions", "GET A/resources", "GET V/sessions",
-		"GET V/events", "GET V/events/ws",
+		"GET V/events", "GET V/events/ws", "GET A/steps", "GET A/turns",
 	},
 	"viewer support admin": {
 		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
@@ -36,16 +36,16 @@ var walkRules = map[string][]string{
 		"GET S/files/raw", "GET S/files/download", "GET S/files/frame", "GET S/files/zip", "GET S/files/follow", "POST S/reason", "GET A/file",
 		"GET A/zip", "POST A/links", "GET A/commands", "GET A/commands/:command", "GET A/commands/:command/output", "POST A/commands/:command/signal",
 		"GET A/commands/:command/processes", "POST A/processes/:pid/signal",
-		"GET A/diff", "GET A/rewind", "POST A/rewind",
+		"GET A/diff", "GET A/rewind", "POST A/rewind", "GET A/turns/:turn/undo", "POST A/turns/:turn/undo",
 	},
 	"support admin": {
 		"POST S/processes/:pid/stop",
 		"GET S/commands", "GET S/commands/:command", "POST S/commands/:command/stop", "GET S/ports/:port", "POST S/wake", "POST S/files/wake", "POST A/wake",
-		"GET S/commands/:command/output", "GET S/diff", "GET S/rewind", "POST S/rewind",
+		"GET S/commands/:command/output", "GET S/diff", "GET S/rewind", "POST S/rewind", "GET S/turns/:turn/undo", "POST S/turns/:turn/undo",
 	},
 	"admin app": {
 		"POST S/pause", "POST S/end", "PUT A", "DELETE A", "POST A/resolve", "POST A/pause", "POST A/exec", "PUT A/file", "DELETE A/file",
-		"PUT A/files", "POST A/commands", "POST A/commands/:command/input", "POST A/checkpoints", "POST A/fork", "POST S/checkpoints", "POST S/fork",
+		"PUT A/turns/:turn", "PUT A/files", "POST A/commands", "POST A/commands/:command/input", "POST A/checkpoints", "POST A/fork", "POST S/checkpoints", "POST S/fork",
 	},
 	"admin": {
 		"GET /audit", "GET /audit/export", "POST /scans", "POST /plans", "POST /plans/:plan", "POST /plans/:plan/cancel", "POST /plans/:plan/undo",
@@ -107,7 +107,7 @@ func (w walker) among(who []string) bool {
 func (p tenantPair) walk(c *servertest.Client, route, tenant, session string) *servertest.Reply {
 	method, path, _ := strings.Cut(route, " ")
 	plan := "/plans/" + string(p.plans[tenant])
-	path = strings.NewReplacer("/plans/:plan", plan, "/plans/:id", plan, ":tenant", tenant, ":id", session, ":name", "absent", ":pid", "1").Replace(path)
+	path = strings.NewReplacer("/plans/:plan", plan, "/plans/:id", plan, ":tenant", tenant, ":id", session, ":name", "absent", ":pid", "1", ":turn", "first").Replace(path)
 	if strings.HasPrefix(path, "/api/") && method != http.MethodGet && method != http.MethodDelete {
 		return c.With("Content-Type", "application/json").Do(method, path, "{}")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/archive"
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/providers/local"
 	"github.com/sandboard/sandboard/internal/providers/local/localtest"
 	"github.com/sandboard/sandboard/internal/providers/providertest"
@@ -25,6 +26,14 @@ func (a apiCaller) sh(line string) string {
 func (a apiCaller) checkpoint() string {
 	a.t.Helper()
 	return a.want(http.StatusCreated, "POST "+apiChat+"/checkpoints", "").text("id")
+}
+
+// withoutSteps leaves only the checkpoints that are asked for.
+func withoutSteps(opts servertest.Options) servertest.Options {
+	policy := fleet.DefaultPolicy()
+	policy.CheckpointAfter = 0
+	opts.Policy = &policy
+	return opts
 }
 
 func excluding(t *testing.T, patterns ...string) servertest.Options {
@@ -104,7 +113,7 @@ func TestSupportBringsBackSingleFilesWithAReason(t *testing.T) {
 
 func TestOnlyAnAdminSkipsTheSaveAndTheAuditSaysSo(t *testing.T) {
 	t.Parallel()
-	a := commandsStart(t, servertest.Options{})
+	a := commandsStart(t, withoutSteps(servertest.Options{}))
 	a.sh("echo good > notes")
 	good := a.checkpoint()
 	for route, request := range map[string]struct{ body, action string }{
@@ -127,7 +136,7 @@ func TestOnlyAnAdminSkipsTheSaveAndTheAuditSaysSo(t *testing.T) {
 
 func TestADiffIsContentAndOnlyLooks(t *testing.T) {
 	t.Parallel()
-	a := commandsStart(t, servertest.Options{})
+	a := commandsStart(t, withoutSteps(servertest.Options{}))
 	a.sh("echo one > a; echo gone > b; head -c 9 /dev/zero > c")
 	first := a.checkpoint()
 	a.sh("echo two > a; rm b; head -c 8 /dev/zero > c; mkdir many; cd many; touch $(seq 250)")

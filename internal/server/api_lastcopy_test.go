@@ -70,10 +70,10 @@ func TestWhateverDestroysAFileReadsItFirst(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			a := commandsStart(t, servertest.Options{Providers: []sandbox.NamedProvider{
+			a := commandsStart(t, withoutSteps(servertest.Options{Providers: []sandbox.NamedProvider{
 				{Name: "local", Provider: stampless{localtest.New(t, local.Options{})}},
 				{Name: "other", Provider: localtest.New(t, local.Options{})},
-			}})
+			}}))
 			newest := func() string {
 				id := a.all(apiChat+"/checkpoints", "id")[0]
 				return a.call("GET "+apiChat+"/file?path=/workspace/db&archive="+id, "").Want(http.StatusOK).Body

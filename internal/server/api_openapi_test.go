@@ -52,6 +52,7 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	a.get(s).has("state=running", "sandbox.id="+box, "sandbox.provider=local", "sandbox.state=running")
 	a.get("/sessions?q=ada&tenant=acme&provider=local&state=running").has("next_cursor=<nil>").only("items").has("id=chat-1")
 
+	a.want(http.StatusCreated, "PUT "+s+"/turns/m-1", `{"title": "Sum it"}`).has("id=m-1", "title=Sum it")
 	const file = "?path=/workspace/in/a.txt"
 	entry := []string{"name=a.txt", "path=/workspace/in/a.txt", "type=file", "size=5", "modified"}
 	a.ok("PUT "+s+"/file"+file, "hello").has(entry...).has("outcome=reused")
@@ -73,12 +74,19 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	a.want(http.StatusCreated, "POST "+s+"/links", `{"port": 3000, "expires_s": 60}`).has("url", "expires")
 	a.ok("PUT "+s+"/files?path=/workspace/copy", a.call("GET "+s+"/zip?path=/workspace/in", "").Want(http.StatusOK).Body).has("files=1", "outcome=reused")
 	first := a.want(http.StatusCreated, "POST "+s+"/checkpoints", `{"name": "good"}`).has("created", "name=good", "cause=requested", "commands", "stored_bytes").text("id")
-	a.get(s + "/checkpoints").only("items").has("id=" + first)
+	a.get(s + "/checkpoints").list("items")[0].has("id=" + first)
+	a.get(s+"/turns").only("items").has("id=m-1", "title=Sum it", "steps=5", "failed=2", "change_count=2")
+	written := a.get(s + "/steps?turn=m-1").list("items")[4].has("id", "kind=file", "text=write in/a.txt", "turn=m-1", "change_count=1", "shared=false")
+	written.only("changes").has("path=/workspace/in/a.txt", "change=added")
+	a.get(s+"/versions"+file).only("items").has("checkpoint_id="+written.text("checkpoint_id"), "change=added", "size=5", "step.id="+written.text("id"), "step.kind=file", "step.text", "shared=false")
 	a.ok("PUT "+s+"/file"+file, "ruined")
 	a.get(s+"/diff"+file+"&from="+first).has("patch").only("items").has("path=/workspace/in/a.txt", "change=modified")
-	a.get(s+"/versions"+file).only("items").has("checkpoint_id="+first, "change=added", "size=5")
 	a.get(s + "/rewind?checkpoint_id=" + first).has("running=[]").only("items").has("change=modified")
 	a.ok("POST "+s+"/rewind", `{"checkpoint_id": "`+first+`", "paths": ["/workspace/in"], "reason": "a test"}`).has("outcome=reused", "generation=2", "saved_checkpoint_id", "changes.modified=1")
+	a.want(http.StatusCreated, "PUT "+s+"/turns/m-2", "")
+	a.ok("PUT "+s+"/file"+file, "ruined again")
+	a.get(s+"/turns/m-2/undo").has("changed_since=[]", "shown=[]").only("items").has("change=modified")
+	a.ok("POST "+s+"/turns/m-2/undo", `{"reason": "a test", "stop_commands": false, "force": false}`).has("generation=3", "changes.modified=1")
 	a.want(http.StatusCreated, "POST "+s+"/fork", `{"id": "chat-2", "checkpoint_id": "`+first+`"}`).has("tenant=acme", "id=chat-2", "forked_from=chat-1")
 
 	a.ok("POST "+s+"/pause", "").has("state=paused", "sandbox.state=paused")

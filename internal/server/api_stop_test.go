@@ -16,8 +16,6 @@ import (
 	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
-const chatPage = "/sessions/acme/chat-1"
-
 // sleepers lists the arguments of the sleeps that run, without asking the guest.
 func (a apiCaller) sleepers() string {
 	a.t.Helper()
@@ -48,7 +46,7 @@ func TestAStopEndsAllThatACommandStarted(t *testing.T) {
 		},
 		"the page": func(command string) {
 			page := chatPage + "/commands/" + path.Base(command)
-			a.Person("sam", auth.Support).Post(page+"/stop", url.Values{"reason": {"SUP-1"}}).Want(http.StatusSeeOther)
+			a.Person("sam", auth.Support).Submit(page+"/stop", url.Values{"reason": {"SUP-1"}}).Want(http.StatusSeeOther)
 		},
 	} {
 		command := a.start(line, "")
@@ -69,7 +67,7 @@ func TestACommandSaysHowItCameToEnd(t *testing.T) {
 	page(crashed.text("id")).Want(http.StatusOK, "it got SIGSEGV")
 
 	a.call("POST "+apiChat+"/exec", `{"command": "true", "cwd": "/workspace/absent"}`).Want(http.StatusNotFound)
-	refused := a.get(apiChat+"/commands").list("items")[0].has("cause=not_started", "exit_code=<nil>")
+	refused := a.get(apiChat + "/commands").list("items")[0].has("cause=not_started", "exit_code=<nil>")
 	page(refused.text("id")).Want(http.StatusOK, "did not start", "/workspace/absent").Without("Lost")
 
 	replies := make(chan *servertest.Reply)
@@ -194,10 +192,10 @@ func TestARewindsPageShowsANewCommandBeforeItKillsIt(t *testing.T) {
 	stale := formOf(ada.Get(page).Want(http.StatusOK, "sleep 901"))
 	second := a.start("sleep 902", "")
 
-	again := ada.Post(page, stale).Want(http.StatusConflict, "since the preview", "sleep 902")
+	again := ada.Submit(page, stale).Want(http.StatusConflict, "since the preview", "sleep 902")
 	a.get(first).has("state=running")
 	a.get(second).has("state=running")
-	ada.Post(page, formOf(again)).Want(http.StatusSeeOther)
+	ada.Submit(page, formOf(again)).Want(http.StatusSeeOther)
 	a.get(second).has("state=killed")
 	apiEqual(t, "what runs", strings.TrimSpace(a.sleepers()), "")
 }
@@ -209,12 +207,13 @@ func TestSupportIsShownWhatHoldsAFileThatItBringsBack(t *testing.T) {
 	page := chatPage + "/rewind?checkpoint=" + a.checkpoint() + "&path=%2Fworkspace%2Flog"
 	command := a.leave("exec >> log; echo bad; sleep 901 &")
 	sam, why := a.Person("sam", auth.Support), url.Values{"reason": {"SUP-9"}}
-	apiEqual(t, "where it leads", sam.Post(page, why).Want(http.StatusSeeOther).Header.Get("Location"), page)
-	preview := sam.Get(page).Want(http.StatusOK, "Nothing was changed", "Stop these first", "has log open")
+	refused := sam.Submit(page, why).Want(http.StatusSeeOther)
+	apiEqual(t, "where it leads", refused.Header.Get("Location"), page)
+	preview := sam.Keeping(refused).Get(page).Want(http.StatusOK, "Nothing was changed", "Stop these first", "has log open")
 
 	why.Set("started", regexp.MustCompile(`name="started" value="(\d+)"`).FindStringSubmatch(preview.Body)[1])
 	pid := a.get(command + "/processes").only("items").text("pid")
-	sam.Post(chatPage+"/processes/"+pid+"/stop", why).Want(http.StatusSeeOther)
-	sam.Post(page, why).Want(http.StatusSeeOther)
+	sam.Submit(chatPage+"/processes/"+pid+"/stop", why).Want(http.StatusSeeOther)
+	sam.Submit(page, why).Want(http.StatusSeeOther)
 	apiEqual(t, "the file", a.sh("cat log"), "good\n")
 }

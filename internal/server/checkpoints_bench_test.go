@@ -121,9 +121,26 @@ func startBenchSession(b *testing.B, provider sandbox.Provider) *benchSession {
 	apiMust(b, err)
 	policy.CheckpointAfter = 0
 	s.App = servertest.Start(b, servertest.Options{Providers: []sandbox.NamedProvider{{Name: "bench", Provider: provider}}, Archiver: archiver, Policy: &policy})
+	s.resolve()
+	return s
+}
+
+func (s *benchSession) resolve() {
 	s.Admin.Do(http.MethodPut, s.path, "").Want(http.StatusCreated)
 	s.box = servertest.Decode[struct{ Sandbox struct{ ID sandbox.ID } }](s.Admin.Do(http.MethodPost, s.path+"/resolve", "")).Sandbox.ID
-	return s
+}
+
+const firstCommit = `git init -q; git config user.name Sample; git config user.email sample@example.com
+	git config gc.auto 0; git config core.compression 0; git add -A; git commit -qm first`
+
+var benchProviders = map[string]func(*testing.B) sandbox.Provider{
+	"local": func(b *testing.B) sandbox.Provider { return localtest.New(b, local.Options{}) },
+	"docker": func(b *testing.B) sandbox.Provider {
+		provider, err := docker.New(docker.Options{Host: dockertest.Start(b).Host, Image: dockertest.Image, Guest: guesttest.Binaries(b)})
+		apiMust(b, err)
+		b.Cleanup(func() { provider.Close() })
+		return provider
+	},
 }
 
 func (s *benchSession) checkpoint() string {
@@ -152,17 +169,9 @@ func BenchmarkCheckpoints(b *testing.B) {
 	copied, repository := w.onDisk(b), b.TempDir()
 	runIn(b, copied, "restic -q init -r "+repository+"; sync")
 	restic := secondsFor(func() { runIn(b, copied, "restic -q backup -r "+repository+" .") })
-	runIn(b, copied, "git init -q; git config user.name Sample; git config user.email sample@example.com; git config gc.auto 0; git config core.compression 0; git add -A; git commit -qm first")
+	runIn(b, copied, firstCommit)
 
-	for name, open := range map[string]func(*testing.B) sandbox.Provider{
-		"local": func(b *testing.B) sandbox.Provider { return localtest.New(b, local.Options{}) },
-		"docker": func(b *testing.B) sandbox.Provider {
-			provider, err := docker.New(docker.Options{Host: dockertest.Start(b).Host, Image: dockertest.Image, Guest: guesttest.Binaries(b)})
-			apiMust(b, err)
-			b.Cleanup(func() { provider.Close() })
-			return provider
-		},
-	} {
+	for name, open := range benchProviders {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				s := startBenchSession(b, open(b))

@@ -25,19 +25,16 @@ type CheckpointsView struct {
 // turnEndedBy returns the turn that a row stands for, where the steps before its last are left out.
 func (v CheckpointsView) turnEndedBy(c fleet.Checkpoint) (fleet.TurnSpan, bool) {
 	turn, known := v.Index.Turns[c.Turn]
-	ofAgent := turn.Kind == fleet.TurnNamed || turn.Kind == fleet.TurnInferred
-	return turn, known && ofAgent && v.Show == fleet.CheckpointsByTurn && c.Cause == fleet.CauseAutomatic && turn.After == c.ID
+	return turn, known && turn.Kind.OfAgent() && v.Show == fleet.CheckpointsByTurn && c.Cause == fleet.CauseAutomatic && turn.After == c.ID
 }
 
 // RewindView is the preview of a rewind.
 type RewindView struct {
 	Session fleet.Session
 	// Path is empty for all of the workspace.
-	Path   workspace.Path
-	Target fleet.Checkpoint
-	Count  fleet.ChangeCount
-	Page   Listing[fleet.Change]
-	Stops  fleet.RewindStops
+	Path workspace.Path
+	fleet.RewindPreview
+	Page Listing[fleet.Change]
 }
 
 func sessionHref(ctx context.Context, key fleet.SessionKey, page string, pairs ...string) string {
@@ -112,7 +109,7 @@ func savedNote(session fleet.Session, rules fleet.Rules, now time.Time) string {
 		return "the latest try failed"
 	case saving.Due.IsZero():
 		return "later work is saved when it next runs"
-	case session.Uses.Active(now) != "":
+	case session.Uses.Active(now) != "" && !session.Journaling().InUse():
 		return "next when work stops, or in 5 min"
 	}
 	return "newer work is about to be saved"

@@ -26,8 +26,12 @@ func stepHref(ctx context.Context, step fleet.Step, path workspace.Path) string 
 	return Href(ctx, stepPath(step, path))
 }
 
+func undoTurnPath(key fleet.SessionKey, id fleet.TurnID) string {
+	return SessionPath(key) + "/turns/" + url.PathEscape(string(id)) + "/undo"
+}
+
 func undoTurnHref(ctx context.Context, key fleet.SessionKey, id fleet.TurnID) string {
-	return sessionHref(ctx, key, "/turns/"+url.PathEscape(string(id))+"/undo")
+	return Href(ctx, undoTurnPath(key, id))
 }
 
 // changesHref compares two states, of which an empty before is an empty workspace.

@@ -170,7 +170,7 @@ func stepOrigin(step fleet.Step, index fleet.StepIndex) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if turn.Kind == fleet.TurnNamed || turn.Kind == fleet.TurnInferred {
+		} else if turn.Kind.OfAgent() {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 11, "<span>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -21,6 +21,8 @@ type StoryView struct {
 	Path  workspace.Path
 	// Plans says which plans of the events the viewer may open.
 	Plans map[fleet.PlanID]bool
+	// Usage has the processes that commands have left running.
+	Usage fleet.Usage
 }
 
 // storyRow is a turn, a step, a fold of steps, a checkpoint or an event. A terminal's
@@ -49,7 +51,7 @@ func (v StoryView) rows() (rows []storyRow) {
 	turns := map[fleet.TurnID]*storyTurn{}
 	turnOf := func(id fleet.TurnID) *storyTurn {
 		span, known := v.Index.Turns[id]
-		if !known || span.Kind == fleet.TurnTerminal || span.Kind == fleet.TurnRewind {
+		if !known || !span.Kind.OfAgent() {
 			return nil
 		}
 		if turns[id] == nil {
@@ -169,7 +171,7 @@ func (v StoryView) isUneventful(step *fleet.Step) bool {
 	}
 	run, _ := runNamed(v.Index.Runs, fleet.CommandID(step.ID))
 	succeeded := !step.Finished.IsZero() && !step.Failed && run.SignalledBy == ""
-	return succeeded && step.Files == fleet.FilesUnchanged
+	return succeeded && step.Files == fleet.FilesUnchanged && len(v.Usage.LeftBy(run.ID)) == 0
 }
 
 func (t storyTurn) isWhole() bool { return len(t.steps) >= t.Steps }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/journal"
 	"github.com/sandboard/sandboard/internal/process"
 )
 
@@ -94,7 +95,7 @@ func readNow(from *os.File, buffer []byte) (n int) {
 }
 
 // finish records the exit, after the last of the output.
-func (c *child) finish(status syscall.WaitStatus, ranOutOfMemory func() bool) {
+func (c *child) finish(status syscall.WaitStatus, ranOutOfMemory func() bool, endStep func(process.ID) *journal.Outcome) {
 	c.deadline.Stop()
 	c.idle.Stop()
 	exit := process.Exit{Code: status.ExitStatus(), Took: time.Since(c.started)}
@@ -128,6 +129,7 @@ func (c *child) finish(status syscall.WaitStatus, ranOutOfMemory func() bool) {
 	if !c.terminal {
 		_ = c.stdin.Close()
 	}
+	exit.Journal = endStep(c.id)
 	c.end(exit)
 }
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandboard/sandboard/internal/dirjournal"
 	"github.com/sandboard/sandboard/internal/process"
 )
 
@@ -34,6 +35,9 @@ type host struct {
 	watchers    watchers
 	secrets     knownSecrets
 	origins     origins
+	journal     *dirjournal.Journal
+	// reaped holds a token once a process has ended.
+	reaped chan struct{}
 
 	mu       sync.Mutex
 	byID     map[process.ID]*child
@@ -45,7 +49,14 @@ type host struct {
 }
 
 func newHost() *host {
-	return &host{byID: map[process.ID]*child{}, byPID: map[int]*child{}, lastUsed: time.Now(), watchers: watchers{byID: map[process.WatcherID]*watcher{}}}
+	return &host{
+		byID:     map[process.ID]*child{},
+		byPID:    map[int]*child{},
+		lastUsed: time.Now(),
+		watchers: watchers{byID: map[process.WatcherID]*watcher{}},
+		journal:  newJournal(),
+		reaped:   make(chan struct{}, 1),
+	}
 }
 
 func (h *host) hold() (release func()) {
@@ -89,6 +100,10 @@ func (h *host) reap(children <-chan os.Signal) {
 	for range children {
 		for h.reapOne() {
 		}
+		select {
+		case h.reaped <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -101,7 +116,7 @@ func (h *host) reapOne() bool {
 		delete(h.byPID, pid)
 		h.ended = append(h.ended, c)
 		go func() {
-			c.finish(status, func() bool { return h.outOfMemoryKills() > c.killsBefore })
+			c.finish(status, func() bool { return h.outOfMemoryKills() > c.killsBefore }, h.endStep)
 			h.forgetOld()
 		}()
 	}
@@ -144,6 +159,13 @@ func (h *host) forgetOld() {
 // exitWhenIdle ends the sandbox's last process, once there is nothing to keep.
 func (h *host) exitWhenIdle(after time.Duration, listener net.Listener) {
 	for range time.Tick(after / 4) {
+		if len(pids()) > 1 {
+			<-h.reaped // The last of the others is always reaped here, so a sandbox that waits costs nothing.
+			continue
+		}
+		if h.journalIsWorthKeeping() {
+			continue
+		}
 		h.mu.Lock()
 		waiting := slices.ContainsFunc(h.ended, func(c *child) bool { return c.released.IsZero() })
 		if idle := time.Since(h.lastUsed); idle > after && h.holds == 0 && len(h.byPID) == 0 && len(pids()) == 1 && (!waiting || idle > 24*time.Hour) {

@@ -30,13 +30,18 @@ func (h *host) outOfMemoryKills() int64 {
 	return h.memoryKills.Load()
 }
 
-func (h *host) resources() (r process.Resources) {
+// resources walks a workspace in which nothing has happened only for someone who is looking.
+func (h *host) resources(looking bool) (r process.Resources) {
+	var work workDone
 	var listed []*resident
 	memory := map[*resident]int64{}
 	for _, p := range h.census() {
 		memory[p] = privateMemory(p.PID)
 		r.CPUTime += p.cpu + p.reapedCPU
 		r.Memory += memory[p]
+		if !p.ours {
+			work.cpu += p.cpu + p.reapedCPU
+		}
 		if !p.ours && p.line != "" {
 			listed = append(listed, p)
 		}
@@ -56,7 +61,10 @@ func (h *host) resources() (r process.Resources) {
 		r.Memory = max(anonymous+shared, r.Memory)
 	}
 	r.CPUs, r.Ports = cpus(), ports()
-	r.Disk, r.Folders = h.disk.measure()
+	h.mu.Lock()
+	work.lastUsed = h.lastUsed
+	h.mu.Unlock()
+	r.Disk, r.Folders = h.disk.measure(work, looking)
 	var space syscall.Statfs_t
 	if syscall.Statfs(root, &space) == nil {
 		r.DiskLimit = r.Disk + int64(space.Bavail)*space.Bsize //nolint:gosec // No disk holds 8 EiB.
@@ -90,21 +98,32 @@ func ports() (all []uint16) {
 	return all[:min(len(all), process.MaxPorts)]
 }
 
+// workDone changes whenever a call or a process may have written much.
+type workDone struct {
+	cpu      time.Duration
+	lastUsed time.Time
+}
+
 // diskUsage is the latest walk of the workspace.
 type diskUsage struct {
 	mu      sync.Mutex
 	walking bool
 	next    time.Time
+	// after is the work that the walk followed.
+	after   workDone
 	total   int64
 	folders []process.Folder
 }
 
 // measure waits only a moment for a new walk. Walks take a fiftieth of the time at most.
-func (d *diskUsage) measure() (int64, []process.Folder) {
+func (d *diskUsage) measure(work workDone, looking bool) (int64, []process.Folder) {
+	const longestUnwalked = 15 * time.Minute
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.walking && time.Now().After(d.next) {
+	wanted := looking || work != d.after || time.Since(d.next) > longestUnwalked
+	if wanted && !d.walking && time.Now().After(d.next) {
 		done := make(chan struct{})
+		d.after = work
 		d.walking = true
 		go d.walk(done)
 		d.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/journal"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -45,7 +46,7 @@ func (h *host) routes() http.Handler {
 		if err := json.NewDecoder(r.Body).Decode(&spec); err != nil {
 			return err
 		}
-		c, err := h.start(process.ID(r.PathValue("id")), spec)
+		c, err := h.startStep(process.ID(r.PathValue("id")), spec)
 		if err != nil {
 			return err
 		}
@@ -75,7 +76,7 @@ func (h *host) routes() http.Handler {
 		return resize(c.stdin, process.Size{Cols: uint16(number(r, "cols")), Rows: uint16(number(r, "rows"))}) //nolint:gosec // The server has checked them.
 	})
 	handle("GET /resources", func(w http.ResponseWriter, r *http.Request) error {
-		resources := h.resources()
+		resources := h.resources(r.URL.Query().Get("looking") == "true")
 		var infos []*process.Info
 		for i := range resources.Processes {
 			infos = append(infos, &resources.Processes[i])
@@ -100,6 +101,13 @@ func (h *host) routes() http.Handler {
 	handle("POST /tree/read", readTree)
 	handle("POST /tree/check", checkTree)
 	handle("POST /tree/apply", applyTree)
+	handle("PUT /journal/steps/{id}", h.beginCall)
+	handle("DELETE /journal/steps/{id}", h.endCall)
+	handle("POST /journal/list", h.listCuts)
+	handle("GET /journal/cuts", h.sendCuts)
+	handle("DELETE /journal/cuts", h.forgetCuts)
+	handle("GET /journal/news", h.awaitNews)
+	handle("POST /tree/stat", statTree)
 	handle("GET /fs/entry", h.onPlace(statPlace))
 	handle("DELETE /fs/entry", h.onPlace(removePlace))
 	handle("GET /fs/folder", h.onPlace(listPlace))
@@ -121,7 +129,7 @@ func (h *host) routes() http.Handler {
 
 func statusOf(err error) int {
 	switch {
-	case errors.Is(err, process.ErrUnknown):
+	case errors.Is(err, process.ErrUnknown), errors.Is(err, journal.ErrNotKept):
 		return http.StatusNotFound
 	case errors.Is(err, workspace.ErrDenied):
 		return http.StatusForbidden

@@ -62,6 +62,18 @@ func readTree(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
+// statTree describes those of the paths that are still there.
+func statTree(w http.ResponseWriter, r *http.Request) error {
+	paths, err := receiveNames(r.Body)
+	if err != nil {
+		return err
+	}
+	return inWorkspace(func(top *os.Root) error {
+		_ = dirsync.Send(w, dirsync.Stat(top, paths)) // The stream tells of a failure.
+		return nil
+	})
+}
+
 // checkTree answers with the names of the files that are not as the request describes them.
 func checkTree(w http.ResponseWriter, r *http.Request) error {
 	spans, err := dirsync.ReadSpans(r.Body)
@@ -80,7 +92,7 @@ func checkTree(w http.ResponseWriter, r *http.Request) error {
 
 // applyTree takes two trees: the names to remove, and what to write.
 func applyTree(_ http.ResponseWriter, r *http.Request) error {
-	body := bufio.NewReaderSize(r.Body, 64<<10) // Shared, so that the first does not read into the second.
+	body := bufio.NewReaderSize(r.Body, dirsync.BufferSize) // Shared, so that the first does not read into the second.
 	remove, err := receiveNames(body)
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ const (
 // of replicas may run it: leases see that each piece is done once.
 func (e *Engine) Run(ctx context.Context) {
 	core := e.core
+	core.Checkpoints.WorkUnasked()
 	_ = core.Jobs.Detached(context.WithoutCancel(ctx), func(service context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()

@@ -145,7 +145,8 @@ func (s mentionSearch) inStore(ctx context.Context, key fleet.SessionKey) (menti
 		return nil, err
 	}
 	// The latest owner is kept apart from the checkpoints, and follows the database.
-	for _, owner := range owners[:min(len(owners), len(checkpoints))] {
+	records := slices.DeleteFunc(checkpoints, func(c fleet.Checkpoint) bool { return c.ID != c.ID.Record() })
+	for _, owner := range owners[:min(len(owners), len(records))] {
 		add := func(field string, count int) {
 			mentions.Add(fleet.Mention{
 				Place:   "checkpoints",

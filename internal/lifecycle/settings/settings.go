@@ -201,9 +201,21 @@ func (c *Current) NextCheckpoint(session fleet.Session) time.Time {
 		return saving.Saved.Add(latest)
 	}
 	quiet := saving.LastWork.Add(after)
-	for _, use := range session.Uses {
-		quiet = fleet.Later(quiet, use.Until)
+	if session.Journaling().InUse() {
+		latest = c.LongestSetAside(session.Key.Tenant)
+	} else {
+		// Without a journal, only the end of the work says that the files are whole.
+		for _, use := range session.Uses {
+			quiet = fleet.Later(quiet, use.Until)
+		}
 	}
 	due := slices.MinFunc([]time.Time{quiet, saving.UnsavedSince.Add(latest)}, time.Time.Compare)
 	return fleet.Later(due, saving.Problem.RetryAt)
+}
+
+// LongestSetAside is how long the changes in a journal wait for the work to fall quiet.
+func (c *Current) LongestSetAside(tenant fleet.Tenant) time.Duration {
+	const quietPeriods = 4
+	after := c.Policy().For(tenant).CheckpointAfter
+	return max(min(quietPeriods*after, fleet.LongestUnsaved), after)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/journal"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
@@ -36,6 +37,8 @@ type follower struct {
 	done   chan struct{}
 	// recorded is the command as this follower ended it, if it did.
 	recorded fleet.CommandRun
+	// outcome is what the journal said at the command's end.
+	outcome *journal.Outcome
 }
 
 // claim returns a new follower. It reports false if this replica already has one for the command.
@@ -115,6 +118,7 @@ func (f *follower) follow(ctx context.Context, also func(process.Chunk) error) (
 	if err != nil {
 		return f.commands.explainStop(ctx, f.run, err)
 	}
+	f.outcome = exit.Journal
 	return exit, nil
 }
 
@@ -244,11 +248,14 @@ func (f *follower) kill(cause process.Cause) (process.Exit, error) {
 	if err != nil {
 		return killed, err
 	}
+	f.outcome = exit.Journal
 	return exit, nil
 }
 
-// release lets the guest forget the process. If the call fails, the guest forgets it later anyway.
+// release has the command's changes saved, and lets the guest forget the process. If the call
+// fails, the guest forgets it later anyway.
 func (f *follower) release() {
+	f.commands.checkpoints.SaveOutcome(f.run.Session, f.outcome)
 	host, err := f.commands.settings.Host(f.run.Sandbox)
 	if err != nil {
 		return

@@ -55,6 +55,7 @@ func (f *follower) recordExit(rec lifecycle.WorkRecord, exit process.Exit) {
 			run.Finished = ended // No server was there to see it.
 		}
 		rec.NoteEnd(*run)
+		rec.NoteOutcome(*run, f.outcome)
 		took := run.Finished.Sub(run.Started).Round(time.Millisecond)
 		detail := fmt.Sprintf("exit code %d after %s", run.ExitCode, took)
 		if exit.Cause != "" {

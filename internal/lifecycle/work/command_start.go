@@ -36,8 +36,9 @@ type Commands struct {
 	jobs     *background.Runner
 	now      func() time.Time
 
-	scans *lifecycle.Scans
-	uses  *lifecycle.Uses
+	scans       *lifecycle.Scans
+	uses        *lifecycle.Uses
+	checkpoints *lifecycle.Checkpoints
 	// followed maps the id of each command that this replica follows to its [follower].
 	followed sync.Map
 }
@@ -45,12 +46,13 @@ type Commands struct {
 // NewCommands returns the Commands of an engine.
 func NewCommands(core *lifecycle.Core) *Commands {
 	return &Commands{
-		db:       core.DB,
-		settings: core.Settings,
-		jobs:     core.Jobs,
-		now:      core.Now,
-		scans:    core.Scans,
-		uses:     core.Uses,
+		db:          core.DB,
+		settings:    core.Settings,
+		jobs:        core.Jobs,
+		now:         core.Now,
+		scans:       core.Scans,
+		uses:        core.Uses,
+		checkpoints: core.Checkpoints,
 	}
 }
 
@@ -173,6 +175,7 @@ func (c *Commands) launch(u *lifecycle.Use, run fleet.CommandRun, spec process.S
 		}
 	})
 	follow()
+	u.FollowChanges()
 	return run, err
 }
 
@@ -192,6 +195,7 @@ func (f *follower) start(u *lifecycle.Use, spec process.Spec) error {
 	if err := recordStart(u, f.run); err != nil {
 		return err
 	}
+	spec.Step = u.ProcessStep()
 	w := settings.Watch(u.Context(), startTimeout)
 	status, err := host.Start(w.Context, process.ID(f.run.ID), spec)
 	f.seen = err == nil

@@ -2,27 +2,21 @@ package work
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
-	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 const (
 	// liveDiffs bounds the comparisons that are reading a sandbox.
 	liveDiffs = 4
-	// versionsAmong is how many of the latest checkpoints a file's versions are looked for in.
-	versionsAmong = 1000
-	// versionReadsAtOnce bounds the checkpoints that one search for versions is reading.
-	versionReadsAtOnce = 8
+	// stampsAmong allows for checkpoints of a session's other sandboxes that are newer than its own.
+	stampsAmong = 20
 )
 
 // Diffs compares checkpoints, with each other and with the live files. It changes nothing.
@@ -60,55 +54,54 @@ func (d *Diffs) Compare(
 	if err != nil {
 		return result, err
 	}
-	all, err := d.db.CheckpointsOf(ctx, key)
-	if err != nil {
-		return result, err
-	}
-	at := slices.IndexFunc(all, lifecycle.HasID(to))
-	switch {
-	case to == "":
-		result.From, _ = session.Latest(all)
-	case at < 0:
-		return result, fleet.CheckpointNotFound(to)
-	default:
-		result.From = predecessor(all[at:])
-		result.To = all[at]
-	}
-	if from == fleet.EmptyWorkspace {
-		result.From = fleet.Checkpoint{}
-	} else if from != "" {
-		if result.From, err = d.checkpoints.Ready(ctx, key, from); err != nil {
+	if to != "" {
+		if result.To, err = d.checkpoints.Ready(ctx, key, to); err != nil {
 			return result, err
 		}
 	}
-	if to == "" {
-		result.Changes, err = d.compareLive(ctx, key, result.From, all)
-	} else {
+	switch {
+	case from != "":
+		result.From, err = d.checkpoints.State(ctx, key, from)
+	case to != "":
+		result.From, err = d.predecessor(ctx, result.To)
+	default:
+		var own bool
+		if result.From, own, err = d.checkpoints.Latest(ctx, session); !own {
+			result.From = fleet.Checkpoint{}
+		}
+	}
+	switch {
+	case err != nil:
+	case to == "":
+		result.Changes, err = d.compareLive(ctx, key, result.From)
+	default:
 		result.Changes, err = d.checkpointStore.Of(key).Diff(ctx, result.From, result.To)
 	}
 	return result, err
 }
 
-// predecessor returns the checkpoint that checkpoints[0] follows: its parent or, if that has
+// predecessor returns the checkpoint that another follows: its parent or, if that has
 // gone, the nearest that is left. It is zero for a checkpoint that began a workspace.
-func predecessor(checkpoints []fleet.Checkpoint) fleet.Checkpoint {
-	first := checkpoints[0]
-	older := checkpoints[1:]
-	i := slices.IndexFunc(older, lifecycle.HasID(first.Parent))
-	if i < 0 && (first.Parent != "" || first.Format < fleet.FormatPacked) {
-		i = slices.IndexFunc(older, fleet.Checkpoint.Own)
+func (d *Diffs) predecessor(ctx context.Context, of fleet.Checkpoint) (fleet.Checkpoint, error) {
+	if of.Parent == "" && of.Format >= fleet.FormatPacked {
+		return fleet.Checkpoint{}, nil
 	}
-	if i < 0 {
-		return fleet.Checkpoint{}
+	parent, err := d.checkpoints.Ready(ctx, of.Session, of.Parent)
+	if errs.CodeOf(err) != errs.CodeArchiveNotFound {
+		return parent, err
 	}
-	return older[i]
+	all, err := d.db.CheckpointsOf(ctx, of.Session)
+	older := all[slices.IndexFunc(all, lifecycle.HasID(of.ID))+1:]
+	if i := slices.IndexFunc(older, fleet.Checkpoint.Own); i >= 0 {
+		return older[i], nil
+	}
+	return fleet.Checkpoint{}, err
 }
 
 func (d *Diffs) compareLive(
 	ctx context.Context,
 	key fleet.SessionKey,
 	from fleet.Checkpoint,
-	all []fleet.Checkpoint,
 ) (fleet.Changes, error) {
 	session, prov, err := d.files.readable(ctx, key)
 	if err != nil {
@@ -118,10 +111,15 @@ func (d *Diffs) compareLive(
 		return nil, err
 	}
 	defer d.liveSlots.Release(1)
+	// Its stamps spare reading the files that have not changed.
 	var latest fleet.Checkpoint
+	newest, err := d.db.LatestCheckpoints(ctx, key, stampsAmong)
+	if err != nil {
+		return nil, err
+	}
 	ofSandbox := func(c fleet.Checkpoint) bool { return c.Sandbox == session.Binding() }
-	if i := slices.IndexFunc(all, ofSandbox); i >= 0 {
-		latest = all[i]
+	if i := slices.IndexFunc(newest, ofSandbox); i >= 0 {
+		latest = newest[i]
 	}
 	source := prov.Source(ctx, session.Sandbox, !session.Watched)
 	changes, err := d.checkpointStore.Of(key).DiffLive(ctx, from, latest, source)
@@ -144,71 +142,20 @@ func (d *Diffs) PreviewRewind(
 	if err != nil {
 		return preview, err
 	}
-	target, err := d.checkpoints.RewindTarget(ctx, key, req)
-	if err != nil {
-		return preview, err
-	}
-	result, err := d.Compare(ctx, key, target.ID, "")
-	if isOutOfReach(err) {
+	toward := func(ctx context.Context, target fleet.Checkpoint) (fleet.Changes, error) {
+		ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
+		defer cancel()
+		changes, err := d.compareLive(ctx, key, target)
+		if !isOutOfReach(err) {
+			return changes.Reversed(), err
+		}
 		// The session would come back with these files, or with none.
 		present, _ := d.checkpoints.Ready(ctx, key, session.RestoreFrom)
-		result.Changes, err = d.checkpointStore.Of(key).Diff(ctx, target, present)
+		return d.checkpoints.DiffFrom(key, present)(ctx, target)
 	}
-	if err != nil {
+	if preview.RewindPlan, err = d.checkpoints.PlanRewind(ctx, key, req, toward); err != nil {
 		return preview, err
 	}
-	preview.Changes, err = d.checkpoints.RewindChanges(ctx, target, result.Changes.Reversed(), req)
-	if err == nil {
-		preview.RewindStops, err = d.sessions.RewindStops(ctx, session, req.Paths)
-	}
+	preview.RewindStops, err = d.sessions.RewindStops(ctx, session, req.Paths)
 	return preview, err
-}
-
-// Versions lists what a path has been in the session's own checkpoints, newest first.
-func (d *Diffs) Versions(
-	ctx context.Context,
-	key fleet.SessionKey,
-	path workspace.Path,
-) (versions []fleet.Version, _ error) {
-	all, err := d.checkpoints.List(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	all = slices.DeleteFunc(all[:min(len(all), versionsAmong)], func(c fleet.Checkpoint) bool { return !c.Own() })
-	slices.Reverse(all)
-	entries := make([]workspace.Entry, len(all))
-	failures := make([]error, len(all))
-	var reads errgroup.Group
-	reads.SetLimit(versionReadsAtOnce)
-	for i, checkpoint := range all {
-		reads.Go(func() error {
-			entries[i], failures[i] = d.checkpointStore.Of(key).Files(checkpoint).Stat(ctx, path)
-			if errors.Is(failures[i], fs.ErrNotExist) || errs.CodeOf(failures[i]) == errs.CodeInvalid {
-				entries[i] = workspace.Entry{}
-				failures[i] = nil
-			}
-			// A damaged checkpoint must not hide the others.
-			if errs.CodeOf(failures[i]) == errs.CodeArchiveDamaged {
-				return nil
-			}
-			return failures[i]
-		})
-	}
-	if err := reads.Wait(); err != nil {
-		return nil, err
-	}
-	var last fleet.Version
-	for i, entry := range entries {
-		if failures[i] != nil {
-			continue
-		}
-		was := last.Entry
-		last = fleet.Version{Checkpoint: all[i], Before: last.Checkpoint.ID, Entry: entry}
-		last.Change = (fleet.Change{Before: fleet.Side{Type: was.Type}, After: fleet.Side{Type: entry.Type}}).Kind()
-		if entry.Type != was.Type || entry.Stamp != was.Stamp || entry.Mode != was.Mode || entry.Target != was.Target {
-			versions = append(versions, last)
-		}
-	}
-	slices.Reverse(versions)
-	return versions, nil
 }

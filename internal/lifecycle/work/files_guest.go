@@ -172,6 +172,7 @@ func (f *GuestFiles) writeTogether(
 		}
 		return nil
 	}
+	u.BeginFileCall("")
 	bounded, cancel := context.WithTimeout(u.Context(), settings.ChangeTimeout)
 	defer cancel()
 	if err := u.Provider().Patch(bounded, u.Resolution().Sandbox.ID, nil, tree, 0); err != nil {
@@ -259,6 +260,7 @@ func (f *GuestFiles) change(
 	if err != nil {
 		return process.Entry{}, err
 	}
+	u.BeginFileCall("")
 	bounded, cancel := context.WithTimeout(u.Context(), settings.TransferTimeout)
 	defer cancel()
 	entry, event, err := do(bounded, host.Filesystem())

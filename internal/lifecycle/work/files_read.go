@@ -89,11 +89,15 @@ func (f *WorkspaceFiles) Browse(ctx context.Context, key fleet.SessionKey) (work
 	if liveErr != nil && !isOutOfReach(liveErr) {
 		return nil, nil, liveErr
 	}
-	checkpoints, err := f.db.CheckpointsOf(ctx, key)
+	session, err := f.db.Get(ctx, key)
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(checkpoints) == 0 {
+	newest, _, err := f.checkpoints.Latest(ctx, session)
+	if err != nil {
+		return nil, nil, err
+	}
+	if newest.ID == "" {
 		return files, nil, liveErr
 	}
 	if liveErr == nil {
@@ -102,12 +106,7 @@ func (f *WorkspaceFiles) Browse(ctx context.Context, key fleet.SessionKey) (work
 			return files, nil, nil
 		}
 	}
-	session, err := f.db.Get(ctx, key)
-	newest, own := session.Latest(checkpoints)
-	if !own {
-		newest = checkpoints[0]
-	}
-	return newSavedFiles(f.checkpointStore.Of(key), newest), &newest, err
+	return newSavedFiles(f.checkpointStore.Of(key), newest), &newest, nil
 }
 
 // isOutOfReach reports whether err means that the session's sandbox is missing or paused.

@@ -24,6 +24,7 @@ func (f *WorkspaceFiles) Unpack(
 	if err != nil {
 		return fleet.Resolution{}, u.Failure(err)
 	}
+	u.BeginFileCall("")
 	bounded, cancel := context.WithTimeout(u.Context(), settings.TransferTimeout)
 	defer cancel()
 	err = u.Provider().Patch(bounded, u.Resolution().Sandbox.ID, nil, tree.Moved(dir, target), 0)

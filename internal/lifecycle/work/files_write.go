@@ -30,6 +30,7 @@ func (f *WorkspaceFiles) Write(
 		return workspace.Entry{}, fleet.Resolution{}, err
 	}
 	defer u.Finish()
+	u.BeginFileCall(path)
 	body := &upload{from: content}
 	entry, err := u.Workspace().Write(u.Context(), path, body)
 	if err != nil && body.err != nil {
@@ -89,6 +90,7 @@ func (f *WorkspaceFiles) Remove(
 		return err
 	}
 	defer u.Finish()
+	u.BeginFileCall(path)
 	if err := u.Workspace().Remove(u.Context(), path); err != nil {
 		return u.Failure(err)
 	}

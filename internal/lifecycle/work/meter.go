@@ -15,6 +15,16 @@ type meter struct {
 	sandbox sandbox.Ref
 	tried   time.Time
 	usage   fleet.Usage
+	// quiet means that next to nothing ran between the last two readings.
+	quiet bool
+}
+
+func (m *meter) isStale(now time.Time) bool {
+	age := now.Sub(m.usage.Latest.Time)
+	if m.quiet {
+		age -= measureQuiet
+	}
+	return age > staleAfter
 }
 
 // minInterval is the least time over which a share of CPU means anything.
@@ -47,9 +57,11 @@ func (m *meter) add(r process.Resources) {
 		m.usage.Resources = r
 		m.usage.Latest = reading
 		return
-	case elapsed < staleAfter && r.CPUTime > last.CPUTime:
+	case !m.isStale(m.tried) && r.CPUTime > last.CPUTime:
 		reading.CPUPercent = min(100*float64(r.CPUTime-last.CPUTime)/float64(elapsed), 100*r.CPUs)
 	}
+	// Processes that end take their time out of the sum, so a sum that falls is no sign of rest.
+	m.quiet = !m.isStale(m.tried) && r.CPUTime >= last.CPUTime && reading.CPUPercent < quietBelow
 	for now, before := range pairs(r.Processes, last.Processes) {
 		share := 100 * float64(now.CPUTime-before.CPUTime) / float64(m.tried.Sub(last.Latest.Time))
 		now.CPUPercent = max(min(share, 100*r.CPUs), 0)

@@ -20,12 +20,16 @@ import (
 const (
 	// MeasureEvery is how often a sandbox is measured when nobody is looking.
 	MeasureEvery = 10 * time.Second
+	// measureQuiet is how often one is measured that did nothing before its last reading, and has had no use since.
+	measureQuiet = time.Minute
 	// measureAsked is how often a sandbox is measured for someone who is looking.
 	measureAsked = 2 * time.Second
 	// reconnectEvery is how often a sandbox with no connected guest is tried, since that costs more.
 	reconnectEvery = 2 * time.Minute
 	// staleAfter is how long a reading counts as current.
 	staleAfter = 3 * MeasureEvery
+	// quietBelow is the percentage of a core that a guest and the ticks of its clock account for.
+	quietBelow = 0.5
 	// Readings are kept for usageKept, and thinned to one a minute after usageFine.
 	usageKept = time.Hour
 	usageFine = 5 * time.Minute
@@ -115,7 +119,7 @@ func (m *Monitor) Usage(key fleet.SessionKey) fleet.Usage {
 	if meter == nil {
 		return fleet.Usage{Session: key}
 	}
-	if m.now().Sub(meter.usage.Latest.Time) > staleAfter {
+	if meter.isStale(m.now()) {
 		return fleet.Usage{Session: key, History: meter.usage.History, Problem: meter.usage.Problem}
 	}
 	return meter.usage
@@ -126,7 +130,7 @@ func (m *Monitor) Current(scope fleet.Scope) (all []fleet.Usage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for key, meter := range m.meters {
-		if scope.Has(key.Tenant) && m.now().Sub(meter.usage.Latest.Time) <= staleAfter {
+		if scope.Has(key.Tenant) && !meter.isStale(m.now()) {
 			all = append(all, meter.usage)
 		}
 	}
@@ -144,6 +148,10 @@ func (m *Monitor) MeasureAll(ctx context.Context) error {
 		if prov == nil || prov.CanMeasure() != nil || !session.Ready() || session.Watched {
 			return
 		}
+		m.commands.checkpoints.KeepFollowing(session)
+		if m.isResting(session) {
+			return
+		}
 		if prov.Hosts.Connected(session.Sandbox) || m.due(session.Key, reconnectEvery) {
 			calls.Go(func() error {
 				return m.read(ctx, session.Key, session.Binding(), prov.Hosts.Host(session.Sandbox), false)
@@ -152,6 +160,18 @@ func (m *Monitor) MeasureAll(ctx context.Context) error {
 	})
 	_ = calls.Wait() // Each session's page shows its own failure.
 	return err
+}
+
+func (m *Monitor) isResting(session fleet.Session) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	meter := m.meters[session.Key]
+	if meter == nil || !meter.quiet || meter.sandbox != session.Binding() {
+		return false
+	}
+	used := fleet.Later(session.LastActive, session.Saving.LastWork).After(meter.tried)
+	// Half a round is allowed for, so that the wait does not grow by a whole one.
+	return !used && m.now().Sub(meter.tried) < measureQuiet-MeasureEvery/2
 }
 
 func (m *Monitor) due(key fleet.SessionKey, every time.Duration) bool {
@@ -191,6 +211,7 @@ func (m *Monitor) read(
 		current.add(resources)
 		return nil
 	}
+	current.quiet = false
 	current.usage = fleet.Usage{Session: key, History: current.usage.History}
 	if errs.CodeOf(err) != errs.CodeInternal {
 		current.usage.Problem = err.Error()

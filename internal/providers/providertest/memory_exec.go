@@ -150,6 +150,7 @@ func (memoryHost) Release(context.Context, process.ID) error                { re
 func (memoryHost) Input(context.Context, process.ID, io.Reader, bool) error { return errNotReal }
 func (memoryHost) Resize(context.Context, process.ID, process.Size) error   { return errNotReal }
 func (memoryHost) Dial(context.Context, uint16) (net.Conn, error)           { return nil, errNotReal }
+func (memoryHost) Journal() sandbox.Journal                                 { return nil }
 func (memoryHost) Filesystem() sandbox.Filesystem                           { return nil }
 
 func (memoryHost) Resources(context.Context, bool) (process.Resources, error) {

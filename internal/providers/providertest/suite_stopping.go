@@ -22,7 +22,7 @@ func scatter(name string) string {
 	return fmt.Sprintf(`export F=/tmp/%s; note='echo $$ >> $F; exec sleep 300'
 		timeout 300 sh -c "$note" 2>&1 | cat &
 		setsid sh -c "$note" &
-		(nohup setsid env -i F=$F sh -c "$note" </dev/null >/dev/null 2>&1 &)
+		(trap "" HUP; setsid env -i F=$F sh -c "$note" </dev/null >/dev/null 2>&1 &)
 		setsid sh -c "trap '' TERM; $note" &
 		setsid sh -c 'echo $$ >> $F; kill -STOP $$' &
 		(setsid sh -c 'trap "echo > $F.cleaned; exit" TERM; echo $$ >> $F; sleep 300 & wait' &)

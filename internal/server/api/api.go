@@ -72,6 +72,7 @@ func Register(s *server.Server, sockets *live.Live) {
 	folderRoutes(a)
 	linkRoutes(a)
 	checkpointRoutes(a)
+	turnRoutes(a)
 	archiveRoutes(a)
 	commandRoutes(a)
 	fleetRoutes(a)

@@ -42,7 +42,8 @@ func listArchives(r *server.Request, in *sessionList) (listJSON[archiveJSON], er
 		return listJSON[archiveJSON]{}, err
 	}
 	policy := r.Caller.Fleet().Policy()
-	return pageOf(archives, in.PageParams, checkpointOrder, func(a fleet.Checkpoint) archiveJSON {
+	order := func(a fleet.Checkpoint) string { return newestFirst(a.Created, a.ID) }
+	return pageOf(archives, in.PageParams, order, func(a fleet.Checkpoint) archiveJSON {
 		return archiveJSON{a.ID, a.Sandbox.ID, a.Sandbox.Provider, a.Class, a.Created, policy.Expiry(a, session), a.Actor, a.Why, a.Contents}
 	})
 }

@@ -53,8 +53,6 @@ func showCheckpoint(r *server.Request, session fleet.Session) func(fleet.Checkpo
 	}
 }
 
-func checkpointOrder(c fleet.Checkpoint) string { return newestFirst(c.Created, c.ID) }
-
 type newCheckpointJSON struct {
 	Name   string `json:"name,omitempty" doc:"A named checkpoint is kept for as long as its session is in use."`
 	Reason string `json:"reason,omitempty"`
@@ -74,11 +72,11 @@ func takeCheckpoint(r *server.Request, in *struct {
 
 func listCheckpoints(r *server.Request, in *sessionList) (listJSON[checkpointJSON], error) {
 	session, sessionErr := r.Session.Get(r.Ctx())
-	all, err := r.Session.Checkpoints(r.Ctx())
+	page, err := r.Session.CheckpointPage(r.Ctx(), fleet.CheckpointsAll, in.paging())
 	if err := cmp.Or(sessionErr, err); err != nil {
 		return listJSON[checkpointJSON]{}, err
 	}
-	return pageOf(all, in.PageParams, checkpointOrder, showCheckpoint(r, session))
+	return listOf(page, showCheckpoint(r, session)), nil
 }
 
 type versionJSON struct {
@@ -88,6 +86,14 @@ type versionJSON struct {
 	Type       workspace.EntryType `json:"type,omitempty" enum:"file,dir,symlink"`
 	Size       int64               `json:"size"`
 	Commands   []fleet.CommandID   `json:"commands" nullable:"false" doc:"The commands that led to that checkpoint."`
+	Step       *versionStepJSON    `json:"step,omitempty" doc:"The step that made it. Absent if none is known."`
+	Shared     bool                `json:"shared" doc:"Its cause is not certain: something else was writing too, or several steps were saved together."`
+}
+
+type versionStepJSON struct {
+	ID   fleet.StepID   `json:"id"`
+	Kind fleet.StepKind `json:"kind" enum:"command,file,rewind,terminal,background"`
+	Text string         `json:"text"`
 }
 
 func listVersions(r *server.Request, in *struct {
@@ -98,13 +104,24 @@ func listVersions(r *server.Request, in *struct {
 	if err != nil {
 		return listJSON[versionJSON]{}, err
 	}
-	versions, err := r.Session.Versions(r.Ctx(), path)
-	if err != nil {
-		return listJSON[versionJSON]{}, err
+	versions, err := r.Session.Versions(r.Ctx(), path, in.paging())
+	return listOf(versions, showVersion), err
+}
+
+func showVersion(v fleet.Version) versionJSON {
+	shown := versionJSON{
+		Checkpoint: v.Checkpoint.ID,
+		Created:    v.Checkpoint.Created,
+		Change:     v.Change,
+		Type:       v.Entry.Type,
+		Size:       v.Entry.Size,
+		Commands:   append([]fleet.CommandID{}, v.Checkpoint.Commands...),
+		Shared:     v.Doubt != "",
 	}
-	return pageOf(versions, in.PageParams, func(v fleet.Version) string { return checkpointOrder(v.Checkpoint) }, func(v fleet.Version) versionJSON {
-		return versionJSON{v.Checkpoint.ID, v.Checkpoint.Created, v.Change, v.Entry.Type, v.Entry.Size, append([]fleet.CommandID{}, v.Checkpoint.Commands...)}
-	})
+	if v.Step.ID != "" {
+		shown.Step = &versionStepJSON{ID: v.Step.ID, Kind: v.Step.Kind, Text: v.Step.Text}
+	}
+	return shown
 }
 
 type forkJSON struct {

@@ -86,7 +86,8 @@ func parsePaths(raw []string) (paths []workspace.Path, err error) {
 	return paths, err
 }
 
-type rewindPreviewJSON struct {
+// RewindPreviewJSON is what a rewind would change and stop.
+type RewindPreviewJSON struct {
 	ChangesJSON
 	Running   []fleet.CommandID `json:"running" nullable:"false" doc:"The commands that it would have to stop."`
 	Processes []writerJSON      `json:"processes" nullable:"false" doc:"The leftover processes that it would stop."`
@@ -104,7 +105,7 @@ func previewRewind(r *server.Request, in *struct {
 	Checkpoint fleet.CheckpointID `query:"checkpoint_id" required:"true"`
 	Paths      []string           `query:"path,explode" doc:"May be repeated."`
 	Reason     string             `query:"reason" doc:"Why, for the audit."`
-}) (out rewindPreviewJSON, err error) {
+}) (out RewindPreviewJSON, err error) {
 	req := fleet.RewindRequest{Checkpoint: in.Checkpoint}
 	if req.Paths, err = parsePaths(in.Paths); err != nil {
 		return out, err
@@ -113,12 +114,16 @@ func previewRewind(r *server.Request, in *struct {
 	if err != nil {
 		return out, err
 	}
+	return showRewindPreview(preview, in.PageParams)
+}
+
+func showRewindPreview(preview fleet.RewindPreview, page PageParams) (out RewindPreviewJSON, err error) {
 	out.Running = each(preview.Running, func(run fleet.CommandRun) fleet.CommandID { return run.ID })
 	out.Processes = each(preview.Processes, func(p process.Writer) writerJSON {
 		return writerJSON{processJSONOf(p.Info), string(p.Holds)}
 	})
 	out.Shown = preview.IDs()
-	out.ChangesJSON, err = changesJSON(preview.Changes.Shown(), in.PageParams)
+	out.ChangesJSON, err = changesJSON(preview.Changes.Shown(), page)
 	return out, err
 }
 
@@ -148,6 +153,9 @@ func rewind(r *server.Request, in *struct {
 	req := fleet.RewindRequest{Checkpoint: in.Body.Checkpoint, Paths: paths}
 	req.StopCommands, req.SkipSave = in.Body.StopCommands, in.Body.SkipSave
 	req.Shown = in.Body.Shown
-	done, err := r.Session.Rewind(r.Ctx(), req, in.Body.Reason)
+	return showRewound(r.Session.Rewind(r.Ctx(), req, in.Body.Reason))
+}
+
+func showRewound(done fleet.Rewound, err error) (rewoundJSON, error) {
 	return rewoundJSON{resolutionJSON(done.Resolution), done.Saved, done.Changes}, err
 }

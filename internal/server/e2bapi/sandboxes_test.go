@@ -183,7 +183,7 @@ func TestCredentialsOpenOnlyWhatIsTheirs(t *testing.T) {
 	b.write("/tmp/outside", "private")
 	b.wantOutput("ln -s /tmp/outside link", "")
 	f.Admin.Get(own(b.ID) + "/file?path=/workspace/link").Want(http.StatusBadRequest).Without("private")
-	f.Admin.Get("/sessions/acme/"+b.ID).Want(http.StatusOK, "/tmp/outside", "/workspace/a.txt").Without("path=%2Ftmp")
+	f.Admin.Get("/sessions/acme/"+b.ID).Want(http.StatusOK, "/tmp/outside", "Write a.txt").Without("path=%2Ftmp")
 
 	// The database alone does not give the token.
 	b.envd.At(start(t, servertest.Options{DB: f.DB}).E2BURL).Get(files("a.txt")).Want(http.StatusUnauthorized)

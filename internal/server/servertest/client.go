@@ -3,8 +3,10 @@ package servertest
 import (
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,12 +49,14 @@ func (c *Client) With(name, value string) *Client {
 	return with
 }
 
-// Keeping returns a copy of the client that sends the cookies that a reply set.
+// Keeping returns a copy of the client that also sends the cookies that a reply set.
 func (c *Client) Keeping(reply *Reply) *Client {
-	var pairs []string
-	for _, cookie := range reply.Cookies {
-		pairs = append(pairs, cookie.Name+"="+cookie.Value)
+	held, _ := http.ParseCookie(c.header.Get("Cookie")) // It may have none.
+	byName := map[string]string{}
+	for _, cookie := range slices.Concat(held, reply.Cookies) {
+		byName[cookie.Name] = cookie.Name + "=" + cookie.Value
 	}
+	pairs := slices.Sorted(maps.Values(byName))
 	return c.With("Cookie", strings.Join(pairs, "; "))
 }
 
@@ -72,6 +76,12 @@ func (c *Client) Form(path string, pairs ...string) *Reply {
 	for i := 0; i < len(pairs); i += 2 {
 		form.Add(pairs[i], pairs[i+1])
 	}
+	return c.Submit(path, form)
+}
+
+// Submit posts a form.
+func (c *Client) Submit(path string, form url.Values) *Reply {
+	c.t.Helper()
 	return c.With("Content-Type", "application/x-www-form-urlencoded").Do(http.MethodPost, path, form.Encode())
 }
 

@@ -1,9 +1,7 @@
 package ui
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -12,7 +10,6 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/sandboard/sandboard/internal/auth"
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/internal/workspace"
@@ -25,8 +22,6 @@ func checkpointRoutes(rt router, files filePages) {
 	rt.post("/checkpoints", auth.Work, takeCheckpoint)
 	rt.get("/diff", auth.ReadFiles, files.diffPage)
 	rt.get("/versions", auth.See, versionsPage)
-	rt.get("/rewind", auth.BringBack, rewindPage)
-	rt.post("/rewind", auth.BringBack, rewind)
 	rt.post("/fork", auth.Work, fork)
 }
 
@@ -82,11 +77,12 @@ func versionsPage(r request) (err error) {
 	if v.Session, err = r.Session.Get(r.Ctx()); err != nil {
 		return err
 	}
-	versions, err := r.Session.Versions(r.Ctx(), v.Path)
+	page, err := r.Session.Versions(r.Ctx(), v.Path, paging(r.form()))
 	if err != nil {
 		return err
 	}
-	v.Page, v.Can = slicePage(versions, r.form(), paging(r.form()).Limit), r.Session.Allowed(v.Session)
+	v.Page = listing(page)
+	v.Can = r.Session.Allowed(v.Session)
 	var causes fleet.Story
 	for _, version := range v.Page.Items {
 		causes.Steps = append(causes.Steps, version.Step)
@@ -95,72 +91,6 @@ func versionsPage(r request) (err error) {
 		return err
 	}
 	return r.html(http.StatusOK, templates.VersionsPage(v))
-}
-
-// rewindRequest reads a form, which names one path at most.
-func rewindRequest(r request) (req fleet.RewindRequest, err error) {
-	form := r.form()
-	req = fleet.RewindRequest{Checkpoint: field[fleet.CheckpointID](form, "checkpoint"), StopCommands: form.Get("stop") == "true"}
-	req.SkipSave = form.Get("skip_save") == "true"
-	for _, id := range form["shown"] {
-		req.Shown = append(req.Shown, fleet.StopID(id))
-	}
-	if form.Has("path") {
-		req.Paths = make([]workspace.Path, 1)
-		req.Paths[0], err = workspace.ParsePath(form.Get("path"))
-	}
-	return req, err
-}
-
-func rewindPage(r request) (err error) {
-	if ok, err := r.mayLook(templates.TabCheckpoints); !ok {
-		return err
-	}
-	var v templates.RewindView
-	req, err := rewindRequest(r)
-	if err != nil {
-		return err
-	} else if req.Paths != nil {
-		v.Path = req.Paths[0]
-	}
-	preview, err := r.Session.PreviewRewind(r.Ctx(), req)
-	if err != nil {
-		return err
-	}
-	files, err := r.Session.Files(r.Ctx(), req.Checkpoint)
-	if err != nil {
-		return err
-	}
-	v.Stops = preview.RewindStops
-	v.Target, v.Count, v.Page = *files.Archive, preview.Changes.Count(), slicePage(preview.Changes.Shown(), r.form(), mostRows)
-	if v.Session, err = r.Session.Get(r.Ctx()); err != nil {
-		return err
-	}
-	return r.html(http.StatusOK, templates.RewindPage(v))
-}
-
-func rewind(r request) error {
-	req, err := rewindRequest(r)
-	if err := cmp.Or(r.Caller.Require(auth.See), err); err != nil {
-		return err
-	}
-	done, err := r.Session.Rewind(r.Ctx(), req, r.FormValue("reason"))
-	back := templates.SessionPath(r.Session.Key())
-	switch {
-	case errors.Is(err, fleet.ErrWouldStop) && req.Paths != nil && !req.StopCommands:
-		// One file is brought back with no preview, until something is in the way.
-		return r.done("in-the-way", templates.RewindPath(r.Session.Key(), req.Checkpoint, req.Paths[0]))
-	case errors.Is(err, fleet.ErrWouldStop):
-		return errs.Errorf(errs.CodeConflict, "nothing was rewound: a command has started since the preview").
-			WithRemedy("This is the new preview.").WithCause(err).At("stop")
-	case err != nil:
-		return err
-	case done.Changes.Total() == 0:
-		return r.done("unchanged", back)
-	case len(req.Paths) == 1:
-		return r.done("brought-back", back)
-	}
-	return r.done("rewound", back)
 }
 
 func fork(r request) error {

@@ -23,6 +23,8 @@ var notices = map[string]string{
 	"checkpoint":      "The files are saved.",
 	"rewound":         "The files are rewound.",
 	"brought-back":    "The file is back.",
+	"removed":         "The file is removed, as that checkpoint did not have it.",
+	"turn-undone":     "Its changes are undone.",
 	"unchanged":       "Nothing had to change: the files were already so.",
 	"fork":            "This is the fork. Its first use gives it a sandbox.",
 	"stopped":         "The command has stopped.",

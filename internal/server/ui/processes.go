@@ -12,7 +12,7 @@ import (
 )
 
 func stopProcess(r request) error {
-	if err := r.Session.Require(auth.Signal); err != nil {
+	if err := cmp.Or(r.Caller.Require(auth.See), r.Session.Require(auth.Signal)); err != nil {
 		return err
 	}
 	reason := field[string](r.form(), "reason")

@@ -114,6 +114,7 @@ func sessionPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	if v.Story, err = storyView(ctx, in); err != nil {
 		return nil, err
 	}
+	v.Story.Usage = v.Usage
 	if v.Destinations, err = destinations(ctx, in.Caller); err != nil {
 		return nil, err
 	}

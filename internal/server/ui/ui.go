@@ -25,6 +25,7 @@ func Register(s *server.Server, sockets *live.Live, demo Demo) {
 	files := filePages{newSlots(), newSlots()}
 	fileRoutes(rt.ofSession(), files)
 	checkpointRoutes(rt.ofSession(), files)
+	rewindRoutes(rt.ofSession())
 	commandRoutes(rt.ofSession())
 	terminalRoutes(rt.ofSession())
 	planRoutes(rt)

@@ -38,6 +38,7 @@ func TestOnKubernetes(t *testing.T) {
 		"AStoppedPodSaysWhy":                     saysWhyAPodStopped,
 		"TheFilePages":                           showsFilesOfPods,
 		"AHoleCostsNothingAndAnEndStopsALoop":    keepsHolesInPods,
+		"SupportPutsTurnsRight":                  putsTurnsRightInPods,
 		"TheChart":                               installsTheChart,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })
