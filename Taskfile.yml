@@ -26,7 +26,7 @@ tasks:
     cmd: for lock in tools/*/package-lock.json; do npm ci --prefix "$(dirname "$lock")" --ignore-scripts --no-audit --no-fund || exit 1; done
 
   lint:
-    desc: Check generated code and formatting, then run go vet and golangci-lint
+    desc: Check generated code and formatting, then run go vet, golangci-lint, ruff and mypy
     env:
       # A shared cache names another checkout's files, and reports generated code once those are gone.
       GOLANGCI_LINT_CACHE: "{{.ROOT_DIR}}/.tools/lint-cache"
@@ -41,6 +41,8 @@ tasks:
         test -z "$unformatted" || { echo "Run gofmt -w on: $unformatted"; exit 1; }
       - go vet ./...
       - golangci-lint run ./...
+      - ruff check --no-cache internal/cell/kernels
+      - mypy --strict --cache-dir .tools/mypy-cache internal/cell/kernels/kernel.py
 
   test:
     desc: Run every test; flags go after --

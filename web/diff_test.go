@@ -21,7 +21,7 @@ func TestADiffShowsAndRewindsWhatWasAskedFor(t *testing.T) {
 	key := f.working("acme", "mine")
 	rows := strings.Repeat(`{"region":"north"},`, 300)
 	f.Write(key, "data.json", rows+`{"total":1200},`+rows)
-	f.save(key)
+	before := f.save(key)
 	f.Write(key, "data.json", rows+`{"total":7},`+rows)
 	f.Write(key, "notes.txt", "later notes")
 	diff := f.URL + templates.SessionPath(key) + "/diff?to=" + string(f.save(key))
@@ -33,7 +33,7 @@ func TestADiffShowsAndRewindsWhatWasAskedFor(t *testing.T) {
 	b.WaitText("#diff-title", "2 added")
 	expect(t, b, `document.querySelector("[name=from]").selectedOptions[0].text`, "An empty workspace")
 
-	b.Open(diff + "&path=/workspace/data.json")
+	b.Open(diff + "&path=/workspace/data.json&from=" + string(before))
 	b.WaitText(".removed mark", "1200")
 	b.WaitText("td.added:has(mark)", `{"total":7},{"region"`)
 	b.CheckAccessible()

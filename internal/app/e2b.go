@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
@@ -13,23 +14,27 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// E2B is one tenant's sessions as E2B's clients see them.
-type E2B struct {
-	caller Caller
-	tenant fleet.Tenant
-}
+// E2B is a caller's sessions as E2B's clients see them.
+type E2B struct{ caller Caller }
 
-// E2B refuses a caller who may not work in sessions, or whose tenant would be a guess.
-func (c Caller) E2B() (E2B, error) {
-	return with(c, auth.Work, func() (E2B, error) {
-		tenant, single := c.E2BTenant()
-		if !single {
-			const message = "the E2B protocol names no tenant, so its key must have exactly one"
-			return E2B{}, errs.Errorf(errs.CodeForbidden, message).
-				WithRemedy("Create a token with the role app, one tenant and the format e2b.")
-		}
-		return E2B{c, tenant}, nil
-	})
+// E2B refuses a caller who may not work in sessions.
+func (c Caller) E2B() (E2B, error) { return E2B{c}, c.Require(auth.Work) }
+
+// tenantFor returns the tenant of a new sandbox. The protocol has no place for one but the metadata.
+func (e E2B) tenantFor(metadata sandbox.Labels) (fleet.Tenant, error) {
+	only, single := e.caller.Scope.Single()
+	named := fleet.Tenant(metadata[sandbox.LabelTenant])
+	_, nested := metadata[sandbox.LabelDeployment] // Another Sandboard names a tenant of its own.
+	switch {
+	case single && (named == "" || nested):
+		return only, nil
+	case named == "":
+		return "", errs.Invalid("this key has several tenants, and the request names none").
+			WithRemedy("Add " + sandbox.LabelTenant + " to the sandbox's metadata.")
+	case !e.caller.Scope.Has(named):
+		return "", errs.Errorf(errs.CodeForbidden, "this key does not have the tenant %.100q", named)
+	}
+	return named, nil
 }
 
 // ErrNoE2BSandbox is also the answer for a sandbox that has ended, or that belongs to another tenant.
@@ -43,10 +48,10 @@ func (a *App) e2bSession(ctx context.Context, id fleet.E2BID) (fleet.Session, er
 	return session, err
 }
 
-// Sandbox finds one of the tenant's sandboxes.
+// Sandbox finds one of the caller's sandboxes.
 func (e E2B) Sandbox(ctx context.Context, id fleet.E2BID) (E2BSandbox, error) {
 	session, err := e.caller.app.e2bSession(ctx, id)
-	if err == nil && session.Key.Tenant != e.tenant {
+	if err == nil && !e.caller.Scope.Has(session.Key.Tenant) {
 		err = outOfScope{ErrNoE2BSandbox}
 	}
 	if err != nil {
@@ -85,7 +90,7 @@ func (a *App) E2BBySignature(
 ) (E2BSandbox, error) {
 	candidates := func() (map[fleet.E2BID]fleet.Tenant, error) {
 		if id == "" {
-			return a.db.RunningE2B(ctx)
+			return a.db.E2BTenants(ctx)
 		}
 		session, err := a.e2bSession(ctx, id)
 		return map[fleet.E2BID]fleet.Tenant{session.E2B.ID: session.Key.Tenant}, err
@@ -132,7 +137,10 @@ func (e E2B) Create(ctx context.Context, req fleet.E2BRequest, idempotencyKey st
 	if named {
 		idempotencyKey = ""
 	}
-	var err error
+	tenant, err := e.tenantFor(req.Metadata)
+	if err != nil {
+		return E2BSandbox{}, err
+	}
 	req.ID, err = a.auth.NewE2BID(ctx, e.caller.Principal, idempotencyKey)
 	if err != nil {
 		return E2BSandbox{}, err
@@ -141,18 +149,18 @@ func (e E2B) Create(ctx context.Context, req fleet.E2BRequest, idempotencyKey st
 	if named {
 		req.Session = fleet.SessionID(name)
 	}
-	session, err := a.engine.E2B.Create(ctx, e.tenant, req, e.caller.Actor())
+	session, err := a.engine.E2B.Create(ctx, tenant, req, e.caller.Actor())
 	if err != nil && !named && idempotencyKey == "" {
 		// Nobody can ask for this sandbox again. If it cannot be ended now, its timeout does that.
-		key := fleet.SessionKey{Tenant: e.tenant, ID: req.Session}
+		key := fleet.SessionKey{Tenant: tenant, ID: req.Session}
 		_, _ = a.engine.Sessions.End(context.WithoutCancel(ctx), key, false, e.caller.cause("its create failed"))
 	}
 	return e.wrap(session), err
 }
 
-// List returns the tenant's sandboxes that have not ended.
+// List returns the caller's sandboxes that have not ended.
 func (e E2B) List(ctx context.Context, query db.E2BQuery) (db.Page[E2BSandbox], error) {
-	page, err := e.caller.app.db.E2BSessions(ctx, e.tenant, query)
+	page, err := e.caller.app.db.E2BSessions(ctx, e.caller.Scope, query)
 	wrapped := db.Page[E2BSandbox]{Next: page.Next}
 	for _, session := range page.Items {
 		wrapped.Items = append(wrapped.Items, e.wrap(session))
@@ -160,14 +168,16 @@ func (e E2B) List(ctx context.Context, query db.E2BQuery) (db.Page[E2BSandbox], 
 	return wrapped, err
 }
 
-// Templates lists the tenant's default profile under the name base, and then the others that it may use.
+// Templates lists the default profile under the name base, and then the others that some tenant of the caller may use.
 func (e E2B) Templates() []fleet.ProfileSummary {
 	a := e.caller.app
-	usual := a.engine.DefaultProfile(e.tenant)
+	scope := e.caller.Scope
+	only, _ := scope.Single()
+	usual := a.engine.DefaultProfile(only)
 	usual.Name = fleet.BaseProfile
 	all := []fleet.ProfileSummary{a.summarize(usual)}
 	for _, profile := range a.engine.Profiles() {
-		if profile.Name != fleet.BaseProfile && profile.Tenants.Admits(e.tenant) {
+		if profile.Name != fleet.BaseProfile && (scope.All || slices.ContainsFunc(scope.Tenants, profile.Tenants.Admits)) {
 			all = append(all, a.summarize(profile))
 		}
 	}
@@ -176,10 +186,10 @@ func (e E2B) Templates() []fleet.ProfileSummary {
 
 // Snapshot finds a snapshot by its id or its name.
 func (e E2B) Snapshot(ctx context.Context, name string) (fleet.Checkpoint, error) {
-	return e.caller.app.engine.E2B.Snapshot(ctx, e.tenant, name)
+	return e.caller.app.engine.E2B.Snapshot(ctx, e.caller.Scope, name)
 }
 
-// Snapshots lists the tenant's snapshots, or those of one sandbox or name.
+// Snapshots lists the caller's snapshots, or those of one sandbox or name.
 func (e E2B) Snapshots(
 	ctx context.Context,
 	of fleet.E2BID,
@@ -192,10 +202,14 @@ func (e E2B) Snapshots(
 		return db.Page[fleet.Checkpoint]{}, err
 	}
 	session := cmp.Or(live.Key.ID, fleet.SessionID(of.Stored()))
-	return e.caller.app.db.Snapshots(ctx, e.tenant, session, name, paging)
+	scope := e.caller.Scope
+	if err == nil {
+		scope = fleet.OneTenant(live.Key.Tenant)
+	}
+	return e.caller.app.db.Snapshots(ctx, scope, session, name, paging)
 }
 
 // DeleteSnapshot deletes a snapshot by its id or its name.
 func (e E2B) DeleteSnapshot(ctx context.Context, name string) error {
-	return e.caller.app.engine.E2B.DeleteSnapshot(ctx, e.tenant, name, e.caller.Actor())
+	return e.caller.app.engine.E2B.DeleteSnapshot(ctx, e.caller.Scope, name, e.caller.Actor())
 }

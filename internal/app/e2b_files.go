@@ -107,6 +107,13 @@ func (f Filesystem) WriteAll(ctx context.Context, files []process.NewFile) error
 	return revokedOr(ctx, err)
 }
 
+// SetMetadata replaces all that a file has.
+func (f Filesystem) SetMetadata(ctx context.Context, at process.Place, metadata process.Metadata) error {
+	return f.session.engine().GuestFiles.Look(ctx, f.session.key, func(fs sandbox.Filesystem) error {
+		return fs.SetMetadata(ctx, at, metadata)
+	})
+}
+
 // MakeDir makes a folder, and fails with a conflict if it exists.
 func (f Filesystem) MakeDir(ctx context.Context, at process.Place) (process.Entry, error) {
 	return f.session.engine().GuestFiles.MakeDir(ctx, f.session.key, at, f.session.caller.Actor())
@@ -123,8 +130,8 @@ func (f Filesystem) Remove(ctx context.Context, at process.Place) error {
 }
 
 // Watch starts to collect the changes in a folder.
-func (f Filesystem) Watch(ctx context.Context, at process.Place, recursive bool) (process.WatcherID, error) {
-	return look(ctx, f, func(fs sandbox.Filesystem) (process.WatcherID, error) { return fs.Watch(ctx, at, recursive) })
+func (f Filesystem) Watch(ctx context.Context, at process.Place, how process.Watching) (process.WatcherID, error) {
+	return look(ctx, f, func(fs sandbox.Filesystem) (process.WatcherID, error) { return fs.Watch(ctx, at, how) })
 }
 
 // Events returns a watcher's events since the last call. With wait, it waits some seconds for the first.

@@ -38,8 +38,8 @@ func (s E2BSandbox) Shape() sandbox.Shape {
 }
 
 // Connect makes the sandbox run for at least the timeout.
-func (s E2BSandbox) Connect(ctx context.Context, timeout time.Duration) (E2BSandbox, error) {
-	session, err := s.engine().E2B.Connect(ctx, s.Key, timeout, s.actor())
+func (s E2BSandbox) Connect(ctx context.Context, timeout time.Duration, memory fleet.PauseMemory) (E2BSandbox, error) {
+	session, err := s.engine().E2B.Connect(ctx, s.Key, timeout, memory, s.actor())
 	return E2BSandbox{Session: session, session: s.session}, err
 }
 
@@ -49,14 +49,14 @@ func (s E2BSandbox) SetTimeout(ctx context.Context, timeout time.Duration) error
 }
 
 // Pause pauses the sandbox. It reports false if it was paused already.
-func (s E2BSandbox) Pause(ctx context.Context) (bool, error) {
-	return s.engine().E2B.Pause(ctx, s.Key, s.actor())
+func (s E2BSandbox) Pause(ctx context.Context, memory fleet.PauseMemory) (bool, error) {
+	return s.engine().E2B.Pause(ctx, s.Session, memory, s.actor())
 }
 
 // Kill ends the session. Its archive is made afterwards.
 func (s E2BSandbox) Kill(ctx context.Context) error {
 	_, err := with(s.session, auth.Work, func() (fleet.Session, error) {
-		return s.engine().Sessions.EndAtOnce(ctx, s.Key, s.session.caller.cause(""))
+		return s.engine().Sessions.Kill(ctx, s.Key, s.session.caller.cause(""))
 	})
 	return err
 }
@@ -82,7 +82,7 @@ func (s E2BSandbox) Fork(ctx context.Context, count int, timeout time.Duration) 
 		}
 	}
 	forks, err := s.engine().E2B.Fork(ctx, s.Key, ids, timeout, s.actor())
-	tenant := E2B{caller: caller, tenant: s.Key.Tenant}
+	tenant := E2B{caller}
 	for _, fork := range forks {
 		made = append(made, E2BFork{Sandbox: tenant.wrap(fork.Session), Err: fork.Err})
 	}
@@ -123,6 +123,9 @@ type RunningSandbox struct {
 	Files   Filesystem
 	session Session
 }
+
+// Session is the way to its cells.
+func (s RunningSandbox) Session() Session { return s.session }
 
 // Start starts a program, which outlives the call.
 func (s RunningSandbox) Start(ctx context.Context, command sandbox.Command) (Command, error) {

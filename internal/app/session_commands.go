@@ -67,6 +67,7 @@ func (s Session) commandsAmong(ctx context.Context, ids []fleet.CommandID) ([]fl
 				runs[i].Dir = ""
 				runs[i].Error = ""
 				runs[i].Program = nil
+				runs[i].Cell = nil
 			}
 		}
 		return runs, err

@@ -102,7 +102,7 @@ func (s Session) Step(ctx context.Context, id fleet.StepID) (Step, error) {
 
 // visible blanks what the caller may not see of a step.
 func (s Session) visible(step fleet.Step) fleet.Step {
-	if step.Kind == fleet.StepCommand && !s.caller.Can(auth.SeeCommands) {
+	if step.Kind.IsCode() && !s.caller.Can(auth.SeeCommands) {
 		step.Text = ""
 	}
 	return step
@@ -111,7 +111,7 @@ func (s Session) visible(step fleet.Step) fleet.Step {
 func (s Session) withRuns(ctx context.Context, stored []fleet.Step) ([]Step, error) {
 	var ids []fleet.CommandID
 	for _, step := range stored {
-		if step.Kind == fleet.StepCommand || step.Kind == fleet.StepTerminal {
+		if step.Kind.IsCode() || step.Kind == fleet.StepTerminal {
 			ids = append(ids, fleet.CommandID(step.ID))
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
@@ -17,6 +19,9 @@ func (s Session) SharePort(ctx context.Context, port uint16, lasts time.Duration
 	}
 	if err := session.CheckUsable(); err != nil {
 		return "", auth.Share{}, err
+	}
+	if port == process.InterpreterPort {
+		return "", auth.Share{}, errs.Invalid("port %d runs code, so it cannot be shared by a link", port)
 	}
 	return s.share(ctx, auth.Look{Action: auth.PortOpened, Port: port}, lasts)
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,18 +20,10 @@ import (
 // e2bPrefix, and then only hex digits, is all that some of E2B's clients accept as a key.
 const e2bPrefix = "e2b_"
 
-// E2BTenant returns the tenant in which a grant uses the E2B protocol, which names none.
-func (g Grant) E2BTenant() (fleet.Tenant, bool) {
-	if g.Scope.All || len(g.Scope.Tenants) != 1 {
-		return "", false
-	}
-	return g.Scope.Tenants[0], true
-}
-
 // NewE2BKey issues a token that E2B's clients accept.
 func (s *Service) NewE2BKey(ctx context.Context, name string, grant Grant, expires time.Time, by fleet.Actor) (Credential, Secret, error) {
-	if _, single := grant.E2BTenant(); !single || grant.Role != App {
-		return Credential{}, "", errs.Invalid("a key for E2B's clients must have the role app, and exactly one tenant").At("format")
+	if grant.Role != App {
+		return Credential{}, "", errs.Invalid("a key for E2B's clients must have the role app").At("format")
 	}
 	var random [20]byte
 	_, _ = rand.Read(random[:]) // Documented never to fail.
@@ -120,8 +113,15 @@ func (s *Service) Signer(ctx context.Context, from string, sandboxes func() (map
 		return Principal{}, "", err
 	}
 	keys := map[fleet.Tenant][]e2bKey{}
+	var ofAllTenants []e2bKey
 	for _, c := range tokens {
-		if tenant, single := c.E2BTenant(); single && !c.Expired(s.now()) {
+		if c.Expired(s.now()) {
+			continue
+		}
+		if c.Scope.All {
+			ofAllTenants = append(ofAllTenants, e2bKey{c, salt})
+		}
+		for _, tenant := range c.Scope.Tenants {
 			keys[tenant] = append(keys[tenant], e2bKey{c, salt})
 		}
 	}
@@ -130,7 +130,7 @@ func (s *Service) Signer(ctx context.Context, from string, sandboxes func() (map
 		return Principal{}, "", err
 	}
 	for id, tenant := range candidates {
-		for _, c := range keys[tenant] {
+		for _, c := range slices.Concat(keys[tenant], ofAllTenants) {
 			if signed(c.accessToken(id)) {
 				return c.principal(from), id, nil
 			}

@@ -24,6 +24,7 @@ type Profile struct {
 	Memory       Size              `yaml:"memory"`
 	CPUs         float64           `yaml:"cpus"`
 	Pids         int               `yaml:"pids"`
+	AllowRoot    bool              `yaml:"allow_root"`
 	Env          map[string]string `yaml:"env"`
 	Setup        string            `yaml:"setup"`
 	SetupTimeout Duration          `yaml:"setup_timeout"`
@@ -40,7 +41,7 @@ func (c Config) ProfilesInForce() (all []fleet.Profile) {
 		}
 		all = append(all, fleet.Profile{
 			Name: p.Name, Provider: p.Provider, CostPerHour: p.CostPerHour, Tenants: fleet.LimitTo(p.Tenants),
-			Shape: sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids)},
+			Shape: sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids), Root: p.AllowRoot},
 			Env:   p.Env, Setup: p.Setup, SetupTimeout: time.Duration(p.SetupTimeout),
 			SetupVariables: c.variablesIn(p.Setup),
 		})
@@ -94,6 +95,7 @@ func (c Config) validateProfile(key string, p fleet.Profile) error {
 		only("image", p.Image == "", TypeDocker, TypeE2B, TypeKubernetes),
 		only("memory", p.Memory == 0, TypeLocal, TypeDocker, TypeKubernetes),
 		only("pids", p.Pids == 0, TypeLocal, TypeDocker),
+		only("allow_root", !p.Root, TypeDocker),
 		only("cpus", p.CPUs == 0, TypeDocker, TypeKubernetes),
 		require(p.CPUs >= 0 && !math.IsInf(p.CPUs, 0) && p.Pids >= 0, key+": cpus and pids may not be negative"),
 		require(p.CostPerHour == nil || *p.CostPerHour >= 0 && !math.IsInf(*p.CostPerHour, 0), key+".cost_per_hour must be zero or more"),

@@ -12,13 +12,13 @@ import (
 var commands = &table[fleet.CommandRun]{
 	name: "commands", key: "id", number: "n",
 	columns: `id, tenant, session, provider, sandbox, actor, line, dir, started, timeout, background, terminal, size,
-		state, finished, exit_code, cause, error, signalled_by, signal_reason, printed, pid, program, survivors`,
+		state, finished, exit_code, cause, error, signalled_by, signal_reason, printed, pid, program, survivors, cell`,
 	fields: func(c *fleet.CommandRun) []any {
 		return []any{
 			text(&c.ID), text(&c.Session.Tenant), text(&c.Session.ID), text(&c.Sandbox.Provider), text(&c.Sandbox.ID), text(&c.Actor),
 			text(&c.Line), text(&c.Dir), asTime(&c.Started), &c.Timeout, &c.Background, &c.Terminal, asJSON(&c.Size),
 			text(&c.State), asTime(&c.Finished), &c.ExitCode, text(&c.Cause), text(&c.Error), text(&c.SignalledBy), text(&c.SignalReason), &c.Printed,
-			&c.PID, asJSON(&c.Program), &c.Survivors,
+			&c.PID, asJSON(&c.Program), &c.Survivors, asJSON(&c.Cell),
 		}
 	},
 }

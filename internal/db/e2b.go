@@ -23,7 +23,7 @@ func (d *DB) E2BSession(ctx context.Context, id fleet.E2BID) (fleet.Session, err
 	return sessions.one(d.reader(ctx), "WHERE e2b_id <> '' AND e2b_id = ?", id)
 }
 
-// E2BQuery asks for a page of a tenant's E2B sandboxes.
+// E2BQuery asks for a page of E2B sandboxes.
 type E2BQuery struct {
 	// Labels must all match exactly.
 	Labels sandbox.Labels
@@ -37,8 +37,8 @@ type E2BQuery struct {
 var plainLabel = regexp.MustCompile(`^[A-Za-z0-9._:@+=/ -]+$`)
 
 // E2BSessions lists those that have not ended.
-func (d *DB) E2BSessions(ctx context.Context, tenant fleet.Tenant, query E2BQuery) (Page[fleet.Session], error) {
-	l := listing{ranges: only(where("e2b_id <> '' AND tenant = ?", tenant)), order: byNumber, descending: !query.OldestFirst}
+func (d *DB) E2BSessions(ctx context.Context, scope fleet.Scope, query E2BQuery) (Page[fleet.Session], error) {
+	l := listing{ranges: only(where("e2b_id <> ''").and(within(scope, "tenant"))), order: byNumber, descending: !query.OldestFirst}
 	for name, value := range query.Labels {
 		// One is enough to spare most rows their decoding.
 		if plainLabel.MatchString(name+value) && len(l.filter.args) == 0 {
@@ -55,13 +55,13 @@ func (d *DB) E2BSessions(ctx context.Context, tenant fleet.Tenant, query E2BQuer
 	})
 }
 
-// RunningE2B returns the tenant of each E2B sandbox that its client has not paused.
-func (d *DB) RunningE2B(ctx context.Context) (map[fleet.E2BID]fleet.Tenant, error) {
+// E2BTenants returns the tenant of each E2B sandbox that has not ended.
+func (d *DB) E2BTenants(ctx context.Context) (map[fleet.E2BID]fleet.Tenant, error) {
 	type row struct {
 		id     fleet.E2BID
 		tenant fleet.Tenant
 	}
-	rows, err := scanAll(d.reader(ctx), "SELECT e2b_id, tenant FROM sessions WHERE expires <> 0", nil, func(r *row) []any { return []any{text(&r.id), text(&r.tenant)} })
+	rows, err := scanAll(d.reader(ctx), "SELECT e2b_id, tenant FROM sessions WHERE e2b_id <> ''", nil, func(r *row) []any { return []any{text(&r.id), text(&r.tenant)} })
 	tenants := make(map[fleet.E2BID]fleet.Tenant, len(rows))
 	for _, r := range rows {
 		tenants[r.id] = r.tenant
@@ -74,19 +74,19 @@ func (d *DB) ExpiredSessions(ctx context.Context, now time.Time) iter.Seq2[fleet
 	return sessions.walk(d.reader(ctx), listing{ranges: only(where("expires <> 0 AND expires <= ?", now)), order: []string{"expires", "n"}})
 }
 
-func snapshotsOf(tenant fleet.Tenant) clause {
-	return where("cause = 'snapshot' AND tenant = ? AND ready", tenant)
+func snapshotsOf(scope fleet.Scope) clause {
+	return where("cause = 'snapshot' AND ready").and(within(scope, "tenant"))
 }
 
 // Snapshot implements [fleet.Store].
-func (d *DB) Snapshot(ctx context.Context, tenant fleet.Tenant, name string) (fleet.Checkpoint, error) {
-	found := snapshotsOf(tenant).and(where("(id = ? OR name <> '' AND name = ?)", name, name))
+func (d *DB) Snapshot(ctx context.Context, scope fleet.Scope, name string) (fleet.Checkpoint, error) {
+	found := snapshotsOf(scope).and(where("(id = ? OR name <> '' AND name = ?)", name, name))
 	return checkpoints.one(d.reader(ctx), found.text()+" ORDER BY n DESC LIMIT 1", found.args...)
 }
 
-// Snapshots lists a tenant's, newest first. A session or a name narrows that.
-func (d *DB) Snapshots(ctx context.Context, tenant fleet.Tenant, session fleet.SessionID, name string, paging Paging) (Page[fleet.Checkpoint], error) {
-	l := listing{ranges: only(snapshotsOf(tenant)), order: byNumber, descending: true}
+// Snapshots lists those in a scope, newest first. A session or a name narrows that.
+func (d *DB) Snapshots(ctx context.Context, scope fleet.Scope, session fleet.SessionID, name string, paging Paging) (Page[fleet.Checkpoint], error) {
+	l := listing{ranges: only(snapshotsOf(scope)), order: byNumber, descending: true}
 	l.filter = equals("session", session).and(equals("name", name))
 	return checkpoints.page(d.reader(ctx), l, paging)
 }

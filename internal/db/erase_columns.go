@@ -121,7 +121,7 @@ var textTables = []textTable{
 		name: "commands", place: "commands", key: "n", number: true, owner: ownedBySession, erased: rowsDeleted,
 		perTurn:  100,
 		prose:    "signal_reason",
-		record:   "program",
+		record:   "program, cell",
 		verbatim: "line, dir, error",
 		actor:    "actor, signalled_by",
 		plain:    "id, tenant, session, provider, sandbox, state, cause, size",

@@ -67,8 +67,9 @@ func (t *tx) Step(id fleet.StepID) (fleet.Step, error) { return steps.one(t, "WH
 
 func (t *tx) PutStep(step fleet.Step) error { return steps.put(t, step) }
 
+// SettleSteps adds zero to keep the planner off the index of times.
 func (t *tx) SettleSteps(key fleet.SessionKey, by time.Time, files fleet.StepFiles) error {
-	return t.exec("UPDATE steps SET files = ?"+ofSession+" AND files = 'set_aside' AND "+unindexed("finished")+" <= ?",
+	return t.exec("UPDATE steps SET files = ?"+ofSession+" AND files = 'set_aside' AND finished + 0 <= ?",
 		files, key.Tenant, key.ID, by)
 }
 

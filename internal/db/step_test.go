@@ -59,6 +59,22 @@ func TestStepsAreListedByTheirStartWithTheirCommandsLines(t *testing.T) {
 	})
 }
 
+func TestOnlyStepsThatHadEndedAreSettledOrForgotten(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, d *db.DB) {
+		session := key("acme", "s")
+		early := stepOf(fleet.CommandRun{ID: "early", Session: session, Started: noon, Finished: noon})
+		late := stepOf(fleet.CommandRun{ID: "late", Session: session, Started: noon.Add(time.Hour), Finished: noon.Add(time.Hour)})
+		early.Files, late.Files = fleet.FilesSetAside, fleet.FilesSetAside
+		put(t, d, fleet.Tx.PutStep, early, late)
+		must(t, d.Update(t.Context(), func(tx fleet.Tx) error {
+			return errors.Join(tx.SettleSteps(session, noon, fleet.FilesUnknown), tx.ForgetChanges(session, noon))
+		}))
+		early.Files, early.Changes, early.Before, early.Checkpoint = fleet.FilesUnknown, nil, "", ""
+		same(t, "the steps", got(d.Steps(t.Context(), session, nil, db.Paging{}))(t).Items, []fleet.Step{late, early})
+	})
+}
+
 func TestStepsGoWithTheirCommandsUnlessTheSessionIsHeld(t *testing.T) {
 	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d *db.DB) {

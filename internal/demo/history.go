@@ -21,6 +21,7 @@ type pastEvent struct {
 // replayHistory sets the core's clock back to the time of each event, and runs it.
 func (d *Demo) replayHistory(ctx context.Context) error {
 	events := slices.Concat(d.everydayEvents(), d.troubleEvents(), d.ruinEvents(), d.backgroundPasses())
+	events = append(events, d.chatEvent(charted, charted.began-3*time.Minute, d.runCells))
 	slices.SortStableFunc(events, func(a, b pastEvent) int { return cmp.Compare(b.ago, a.ago) })
 	for _, s := range events {
 		d.clockOffset.Store(int64(s.ago))

@@ -102,6 +102,9 @@ func (j *Journal) BeginProcess(step journal.Step, start func() (pid int, err err
 	pid, err := start()
 	if err == nil && j.index != nil && j.open[step.ID] == nil && pid != 0 {
 		j.open[step.ID] = &openStep{id: step.ID, began: time.Now(), isProcess: true, pid: pid}
+		if kernel := j.census[pid]; kernel != nil {
+			kernel.step = step.ID // It has done earlier steps' work too.
+		}
 	}
 	return err
 }

@@ -42,6 +42,8 @@ type CommandRun struct {
 	PID int
 	// Program is set if an E2B client started it.
 	Program *sandbox.Program
+	// Cell is set for a cell, whose code is Line.
+	Cell *CellRun
 
 	State    CommandState
 	Finished time.Time

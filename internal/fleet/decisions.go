@@ -24,9 +24,9 @@ type Decisions struct {
 	HoldAt time.Time `json:"hold_at,omitzero"`
 
 	// Ended is zero again once a session that timed out has been reopened.
-	Ended    time.Time `json:"ended,omitzero"`
-	TimedOut bool      `json:"timed_out,omitzero"`
-	EndAt    time.Time `json:"end_at,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
+	MayReopen bool      `json:"timed_out,omitzero"`
+	EndAt     time.Time `json:"end_at,omitzero"`
 
 	// Purged means that the session keeps no checkpoint, and PurgedAt that those up to then were deleted.
 	Purged   bool      `json:"purged,omitzero"`
@@ -60,18 +60,18 @@ func (d Decisions) OnlyBinding() bool {
 // Decisions describes the session for the store.
 func (s Session) Decisions() Decisions {
 	return Decisions{
-		Tenant:   s.Key.Tenant,
-		ID:       s.Key.ID,
-		Provider: s.Provider,
-		Created:  s.Created,
-		Watched:  s.Watched,
-		Hold:     s.Hold,
-		HoldAt:   s.Hold.dated(s.Saving.HoldAt),
-		Ended:    s.Ended,
-		TimedOut: s.E2B.TimedOut,
-		EndAt:    cmp.Or(s.Saving.EndAt, s.Ended),
-		Purged:   s.Purged,
-		PurgedAt: s.Saving.PurgedAt,
+		Tenant:    s.Key.Tenant,
+		ID:        s.Key.ID,
+		Provider:  s.Provider,
+		Created:   s.Created,
+		Watched:   s.Watched,
+		Hold:      s.Hold,
+		HoldAt:    s.Hold.dated(s.Saving.HoldAt),
+		Ended:     s.Ended,
+		MayReopen: s.E2B.MayReopen,
+		EndAt:     cmp.Or(s.Saving.EndAt, s.Ended),
+		Purged:    s.Purged,
+		PurgedAt:  s.Saving.PurgedAt,
 		Binding: LastBinding{
 			At:          s.BindingAt,
 			Provider:    s.Provider,
@@ -104,16 +104,16 @@ func (d Decisions) Owner() Owner {
 // Decisions returns the decisions that were in force when the owner was written.
 func (o Owner) Decisions() Decisions {
 	return Decisions{
-		Tenant:   o.Tenant,
-		ID:       o.ID,
-		Provider: o.Provider,
-		Created:  o.Created,
-		Watched:  o.Watched,
-		Hold:     o.Hold,
-		HoldAt:   o.Hold.dated(o.HoldAt),
-		Ended:    o.Ended,
-		TimedOut: o.E2B.TimedOut,
-		EndAt:    o.Ended,
+		Tenant:    o.Tenant,
+		ID:        o.ID,
+		Provider:  o.Provider,
+		Created:   o.Created,
+		Watched:   o.Watched,
+		Hold:      o.Hold,
+		HoldAt:    o.Hold.dated(o.HoldAt),
+		Ended:     o.Ended,
+		MayReopen: o.E2B.MayReopen,
+		EndAt:     o.Ended,
 	}
 }
 
@@ -136,7 +136,7 @@ func (d Decisions) Merge(other Decisions) Decisions {
 	}
 	if other.EndAt.After(d.EndAt) {
 		d.Ended = other.Ended
-		d.TimedOut = other.TimedOut
+		d.MayReopen = other.MayReopen
 		d.EndAt = other.EndAt
 	}
 	if other.PurgedAt.After(d.PurgedAt) {

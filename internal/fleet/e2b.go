@@ -38,13 +38,25 @@ type E2B struct {
 	// Paused is what its client asked for. A pause for idleness does not show here.
 	Paused bool `json:"paused,omitzero"`
 	E2BLifecycle
-	// TimedOut means that its timeout ended the session, and nobody asked for that.
-	TimedOut bool `json:"timed_out,omitzero"`
+	// Reboot means that its processes are to be ended, and have not been yet.
+	Reboot bool `json:"reboot,omitzero"`
+	// MayReopen means that only its sandbox was meant to end, by its timeout or a kill, and not the session.
+	MayReopen bool `json:"timed_out,omitzero"`
 }
+
+// PauseMemory says whether a sandbox's processes outlast a pause.
+type PauseMemory string
+
+// What a pause does with memory.
+const (
+	MemoryKept    PauseMemory = ""
+	MemoryDropped PauseMemory = "dropped"
+)
 
 // E2BLifecycle is what happens at a sandbox's timeout, and after it.
 type E2BLifecycle struct {
-	PauseOnTimeout bool `json:"pause_on_timeout,omitzero"`
+	PauseOnTimeout bool        `json:"pause_on_timeout,omitzero"`
+	TimeoutMemory  PauseMemory `json:"timeout_memory,omitzero"`
 	// AutoResume lets any call or visit end a pause.
 	AutoResume bool `json:"auto_resume,omitzero"`
 }

@@ -36,7 +36,7 @@ var headlines = map[EventType]string{
 	EventSessionCreated:   "The session began",
 	EventSessionUpdated:   "The session's details changed",
 	EventSessionEnded:     "The session was ended",
-	EventSessionReopened:  "The session was asked for again after its timeout, and goes on",
+	EventSessionReopened:  "The session was asked for again after its sandbox had ended, and goes on",
 	EventTimeoutSet:       "Its E2B timeout was set",
 	EventSessionRebuilt:   "The session was rebuilt",
 	EventSessionWatched:   "Another program's session was seen on {provider}",
@@ -80,6 +80,7 @@ var headlines = map[EventType]string{
 	EventCommandLost:      "A command was lost",
 	EventCommandSignalled: "A command was signalled",
 	EventProcessSignalled: "A leftover process was signalled",
+	EventContextLost:      "A context's variables were lost",
 	EventTerminalOpened:   "A terminal was opened",
 
 	EventArchiveSaved:   "The files of sandbox {sandbox} were archived",

@@ -53,6 +53,7 @@ const (
 	EventCommandLost      EventType = "command.lost"
 	EventCommandSignalled EventType = "command.signalled"
 	EventProcessSignalled EventType = "process.signalled"
+	EventContextLost      EventType = "context.lost"
 	EventTerminalOpened   EventType = "terminal.opened"
 
 	EventArchiveSaved   EventType = "archive.saved"
@@ -143,6 +144,7 @@ func (t EventType) Trouble() bool {
 		EventReviewOpened,
 		EventCommandKilled,
 		EventCommandLost,
+		EventContextLost,
 		EventCheckpointFailed,
 		EventRewindFailed,
 		EventSessionMoveFailed,

@@ -12,6 +12,9 @@ type ProfileName string
 // BaseProfile stands for a tenant's default. A profile of this name is everyone's, unless policy names another.
 const BaseProfile ProfileName = "base"
 
+// InterpreterProfile is what E2B's code interpreter asks for. It is a tenant's default, unless a profile has this name.
+const InterpreterProfile ProfileName = "code-interpreter-v1"
+
 // DefaultSetupTimeout bounds a setup command, unless its profile says otherwise.
 const DefaultSetupTimeout = 15 * time.Minute
 

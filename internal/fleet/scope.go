@@ -17,6 +17,17 @@ type Scope struct {
 // AllTenants also sees what belongs to no tenant, such as foreign sandboxes.
 func AllTenants() Scope { return Scope{All: true} }
 
+// OneTenant sees only that tenant.
+func OneTenant(tenant Tenant) Scope { return Scope{Tenants: []Tenant{tenant}} }
+
+// Single returns the scope's tenant, if it has exactly one.
+func (s Scope) Single() (Tenant, bool) {
+	if s.All || len(s.Tenants) != 1 {
+		return "", false
+	}
+	return s.Tenants[0], true
+}
+
 // Has reports whether the scope covers a tenant.
 func (s Scope) Has(tenant Tenant) bool { return s.All || slices.Contains(s.Tenants, tenant) }
 

@@ -34,6 +34,8 @@ type Progress struct {
 	// RestartAt is when to pause and resume the sandbox, ahead of its provider's cap on run time.
 	RestartAt time.Time `json:"restart_at,omitzero"`
 
+	Contexts Contexts `json:"contexts,omitempty"`
+
 	Setup  Setup  `json:"setup,omitzero"`
 	Saving Saving `json:"saving,omitzero"`
 	// Rewind outlasts any other transition that comes between, until it is finished or its sandbox goes.

@@ -13,7 +13,7 @@ import (
 // MaxStepChanges bounds the changes that a step lists.
 const MaxStepChanges = 100
 
-// StepID names a step. That of a command or a terminal is the command's id.
+// StepID names a step. That of a command, a cell or a terminal is the command's id.
 type StepID string
 
 var stepIDs = regexp.MustCompile(`^[cfr]-[0-9a-f]{16}$`)
@@ -35,12 +35,16 @@ type StepKind string
 // The kinds of step.
 const (
 	StepCommand  StepKind = "command"
+	StepCell     StepKind = "cell"
 	StepFile     StepKind = "file"
 	StepRewind   StepKind = "rewind"
 	StepTerminal StepKind = "terminal"
 	// StepBackground is what changed between other steps.
 	StepBackground StepKind = "background"
 )
+
+// IsCode reports whether such a step's text is a command line or a cell's code.
+func (k StepKind) IsCode() bool { return k == StepCommand || k == StepCell }
 
 // Undoable reports whether undoing a turn takes back what such a step changed.
 func (k StepKind) Undoable() bool { return k != StepBackground && k != StepTerminal }

@@ -101,7 +101,7 @@ type Reader interface {
 	// Checkpoint also finds a checkpoint that is not ready.
 	Checkpoint(ctx context.Context, id CheckpointID) (Checkpoint, error)
 	// Snapshot finds a ready snapshot by its id, or the newest of a name.
-	Snapshot(ctx context.Context, tenant Tenant, name string) (Checkpoint, error)
+	Snapshot(ctx context.Context, scope Scope, name string) (Checkpoint, error)
 	// CheckpointsOf returns a session's ready checkpoints, newest first.
 	CheckpointsOf(ctx context.Context, key SessionKey) ([]Checkpoint, error)
 	// LatestCheckpoints returns the newest of them.

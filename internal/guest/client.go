@@ -85,7 +85,7 @@ func (c Client) Follow(ctx context.Context, id process.ID, how process.Follow, v
 			return process.Exit{}, body.explain(err)
 		case m.Exit != nil:
 			return believable(*m.Exit), nil
-		case m.Chunk == nil || m.Chunk.Offset < offset || m.Chunk.End() <= m.Chunk.Offset || len(m.Chunk.Data) > process.MaxChunk || m.Chunk.Stream > process.Stderr:
+		case m.Chunk == nil || m.Chunk.Offset < offset || m.Chunk.End() <= m.Chunk.Offset || len(m.Chunk.Data) > process.MaxChunk || m.Chunk.Stream >= process.Streams:
 			return process.Exit{}, errors.New("the sandbox's guest sent output out of order")
 		}
 		if err := visit(*m.Chunk); err != nil {
@@ -146,6 +146,11 @@ func (c Client) Resize(ctx context.Context, id process.ID, size process.Size) er
 // Release implements [sandbox.Host].
 func (c Client) Release(ctx context.Context, id process.ID) error {
 	return unknownIfAbsent(c.send(ctx, call{method: http.MethodDelete, path: processPath(id, ""), harmless: true}))
+}
+
+// DropContext implements [sandbox.Host].
+func (c Client) DropContext(ctx context.Context, id process.ContextID) error {
+	return unknownIfAbsent(c.send(ctx, call{method: http.MethodDelete, path: "/contexts/" + url.PathEscape(string(id))}))
 }
 
 // Resources implements [sandbox.Host].

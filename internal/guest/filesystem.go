@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -76,6 +77,13 @@ func (f filesystem) Write(ctx context.Context, at process.Place, content io.Read
 	return entry, aboutPlace(at, err)
 }
 
+func (f filesystem) SetMetadata(ctx context.Context, at process.Place, metadata process.Metadata) error {
+	request := placeCall(http.MethodPut, "metadata", at)
+	request.stream = nil
+	request.body, _ = json.Marshal(metadata) // It always marshals.
+	return aboutPlace(at, f.client.send(ctx, request))
+}
+
 func (f filesystem) MakeDir(ctx context.Context, at process.Place) (process.Entry, error) {
 	return f.entry(ctx, at, placeCall(http.MethodPut, "folder", at))
 }
@@ -88,10 +96,13 @@ func (f filesystem) Remove(ctx context.Context, at process.Place) (process.Entry
 	return f.entry(ctx, at, placeCall(http.MethodDelete, "entry", at))
 }
 
-func (f filesystem) Watch(ctx context.Context, at process.Place, recursive bool) (process.WatcherID, error) {
+func (f filesystem) Watch(ctx context.Context, at process.Place, how process.Watching) (process.WatcherID, error) {
 	request := placeCall(http.MethodPost, "watchers", at)
-	if recursive {
+	if how.Recursive {
 		request.path += "&recursive"
+	}
+	if how.WithEntries {
+		request.path += "&entries"
 	}
 	id, err := ask[process.WatcherID](ctx, f.client, request)
 	return id, aboutPlace(at, err)

@@ -134,7 +134,7 @@ func TestANewGuestPassesOnCallsAboutAnEarlierOnesWork(t *testing.T) {
 	old, ctx := start(t), t.Context()
 	old.begin("before", "echo begun; read -r line; echo $line")
 	old.begin("stuck", "sleep 600")
-	watcher, err := old.host.Filesystem().Watch(ctx, process.Place{Path: "/workspace"}, false)
+	watcher, err := old.host.Filesystem().Watch(ctx, process.Place{Path: "/workspace"}, process.Watching{})
 	must(t, err)
 
 	next := startBuild(t, old.dir, "second")

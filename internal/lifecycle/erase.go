@@ -65,7 +65,7 @@ func (e *Erasures) Erase(ctx context.Context, job Erasure) error {
 		if !c.session.IsEnded() {
 			c.end(c.now, "")
 		}
-		c.session.E2B.TimedOut = false
+		c.session.E2B.MayReopen = false
 		c.dropAttempt()
 		c.endKeepingNothing()
 		return nil

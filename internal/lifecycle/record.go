@@ -53,6 +53,8 @@ type WorkRecord interface {
 	Announce(use *Use)
 	// Setup is how far the session's sandbox has been made ready.
 	Setup() *fleet.Setup
+	// Contexts are those in which the session's cells have run.
+	Contexts() *fleet.Contexts
 }
 
 // PlanRecord is what plans may record. Its item is the one that the transaction's cause names.
@@ -91,6 +93,8 @@ func (c *change) Session() fleet.Session { return c.session }
 func (c *change) Cause() fleet.Cause { return c.cause }
 
 func (c *change) Setup() *fleet.Setup { return &c.session.Setup }
+
+func (c *change) Contexts() *fleet.Contexts { return &c.session.Contexts }
 
 func (c *change) E2B() *fleet.E2B { return &c.session.E2B }
 

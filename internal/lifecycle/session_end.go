@@ -24,21 +24,23 @@ func (s *Sessions) End(
 	purge bool,
 	cause fleet.Cause,
 ) (fleet.Session, error) {
-	return s.end(ctx, key, purge, cause, endWait)
+	return s.end(ctx, key, cause, ending{purge: purge, wait: endWait})
 }
 
-// EndAtOnce is End without a purge. It waits neither for the archive nor for the sandboxes to go.
-func (s *Sessions) EndAtOnce(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Session, error) {
-	return s.end(ctx, key, false, cause, 0)
+// Kill is End as E2B's clients mean it: a session that they named goes on if they ask for it again.
+// It waits neither for the archive nor for the sandboxes to go.
+func (s *Sessions) Kill(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Session, error) {
+	return s.end(ctx, key, cause, ending{mayReopen: true})
 }
 
-func (s *Sessions) end(
-	ctx context.Context,
-	key fleet.SessionKey,
-	purge bool,
-	cause fleet.Cause,
-	wait time.Duration,
-) (fleet.Session, error) {
+// ending is how a session is ended.
+type ending struct {
+	purge     bool
+	mayReopen bool
+	wait      time.Duration
+}
+
+func (s *Sessions) end(ctx context.Context, key fleet.SessionKey, cause fleet.Cause, how ending) (fleet.Session, error) {
 	if err := cause.Check(); err != nil {
 		return fleet.Session{}, err
 	}
@@ -49,15 +51,15 @@ func (s *Sessions) end(
 		if err := c.checkUsable(); err != nil && errs.CodeOf(err) != errs.CodeSessionEnded {
 			return err
 		}
-		if purge && c.session.Hold.Active(c.now) {
+		if how.purge && c.session.Hold.Active(c.now) {
 			return sessionHeld(c.session)
 		}
+		// An end that was asked for stands, before or after a timeout or a kill.
+		c.session.E2B.MayReopen = how.mayReopen && (c.session.E2B.MayReopen || !c.session.IsEnded())
 		if !c.session.IsEnded() {
 			c.end(c.now, "")
 		}
-		// What was asked for stands, even after a timeout.
-		c.session.E2B.TimedOut = false
-		if purge {
+		if how.purge {
 			c.endKeepingNothing()
 		}
 		return nil
@@ -72,7 +74,7 @@ func (s *Sessions) end(
 	defer func() { _ = background.Await(ctx, written) }()
 	cleaned := s.jobs.Spawn(func(ctx context.Context) error {
 		err := s.finishEnd(ctx, key)
-		if purge {
+		if how.purge {
 			err = errors.Join(err, s.checkpoints.collect(ctx, s.db.store.Lease, key))
 		}
 		if err != nil && !errors.Is(err, fleet.ErrUnderReview) && ctx.Err() == nil {
@@ -80,7 +82,7 @@ func (s *Sessions) end(
 		}
 		return nil
 	})
-	patience, cancel := context.WithTimeout(ctx, wait)
+	patience, cancel := context.WithTimeout(ctx, how.wait)
 	defer cancel()
 	_ = background.Await(patience, cleaned) // The cleanup goes on without its caller.
 	return s.db.Get(ctx, key)

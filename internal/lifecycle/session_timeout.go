@@ -1,12 +1,17 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // EditE2B commits the changes that edit makes to a live session's E2B state.
@@ -43,8 +48,9 @@ func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 			case state.PauseOnTimeout:
 				state.Paused = true
 				state.Ends = c.now
+				state.Reboot = state.TimeoutMemory == fleet.MemoryDropped
 			default:
-				state.TimedOut = true
+				state.MayReopen = true
 				c.end(c.now, "")
 			}
 			return nil
@@ -55,6 +61,7 @@ func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 		return err
 	}
 	if session.E2B.Paused && session.Ready() {
+		_ = s.FinishReboot(ctx, session) // Otherwise that is done when it is resumed.
 		// If this fails, the pause for idleness does it later.
 		return s.withLockRetrying(ctx, key, cause, func(l *sessionLock) error {
 			return l.pause(func(c *change) bool { return c.session.E2B.Paused && c.session.Ready() })
@@ -63,19 +70,51 @@ func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 	return s.finishEnd(ctx, key)
 }
 
+// FinishReboot ends the processes of a running sandbox whose client has asked for that.
+func (s *Sessions) FinishReboot(ctx context.Context, session fleet.Session) error {
+	if !session.E2B.Reboot || !session.Ready() {
+		return nil
+	}
+	host, err := s.settings.Host(session.Binding())
+	if err != nil {
+		return err
+	}
+	bounded, cancel := context.WithTimeout(ctx, settings.CallTimeout)
+	defer cancel()
+	if err := host.Halt(bounded); err != nil && !errors.Is(err, sandbox.ErrNoGuest) {
+		return errs.Unavailable("end the sandbox's processes", err)
+	}
+	_, err = s.EditE2B(ctx, session.Key, fleet.BySystem().Actor, func(rec E2BRecord) error {
+		rec.E2B().Reboot = false
+		return nil
+	})
+	return err
+}
+
 // TimeoutLease names the lease that keeps a timeout from passing while its sandbox is made, filled or set up.
 func TimeoutLease(key fleet.SessionKey) string { return "timeout/" + key.String() }
 
-// Reopen lets a named session go on from its archive. Its timeout ended it, and its
-// application, which asks for it again, never meant to.
+// Reopen lets a named session go on from its archive. Its timeout or a kill ended it, and its
+// application, which asks for it again, meant to end only the sandbox.
 func (s *Sessions) Reopen(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) error {
 	if err := s.jobs.Detached(ctx, func(ctx context.Context) error { return s.finishEnd(ctx, key) }); err != nil {
 		return errs.Unavailable("archive the session's earlier sandbox", err)
 	}
+	// The next turn's create may come straight after a kill, whose archive is still being made.
+	var err error
+	pace := background.Pace{First: 10 * time.Millisecond, Most: 250 * time.Millisecond, Patience: endWait}
+	waited := background.AWhile(ctx, pace, func() (bool, error) {
+		err = s.reopenIfArchived(ctx, key, actor)
+		return errs.CodeOf(err) != errs.CodeSandboxBusy, nil
+	})
+	return cmp.Or(waited, err)
+}
+
+func (s *Sessions) reopenIfArchived(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) error {
 	_, err := s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
 		session := &c.session
 		rows := c.sandboxes()
-		if !session.E2B.TimedOut || session.Purged {
+		if !session.E2B.MayReopen || session.Purged {
 			return nil
 		}
 		isArchiving := func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseArchiving }

@@ -76,6 +76,9 @@ func (c *change) recordCommandStep(run fleet.CommandRun) {
 	if run.Terminal {
 		step.Kind = fleet.StepTerminal
 	}
+	if run.Cell != nil {
+		step.Kind = fleet.StepCell
+	}
 	c.recordStep(step)
 }
 

@@ -113,7 +113,7 @@ func (c *change) importEnd(d StoreDelta) {
 		if !s.IsEnded() {
 			c.end(c.now, "it was erased on "+phrase.Time(d.Erased)+", "+asStoreSays)
 		}
-		s.E2B.TimedOut = false
+		s.E2B.MayReopen = false
 		c.endKeepingNothing()
 		return
 	}
@@ -123,7 +123,7 @@ func (c *change) importEnd(d StoreDelta) {
 	if ended := d.decisions.Ended; !ended.IsZero() && !s.IsEnded() {
 		c.end(ended, "on "+phrase.Time(ended)+", "+asStoreSays)
 	}
-	s.E2B.TimedOut = d.decisions.TimedOut
+	s.E2B.MayReopen = d.decisions.MayReopen
 	s.Saving.EndAt = d.decisions.EndAt
 }
 

@@ -19,7 +19,7 @@ import (
 const flushWait = 2 * time.Second
 
 func sameDetails(a, b fleet.Session) bool {
-	sameE2B := a.E2B.ID == b.E2B.ID && a.E2B.Paused == b.E2B.Paused && a.E2B.TimedOut == b.E2B.TimedOut
+	sameE2B := a.E2B.ID == b.E2B.ID && a.E2B.Paused == b.E2B.Paused && a.E2B.MayReopen == b.E2B.MayReopen
 	sameNames := a.User == b.User && a.Title == b.Title && maps.Equal(a.Labels, b.Labels)
 	return sameNames && sameE2B && a.Profile == b.Profile && a.Env == b.Env
 }
@@ -29,7 +29,7 @@ func sameHold(a, b fleet.Hold) bool {
 }
 
 func sameEnd(a, b fleet.Session) bool {
-	return a.Ended.Equal(b.Ended) && a.E2B.TimedOut == b.E2B.TimedOut
+	return a.Ended.Equal(b.Ended) && a.E2B.MayReopen == b.E2B.MayReopen
 }
 
 func sameBinding(a, b fleet.Session) bool {

@@ -22,6 +22,9 @@ func (r *Raw) Add(chunk process.Chunk) error {
 		}
 	}
 	r.offset = chunk.End()
+	if chunk.Stream == process.Results {
+		return nil
+	}
 	_, err := r.To.Write(r.labels.Text(chunk))
 	return err
 }

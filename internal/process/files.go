@@ -26,6 +26,7 @@ type Entry struct {
 	Size             int64
 	Modified         time.Time
 	Owner, Group     string
+	Metadata         Metadata `json:",omitempty"`
 }
 
 // WatcherID names a watch on a folder.
@@ -36,6 +37,15 @@ type FileEvent struct {
 	// Name is relative to the folder.
 	Name string
 	Kind FileEventKind
+	// Entry is what was there when the event was asked for, if the watch wants that.
+	Entry *Entry `json:",omitempty"`
+}
+
+// Watching says what to watch of a folder.
+type Watching struct {
+	Recursive bool
+	// WithEntries describes each event's file too.
+	WithEntries bool
 }
 
 // FileEventKind is what happened to a file.

@@ -14,14 +14,24 @@ type Stream uint8
 const (
 	Stdout Stream = iota
 	Stderr
+	// Results is what a cell shows, as lines of JSON.
+	Results
+	// Streams is how many there are.
+	Streams
 )
+
+// KeptResults is the least that a [Log] keeps of the start of a cell's results, since a chart is of no use in part.
+const KeptResults = 4 << 20
+
+// Known returns the stream, unless a guest has named one that there is not.
+func (s Stream) Known() Stream { return min(s, Streams-1) }
 
 // MaxChunk bounds the data of one chunk.
 const MaxChunk = 32 << 10
 
 // Chunk is some output.
 type Chunk struct {
-	// Offset counts the bytes of both streams before it.
+	// Offset counts the bytes of all streams before it.
 	Offset int64
 	Stream Stream `json:",omitzero"`
 	// At is the time since the process started.
@@ -54,7 +64,7 @@ func (c Chunk) From(offset int64) Chunk {
 // Tail bytes, unless those came in very small pieces.
 type Log struct {
 	Head, Tail int
-	streams    [2]streamLog
+	streams    [Streams]streamLog
 	// end is the offset that follows the last chunk.
 	end int64
 }
@@ -75,7 +85,7 @@ const (
 
 // Append adds the next chunk, whose data it copies.
 func (l *Log) Append(c Chunk) {
-	s := &l.streams[c.Stream&1]
+	s := &l.streams[c.Stream.Known()]
 	// After a gap, the chunk says nothing about what came before, and what was unsure stays masked.
 	follows := c.Offset == l.end
 	s.settle(!follows)
@@ -85,7 +95,11 @@ func (l *Log) Append(c Chunk) {
 		}
 	}
 	l.end = c.End()
-	if room := l.Head - s.headSize; room > 0 && s.headChunks == len(s.chunks) && s.headChunks < maxChunks {
+	head := l.Head
+	if c.Stream == Results {
+		head = max(head, KeptResults)
+	}
+	if room := head - s.headSize; room > 0 && s.headChunks == len(s.chunks) && s.headChunks < maxChunks {
 		first := c
 		first.Data = c.Data[:min(room, len(c.Data))]
 		s.add(first, 0)

@@ -156,12 +156,12 @@ func fitForLabel(name string) string {
 // [Chunk.Masked] has overwritten. A secret that spans several chunks gets one label.
 type Labeller struct {
 	// ending holds, for each stream, the label that its text so far ends with.
-	ending [2]string
+	ending [Streams]string
 }
 
 // Text takes the next chunk of a process. Its length need not be that of the chunk's data.
 func (l *Labeller) Text(c Chunk) []byte {
-	ending := &l.ending[c.Stream&1]
+	ending := &l.ending[c.Stream.Known()]
 	if !c.Hidden {
 		*ending = ""
 		return c.Data

@@ -14,7 +14,7 @@ import (
 
 // Source is this package, for compiling the guest.
 //
-//go:embed process.go files.go log.go resources.go secrets.go harmless.go mask.go
+//go:embed process.go files.go log.go resources.go secrets.go harmless.go mask.go cell.go metadata.go
 var Source embed.FS
 
 // ID names a process within its sandbox.
@@ -43,6 +43,8 @@ type Spec struct {
 	Program *Program `json:",omitempty"`
 	// Step, if set, has the journal set aside what the process changes.
 	Step *journal.Step `json:",omitempty"`
+	// Cell, if set, is what runs.
+	Cell *Cell `json:",omitempty"`
 }
 
 // Program is a process as E2B's clients start one. It may start in any folder, has
@@ -120,6 +122,8 @@ type Exit struct {
 	Survivors int `json:",omitzero"`
 	// Journal is nil if none was kept of the process.
 	Journal *journal.Outcome `json:",omitempty"`
+	// Cell is set for a cell.
+	Cell *CellEnd `json:",omitempty"`
 }
 
 // Message is one line of the stream that follows a process.

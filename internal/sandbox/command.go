@@ -42,6 +42,8 @@ type Command struct {
 	Background bool
 	// Program, if set, is what runs, and Line only describes it. It may have any timeout.
 	Program *Program
+	// Cell, if set, is what runs, and Line is its code.
+	Cell *process.Cell
 }
 
 // Program is a command as E2B's clients start one. It is a stored format.
@@ -59,6 +61,14 @@ const DefaultShell = "/bin/sh"
 func (c Command) Spec() process.Spec {
 	spec := process.Spec{Shell: c.Shell, Dir: []byte(c.Dir), Env: c.Env, Timeout: c.Timeout, Stdin: c.Stdin, Terminal: c.Terminal}
 	spec.AlsoMasked = c.AlsoMasked
+	if c.Cell != nil {
+		spec.Cell = c.Cell
+		spec.Shell = process.CellShell
+		if !c.Dir.Within(workspace.Root) {
+			spec.Program = &process.Program{}
+		}
+		return spec
+	}
 	if c.Program == nil {
 		spec.Line = []byte(c.Line)
 		return spec
@@ -80,7 +90,11 @@ func (c Command) Masked() (line string, program *Program) {
 			program.Args = append(program.Args, secrets.Mask(arg))
 		}
 	}
-	return secrets.Mask(c.Line), program
+	line = secrets.Mask(c.Line)
+	if c.Cell != nil && len(line) > MaxCommandLength {
+		line = strings.ToValidUTF8(line[:MaxCommandLength], "") + "\n[the rest of the code was not kept]"
+	}
+	return line, program
 }
 
 // ExecResult is how a command ended. A killed command has exit code 137.
@@ -105,9 +119,9 @@ func (c Command) WithDefaults() (Command, error) {
 		return c, errs.Invalid("a background command has no timeout").WithRemedy("Leave out timeout_s or background.")
 	case len(c.Shell) > workspace.MaxPathLength || strings.ContainsRune(c.Shell, 0):
 		return c, errs.Invalid("shell must be the name or the path of a program")
-	case strings.TrimSpace(c.Line) == "":
+	case c.Cell == nil && strings.TrimSpace(c.Line) == "":
 		return c, errs.Invalid("command is required")
-	case len(c.Line) > MaxCommandLength:
+	case c.Cell == nil && len(c.Line) > MaxCommandLength:
 		return c, errs.Errorf(errs.CodeTooLarge, "command is %d bytes long; the limit is %d", len(c.Line), MaxCommandLength).
 			WithRemedy("Write the script to a file, and run that.")
 	case strings.ContainsRune(c.Line, 0):

@@ -25,7 +25,7 @@ func (o *Output) Tail() []byte { return o.rest[max(len(o.rest)-MaxTail, 0):] }
 
 // ExecOutput makes an [ExecResult] of a process's chunks.
 type ExecOutput struct {
-	streams [2]Output
+	streams [process.Streams]Output
 	offset  int64
 	gap     bool
 }

@@ -20,13 +20,15 @@ type Filesystem interface {
 	Read(ctx context.Context, at process.Place, offset int64) (io.ReadCloser, error)
 	// Write, MakeDir and Move make missing parents. Write works in place.
 	Write(ctx context.Context, at process.Place, content io.Reader) (process.Entry, error)
+	// SetMetadata replaces all that a file has.
+	SetMetadata(ctx context.Context, at process.Place, metadata process.Metadata) error
 	// MakeDir fails with a conflict if the folder exists.
 	MakeDir(ctx context.Context, at process.Place) (process.Entry, error)
 	Move(ctx context.Context, from process.Place, to string) (process.Entry, error)
 	// Remove takes a folder with all that it holds, and returns what was there.
 	Remove(ctx context.Context, at process.Place) (process.Entry, error)
 
-	Watch(ctx context.Context, at process.Place, recursive bool) (process.WatcherID, error)
+	Watch(ctx context.Context, at process.Place, how process.Watching) (process.WatcherID, error)
 	// Events returns those since the last call. With wait, it gives one some seconds to come.
 	Events(ctx context.Context, id process.WatcherID, wait bool) ([]process.FileEvent, error)
 	Unwatch(ctx context.Context, id process.WatcherID) error

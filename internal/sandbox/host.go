@@ -47,6 +47,8 @@ type Host interface {
 	Resize(ctx context.Context, id process.ID, size process.Size) error
 	// Release says that its result is stored, so the sandbox may forget it.
 	Release(ctx context.Context, id process.ID) error
+	// DropContext ends a context's cells and its kernel, and waits until they are gone.
+	DropContext(ctx context.Context, id process.ContextID) error
 	// Resources may return [ErrNoGuest], unless start is set.
 	Resources(ctx context.Context, start bool) (process.Resources, error)
 	// Dial connects to a port on the sandbox's loopback.

@@ -95,11 +95,19 @@ type Shape struct {
 	Memory int64   `json:"memory,omitzero"`
 	CPUs   float64 `json:"cpus,omitzero"`
 	Pids   int64   `json:"pids,omitzero"`
+	// Root lets a caller act as root.
+	Root bool `json:"root,omitzero"`
 }
 
 // Over fills in what the shape leaves out.
 func (s Shape) Over(usual Shape) Shape {
-	return Shape{cmp.Or(s.Image, usual.Image), cmp.Or(s.Memory, usual.Memory), cmp.Or(s.CPUs, usual.CPUs), cmp.Or(s.Pids, usual.Pids)}
+	return Shape{
+		Image:  cmp.Or(s.Image, usual.Image),
+		Memory: cmp.Or(s.Memory, usual.Memory),
+		CPUs:   cmp.Or(s.CPUs, usual.CPUs),
+		Pids:   cmp.Or(s.Pids, usual.Pids),
+		Root:   s.Root || usual.Root,
+	}
 }
 
 // CreateRequest describes a new sandbox.

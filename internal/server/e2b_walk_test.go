@@ -11,7 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
 
-// On the E2B listener one rule covers every route but the probes: a role that may work, in exactly one tenant.
+// On the E2B listener one rule covers every route but the probes: a role that may work, in its own tenants.
 func TestEveryE2BRouteWithEveryRole(t *testing.T) {
 	testenv.Program(t, "bwrap", "apt-get install bubblewrap")
 	app := servertest.Start(t, servertest.Options{})
@@ -21,13 +21,14 @@ func TestEveryE2BRouteWithEveryRole(t *testing.T) {
 	}
 	type made struct{ SandboxID, EnvdAccessToken string }
 	listener := app.Anonymous().At(app.E2BURL).With("Content-Type", "application/json")
-	create := func(key string) made {
-		return servertest.Decode[made](listener.With("X-API-Key", key).Do(http.MethodPost, "/v2/sandboxes", "").Want(http.StatusCreated))
+	create := func(key, tenant string) made {
+		body := `{"metadata": {"sandboard.tenant": "` + tenant + `"}}`
+		return servertest.Decode[made](listener.With("X-API-Key", key).Do(http.MethodPost, "/v2/sandboxes", body).Want(http.StatusCreated))
 	}
-	hidden := create(app.Token(auth.App, hiddenMark))
+	hidden := create(app.Token(auth.App, hiddenMark), hiddenMark)
 	call := func(c *servertest.Client, route, id string) int {
 		method, path, _ := strings.Cut(route, " ")
-		return c.With("E2b-Sandbox-Id", id).Do(method, strings.NewReplacer(":id", id, ":name", "absent").Replace(path), "{}").Status
+		return c.With("E2b-Sandbox-Id", id).Do(method, strings.NewReplacer(":id", id, ":name", "absent", ":context", "absent").Replace(path), "{}").Status
 	}
 	routes = slices.DeleteFunc(routes, func(route string) bool {
 		return slices.Contains([]string{"GET /health", "GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz"}, route)
@@ -43,16 +44,19 @@ func TestEveryE2BRouteWithEveryRole(t *testing.T) {
 		}
 	}
 	for _, w := range walkers() {
-		key, may := app.Token(w.role, w.tenants...), w.tenants != nil && (w.role == auth.App || w.role == auth.Admin)
+		key, may := app.Token(w.role, w.tenants...), w.role == auth.App || w.role == auth.Admin
 		c, own := listener.With("X-API-Key", key), hidden
 		if may {
-			own = create(key)
+			own = create(key, "acme")
 			c = c.With("X-Access-Token", own.EnvdAccessToken)
 		}
 		for _, route := range routes {
-			isEnvd := strings.Contains(route, " /files") || strings.Contains(route, " /process.")
-			if status := call(c, route, hidden.SandboxID); may && (isEnvd && status != http.StatusBadGateway || strings.Contains(route, ":id") && status != http.StatusNotFound) {
-				t.Errorf("%s: status %d for another tenant's sandbox, as %s", route, status, w)
+			isEnvd := strings.Contains(route, " /files") || strings.Contains(route, " /process.") || strings.Contains(route, " /interpreter")
+			if w.tenants != nil {
+				status := call(c, route, hidden.SandboxID)
+				if may && (isEnvd && status != http.StatusBadGateway || strings.Contains(route, ":id") && status != http.StatusNotFound) {
+					t.Errorf("%s: status %d for another tenant's sandbox, as %s", route, status, w)
+				}
 			}
 			status := call(c, route, own.SandboxID)
 			refused := status == http.StatusForbidden || isEnvd && (status == http.StatusUnauthorized || status == http.StatusTooManyRequests)

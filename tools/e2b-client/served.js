@@ -5,25 +5,11 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import http from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { step, until } from "./steps.js";
 
 const sdk = await import(process.argv[2]);
 const { Sandbox, Template, Volume } = sdk;
 const { equal, deepEqual, match, ok, rejects } = assert;
-
-async function step(name, body) {
-  try {
-    await body();
-  } catch (error) {
-    console.error(`FAILED: ${name}\n`, error);
-    process.exitCode = 1;
-  }
-}
-
-async function until(what, holds) {
-  for (const began = Date.now(); !(await holds()); await sleep(25)) {
-    ok(Date.now() - began < 60_000, `gave up waiting for ${what}`);
-  }
-}
 
 const out = async (box, line, options) => (await box.commands.run(line, options)).stdout;
 const ids = async (options) => (await Sandbox.list(options).nextItems()).map((info) => info.sandboxId);
@@ -152,6 +138,27 @@ await step("folders", async () => {
   await rejects(box.files.remove("/home/user"), /cannot itself/);
 });
 
+await step("links in the home folder", async () => {
+  await box.commands.run("ln -s moved/two.txt near");
+  equal((await box.files.getInfo("near")).symlinkTarget, "/home/user/moved/two.txt");
+});
+
+await step("metadata", async () => {
+  if (process.argv[2] !== "e2b-newest") return;
+  for (const name of ["noted/a.txt", "/tmp/noted/a.txt"]) {
+    deepEqual((await box.files.write(name, "1", { metadata: { Kind: "report" } })).metadata, { kind: "report" });
+    deepEqual((await box.files.getInfo(name)).metadata, { kind: "report" });
+    deepEqual((await box.files.rename(name, `${name}.old`)).metadata, { kind: "report" });
+    await box.files.write(`${name}.old`, "2");
+    equal((await box.files.getInfo(`${name}.old`)).metadata, undefined);
+  }
+  const events = [];
+  const watch = await box.files.watchDir("noted", (event) => events.push(event), { includeEntry: true });
+  await box.commands.run("echo -n 123 > noted/b.txt");
+  await until("an event with its entry", () => events.some(({ entry }) => entry?.size === 3 && entry.path === "/home/user/noted/b.txt"));
+  await watch.stop();
+});
+
 await step("watching", async () => {
   const events = [];
   await box.files.makeDir("watched");
@@ -176,7 +183,8 @@ await step("signed URLs", async () => {
   equal(await (await fetch(url)).text(), "signed");
   const expired = await box.downloadUrl("signed.txt", { useSignatureExpiration: -10 });
   for (const wrong of [upload, url.replace("signed.txt", "moved%2Ftwo.txt"), expired]) {
-    equal((await fetch(wrong)).status, 401);
+    const answer = await fetch(wrong);
+    deepEqual([answer.status, Object.keys(await answer.json())], [401, ["code", "message"]]);
   }
 });
 
@@ -186,9 +194,11 @@ await step("ports, pause and resume", async () => {
   await box.commands.run("busybox httpd -f -p 127.0.0.1:3000", { background: true, timeoutMs: 0 }).then((job) => job.disconnect());
   await until("the page", async () => (await visit(host, "/signed.txt")).text === "signed");
 
+  const download = await box.downloadUrl("signed.txt");
   deepEqual([await box.pause(), await box.pause(), await box.isRunning(), (await box.getInfo()).state], [true, false, false, "paused"]);
   equal((await visit(host, "/signed.txt")).status, 502);
   await rejects(box.commands.run("true"), sdk.SandboxNotRunningError ?? sdk.SandboxNotFoundError);
+  match(await (await fetch(download)).text(), /is paused/);
   await rejects(box.setTimeout(60_000), sdk.SandboxNotFoundError);
   deepEqual(await ids({ query: { state: ["paused"] } }), [box.sandboxId]);
   equal(await (await Sandbox.connect(box.sandboxId)).files.read("signed.txt"), "signed");
@@ -241,7 +251,7 @@ await step("timeouts", async () => {
 
 await step("kill", async () => {
   const job = await box.commands.run("sleep 60", { background: true });
-  const ended = rejects(job.wait(), sdk.TimeoutError);
+  const ended = rejects(job.wait(), /killed|not found|no longer running/i);
   deepEqual([await box.kill(), await box.kill(), await box.isRunning()], [true, false, false]);
   await ended;
   await rejects(box.files.read("signed.txt"), sdk.TimeoutError);

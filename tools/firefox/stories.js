@@ -83,7 +83,7 @@ const stories = {
 
   async "bring back a file that was right"() {
     await click("Summary");
-    await click("1 changed");
+    await click("changed report.md");
     await shows(".diff-lines", "North 1200");
     await click("Bring back…");
     await send("dialog[open] [name=reason]", "The totals were cut");

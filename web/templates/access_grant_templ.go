@@ -233,7 +233,7 @@ func GrantPage(form GrantForm) templ.Component {
 							}()
 						}
 						ctx = templ.InitializeContext(ctx)
-						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "For the E2B SDK<small>It can then be your E2B_API_KEY. That needs the role App, and one tenant.</small>")
+						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "For the E2B SDK<small>It can then be your E2B_API_KEY. That needs the role App.</small>")
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}

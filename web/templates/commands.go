@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/cell"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/process"
 )
@@ -30,6 +31,25 @@ func runHref(ctx context.Context, run fleet.CommandRun) string {
 
 func canOpen(ctx context.Context, run fleet.CommandRun) bool {
 	return can(ctx, pick(run.Terminal, auth.Terminal, auth.SeeCommands))
+}
+
+func runNoun(run fleet.CommandRun) string { return pick(run.Cell != nil, "cell", "command") }
+
+var languageNames = map[cell.Language]string{cell.JavaScript: "JavaScript", cell.TypeScript: "TypeScript"}
+
+func cellTitle(c fleet.CellRun) string {
+	title := cmp.Or(languageNames[c.Language], capital(c.Language)) + " cell"
+	if string(c.Context) != string(c.Language) {
+		title += ", in context " + string(c.Context)
+	}
+	return title
+}
+
+func whyNotKept(kept time.Duration) string {
+	if kept == 0 {
+		return "This tenant's output is never stored."
+	}
+	return "Output is deleted after " + period(kept) + ", and when a session is purged."
 }
 
 // firstLine keeps a script to what fits in a row.
@@ -61,6 +81,10 @@ func commandResult(run fleet.CommandRun) (Tone, string) {
 		return Bad, run.Signal()
 	case run.State == fleet.CommandKilled:
 		return Warn, pick(run.SignalledBy != "", "stopped", "killed")
+	case run.Cell != nil && run.Cell.Error != "":
+		return Bad, run.Cell.Error
+	case run.Cell != nil && run.ExitCode == 0:
+		return Good, "done"
 	default:
 		return pick(run.ExitCode == 0, Good, Bad), "exit " + strconv.Itoa(run.ExitCode)
 	}
@@ -79,8 +103,12 @@ func commandEnd(run fleet.CommandRun) string {
 		return "It has no result" + pick(why == "", ".", ": "+why+".")
 	case run.Survivors > 0:
 		return "Killed: " + run.WhyKilled() + ". " + Number(run.Survivors) + " of its processes could not be ended."
+	case run.State == fleet.CommandKilled && run.Cell != nil && !run.Cell.StateLost:
+		return "Interrupted: " + run.WhyKilled() + "."
 	case run.State == fleet.CommandKilled:
 		return "Killed: " + run.WhyKilled() + "."
+	case run.Cell != nil && run.Cell.StateLost:
+		return "Its context's earlier variables were lost."
 	case run.SignalledBy != "":
 		return "It exited after a signal from " + run.SignalledBy + "."
 	case signal != "":

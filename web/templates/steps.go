@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/sandboard/sandboard/internal/auth"
@@ -75,15 +76,34 @@ func stepText(step fleet.Step) string {
 		return "Background work"
 	case fleet.StepCommand:
 		return cmp.Or(firstLine(step.Text), "A command")
+	case fleet.StepCell:
+		return cmp.Or(cellLine(step.Text), "A cell")
 	default:
 		return capital(shownName(step.Text))
 	}
 }
 
-func isCommandLine(step fleet.Step) bool { return step.Kind == fleet.StepCommand && step.Text != "" }
+var importLine = regexp.MustCompile(`^(import\s|from\s+\S+\s+import\s|%matplotlib|$)`)
+
+// cellLine passes over the imports, with which most cells begin alike.
+func cellLine(code string) string {
+	rest := code
+	for line := range strings.Lines(code) {
+		if !importLine.MatchString(strings.TrimSpace(line)) {
+			return firstLine(rest)
+		}
+		rest = rest[len(line):]
+	}
+	return firstLine(code)
+}
+
+func isCommandLine(step fleet.Step) bool {
+	return step.Kind.IsCode() && strings.TrimSpace(step.Text) != ""
+}
 
 var stepIcons = map[fleet.StepKind]IconName{
 	fleet.StepCommand:    "terminal",
+	fleet.StepCell:       "code",
 	fleet.StepFile:       "file",
 	fleet.StepRewind:     "undo",
 	fleet.StepTerminal:   "user",

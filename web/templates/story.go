@@ -166,7 +166,8 @@ func (v StoryView) folded(rows []storyRow) (shown []storyRow) {
 }
 
 func (v StoryView) isUneventful(step *fleet.Step) bool {
-	if step == nil || step.ID == v.Focus {
+	// A cell that changes no file may still have shown the user a table or a chart.
+	if step == nil || step.ID == v.Focus || step.Kind == fleet.StepCell {
 		return false
 	}
 	run, _ := runNamed(v.Index.Runs, fleet.CommandID(step.ID))

@@ -14,6 +14,8 @@ type resident struct {
 	// ours is a guest, a bridge, or what keeps a container alive.
 	ours    bool
 	isGuest bool
+	// isKernel means that it runs a context's cells. It is work that no command has left behind.
+	isKernel bool
 	// isWork means that a command started it. origin names that command, if this guest knows it.
 	isWork bool
 	origin process.ID
@@ -27,6 +29,7 @@ type resident struct {
 func (h *host) census() (all []*resident) {
 	found := procs()
 	running, bySession := h.running()
+	kernels := h.kernelNames()
 	byPID := map[int]*resident{}
 	for _, p := range found {
 		args := strings.Split(readProc(p.PID, "cmdline"), "\x00")
@@ -50,10 +53,14 @@ func (h *host) census() (all []*resident) {
 		default:
 			r.ours = strings.Contains(r.line, process.KeepAlive)
 		}
-		if r.isWork && parent != nil && parent.isWork {
+		if name, found := kernels[p.PID]; found {
+			r.isKernel = true
+			r.line = name
+		}
+		if r.isWork && parent != nil && parent.isWork && !parent.isKernel {
 			r.head = parent.head
 		}
-		r.leftover = r.isWork && !running[r.origin]
+		r.leftover = r.isWork && !r.isKernel && !running[r.origin]
 		byPID[p.PID] = r
 		all = append(all, r)
 	}
@@ -71,7 +78,18 @@ func (h *host) running() (ids map[process.ID]bool, bySession map[int]process.ID)
 			bySession[c.pid] = id
 		}
 	}
+	delete(bySession, 0) // A cell has no process of its own.
 	return ids, bySession
+}
+
+func (h *host) kernelNames() map[int]string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	names := map[int]string{}
+	for pid, k := range h.kernels {
+		names[pid] = k.name
+	}
+	return names
 }
 
 func (h *host) infoOf(r *resident) process.Info {

@@ -31,6 +31,8 @@ type child struct {
 	killsBefore    int64
 	writing        chan struct{}
 	*output
+	// cell is nil for a command.
+	cell *cell
 
 	// released is guarded by the host's lock, and the rest by the output's.
 	released time.Time
@@ -45,7 +47,7 @@ type child struct {
 func newChild(id process.ID, spec process.Spec) *child {
 	return &child{
 		id: id, terminal: spec.Terminal != process.Size{}, started: time.Now(), idleFor: spec.IdleTimeout,
-		writing: make(chan struct{}, 1), output: newOutput(spec.Program != nil),
+		writing: make(chan struct{}, 1), output: newOutput(spec.Program != nil || spec.Cell != nil),
 	}
 }
 

@@ -19,11 +19,15 @@ func (c *child) signal(name process.Signal, cause process.Cause) error {
 	if !ok {
 		return refuse("there is no signal %q", string(name))
 	}
+	if c.cell != nil {
+		c.signalCell(name, cause)
+		return nil
+	}
 	c.mu.Lock()
 	if !c.reaped {
 		c.cause, c.sent = cause, name
 		if name != process.Kill {
-			_ = syscall.Kill(-c.pid, sig)
+			_ = signalAnyone(-c.pid, sig)
 		}
 	}
 	c.mu.Unlock()
@@ -35,6 +39,10 @@ func (c *child) signal(name process.Signal, cause process.Cause) error {
 
 // stop sends TERM to all that the command started, and KILL after grace.
 func (c *child) stop(grace time.Duration, cause process.Cause) {
+	if c.cell != nil {
+		c.stopCell(grace, cause)
+		return
+	}
 	c.mu.Lock()
 	reaped := c.reaped
 	if !reaped {

@@ -19,3 +19,6 @@ const (
 	// Ready is the line after which a bridge carries the connection.
 	Ready = "sandboard-ready"
 )
+
+// RootHelper is a setuid copy of the guest, in a sandbox that may act as root.
+const RootHelper = "/.sandboard-root"

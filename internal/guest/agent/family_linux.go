@@ -14,6 +14,8 @@ type family struct {
 	// mark and session are those of its command, if it is a command's.
 	mark    mark
 	session int
+	// spared is a cell's kernel, which wears the cell's mark and outlives it.
+	spared int
 
 	mu sync.Mutex
 	// known are the members seen so far. They stay members when their parents die.
@@ -24,6 +26,10 @@ type family struct {
 
 func familyOfCommand(id process.ID, pid int) *family {
 	return &family{mark: markFor(id), session: pid, known: map[process.Identity]bool{}}
+}
+
+func familyOfCell(id process.ID, kernel int) *family {
+	return &family{mark: markFor(id), spared: kernel, known: map[process.Identity]bool{}}
 }
 
 func familyBelow(head process.Identity) *family {
@@ -39,6 +45,8 @@ func (f *family) members() (alive []proc) {
 		own := markOf(p.PID)
 		inherited, isChild := marks[p.parent]
 		switch {
+		case p.PID == f.spared:
+			continue
 		case f.known[p.Identity]:
 		case own == unmarked && (isChild || f.session != 0 && p.session == f.session):
 		case own != unmarked && (own == f.mark || own == inherited):

@@ -26,6 +26,9 @@ type placeHandler func(w http.ResponseWriter, r *http.Request, path string) erro
 func (h *host) onPlace(do placeHandler) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		defer h.hold()()
+		if needsHelper(r.URL.Query().Get("user")) {
+			return passOnToRoot(w, r)
+		}
 		if err := checkUser(r.URL.Query().Get("user")); err != nil {
 			return err
 		}
@@ -42,10 +45,13 @@ func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is
 var ownName = sync.OnceValue(func() string { return userName(strconv.Itoa(os.Getuid())) })
 
 func checkUser(name string) error {
-	if name == "" || name == "user" || name == ownName() {
+	if name == "" || name == "user" || name == ownName() || needsHelper(name) {
 		return nil
 	}
-	return refuse("user %.50q is not available: this sandbox has only the user %q", name, ownName())
+	if found, err := user.Lookup(name); err == nil && found.Uid == strconv.Itoa(os.Getuid()) {
+		return nil
+	}
+	return refuse("user %.50q is not available: this sandbox has only the user %q. On Docker, a profile's allow_root adds root", name, ownName())
 }
 
 func userName(id string) string {
@@ -79,6 +85,7 @@ func (o owners) entry(path string) (process.Entry, error) {
 	}
 	entry := process.Entry{Path: path, Mode: info.Mode(), TargetMode: info.Mode(), Size: info.Size(), Modified: info.ModTime().UTC()}
 	entry.Owner, entry.Group = o.of(info.Sys().(*syscall.Stat_t))
+	entry.Metadata = metadataOf(path)
 	if info.Mode()&fs.ModeSymlink != 0 {
 		if target, err := os.Stat(path); err == nil {
 			entry.TargetMode, entry.Real = target.Mode(), []byte(realPath(path))
@@ -191,6 +198,9 @@ func writePlace(w http.ResponseWriter, r *http.Request, path string) error {
 	}
 	if _, err = io.Copy(file, r.Body); cmp.Or(err, file.Close()) != nil {
 		return cmp.Or(err, io.ErrShortWrite)
+	}
+	if err := replaceMetadata(path, nil); err != nil {
+		return err
 	}
 	return statPlace(w, r, path)
 }

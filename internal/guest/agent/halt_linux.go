@@ -27,16 +27,17 @@ func withCaller(ctx context.Context, conn net.Conn) context.Context {
 // until none is left, since one may have forked meanwhile.
 func halt(_ http.ResponseWriter, r *http.Request) error {
 	caller, _ := r.Context().Value(callerKey{}).(int)
-	for r.Context().Err() == nil {
+	for pause := time.Millisecond; r.Context().Err() == nil; {
 		killed := false
 		for _, pid := range descendants(caller) {
 			// One that has become another user's cannot be killed, and is not waited for.
-			killed = syscall.Kill(pid, syscall.SIGKILL) == nil || killed
+			killed = signalAnyone(pid, syscall.SIGKILL) == nil || killed
 		}
 		if !killed {
 			return nil
 		}
-		time.Sleep(time.Millisecond)
+		time.Sleep(pause)
+		pause = min(2*pause, 100*time.Millisecond)
 	}
 	return r.Context().Err()
 }

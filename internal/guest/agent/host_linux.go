@@ -43,6 +43,9 @@ type host struct {
 	byID     map[process.ID]*child
 	byPID    map[int]*child
 	ended    []*child
+	contexts map[process.ContextID]*cellContext
+	// kernels are those that live, by their process ids.
+	kernels  map[int]*kernel
 	lastUsed time.Time
 	// holds counts the calls and watchers that the guest must stay for.
 	holds int
@@ -52,6 +55,8 @@ func newHost() *host {
 	return &host{
 		byID:     map[process.ID]*child{},
 		byPID:    map[int]*child{},
+		contexts: map[process.ContextID]*cellContext{},
+		kernels:  map[int]*kernel{},
 		lastUsed: time.Now(),
 		watchers: watchers{byID: map[process.WatcherID]*watcher{}},
 		journal:  newJournal(),
@@ -119,6 +124,11 @@ func (h *host) reapOne() bool {
 			c.finish(status, func() bool { return h.outOfMemoryKills() > c.killsBefore }, h.endStep)
 			h.forgetOld()
 		}()
+	}
+	if k := h.kernels[pid]; k != nil {
+		delete(h.kernels, pid)
+		k.status = status
+		close(k.exited)
 	}
 	return pid > 0
 }

@@ -31,6 +31,9 @@ func spoolDir() string {
 
 // startStep starts a process, as a step if its spec asks for that.
 func (h *host) startStep(id process.ID, spec process.Spec) (started *child, err error) {
+	if spec.Cell != nil {
+		return h.startCell(id, spec)
+	}
 	if spec.Step == nil || h.find(id) != nil {
 		return h.start(id, spec)
 	}

@@ -97,7 +97,7 @@ func (h *host) listWriters(w http.ResponseWriter, r *http.Request) error {
 		}
 		if held := heldForWriting(p.PID, within); held != nil {
 			byHead[p.head] = held
-		} else if slices.Contains(paths, workspace.Root) && hasWrittenFrom(p.PID, within) {
+		} else if !p.isKernel && slices.Contains(paths, workspace.Root) && hasWrittenFrom(p.PID, within) {
 			byHead[p.head] = nil
 		}
 	}

@@ -27,7 +27,9 @@ func init() {
 	case "bridge":
 		err = bridge(os.Args[len(os.Args)-1])
 	case "daemon":
-		err = daemon(os.Args[len(os.Args)-1])
+		err = daemon(os.Args[len(os.Args)-1], ownerOnly)
+	case rootUser:
+		err = runAsRoot(os.Args[3:])
 	case "init":
 		err = runAsInit(os.Args[3:])
 	default:
@@ -114,16 +116,14 @@ func startDaemon(socket string) (conn net.Conn, err error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	for began := time.Now(); time.Since(began) < 10*time.Second; time.Sleep(2 * time.Millisecond) {
-		if conn, err = net.Dial("unix", socket); err == nil {
-			break
-		}
-	}
-	return conn, err
+	return awaitSocket(socket)
 }
 
+// ownerOnly is the umask of a socket that no other user may call.
+const ownerOnly = 0o077
+
 // daemon serves a container or a machine. Of several that start together, one stays.
-func daemon(socket string) error {
+func daemon(socket string, umask int) error {
 	lock, err := syscall.Open(socket+".lock", syscall.O_CREAT|syscall.O_RDWR|syscall.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
@@ -132,13 +132,15 @@ func daemon(socket string) error {
 		return nil //nolint:nilerr // Another one serves.
 	}
 	_ = os.Remove(socket)
-	syscall.Umask(0o077)
+	syscall.Umask(umask)
 	listener, err := net.Listen("unix", socket)
 	if syscall.Umask(0o022); err != nil {
 		return err
 	}
 	h := newHost()
-	h.socket = socket
+	if socket != rootSocket {
+		h.socket = socket // The helper has no siblings.
+	}
 	return serve(listener, h)
 }
 
@@ -220,7 +222,7 @@ func serve(listener net.Listener, h *host) error {
 			}
 		},
 	}
-	if !h.isInit {
+	if h.socket != "" {
 		go h.retire(listener, &connections)
 	}
 	if err := server.Serve(listener); !errors.Is(err, net.ErrClosed) {

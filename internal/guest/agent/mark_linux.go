@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"unsafe"
 
 	"github.com/sandboard/sandboard/internal/process"
 )
@@ -39,21 +40,32 @@ type unusedLimit struct {
 // markLimit is the first limit that may be set to any value here. With none, processes stay unmarked.
 var markLimit = sync.OnceValue(func() (limit unusedLimit) {
 	for _, limit = range []unusedLimit{{10, "Max file locks"}, {5, "Max resident set"}} {
-		if limit.set(guestMark) == nil {
+		if limit.set(0, guestMark) == nil {
 			break
 		}
 	}
 	return limit
 })
 
-func (l unusedLimit) set(m mark) error {
+// set takes zero for the guest's own process.
+func (l unusedLimit) set(pid int, m mark) error {
 	const unlimited = ^uint64(0)
-	return syscall.Setrlimit(l.resource, &syscall.Rlimit{Cur: uint64(m), Max: unlimited})
+	limit := syscall.Rlimit{Cur: uint64(m), Max: unlimited}
+	_, _, errno := syscall.RawSyscall6(
+		syscall.SYS_PRLIMIT64, uintptr(pid), uintptr(l.resource), uintptr(unsafe.Pointer(&limit)), 0, 0, 0, //nolint:gosec // It takes a pointer.
+	)
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 // wear gives a mark to the guest, and so to what it starts next.
-func (m mark) wear() {
-	_ = markLimit().set(m) // Unmarked processes are still known by their sessions and parents.
+func (m mark) wear() { m.give(0) }
+
+// give marks a process, and so what it starts next.
+func (m mark) give(pid int) {
+	_ = markLimit().set(pid, m) // Unmarked processes are still known by their sessions and parents.
 }
 
 func markOf(pid int) mark {

@@ -132,9 +132,12 @@ func (p proc) send(sig syscall.Signal) error {
 		return syscall.ESRCH
 	}
 	if openErr != 0 {
-		return syscall.Kill(p.PID, sig) // Before Linux 5.3, only the check above protects.
+		return signalAnyone(p.PID, sig) // Before Linux 5.3, only the check above protects.
 	}
 	_, _, errno := syscall.Syscall6(pidfdSendSignal, fd, uintptr(sig), 0, 0, 0, 0) //nolint:gosec // A signal is positive.
+	if errno == syscall.EPERM {
+		return signalAnyone(p.PID, sig)
+	}
 	if errno != 0 {
 		return errno
 	}

@@ -75,6 +75,7 @@ func (h *host) routes() http.Handler {
 	onProcess("POST /processes/{id}/size", func(c *child, _ http.ResponseWriter, r *http.Request) error {
 		return resize(c.stdin, process.Size{Cols: uint16(number(r, "cols")), Rows: uint16(number(r, "rows"))}) //nolint:gosec // The server has checked them.
 	})
+	handle("DELETE /contexts/{id}", h.dropContext)
 	handle("GET /resources", func(w http.ResponseWriter, r *http.Request) error {
 		resources := h.resources(r.URL.Query().Get("looking") == "true")
 		var infos []*process.Info
@@ -114,8 +115,9 @@ func (h *host) routes() http.Handler {
 	handle("PUT /fs/folder", h.onPlace(makePlace))
 	handle("GET /fs/content", h.onPlace(readPlace))
 	handle("PUT /fs/content", h.onPlace(writePlace))
+	handle("PUT /fs/metadata", h.onPlace(putMetadata))
 	handle("POST /fs/move", h.onPlace(movePlace))
-	handle("POST /fs/watchers", h.onPlace(h.watch))
+	handle("POST /fs/watchers", h.asOwnUser(h.onPlace(h.watch)))
 	handle("GET /fs/watchers/{id}", h.onWatcher((*watcher).send))
 	handle("DELETE /fs/watchers/{id}", h.onWatcher(func(w *watcher, _ http.ResponseWriter, _ *http.Request) error {
 		w.stop()

@@ -19,10 +19,9 @@ import (
 
 const root = "/workspace"
 
-// spawn starts a process with a session and a mark of its own. It needs the host's lock.
+// spawn starts a command. It needs the host's lock.
 func spawn(id process.ID, spec process.Spec, secrets process.Secrets) (*child, error) {
-	dir := cmp.Or(string(spec.Dir), root)
-	if err := checkStart(dir, spec.Program); err != nil {
+	if err := checkStart(dirOf(spec), spec.Program); err != nil {
 		return nil, err
 	}
 	shell, err := findShell(spec.Shell)
@@ -32,6 +31,9 @@ func spawn(id process.ID, spec process.Spec, secrets process.Secrets) (*child, e
 	args := []string{shell}
 	if spec.Program != nil {
 		args = append(args, spec.Program.Args...)
+		if needsHelper(spec.Program.User) {
+			args = asRoot(append([]string{"exec"}, args...)...)
+		}
 	} else if len(spec.Line) > 0 {
 		args = append(args, "-c", "--", string(spec.Line))
 	}
@@ -39,22 +41,37 @@ func spawn(id process.ID, spec process.Spec, secrets process.Secrets) (*child, e
 	theirs, err := c.openStreams(spec)
 	defer closeAll(theirs)
 	if err == nil {
-		markFor(id).wear()
-		c.pid, err = syscall.ForkExec(shell, args, &syscall.ProcAttr{
-			Dir: dir, Env: environment(spec, dir), Files: []uintptr{theirs[0].Fd(), theirs[1].Fd(), theirs[2].Fd()},
-			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal},
-		})
-		guestMark.wear()
+		c.pid, err = forkExec(id, args, spec, theirs)
 	}
 	if err != nil {
 		closeAll(append(c.outputs, c.stdin))
-		return nil, explainSpawn(err, dir)
+		return nil, explainSpawn(err, dirOf(spec))
 	}
-	// When memory runs out, the kernel takes a command before the guest or the server.
-	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", c.pid), []byte("1000"), 0)
 	c.family = familyOfCommand(id, c.pid)
 	c.run(spec, secrets)
 	return c, nil
+}
+
+func dirOf(spec process.Spec) string { return cmp.Or(string(spec.Dir), root) }
+
+// forkExec starts a process with a session and a mark of its own. It needs the host's lock.
+func forkExec(origin process.ID, args []string, spec process.Spec, files []*os.File) (pid int, err error) {
+	attributes := &syscall.ProcAttr{
+		Dir: dirOf(spec),
+		Env: environment(spec, dirOf(spec)),
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal != process.Size{}},
+	}
+	for _, file := range files {
+		attributes.Files = append(attributes.Files, file.Fd())
+	}
+	markFor(origin).wear()
+	defer guestMark.wear()
+	if pid, err = syscall.ForkExec(args[0], args, attributes); err != nil {
+		return 0, err
+	}
+	// When memory runs out, Linux takes a command before the guest or the server.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
+	return pid, nil
 }
 
 func explainSpawn(err error, dir string) error {
@@ -118,6 +135,9 @@ func environment(spec process.Spec, dir string) (list []string) {
 	}
 	if spec.Program != nil {
 		env["HOME"], env["USER"] = process.Home, ownName()
+		if needsHelper(spec.Program.User) {
+			env["HOME"], env["USER"] = "/root", rootUser
+		}
 	}
 	maps.Copy(env, spec.Env)
 	for name, value := range env {

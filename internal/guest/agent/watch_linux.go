@@ -34,12 +34,13 @@ type watchers struct {
 }
 
 type watcher struct {
-	top       string
-	recursive bool
-	fd        int
-	inotify   *os.File
-	idle      *time.Timer
-	stop      func()
+	top         string
+	recursive   bool
+	withEntries bool
+	fd          int
+	inotify     *os.File
+	idle        *time.Timer
+	stop        func()
 	// folders are relative to top, by their inotify descriptor. movedFrom is the latest rename's cookie.
 	folders   map[int32]string
 	movedFrom uint32
@@ -48,6 +49,17 @@ type watcher struct {
 	events []process.FileEvent
 	err    error
 	more   chan struct{}
+}
+
+// asOwnUser keeps a watch for root in this guest, which is the one that its events are asked of.
+func (h *host) asOwnUser(do func(http.ResponseWriter, *http.Request) error) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if query := r.URL.Query(); needsHelper(query.Get("user")) {
+			query.Del("user")
+			r.URL.RawQuery = query.Encode()
+		}
+		return do(w, r)
+	}
 }
 
 func (h *host) watch(w http.ResponseWriter, r *http.Request, path string) error {
@@ -63,7 +75,8 @@ func (h *host) watch(w http.ResponseWriter, r *http.Request, path string) error 
 	}
 	next := &watcher{
 		top: path, recursive: r.URL.Query().Has("recursive"), fd: fd, inotify: os.NewFile(uintptr(fd), "inotify"), //nolint:gosec // It is not negative.
-		folders: map[int32]string{}, more: make(chan struct{}, 1),
+		withEntries: r.URL.Query().Has("entries"),
+		folders:     map[int32]string{}, more: make(chan struct{}, 1),
 	}
 	if err := next.add("", false); err != nil {
 		_ = next.inotify.Close()
@@ -229,5 +242,21 @@ func (w *watcher) send(to http.ResponseWriter, r *http.Request) error {
 		w.stop()
 		return refusal{err}
 	}
+	if w.withEntries {
+		w.describe(events)
+	}
 	return json.NewEncoder(to).Encode(events)
+}
+
+// describe leaves out what has been removed or renamed, even if something else now has its name.
+func (w *watcher) describe(events []process.FileEvent) {
+	names := owners{}
+	for i, event := range events {
+		if event.Kind == process.FileRemoved || event.Kind == process.FileRenamed {
+			continue
+		}
+		if entry, err := names.entry(filepath.Join(w.top, event.Name)); err == nil && !entry.Missing {
+			events[i].Entry = &entry
+		}
+	}
 }

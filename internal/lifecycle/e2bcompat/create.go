@@ -36,7 +36,7 @@ func (s *Sandboxes) Create(
 	case err != nil:
 	case session.Key.IsZero() && snapshot.ID != "":
 		err = s.forkFor(ctx, snapshot, key, actor)
-	case session.E2B.TimedOut && string(session.E2B.ID) != string(key.ID):
+	case session.E2B.MayReopen && string(session.E2B.ID) != string(key.ID):
 		err = s.sessions.Reopen(ctx, key, actor)
 	}
 	if err != nil {

@@ -67,12 +67,27 @@ func (s *Sandboxes) Connect(
 	ctx context.Context,
 	key fleet.SessionKey,
 	timeout time.Duration,
+	memory fleet.PauseMemory,
 	actor fleet.Actor,
 ) (fleet.Session, error) {
 	if err := fleet.CheckE2BTimeout(timeout); err != nil {
 		return fleet.Session{}, err
 	}
-	return s.startTimeout(ctx, key, timeout, actor, func() error { return s.resolve(ctx, key, actor) })
+	session, err := s.db.Get(ctx, key)
+	if err == nil && session.E2B.Paused && memory == fleet.MemoryDropped {
+		session, err = s.askReboot(ctx, key, actor)
+	}
+	if err != nil {
+		return fleet.Session{}, err
+	}
+	return s.startTimeout(ctx, key, timeout, actor, func() error { return s.resolve(ctx, session, actor) })
+}
+
+func (s *Sandboxes) askReboot(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (fleet.Session, error) {
+	return s.sessions.EditE2B(ctx, key, actor, func(rec lifecycle.E2BRecord) error {
+		rec.E2B().Reboot = true
+		return nil
+	})
 }
 
 // startTimeout calls ready and then extends the timeout, so that it counts from when the sandbox is ready.
@@ -94,8 +109,13 @@ func (s *Sandboxes) startTimeout(
 }
 
 // resolve fails once for a sandbox that came back empty, since the protocol has no other way to say so.
-func (s *Sandboxes) resolve(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) error {
-	res, err := s.sessions.Resolve(ctx, key, actor)
+func (s *Sandboxes) resolve(ctx context.Context, session fleet.Session, actor fleet.Actor) error {
+	res, err := s.sessions.Resolve(ctx, session.Key, actor)
+	if err == nil && session.E2B.Reboot {
+		if session, err = s.db.Get(ctx, session.Key); err == nil {
+			err = s.sessions.FinishReboot(ctx, session)
+		}
+	}
 	if err == nil && res.Outcome == fleet.Replaced {
 		const replaced = "the sandbox was reclaimed or lost, and a new, empty one has taken its place"
 		return errs.Errorf(errs.CodeSandboxReplaced, replaced).WithRemedy("Upload its files again. Further calls work.")
@@ -123,7 +143,7 @@ func (s *Sandboxes) Use(ctx context.Context, session fleet.Session, actor fleet.
 	if err := s.admit(ctx, session, actor); err != nil {
 		return err
 	}
-	return s.resolve(ctx, session.Key, actor)
+	return s.resolve(ctx, session, actor)
 }
 
 // KeepInUse puts off the idle rules. It wakes and makes no sandbox, since its caller
@@ -179,7 +199,21 @@ func (s *Sandboxes) SetTimeout(
 }
 
 // Pause pauses the sandbox and stops its timeout. It reports false if the client had paused it already.
-func (s *Sandboxes) Pause(ctx context.Context, key fleet.SessionKey, actor fleet.Actor) (paused bool, err error) {
+func (s *Sandboxes) Pause(
+	ctx context.Context,
+	session fleet.Session,
+	memory fleet.PauseMemory,
+	actor fleet.Actor,
+) (paused bool, err error) {
+	key := session.Key
+	if memory == fleet.MemoryDropped && !session.E2B.Paused {
+		if session, err = s.askReboot(ctx, key, actor); err == nil {
+			err = s.sessions.FinishReboot(ctx, session)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
 	_, err = s.sessions.Pause(ctx, key, fleet.Cause{Actor: actor})
 	if err != nil && errs.CodeOf(err) != errs.CodeNoLiveSandbox {
 		return false, err

@@ -20,13 +20,16 @@ func (s *Sandboxes) template(
 	if profile, found := s.settings.Profiles().Offered(tenant, fleet.ProfileName(name)); found {
 		return profile.Name, fleet.Checkpoint{}, nil
 	}
-	snapshot, err := s.Snapshot(ctx, tenant, name)
+	snapshot, err := s.Snapshot(ctx, fleet.OneTenant(tenant), name)
+	if errs.CodeOf(err) == errs.CodeNotFound && fleet.ProfileName(name) == fleet.InterpreterProfile {
+		return "", fleet.Checkpoint{}, nil
+	}
 	return "", snapshot, err
 }
 
-// Snapshot finds a tenant's snapshot by its id, or the newest of a name.
-func (s *Sandboxes) Snapshot(ctx context.Context, tenant fleet.Tenant, name string) (fleet.Checkpoint, error) {
-	snapshot, err := s.db.Snapshot(ctx, tenant, name)
+// Snapshot finds a snapshot by its id, or the newest of a name.
+func (s *Sandboxes) Snapshot(ctx context.Context, scope fleet.Scope, name string) (fleet.Checkpoint, error) {
+	snapshot, err := s.db.Snapshot(ctx, scope, name)
 	if errors.Is(err, fleet.ErrNoRecord) {
 		return snapshot, errs.Errorf(errs.CodeNotFound, "template '%.200s' not found", name).
 			WithRemedy("Use base, a profile of the server's configuration, or a snapshot.")
@@ -54,10 +57,13 @@ func (s *Sandboxes) TakeSnapshot(
 }
 
 // DeleteSnapshot turns a snapshot into an ordinary checkpoint, which expires in time. Its session may still need it.
-func (s *Sandboxes) DeleteSnapshot(ctx context.Context, tenant fleet.Tenant, name string, actor fleet.Actor) error {
-	snapshot, err := s.Snapshot(ctx, tenant, name)
+func (s *Sandboxes) DeleteSnapshot(ctx context.Context, scope fleet.Scope, name string, actor fleet.Actor) error {
+	snapshot, err := s.Snapshot(ctx, scope, name)
 	if err != nil {
 		return err
+	}
+	if _, single := scope.Single(); !single && string(snapshot.ID) != name {
+		return errs.Invalid("several tenants may have a snapshot named %q", name).WithRemedy("Delete it by its id.")
 	}
 	return s.checkpoints.ReleaseSnapshot(ctx, snapshot, actor)
 }

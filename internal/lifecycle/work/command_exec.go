@@ -22,38 +22,58 @@ func (c *Commands) Exec(
 	actor fleet.Actor,
 ) (fleet.Executed, fleet.Resolution, error) {
 	cmd.Shell = cmp.Or(cmd.Shell, sandbox.DefaultShell)
+	var output sandbox.ExecOutput
+	ended, res, err := c.runAndWait(ctx, key, cmd, actor, output.Add)
+	if err != nil {
+		return fleet.Executed{}, res, err
+	}
+	return fleet.Executed{ExecResult: output.Result(ended.exit), Run: ended.run}, res, nil
+}
+
+// ending is how a command ended, as its guest told it and as it is on record.
+type ending struct {
+	exit process.Exit
+	run  fleet.CommandRun
+}
+
+func (c *Commands) runAndWait(
+	ctx context.Context,
+	key fleet.SessionKey,
+	cmd sandbox.Command,
+	actor fleet.Actor,
+	visit func(process.Chunk) error,
+) (ending, fleet.Resolution, error) {
 	cmd, err := c.admit(ctx, key, cmd)
 	if err != nil {
-		return fleet.Executed{}, fleet.Resolution{}, err
+		return ending{}, fleet.Resolution{}, err
 	}
 	u, err := c.uses.Begin(ctx, key, fleet.ActivityExec, actor)
 	if err != nil {
-		return fleet.Executed{}, fleet.Resolution{}, err
+		return ending{}, fleet.Resolution{}, err
 	}
 	defer u.Finish()
 	f, _ := c.claim(c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd))
 	defer f.close()
 	if err := f.start(u, cmd.Spec()); err != nil {
-		return fleet.Executed{}, fleet.Resolution{}, f.failStart(u, err)
+		return ending{}, fleet.Resolution{}, f.failStart(u, err)
 	}
-	var output sandbox.ExecOutput
-	exit, err := f.await(u, &output)
+	exit, err := f.await(u, visit)
 	if err != nil {
-		return fleet.Executed{}, fleet.Resolution{}, err
+		return ending{}, fleet.Resolution{}, err
 	}
 	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
 		f.recordExit(rec, exit)
 	})
 	if err != nil {
-		return fleet.Executed{}, fleet.Resolution{}, f.fail(err)
+		return ending{}, fleet.Resolution{}, f.fail(err)
 	}
 	f.release()
-	return fleet.Executed{ExecResult: output.Result(exit), Run: f.finalRecord(ctx)}, u.Resolution(), nil
+	return ending{exit: exit, run: f.finalRecord(ctx)}, u.Resolution(), nil
 }
 
-func (f *follower) await(u *lifecycle.Use, output *sandbox.ExecOutput) (process.Exit, error) {
+func (f *follower) await(u *lifecycle.Use, visit func(process.Chunk) error) (process.Exit, error) {
 	w := settings.Watch(u.Context(), f.run.Timeout+settings.ChangeTimeout)
-	exit, err := f.follow(w.Context, output.Add)
+	exit, err := f.follow(w.Context, visit)
 	err = w.End(err)
 	if err == nil {
 		return exit, nil

@@ -108,7 +108,8 @@ func (f *follower) keep(chunk process.Chunk) {
 }
 
 func (f *follower) follow(ctx context.Context, also func(process.Chunk) error) (process.Exit, error) {
-	exit, err := f.commands.attach(ctx, f.run, process.Follow{}, f.seen, func(chunk process.Chunk) error {
+	how := process.Follow{Paced: f.run.Cell != nil} // A result with a gap in it is of no use.
+	exit, err := f.commands.attach(ctx, f.run, how, f.seen, func(chunk process.Chunk) error {
 		f.keep(chunk)
 		if also != nil {
 			return also(chunk)

@@ -56,6 +56,7 @@ func (f *follower) recordExit(rec lifecycle.WorkRecord, exit process.Exit) {
 		}
 		rec.NoteEnd(*run)
 		rec.NoteOutcome(*run, f.outcome)
+		recordCellEnd(rec, run, exit.Cell)
 		took := run.Finished.Sub(run.Started).Round(time.Millisecond)
 		detail := fmt.Sprintf("exit code %d after %s", run.ExitCode, took)
 		if exit.Cause != "" {

@@ -153,6 +153,7 @@ func (c *Commands) newRun(
 		Background: cmd.Background,
 		Size:       cmd.Terminal,
 		Program:    program,
+		Cell:       cellRunOf(cmd),
 		State:      fleet.CommandRunning,
 	}
 }

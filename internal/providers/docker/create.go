@@ -43,11 +43,17 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	spec.Name, spec.Config.Image, spec.Config.User = string(id), shape.Image, p.opts.User
 	spec.Config.WorkingDir = string(workspace.Root)
 	spec.HostConfig.NetworkMode, spec.HostConfig.CapAdd = container.NetworkMode(p.opts.Network), p.opts.CapAdd
+	if shape.Root {
+		allowRoot(spec.HostConfig)
+	}
 	_, err := p.engine.ContainerCreate(ctx, spec)
 	// Without an answer the engine may still be at work, and finish after any clean-up.
 	unanswered := err != nil && (client.IsErrConnectionFailed(err) || ctx.Err() != nil)
 	if err = explain("create the container", err); err == nil {
 		err = p.boot(ctx, id, shape.Image)
+	}
+	if err == nil && shape.Root {
+		err = p.plantRootHelper(ctx, id)
 	}
 	if err == nil {
 		return p.Get(ctx, id)

@@ -21,6 +21,7 @@ import (
 var systemPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/fonts",
 	"/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/services", "/etc/protocols", "/etc/os-release", "/etc/mime.types",
+	"/etc/matplotlibrc",
 }
 
 // jail starts sandboxes under bubblewrap, or says why it cannot.
@@ -182,14 +183,18 @@ func (j jail) confinement() []string {
 }
 
 const (
-	userID   = "1000"
-	userName = "sandbox"
+	userID = "1000"
+	// userName is the one that programs written for E2B expect. The user answers to userAlias too.
+	userName   = "user"
+	userAlias  = "sandbox"
+	userEntry  = ":x:" + userID + ":" + userID + "::" + string(workspace.Root) + ":/bin/sh\n"
+	groupEntry = ":x:" + userID + ":\n"
 )
 
 // machineFiles are what programs expect of any Linux machine.
 var machineFiles = [][2]string{
-	{"/etc/passwd", "root:x:0:0::/root:/bin/sh\n" + userName + ":x:" + userID + ":" + userID + "::" + string(workspace.Root) + ":/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"},
-	{"/etc/group", "root:x:0:\n" + userName + ":x:" + userID + ":\nnogroup:x:65534:\n"},
+	{"/etc/passwd", "root:x:0:0::/root:/bin/sh\n" + userName + userEntry + userAlias + userEntry + "nobody:x:65534:65534::/:/bin/false\n"},
+	{"/etc/group", "root:x:0:\n" + userName + groupEntry + userAlias + groupEntry + "nogroup:x:65534:\n"},
 	{"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
 	{"/etc/hostname", "sandbox\n"},
 	{"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},

@@ -53,7 +53,7 @@ func tokenJSONOf(c auth.Credential) tokenJSON {
 type newTokenJSON struct {
 	GranteeJSON
 	Expires time.Time `json:"expires,omitzero" doc:"Leave it out for never."`
-	Format  string    `json:"format,omitempty" enum:"e2b" doc:"A key that E2B's clients accept too. It needs the role app, and one tenant."`
+	Format  string    `json:"format,omitempty" enum:"e2b" doc:"A key that E2B's clients accept too. It needs the role app."`
 }
 
 func createToken(r *server.Request, in *struct{ Body newTokenJSON }) (tokenJSON, error) {

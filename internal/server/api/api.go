@@ -75,6 +75,7 @@ func Register(s *server.Server, sockets *live.Live) {
 	turnRoutes(a)
 	archiveRoutes(a)
 	commandRoutes(a)
+	cellRoutes(a)
 	fleetRoutes(a)
 	planRoutes(a)
 	usageRoutes(a)

@@ -92,7 +92,7 @@ type versionJSON struct {
 
 type versionStepJSON struct {
 	ID   fleet.StepID   `json:"id"`
-	Kind fleet.StepKind `json:"kind" enum:"command,file,rewind,terminal,background"`
+	Kind fleet.StepKind `json:"kind" enum:"command,cell,file,rewind,terminal,background"`
 	Text string         `json:"text"`
 }
 

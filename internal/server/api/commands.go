@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/cell"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/process"
@@ -157,6 +158,7 @@ type commandRunJSON struct {
 	TimedOut   bool               `json:"timed_out"`
 	Background bool               `json:"background,omitempty"`
 	Terminal   bool               `json:"terminal,omitempty" doc:"An admin's shell, which only admins see."`
+	Language   cell.Language      `json:"language,omitempty" doc:"Only a cell has one. Its command is its code."`
 	Error      string             `json:"error,omitempty" doc:"Why it is lost, or did not start."`
 	StopJSON
 }
@@ -166,6 +168,9 @@ func commandRunJSONOf(run fleet.CommandRun) commandRunJSON {
 		ID: run.ID, Line: run.Line, Dir: run.Dir, SandboxID: run.Sandbox.ID, Actor: run.Actor, State: run.State,
 		Started: run.Started, Finished: run.Finished, Cause: run.Cause, StopJSON: stopJSON(run),
 		TimedOut: run.Cause == process.CauseTimeout, Background: run.Background && run.Program == nil, Terminal: run.Terminal, Error: run.Error,
+	}
+	if run.Cell != nil {
+		out.Language = run.Cell.Language
 	}
 	if run.HasExitCode() {
 		out.ExitCode = &run.ExitCode

@@ -79,7 +79,11 @@ func (e *outputEvents) add(chunk process.Chunk) error {
 			return err
 		}
 	}
-	stream := min(chunk.Stream, process.Stderr)
+	stream := chunk.Stream
+	if stream >= process.Results {
+		e.offset = chunk.End() // A cell's results have a call of their own.
+		return nil
+	}
 	text, rest := process.CutPartialRune(append(e.partial[stream], e.labels.Text(chunk)...))
 	if e.offset, e.partial[stream] = chunk.End(), rest; len(text) == 0 {
 		return nil

@@ -60,7 +60,7 @@ type TurnParams struct {
 
 type stepJSON struct {
 	ID          fleet.StepID       `json:"id" doc:"A command's step has the command's id."`
-	Kind        fleet.StepKind     `json:"kind" enum:"command,file,rewind,terminal,background"`
+	Kind        fleet.StepKind     `json:"kind" enum:"command,cell,file,rewind,terminal,background"`
 	Text        string             `json:"text" doc:"A command line, which a viewer is not shown, or a phrase."`
 	Turn        fleet.TurnID       `json:"turn"`
 	Actor       string             `json:"actor"`

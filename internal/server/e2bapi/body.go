@@ -19,12 +19,16 @@ func readBody[T any](r *server.Request) (body T, err error) {
 	decoder := json.NewDecoder(r.Request().Body)
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&body)
+	return body, explainBody(err)
+}
+
+func explainBody(err error) error {
 	if past, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return body, server.TooLarge(past.Limit)
+		return server.TooLarge(past.Limit)
 	} else if err != nil && !errors.Is(err, io.EOF) {
-		return body, errs.Invalid("the body is not what Sandboard supports here: %w", err)
+		return errs.Invalid("the body is not what Sandboard supports here: %w", err)
 	}
-	return body, nil
+	return nil
 }
 
 // seconds is a timeout, which may be left out.

@@ -23,12 +23,18 @@ func onLocal(t testing.TB) sandbox.Provider {
 	return localtest.New(t, local.Options{})
 }
 
-const gnuImage = "sandboard.invalid/gnu"
+const (
+	gnuImage    = "sandboard.invalid/gnu"
+	pythonImage = "sandboard.invalid/python"
+)
 
 func onDocker(t testing.TB, opts docker.Options) sandbox.Provider {
 	engine := dockertest.Start(t)
 	if opts.Image == gnuImage {
 		engine.Import(t, gnuImage, dockertest.GNULayer(t))
+	}
+	if opts.Image == pythonImage {
+		engine.Import(t, pythonImage, dockertest.PythonLayer(t))
 	}
 	opts.Host, opts.Image, opts.Guest = engine.Host, cmp.Or(opts.Image, dockertest.Image), guesttest.Binaries(t)
 	provider, err := docker.New(opts)
@@ -64,6 +70,7 @@ func TestTheOfficialClients(t *testing.T) {
 				t.Run(client, func(t *testing.T) { f.runNode(t, "served.js", client) })
 			}
 			t.Run("mastra", func(t *testing.T) { f.runNode(t, "mastra.js") })
+			t.Run("openai", func(t *testing.T) { f.runNode(t, "openai.js") })
 		})
 	}
 }

@@ -50,7 +50,12 @@ type lifecycleJSON struct {
 // isFalse tells a setting that is turned off from one that is left out.
 func isFalse(setting *bool) bool { return setting != nil && !*setting }
 
-const keepsProcesses = "a pause keeps the sandbox's processes"
+func memoryOf(kept *bool) fleet.PauseMemory {
+	if isFalse(kept) {
+		return fleet.MemoryDropped
+	}
+	return fleet.MemoryKept
+}
 
 func (c createJSON) check() error {
 	for _, name := range slices.Sorted(maps.Keys(c.Network)) {
@@ -65,8 +70,6 @@ func (c createJSON) check() error {
 		return refuseField("mcp", "there is no MCP gateway")
 	case len(c.IAM) > 0:
 		return refuseField("iam", "there are no workload tokens")
-	case isFalse(c.Memory):
-		return refuseField("autoPauseMemory: false", keepsProcesses)
 	case !slices.Contains([]string{"", "kill", "pause"}, c.Lifecycle.OnTimeout):
 		return errs.Invalid("lifecycle.onTimeout must be kill or pause")
 	case c.Timeout != nil && *c.Timeout == 0:
@@ -85,7 +88,9 @@ func (a *api) create(usualTimeout time.Duration) func(*server.Request, app.E2B) 
 			Template: cmp.Or(body.Template, string(fleet.BaseProfile)), Metadata: body.Metadata, Env: body.Env,
 			Timeout: timeoutOf(body.Timeout, usualTimeout), NoInternet: isFalse(body.Internet),
 			E2BLifecycle: fleet.E2BLifecycle{
-				PauseOnTimeout: body.AutoPause || body.Lifecycle.OnTimeout == "pause", AutoResume: body.Resume.Enabled || body.Lifecycle.AutoResume,
+				PauseOnTimeout: body.AutoPause || body.Lifecycle.OnTimeout == "pause",
+				TimeoutMemory:  memoryOf(body.Memory),
+				AutoResume:     body.Resume.Enabled || body.Lifecycle.AutoResume,
 			},
 		}, r.Request().Header.Get("Idempotency-Key"))
 		if errs.CodeOf(err) == errs.CodeSessionEnded { // As a 404, it would pass for a missing template.
@@ -104,10 +109,8 @@ func (a *api) connect(r *server.Request, found app.E2BSandbox) error {
 	}](r)
 	if err != nil {
 		return err
-	} else if isFalse(body.Memory) {
-		return refuseField("onResume: reboot", keepsProcesses)
 	}
-	running, err := found.Connect(r.Ctx(), timeoutOf(body.Timeout, laterTimeout))
+	running, err := found.Connect(r.Ctx(), timeoutOf(body.Timeout, laterTimeout), memoryOf(body.Memory))
 	if err != nil {
 		return err
 	} else if found.E2B.Paused {

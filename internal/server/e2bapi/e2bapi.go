@@ -3,7 +3,7 @@
 //
 // The protocol has two halves, which share one listener here. The control plane takes
 // an API key, and manages sandboxes. envd serves one sandbox's files and commands,
-// and takes that sandbox's access token.
+// and takes that sandbox's access token, as the code interpreter does.
 package e2bapi
 
 import (
@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// envdVersion tells clients which calls to make. File metadata, which is refused, came with the next.
-	envdVersion = "0.6.1"
+	// envdVersion tells clients which calls to make.
+	envdVersion = "0.6.4"
 	envdPort    = 49983
 )
 
@@ -47,6 +47,7 @@ func New(dashboard *server.Server, application *app.App, domain string) (*server
 	a.fileRoutes()
 	a.filesystemRoutes()
 	a.processRoutes()
+	a.interpreterRoutes()
 	a.refusedRoutes()
 	a.server.Handle(server.Route{Method: http.MethodGet, Path: "/health", Right: auth.Anyone}, a.health)
 	return a.server, nil
@@ -74,7 +75,7 @@ func isRPC(path string) bool {
 // isEnvd goes by the path alone, so that an access token can never reach the control plane.
 func isEnvd(r *server.Request) bool {
 	path := r.Request().URL.Path
-	return path == filesPath || path == "/health" || isRPC(path)
+	return path == filesPath || path == "/health" || isRPC(path) || isInterpreter(r.Request())
 }
 
 const sandboxKey = "e2b.sandbox"
@@ -98,7 +99,7 @@ func (a *api) Identify(r *server.Request) (auth.Principal, error) {
 
 func (a *api) enter(r *server.Request) (app.E2BSandbox, error) {
 	id, _ := addressed(r.Request())
-	token := auth.Secret(r.Request().Header.Get("X-Access-Token"))
+	token := tokenOf(r.Request())
 	switch {
 	case token == "" && r.Request().URL.Path == filesPath && r.QueryParams().Has("signature"):
 		return a.enterSigned(r, id)

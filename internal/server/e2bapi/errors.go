@@ -55,8 +55,11 @@ func (a *api) Fail(r *server.Request, p server.Problem) error {
 		body = gone(id, p)
 	case isRPC(r.Request().URL.Path):
 		return a.failRPC(r, p)
+	case isInterpreter(r.Request()):
+		return r.String(body.Code, body.Message)
 	case isEnvd(r):
 		allowAnyOrigin(r)
+		body.Kind = ""
 	}
 	return r.JSON(body.Code, body)
 }
@@ -67,7 +70,7 @@ func (a *api) failRPC(r *server.Request, p server.Problem) error {
 		// A stream would say so with a 200, which hides a refused credential from logs and proxies.
 		return r.JSON(p.Status, map[string]string{"code": rpcCodes[p.Code].String(), "message": p.Detail})
 	}
-	return connect.NewErrorWriter(rpcOptions()...).Write(r.Response(), r.Request(), rpcErrorOf(p))
+	return connect.NewErrorWriter(rpcOptions(r.Request().URL.Path)...).Write(r.Response(), r.Request(), rpcErrorOf(p))
 }
 
 var rpcCodes = map[errs.Code]connect.Code{

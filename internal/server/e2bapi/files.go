@@ -118,9 +118,10 @@ func download(r *server.Request, running app.RunningSandbox) error {
 }
 
 type writtenJSON struct {
-	Name string `json:"name"`
-	Path string `json:"path"`
-	Type string `json:"type"`
+	Name     string           `json:"name"`
+	Path     string           `json:"path"`
+	Type     string           `json:"type"`
+	Metadata process.Metadata `json:"metadata,omitempty"`
 }
 
 // uploader writes the files of one request.
@@ -135,10 +136,9 @@ type uploader struct {
 
 func upload(r *server.Request, running app.RunningSandbox) error {
 	req := r.Request()
-	for name := range req.Header {
-		if strings.HasPrefix(name, "X-Metadata-") {
-			return refuseField("file metadata", "checkpoints would not keep it")
-		}
+	metadata, err := metadataIn(req.Header)
+	if err != nil {
+		return err
 	}
 	switch encoding := strings.ToLower(req.Header.Get("Content-Encoding")); encoding {
 	case "", "identity":
@@ -159,8 +159,25 @@ func upload(r *server.Request, running app.RunningSandbox) error {
 	if err := cmp.Or(u.flush(), readErr); err != nil {
 		return err
 	}
+	if err := u.note(metadata); err != nil {
+		return err
+	}
 	allowAnyOrigin(r)
 	return r.JSON(http.StatusOK, u.written)
+}
+
+// note puts metadata on each file. Writing a file has removed what it had.
+func (u *uploader) note(metadata process.Metadata) error {
+	if len(metadata) == 0 {
+		return nil
+	}
+	for i, file := range u.written {
+		if err := u.files.SetMetadata(u.ctx, process.Place{Path: file.Path, User: u.user}, metadata); err != nil {
+			return err
+		}
+		u.written[i].Metadata = metadata
+	}
+	return nil
 }
 
 func (u *uploader) read(req *http.Request) error {
@@ -197,7 +214,7 @@ func (u *uploader) write(raw string, content io.Reader, mayWait bool) error {
 	} else if len(u.written) == maxFiles {
 		return errs.Errorf(errs.CodeTooLarge, "one request may write %d files, and those were written", maxFiles)
 	}
-	u.written = append(u.written, writtenJSON{path.Base(at.Path), at.Path, "file"})
+	u.written = append(u.written, writtenJSON{Name: path.Base(at.Path), Path: at.Path, Type: "file"})
 	if mayWait {
 		start, err := io.ReadAll(io.LimitReader(content, smallFile+1))
 		if err != nil {

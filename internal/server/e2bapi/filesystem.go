@@ -5,12 +5,14 @@ import (
 	"context"
 	"io/fs"
 	"path"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/process"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 const filesystemService = "/filesystem.Filesystem/"
@@ -36,22 +38,23 @@ func (c call) place(raw string) (process.Place, error) { return placeOf(cmp.Or(r
 
 // entryJSON gives a link the type and mode of what it leads to, as envd does.
 type entryJSON struct {
-	Name        string    `json:"name"`
-	Type        string    `json:"type,omitempty"`
-	Path        string    `json:"path"`
-	Size        int64     `json:"size,string"`
-	Mode        uint32    `json:"mode"`
-	Permissions string    `json:"permissions"`
-	Owner       string    `json:"owner"`
-	Group       string    `json:"group"`
-	Modified    time.Time `json:"modifiedTime"`
-	Target      string    `json:"symlinkTarget,omitempty"`
+	Name        string           `json:"name"`
+	Type        string           `json:"type,omitempty"`
+	Path        string           `json:"path"`
+	Size        int64            `json:"size,string"`
+	Mode        uint32           `json:"mode"`
+	Permissions string           `json:"permissions"`
+	Owner       string           `json:"owner"`
+	Group       string           `json:"group"`
+	Modified    time.Time        `json:"modifiedTime"`
+	Target      string           `json:"symlinkTarget,omitempty"`
+	Metadata    process.Metadata `json:"metadata,omitempty"`
 }
 
 func showEntry(e process.Entry) entryJSON {
 	shown := entryJSON{
 		Name: path.Base(e.Path), Path: e.Path, Size: e.Size, Mode: uint32(e.TargetMode.Perm()), Permissions: e.Mode.String(),
-		Owner: e.Owner, Group: e.Group, Modified: e.Modified,
+		Owner: e.Owner, Group: e.Group, Modified: e.Modified, Metadata: e.Metadata,
 	}
 	if e.TargetMode.IsDir() {
 		shown.Type = "FILE_TYPE_DIRECTORY"
@@ -62,6 +65,9 @@ func showEntry(e process.Entry) entryJSON {
 		shown.Permissions = e.TargetMode.String()
 	} else if e.Mode&fs.ModeSymlink != 0 {
 		shown.Target = cmp.Or(string(e.Real), e.Path)
+		if rest, inside := strings.CutPrefix(shown.Target+"/", string(workspace.Root)+"/"); inside && strings.HasPrefix(e.Path, process.Home+"/") {
+			shown.Target = path.Join(process.Home, rest)
+		}
 	}
 	return shown
 }

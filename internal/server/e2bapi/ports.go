@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/server"
 )
 
@@ -15,6 +16,12 @@ func (a *api) portHandler(r *http.Request) http.Handler {
 	id, port := addressed(r)
 	if id == "" || port == envdPort {
 		return nil
+	}
+	if port == process.InterpreterPort {
+		if isInterpreter(r) {
+			return nil
+		}
+		return http.HandlerFunc(a.serveInterpreter)
 	}
 	return a.server.Proxy(server.Upstream{
 		Dial: func(ctx context.Context) (net.Conn, error) { return a.app.DialE2B(ctx, id, port) },

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -173,7 +174,11 @@ func (c call) endOf(ctx context.Context, run fleet.CommandRun) (endJSON, error) 
 	case run.Cause == process.CauseTimeout:
 		return endJSON{}, rpcError(connect.CodeDeadlineExceeded, "the command was killed at its timeout")
 	case run.State == fleet.CommandLost || run.Cause == process.CauseRemoved:
-		return endJSON{}, cmp.Or[error](sandboxOf(c.r).CheckRuns(ctx), errs.Errorf(errs.CodeCommandLost, "the command was lost: %s", cmp.Or(run.Error, run.WhyKilled())))
+		stopped := sandboxOf(c.r).CheckRuns(ctx)
+		if notRunning(errs.CodeOf(stopped)) {
+			panic(http.ErrAbortHandler) // Only a broken connection tells every client that its sandbox was killed.
+		}
+		return endJSON{}, cmp.Or[error](stopped, errs.Errorf(errs.CodeCommandLost, "the command was lost: %s", cmp.Or(run.Error, run.WhyKilled())))
 	case run.State == fleet.CommandKilled && run.ExitCode > 128:
 		status = "signal: " + syscall.Signal(run.ExitCode-128).String()
 		return endJSON{ExitCode: -1, Status: status, Error: status + ", as " + run.WhyKilled()}, nil

@@ -28,7 +28,7 @@ func (a *api) processRoutes() {
 		func(ctx context.Context, stream *connect.ClientStream[streamedInputJSON]) (*empty, error) {
 			c := callOf(ctx)
 			return &empty{}, c.explain(ctx, streamInput(ctx, c, stream))
-		}, rpcOptions()...))
+		}, rpcOptions(processService+"StreamInput")...))
 }
 
 // selectJSON is the part of a request that names a process.

@@ -21,9 +21,11 @@ var refusals = []struct {
 	{regexp.MustCompile(`^(/v\d)?/sandboxes/[^/]+/logs`), "sandbox logs", "The session's page has its commands and their output."},
 }
 
+var methods = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+
 // refusedRoutes answers every other address. A 404 would be taken for a sandbox that is gone.
 func (a *api) refusedRoutes() {
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+	for _, method := range methods {
 		a.control(method+" /*", refuseRoute)
 	}
 }

@@ -2,9 +2,7 @@ package e2bapi
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"math"
 	"net/http"
 	"strconv"
 	"sync"
@@ -16,32 +14,6 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/server"
 )
-
-// maxMessage bounds one message of a client, such as some input for a process.
-const maxMessage = 16 << 20
-
-// jsonCodec lets plain structs stand for the protocol's messages.
-type jsonCodec struct{ name string }
-
-func (c jsonCodec) Name() string                        { return c.name }
-func (jsonCodec) Marshal(message any) ([]byte, error)   { return json.Marshal(message) }
-func (jsonCodec) Unmarshal(data []byte, into any) error { return json.Unmarshal(data, into) }
-
-// binaryCodec refuses by name what would otherwise fail obscurely.
-type binaryCodec struct{}
-
-var errBinary = errors.New("the binary encoding is not supported by Sandboard: have the client use JSON")
-
-func (binaryCodec) Name() string                { return "proto" }
-func (binaryCodec) Marshal(any) ([]byte, error) { return nil, errBinary }
-func (binaryCodec) Unmarshal([]byte, any) error { return errBinary }
-
-func rpcOptions() []connect.HandlerOption {
-	return []connect.HandlerOption{
-		connect.WithCodec(jsonCodec{"json"}), connect.WithCodec(jsonCodec{"json; charset=utf-8"}), connect.WithCodec(binaryCodec{}),
-		connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(math.MaxInt),
-	}
-}
 
 // call is what a procedure is given, beside its message.
 type call struct {
@@ -102,7 +74,7 @@ func unary[In, Out any](a *api, procedure string, do func(context.Context, call,
 		c := callOf(ctx)
 		out, err := do(ctx, c, in)
 		return &out, c.explain(ctx, err)
-	}, rpcOptions()...))
+	}, rpcOptions(procedure)...))
 }
 
 // streaming sends keepalive now and then, once the procedure has sent its first message.
@@ -112,7 +84,7 @@ func streaming[In, Out any](a *api, procedure string, keepalive Out, do func(ctx
 		s := &sender[Out]{stream: stream, keepalive: keepalive, every: keepaliveEvery(c.r)}
 		defer s.stop()
 		return c.explain(ctx, do(ctx, c, in, s.send))
-	}, rpcOptions()...))
+	}, rpcOptions(procedure)...))
 }
 
 func keepaliveEvery(r *server.Request) time.Duration {

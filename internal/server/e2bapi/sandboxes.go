@@ -70,8 +70,10 @@ type sandboxJSON struct {
 	Metadata    sandbox.Labels `json:"metadata"`
 	Lifecycle   lifecycleJSON  `json:"lifecycle"`
 	sizeJSON
-	Token  auth.Secret `json:"envdAccessToken,omitempty"`
-	Domain string      `json:"domain,omitempty"`
+	Token auth.Secret `json:"envdAccessToken,omitempty"`
+	// TrafficToken is the same token. The code interpreter's clients send only this one on some calls.
+	TrafficToken auth.Secret `json:"trafficAccessToken,omitempty"`
+	Domain       string      `json:"domain,omitempty"`
 }
 
 // sizeJSON has zero for what is not limited, or not known.
@@ -107,6 +109,7 @@ func (a *api) withAccess(r *server.Request, s app.E2BSandbox) (shown sandboxJSON
 	}
 	shown.Domain = a.domainFor(r)
 	shown.Token, err = s.AccessToken(r.Ctx())
+	shown.TrafficToken = shown.Token
 	return shown, err
 }
 
@@ -133,10 +136,8 @@ func pause(r *server.Request, found app.E2BSandbox) error {
 	}](r)
 	if err != nil {
 		return err
-	} else if isFalse(body.Memory) {
-		return refuseField("a pause of only the filesystem", keepsProcesses)
 	}
-	changed, err := found.Pause(r.Ctx())
+	changed, err := found.Pause(r.Ctx(), memoryOf(body.Memory))
 	if err == nil && !changed {
 		return errs.Errorf(errs.CodeConflict, "the sandbox is paused already")
 	}

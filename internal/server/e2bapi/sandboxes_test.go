@@ -121,7 +121,7 @@ func TestKillAndTimeoutEndTheSessionWithAnArchive(t *testing.T) {
 	}
 }
 
-func TestANamedSessionGoesOnAfterItsTimeoutButNotAfterAKill(t *testing.T) {
+func TestANamedSessionGoesOnAfterItsTimeoutOrAKillButNotAfterItsEnd(t *testing.T) {
 	t.Parallel()
 	f := start(t, servertest.Options{})
 	first := f.create(chat)
@@ -135,7 +135,12 @@ func TestANamedSessionGoesOnAfterItsTimeoutButNotAfterAKill(t *testing.T) {
 	second := f.create(chat)
 	second.wantOutput("cat a.txt", "only in the archive")
 	f.control.Get(first.path()).Want(http.StatusNotFound)
+	second.wantOutput("echo -n before the kill > a.txt", "")
 	f.control.Do(http.MethodDelete, second.path(), "").Want(http.StatusNoContent)
+	third := f.create(chat)
+	third.wantOutput("cat a.txt", "before the kill")
+	f.control.Do(http.MethodDelete, third.path(), "").Want(http.StatusNoContent)
+	f.Admin.Do(http.MethodDelete, own("Chat:1"), "").Want(http.StatusOK)
 	f.control.Do(http.MethodPost, "/sandboxes", chat).Want(http.StatusConflict, "has ended", "a new id")
 }
 
@@ -275,7 +280,7 @@ func TestBadRequestsAreRefusedByNameAndLeaveNothing(t *testing.T) {
 	f := start(t, servertest.Options{Policy: &policy, Profiles: []fleet.Profile{{Name: "broken", Provider: "main", Setup: "exit 7"}}})
 	for body, want := range map[string]string{
 		`{"timeout": 0}`: "timeout", `{"timeout": 1e30}`: "timeout", `{"gpu": 1}`: "gpu", `{"timeout": "5"}`: "timeout", `[`: "body",
-		`{"autoPauseMemory": false}`: "autoPauseMemory", `{"iam": {"tokens": {}}}`: "iam", `{"network": {"allowPublicTraffic": false}}`: "allowPublicTraffic",
+		`{"iam": {"tokens": {}}}`: "iam", `{"network": {"allowPublicTraffic": false}}`: "allowPublicTraffic",
 		`{"metadata": {"sandboard.session": "a/b"}}`: "session id", `{"metadata": {"sandboard.session": ""}}`: "session id", `{"envVars": {"A=B": ""}}`: "env",
 	} {
 		f.control.Do(http.MethodPost, "/sandboxes", body).Want(http.StatusBadRequest, want)
@@ -292,13 +297,14 @@ func TestBadRequestsAreRefusedByNameAndLeaveNothing(t *testing.T) {
 
 	b.write("a.txt", "whole")
 	b.envd.With("Content-Encoding", "gzip").Do(http.MethodPost, files("a.txt"), "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x00\x01\x09\x00\xf6\xffcut").Want(http.StatusBadRequest)
-	b.envd.With("X-Metadata-Kind", "report").Do(http.MethodPost, files("a.txt"), "x").Want(http.StatusBadRequest, "file metadata")
+	b.envd.With("X-Metadata-Kind", "é").Do(http.MethodPost, files("a.txt"), "x").Want(http.StatusBadRequest, "printable ASCII")
+	b.envd.With("X-Metadata-Kind", strings.Repeat("x", 4090)).Do(http.MethodPost, files("a.txt"), "x").Want(http.StatusBadRequest, "4096")
 	b.envd.With("Content-Type", "multipart/form-data; boundary=b").Do(http.MethodPost, files("a.txt"), "--b--\r\n").Want(http.StatusBadRequest, "no field named file")
 	b.envd.With("Range", "bytes=1-2").Get(files("a.txt")).Want(http.StatusPartialContent, "ho")
 	b.wantOutput("mkfifo /tmp/pipe; cat a.txt", "whole")
 	b.envd.Get(files("/tmp/pipe")).Want(http.StatusBadRequest, "not a regular file")
 	b.envd.Do(http.MethodPost, files("/tmp/pipe"), "x").Want(http.StatusBadRequest)
-	b.envd.With("Content-Type", "application/proto").Do(http.MethodPost, "/process.Process/List", "\x00").Want(http.StatusBadRequest, "use JSON")
+	b.envd.With("Content-Type", "application/proto").Do(http.MethodPost, "/process.Process/List", "\x00").Want(http.StatusBadRequest, "invalid_argument")
 }
 
 func TestACreateWhoseCallerLeavesEndsByItself(t *testing.T) {

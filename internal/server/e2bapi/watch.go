@@ -19,12 +19,17 @@ type watcherJSON struct {
 }
 
 type fileEventJSON struct {
-	Name string `json:"name"`
-	Type string `json:"type"`
+	Name  string     `json:"name"`
+	Type  string     `json:"type"`
+	Entry *entryJSON `json:"entry,omitempty"`
 }
 
 func showFileEvent(event process.FileEvent) fileEventJSON {
-	return fileEventJSON{event.Name, "EVENT_TYPE_" + strings.ToUpper(string(event.Kind))}
+	shown := fileEventJSON{Name: event.Name, Type: "EVENT_TYPE_" + strings.ToUpper(string(event.Kind))}
+	if event.Entry != nil {
+		shown.Entry = new(showEntry(*event.Entry))
+	}
+	return shown
 }
 
 type watchedJSON struct {
@@ -37,10 +42,8 @@ func createWatcher(ctx context.Context, c call, in *watchJSON) (out watcherJSON,
 	at, err := c.place(in.Path)
 	if err != nil {
 		return out, err
-	} else if in.IncludeEntry {
-		return out, refuseField("includeEntry", "ask for the file's info after its event")
 	}
-	out.ID, err = c.Files.Watch(ctx, at, in.Recursive)
+	out.ID, err = c.Files.Watch(ctx, at, process.Watching{Recursive: in.Recursive, WithEntries: in.IncludeEntry})
 	return out, err
 }
 

@@ -245,9 +245,9 @@ func (a *App) Token(role auth.Role, tenants ...string) string {
 }
 
 // E2BKey issues a key for E2B's clients.
-func (a *App) E2BKey(tenant string) (auth.ID, string) {
+func (a *App) E2BKey(tenants ...string) (auth.ID, string) {
 	a.t.Helper()
-	token, key, err := a.Auth.NewE2BKey(a.t.Context(), "e2b-app", a.grant(auth.App, []string{tenant}), time.Time{}, Tester)
+	token, key, err := a.Auth.NewE2BKey(a.t.Context(), "e2b-app", a.grant(auth.App, tenants), time.Time{}, Tester)
 	must(a.t, err)
 	return token.ID, string(key)
 }

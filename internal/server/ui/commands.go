@@ -54,7 +54,7 @@ func commandPage(r request) error {
 	} else if err != nil {
 		return err
 	}
-	screen := output.NewScreen()
+	screen := printoutOf(command.CommandRun)
 	page := func(ctx context.Context, in live.Input) (templ.Component, error) {
 		v, err := commandView(ctx, in, command.ID, screen)
 		return templates.CommandPage(v), err
@@ -132,7 +132,7 @@ func readSoFar(ctx context.Context, command app.Command, follow app.Output, visi
 	return nil
 }
 
-func commandView(ctx context.Context, in live.Input, id fleet.CommandID, screen *output.Screen) (v templates.CommandView, err error) {
+func commandView(ctx context.Context, in live.Input, id fleet.CommandID, screen printout) (v templates.CommandView, err error) {
 	if v.Session, err = in.Session.Get(ctx); err != nil {
 		return v, err
 	}
@@ -149,7 +149,7 @@ func commandView(ctx context.Context, in live.Input, id fleet.CommandID, screen 
 		return v, err
 	}
 	v.Step = step.Step
-	v.Output, err = screen.Parts()
+	err = screen.show(ctx, &v)
 	return v, err
 }
 

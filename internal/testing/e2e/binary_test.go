@@ -183,6 +183,12 @@ func (in *installation) start(args ...string) *process {
 	return p
 }
 
+func (p *process) e2bURL() string {
+	served := regexp.MustCompile(`The E2B protocol is at (\S+)\n`)
+	testenv.Eventually(p.t, patience, "the E2B address", func() bool { return served.MatchString(p.output.String()) })
+	return served.FindStringSubmatch(p.output.String())[1]
+}
+
 // kill gives the server no chance to finish anything.
 func (p *process) kill() {
 	_ = p.cmd.Process.Kill() // It may have exited already.

@@ -83,12 +83,12 @@ func TestSupportBringsBackARuinedReportWhichOutlivesTheSandboxAndTheDatabase(t *
 			b.Open(server.url + "/sessions?q=lena")
 			b.ClickText("Orders by region")
 			b.WaitText("#saved", "Saved just now")
-			b.ClickText("1 changed") // The newest that changed a file.
+			b.Click("#story .step:nth-last-child(2) .step-changes a")
 			b.Type("input[name=reason]", "SUP-13")
 			b.ClickText("Open")
-			b.WaitText("#diff-commands", "sed -i s/00$// report.md")
-			if lines := b.Text(".diff-lines"); b.Count("#diff-commands li") != 1 || !regexp.MustCompile(`(?s)−\s*North 1200.*\+\s*North 12\s`).MatchString(lines) {
-				t.Errorf("the diff is %q, after %q", lines, b.Text("#diff-commands"))
+			b.WaitText("#diff-step", "sed -i s/00$// report.md")
+			if lines := b.Text(".diff-lines"); b.Count("#diff-step .doubt") != 0 || !regexp.MustCompile(`(?s)−\s*North 1200.*\+\s*North 12\s`).MatchString(lines) {
+				t.Errorf("the diff is %q, after %q", lines, b.Text("#diff-step"))
 			}
 			b.CheckAccessible()
 			b.ClickText("Bring back…")

@@ -68,7 +68,7 @@ func (p *person) takeTheTour(server *process) {
 			p.WaitText("main", "Joining them in memory")
 		},
 		func() {
-			p.ClickText("2 changed, 1 removed")
+			p.Click(ruinedReport)
 			p.ClickText("Bring back…")
 			p.Type(`dialog[open] [name="reason"]`, "Ticket 7")
 			p.Click("dialog[open] .primary")

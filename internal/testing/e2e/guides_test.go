@@ -13,6 +13,9 @@ import (
 
 // These tests take the steps of docs/guides. `task screenshots` runs them to make docs/images.
 
+// ruinedReport is the link to what the demo's sed command did to its report. It changed the chart too.
+const ruinedReport = `#story .step:has(a[href*="chart.svg"]) a[href*="report.md"]`
+
 func TestTheSupportGuide(t *testing.T) {
 	t.Parallel()
 	p := signIn(t, install(t, "").start("demo"))
@@ -45,15 +48,17 @@ func TestTheSupportGuide(t *testing.T) {
 	p.WaitLive()
 	p.Illustration("history", 874)
 	p.Screenshots("ruined")
-	p.ClickText("2 changed, 1 removed")
-	p.WaitText("#diff-commands", "sed -i")
-	p.Illustration("diff", 1210)
+	p.Click(ruinedReport)
+	p.WaitText("#diff-step", "sed -i")
+	p.Illustration("diff", 860)
 	p.Screenshots("diff")
 	p.Click(`[aria-label="report.md"] .diff-head button`)
 	p.Type(`dialog[open] [name="reason"]`, "SUP-1059")
 	p.Screenshots("bring-back")
 	p.Click("dialog[open] .primary")
 	p.WaitText("#history", "SUP-1059")
+	p.ClickText("Undo this turn")
+	p.WaitText(`[aria-labelledby="rewind-changes"]`, "data.csv")
 	p.ClickText("Checkpoints")
 	p.WaitText("main", "Saved before a rewind")
 	p.Screenshots("checkpoints")

@@ -177,6 +177,7 @@ func TestStepsOutliveTheServerAndTheDatabaseInAFewObjects(t *testing.T) {
 	const chat, steps = "acme/busy", 40
 	settings := bucket(s3, s3.Endpoint)
 	in := install(t, settings+"policy: {checkpoint_after: 1h}\n")
+	in.env["SANDBOARD_DEPLOYMENT"] = "prod" // Otherwise the name would go with the database.
 	server := in.start()
 	server.begin(chat, "{}", "notes", "good")
 	history := []string{"good: write notes"}

@@ -179,9 +179,7 @@ func servesE2BFromPods(t *testing.T, cluster *kubetest.Cluster) {
 	const profiles = `profiles: [{name: ready, memory: 128MiB, env: {FLAVOUR: plain}, setup: "echo once >> /tmp/set-up"}]`
 	server := install(t, profiles+"\nproviders:\n"+cluster.Namespace(t).Provider("cluster")).start("--e2b-listen", "127.0.0.1:0")
 	key := ask[struct{ Token string }](server.api, "POST", "/tokens", `{"name": "agent", "role": "app", "tenants": ["acme"], "format": "e2b"}`).Token
-	served := regexp.MustCompile(`The E2B protocol is at (\S+)\n`)
-	testenv.Eventually(t, patience, "the E2B address", func() bool { return served.MatchString(server.output.String()) })
-	env := testenv.E2BEnv(served.FindStringSubmatch(server.output.String())[1], key)
+	env := testenv.E2BEnv(server.e2bURL(), key)
 	if output, err := testenv.Node(t, env, "served.js", "e2b-newest", "fresh").CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}

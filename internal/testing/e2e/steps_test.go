@@ -89,7 +89,8 @@ func TestKilledAtEachStepOfArchiveDeleteAndRestore(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
 			cloud := startCloud(t)
-			in := install(t, "policy: {scan_every: 1h}\n"+cloud.withBucket(bucket))
+			// An automatic checkpoint, like a scan, would be taken for a step.
+			in := install(t, "policy: {scan_every: 1h, checkpoint_after: 0s}\n"+cloud.withBucket(bucket))
 			server := in.start()
 			for n := 1; !t.Failed(); n++ {
 				name := fmt.Sprintf("acme/step-%d", n)

@@ -11,7 +11,7 @@ import (
 
 // Node prepares a script of tools/e2b-client, or one that is given by its absolute path. It
 // inherits nothing but PATH, so that no real key, proxy or address can reach a client.
-func Node(t *testing.T, env []string, script string, args ...string) *exec.Cmd {
+func Node(t testing.TB, env []string, script string, args ...string) *exec.Cmd {
 	t.Helper()
 	const install = "install Node.js 22.19 or later"
 	node := Program(t, "node", install)
@@ -33,7 +33,7 @@ func Node(t *testing.T, env []string, script string, args ...string) *exec.Cmd {
 }
 
 // E2BClients returns the folder in which the official clients are installed.
-func E2BClients(t *testing.T) string {
+func E2BClients(t testing.TB) string {
 	t.Helper()
 	dir, err := os.Getwd()
 	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {

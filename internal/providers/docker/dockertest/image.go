@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -34,18 +35,45 @@ func GNULayer(t testing.TB) []byte {
 	t.Helper()
 	files := busybox(t, nil)
 	for _, name := range strings.Fields("dash cat chmod dd find id mkdir mv readlink rm sleep stat tail tar") {
-		path := testenv.Program(t, name, "apt-get install dash coreutils findutils tar")
-		files["bin/"+name] = program(t, path)
-		needs, err := exec.Command("ldd", path).Output()
-		must(t, err)
-		for library := range strings.FieldsSeq(string(needs)) {
-			if inImage, isPath := strings.CutPrefix(library, "/"); isPath {
-				files[inImage] = program(t, library)
-			}
-		}
+		addProgram(t, files, "bin/"+name, testenv.Program(t, name, "apt-get install dash coreutils findutils tar"))
 	}
 	files["bin/sh"] = link("dash")
 	return Pack(t, files)
+}
+
+// PythonLayer is like [Layer], with this machine's Python and its standard library, and no package.
+func PythonLayer(t testing.TB) []byte {
+	t.Helper()
+	files := busybox(t, nil)
+	python := testenv.Program(t, "/usr/bin/python3", "apt-get install python3")
+	addProgram(t, files, "usr/bin/python3", python)
+	said, err := exec.Command(python, "-c", "import os; print(os.path.dirname(os.__file__), end='')").Output()
+	must(t, err)
+	must(t, filepath.WalkDir(string(said), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && (entry.Name() == "test" || strings.HasPrefix(entry.Name(), "config-")):
+			return fs.SkipDir
+		case entry.Type().IsRegular():
+			files[path[1:]] = program(t, path)
+		}
+		return nil
+	}))
+	return Pack(t, files)
+}
+
+// addProgram brings the libraries that it needs too.
+func addProgram(t testing.TB, files fstest.MapFS, inImage, path string) {
+	t.Helper()
+	files[inImage] = program(t, path)
+	needs, err := exec.Command("ldd", path).Output()
+	must(t, err)
+	for library := range strings.FieldsSeq(string(needs)) {
+		if inImage, isPath := strings.CutPrefix(library, "/"); isPath {
+			files[inImage] = program(t, library)
+		}
+	}
 }
 
 func busybox(t testing.TB, without []string) fstest.MapFS {
@@ -73,7 +101,10 @@ func program(t testing.TB, path string) *fstest.MapFile {
 	t.Helper()
 	binary, err := os.ReadFile(path)
 	must(t, err)
-	return &fstest.MapFile{Mode: 0o755, Data: binary}
+	info, err := os.Stat(path)
+	must(t, err)
+	// Python uses a compiled file only if its source has kept its date.
+	return &fstest.MapFile{Mode: 0o755, Data: binary, ModTime: info.ModTime()}
 }
 
 func link(target string) *fstest.MapFile {

@@ -1,0 +1,1 @@
+ALTER TABLE commands ADD COLUMN cell TEXT NOT NULL DEFAULT 'null';
