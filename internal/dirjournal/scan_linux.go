@@ -232,7 +232,7 @@ func (s *scan) entry(dir *os.Root, f *folder, name string, written bool) error {
 	switch {
 	case s.again && (err != nil || !known):
 		f.hint(name, written)
-		return nil
+		return nil //nolint:nilerr // It has gone meanwhile, or is out of reach.
 	case errors.Is(err, fs.ErrNotExist):
 		s.fleeting = s.fleeting || !known
 		s.remove(f, name)

@@ -126,7 +126,7 @@ func (p proc) send(sig syscall.Signal) error {
 	const pidfdOpen, pidfdSendSignal = 434, 424
 	fd, _, openErr := syscall.Syscall(pidfdOpen, uintptr(p.PID), 0, 0) //nolint:gosec // An id is positive.
 	if openErr == 0 {
-		defer syscall.Close(int(fd)) //nolint:errcheck,gosec // It holds no data.
+		defer syscall.Close(int(fd)) //nolint:gosec // It holds no data.
 	}
 	if now, found := statProc(p.PID); !found || now.Identity != p.Identity {
 		return syscall.ESRCH
