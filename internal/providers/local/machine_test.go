@@ -23,7 +23,7 @@ func TestASandboxIsASmallRealMachine(t *testing.T) {
 	w := create(t, openWithCommands(t, t.TempDir()), "a")
 	sh(t, w, "echo 1 > /tmp/t; nohup sleep 300 >/dev/null 2>&1 & echo $! > /tmp/pid")
 	got := sh(t, w, `whoami; getent ahosts localhost | grep -om1 127.0.0.1; cat /tmp/t; kill "$(cat /tmp/pid)" && echo "it lived"`)
-	if want := "sandbox\n127.0.0.1\n1\nit lived\n"; got != want {
+	if want := "user\n127.0.0.1\n1\nit lived\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	env := map[string]string{}
