@@ -35,7 +35,7 @@ var walkRules = map[string][]string{
 	"support admin app": {
 		"GET S/files/raw", "GET S/files/download", "GET S/files/frame", "GET S/files/zip", "GET S/files/follow", "POST S/reason", "GET A/file",
 		"GET A/zip", "POST A/links", "GET A/commands", "GET A/commands/:command", "GET A/commands/:command/output", "POST A/commands/:command/signal",
-		"GET A/commands/:command/processes", "POST A/processes/:pid/signal",
+		"GET A/cells/:command", "GET A/commands/:command/processes", "POST A/processes/:pid/signal",
 		"GET A/diff", "GET A/rewind", "POST A/rewind", "GET A/turns/:turn/undo", "POST A/turns/:turn/undo",
 	},
 	"support admin": {
@@ -45,6 +45,7 @@ var walkRules = map[string][]string{
 	},
 	"admin app": {
 		"POST S/pause", "POST S/end", "PUT A", "DELETE A", "POST A/resolve", "POST A/pause", "POST A/exec", "PUT A/file", "DELETE A/file",
+		"POST A/cells", "GET A/contexts", "DELETE A/contexts/:context",
 		"PUT A/turns/:turn", "PUT A/files", "POST A/commands", "POST A/commands/:command/input", "POST A/checkpoints", "POST A/fork", "POST S/checkpoints", "POST S/fork",
 	},
 	"admin": {

@@ -89,6 +89,11 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	a.ok("POST "+s+"/turns/m-2/undo", `{"reason": "a test", "stop_commands": false, "force": false}`).has("generation=3", "changes.modified=1")
 	a.want(http.StatusCreated, "POST "+s+"/fork", `{"id": "chat-2", "checkpoint_id": "`+first+`"}`).has("tenant=acme", "id=chat-2", "forked_from=chat-1")
 
+	cell := a.cell("echo hi", `, "language": "bash"`).has("stdout=hi\n", "results=[]", "state_lost=false", "outcome=reused")
+	a.get(s + "/cells/" + cell.text("id")).has("stdout=hi\n")
+	a.get(s + "/contexts").list("items")[2].has("id=bash", "language=bash")
+	a.call("DELETE "+s+"/contexts/bash", "").Want(http.StatusNoContent)
+
 	a.ok("POST "+s+"/pause", "").has("state=paused", "sandbox.state=paused")
 	a.ok("POST "+s+"/wake", `{"duration_s": 60}`).has("state=running", "wake_until")
 	a.ok("POST "+s+"/pause", `{"reason": "done looking"}`)
