@@ -55,7 +55,10 @@ tasks:
   race:
     desc: Run the engine's and the guest's tests under the race detector
     # SQLite is C that was turned into Go, and checking its pointers and its memory would take most of the time.
-    cmd: go test -race -gcflags='modernc.org/...=-race=false -d=checkptr=0' ./internal/lifecycle/... ./internal/guest/... {{.CLI_ARGS}}
+    # Its driver must be checked: it uses sync.Map, and an unchecked copy of that hides order from the detector everywhere.
+    cmd: >-
+      go test -race -gcflags='modernc.org/...=-race=false -d=checkptr=0' -gcflags='modernc.org/sqlite=-d=checkptr=0'
+      ./internal/lifecycle/... ./internal/guest/... {{.CLI_ARGS}}
 
   screenshots:
     desc: Take the steps of the guides in Chromium, and save their pictures in docs/images
