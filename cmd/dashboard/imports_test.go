@@ -15,7 +15,7 @@ import (
 const module = "github.com/sandboard/sandboard"
 
 // belowEngine are the packages of types. Each may import only those before it.
-var belowEngine = []string{"errs", "ident", "workspace", "journal", "process", "cell", "sandbox", "fleet"}
+var belowEngine = []string{"errs", "ident", "workspace", "journal", "process", "cell", "outbound", "sandbox", "fleet"}
 
 // engineLayers are the engine's packages, under internal/lifecycle. Each may import only those listed for it.
 var engineLayers = map[string][]string{
@@ -23,11 +23,12 @@ var engineLayers = map[string][]string{
 	"/background": {},
 	"/settings":   {"/phrase"},
 	"":            {"/phrase", "/background", "/settings"},
-	"/work":       {"/phrase", "/background", "/settings", ""},
+	"/proxy":      {"/background", "/settings", ""},
+	"/work":       {"/phrase", "/background", "/settings", "", "/proxy"},
 	"/plans":      {"/phrase", "/background", "/settings", ""},
 	"/selftest":   {"/phrase", "/background", "/settings", ""},
 	"/e2bcompat":  {"/phrase", "/background", "/settings", "", "/work"},
-	"/engine":     {"/background", "/settings", "", "/work", "/plans", "/selftest", "/e2bcompat"},
+	"/engine":     {"/background", "/settings", "", "/proxy", "/work", "/plans", "/selftest", "/e2bcompat"},
 }
 
 var engineUsers = []string{"/cmd", "/internal/app", "/internal/demo"}

@@ -167,6 +167,19 @@ var textTables = []textTable{
 		plain:   "tenant, session, turn, step, digests",
 	},
 	{
+		name: "contacts", place: "outbound hosts", key: "tenant, session, refusal, host, port, step",
+		owner: ownedBySession, erased: rowsDeleted,
+		verbatim: "host",
+		plain:    "tenant, session, refusal, step",
+	},
+	{
+		// A session cannot be erased while it is suspended. The checkpoint store has the reason too.
+		name: "suspensions", place: "suspensions", key: "id", owner: ownedBySession, erased: rowsByHand,
+		verbatim: "reason",
+		actor:    "user_name, actor",
+		plain:    "id, tenant, session",
+	},
+	{
 		name: "shares", place: "links", key: "digest", owner: ownedBySession, erased: rowsDeleted,
 		verbatim: "path",
 		plain:    "digest, tenant, session, credential",

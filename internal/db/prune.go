@@ -18,6 +18,7 @@ func (d *DB) Prune(ctx context.Context, before fleet.PruneBefore) error {
 			AND NOT EXISTS (SELECT 1 FROM outputs WHERE command = commands.id)
 			AND NOT EXISTS (SELECT 1 FROM steps WHERE steps.id = commands.id)`, before.Events),
 		d.pruneAllOutputs(ctx, before),
+		d.pruneRows(ctx, "contacts", "tenant, session, refusal, host, port, step", "latest < ?", before.Events),
 		d.pruneRows(ctx, "shares", "digest", "expires < ?", before.Now),
 		d.pruneRows(ctx, "sandboxes", "n", "state = 'gone' AND state_since < ?", before.Gone),
 		d.pruneRows(ctx, "samples", "tenant, at", "at < ?", before.Samples),

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/outbound"
 )
 
 // ProfileName names a configured profile.
@@ -24,6 +25,7 @@ type Profile struct {
 	Provider sandbox.ProviderName
 	sandbox.Shape
 	Env map[string]string
+	Outbound outbound.Rules
 	// Setup is a command line that must succeed once in each new sandbox, before any other work.
 	Setup        string
 	SetupTimeout time.Duration
@@ -49,6 +51,8 @@ type Sealed string
 type Sealer interface {
 	Seal(tenant Tenant, plain []byte) (Sealed, error)
 	Open(tenant Tenant, sealed Sealed) ([]byte, error)
+	// Salt returns a secret from which other keys are made.
+	Salt() ([]byte, error)
 }
 
 // ProfileSummary is a profile without its environment and its setup, which may hold secrets.
@@ -58,6 +62,8 @@ type ProfileSummary struct {
 	// Shape has the provider's own settings filled in.
 	sandbox.Shape
 	HasSetup    bool
+	// Allow is that of its outbound rules.
+	Allow outbound.List
 	CostPerHour *float64
 	Tenants     TenantLimit
 }

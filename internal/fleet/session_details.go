@@ -21,6 +21,7 @@ type SessionDetails struct {
 	Labels   sandbox.Labels
 	Profile  ProfileName
 	Env      map[string]string
+	Outbound *OutboundRequest
 }
 
 // Limits on what describes a session.

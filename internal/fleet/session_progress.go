@@ -35,6 +35,7 @@ type Progress struct {
 	RestartAt time.Time `json:"restart_at,omitzero"`
 
 	Contexts Contexts `json:"contexts,omitempty"`
+	Outbound SessionOutbound `json:"outbound,omitzero"`
 
 	Setup  Setup  `json:"setup,omitzero"`
 	Saving Saving `json:"saving,omitzero"`

@@ -92,6 +92,9 @@ type Reader interface {
 	// Output returns what is kept of a command's output, which may be nothing.
 	Output(ctx context.Context, id CommandID) ([]process.Chunk, error)
 
+	// AddContacts adds to a session's counts, and keeps the latest [MaxContacts] of each kind.
+	AddContacts(ctx context.Context, key SessionKey, contacts []Contact) error
+
 	// StepsAmong returns those of a session's steps that have one of the ids, in any order.
 	StepsAmong(ctx context.Context, key SessionKey, ids []StepID) ([]Step, error)
 	Turn(ctx context.Context, key SessionKey, id TurnID) (Turn, error)

@@ -16,8 +16,8 @@ import (
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
-// Threads is about how many a guest and its two connections take of a sandbox's limit on processes.
-const Threads = 40
+// Threads is about how many a guest and its connections take of a sandbox's limit on processes.
+const Threads = 48
 
 //go:embed bootstrap.sh
 var bootstrap string

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -101,7 +100,7 @@ const maxProcesses = 1 << 22
 
 func believable(exit process.Exit) process.Exit {
 	switch exit.Cause {
-	case "", process.CauseTimeout, process.CauseOutOfMemory, process.CauseIdle, process.CauseHangUp, process.CauseRemoved:
+	case "", process.CauseTimeout, process.CauseOutOfMemory, process.CauseOutOfDisk, process.CauseIdle, process.CauseHangUp, process.CauseRemoved:
 	default:
 		exit.Cause = process.CauseSignal
 	}
@@ -162,38 +161,6 @@ func (c Client) Resources(ctx context.Context, start bool) (process.Resources, e
 		r.Processes[i] = believableInfo(r.Processes[i])
 	}
 	return r, err
-}
-
-// Dial implements [sandbox.Host]. The connection outlives ctx.
-func (c Client) Dial(ctx context.Context, port uint16) (net.Conn, error) {
-	life, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, hangUp)()
-	upload, sent := io.Pipe()
-	body, err := c.do(life, call{
-		method:  http.MethodPost,
-		path:    fmt.Sprint("/ports/", port),
-		stream:  upload,
-		lane:    bulk,
-		start:   true,
-		lasting: true,
-	})
-	if err != nil {
-		hangUp()
-		return nil, err
-	}
-	return streamConn{body, tunnelWriter{sent, body, hangUp}}, nil
-}
-
-type tunnelWriter struct {
-	*io.PipeWriter
-	body   io.Closer
-	hangUp context.CancelFunc
-}
-
-func (w tunnelWriter) Close() error {
-	defer w.body.Close()
-	defer w.hangUp()
-	return w.PipeWriter.Close()
 }
 
 // Freeze stops or continues every process of a local sandbox.

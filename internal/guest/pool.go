@@ -42,7 +42,7 @@ const (
 	KeepsAnswering
 )
 
-// lane names one of the two connections to a guest.
+// lane names one of the connections to a guest.
 type lane int
 
 const (
@@ -51,6 +51,8 @@ const (
 	// bulk carries transfers and port tunnels. It is a stream of its own, so that one
 	// that stalls or fills it holds up no command. It is opened on first use.
 	bulk
+	// outbound carries what programs in the sandbox connect to.
+	outbound
 )
 
 type linkKey struct {
@@ -110,7 +112,7 @@ func (p *Pool) Suspend(id sandbox.ID) {
 
 func (p *Pool) suspend(l *link) {
 	// A transfer may have filled the stream, and then nothing can be sent to end it.
-	if l.lane == bulk && l.conn.InFlight() > 0 {
+	if l.lane != control && l.conn.InFlight() > 0 {
 		defer p.drop(l)
 	}
 	l.suspend()
@@ -162,7 +164,7 @@ func (p *Pool) open(key linkKey) *link {
 }
 
 func (p *Pool) openLinks(id sandbox.ID) (links []*link) {
-	for _, lane := range []lane{control, bulk} {
+	for _, lane := range []lane{control, bulk, outbound} {
 		if l := p.open(linkKey{id, lane}); l != nil {
 			links = append(links, l)
 		}

@@ -124,6 +124,7 @@ func (s *Checkpoints) fork(
 		c.session.ForkedFrom = source.Key.ID
 		c.session.Profile = source.Profile
 		c.session.Env = source.Env
+		c.session.Outbound = source.Outbound
 	}
 	var sv save
 	_, err := s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {

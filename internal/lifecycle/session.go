@@ -81,12 +81,16 @@ func (s *Sessions) PutE2B(
 	if err != nil {
 		return fleet.Session{}, false, err
 	}
+	own, err := s.sealOutbound(ctx, key, details.Outbound)
+	if err != nil {
+		return fleet.Session{}, false, err
+	}
 	session, err = s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
 		created = !c.known
 		if created {
 			c.createSession(c.settings.DefaultFor(key.Tenant))
 		}
-		if err := c.checkUsable(); err != nil {
+		if err := c.checkWork(); err != nil {
 			return err
 		}
 		before := c.session
@@ -96,6 +100,15 @@ func (s *Sessions) PutE2B(
 		details.Apply(&c.session)
 		if details.Env != nil {
 			c.session.Env = env
+		}
+		if details.Outbound != nil {
+			if err := s.narrow(c, *details.Outbound, own); err != nil {
+				return err
+			}
+		}
+		// Its new user may be suspended too.
+		if err := c.checkNotSuspended(); err != nil {
+			return err
 		}
 		switch {
 		case created:

@@ -91,7 +91,7 @@ func (s *Sessions) end(ctx context.Context, key fleet.SessionKey, cause fleet.Ca
 // endKeepingNothing purges a session that has ended. Its sandboxes are then deleted without an archive.
 func (c *change) endKeepingNothing() {
 	c.session.Purged = true
-	c.session.Env = ""
+	c.forgetSecrets()
 	c.beginTransition(fleet.Ending)
 	c.purge()
 }

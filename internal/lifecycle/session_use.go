@@ -99,6 +99,9 @@ func (u *Use) Context() context.Context { return u.ctx }
 // Resolution is the use's sandbox. Its outcome is final once the use is acknowledged.
 func (u *Use) Resolution() fleet.Resolution { return u.res }
 
+// Session is the session as it was when the use began.
+func (u *Use) Session() fleet.Session { return u.session }
+
 // Provider returns the provider of the use's sandbox.
 func (u *Use) Provider() *settings.Provider { return u.provider }
 

@@ -79,7 +79,7 @@ func (c *change) importPurge(d fleet.Decisions) {
 	c.purgeUpTo(d.PurgedAt)
 	if d.Purged {
 		c.session.Purged = true
-		c.session.Env = ""
+		c.forgetSecrets()
 	}
 }
 
@@ -150,6 +150,7 @@ func (c *change) takeDetails(o fleet.Owner) {
 	s.Labels = o.Labels
 	s.Profile = o.Profile
 	s.Env = o.Env
+	s.Outbound = o.Outbound
 	s.E2B = o.E2B
 	s.Saving.DetailsAt = fleet.Later(o.DetailsAt, undated)
 	if !s.Expires().IsZero() {

@@ -14,7 +14,7 @@ import (
 
 // Source is this package, for compiling the guest.
 //
-//go:embed process.go files.go log.go resources.go secrets.go harmless.go mask.go cell.go metadata.go
+//go:embed process.go files.go log.go resources.go secrets.go harmless.go mask.go cell.go metadata.go outbound.go
 var Source embed.FS
 
 // ID names a process within its sandbox.
@@ -43,6 +43,12 @@ type Spec struct {
 	Program *Program `json:",omitempty"`
 	// Step, if set, has the journal set aside what the process changes.
 	Step *journal.Step `json:",omitempty"`
+	// Outbound is set if it has a way out.
+	Outbound *Outbound `json:",omitempty"`
+	// Defaults are variables that Env wins over. The guest sets them, so they are no secrets.
+	Defaults map[string]string `json:"-"`
+	// DiskLimit bounds all that the sandbox writes, from now on. Zero leaves that as it is.
+	DiskLimit int64 `json:",omitzero"`
 	// Cell, if set, is what runs.
 	Cell *Cell `json:",omitempty"`
 }
@@ -101,6 +107,7 @@ const (
 	CauseTimeout     Cause = "timeout"
 	CauseSignal      Cause = "signal"
 	CauseOutOfMemory Cause = "out_of_memory"
+	CauseOutOfDisk Cause = "out_of_disk"
 	CauseIdle        Cause = "idle"
 	// CauseHangUp is a caller of exec who left, or a terminal that was closed.
 	CauseHangUp Cause = "hang_up"

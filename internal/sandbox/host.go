@@ -53,8 +53,17 @@ type Host interface {
 	Resources(ctx context.Context, start bool) (process.Resources, error)
 	// Dial connects to a port on the sandbox's loopback.
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
+	// AcceptOutbound waits for a program to connect to the guest's proxy. It starts no guest.
+	AcceptOutbound(ctx context.Context) (OutboundConn, error)
 	// Filesystem does no I/O.
 	Filesystem() Filesystem
 	// Journal does no I/O. It is nil where none can be kept.
 	Journal() Journal
+}
+
+// OutboundConn is a program's connection to the guest's proxy.
+type OutboundConn struct {
+	net.Conn
+	// Origin asks which command has it open. It returns "" if that is not known.
+	Origin func(context.Context) process.ID
 }

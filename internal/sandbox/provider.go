@@ -85,6 +85,9 @@ type Capabilities struct {
 	Concurrency int
 	// NoInternet means that its sandboxes have no network.
 	NoInternet bool
+	// OpenNetwork means that they are known to have a way out, around any outbound rule.
+	// With neither, that is up to the cluster.
+	OpenNetwork bool
 	// Shape is that of a sandbox with no profile, as far as it is known.
 	Shape Shape
 }
@@ -95,6 +98,8 @@ type Shape struct {
 	Memory int64   `json:"memory,omitzero"`
 	CPUs   float64 `json:"cpus,omitzero"`
 	Pids   int64   `json:"pids,omitzero"`
+	// Disk bounds all that the sandbox writes.
+	Disk int64 `json:"disk,omitzero"`
 	// Root lets a caller act as root.
 	Root bool `json:"root,omitzero"`
 }
@@ -106,6 +111,7 @@ func (s Shape) Over(usual Shape) Shape {
 		Memory: cmp.Or(s.Memory, usual.Memory),
 		CPUs:   cmp.Or(s.CPUs, usual.CPUs),
 		Pids:   cmp.Or(s.Pids, usual.Pids),
+		Disk:   cmp.Or(s.Disk, usual.Disk),
 		Root:   s.Root || usual.Root,
 	}
 }

@@ -35,6 +35,7 @@ type host struct {
 	watchers    watchers
 	secrets     knownSecrets
 	origins     origins
+	proxy *proxy
 	journal     *dirjournal.Journal
 	// reaped holds a token once a process has ended.
 	reaped chan struct{}
@@ -60,6 +61,7 @@ func newHost() *host {
 		lastUsed: time.Now(),
 		watchers: watchers{byID: map[process.WatcherID]*watcher{}},
 		journal:  newJournal(),
+		proxy: newProxy(),
 		reaped:   make(chan struct{}, 1),
 	}
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -117,18 +116,8 @@ func (h *host) listWriters(w http.ResponseWriter, r *http.Request) error {
 // heldForWriting returns a file that a process can write to through a descriptor or a
 // mapping. One that was deleted counts, since its holder would go on with the old content.
 func heldForWriting(pid int, within func(string) []byte) []byte {
-	const deleted = " (deleted)"
-	folder := fmt.Sprintf("/proc/%d/fd/", pid)
-	descriptors, _ := os.ReadDir(folder)
-	for _, descriptor := range descriptors {
-		target, _ := os.Readlink(folder + descriptor.Name())
-		held := within(strings.TrimSuffix(target, deleted))
-		if held == nil {
-			continue
-		}
-		// The link's own mode is the descriptor's.
-		const writable fs.FileMode = 0o200
-		if link, err := descriptor.Info(); err == nil && link.Mode()&writable != 0 {
+	for _, file := range openFiles(pid) {
+		if held := within(strings.TrimSuffix(file.target, deleted)); held != nil && file.isWritable() {
 			return held
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/sandboard/sandboard/internal/process"
 )
 
 func init() {
@@ -180,6 +182,9 @@ func runAsInit(args []string) error {
 // later, when commands have used up the limit on processes.
 const spareThreads = 16
 
+// streamBuffer is what a call that stalls can hold. A connection has room for every outbound one to do so.
+const streamBuffer = 512 << 10
+
 func serve(listener net.Listener, h *host) error {
 	runtime.GOMAXPROCS(2)
 	debug.SetGCPercent(50)
@@ -209,8 +214,8 @@ func serve(listener net.Listener, h *host) error {
 		ReadHeaderTimeout: time.Minute,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams:          MaxStreams,
-			MaxReceiveBufferPerStream:     512 << 10,
-			MaxReceiveBufferPerConnection: 32 << 20,
+			MaxReceiveBufferPerStream:     streamBuffer,
+			MaxReceiveBufferPerConnection: (process.MaxOutbound + 64) * streamBuffer,
 		},
 		ConnContext: withCaller,
 		ConnState: func(_ net.Conn, state http.ConnState) {

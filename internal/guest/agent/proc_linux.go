@@ -146,3 +146,27 @@ func (p proc) send(sig syscall.Signal) error {
 
 // isForbidden reports a signal to a process that has become another user's.
 func isForbidden(err error) bool { return errors.Is(err, syscall.EPERM) }
+
+// heldFile is a descriptor of some process, by its path in /proc, and what that leads to.
+type heldFile struct{ descriptor, target string }
+
+func openFiles(pid int) (all []heldFile) {
+	folder := fmt.Sprintf("/proc/%d/fd/", pid)
+	descriptors, _ := os.ReadDir(folder) // One that has ended has none.
+	for _, descriptor := range descriptors {
+		if target, err := os.Readlink(folder + descriptor.Name()); err == nil {
+			all = append(all, heldFile{folder + descriptor.Name(), target})
+		}
+	}
+	return all
+}
+
+// deleted ends the target of a file that has no name any more.
+const deleted = " (deleted)"
+
+// isWritable goes by the link's own mode, which is the descriptor's.
+func (f heldFile) isWritable() bool {
+	const writable = 0o200
+	link, err := os.Lstat(f.descriptor)
+	return err == nil && link.Mode()&writable != 0
+}

@@ -60,7 +60,7 @@ func (h *host) resources(looking bool) (r process.Resources) {
 		shared, _ := field(cgroup1+"memory.stat", "shmem")
 		r.Memory = max(anonymous+shared, r.Memory)
 	}
-	r.CPUs, r.Ports = cpus(), ports()
+	r.CPUs, r.Ports = cpus(), slices.DeleteFunc(ports(), func(port uint16) bool { return int(port) == h.proxy.port() })
 	h.mu.Lock()
 	work.lastUsed = h.lastUsed
 	h.mu.Unlock()

@@ -46,6 +46,12 @@ func (h *host) routes() http.Handler {
 		if err := json.NewDecoder(r.Body).Decode(&spec); err != nil {
 			return err
 		}
+		if spec.Outbound != nil {
+			if err := h.pointAtProxy(r, &spec); err != nil {
+				return err
+			}
+		}
+		h.limitDisk(spec.DiskLimit)
 		c, err := h.startStep(process.ID(r.PathValue("id")), spec)
 		if err != nil {
 			return err
@@ -88,7 +94,10 @@ func (h *host) routes() http.Handler {
 	handle("GET /pids/{pid}", h.describeWork)
 	handle("POST /pids/{pid}/signal", h.signalWork)
 	handle("POST /writers", h.listWriters)
-	handle("POST /ports/{port}", tunnel)
+	handle("POST /ports/{port}", h.tunnel)
+	handle("POST /outbound", h.carry)
+	handle("DELETE /outbound", h.proxy.stopListening)
+	handle("GET /outbound/client", h.describeClient)
 	handle("GET /workspace/entry", h.onFile(statFile))
 	handle("DELETE /workspace/entry", h.onFile(removeFile))
 	handle("GET /workspace/file", h.onFile(openFile))
@@ -162,8 +171,12 @@ func (f flushed) Write(p []byte) (int, error) {
 func (f flushed) flush() { _ = http.NewResponseController(f.ResponseWriter).Flush() }
 
 // tunnel joins the request's body and the answer to a port on loopback, and to nothing else.
-func tunnel(w http.ResponseWriter, r *http.Request) error {
+func (h *host) tunnel(w http.ResponseWriter, r *http.Request) error {
 	port := r.PathValue("port")
+	// A visitor must not get the sandbox's way out, or its credentials.
+	if n := int(integer(port)); n == process.ProxyPort || n == h.proxy.port() {
+		return refuse("nothing listens on port %s", port)
+	}
 	conn, err := net.DialTimeout("tcp", net.JoinHostPort("127.0.0.1", port), 5*time.Second)
 	if err != nil {
 		conn, err = net.DialTimeout("tcp", net.JoinHostPort("::1", port), 5*time.Second)

@@ -139,6 +139,7 @@ func environment(spec process.Spec, dir string) (list []string) {
 			env["HOME"], env["USER"] = "/root", rootUser
 		}
 	}
+	maps.Copy(env, spec.Defaults)
 	maps.Copy(env, spec.Env)
 	for name, value := range env {
 		list = append(list, name+"="+value)

@@ -12,6 +12,8 @@ const (
 	SmallFile = 64 << 10
 	// MaxStreams bounds the calls under way on one connection.
 	MaxStreams = 2000
+	// ClientPortHeader has the port from which a program has connected to the proxy.
+	ClientPortHeader = "Sandboard-Client-Port"
 )
 
 // FileInfo describes one path of the workspace. JSON could not carry every name and

@@ -17,6 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/lifecycle/work"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 )
 
 // Options configure an [Engine].
@@ -55,6 +56,7 @@ type Engine struct {
 	Policy  *plans.Policy
 	Reviews *plans.Reviews
 
+	Proxy *proxy.Proxy
 	E2B    *e2bcompat.Sandboxes
 	Checks *selftest.Checks
 
@@ -106,7 +108,8 @@ func assemble(core *lifecycle.Core) *Engine {
 		core:        core,
 	}
 	e.Files = work.NewWorkspaceFiles(core)
-	e.Commands = work.NewCommands(core)
+	e.Proxy = proxy.New(core)
+	e.Commands = work.NewCommands(core, e.Proxy)
 	e.GuestFiles = work.NewGuestFiles(core, e.Files, e.Commands)
 	e.Monitor = work.NewMonitor(core, e.Commands)
 	e.Diffs = work.NewDiffs(core, e.Files)

@@ -12,6 +12,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/lifecycle/work"
+	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 )
 
 const (
@@ -45,6 +46,7 @@ func (e *Engine) Run(ctx context.Context) {
 		})
 		every(lifecycle.HeartbeatEvery, "heartbeat", func(bool) error { return e.Heartbeat(ctx) })
 		every(work.MeasureEvery, "measure", func(bool) error { return e.Monitor.MeasureAll(ctx) })
+		every(proxy.TendEvery, "tend outbound", func(bool) error { return e.Proxy.Tend(ctx) })
 		every(lifecycle.MarkEvery, "mark", func(bool) error { return core.Guard.Follow(ctx) })
 		every(resumeEvery, "resume unfinished", func(first bool) error {
 			return e.startUnfinished(ctx, first, &background.Started{})
@@ -80,6 +82,7 @@ func (e *Engine) runOn(ctx context.Context, in *settings.Version) {
 		}
 		return e.Policy.StartDue(ctx, &background.Started{})
 	})
+	loops.Go(func() { _ = e.Proxy.Tend(ctx) }) // A reload holds at once. The next pass reports any failure.
 	select {
 	case <-in.Replaced:
 	case <-ctx.Done():

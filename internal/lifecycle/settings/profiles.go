@@ -9,6 +9,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/outbound"
 )
 
 // Profiles knows what sessions' sandboxes are made of, and their environments.
@@ -88,6 +89,39 @@ func (p Profiles) Env(session fleet.Session, command map[string]string) (map[str
 	own, err := p.OwnEnv(session)
 	env := Overlay(profile.Env, own, command)
 	return env, cmp.Or(profileErr, err, sandbox.CheckEnv(env))
+}
+
+// Outbound returns what decides on the session's connections. The profile's credentials win over the session's own.
+func (p Profiles) Outbound(session fleet.Session) (outbound.Policy, error) {
+	profile, _ := p.Named(session.Profile) // One that has been removed allows nothing.
+	own, err := p.ownCredentials(session)
+	policy := outbound.Policy{Rules: profile.Outbound, Narrowing: session.Outbound.Narrowing}
+	policy.Credentials = append(own, policy.Credentials...)
+	return policy, err
+}
+
+func (p Profiles) ownCredentials(session fleet.Session) (own []outbound.Credential, err error) {
+	if session.Outbound.Credentials == "" {
+		return nil, nil
+	}
+	plain, err := p.sealer.Open(session.Key.Tenant, session.Outbound.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(plain, &own)
+	return own, err
+}
+
+// SealCredentials is like [Profiles.Seal].
+func (p Profiles) SealCredentials(session fleet.Session, credentials []outbound.Credential) (fleet.Sealed, error) {
+	if len(credentials) == 0 {
+		return "", nil
+	}
+	if old, _ := p.ownCredentials(session); slices.Equal(old, credentials) {
+		return session.Outbound.Credentials, nil
+	}
+	plain, _ := json.Marshal(credentials) // Strings always marshal.
+	return p.sealer.Seal(session.Key.Tenant, plain)
 }
 
 // Overlay merges maps, of which the later ones win. It returns nil if all are empty.

@@ -131,7 +131,7 @@ func (c *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profil
 	running, cancel := context.WithTimeout(ctx, cmd.Timeout+settings.ChangeTimeout)
 	defer cancel()
 	var exit process.Exit
-	_, err = host.Start(running, process.ID(f.run.ID), cmd.Spec())
+	err = f.startConfined(running, c.settings.Configured(in.Provider), profile, cmd.Spec())
 	if err == nil {
 		exit, err = host.Follow(running, process.ID(f.run.ID), process.Follow{}, func(chunk process.Chunk) error {
 			f.keep(chunk)

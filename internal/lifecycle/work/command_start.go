@@ -15,6 +15,7 @@ import (
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
+	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 )
 
 // startTimeout bounds the start of a command, with the installing of a guest.
@@ -39,12 +40,13 @@ type Commands struct {
 	scans       *lifecycle.Scans
 	uses        *lifecycle.Uses
 	checkpoints *lifecycle.Checkpoints
+	proxy *proxy.Proxy
 	// followed maps the id of each command that this replica follows to its [follower].
 	followed sync.Map
 }
 
 // NewCommands returns the Commands of an engine.
-func NewCommands(core *lifecycle.Core) *Commands {
+func NewCommands(core *lifecycle.Core, outbound *proxy.Proxy) *Commands {
 	return &Commands{
 		db:          core.DB,
 		settings:    core.Settings,
@@ -53,6 +55,7 @@ func NewCommands(core *lifecycle.Core) *Commands {
 		scans:       core.Scans,
 		uses:        core.Uses,
 		checkpoints: core.Checkpoints,
+		proxy: outbound,
 	}
 }
 
@@ -119,7 +122,7 @@ func (c *Commands) admit(ctx context.Context, key fleet.SessionKey, cmd sandbox.
 		return cmd, err
 	}
 	session, err := c.db.Get(ctx, key)
-	err = cmp.Or(err, c.canRun(session), session.CheckUsable())
+	err = cmp.Or(err, c.canRun(session), session.CheckWork())
 	if err == nil {
 		cmd.Env, err = c.settings.Profiles().Env(session, cmd.Env)
 	}
@@ -197,11 +200,24 @@ func (f *follower) start(u *lifecycle.Use, spec process.Spec) error {
 		return err
 	}
 	spec.Step = u.ProcessStep()
+	profile, _ := f.commands.settings.Profiles().Of(u.Session())
 	w := settings.Watch(u.Context(), startTimeout)
-	status, err := host.Start(w.Context, process.ID(f.run.ID), spec)
+	return w.End(f.startConfined(w.Context, u.Provider(), profile, spec))
+}
+
+// startConfined starts the process within its profile's bounds.
+func (f *follower) startConfined(ctx context.Context, prov *settings.Provider, profile fleet.Profile, spec process.Spec) (err error) {
+	spec.DiskLimit = profile.Over(prov.Caps.Shape).Disk
+	if spec.Outbound, err = f.commands.proxy.For(profile); err != nil {
+		return err
+	}
+	status, err := prov.Hosts.Host(f.run.Sandbox.ID).Start(ctx, process.ID(f.run.ID), spec)
 	f.seen = err == nil
 	f.run.PID = status.PID
-	return w.End(err)
+	if err == nil && spec.Outbound != nil {
+		f.commands.proxy.Carry(f.run.Session, f.run.Sandbox)
+	}
+	return err
 }
 
 // failStart kills a process whose start may have worked after all.

@@ -148,6 +148,7 @@ func (m *Monitor) MeasureAll(ctx context.Context) error {
 		if prov == nil || prov.CanMeasure() != nil || !session.Ready() || session.Watched {
 			return
 		}
+		m.commands.proxy.KeepCarrying(session)
 		m.commands.checkpoints.KeepFollowing(session)
 		if m.isResting(session) {
 			return

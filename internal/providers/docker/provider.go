@@ -66,7 +66,8 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 	}
 	return sandbox.Capabilities{
 		Type: "docker", Reconnect: true, ReadsWhilePaused: true, Concurrency: p.opts.Concurrency, Limits: limits,
-		NoInternet: p.opts.Network == "none", Shape: p.opts.shape(), ExecProblem: p.execProblem,
+		NoInternet: p.opts.Network == "none", OpenNetwork: p.opts.Network != "none",
+ Shape: p.opts.shape(), ExecProblem: p.execProblem,
 	}
 }
 

@@ -102,7 +102,8 @@ func CheckShape(shape sandbox.Shape) error {
 func (p *Provider) Capabilities() sandbox.Capabilities {
 	return sandbox.Capabilities{
 		Type: "local", Reconnect: true, ReadsWhilePaused: true, ExecProblem: p.jail.problem, Limits: p.jail.describe(),
-		NoInternet: p.jail.pasta == "", Shape: sandbox.Shape{Memory: p.jail.memory, CPUs: float64(runtime.NumCPU()), Pids: p.jail.pids},
+		NoInternet: p.jail.pasta == "", OpenNetwork: p.jail.pasta != "",
+ Shape: sandbox.Shape{Memory: p.jail.memory, CPUs: float64(runtime.NumCPU()), Pids: p.jail.pids},
 	}
 }
 

@@ -146,6 +146,10 @@ func (p *memoryProcess) kill(cause process.Cause) {
 
 var errNotReal = errs.Errorf(errs.CodeUnsupported, "the provider's commands are not real")
 
+func (memoryHost) AcceptOutbound(context.Context) (sandbox.OutboundConn, error) {
+	return sandbox.OutboundConn{}, sandbox.ErrNoGuest
+}
+
 func (memoryHost) DropContext(context.Context, process.ContextID) error     { return nil }
 func (memoryHost) Release(context.Context, process.ID) error                { return nil }
 func (memoryHost) Input(context.Context, process.ID, io.Reader, bool) error { return errNotReal }
