@@ -115,16 +115,36 @@ func (a *App) E2BRuns(ctx context.Context, id fleet.E2BID) error {
 	return err
 }
 
-// DialE2B connects whoever knows a sandbox's id, with its key, to one of its ports.
-func (a *App) DialE2B(ctx context.Context, id fleet.E2BID, port uint16) (net.Conn, error) {
+// E2BPort is a port that a visitor may reach.
+type E2BPort struct {
+	// Host replaces the visitor's, unless it is empty.
+	Host string
+	Dial func(context.Context) (net.Conn, error)
+}
+
+var errPrivatePort = errs.Errorf(errs.CodeForbidden, "the sandbox's ports need its traffic access token")
+
+// E2BPort opens a port to whoever knows a sandbox's id, with its key. Private ports also need its token.
+func (a *App) E2BPort(ctx context.Context, id fleet.E2BID, port uint16, token auth.Secret, from string) (E2BPort, error) {
 	if !a.auth.HasPortKey(id) {
-		return nil, ErrNoE2BSandbox
+		return E2BPort{}, ErrNoE2BSandbox
 	}
 	session, err := a.e2bSession(ctx, id)
 	if err != nil {
-		return nil, err
+		return E2BPort{}, err
 	}
-	return a.engine.E2B.Dial(ctx, session, port)
+	if session.E2B.Ports.Private {
+		if token == "" {
+			return E2BPort{}, errPrivatePort
+		}
+		if _, err := a.E2BByToken(ctx, id, token, from); err != nil {
+			return E2BPort{}, errPrivatePort
+		}
+	}
+	return E2BPort{
+		Host: session.E2B.Ports.HostFor(port),
+		Dial: func(ctx context.Context) (net.Conn, error) { return a.engine.E2B.Dial(ctx, session, port) },
+	}, nil
 }
 
 // Create returns a running sandbox. With [sandbox.LabelSession] in the metadata, it is that session's.

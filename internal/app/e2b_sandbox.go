@@ -48,6 +48,12 @@ func (s E2BSandbox) SetTimeout(ctx context.Context, timeout time.Duration) error
 	return s.engine().E2B.SetTimeout(ctx, s.Key, timeout, s.actor())
 }
 
+// SetOutbound replaces what the sandbox has changed of its profile's outbound rules.
+func (s E2BSandbox) SetOutbound(ctx context.Context, req fleet.OutboundRequest) error {
+	_, _, err := s.session.Put(ctx, fleet.SessionDetails{Outbound: &req})
+	return err
+}
+
 // Pause pauses the sandbox. It reports false if it was paused already.
 func (s E2BSandbox) Pause(ctx context.Context, memory fleet.PauseMemory) (bool, error) {
 	return s.engine().E2B.Pause(ctx, s.Session, memory, s.actor())

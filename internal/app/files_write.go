@@ -44,7 +44,7 @@ func (s Session) WriteFolder(
 	if err != nil {
 		return upload.Totals{}, fleet.Resolution{}, err
 	}
-	if err := session.CheckUsable(); err != nil {
+	if err := session.CheckWork(); err != nil {
 		return upload.Totals{}, fleet.Resolution{}, err
 	}
 	if err := s.caller.app.reserve.AllowGrowth(); err != nil {

@@ -7,6 +7,7 @@ import (
 
 func (a *App) summarize(profile fleet.Profile) fleet.ProfileSummary {
 	summary := fleet.ProfileSummary{Name: profile.Name, HasSetup: profile.Setup != "", CostPerHour: profile.CostPerHour}
+	summary.Allow = profile.Outbound.Allow
 	for _, provider := range a.engine.Providers() {
 		byDefault := profile.Provider == "" && provider.Default
 		if provider.Name == profile.Provider || byDefault {

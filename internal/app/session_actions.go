@@ -18,6 +18,7 @@ func (s Session) Allowed(session fleet.Session) fleet.SessionActions {
 		Restore:    usable && repair,
 		Hold:       !session.Watched && repair,
 		LiftHold:   repair,
+		Suspend:    !session.Watched && repair,
 		Purge:      repair,
 		Recover:    repair,
 		Reclaim:    repair,
@@ -40,15 +41,21 @@ func (s Session) Actions(session fleet.Session, sandboxes []fleet.Sandbox) fleet
 	running := state == fleet.SessionRunning
 	paused := state == fleet.SessionPaused
 	held := session.Hold.Active(s.caller.Now())
+	free := !session.IsSuspended()
 	readable := session.IsBound() && (running || provider.ReadsWhilePaused)
 	stillWatched := session.Watched && len(sandboxes) > 0
 
 	can.Pause = can.Pause && running && provider.CanPause
-	can.Resume = can.Resume && paused
-	can.Wake = can.Wake && paused
+	can.Resume = can.Resume && paused && free
+	can.Wake = can.Wake && paused && free
+	can.Suspend = can.Suspend && free && !session.IsEnded()
+	can.Restore = can.Restore && free
+	can.Rewind = can.Rewind && free
+	can.BringBack = can.BringBack && free
+	can.Fork = can.Fork && free
 	can.Checkpoint = can.Checkpoint && readable
-	can.Move = can.Move && !session.Move.UnderWay() && !held
-	can.Erase = can.Erase && !held && !stillWatched
+	can.Move = can.Move && !session.Move.UnderWay() && !held && free
+	can.Erase = can.Erase && !held && free && !stillWatched
 	can.LiftHold = can.LiftHold && held
 	can.Recover = can.Recover && plans.WouldTake(fleet.ActionRecover, session, sandboxes)
 	can.Reclaim = can.Reclaim && plans.WouldTake(fleet.ActionReclaim, session, sandboxes)

@@ -17,7 +17,7 @@ func (s Session) SharePort(ctx context.Context, port uint16, lasts time.Duration
 	if err != nil {
 		return "", auth.Share{}, err
 	}
-	if err := session.CheckUsable(); err != nil {
+	if err := session.CheckWork(); err != nil {
 		return "", auth.Share{}, err
 	}
 	if port == process.InterpreterPort {

@@ -34,6 +34,9 @@ type Rules struct {
 	KeepEnded    *Duration `yaml:"keep_ended"`
 	MaxLive      *int      `yaml:"max_live"`
 
+	MaxLivePerUser   *int `yaml:"max_live_per_user"`
+	CreatesPerMinute *int `yaml:"creates_per_minute"`
+
 	CheckpointAfter  *Duration `yaml:"checkpoint_after"`
 	CheckpointBudget *Size     `yaml:"checkpoint_budget"`
 
@@ -76,6 +79,8 @@ func (r Rules) over(rules fleet.Rules) fleet.Rules {
 	override(&rules.Profile, r.Profile)
 	override(&rules.Provider, r.Provider)
 	override(&rules.MaxLive, r.MaxLive)
+	override(&rules.MaxLivePerUser, r.MaxLivePerUser)
+	override(&rules.CreatesPerMinute, r.CreatesPerMinute)
 	override(&rules.CheckpointAfter, (*time.Duration)(r.CheckpointAfter))
 	override(&rules.CheckpointBudget, (*int64)(r.CheckpointBudget))
 	return rules
@@ -91,16 +96,27 @@ func (p Policy) validate() error {
 	policy := p.InForce()
 	problems := []error{
 		require(policy.ScanEvery > 0, "policy.scan_every must be positive"),
-		require(policy.MaxLive >= 0, "policy.max_live may not be negative"),
+		checkLimits("policy", policy.Rules),
 		require(policy.Brake.Floor >= 0, "policy.brake.floor may not be negative"),
 		require(policy.Brake.Share >= 0 && policy.Brake.Share <= 1, "policy.brake.share must be between 0 and 1, such as 0.25 for a quarter"),
 	}
 	for _, tenant := range slices.Sorted(maps.Keys(p.Tenants)) {
 		problems = append(problems,
 			ident.Check("policy.tenants: tenant", string(tenant)),
-			require(policy.For(tenant).MaxLive >= 0, fmt.Sprintf("policy.tenants.%s.max_live may not be negative", tenant)))
+			checkLimits("policy.tenants."+string(tenant), policy.For(tenant)))
 	}
 	return errors.Join(problems...)
+}
+
+func checkLimits(key string, rules fleet.Rules) error {
+	check := func(limit fleet.Limit, value int) error {
+		return require(value >= 0, fmt.Sprintf("%s.%s may not be negative", key, limit))
+	}
+	return errors.Join(
+		check(fleet.LimitLive, rules.MaxLive),
+		check(fleet.LimitLivePerUser, rules.MaxLivePerUser),
+		check(fleet.LimitCreates, rules.CreatesPerMinute),
+	)
 }
 
 func require(ok bool, problem string) error {

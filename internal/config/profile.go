@@ -24,6 +24,8 @@ type Profile struct {
 	Memory       Size              `yaml:"memory"`
 	CPUs         float64           `yaml:"cpus"`
 	Pids         int               `yaml:"pids"`
+	Disk         Size              `yaml:"disk"`
+	Outbound     Outbound          `yaml:"outbound"`
 	AllowRoot    bool              `yaml:"allow_root"`
 	Env          map[string]string `yaml:"env"`
 	Setup        string            `yaml:"setup"`
@@ -39,10 +41,12 @@ func (c Config) ProfilesInForce() (all []fleet.Profile) {
 		if own, _ := c.Provider(p.Provider); p.Tenants == nil {
 			p.Tenants = own.Tenants
 		}
+		rules, _ := p.Outbound.rules() // validateProfiles reports the errors.
 		all = append(all, fleet.Profile{
 			Name: p.Name, Provider: p.Provider, CostPerHour: p.CostPerHour, Tenants: fleet.LimitTo(p.Tenants),
-			Shape: sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids), Root: p.AllowRoot},
-			Env:   p.Env, Setup: p.Setup, SetupTimeout: time.Duration(p.SetupTimeout),
+			Shape:    sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids), Disk: int64(p.Disk), Root: p.AllowRoot},
+			Outbound: rules,
+			Env:      p.Env, Setup: p.Setup, SetupTimeout: time.Duration(p.SetupTimeout),
 			SetupVariables: c.variablesIn(p.Setup),
 		})
 	}
@@ -65,6 +69,7 @@ func (c Config) validateProfiles() error {
 	for i, p := range c.ProfilesInForce() {
 		key := fmt.Sprintf("profiles[%d]", i)
 		problems = append(problems, require(!known[p.Name], fmt.Sprintf("%s.name: %q is used twice", key, p.Name)), c.validateProfile(key, p), checkTenants(key, c.Profiles[i].Tenants))
+		problems = append(problems, c.validateOutbound(key, c.Profiles[i].Outbound, p.Provider))
 		known[p.Name] = true
 	}
 	check := func(key string, name *fleet.ProfileName) {
@@ -72,6 +77,7 @@ func (c Config) validateProfiles() error {
 			problems = append(problems, fmt.Errorf("%s.profile: there is no profile %q", key, *name))
 		}
 	}
+	problems = append(problems, c.validateTenantsOutbound())
 	check("policy", c.Policy.Profile)
 	for _, tenant := range slices.Sorted(maps.Keys(c.Policy.Tenants)) {
 		check("policy.tenants."+string(tenant), c.Policy.Tenants[tenant].Profile)
@@ -92,6 +98,7 @@ func (c Config) validateProfile(key string, p fleet.Profile) error {
 	_, commandErr := sandbox.Command{Line: cmp.Or(p.Setup, "true"), Env: p.Env}.WithDefaults()
 	return errors.Join(
 		ident.Check(key+".name", string(p.Name)),
+		checkDisk(key, p.Disk),
 		only("image", p.Image == "", TypeDocker, TypeE2B, TypeKubernetes),
 		only("memory", p.Memory == 0, TypeLocal, TypeDocker, TypeKubernetes),
 		only("pids", p.Pids == 0, TypeLocal, TypeDocker),

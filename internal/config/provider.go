@@ -34,6 +34,7 @@ type Provider struct {
 	Tenants     []string             `yaml:"tenants"`
 	// User runs commands in a sandbox of any type but local.
 	User       string `yaml:"user"`
+	Disk       Size   `yaml:"disk"`
 	Docker     `yaml:",inline"`
 	E2B        `yaml:",inline"`
 	Kubernetes `yaml:",inline"`
@@ -62,6 +63,7 @@ type Docker struct {
 	Pids             int      `yaml:"pids"`
 	Runtime          string   `yaml:"runtime"`
 	Network          string   `yaml:"network"`
+	SharedNetwork    bool     `yaml:"shared_network"`
 	CapAdd           []string `yaml:"cap_add"`
 }
 
@@ -83,7 +85,6 @@ type Kubernetes struct {
 	Kubeconfig   string            `yaml:"kubeconfig"`
 	Namespace    string            `yaml:"namespace"`
 	StorageClass string            `yaml:"storage_class"`
-	Disk         Size              `yaml:"disk"`
 	RuntimeClass string            `yaml:"runtime_class"`
 	NodeSelector map[string]string `yaml:"node_selector"`
 	Tolerations  []Toleration      `yaml:"tolerations"`
@@ -135,6 +136,7 @@ func (p Provider) validate(key string) error {
 		require(p.Concurrency >= 0, key+".concurrency may not be negative"),
 		require(p.CostPerHour >= 0 && !math.IsInf(p.CostPerHour, 0), key+".cost_per_hour must be zero or more"),
 		checkTenants(key, p.Tenants),
+		checkDisk(key, int64(p.Disk)),
 		require(p.Watch == nil || p.Watch.SessionLabel != "", key+".watch.session_label is required"),
 		require(p.Timeout == nil || *p.Timeout > 0, key+".timeout must be positive"),
 		require(p.StartTimeout == nil || *p.StartTimeout > 0, key+".start_timeout must be positive"),
@@ -145,8 +147,25 @@ func (p Provider) validate(key string) error {
 	)
 }
 
+func checkDisk(key string, disk int64) error {
+	const least = 16 << 20
+	return require(disk == 0 || disk >= least, key+".disk must be at least 16MiB")
+}
+
+// givesNetwork reports whether its sandboxes are known to have a way out of their own.
+func (p Provider) givesNetwork() bool {
+	switch p.Type {
+	case TypeDocker:
+		return p.Network != "" && p.Network != "none"
+	case TypeE2B:
+		return p.Internet == nil || *p.Internet
+	default:
+		return p.Internet != nil && *p.Internet
+	}
+}
+
 // borrowed are the settings of other types that a type also takes.
-var borrowed = map[Type][]string{TypeLocal: {"memory", "pids", "internet"}, TypeKubernetes: {"image", "memory", "cpus"}}
+var borrowed = map[Type][]string{TypeLocal: {"memory", "pids", "internet"}, TypeKubernetes: {"image", "memory", "cpus", "internet"}}
 
 // refuseUnless refuses another type's settings: a memory limit or a network
 // that was silently ignored would be a false comfort.

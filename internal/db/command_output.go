@@ -39,7 +39,7 @@ func (d *DB) pruneOutputs(ctx context.Context, tenants clause, before, now time.
 	for _, key := range keys {
 		err = errors.Join(err, d.inBatches(ctx, before, func(t *tx) (int64, error) {
 			session, err := t.Session(key)
-			if _, err := present(err); err != nil || session.Hold.Active(now) {
+			if _, err := present(err); err != nil || session.Kept(now) {
 				return 0, err
 			}
 			return t.affected("DELETE FROM outputs WHERE command IN (SELECT command FROM outputs WHERE tenant = ? AND session = ? AND NOT recording AND stored < ?"+limitClause+")",

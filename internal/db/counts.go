@@ -119,6 +119,13 @@ func (t *tx) LiveSessions(tenant fleet.Tenant) (n int, err error) {
 	return n, err
 }
 
+func (t *tx) LiveSessionsOf(tenant fleet.Tenant, user string) (n int, err error) {
+	const query = `SELECT COUNT(*) FROM sessions
+		WHERE tenant = ? AND LOWER(user_name) = LOWER(?) AND state IN ('starting', 'running', 'paused')`
+	err = scanOne(t, query, []any{tenant, user}, &n)
+	return n, err
+}
+
 func (t *tx) countSessions(tenant fleet.Tenant, c SessionCount, by int) error {
 	return t.exec(`INSERT INTO session_counts (tenant, provider, state, total) VALUES (?, ?, ?, ?), (?, ?, ?, ?)
 		ON CONFLICT (tenant, provider, state) DO UPDATE SET total = session_counts.total + excluded.total`,

@@ -148,8 +148,8 @@ func (t *table[T]) page(r runner, l listing, paging Paging) (Page[T], error) {
 	}
 	size := paging.Size()
 	query := l.selection(r, t.name, size+1)
-	rows, err := scanAll(r, "SELECT "+l.keys()+", "+t.columns+" FROM "+t.name+query.sql, query.args, func(row *placed) []any {
-		return append([]any{&row.at[0], &row.at[1]}[:len(l.order)], t.fields(&row.record)...)
+	rows, err := scanAll(r, "SELECT "+l.keys()+", "+t.selected()+" FROM "+t.name+query.sql, query.args, func(row *placed) []any {
+		return append([]any{&row.at[0], &row.at[1]}[:len(l.order)], t.targets(&row.record)...)
 	})
 	var page Page[T]
 	if len(rows) > size {

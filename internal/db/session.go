@@ -20,7 +20,9 @@ var sessions = &table[fleet.Session]{
 			asJSON(&s.Hold), asTime(&s.WakeUntil), asJSON(&s.Progress), text(&s.Profile), text(&s.Env), asJSON(&s.E2B),
 		}
 	},
-	derived: "state, unfinished, save_at, e2b_id, expires, forked_from",
+	computed:      coveringSuspension("sessions.tenant", "sessions.id", "sessions.user_name"),
+	computedField: func(s *fleet.Session) any { return text(&s.Suspension) },
+	derived:       "state, unfinished, save_at, e2b_id, expires, forked_from",
 	derive: func(s fleet.Session) []any {
 		return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt())), liveE2BID(s), asTime(new(s.Expires())), s.ForkedFrom}
 	},

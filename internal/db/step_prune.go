@@ -21,7 +21,7 @@ func (d *DB) pruneSteps(ctx context.Context, before, now time.Time) error {
 	for _, key := range keys {
 		err = errors.Join(err, d.inBatches(ctx, before, func(t *tx) (int64, error) {
 			session, err := t.Session(key)
-			if _, err := present(err); err != nil || session.Hold.Active(now) {
+			if _, err := present(err); err != nil || session.Kept(now) {
 				return 0, err
 			}
 			if deleted, err := t.deleteOldSteps(key, before); err != nil || deleted > 0 {

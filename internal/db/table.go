@@ -21,6 +21,9 @@ type table[T any] struct {
 	// derived are columns that are written for queries to use, and never read.
 	derived string
 	derive  func(T) []any
+	// computed is an expression that is read into computedField, and never written.
+	computed      string
+	computedField func(*T) any
 	// fixed are columns that keep their first value, so that a later put does not rewrite their indexes.
 	fixed string
 	// number, if set, is a column that counts rows in the order of their first put.
@@ -30,14 +33,29 @@ type table[T any] struct {
 	upsert string
 }
 
+// selected is what a read selects, and targets where that goes.
+func (t *table[T]) selected() string {
+	if t.computed == "" {
+		return t.columns
+	}
+	return t.columns + ", " + t.computed
+}
+
+func (t *table[T]) targets(record *T) []any {
+	if t.computed == "" {
+		return t.fields(record)
+	}
+	return append(t.fields(record), t.computedField(record))
+}
+
 func (t *table[T]) all(q querier, clauses string, args ...any) ([]T, error) {
-	return scanAll(q, "SELECT "+t.columns+" FROM "+t.name+" "+clauses, args, t.fields)
+	return scanAll(q, "SELECT "+t.selected()+" FROM "+t.name+" "+clauses, args, t.targets)
 }
 
 // one returns [fleet.ErrNoRecord] if no row matches.
 func (t *table[T]) one(q querier, clauses string, args ...any) (T, error) {
 	var record T
-	err := scanOne(q, "SELECT "+t.columns+" FROM "+t.name+" "+clauses, args, t.fields(&record)...)
+	err := scanOne(q, "SELECT "+t.selected()+" FROM "+t.name+" "+clauses, args, t.targets(&record)...)
 	return record, err
 }
 

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -15,6 +16,9 @@ const (
 	roomForRecords = 1 << 20
 	// Space is low under a tenth of the disk, and never above lowCeiling.
 	lowCeiling = 5 << 30
+	// The same goes for inodes, of which the last few are left to the database.
+	fewFilesCeiling = 100_000
+	filesForRecords = 100
 )
 
 // Space is the state of a disk, in bytes.
@@ -22,13 +26,20 @@ type Space struct {
 	Size, Free int64
 	// Reserve is what is still set aside, of FullReserve.
 	Reserve, FullReserve int64
+	// Files and FreeFiles count inodes. They are zero where a file system has no fixed number.
+	Files, FreeFiles int64
 }
 
 // Low reports whether it is time to warn.
-func (s Space) Low() bool { return s.Free < min(s.Size/10, lowCeiling) || s.Full() }
+func (s Space) Low() bool { return s.Free < min(s.Size/10, lowCeiling) || s.Full() || s.FewFiles() }
+
+// FewFiles reports whether inodes are running out, whatever the bytes do.
+func (s Space) FewFiles() bool { return s.FreeFiles < min(s.Files/10, fewFilesCeiling) }
 
 // Full reports whether uploads, restores and archives are refused.
-func (s Space) Full() bool { return s.Free < s.FullReserve/2 }
+func (s Space) Full() bool {
+	return s.Free < s.FullReserve/2 || s.FreeFiles < min(s.Files/100, filesForRecords)
+}
 
 // Exhausted reports whether not even the database may find room.
 func (s Space) Exhausted() bool { return s.Size > 0 && s.Free+s.Reserve < roomForRecords }
@@ -62,8 +73,15 @@ func (r *Reserve) measure() Space {
 	if r == nil || syscall.Statfs(r.dir, &fs) != nil {
 		return Space{}
 	}
-	bytes := func(blocks uint64) int64 { return int64(blocks * uint64(fs.Bsize)) } //nolint:gosec // No disk holds 8 EiB.
-	return Space{Size: bytes(fs.Blocks), Free: bytes(fs.Bavail), FullReserve: min(bytes(fs.Blocks)/16, maxReserve)}
+	bytes := func(blocks uint64) int64 { return int64(blocks * uint64(fs.Bsize)) }  //nolint:gosec // No disk holds 8 EiB.
+	count := func(inodes uint64) int64 { return int64(min(inodes, math.MaxInt64)) } //nolint:gosec // It fits.
+	return Space{
+		Size:        bytes(fs.Blocks),
+		Free:        bytes(fs.Bavail),
+		FullReserve: min(bytes(fs.Blocks)/16, maxReserve),
+		Files:       count(fs.Files),
+		FreeFiles:   count(fs.Ffree),
+	}
 }
 
 // AllowGrowth returns an error that [Full] matches if users' files must not take more.

@@ -17,6 +17,7 @@ const (
 	CodeSessionNotFound     Code = "session_not_found"
 	CodeSessionEnded        Code = "session_ended"
 	CodeSessionHeld         Code = "session_held"
+	CodeSuspended           Code = "suspended"
 	CodeSessionReadOnly     Code = "session_read_only"
 	CodeNoLiveSandbox       Code = "no_live_sandbox"
 	CodeSandboxPaused       Code = "sandbox_paused"

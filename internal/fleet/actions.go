@@ -3,7 +3,7 @@ package fleet
 // SessionActions are what a session offers a caller. Pages draw a button for each.
 type SessionActions struct {
 	Pause, Resume, Wake, End            bool
-	Hold, LiftHold                      bool
+	Hold, LiftHold, Suspend             bool
 	Restore, Purge                      bool
 	Checkpoint, Rewind, BringBack, Fork bool
 	// These preview a plan.

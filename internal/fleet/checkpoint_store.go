@@ -15,6 +15,7 @@ type Archiver interface {
 	MarkStore
 	TombstoneStore
 	DecisionStore
+	SuspensionStore
 	// Session returns one session's part of the store. It does no I/O.
 	Session(deployment Deployment, key SessionKey) SessionArchiver
 	// Sessions lists the checkpoints in the store, by session. With a tenant, it lists only that tenant's.

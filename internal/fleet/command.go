@@ -72,6 +72,8 @@ func (r CommandRun) WhyKilled() string {
 		return "it ran past its timeout of " + r.Timeout.String()
 	case process.CauseOutOfMemory:
 		return "the sandbox ran out of memory"
+	case process.CauseOutOfDisk:
+		return "it went on writing past the sandbox's limit on disk"
 	case process.CauseIdle:
 		return "nothing was typed for too long"
 	case process.CauseHangUp:

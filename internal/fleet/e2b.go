@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -38,10 +40,24 @@ type E2B struct {
 	// Paused is what its client asked for. A pause for idleness does not show here.
 	Paused bool `json:"paused,omitzero"`
 	E2BLifecycle
+	Ports E2BPorts `json:"ports,omitzero"`
 	// Reboot means that its processes are to be ended, and have not been yet.
 	Reboot bool `json:"reboot,omitzero"`
 	// MayReopen means that only its sandbox was meant to end, by its timeout or a kill, and not the session.
 	MayReopen bool `json:"timed_out,omitzero"`
+}
+
+// E2BPorts is how visitors reach a sandbox's ports.
+type E2BPorts struct {
+	// Private ports need the sandbox's token.
+	Private bool `json:"private,omitzero"`
+	// HostMask is the Host that they see, with ${PORT} for the port.
+	HostMask string `json:"host_mask,omitzero"`
+}
+
+// HostFor returns "" where a visitor's own Host is kept.
+func (p E2BPorts) HostFor(port uint16) string {
+	return strings.ReplaceAll(p.HostMask, "${PORT}", strconv.Itoa(int(port)))
 }
 
 // PauseMemory says whether a sandbox's processes outlast a pause.
@@ -77,10 +93,12 @@ type E2BRequest struct {
 	// Template names a profile or a snapshot.
 	Template string
 	// Metadata and Env are laid over what an existing session has.
-	Metadata   sandbox.Labels
-	Env        map[string]string
-	Timeout    time.Duration
-	NoInternet bool
+	Metadata sandbox.Labels
+	Env      map[string]string
+	Timeout  time.Duration
+	// Outbound and Ports replace what it has, unless they are nil.
+	Outbound *OutboundRequest
+	Ports    *E2BPorts
 	E2BLifecycle
 }
 

@@ -57,3 +57,8 @@ func SandboxPaused(key SessionKey) *errs.Error {
 	return errs.Errorf(errs.CodeSandboxPaused, "the sandbox of session %s is paused", key.ID).
 		WithRemedy("Resolve the session to resume it, or read one of its checkpoints.")
 }
+
+// SuspensionNotFound is also the answer for one that has been lifted.
+func SuspensionNotFound(id SuspensionID) error {
+	return errs.Errorf(errs.CodeNotFound, "no suspension %.100q is in force", id)
+}

@@ -43,6 +43,10 @@ var headlines = map[EventType]string{
 	EventSessionHeld:      "A hold stops all cleanup",
 	EventSessionHoldEnded: "The hold was lifted",
 
+	EventSuspended:        "A suspension stops all work",
+	EventSuspensionLifted: "A suspension was lifted",
+	EventTenantLimited:    "The tenant keeps being refused new sandboxes",
+
 	EventSessionMoving:       "A move to {provider} began",
 	EventSessionMoveProgress: "The session is being moved",
 	EventSessionMoved:        "The session was moved to {provider}",

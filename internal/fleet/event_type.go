@@ -15,6 +15,10 @@ const (
 	EventSessionHeld      EventType = "session.held"
 	EventSessionHoldEnded EventType = "session.hold_lifted"
 
+	EventSuspended        EventType = "suspension.began"
+	EventSuspensionLifted EventType = "suspension.lifted"
+	EventTenantLimited    EventType = "tenant.limited"
+
 	EventSessionMoving       EventType = "session.moving"
 	EventSessionMoveProgress EventType = "session.move_progress"
 	EventSessionMoved        EventType = "session.moved"
@@ -48,7 +52,7 @@ const (
 	EventFileRemoved     EventType = "file.removed"
 	EventCommandStarted  EventType = "command.started"
 	EventCommandFinished EventType = "command.finished"
-	// EventCommandKilled, for memory or time, and EventCommandLost follow EventCommandFinished.
+	// EventCommandKilled, for memory, disk or time, and EventCommandLost follow EventCommandFinished.
 	EventCommandKilled    EventType = "command.killed"
 	EventCommandLost      EventType = "command.lost"
 	EventCommandSignalled EventType = "command.signalled"
@@ -151,6 +155,7 @@ func (t EventType) Trouble() bool {
 		EventSandboxResumeFailed,
 		EventErasureUndone,
 		EventConfigRefused,
+		EventTenantLimited,
 		EventWebhookFailing:
 		return true
 	default:

@@ -8,7 +8,7 @@ import (
 )
 
 // Rules are the cleanup settings that a tenant may override. A zero PauseAfter,
-// ReapAfter, KeepArchives or MaxLive turns that rule off.
+// ReapAfter, KeepArchives or limit turns that rule off.
 type Rules struct {
 	OrphanGrace time.Duration
 	// AutoReap lets policy reap orphans and duplicates once their grace is over.
@@ -25,6 +25,10 @@ type Rules struct {
 	CheckpointBudget int64
 	// MaxLive caps a tenant's sandboxes, running or paused.
 	MaxLive int
+	// MaxLivePerUser caps those of each of its users. Sessions that name no user are not counted.
+	MaxLivePerUser int
+	// CreatesPerMinute is how fast it may ask each replica for new sandboxes. A minute's worth may come at once.
+	CreatesPerMinute int
 	// Profile is that of new sessions which name none.
 	Profile ProfileName
 	// Provider takes new sessions which name none, in place of the default provider.
@@ -67,6 +71,9 @@ func DefaultPolicy() Policy {
 
 			CheckpointAfter:  5 * time.Second,
 			CheckpointBudget: 1 << 30,
+
+			MaxLivePerUser:   100,
+			CreatesPerMinute: 600,
 		},
 		Brake:      Brake{Floor: 10, Share: 0.25},
 		KeepEvents: 90 * day,

@@ -3,8 +3,8 @@ package fleet
 import (
 	"time"
 
-	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/outbound"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // ProfileName names a configured profile.
@@ -24,7 +24,7 @@ type Profile struct {
 	Name     ProfileName
 	Provider sandbox.ProviderName
 	sandbox.Shape
-	Env map[string]string
+	Env      map[string]string
 	Outbound outbound.Rules
 	// Setup is a command line that must succeed once in each new sandbox, before any other work.
 	Setup        string
@@ -61,9 +61,9 @@ type ProfileSummary struct {
 	Provider sandbox.ProviderName
 	// Shape has the provider's own settings filled in.
 	sandbox.Shape
-	HasSetup    bool
+	HasSetup bool
 	// Allow is that of its outbound rules.
-	Allow outbound.List
+	Allow       outbound.List
 	CostPerHour *float64
 	Tenants     TenantLimit
 }

@@ -25,6 +25,20 @@ type Installation struct {
 	Cordons Cordons        `json:"cordons,omitempty"`
 	// ErasedCreates were still loose when their sessions were erased.
 	ErasedCreates LooseCreates `json:"erased_creates,omitempty"`
+	// UnsharedSuspensions counts the changes to suspensions that the checkpoint store may not have.
+	UnsharedSuspensions int                   `json:"unshared_suspensions,omitzero"`
+	Limited             map[Tenant]LimitAlarm `json:"limited,omitempty"`
+}
+
+// LimitedIn returns the alarms that stand, for the tenants within a scope.
+func (in Installation) LimitedIn(scope Scope, now time.Time) map[Tenant]LimitAlarm {
+	standing := map[Tenant]LimitAlarm{}
+	for tenant, alarm := range in.Limited {
+		if scope.Has(tenant) && alarm.Stands(now) {
+			standing[tenant] = alarm
+		}
+	}
+	return standing
 }
 
 // MissingIn counts the sessions within a scope that only the checkpoint store has.

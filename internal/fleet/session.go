@@ -40,6 +40,8 @@ type Session struct {
 	// RestoreFrom is the checkpoint that a new sandbox would start from.
 	RestoreFrom CheckpointID
 	Hold        Hold
+	// Suspension is one that covers the session. It is looked up with each read, and not stored.
+	Suspension SuspensionID
 	// WakeUntil is when a sandbox that was woken for a look pauses again.
 	WakeUntil time.Time
 
@@ -137,7 +139,7 @@ func (s Session) Idle(period time.Duration, now time.Time) bool {
 		return false
 	}
 	unused := !now.Before(s.LastActive.Add(period)) && s.Uses.Active(now) == ""
-	protected := s.Hold.Active(now) || now.Before(s.WakeUntil)
+	protected := s.Kept(now) || now.Before(s.WakeUntil)
 	return unused && !protected
 }
 

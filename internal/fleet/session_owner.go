@@ -17,7 +17,7 @@ type Owner struct {
 	Labels    sandbox.Labels       `json:"labels,omitempty"`
 	Profile   ProfileName          `json:"profile,omitzero"`
 	Env       Sealed               `json:"env,omitzero"`
-	Outbound SessionOutbound `json:"outbound,omitzero"`
+	Outbound  SessionOutbound      `json:"outbound,omitzero"`
 	E2B       E2B                  `json:"e2b,omitzero"`
 	DetailsAt time.Time            `json:"details_at,omitzero"`
 	Hold      Hold                 `json:"hold,omitzero"`
@@ -51,7 +51,7 @@ func (s Session) Owner(now time.Time) Owner {
 		Labels:      s.Labels,
 		Profile:     s.Profile,
 		Env:         s.Env,
-		Outbound: s.Outbound,
+		Outbound:    s.Outbound,
 		E2B:         s.E2B,
 		DetailsAt:   s.Saving.DetailsAt,
 		Hold:        s.Hold,

@@ -34,7 +34,7 @@ type Progress struct {
 	// RestartAt is when to pause and resume the sandbox, ahead of its provider's cap on run time.
 	RestartAt time.Time `json:"restart_at,omitzero"`
 
-	Contexts Contexts `json:"contexts,omitempty"`
+	Contexts Contexts        `json:"contexts,omitempty"`
 	Outbound SessionOutbound `json:"outbound,omitzero"`
 
 	Setup  Setup  `json:"setup,omitzero"`

@@ -70,6 +70,12 @@ type Reader interface {
 	// ExpiredSessions yields the sessions whose [Session.Expires] has come.
 	ExpiredSessions(ctx context.Context, now time.Time) iter.Seq2[Session, error]
 
+	// Suspension also finds one that has been lifted, and AllSuspensions too, newest first.
+	Suspension(ctx context.Context, id SuspensionID) (Suspension, error)
+	AllSuspensions(ctx context.Context) ([]Suspension, error)
+	// SuspendedRunning yields the sessions that are suspended, and whose sandboxes run.
+	SuspendedRunning(ctx context.Context) iter.Seq2[Session, error]
+
 	// Sandbox also finds a sandbox that is gone; the lists do not.
 	Sandbox(ctx context.Context, ref sandbox.Ref) (Sandbox, error)
 	SandboxesOf(ctx context.Context, key SessionKey) ([]Sandbox, error)
@@ -187,6 +193,15 @@ type Tx interface {
 	PutSession(session Session) error
 	// LiveSessions counts a tenant's sessions that are starting, running or paused.
 	LiveSessions(tenant Tenant) (int, error)
+	// LiveSessionsOf counts those of one user, in any letter case.
+	LiveSessionsOf(tenant Tenant, user string) (int, error)
+
+	Suspension(id SuspensionID) (Suspension, error)
+	// SuspensionsIn returns those in force.
+	SuspensionsIn(tenant Tenant) ([]Suspension, error)
+	// SuspensionOf returns one that would cover a session with this user, or "".
+	SuspensionOf(key SessionKey, user string) (SuspensionID, error)
+	PutSuspension(suspension Suspension) error
 
 	Sandbox(ref sandbox.Ref) (Sandbox, error)
 	// SandboxesOf leaves out those that are gone.

@@ -1,6 +1,9 @@
 package fleet
 
 import (
+	"cmp"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/process"
@@ -22,8 +25,28 @@ type Usage struct {
 	Latest Reading
 	// History is oldest first.
 	History []Reading
+	// BusySince is when it began to keep a whole core busy, or zero if it does not.
+	BusySince time.Time
 	// Problem says why it cannot be measured.
 	Problem string
+}
+
+// MiningAfter is how long a sandbox keeps a core busy before it is pointed out.
+const MiningAfter = 10 * time.Minute
+
+// Miners returns those that have been busy for that long, the busiest first.
+func Miners(all map[SessionKey]Usage, now time.Time) (miners []Usage) {
+	for _, usage := range all {
+		if !usage.BusySince.IsZero() && now.Sub(usage.BusySince) >= MiningAfter {
+			miners = append(miners, usage)
+		}
+	}
+	// Whole cores keep the order steady from one reading to the next.
+	cores := func(u Usage) float64 { return math.Round(u.Latest.CPUPercent / 100) }
+	slices.SortFunc(miners, func(a, b Usage) int {
+		return cmp.Or(cmp.Compare(cores(b), cores(a)), a.BusySince.Compare(b.BusySince), cmp.Compare(a.Session.String(), b.Session.String()))
+	})
+	return miners
 }
 
 // nearLimit is the share of a limit from which a sandbox is pointed out.

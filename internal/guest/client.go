@@ -157,6 +157,7 @@ func (c Client) Resources(ctx context.Context, start bool) (process.Resources, e
 	r, err := ask[process.Resources](ctx, c, call{method: http.MethodGet, path: fmt.Sprint("/resources?looking=", start), start: start})
 	r.Processes, r.Folders = r.Processes[:min(len(r.Processes), process.MaxProcesses)], r.Folders[:min(len(r.Folders), process.MaxFolders)]
 	r.Ports, r.Memory, r.Disk = r.Ports[:min(len(r.Ports), process.MaxPorts)], max(r.Memory, 0), max(r.Disk, 0)
+	r.DiskOutside = min(max(r.DiskOutside, 0), r.Disk)
 	for i := range r.Processes {
 		r.Processes[i] = believableInfo(r.Processes[i])
 	}

@@ -29,8 +29,8 @@ func (s *Checkpoints) Purge(ctx context.Context, key fleet.SessionKey, cause fle
 		switch {
 		case !c.known:
 			return fleet.SessionNotFound(key)
-		case c.session.Hold.Active(c.now):
-			return sessionHeld(c.session)
+		case c.session.Kept(c.now):
+			return sessionKept(c.session)
 		case c.session.Doing == fleet.Restoring, c.session.Doing == fleet.Moving, c.session.Rewind.Checkpoint != "":
 			return fleet.SandboxBusy(key, "is being restored, moved or rewound from a checkpoint")
 		}

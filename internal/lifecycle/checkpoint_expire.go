@@ -33,7 +33,7 @@ func (s *Checkpoints) Expired(ctx context.Context) iter.Seq2[fleet.Checkpoint, e
 }
 
 func (s *Checkpoints) hasExpired(checkpoint fleet.Checkpoint, session fleet.Session, now time.Time) bool {
-	return fleet.Reached(s.settings.Policy().Expiry(checkpoint, session), now) && !session.Hold.Active(now)
+	return fleet.Reached(s.settings.Policy().Expiry(checkpoint, session), now) && !session.Kept(now)
 }
 
 // Expire deletes the checkpoints that [Checkpoints.Expired] yields.

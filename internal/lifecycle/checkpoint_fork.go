@@ -70,6 +70,9 @@ func (s *Checkpoints) ForkPoint(
 	if source.Watched {
 		return source, fleet.Checkpoint{}, source.CheckUsable()
 	}
+	if source.IsSuspended() {
+		return source, fleet.Checkpoint{}, fleet.Suspended(key)
+	}
 	var checkpoint fleet.Checkpoint
 	if id == "" {
 		checkpoint, err = s.present(ctx, source, cause)

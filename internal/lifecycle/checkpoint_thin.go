@@ -42,7 +42,7 @@ func (c *change) scheduleThinning(added fleet.Checkpoint) {
 		next = c.now.Add(min(thinEvery, keepSteps(rules)))
 	}
 	room := max(rules.CheckpointBudget-since.Used, rules.CheckpointBudget/budgetSlack)
-	waitsForHold := c.session.Hold.Active(c.now) && !saving.ThinAt.IsZero()
+	waitsForHold := c.session.Kept(c.now) && !saving.ThinAt.IsZero()
 	switch {
 	case since.Kept+since.Added < 2, waitsForHold:
 	// The schedule stays as it is.
@@ -82,6 +82,10 @@ func (s *Checkpoints) thin(ctx context.Context, key fleet.SessionKey) error {
 
 func (c *change) chooseToThin(from dropping) []fleet.Checkpoint {
 	saving := &c.session.Saving
+	if c.session.IsSuspended() {
+		saving.ThinAt = c.now.Add(keepAllFor)
+		return nil
+	}
 	if c.session.Hold.Active(c.now) {
 		times := []time.Time{c.session.Hold.Until, c.now.Add(keepAllFor)}
 		saving.ThinAt = slices.MinFunc(times, time.Time.Compare)

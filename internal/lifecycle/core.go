@@ -136,6 +136,7 @@ func New(opts Options) *Core {
 		now:             core.Now,
 		checkpoints:     core.Checkpoints,
 		removals:        core.removals,
+		limits:          &limits{db: core.DB},
 	}
 	core.Scans = &Scans{
 		db:         core.DB,

@@ -166,8 +166,8 @@ func (c *change) checkOnlyRowsAreLeft() error {
 	rows := c.sandboxes()
 	i := slices.IndexFunc(rows, func(row fleet.Sandbox) bool { return row.Problem.Message != "" })
 	switch {
-	case c.session.Hold.Active(c.now):
-		return sessionHeld(c.session)
+	case c.session.Kept(c.now):
+		return sessionKept(c.session)
 	case i >= 0:
 		return fmt.Errorf("its records are kept until its sandbox has gone, so retry then: %s", rows[i].Problem.Message)
 	case len(rows) > 0 || c.session.Doing != "" || slices.ContainsFunc(c.Checkpoints(), isPurge):

@@ -40,7 +40,7 @@ func (e *Erasures) Expire(ctx context.Context) error {
 }
 
 func (e *Erasures) hasExpired(session fleet.Session, now time.Time) bool {
-	return fleet.Reached(e.settings.Policy().ErasedAt(session), now) && !session.Hold.Active(now)
+	return fleet.Reached(e.settings.Policy().ErasedAt(session), now) && !session.Kept(now)
 }
 
 func (e *Erasures) expireOne(ctx context.Context, lease fleet.Lease, key fleet.SessionKey) error {

@@ -49,6 +49,9 @@ func (h *health) noteCall(ctx context.Context, prov *settings.Provider, call fle
 	if code := errs.CodeOf(err); code != errs.CodeInternal && code != errs.CodeProviderUnavailable {
 		err = nil // A refusal, such as of a missing file, is an answer.
 	}
+	if err != nil && call == fleet.CallWorkspace && prov.IsAlone(ctx, id) {
+		return
+	}
 	_, wasFailing := prov.Failing.LoadAndDelete(call)
 	if err == nil && !wasFailing {
 		return

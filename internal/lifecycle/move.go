@@ -204,6 +204,8 @@ func (m *mover) recheck(c *change) error {
 	case s.Placement() != m.route.From:
 		why := fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement())
 		return Skipped(why)
+	case s.IsBound() && s.IsSuspended():
+		return Skipped("Its session is suspended.")
 	case s.IsBound() && s.Hold.Active(c.now):
 		return Skipped("Its session is on hold until " + phrase.Time(s.Hold.Until) + ".")
 	case !m.move.Began.IsZero() && s.Move.Attempt != m.move.Attempt:
@@ -211,7 +213,8 @@ func (m *mover) recheck(c *change) error {
 	case m.move.Began.IsZero() && s.Move.UnderWay():
 		return Skipped("Another plan is moving its session.")
 	}
-	return c.checkNotCordoned(m.to.Name)
+	profile, _ := m.settings.Profiles().Named(m.route.To.Profile)
+	return cmp.Or(c.checkNotCordoned(m.to.Name), checkEnforceable(c.session, profile, m.to))
 }
 
 // report shows in the plan what the move is doing, and fails if it is no longer wanted.

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -34,7 +35,10 @@ type Sessions struct {
 	checkpoints *Checkpoints
 	removals    *removals
 	setups      Setups
+	limits      *limits
 	resolves    singleflight.Group
+	// halted holds each [halt] that this replica has made.
+	halted sync.Map
 }
 
 // Setups makes sandboxes ready for work. A setup is a command, so the package that runs commands does it.
@@ -107,7 +111,7 @@ func (s *Sessions) PutE2B(
 			}
 		}
 		// Its new user may be suspended too.
-		if err := c.checkNotSuspended(); err != nil {
+		if err := c.checkNotSuspended(c.session.User); err != nil {
 			return err
 		}
 		switch {

@@ -113,7 +113,10 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 			return err
 		}
 		profile, err = l.sessions.settings.Profiles().Of(c.session)
-		if err := cmp.Or(err, c.checkNotCordoned(prov.Name), l.sessions.checkLimit(c)); err != nil {
+		if err := cmp.Or(err, c.checkNotCordoned(prov.Name), checkEnforceable(c.session, profile, prov)); err != nil {
+			return err
+		}
+		if err := l.sessions.limits.takePlace(c); err != nil {
 			return err
 		}
 		c.beginCreate(attempt)
@@ -121,6 +124,7 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 		return nil
 	})
 	if err != nil {
+		l.sessions.limits.noteRefusal(l.ctx, l.session.Key.Tenant, err)
 		return candidate{}, err
 	}
 	ref := sandbox.Ref{Provider: prov.Name}
@@ -139,26 +143,10 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 	if commitErr != nil {
 		return candidate{}, commitErr
 	}
+	if errs.CodeOf(err) == errs.CodeDiskFull {
+		return candidate{}, err
+	}
 	return candidate{}, errs.Unavailable(fmt.Sprintf("create a sandbox on %s", prov.Name), err)
-}
-
-func (s *Sessions) checkLimit(c *change) error {
-	tenant := c.session.Key.Tenant
-	limit := s.settings.Policy().For(tenant).MaxLive
-	if limit == 0 || c.session.IsBound() || c.session.Attempt != "" {
-		return nil // A session that already counts takes no further place.
-	}
-	live, err := c.tx.LiveSessions(tenant)
-	if err != nil || live < limit {
-		return err
-	}
-	return errs.Errorf(
-		errs.CodeTenantLimit,
-		"tenant %s has %d live sandboxes; its limit (max_live) is %d",
-		tenant,
-		live,
-		limit,
-	).WithRemedy("End or reclaim one of its sessions, or raise the limit.")
 }
 
 // callCreate waits for the provider only while the lock is held. The call itself
@@ -208,6 +196,11 @@ func (s *Sessions) createAt(
 	if lease, err := s.db.store.TryLease(ctx, createLease(o.attempt)); err == nil {
 		defer lease.Release()
 	}
+	done, err := prov.AwaitCreateTurn(ctx, session.Key.Tenant)
+	if err != nil {
+		return sandbox.Remote{}, sandbox.NotCreated(err)
+	}
+	defer done()
 	labels := s.deployment.Labels(session, o.attempt)
 	if o.toFill {
 		labels[sandbox.LabelFill] = "true"

@@ -51,8 +51,8 @@ func (s *Sessions) end(ctx context.Context, key fleet.SessionKey, cause fleet.Ca
 		if err := c.checkUsable(); err != nil && errs.CodeOf(err) != errs.CodeSessionEnded {
 			return err
 		}
-		if how.purge && c.session.Hold.Active(c.now) {
-			return sessionHeld(c.session)
+		if how.purge && c.session.Kept(c.now) {
+			return sessionKept(c.session)
 		}
 		// An end that was asked for stands, before or after a timeout or a kill.
 		c.session.E2B.MayReopen = how.mayReopen && (c.session.E2B.MayReopen || !c.session.IsEnded())
@@ -106,7 +106,7 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 	if err != nil || session.Doing != fleet.Ending {
 		return err
 	}
-	if session.Hold.Active(s.now()) {
+	if session.Kept(s.now()) {
 		return s.removals.stopHeld(ctx, key)
 	}
 	var labelled []sandbox.Remote
@@ -116,7 +116,7 @@ func (s *Sessions) finishEnd(ctx context.Context, key fleet.SessionKey) error {
 	}
 	var removing []sandbox.Ref
 	_, err = s.db.commit(ctx, key, session.Cause, func(c *change) error {
-		if c.session.Doing != fleet.Ending || c.session.Hold.Active(c.now) {
+		if c.session.Doing != fleet.Ending || c.session.Kept(c.now) {
 			return nil
 		}
 		c.recordUnknown(session.Provider, labelled)

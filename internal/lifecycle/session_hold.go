@@ -69,6 +69,14 @@ func (s *Sessions) LiftHold(ctx context.Context, key fleet.SessionKey, cause fle
 	})
 }
 
+// sessionKept explains [fleet.Session.Kept].
+func sessionKept(session fleet.Session) error {
+	if session.IsSuspended() {
+		return fleet.Suspended(session.Key)
+	}
+	return sessionHeld(session)
+}
+
 func sessionHeld(session fleet.Session) *errs.Error {
 	return errs.Errorf(
 		errs.CodeSessionHeld,

@@ -26,6 +26,9 @@ func (s *Sessions) Pause(ctx context.Context, key fleet.SessionKey, cause fleet.
 // Resume makes the session's sandbox run, and counts as use. It never provisions.
 func (s *Sessions) Resume(ctx context.Context, key fleet.SessionKey, cause fleet.Cause) (fleet.Session, error) {
 	return s.onSandbox(ctx, key, cause, func(l *sessionLock) error {
+		if err := l.session.CheckWork(); err != nil {
+			return err
+		}
 		_, err := l.makeRunning(fleet.EventSandboxResumed, "", func(c *change) { c.Touch(fleet.ActivityResume) })
 		if err == nil {
 			s.renewals.renew(l.ctx, l.session, 0)
@@ -50,6 +53,9 @@ func (s *Sessions) Wake(
 		)
 	}
 	return s.onSandbox(ctx, key, cause, func(l *sessionLock) error {
+		if err := l.session.CheckWork(); err != nil {
+			return err
+		}
 		if l.session.Ready() && l.session.WakeUntil.IsZero() {
 			// Its owner may be using it: a wake must not schedule a pause.
 			if running, err := s.isRunning(l.ctx, l.session); err != nil || running {
@@ -117,7 +123,11 @@ func (l *sessionLock) pause(due func(*change) bool) error {
 	if err != nil || !wanted {
 		return err
 	}
-	err = l.quieten(quieting{patience: quietWait, stop: stopNothing})
+	how := quieting{patience: quietWait, stop: stopNothing}
+	if l.session.IsSuspended() {
+		how = quieting{stop: stopCallers}
+	}
+	err = l.quieten(how)
 	if errors.Is(err, errStillBusy) {
 		return fleet.SandboxBusy(l.session.Key, "is running a command or an upload").
 			WithRemedy("Pause it when that has finished, or reclaim it.")
@@ -167,7 +177,7 @@ func (c *change) recordPause(remote sandbox.Remote, failure error) {
 
 // pauseAtProvider pauses the sandbox, and returns it as it is afterwards.
 func (l *sessionLock) pauseAtProvider(prov *settings.Provider) (sandbox.Remote, error) {
-	if l.cause.Actor.Name == fleet.ActorPolicy && prov.Caps.ReadsWhilePaused {
+	if l.cause.Actor.Name == fleet.ActorPolicy && prov.Caps.ReadsWhilePaused && !l.session.IsSuspended() {
 		// With an archive to write, the transfer sets the pace instead.
 		if err := prov.Bulk.Acquire(l.ctx, 1); err != nil {
 			return sandbox.Remote{}, err

@@ -35,6 +35,8 @@ type stopping int
 const (
 	// stopNothing lets commands in the background go on.
 	stopNothing stopping = iota
+	// stopCallers refuses the calls that are under way, and kills nothing.
+	stopCallers
 	// stopBackground kills those, once all other work has ended by itself.
 	stopBackground
 	// stopCommands kills every command that outlasts the patience, but lets uploads finish.
@@ -67,7 +69,7 @@ func (l *sessionLock) quieten(how quieting) error {
 	busy := false
 	err = l.commit(func(c *change) error {
 		counts := func(by fleet.Activity) bool { return how.stop != stopCommands || by != fleet.ActivityExec }
-		busy = how.stop != stopEverything && db.inUse(c.session, counts)
+		busy = how.stop != stopEverything && how.stop != stopCallers && db.inUse(c.session, counts)
 		if busy {
 			c.endTransition()
 		} else {

@@ -80,7 +80,7 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 				return nil
 			}
 			c.cause = row.Removal.Cause
-			switch held := c.session.Hold.Active(c.now); {
+			switch held := c.session.KeptFrom(row.Removal.Loss, c.now); {
 			case c.Installation().Review.Open():
 				stopped = fleet.ErrUnderReview
 				if c.cause.Plan != "" {
@@ -89,7 +89,7 @@ func (r *removals) archive(ctx context.Context, lease fleet.Lease, begun fleet.S
 					c.FinishItem(fleet.ResultPending, "", "")
 				}
 			case held && c.cause.Plan != "":
-				c.skipRemoval(row, "Its session was put on hold.")
+				c.skipRemoval(row, keptNote(c.session))
 			case !held:
 				fn(c, row)
 			}
@@ -228,10 +228,17 @@ func (r *removals) allowDelete(ctx context.Context, row fleet.Sandbox) error {
 		return err
 	}
 	session, err := r.db.SessionIfAny(ctx, row.Session)
-	if err == nil && session.Hold.Active(r.now()) && row.Removal.Cause.Actor.Name != fleet.ActorSystem {
-		return sessionHeld(session)
+	if err == nil && session.KeptFrom(row.Removal.Loss, r.now()) && row.Removal.Cause.Actor.Name != fleet.ActorSystem {
+		return sessionKept(session)
 	}
 	return err
+}
+
+func keptNote(session fleet.Session) string {
+	if session.IsSuspended() {
+		return "Its session was suspended."
+	}
+	return "Its session was put on hold."
 }
 
 func idleNote(row fleet.Sandbox) string {

@@ -33,6 +33,9 @@ func (s *Sessions) Resolve(ctx context.Context, key fleet.SessionKey, actor flee
 		if err != nil {
 			return fleet.Resolution{}, err
 		}
+		if err := session.CheckWork(); err != nil {
+			return fleet.Resolution{}, err
+		}
 		res := session.Resolution(fleet.Reused)
 		if !s.recentChecks.trusts(session, s.now()) || s.settings.NeedsSetup(session) {
 			if res, err = s.resolveShared(ctx, key, actor); err != nil {
@@ -101,7 +104,7 @@ func (s *Sessions) ensure(ctx context.Context, key fleet.SessionKey, cause fleet
 	if err != nil {
 		return fleet.Resolution{}, err
 	}
-	if err := session.CheckUsable(); err != nil {
+	if err := session.CheckWork(); err != nil {
 		return fleet.Resolution{}, err
 	}
 	if session.PendingOutcome != "" && mustWriteStoreFirst(session) {
@@ -181,7 +184,7 @@ func (s *Sessions) cancelIdleReap(ctx context.Context, session fleet.Session, ca
 }
 
 func (l *sessionLock) ensure() (fleet.Outcome, error) {
-	if err := l.finishChange(); err != nil {
+	if err := cmp.Or(l.finishChange(), l.session.CheckWork()); err != nil {
 		return "", err
 	}
 	if l.session.IsBound() {

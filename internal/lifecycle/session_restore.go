@@ -114,7 +114,7 @@ func (l *sessionLock) beginRestore(req restoreRequest, allow func(*change) error
 		if archive, err = readyIn(c.session.Key, id, archive, err); err != nil {
 			return err
 		}
-		if err := cmp.Or(allow(c), c.checkNotHeld(), l.sessions.checkLimit(c)); err != nil {
+		if err := cmp.Or(allow(c), c.checkWork(), c.checkNotHeld(), l.sessions.limits.checkCaps(c)); err != nil {
 			return err
 		}
 		c.placeNextSandbox()

@@ -22,7 +22,7 @@ func (s *Sessions) EditE2B(
 	edit func(E2BRecord) error,
 ) (fleet.Session, error) {
 	return s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
-		if err := c.checkUsable(); err != nil {
+		if err := c.checkWork(); err != nil {
 			return err
 		}
 		return edit(c)
@@ -43,7 +43,7 @@ func (s *Sessions) TimeOut(ctx context.Context, key fleet.SessionKey) error {
 	expire := func(ctx context.Context, lease fleet.Lease) (err error) {
 		session, err = s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {
 			switch state := &c.session.E2B; {
-			case !fleet.Reached(c.session.Expires(), c.now):
+			case !fleet.Reached(c.session.Expires(), c.now), c.session.IsSuspended():
 				// The timeout has been put off.
 			case state.PauseOnTimeout:
 				state.Paused = true
@@ -117,11 +117,14 @@ func (s *Sessions) reopenIfArchived(ctx context.Context, key fleet.SessionKey, a
 		if !session.E2B.MayReopen || session.Purged {
 			return nil
 		}
+		if session.IsSuspended() {
+			return fleet.Suspended(key)
+		}
 		isArchiving := func(row fleet.Sandbox) bool { return row.Removal.Phase == fleet.PhaseArchiving }
 		if slices.ContainsFunc(rows, isArchiving) {
 			return fleet.SandboxBusy(key, "is being archived")
 		}
-		session.E2B = fleet.E2B{}
+		session.E2B = fleet.E2B{Ports: session.E2B.Ports}
 		c.reopen("")
 		// The archive of an ended session is not marked as the one to go on from.
 		all := c.Checkpoints()

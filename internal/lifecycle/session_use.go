@@ -137,6 +137,9 @@ func (us *Uses) start(
 		u := &Use{uses: us, cause: cause, res: res, provider: prov, step: ident.New[fleet.StepID]("f-"), began: us.now()}
 		u.ctx, u.flight = us.inFlight.start(ctx, key, res.Epoch, activity)
 		session, err := us.db.Get(ctx, key)
+		if err == nil && session.IsSuspended() {
+			err = session.CheckWork()
+		}
 		if err == nil && session.Matches(res) && session.Move.UnderWay() {
 			session, err = u.announce()
 		}
@@ -251,7 +254,7 @@ func (us *Uses) Running(ctx context.Context, key fleet.SessionKey) (fleet.Resolu
 	if err != nil {
 		return fleet.Resolution{}, err
 	}
-	if err := session.CheckUsable(); err != nil {
+	if err := session.CheckWork(); err != nil {
 		return fleet.Resolution{}, err
 	}
 	switch {

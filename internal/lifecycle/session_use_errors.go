@@ -58,7 +58,7 @@ func (d *DB) explainInterruption(ctx context.Context, key fleet.SessionKey, in s
 	if err != nil {
 		return err
 	}
-	if err := session.CheckUsable(); err != nil {
+	if err := session.CheckWork(); err != nil {
 		return err
 	}
 	row, err := d.Sandbox(ctx, in)

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -136,7 +137,7 @@ func (g *RollbackGuard) advance(ctx context.Context, suspicion string) error {
 			return err
 		}
 		why := goneBack(in, mark)
-		if why == "" && suspicion == "" && stored == in.Step && stored > asked.Step {
+		if why == "" && suspicion == "" && stored == in.Step && stored > asked.Step && in.UnsharedSuspensions == 0 {
 			g.step.Store(in.Step)
 			g.Note(in)
 			return nil
@@ -147,10 +148,19 @@ func (g *RollbackGuard) advance(ctx context.Context, suspicion string) error {
 				return err
 			}
 		}
+		if why != "" || in.Step == 0 || in.UnsharedSuspensions > 0 {
+			if err := g.takeInSuspensions(ctx, lease); err != nil {
+				return err
+			}
+		}
+		var unshared error
+		if in.UnsharedSuspensions > 0 {
+			unshared = g.shareSuspensions(ctx, lease, in.UnsharedSuspensions)
+		}
 		if in, err = g.takeStep(ctx, lease, in, mark, suspicion); err != nil {
 			return err
 		}
-		err = g.checkpointStore.WriteMark(ctx, g.deployment, fleet.Mark{Created: in.Created, Step: in.Step})
+		err = cmp.Or(g.checkpointStore.WriteMark(ctx, g.deployment, fleet.Mark{Created: in.Created, Step: in.Step}), unshared)
 		g.unwritten.Store(err != nil)
 		if err != nil {
 			return fmt.Errorf("%w: %w", errMarkRefused, err)
@@ -232,7 +242,7 @@ func (g *RollbackGuard) Follow(ctx context.Context) error {
 		return err
 	}
 	step := g.step.Load()
-	if step == 0 || in.Step < step || in.MarkedSeq != seq || g.unwritten.Load() {
+	if step == 0 || in.Step < step || in.MarkedSeq != seq || g.unwritten.Load() || in.UnsharedSuspensions > 0 {
 		return g.advance(ctx, "")
 	}
 	g.step.CompareAndSwap(step, in.Step)

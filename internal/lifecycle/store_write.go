@@ -19,7 +19,7 @@ import (
 const flushWait = 2 * time.Second
 
 func sameDetails(a, b fleet.Session) bool {
-	sameE2B := a.E2B.ID == b.E2B.ID && a.E2B.Paused == b.E2B.Paused && a.E2B.MayReopen == b.E2B.MayReopen
+	sameE2B := a.E2B.ID == b.E2B.ID && a.E2B.Paused == b.E2B.Paused && a.E2B.MayReopen == b.E2B.MayReopen && a.E2B.Ports == b.E2B.Ports
 	sameNames := a.User == b.User && a.Title == b.Title && maps.Equal(a.Labels, b.Labels)
 	return sameNames && sameE2B && a.Profile == b.Profile && a.Env == b.Env && a.Outbound.Equal(b.Outbound)
 }

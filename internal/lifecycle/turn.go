@@ -22,7 +22,7 @@ func (s *Sessions) PutTurn(
 		return fleet.Turn{}, false, err
 	}
 	_, err = s.db.commit(ctx, key, fleet.Cause{Actor: actor}, func(c *change) error {
-		if err := c.checkUsable(); err != nil {
+		if err := c.checkWork(); err != nil {
 			return err
 		}
 		var unknown error

@@ -15,6 +15,7 @@ func (core *Core) StartUnfinished(ctx context.Context, eager bool, started *back
 	now := core.Now()
 	start := func(name string, job func(context.Context) error) { started.Add(core.Jobs.Start(name, job)) }
 	return errors.Join(
+		core.Sessions.startFreezing(ctx, started),
 		fleet.Each(core.DB.UnfinishedSessions(ctx), func(session fleet.Session) {
 			if job := core.Sessions.unfinishedJob(session, now); job != nil {
 				start(sessionLease(session.Key), job)
@@ -37,6 +38,9 @@ func (core *Core) StartUnfinished(ctx context.Context, eager bool, started *back
 			})
 		}),
 		fleet.Each(core.DB.ExpiredSessions(ctx, now), func(session fleet.Session) {
+			if session.IsSuspended() {
+				return
+			}
 			start("expire/"+session.Key.String(), func(ctx context.Context) error {
 				return core.Sessions.TimeOut(ctx, session.Key)
 			})

@@ -107,7 +107,7 @@ const (
 	CauseTimeout     Cause = "timeout"
 	CauseSignal      Cause = "signal"
 	CauseOutOfMemory Cause = "out_of_memory"
-	CauseOutOfDisk Cause = "out_of_disk"
+	CauseOutOfDisk   Cause = "out_of_disk"
 	CauseIdle        Cause = "idle"
 	// CauseHangUp is a caller of exec who left, or a terminal that was closed.
 	CauseHangUp Cause = "hang_up"

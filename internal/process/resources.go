@@ -8,8 +8,10 @@ type Resources struct {
 	CPUTime             time.Duration
 	CPUs                float64
 	Memory, MemoryLimit int64
-	// Disk is what /workspace takes, and DiskLimit that plus what is free beside it.
-	Disk, DiskLimit int64
+	// Disk is all that the sandbox has written, and DiskOutside the part that is not in /workspace.
+	Disk, DiskOutside int64
+	// DiskLimit is its limit, or what it has plus what is free if that is less.
+	DiskLimit int64
 	// Processes are the largest by memory, and Folders the largest at the top of /workspace.
 	Processes []Info
 	Folders   []Folder

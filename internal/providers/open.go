@@ -31,18 +31,19 @@ func open(p config.Provider, disk local.Options) (sandbox.Provider, error) {
 	case config.TypeLocal:
 		disk.Dir = filepath.Join(disk.Dir, string(p.Name))
 		disk.Memory, disk.Pids, disk.Internet = int64(p.Memory), int64(p.Pids), p.Internet != nil && *p.Internet
+		disk.Disk = int64(p.Disk)
 		return local.New(disk)
 	case config.TypeDocker:
 		return docker.New(docker.Options{
 			Host: p.Host, CertDir: p.CertDir, Image: p.Image, RegistryUser: p.RegistryUser, RegistryPassword: p.RegistryPassword,
 			User: p.User, Runtime: p.Runtime, Network: p.Network, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids),
-			CapAdd: p.CapAdd, Concurrency: p.Concurrency, Guest: disk.Guest,
+			CapAdd: p.CapAdd, Disk: int64(p.Disk), SharedNetwork: p.SharedNetwork, Concurrency: p.Concurrency, Guest: disk.Guest,
 		})
 	case config.TypeE2B:
 		opts := e2b.Options{
 			Template: p.Template, APIKey: p.APIKey, APIURL: p.APIURL, GatewayURL: p.GatewayURL, Domain: p.Domain,
 			User: p.User, Flavor: p.Flavor, Concurrency: p.Concurrency, NoInternet: p.Internet != nil && !*p.Internet,
-			Guest: disk.Guest,
+			Guest: disk.Guest, Disk: int64(p.Disk),
 		}
 		if p.Timeout != nil {
 			opts.Timeout = time.Duration(*p.Timeout)
@@ -52,7 +53,7 @@ func open(p config.Provider, disk local.Options) (sandbox.Provider, error) {
 		opts := kubernetes.Options{
 			Kubeconfig: p.Kubeconfig, Namespace: p.Namespace, Image: p.Image, PullSecrets: p.PullSecrets, User: p.User,
 			StorageClass: p.StorageClass, RuntimeClass: p.RuntimeClass, NodeSelector: p.NodeSelector,
-			PodLabels: p.PodLabels, PodAnnotations: p.PodAnnotations,
+			Internet: p.Internet, PodLabels: p.PodLabels, PodAnnotations: p.PodAnnotations,
 			Disk: int64(p.Disk), Memory: int64(p.Memory), CPUs: p.CPUs, Concurrency: p.Concurrency, Guest: disk.Guest,
 		}
 		for _, toleration := range p.Tolerations {

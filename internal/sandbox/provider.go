@@ -83,6 +83,8 @@ type Capabilities struct {
 	Limits string
 	// Concurrency is how many calls are worth making at once. Zero means 8.
 	Concurrency int
+	// CreatesAtOnce bounds the creates that one tenant has under way. Zero is no bound.
+	CreatesAtOnce int
 	// NoInternet means that its sandboxes have no network.
 	NoInternet bool
 	// OpenNetwork means that they are known to have a way out, around any outbound rule.
@@ -91,6 +93,9 @@ type Capabilities struct {
 	// Shape is that of a sandbox with no profile, as far as it is known.
 	Shape Shape
 }
+
+// DefaultDisk is far above what agents write, and stops one that runs away.
+const DefaultDisk = 32 << 30
 
 // Shape is what a sandbox is made of. A zero field is as its provider is configured.
 type Shape struct {

@@ -30,6 +30,7 @@ var statuses = map[errs.Code]int{
 	errs.CodeSessionNotFound:     http.StatusNotFound,
 	errs.CodeSessionEnded:        http.StatusGone,
 	errs.CodeSessionHeld:         http.StatusConflict,
+	errs.CodeSuspended:           http.StatusForbidden,
 	errs.CodeSessionReadOnly:     http.StatusConflict,
 	errs.CodeNoLiveSandbox:       http.StatusNotFound,
 	errs.CodeSandboxPaused:       http.StatusConflict,
@@ -102,7 +103,7 @@ func (r *Request) Explain(err error) Problem {
 		h.Set("WWW-Authenticate", `Bearer realm="sandboard"`)
 	case p.Code == errs.CodeRateLimited:
 		h.Set("Retry-After", "60")
-	case p.Code == errs.CodeProviderUnavailable || p.Code == errs.CodeSandboxBusy:
+	case p.Code == errs.CodeProviderUnavailable || p.Code == errs.CodeSandboxBusy || p.Code == errs.CodeTenantLimit:
 		h.Set("Retry-After", "5")
 	}
 	return p

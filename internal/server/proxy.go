@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -18,6 +19,8 @@ import (
 // Upstream is a web server in a sandbox.
 type Upstream struct {
 	Dial func(context.Context) (net.Conn, error)
+	// Host, if set, replaces the visitor's.
+	Host string
 	// Fail answers a visitor whom it did not.
 	Fail func(http.ResponseWriter, error)
 }
@@ -33,7 +36,11 @@ func (s *Server) Proxy(to Upstream) http.Handler {
 				DialContext:       func(context.Context, string, string) (net.Conn, error) { return to.Dial(ctx) },
 				DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10, ResponseHeaderTimeout: 5 * time.Minute,
 			},
-			Rewrite: s.rewrite, ModifyResponse: confine, FlushInterval: -1, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+			Rewrite: func(r *httputil.ProxyRequest) {
+				s.rewrite(r)
+				r.Out.Host = cmp.Or(to.Host, r.Out.Host)
+			},
+			ModifyResponse: confine, FlushInterval: -1, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 				s.log.Debug("a sandbox's port did not answer", "error", errs.ForLog(err))
 				w.Header().Set("Cache-Control", "no-store")

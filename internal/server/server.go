@@ -183,6 +183,9 @@ func (s *Server) UntilClosing(ctx context.Context) (context.Context, func()) {
 	}
 }
 
+// ClientAddress is the caller's address, for a request that goes through no route.
+func (s *Server) ClientAddress(r *http.Request) string { return s.echo.IPExtractor(r) }
+
 // Now returns the time by the engine's clock.
 func (s *Server) Now() time.Time { return s.app.Now() }
 

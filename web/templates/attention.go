@@ -22,6 +22,8 @@ type concern struct {
 	button string
 	// webhook, if set, is one to send a test to.
 	webhook fleet.WebhookName
+	// suspect, if set, is a session to suspend.
+	suspect *fleet.Session
 }
 
 var classAdvice = map[fleet.Class]struct {
@@ -68,7 +70,7 @@ func (v OverviewView) concerns() []concern {
 			title: Plural(lost, "session has lost its sandbox", "sessions have lost their sandbox"),
 			why:   "It vanished at the provider. The next use restores the newest checkpoint, or starts empty if there is none."})
 	}
-	all = append(all, v.limitConcerns()...)
+	all = slices.Concat(all, v.refusalConcerns(), v.minerConcerns(), v.limitConcerns())
 	for _, class := range fleet.Classes() {
 		n := v.Classes[class] - pick(class == fleet.ClassDuplicate, v.InTransit, 0)
 		if advice := classAdvice[class]; class.Leaked() && n > 0 {
@@ -82,6 +84,15 @@ func (v OverviewView) concerns() []concern {
 		}
 		all = append(all, concern{id: string(plan.ID), tone: Info, path: PlanPath(plan.ID),
 			title: "Under way: " + planTitle(plan), why: capital(plan.Summary) + ". " + planProgress(plan.Tally) + "."})
+	}
+	if v.Suspensions > 0 {
+		all = append(all, concern{
+			id:    "suspensions",
+			tone:  Info,
+			path:  SuspensionsPath,
+			title: Plural(v.Suspensions, "suspension is", "suspensions are") + " in force",
+			why:   "What is suspended stays frozen, and is never reaped, until an admin lifts it.",
+		})
 	}
 	return all
 }
@@ -112,7 +123,11 @@ func (v OverviewView) storeConcerns() []concern {
 }
 
 func (v OverviewView) installationConcerns() (all []concern) {
-	if free := Bytes(v.Disk.Free) + " of " + Bytes(v.Disk.Size) + " is free. "; v.Disk.Full() {
+	free := Bytes(v.Disk.Free) + " of " + Bytes(v.Disk.Size) + " is free. "
+	if v.Disk.FewFiles() {
+		free = "It has inodes for " + Plural(int(v.Disk.FreeFiles), "more file", "more files") + ". "
+	}
+	if v.Disk.Full() {
 		all = append(all, concern{id: "disk", tone: Bad, path: "/#largest", title: "The data disk is full",
 			why: free + "Uploads, restores and checkpoints on it are refused. Reclaim a large session with no archive, or purge checkpoints."})
 	} else if v.Disk.Low() {
@@ -179,7 +194,7 @@ func (v OverviewView) limitConcerns() (all []concern) {
 		case u.NearMemoryLimit():
 			c.title, c.why = key.String()+" is near its memory limit", "It uses "+Bytes(u.Memory)+" of "+Bytes(u.MemoryLimit)+". Past that, a command is killed."
 		case u.NearDiskLimit():
-			c.title, c.why = key.String()+" is nearly out of disk", "It uses "+Bytes(u.Disk)+" of "+Bytes(u.DiskLimit)+". Past that, writes fail."
+			c.title, c.why = key.String()+" is nearly out of disk", "It uses "+Bytes(u.Disk)+" of "+Bytes(u.DiskLimit)+". Past that, whatever writes is stopped."
 		default:
 			continue
 		}

@@ -77,6 +77,8 @@ func commandResult(run fleet.CommandRun) (Tone, string) {
 		return Warn, "timed out"
 	case run.Cause == process.CauseOutOfMemory:
 		return Bad, "out of memory"
+	case run.Cause == process.CauseOutOfDisk:
+		return Bad, "out of disk"
 	case run.Cause == process.CauseSignal && run.SignalledBy == "" && run.Signal() != "":
 		return Bad, run.Signal()
 	case run.State == fleet.CommandKilled:

@@ -27,6 +27,13 @@ func profileFacts(p fleet.ProfileSummary) string {
 	if p.CPUs > 0 {
 		facts = append(facts, strconv.FormatFloat(p.CPUs, 'f', -1, 64)+pick(p.CPUs == 1, " CPU", " CPUs"))
 	}
+	if p.Disk > 0 {
+		facts = append(facts, Bytes(p.Disk)+" of disk")
+	}
+	if n := len(p.Allow); n > 0 {
+		const named = 4
+		facts = append(facts, "reaches "+strings.Join(p.Allow[:min(n, named)].Texts(), ", ")+pick(n > named, " and "+Number(n-named)+" more", ""))
+	}
 	if p.HasSetup {
 		facts = append(facts, "runs a setup command")
 	}
@@ -68,7 +75,7 @@ func profilesCard(profiles []fleet.ProfileSummary) templ.Component {
 			var templ_7745c5c3_Var2 string
 			templ_7745c5c3_Var2, templ_7745c5c3_Err = templ.JoinStringErrs(string(p.Name))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 42, Col: 40}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 49, Col: 40}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var2))
 			if templ_7745c5c3_Err != nil {
@@ -81,7 +88,7 @@ func profilesCard(profiles []fleet.ProfileSummary) templ.Component {
 			var templ_7745c5c3_Var3 string
 			templ_7745c5c3_Var3, templ_7745c5c3_Err = templ.JoinStringErrs(profileFacts(p))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 43, Col: 39}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `profiles.templ`, Line: 50, Col: 39}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var3))
 			if templ_7745c5c3_Err != nil {

@@ -30,6 +30,9 @@ type SessionView struct {
 	Rules         fleet.Rules
 	Story         StoryView
 	Usage         fleet.Usage
+	// Suspended is the suspension that covers the session, if one does.
+	Suspended fleet.Suspension
+	Contacts  fleet.Contacts
 	// Failure is the last step that failed in the latest turn, if any did. FailureIndex has its command and its turn.
 	Failure      fleet.Step
 	FailureIndex fleet.StepIndex
@@ -136,6 +139,9 @@ func (v SessionView) Ticket(now time.Time) string {
 	if v.Hold.Active(now) {
 		line("Hold", fmt.Sprintf("until %s, by %s: %s", Exact(v.Hold.Until), v.Hold.By, v.Hold.Reason))
 	}
+	if s := v.Suspended; s.ID != "" {
+		line("Suspended", fmt.Sprintf("%s, since %s, by %s: %s", s.Suspect, Exact(s.Since), s.By, s.Reason))
+	}
 	line("Next", v.Next.What+pick(v.Next.At.IsZero(), "", ", at "+Exact(v.Next.At))+pick(v.Next.Rule == "", "", " ("+v.Next.Rule+")"))
 	if event, told := v.departure(); told && !v.IsBound() && !v.IsEnded() {
 		line("What happened", lossHeadlines[v.Loss]+", at "+Exact(event.Time)+". "+v.idleness(event))
@@ -149,6 +155,9 @@ func (v SessionView) Ticket(now time.Time) string {
 		_, result := stepResult(step, v.FailureIndex)
 		line("Last turn", fmt.Sprintf("%s (%d of %s failed)", turnTitle(turn.Turn), turn.Failed, Plural(turn.Steps, "step", "steps")))
 		line("Last failed step", fmt.Sprintf("%s (%s, at %s)", stepText(step), result, Exact(step.Started)))
+		if refused := v.Contacts.RefusedIn(step.ID); len(refused) > 0 {
+			line("Refused host", hostName(refused[0])+", as "+refused[0].Refusal.Why())
+		}
 		line("Link to that step", v.URL+strings.TrimPrefix(stepPath(step, ""), SessionPath(v.Key)))
 	}
 	line("Link", v.URL)

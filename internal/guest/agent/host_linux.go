@@ -35,7 +35,7 @@ type host struct {
 	watchers    watchers
 	secrets     knownSecrets
 	origins     origins
-	proxy *proxy
+	proxy       *proxy
 	journal     *dirjournal.Journal
 	// reaped holds a token once a process has ended.
 	reaped chan struct{}
@@ -61,7 +61,8 @@ func newHost() *host {
 		lastUsed: time.Now(),
 		watchers: watchers{byID: map[process.WatcherID]*watcher{}},
 		journal:  newJournal(),
-		proxy: newProxy(),
+		proxy:    newProxy(),
+		disk:     diskUsage{poked: make(chan struct{}, 1)},
 		reaped:   make(chan struct{}, 1),
 	}
 }

@@ -2,15 +2,11 @@ package agent
 
 import (
 	"cmp"
-	"io/fs"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
-	"time"
 
 	"github.com/sandboard/sandboard/internal/process"
 )
@@ -64,10 +60,14 @@ func (h *host) resources(looking bool) (r process.Resources) {
 	h.mu.Lock()
 	work.lastUsed = h.lastUsed
 	h.mu.Unlock()
-	r.Disk, r.Folders = h.disk.measure(work, looking)
+	used := h.disk.measure(work, looking)
+	r.Disk, r.DiskOutside, r.Folders = used.total(), used.scratch+used.layer, used.folders
 	var space syscall.Statfs_t
 	if syscall.Statfs(root, &space) == nil {
 		r.DiskLimit = r.Disk + int64(space.Bavail)*space.Bsize //nolint:gosec // No disk holds 8 EiB.
+	}
+	if limit := h.disk.limit.Load(); limit > 0 {
+		r.DiskLimit = min(r.DiskLimit, limit)
 	}
 	return r
 }
@@ -96,66 +96,4 @@ func ports() (all []uint16) {
 	slices.Sort(all)
 	all = slices.Compact(all)
 	return all[:min(len(all), process.MaxPorts)]
-}
-
-// workDone changes whenever a call or a process may have written much.
-type workDone struct {
-	cpu      time.Duration
-	lastUsed time.Time
-}
-
-// diskUsage is the latest walk of the workspace.
-type diskUsage struct {
-	mu      sync.Mutex
-	walking bool
-	next    time.Time
-	// after is the work that the walk followed.
-	after   workDone
-	total   int64
-	folders []process.Folder
-}
-
-// measure waits only a moment for a new walk. Walks take a fiftieth of the time at most.
-func (d *diskUsage) measure(work workDone, looking bool) (int64, []process.Folder) {
-	const longestUnwalked = 15 * time.Minute
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	wanted := looking || work != d.after || time.Since(d.next) > longestUnwalked
-	if wanted && !d.walking && time.Now().After(d.next) {
-		done := make(chan struct{})
-		d.after = work
-		d.walking = true
-		go d.walk(done)
-		d.mu.Unlock()
-		select {
-		case <-done:
-		case <-time.After(500 * time.Millisecond):
-		}
-		d.mu.Lock()
-	}
-	return d.total, d.folders
-}
-
-func (d *diskUsage) walk(done chan<- struct{}) {
-	defer close(done)
-	began, total, byName := time.Now(), int64(0), map[string]int64{}
-	_ = filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
-		var stat syscall.Stat_t
-		if err == nil && syscall.Lstat(path, &stat) == nil {
-			total += stat.Blocks * 512
-			if top, _, below := strings.Cut(strings.TrimPrefix(path, root+"/"), "/"); top != "" && (below || entry.IsDir()) {
-				byName[top] += stat.Blocks * 512
-			}
-		}
-		return nil
-	})
-	var folders []process.Folder
-	for name, size := range byName {
-		folders = append(folders, process.Folder{Name: name, Size: size})
-	}
-	slices.SortFunc(folders, func(a, b process.Folder) int { return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Name, b.Name)) })
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.walking, d.next = false, time.Now().Add(50*time.Since(began))
-	d.total, d.folders = total, folders[:min(len(folders), process.MaxFolders)]
 }

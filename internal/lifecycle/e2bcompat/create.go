@@ -31,6 +31,11 @@ func (s *Sandboxes) Create(
 	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Session{}, err
 	}
+	release, err := s.sessions.Admit(ctx, key, detailsOf(req).User)
+	if err != nil {
+		return fleet.Session{}, err
+	}
+	defer release()
 	session, err := s.db.SessionIfAny(ctx, key)
 	switch {
 	case err != nil:
@@ -55,7 +60,7 @@ func (s *Sandboxes) Create(
 }
 
 func detailsOf(req fleet.E2BRequest) fleet.SessionDetails {
-	details := fleet.SessionDetails{Labels: sandbox.Labels{}}
+	details := fleet.SessionDetails{Labels: sandbox.Labels{}, Outbound: req.Outbound}
 	maps.Copy(details.Labels, req.Metadata)
 	if user, given := req.Metadata[sandbox.LabelUser]; given {
 		details.User = &user
@@ -90,17 +95,12 @@ func (s *Sandboxes) open(
 		if err != nil {
 			return err
 		}
-		if req.NoInternet && !prov.Caps.NoInternet {
-			return errs.Invalid(
-				"allow_internet_access: false is not supported on provider %q, whose sandboxes have a network",
-				prov.Name,
-			).WithRemedy("Use a template whose provider has none.")
-		}
 		state := rec.E2B()
 		if state.ID == "" {
 			*state = fleet.E2B{ID: req.ID, Template: req.Template, Started: rec.Now()}
 		}
 		state.E2BLifecycle = req.E2BLifecycle
+		state.Ports = *cmp.Or(req.Ports, &state.Ports)
 		extendTimeout(rec, req.Timeout) // The sandbox must time out even if its caller leaves now.
 		return prov.CanHost()
 	})
@@ -141,18 +141,33 @@ func (s *Sandboxes) Fork(
 	delete(labels, sandbox.LabelSession)
 	forks := make([]fleet.E2BFork, len(ids))
 	for i, id := range ids {
-		fork := &forks[i]
-		forkKey := fleet.SessionKey{Tenant: key.Tenant, ID: fleet.SessionID(id)}
-		fork.Err = s.forkFor(ctx, from, forkKey, actor)
-		if fork.Err == nil {
-			req := fleet.E2BRequest{
-				ID:           id,
-				Template:     source.E2B.Template,
-				Timeout:      timeout,
-				E2BLifecycle: source.E2B.E2BLifecycle,
-			}
-			fork.Session, fork.Err = s.open(ctx, forkKey, req, fleet.SessionDetails{Labels: labels}, actor)
+		req := fleet.E2BRequest{
+			ID:           id,
+			Template:     source.E2B.Template,
+			Timeout:      timeout,
+			Ports:        &source.E2B.Ports,
+			E2BLifecycle: source.E2B.E2BLifecycle,
 		}
+		forks[i].Session, forks[i].Err = s.openFork(ctx, from, req, fleet.SessionDetails{User: &source.User, Labels: labels}, actor)
 	}
 	return forks, nil
+}
+
+func (s *Sandboxes) openFork(
+	ctx context.Context,
+	from fleet.Checkpoint,
+	req fleet.E2BRequest,
+	details fleet.SessionDetails,
+	actor fleet.Actor,
+) (fleet.Session, error) {
+	key := fleet.SessionKey{Tenant: from.Session.Tenant, ID: fleet.SessionID(req.ID)}
+	release, err := s.sessions.Admit(ctx, key, details.User)
+	if err != nil {
+		return fleet.Session{}, err
+	}
+	defer release()
+	if err := s.forkFor(ctx, from, key, actor); err != nil {
+		return fleet.Session{}, err
+	}
+	return s.open(ctx, key, req, details, actor)
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/e2bcompat"
 	"github.com/sandboard/sandboard/internal/lifecycle/plans"
+	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 	"github.com/sandboard/sandboard/internal/lifecycle/selftest"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/lifecycle/work"
 	"github.com/sandboard/sandboard/internal/sandbox"
-	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 )
 
 // Options configure an [Engine].
@@ -56,7 +56,7 @@ type Engine struct {
 	Policy  *plans.Policy
 	Reviews *plans.Reviews
 
-	Proxy *proxy.Proxy
+	Proxy  *proxy.Proxy
 	E2B    *e2bcompat.Sandboxes
 	Checks *selftest.Checks
 

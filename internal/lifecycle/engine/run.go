@@ -10,9 +10,9 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/lifecycle/work"
-	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 )
 
 const (

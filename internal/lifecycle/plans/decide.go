@@ -58,6 +58,8 @@ func (p *Plans) decide(
 	switch {
 	case decided.take && prov == nil:
 		return leaveOut("Its provider is no longer in the configuration.")
+	case decided.take && action == fleet.ActionReap && session.IsSuspended():
+		return leaveOut("Its session is suspended.")
 	case decided.take && action.Deletes() && session.Hold.Active(now):
 		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until))
 	}
@@ -82,14 +84,16 @@ func (p *Plans) decideReap(row fleet.Sandbox, session fleet.Session, now time.Ti
 		return decision{take: true, why: row.Why()}
 	case fleet.ClassOrphan, fleet.ClassDuplicate:
 		due := p.settings.Policy().ReapableAt(row)
-		if now.Before(due) && !row.Unfinished() && !session.Hold.Active(now) {
+		if now.Before(due) && !row.Unfinished() && !session.Kept(now) {
 			return leaveOut("Its grace period lasts until %s. Reclaim it to delete it sooner.", phrase.Time(due))
 		}
 		return decision{take: true, why: row.Why()}
 	case fleet.ClassBound:
 		after := p.settings.Policy().For(session.Key.Tenant).ReapAfter
 		unprotected := session
-		unprotected.Hold = fleet.Hold{} // A hold is reported as the cause, by decide.
+		// A hold or a suspension is reported as the cause, by decide.
+		unprotected.Hold = fleet.Hold{}
+		unprotected.Suspension = ""
 		if session.Doing != "" || p.uses.Busy(session.Key) || !unprotected.Idle(after, now) {
 			return decision{why: "It is its session's current sandbox, and is not idle for long enough to be reaped."}
 		}

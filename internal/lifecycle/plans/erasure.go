@@ -191,6 +191,8 @@ func (e *erasurePreview) addSession(ctx context.Context, session fleet.Session, 
 
 func decideErasure(session fleet.Session, held fleet.Holdings, now time.Time) decision {
 	switch {
+	case session.IsSuspended():
+		return leaveOut("It is suspended. Lift that first.")
 	case session.Hold.Active(now):
 		return leaveOut("It is on hold until %s.", phrase.Time(session.Hold.Until))
 	case session.Watched && held.Sandboxes > 0:

@@ -199,6 +199,8 @@ func (m *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 			take: true,
 			why:  "It has no sandbox, so nothing is copied: " + lifecycle.UnboundNote(session) + ".",
 		}, nil
+	case session.IsBound() && session.IsSuspended():
+		return leaveOut("Its session is suspended."), nil
 	case session.Hold.Active(m.Created):
 		return leaveOut("Its session is on hold until %s.", phrase.Time(session.Hold.Until)), nil
 	case m.Move.FromCheckpoints && (unconfigured || m.silent[session.Provider]):

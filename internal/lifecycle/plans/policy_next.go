@@ -15,7 +15,7 @@ func (p *Policy) Next(session fleet.Session) fleet.Next {
 	expires := session.Expires()
 	rulesComeFirst := !next.At.IsZero() && next.At.Before(expires)
 	switch {
-	case expires.IsZero() || session.Doing != "" || rulesComeFirst:
+	case expires.IsZero() || session.Doing != "" || session.IsSuspended() || rulesComeFirst:
 		return next
 	case session.E2B.PauseOnTimeout:
 		return fleet.Next{What: "Paused", At: expires, Rule: "its E2B timeout"}
@@ -25,6 +25,8 @@ func (p *Policy) Next(session fleet.Session) fleet.Next {
 
 func (p *Policy) nextByRules(session fleet.Session) fleet.Next {
 	switch {
+	case session.IsSuspended() && !session.Watched:
+		return fleet.Next{What: "Nothing while it is suspended"}
 	case session.Watched:
 		return fleet.Next{What: "Nothing: another program owns it", Rule: "watch"}
 	case !session.WakeUntil.IsZero():

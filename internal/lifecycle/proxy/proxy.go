@@ -3,8 +3,8 @@
 package proxy
 
 import (
-	"crypto/x509"
 	"context"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/netip"

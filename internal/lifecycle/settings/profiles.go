@@ -8,8 +8,8 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
-	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/outbound"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // Profiles knows what sessions' sandboxes are made of, and their environments.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -44,6 +45,10 @@ type Provider struct {
 	IdlePauses *semaphore.Weighted
 	// Failing holds each [fleet.Call] that is on record as failing.
 	Failing sync.Map
+	// lastFailed is the sandbox in which a call last failed.
+	lastFailed atomic.Pointer[failedCall]
+	// creating holds a semaphore for each tenant.
+	creating sync.Map
 }
 
 // NewProvider checks a provider, and gives it its queues.
@@ -64,6 +69,33 @@ func NewProvider(named sandbox.NamedProvider) (*Provider, error) {
 	prov.Bulk = semaphore.NewWeighted(int64(prov.Caps.Concurrency))
 	prov.IdlePauses = semaphore.NewWeighted(3 * int64(prov.Caps.Concurrency))
 	return prov, nil
+}
+
+type failedCall struct {
+	in sandbox.ID
+	at time.Time
+}
+
+// IsAlone takes note of a failed call, and reports whether its sandbox may be all that is broken.
+// A sandbox's own code can make its calls fail, and must not be able to mark the provider.
+func (p *Provider) IsAlone(ctx context.Context, id sandbox.ID) bool {
+	const together = time.Minute
+	last := p.lastFailed.Swap(&failedCall{id, time.Now()})
+	if last != nil && last.in != id && time.Since(last.at) < together {
+		return false
+	}
+	_, err := p.Get(ctx, id)
+	return err == nil
+}
+
+// AwaitCreateTurn keeps one tenant's creates from taking all of a machine that others' commands run on.
+func (p *Provider) AwaitCreateTurn(ctx context.Context, tenant fleet.Tenant) (done func(), _ error) {
+	if p.Caps.CreatesAtOnce == 0 {
+		return func() {}, nil
+	}
+	stored, _ := p.creating.LoadOrStore(tenant, semaphore.NewWeighted(int64(p.Caps.CreatesAtOnce)))
+	turns := stored.(*semaphore.Weighted)
+	return func() { turns.Release(1) }, turns.Acquire(ctx, 1)
 }
 
 // Get asks for a sandbox by id. A definite not-found comes back as StateGone.

@@ -175,7 +175,7 @@ func (c *Commands) editContexts(
 	edit func(lifecycle.WorkRecord) error,
 ) error {
 	return c.db.RecordWork(ctx, lifecycle.Lease{}, key, fleet.Cause{Actor: actor}, func(rec lifecycle.WorkRecord) error {
-		if err := rec.Session().CheckUsable(); err != nil {
+		if err := rec.Session().CheckWork(); err != nil {
 			return err
 		}
 		return edit(rec)

@@ -67,6 +67,11 @@ func (c *Commands) Output(
 	how process.Follow,
 	visit func(process.Chunk) error,
 ) (_ fleet.CommandRun, err error) {
+	leave, err := c.readers.enter(run.Session)
+	if err != nil {
+		return run, err
+	}
+	defer leave()
 	var stopped error
 	pass := func(chunk process.Chunk) error {
 		if stopped == nil && chunk.End() > how.From {

@@ -71,7 +71,7 @@ func (f *follower) recordExit(rec lifecycle.WorkRecord, exit process.Exit) {
 		}
 		f.recorded = *run
 		rec.Emit(run.Event(fleet.EventCommandFinished, detail))
-		if exit.Cause == process.CauseTimeout || exit.Cause == process.CauseOutOfMemory {
+		if exit.Cause == process.CauseTimeout || exit.Cause == process.CauseOutOfMemory || exit.Cause == process.CauseOutOfDisk {
 			rec.Emit(run.Event(fleet.EventCommandKilled, run.WhyKilled()))
 		}
 	})

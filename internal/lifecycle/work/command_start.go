@@ -11,11 +11,11 @@ import (
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
-	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 )
 
 // startTimeout bounds the start of a command, with the installing of a guest.
@@ -40,9 +40,10 @@ type Commands struct {
 	scans       *lifecycle.Scans
 	uses        *lifecycle.Uses
 	checkpoints *lifecycle.Checkpoints
-	proxy *proxy.Proxy
+	proxy       *proxy.Proxy
 	// followed maps the id of each command that this replica follows to its [follower].
 	followed sync.Map
+	readers  readers
 }
 
 // NewCommands returns the Commands of an engine.
@@ -55,7 +56,7 @@ func NewCommands(core *lifecycle.Core, outbound *proxy.Proxy) *Commands {
 		scans:       core.Scans,
 		uses:        core.Uses,
 		checkpoints: core.Checkpoints,
-		proxy: outbound,
+		proxy:       outbound,
 	}
 }
 

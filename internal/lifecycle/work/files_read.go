@@ -54,8 +54,8 @@ func (f *WorkspaceFiles) readable(
 	if err != nil {
 		return session, nil, err
 	}
-	if session.IsEnded() && session.Hold.Active(f.now()) {
-		// A hold keeps the sandbox unarchived, so this is the only way to its files.
+	if session.IsEnded() && session.Kept(f.now()) {
+		// A hold or a suspension keeps the sandbox unarchived, so this is the only way to its files.
 		row, err := f.db.Sandbox(ctx, sandbox.Ref{Provider: session.Provider, ID: session.LastSandbox})
 		if err == nil && row.State.Usable() && row.Removal.Phase != fleet.PhaseDeleting {
 			session.Sandbox = row.Ref.ID

@@ -17,6 +17,29 @@ type meter struct {
 	usage   fleet.Usage
 	// quiet means that next to nothing ran between the last two readings.
 	quiet bool
+	busy  busySpell
+}
+
+// busySpell is a time in which a sandbox has used about a whole core, or more.
+type busySpell struct {
+	since time.Time
+	// shortfall is the CPU time that it has left unused lately. Work makes up for it.
+	shortfall time.Duration
+}
+
+// add forgives a short rest, or a miner could hide behind one.
+func (s *busySpell) add(from, to time.Time, percent float64) {
+	const (
+		wholeCore   = 85.0
+		longestRest = 30 * time.Second
+	)
+	s.shortfall = max(s.shortfall+time.Duration(float64(to.Sub(from))*(wholeCore-percent)/100), 0)
+	switch {
+	case s.shortfall > longestRest:
+		*s = busySpell{}
+	case s.since.IsZero() && percent >= wholeCore:
+		*s = busySpell{since: from}
+	}
 }
 
 func (m *meter) isStale(now time.Time) bool {
@@ -60,6 +83,9 @@ func (m *meter) add(r process.Resources) {
 	case !m.isStale(m.tried) && r.CPUTime > last.CPUTime:
 		reading.CPUPercent = min(100*float64(r.CPUTime-last.CPUTime)/float64(elapsed), 100*r.CPUs)
 	}
+	if !last.Latest.Time.IsZero() {
+		m.busy.add(last.Latest.Time, m.tried, reading.CPUPercent)
+	}
 	// Processes that end take their time out of the sum, so a sum that falls is no sign of rest.
 	m.quiet = !m.isStale(m.tried) && r.CPUTime >= last.CPUTime && reading.CPUPercent < quietBelow
 	for now, before := range pairs(r.Processes, last.Processes) {
@@ -86,5 +112,5 @@ func (m *meter) add(r process.Resources) {
 			history = append(history, old)
 		}
 	}
-	m.usage = fleet.Usage{Session: last.Session, Resources: r, Latest: reading, History: append(history, reading)}
+	m.usage = fleet.Usage{Session: last.Session, Resources: r, Latest: reading, History: append(history, reading), BusySince: m.busy.since}
 }

@@ -22,6 +22,9 @@ import (
 // cleanupTimeout bounds the removal of what a failed call has left.
 const cleanupTimeout = time.Minute
 
+// createsAtOnce is for each tenant. The engine does little more with more of them, and running sandboxes pay for it.
+const createsAtOnce = 3
+
 // idle is a sandbox's main process. The loop outlives a command that kills every sleep.
 const idle = "while :; do " + process.KeepAlive + "; done"
 
@@ -34,6 +37,10 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	if err := p.needImage(ctx, shape.Image, req.Progress); err != nil {
 		return sandbox.Remote{}, sandbox.NotCreated(err)
 	}
+	network, err := p.needNetwork(ctx)
+	if err != nil {
+		return sandbox.Remote{}, sandbox.NotCreated(err)
+	}
 	id := ident.New[sandbox.ID](namePrefix)
 	labels := map[string]string{}
 	maps.Copy(labels, req.Labels)
@@ -42,11 +49,11 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	spec := p.confined(id, labels, idle, shape)
 	spec.Name, spec.Config.Image, spec.Config.User = string(id), shape.Image, p.opts.User
 	spec.Config.WorkingDir = string(workspace.Root)
-	spec.HostConfig.NetworkMode, spec.HostConfig.CapAdd = container.NetworkMode(p.opts.Network), p.opts.CapAdd
+	spec.HostConfig.NetworkMode, spec.HostConfig.CapAdd = container.NetworkMode(network), p.opts.CapAdd
 	if shape.Root {
 		allowRoot(spec.HostConfig)
 	}
-	_, err := p.engine.ContainerCreate(ctx, spec)
+	_, err = p.engine.ContainerCreate(ctx, spec)
 	// Without an answer the engine may still be at work, and finish after any clean-up.
 	unanswered := err != nil && (client.IsErrConnectionFailed(err) || ctx.Err() != nil)
 	if err = explain("create the container", err); err == nil {

@@ -46,6 +46,10 @@ type Options struct {
 	Runtime string
 	// Network is the name of one of the engine's networks. Empty means none.
 	Network string
+	// SharedNetwork accepts one on which sandboxes can reach each other.
+	SharedNetwork bool
+	// Disk bounds all that a sandbox writes, in bytes.
+	Disk int64
 	// Memory is in bytes, swap included.
 	Memory int64
 	// CPUs may be a fraction. Zero means no limit.
@@ -64,6 +68,7 @@ type Options struct {
 func (o Options) complete() (Options, error) {
 	o.Network = cmp.Or(o.Network, "none")
 	o.Memory, o.Pids = cmp.Or(o.Memory, DefaultMemory), cmp.Or(o.Pids, DefaultPids)
+	o.Disk = cmp.Or(o.Disk, sandbox.DefaultDisk)
 	_, imageErr := reference.ParseNormalizedNamed(o.Image)
 	switch {
 	case o.Image == "":
@@ -76,6 +81,8 @@ func (o Options) complete() (Options, error) {
 		return o, fmt.Errorf("cpus is %v; it must be at least %v, or 0 for no limit", o.CPUs, minCPUs)
 	case o.Pids < minPids:
 		return o, fmt.Errorf("pids is %d; it must be at least %d", o.Pids, minPids)
+	case o.Network == "host" && !o.SharedNetwork:
+		return o, errors.New("on network host, sandboxes reach each other and the host's own ports; set shared_network: true if that is meant")
 	case o.Concurrency < 0:
 		return o, fmt.Errorf("concurrency is %d; it may not be negative", o.Concurrency)
 	case (o.RegistryUser == "") != (o.RegistryPassword == ""):
@@ -108,7 +115,7 @@ func (o Options) connect() (*client.Client, error) {
 }
 
 func (o Options) shape() sandbox.Shape {
-	return sandbox.Shape{Image: o.Image, Memory: o.Memory, CPUs: o.CPUs, Pids: o.Pids}
+	return sandbox.Shape{Image: o.Image, Memory: o.Memory, CPUs: o.CPUs, Pids: o.Pids, Disk: o.Disk}
 }
 
 // CheckShape refuses what the options could not hold either.

@@ -33,6 +33,8 @@ type Provider struct {
 	execProblem string
 	// booting maps the id of each sandbox that Create is checking to its image.
 	booting sync.Map
+	// makingNetwork keeps an old engine from making two networks of one name.
+	makingNetwork sync.Mutex
 }
 
 // New checks the options. It does not call the engine, which may be down.
@@ -58,16 +60,18 @@ func (p *Provider) Close() error {
 
 // Capabilities implements [sandbox.Provider].
 func (p *Provider) Capabilities() sandbox.Capabilities {
-	limits := fmt.Sprintf("Each sandbox is limited to %s of memory and %d processes. ", humanize.IBytes(uint64(max(p.opts.Memory, 0))), p.opts.Pids)
+	limits := fmt.Sprintf("Each sandbox is limited to %s of memory, %d processes and %s of disk. ",
+		humanize.IBytes(uint64(max(p.opts.Memory, 0))), p.opts.Pids, humanize.IBytes(uint64(max(p.opts.Disk, 0))))
 	if p.opts.CPUs > 0 {
-		limits += fmt.Sprintf("It has %v CPU. Disk is not limited.", p.opts.CPUs)
+		limits += fmt.Sprintf("It has %v CPU.", p.opts.CPUs)
 	} else {
-		limits += "CPU and disk are not limited."
+		limits += "CPU is shared evenly."
 	}
 	return sandbox.Capabilities{
 		Type: "docker", Reconnect: true, ReadsWhilePaused: true, Concurrency: p.opts.Concurrency, Limits: limits,
-		NoInternet: p.opts.Network == "none", OpenNetwork: p.opts.Network != "none",
- Shape: p.opts.shape(), ExecProblem: p.execProblem,
+		CreatesAtOnce: createsAtOnce,
+		NoInternet:    p.opts.Network == "none", OpenNetwork: p.opts.Network != "none",
+		Shape: p.opts.shape(), ExecProblem: p.execProblem,
 	}
 }
 

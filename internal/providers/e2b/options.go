@@ -45,6 +45,8 @@ type Options struct {
 	// Concurrency caps the calls to the control plane that are under way at once.
 	Concurrency int
 	NoInternet  bool
+	// Disk bounds what a sandbox writes. Zero leaves that to its own disk.
+	Disk int64
 	// Guest supplies the program that hosts processes. Without it there is only Exec.
 	Guest *guest.Binaries
 }

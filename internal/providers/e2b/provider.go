@@ -60,7 +60,7 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 		Type: "e2b", Reconnect: true, ReadsProlong: p.opts.Flavor == FlavorCube, Concurrency: p.opts.Concurrency,
 		Limits:     "Each sandbox is a machine of its own, with the memory, CPUs and disk of its template.",
 		NoInternet: p.opts.NoInternet, OpenNetwork: !p.opts.NoInternet,
- Shape: sandbox.Shape{Image: p.opts.Template}, ExecProblem: p.execProblem,
+		Shape: sandbox.Shape{Image: p.opts.Template, Disk: p.opts.Disk}, ExecProblem: p.execProblem,
 	}
 }
 

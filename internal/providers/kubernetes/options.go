@@ -62,6 +62,8 @@ type Options struct {
 	Disk   int64
 	Memory int64
 	CPUs   float64
+	// Internet says whether the cluster lets sandboxes out. Nil means that it is not known.
+	Internet *bool
 	// StartTimeout is how long a Pod may take to run.
 	StartTimeout time.Duration
 	// Concurrency bounds background calls.
@@ -173,7 +175,7 @@ func parseUser(text string) (user, error) {
 }
 
 func (o Options) shape() sandbox.Shape {
-	return sandbox.Shape{Image: o.Image, Memory: o.Memory, CPUs: o.CPUs}
+	return sandbox.Shape{Image: o.Image, Memory: o.Memory, CPUs: o.CPUs, Disk: o.Disk}
 }
 
 // CheckShape refuses what the options could not hold either.

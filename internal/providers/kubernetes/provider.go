@@ -65,12 +65,14 @@ func (p *Provider) Close() error {
 
 // Capabilities implements [sandbox.Provider].
 func (p *Provider) Capabilities() sandbox.Capabilities {
-	limits := fmt.Sprintf("Each sandbox is limited to %s of memory and %v CPU, and claims %s of disk. "+
-		"Whether disk, processes and the network are limited is up to the cluster's storage class, kubelets and network policies.",
+	limits := fmt.Sprintf("Each sandbox is limited to %s of memory, %v CPU and %s of disk. "+
+		"Whether processes and the network are limited is up to the cluster's kubelets and network policies.",
 		humanize.IBytes(uint64(p.opts.Memory)), p.opts.CPUs, humanize.IBytes(uint64(p.opts.Disk)))
 	return sandbox.Capabilities{
 		Type: "kubernetes", Reconnect: true, ResumesFresh: true, Concurrency: p.opts.Concurrency, Limits: limits, Shape: p.opts.shape(),
 		ExecProblem: p.execProblem,
+		NoInternet:  p.opts.Internet != nil && !*p.opts.Internet,
+		OpenNetwork: p.opts.Internet != nil && *p.opts.Internet,
 	}
 }
 

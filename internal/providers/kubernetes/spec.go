@@ -59,7 +59,7 @@ func (p *Provider) newClaim(id sandbox.ID, req sandbox.CreateRequest) *corev1.Pe
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 			StorageClassName: unlessEmpty(p.opts.StorageClass),
-			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: bytesOf(p.opts.Disk)}},
+			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: bytesOf(cmp.Or(req.Shape.Disk, p.opts.Disk))}},
 		},
 	}
 	maps.Copy(claim.Annotations, req.Labels)
@@ -134,8 +134,9 @@ func (p *Provider) container(shape sandbox.Shape) corev1.Container {
 			{Name: "home", MountPath: path.Dir(process.Home)},
 		},
 		Resources: corev1.ResourceRequirements{
-			Limits:   resources(milliCPUs, shape.Memory, p.opts.Disk),
-			Requests: resources(max(milliCPUs/cpuShare, 1), shape.Memory/memoryShare, p.opts.Disk/scratchShare),
+			// The guest stops a writer first. The kubelet's limit evicts the whole Pod.
+			Limits:   resources(milliCPUs, shape.Memory, 2*shape.Disk),
+			Requests: resources(max(milliCPUs/cpuShare, 1), shape.Memory/memoryShare, shape.Disk/scratchShare),
 		},
 		SecurityContext: &corev1.SecurityContext{
 			AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},

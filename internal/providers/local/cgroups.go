@@ -2,9 +2,12 @@ package local
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,6 +34,8 @@ type limits struct{ memory, pids int64 }
 // one in version 2, and empty where the server may make none.
 type cgroups struct {
 	memory, pids string
+	// cpu gives each sandbox an even share, however many processes it has. In version 2 it is not needed.
+	cpu string
 	// outerMemory and outerPids are the cgroups whose limits the defaults stay below.
 	outerMemory, outerPids string
 	// root is where cgroups are mounted.
@@ -50,7 +55,9 @@ func cgroupsUnder(root, membership string) cgroups {
 	own := map[string]string{}
 	for line := range strings.Lines(membership) {
 		if parts := strings.SplitN(strings.TrimSpace(line), ":", 3); len(parts) == 3 {
-			own[parts[1]] = filepath.Join(root, parts[1], parts[2])
+			for controller := range strings.SplitSeq(parts[1], ",") {
+				own[controller] = filepath.Join(root, parts[1], parts[2])
+			}
 		}
 	}
 	if own["memory"] == "" {
@@ -59,6 +66,9 @@ func cgroupsUnder(root, membership string) cgroups {
 	c := cgroups{root: root, outerMemory: own["memory"], outerPids: own["pids"]}
 	if writable(own["memory"]) && writable(own["pids"]) {
 		c.memory, c.pids = own["memory"], own["pids"]
+		if writable(own["cpu"]) {
+			c.cpu = own["cpu"]
+		}
 	}
 	return c
 }
@@ -84,7 +94,10 @@ func version2(root, own string) cgroups {
 func writable(path string) bool { return unix.Access(path, unix.W_OK) == nil }
 
 func enableLimits(dir string) bool {
-	return os.WriteFile(filepath.Join(dir, "cgroup.subtree_control"), []byte("+memory +pids"), 0) == nil
+	enable := func(controllers string) bool {
+		return os.WriteFile(filepath.Join(dir, "cgroup.subtree_control"), []byte(controllers), 0) == nil
+	}
+	return enable("+memory +pids +cpu") || enable("+memory +pids") // Not every systemd hands CPU down.
 }
 
 // limitsFor defaults to what stops one sandbox from endangering the server: half of
@@ -115,6 +128,16 @@ func (c cgroups) dirs(id sandbox.ID) (memory, pids string) {
 	return filepath.Join(c.memory, string(id)), filepath.Join(c.pids, string(id))
 }
 
+// all lists each of a sandbox's cgroups once.
+func (c cgroups) all(id sandbox.ID) (dirs []string) {
+	for _, parent := range []string{c.memory, c.pids, c.cpu} {
+		if dir := filepath.Join(parent, string(id)); parent != "" && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
 // make reports whether the sandbox has a cgroup with its limits.
 func (c cgroups) make(id sandbox.ID, l limits) bool {
 	if c.memory == "" {
@@ -128,7 +151,7 @@ func (c cgroups) make(id sandbox.ID, l limits) bool {
 	if c.v2 {
 		limit, swap, swapLimit = "memory.max", "memory.swap.max", 0
 	}
-	for _, dir := range []string{memory, pids} {
+	for _, dir := range c.all(id) {
 		if os.MkdirAll(dir, 0o755) != nil { //nolint:gosec // The sandbox reads its own.
 			return false
 		}
@@ -154,16 +177,20 @@ func (c cgroups) sandboxes() (ids []sandbox.ID) {
 }
 
 func (c cgroups) enter(id sandbox.ID, pid int) error {
-	memory, pids := c.dirs(id)
-	number := []byte(strconv.Itoa(pid))
-	return cmp.Or(os.WriteFile(filepath.Join(memory, "cgroup.procs"), number, 0), os.WriteFile(filepath.Join(pids, "cgroup.procs"), number, 0))
+	return c.writeEach(id, "cgroup.procs", strconv.Itoa(pid))
+}
+
+func (c cgroups) writeEach(id sandbox.ID, name, text string) (err error) {
+	for _, dir := range c.all(id) {
+		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0))
+	}
+	return err
 }
 
 // enterThread is for a thread that ends once it has started the sandbox. Moving a
 // whole process makes the kernel wait some 15 ms, and moving oneself does not.
 func (c cgroups) enterThread(id sandbox.ID) error {
-	memory, pids := c.dirs(id)
-	return cmp.Or(os.WriteFile(filepath.Join(memory, "tasks"), []byte("0"), 0), os.WriteFile(filepath.Join(pids, "tasks"), []byte("0"), 0))
+	return c.writeEach(id, "tasks", "0")
 }
 
 // mounts show a sandbox its own cgroup where programs look for it.
@@ -175,15 +202,24 @@ func (c cgroups) mounts(id sandbox.ID) []string {
 	return []string{"--ro-bind-try", memory, cgroupRoot + "/memory"}
 }
 
-// remove does nothing to a cgroup that is in use.
-func (c cgroups) remove(id sandbox.ID) {
-	if memory, pids := c.dirs(id); c.memory != "" {
-		_, _ = os.Remove(memory), os.Remove(pids)
+// remove reports false, and does nothing, for a cgroup that is in use.
+func (c cgroups) remove(id sandbox.ID) (gone bool) {
+	gone = true
+	for _, dir := range c.all(id) {
+		if err := os.Remove(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			gone = false
+		}
 	}
+	return gone
+}
+
+func (c cgroups) sharesCPU() bool {
+	enabled, _ := os.ReadFile(filepath.Join(c.memory, "cgroup.subtree_control"))
+	return c.cpu != "" || c.memory != "" && slices.Contains(strings.Fields(string(enabled)), "cpu")
 }
 
 // describe tells the providers page what bounds a sandbox.
-func (j jail) describe() string {
+func (j jail) describe(disk int64) string {
 	if j.problem != "" {
 		return ""
 	}
@@ -191,8 +227,13 @@ func (j jail) describe() string {
 	if j.cgroups.memory == "" {
 		how = "without cgroups: memory is checked ten times a second, so a sandbox can pass it for a moment"
 	}
-	text := fmt.Sprintf("Each sandbox is limited to %s of memory and %d processes, %s. CPU and disk are not limited.",
-		humanize.IBytes(uint64(max(j.memory, 0))), j.pids, how)
+	text := fmt.Sprintf("Each sandbox is limited to %s of memory and %d processes, %s. It may write %s.",
+		humanize.IBytes(uint64(max(j.memory, 0))), j.pids, how, humanize.IBytes(uint64(max(disk, 0))))
+	if j.cgroups.sharesCPU() {
+		text += " CPU is shared evenly."
+	} else {
+		text += " One with many processes takes more than its share of CPU."
+	}
 	if j.cgroups.inServersUnit {
 		text += " They share the server's unit, which recent systemd cannot restart while one is alive: " +
 			"install both units from deploy/systemd."

@@ -34,9 +34,9 @@ type jail struct {
 	recent bool
 	limits
 	cgroups cgroups
-	// pasta and unshare are set if sandboxes reach the internet.
-	pasta, unshare string
-	problem        string
+	// These programs are set if sandboxes reach the internet.
+	pasta, unshare, nsenter, ip string
+	problem                     string
 }
 
 // newJail tries a real command, because bubblewrap can be installed and yet
@@ -79,6 +79,13 @@ func (j *jail) addInternet(ctx context.Context) (problem string) {
 	}
 	if j.unshare, err = exec.LookPath("unshare"); err != nil {
 		return "internet: true needs unshare: install util-linux and restart"
+	}
+	if j.nsenter, err = exec.LookPath("nsenter"); err != nil {
+		return "internet: true needs nsenter: install util-linux and restart"
+	}
+	if j.ip, err = exec.LookPath("ip"); err != nil {
+		return "internet: true needs ip, to keep sandboxes from private addresses: " +
+			"install it (apt install iproute2, or dnf install iproute) and restart"
 	}
 	if err := j.try(ctx); err != nil {
 		return fmt.Sprintf("internet: true does not work here (%v): it needs user namespaces for unshare and pasta too, "+
@@ -157,12 +164,13 @@ func (j jail) trial(ctx context.Context, script string) *exec.Cmd {
 }
 
 // inNewNetwork wraps a command line, if sandboxes reach the internet. Only the maker of a namespace
-// may let pasta in, so root cannot make it for the user.
+// may let pasta in, so root cannot make it for the user. The user is root in it, in order to set its routes.
+// bubblewrap then takes the sandbox into a further user namespace, from which they cannot be changed.
 func (j jail) inNewNetwork(args []string) []string {
 	if j.unshare == "" {
 		return args
 	}
-	return append([]string{j.unshare, "--map-current-user", "--net", "--"}, args...)
+	return append([]string{j.unshare, "--map-root-user", "--net", "--"}, args...)
 }
 
 // confinement is what every sandbox has, whatever its files.

@@ -75,10 +75,12 @@ func (p *Provider) limitsOf(rec record) limits {
 }
 
 // limitSurvivors sets the limits of the machines that outlived the last server. When systemd takes
-// the controllers from their cgroups, as it may at a restart, the limits go with them.
+// the controllers from their cgroups, as it may at a restart, the limits go with them. It removes the
+// cgroups of those that have left meanwhile.
 func (p *Provider) limitSurvivors() {
 	for _, id := range p.jail.cgroups.sandboxes() {
-		if rec, err := p.record(context.Background(), id); err == nil {
+		rec, err := p.record(context.Background(), id)
+		if err == nil && !p.jail.cgroups.remove(id) {
 			p.jail.cgroups.make(id, p.limitsOf(rec))
 		}
 	}
@@ -149,7 +151,10 @@ func (p *Provider) halt(id sandbox.ID, folder string) error {
 			return fmt.Errorf("the processes of sandbox %s do not end", id)
 		}
 	}
-	p.jail.cgroups.remove(id)
+	// The bubblewrap of an earlier server is still on its way out, and nobody here waits for it.
+	if started == "" || !within(func() bool { return p.jail.cgroups.remove(id) }) {
+		p.jail.cgroups.remove(id)
+	}
 	return nil
 }
 

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/sandboard/sandboard/internal/outbound"
 )
 
 // nameServer is an address at which pasta passes questions on to the host's resolver.
@@ -44,11 +46,27 @@ func (j jail) connectNetwork(pid int, alive *os.File) error {
 	}
 	go func() { _ = pasta.Wait() }()
 	if within(func() bool { return hasDefaultRoute(pid) }) {
-		return nil
+		return j.forbidPrivate(pid)
 	}
 	_ = complaints.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 	said, _ := io.ReadAll(io.LimitReader(complaints, 500))
 	return fmt.Errorf("pasta gave the sandbox no network; it needs a default route and the use of /dev/net/tun: %s", strings.TrimSpace(string(said)))
+}
+
+// forbidPrivate keeps a network namespace from the host's own networks, and from a cloud's metadata service.
+// It comes after pasta's route, whose gateway would be refused too.
+func (j jail) forbidPrivate(pid int) error {
+	rules := "rule add priority 1 to " + nameServer + " ipproto udp dport 53 lookup main\n"
+	for _, private := range outbound.PrivateIPv4 {
+		rules += "rule add priority 2 to " + private.String() + " prohibit\n"
+	}
+	ip := exec.Command(j.nsenter, "--target", strconv.Itoa(pid), "--user", "--net", "--preserve-credentials", "--", j.ip, "-batch", "-")
+	ip.Env, ip.Dir, ip.Stdin = []string{}, "/", strings.NewReader(rules)
+	ip.SysProcAttr = &syscall.SysProcAttr{Credential: commandUser()}
+	if said, err := ip.CombinedOutput(); err != nil {
+		return fmt.Errorf("ip could not keep the sandbox from private addresses: %.500s: %w", strings.TrimSpace(string(said)), err)
+	}
+	return nil
 }
 
 func hasDefaultRoute(pid int) bool {

@@ -44,6 +44,8 @@ type Options struct {
 	Bubblewrap string
 	// Memory, in bytes, and Pids bound each sandbox. Zero means half of what the server may have.
 	Memory, Pids int64
+	// Disk bounds all that a sandbox writes, in bytes.
+	Disk int64
 	// Internet gives sandboxes a way out, through pasta.
 	Internet bool
 	// Guest, if set, supplies a guest that starts faster than the server's own program.
@@ -56,6 +58,8 @@ type Provider struct {
 	reserve *disk.Reserve
 	jail    jail
 	locks   sandboxLocks
+	// disk is the limit of a sandbox whose profile sets none.
+	disk int64
 
 	binaries *guest.Binaries
 	guests   *guest.Pool
@@ -76,7 +80,7 @@ func New(opts Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{dir: dir, reserve: opts.Reserve, binaries: opts.Guest}
+	p := &Provider{dir: dir, reserve: opts.Reserve, binaries: opts.Guest, disk: cmp.Or(opts.Disk, sandbox.DefaultDisk)}
 	p.guests = guest.NewPool(guest.Provider{Connect: p.connectGuest, Running: p.running, WhenPaused: guest.KeepsAnswering})
 	if !opts.Used || p.present() == nil {
 		err = cmp.Or(os.MkdirAll(p.staging(), 0o700), os.MkdirAll(p.trash(), 0o700), disk.SyncDir(dir), disk.SyncDir(filepath.Dir(dir)))
@@ -101,9 +105,10 @@ func CheckShape(shape sandbox.Shape) error {
 // Capabilities implements [sandbox.Provider].
 func (p *Provider) Capabilities() sandbox.Capabilities {
 	return sandbox.Capabilities{
-		Type: "local", Reconnect: true, ReadsWhilePaused: true, ExecProblem: p.jail.problem, Limits: p.jail.describe(),
-		NoInternet: p.jail.pasta == "", OpenNetwork: p.jail.pasta != "",
- Shape: sandbox.Shape{Memory: p.jail.memory, CPUs: float64(runtime.NumCPU()), Pids: p.jail.pids},
+		Type: "local", Reconnect: true, ReadsWhilePaused: true, ExecProblem: p.jail.problem, Limits: p.jail.describe(p.disk),
+		CreatesAtOnce: runtime.NumCPU(),
+		NoInternet:    p.jail.pasta == "", OpenNetwork: p.jail.pasta != "",
+		Shape: sandbox.Shape{Memory: p.jail.memory, CPUs: float64(runtime.NumCPU()), Pids: p.jail.pids, Disk: p.disk},
 	}
 }
 

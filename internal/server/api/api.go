@@ -68,6 +68,8 @@ func Register(s *server.Server, sockets *live.Live) {
 		DefaultFormat: "application/json",
 	}, a)
 	sessionRoutes(a)
+	outboundRoutes(a)
+	suspensionRoutes(a)
 	fileRoutes(a)
 	folderRoutes(a)
 	linkRoutes(a)

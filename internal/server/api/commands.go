@@ -154,7 +154,7 @@ type commandRunJSON struct {
 	Started    time.Time          `json:"started"`
 	Finished   time.Time          `json:"finished,omitzero"`
 	ExitCode   *int               `json:"exit_code" doc:"Null while it runs, and if it has no result."`
-	Cause      process.Cause      `json:"cause,omitempty" doc:"Why it was killed: timeout, signal, out_of_memory, idle, hang_up or sandbox_removed. A lost command that never ran has not_started."`
+	Cause      process.Cause      `json:"cause,omitempty" doc:"Why it was killed: timeout, signal, out_of_memory, out_of_disk, idle, hang_up or sandbox_removed. A lost command that never ran has not_started."`
 	TimedOut   bool               `json:"timed_out"`
 	Background bool               `json:"background,omitempty"`
 	Terminal   bool               `json:"terminal,omitempty" doc:"An admin's shell, which only admins see."`

@@ -10,8 +10,8 @@ type resourcesJSON struct {
 	CPUs        float64       `json:"cpus"`
 	Memory      int64         `json:"memory_bytes"`
 	MemoryLimit int64         `json:"memory_limit" doc:"Zero if unknown."`
-	Disk        int64         `json:"disk_bytes" doc:"What /workspace takes."`
-	DiskLimit   int64         `json:"disk_limit" doc:"That, and what is free beside it."`
+	Disk        int64         `json:"disk_bytes" doc:"All that the sandbox has written, /tmp included."`
+	DiskLimit   int64         `json:"disk_limit" doc:"Its limit, or what it has and what is free beside it, if that is less."`
 	Processes   []ProcessJSON `json:"processes" nullable:"false" doc:"The largest by memory."`
 	Ports       []uint16      `json:"ports" nullable:"false" doc:"TCP ports that something listens on."`
 	Folders     []folderJSON  `json:"folders" nullable:"false" doc:"The largest at the top of /workspace."`

@@ -82,6 +82,7 @@ type sessionJSON struct {
 	Ended      time.Time            `json:"ended,omitzero"`
 	WakeUntil  time.Time            `json:"wake_until,omitzero"`
 	Hold       fleet.Hold           `json:"hold,omitzero"`
+	Suspension fleet.SuspensionID   `json:"suspension,omitempty" doc:"One that refuses its work."`
 	Saved      time.Time            `json:"saved,omitzero" doc:"When its files were last found to be in a checkpoint."`
 	SaveError  string               `json:"save_error,omitempty" doc:"Why the latest checkpoint failed."`
 	ForkedFrom fleet.SessionID      `json:"forked_from,omitempty"`
@@ -112,6 +113,7 @@ func sessionJSONOf(caller app.Caller, session fleet.Session) sessionJSON {
 		Created: session.Created.UTC(), LastActive: session.LastActive.UTC(), ActiveBy: session.ActiveBy,
 		Ended: session.Ended.UTC(), WakeUntil: session.WakeUntil.UTC(), Next: nextJSON{next.What, next.At.UTC(), next.Rule},
 		Saved: session.Saving.Saved.UTC(), SaveError: session.Saving.Problem.Message, ForkedFrom: session.ForkedFrom, Profile: session.Profile, E2BID: e2bID,
+		Suspension: session.Suspension,
 	}
 	if out.Labels == nil {
 		out.Labels = sandbox.Labels{}
@@ -166,6 +168,7 @@ type sessionDetailsJSON struct {
 	Labels   sandbox.Labels       `json:"labels,omitempty" doc:"Replaces all of the session's labels."`
 	Profile  fleet.ProfileName    `json:"profile,omitempty" doc:"What its sandboxes are made of. A new session gets its tenant's default."`
 	Env      map[string]string    `json:"env,omitempty" doc:"Given to every command, stored encrypted, and never returned. It replaces the earlier one."`
+	Outbound *outboundJSON        `json:"outbound,omitempty" doc:"Narrows the profile's outbound rules. It replaces the earlier one."`
 }
 
 type putSessionReply struct {
@@ -177,7 +180,20 @@ func putSession(r *server.Request, in *struct {
 	SessionParams
 	Body *sessionDetailsJSON
 }) (*putSessionReply, error) {
-	session, created, err := r.Session.Put(r.Ctx(), fleet.SessionDetails(orZero(in.Body)))
+	body := orZero(in.Body)
+	narrowing, err := body.Outbound.request()
+	if err != nil {
+		return nil, err
+	}
+	session, created, err := r.Session.Put(r.Ctx(), fleet.SessionDetails{
+		User:     body.User,
+		Title:    body.Title,
+		Provider: body.Provider,
+		Labels:   body.Labels,
+		Profile:  body.Profile,
+		Env:      body.Env,
+		Outbound: narrowing,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package e2bapi
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -36,7 +35,7 @@ type createJSON struct {
 	Secure bool `json:"secure"`
 
 	Memory  *bool                      `json:"autoPauseMemory"`
-	Network map[string]json.RawMessage `json:"network"`
+	Network *networkJSON               `json:"network"`
 	Volumes []json.RawMessage          `json:"volumeMounts"`
 	MCP     map[string]json.RawMessage `json:"mcp"`
 	IAM     map[string]json.RawMessage `json:"iam"`
@@ -58,11 +57,6 @@ func memoryOf(kept *bool) fleet.PauseMemory {
 }
 
 func (c createJSON) check() error {
-	for _, name := range slices.Sorted(maps.Keys(c.Network)) {
-		if value := string(c.Network[name]); !slices.Contains([]string{"null", "[]", "{}"}, value) && name+value != "allowPublicTraffictrue" {
-			return refuseField("network."+name, "there are no network rules, and the provider's configuration decides")
-		}
-	}
 	switch {
 	case len(c.Volumes) > 0:
 		return refuseField("volumeMounts", "there are no volumes")
@@ -84,15 +78,19 @@ func (a *api) create(usualTimeout time.Duration) func(*server.Request, app.E2B) 
 		if err := cmp.Or(err, body.check()); err != nil {
 			return err
 		}
-		made, err := tenant.Create(r.Ctx(), fleet.E2BRequest{
+		req := fleet.E2BRequest{
 			Template: cmp.Or(body.Template, string(fleet.BaseProfile)), Metadata: body.Metadata, Env: body.Env,
-			Timeout: timeoutOf(body.Timeout, usualTimeout), NoInternet: isFalse(body.Internet),
+			Timeout: timeoutOf(body.Timeout, usualTimeout),
 			E2BLifecycle: fleet.E2BLifecycle{
 				PauseOnTimeout: body.AutoPause || body.Lifecycle.OnTimeout == "pause",
 				TimeoutMemory:  memoryOf(body.Memory),
 				AutoResume:     body.Resume.Enabled || body.Lifecycle.AutoResume,
 			},
-		}, r.Request().Header.Get("Idempotency-Key"))
+		}
+		if err := body.Network.applyTo(&req, body.Internet); err != nil {
+			return err
+		}
+		made, err := tenant.Create(r.Ctx(), req, r.Request().Header.Get("Idempotency-Key"))
 		if errs.CodeOf(err) == errs.CodeSessionEnded { // As a 404, it would pass for a missing template.
 			return errs.Errorf(errs.CodeConflict, "%w", err).WithRemedy(errs.RemedyOf(err))
 		} else if err != nil {

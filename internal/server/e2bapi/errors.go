@@ -66,7 +66,7 @@ func (a *api) Fail(r *server.Request, p server.Problem) error {
 
 // failRPC answers a call that was refused before it began, in the form that it expects.
 func (a *api) failRPC(r *server.Request, p server.Problem) error {
-	if p.Code == errs.CodeUnauthorized || p.Code == errs.CodeForbidden {
+	if p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden {
 		// A stream would say so with a 200, which hides a refused credential from logs and proxies.
 		return r.JSON(p.Status, map[string]string{"code": rpcCodes[p.Code].String(), "message": p.Detail})
 	}
@@ -82,6 +82,7 @@ var rpcCodes = map[errs.Code]connect.Code{
 	errs.CodeUnsupported:     connect.CodeUnimplemented,
 	errs.CodeUnauthorized:    connect.CodeUnauthenticated,
 	errs.CodeForbidden:       connect.CodePermissionDenied,
+	errs.CodeSuspended:       connect.CodePermissionDenied,
 	errs.CodeRateLimited:     connect.CodeResourceExhausted,
 	errs.CodeTenantLimit:     connect.CodeResourceExhausted,
 	errs.CodeInternal:        connect.CodeInternal,

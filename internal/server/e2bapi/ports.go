@@ -1,12 +1,12 @@
 package e2bapi
 
 import (
-	"context"
 	"encoding/json"
-	"net"
 	"net/http"
 
+	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/server"
 )
@@ -23,17 +23,31 @@ func (a *api) portHandler(r *http.Request) http.Handler {
 		}
 		return http.HandlerFunc(a.serveInterpreter)
 	}
-	return a.server.Proxy(server.Upstream{
-		Dial: func(ctx context.Context) (net.Conn, error) { return a.app.DialE2B(ctx, id, port) },
-		// It names no session, since a visitor may be a stranger to it.
-		Fail: func(w http.ResponseWriter, err error) {
-			body := errorJSON{Code: http.StatusBadGateway, Message: "The sandbox is running but port is not open", SandboxID: id, Port: port}
-			if code := errs.CodeOf(err); notRunning(code) || code == errs.CodeNoLiveSandbox {
-				body = gone(id, server.Problem{})
-			}
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(body.Code)
-			_ = json.NewEncoder(w).Encode(body) //nolint:errchkjson // The visitor has left.
-		},
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fail := func(w http.ResponseWriter, err error) { refuseVisitor(w, id, port, err) }
+		open, err := a.app.E2BPort(r.Context(), id, port, auth.Secret(r.Header.Get(trafficTokenHeader)), a.server.ClientAddress(r))
+		if err != nil {
+			fail(w, err)
+			return
+		}
+		r.Header.Del(trafficTokenHeader) // It also opens the sandbox's commands and files.
+		a.server.Proxy(server.Upstream{Dial: open.Dial, Host: open.Host, Fail: fail}).ServeHTTP(w, r)
 	})
+}
+
+// refuseVisitor names no session, since a visitor may be a stranger to it.
+func refuseVisitor(w http.ResponseWriter, id fleet.E2BID, port uint16, err error) {
+	body := errorJSON{Code: http.StatusBadGateway, Message: "The sandbox is running but port is not open", SandboxID: id, Port: port}
+	switch code := errs.CodeOf(err); {
+	case notRunning(code) || code == errs.CodeNoLiveSandbox:
+		body = gone(id, server.Problem{})
+	case code == errs.CodeForbidden:
+		body.Code, body.Message = http.StatusForbidden, err.Error()
+	case code == errs.CodeSuspended:
+		body.Code, body.Message = http.StatusForbidden, "The sandbox is suspended"
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(body.Code)
+	_ = json.NewEncoder(w).Encode(body) //nolint:errchkjson // The visitor has left.
 }

@@ -16,7 +16,6 @@ var refusals = []struct {
 }{
 	{regexp.MustCompile(`^(/v\d)?/templates`), "template builds and tags", "Build an image yourself, and name it in a profile."},
 	{regexp.MustCompile(`^/volume`), "volumes", "Keep the files in /home/user, and name the session with sandboard.session."},
-	{regexp.MustCompile(`^/sandboxes/[^/]+/network`), "network rules", "The provider's configuration decides the network."},
 	{regexp.MustCompile(`^/secrets`), "secrets", "Pass them in envs, which are stored encrypted."},
 	{regexp.MustCompile(`^(/v\d)?/sandboxes/[^/]+/logs`), "sandbox logs", "The session's page has its commands and their output."},
 }

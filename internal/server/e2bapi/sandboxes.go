@@ -37,6 +37,7 @@ func (a *api) sandboxRoutes() {
 	one("POST /sandboxes/:id/resume", a.resume)
 	one("POST /sandboxes/:id/pause", pause)
 	one("POST /sandboxes/:id/timeout", setTimeout)
+	one("PUT /sandboxes/:id/network", updateNetwork)
 	one("POST /sandboxes/:id/fork", a.fork)
 	one("POST /sandboxes/:id/snapshots", takeSnapshot)
 	one("GET /sandboxes/:id/metrics", metrics)
@@ -69,6 +70,7 @@ type sandboxJSON struct {
 	Ends        time.Time      `json:"endAt"`
 	Metadata    sandbox.Labels `json:"metadata"`
 	Lifecycle   lifecycleJSON  `json:"lifecycle"`
+	Network     networkJSON    `json:"network"`
 	sizeJSON
 	Token auth.Secret `json:"envdAccessToken,omitempty"`
 	// TrafficToken is the same token. The code interpreter's clients send only this one on some calls.
@@ -84,7 +86,7 @@ type sizeJSON struct {
 }
 
 func sizeOf(shape sandbox.Shape) sizeJSON {
-	return sizeJSON{CPUs: int(math.Ceil(shape.CPUs)), Memory: shape.Memory >> 20}
+	return sizeJSON{CPUs: int(math.Ceil(shape.CPUs)), Memory: shape.Memory >> 20, Disk: shape.Disk >> 20}
 }
 
 func showSandbox(s app.E2BSandbox) (sandboxJSON, error) {
@@ -92,6 +94,7 @@ func showSandbox(s app.E2BSandbox) (sandboxJSON, error) {
 	shown := sandboxJSON{
 		ID: id, Template: s.E2B.Template, Alias: s.E2B.Template, ClientID: "sandboard", EnvdVersion: envdVersion, State: stateOf(s.Session),
 		Started: s.E2B.Started.UTC(), Ends: s.E2B.Ends.UTC(), Metadata: s.Labels, Lifecycle: lifecycleJSON{"kill", s.E2B.AutoResume}, sizeJSON: sizeOf(s.Shape()),
+		Network: networkOf(s.Session),
 	}
 	if s.E2B.PauseOnTimeout {
 		shown.Lifecycle.OnTimeout = "pause"

@@ -149,6 +149,11 @@ func commandView(ctx context.Context, in live.Input, id fleet.CommandID, screen 
 		return v, err
 	}
 	v.Step = step.Step
+	contacts, err := contactsFor(ctx, in)
+	if err != nil {
+		return v, err
+	}
+	v.Refused = contacts.RefusedIn(fleet.StepID(id))
 	err = screen.show(ctx, &v)
 	return v, err
 }

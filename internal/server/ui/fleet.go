@@ -20,6 +20,7 @@ import (
 const (
 	overviewEvents = 8
 	overviewPlans  = 3
+	overviewMiners = 5
 )
 
 func fleetRoutes(rt router) {
@@ -86,10 +87,35 @@ func overviewPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	}
 	v.Braked, v.Running, v.Events = braked.Items, running.Items, events.Items
 	v.Usages = in.Caller.Fleet().Usages()
+	if err := addSuspects(ctx, in.Caller, &v); err != nil {
+		return nil, err
+	}
 	if err := addUpkeep(ctx, in.Caller, &v); err != nil {
 		return nil, err
 	}
 	return templates.OverviewPage(v), nil
+}
+
+// addSuspects adds who is suspended, and the busiest of the sessions that look like miners.
+func addSuspects(ctx context.Context, caller app.Caller, v *templates.OverviewView) error {
+	for _, usage := range fleet.Miners(v.Usages, caller.Now()) {
+		session, err := caller.Session(usage.Session)
+		if err != nil {
+			return err
+		}
+		found, err := session.Get(ctx)
+		switch {
+		case err != nil || !found.Ready() || found.IsSuspended():
+			// It has stopped since it was measured.
+		case len(v.Miners) < overviewMiners:
+			v.Miners = append(v.Miners, found)
+		default:
+			v.MoreMiners++
+		}
+	}
+	suspensions, err := caller.Suspensions().List(ctx)
+	v.Suspensions = len(suspensions)
+	return err
 }
 
 // addUpkeep adds the state of the installation itself: its database and its disk.
@@ -105,6 +131,7 @@ func addUpkeep(ctx context.Context, caller app.Caller, v *templates.OverviewView
 		}
 	}
 	v.StoreUnread, v.Missing = in.StoreUnread, in.MissingIn(caller.Scope)
+	v.Limited = in.LimitedIn(caller.Scope, caller.Now())
 	if in.BrakeQuietUntil.After(caller.Now()) {
 		v.BrakeQuietUntil = in.BrakeQuietUntil
 	}

@@ -18,6 +18,8 @@ var notices = map[string]string{
 	"end":             "The session has ended.",
 	"hold":            "The session is on hold.",
 	"lift-hold":       "The hold is lifted.",
+	"suspend":         "The suspension is in force.",
+	"lift-suspension": "The suspension is lifted.",
 	"restore":         "The files are restored.",
 	"purge":           "The checkpoints are purged.",
 	"checkpoint":      "The files are saved.",

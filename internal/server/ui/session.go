@@ -9,6 +9,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/web/templates"
@@ -99,8 +100,25 @@ func sessionView(ctx context.Context, in live.Input) (v templates.SessionView, e
 			return v, err
 		}
 	}
+	if v.IsSuspended() {
+		// One that has just been lifted is left out.
+		if v.Suspended, err = in.Caller.Suspensions().Get(ctx, v.Suspension); errs.CodeOf(err) != errs.CodeNotFound && err != nil {
+			return v, err
+		}
+	}
+	if v.Contacts, err = contactsFor(ctx, in); err != nil {
+		return v, err
+	}
 	v.Usage, err = in.Session.Usage(ctx)
 	return v, err
+}
+
+// contactsFor returns none to a caller who may not see them.
+func contactsFor(ctx context.Context, in live.Input) (fleet.Contacts, error) {
+	if !in.Caller.Can(auth.SeeCommands) {
+		return nil, nil
+	}
+	return in.Session.Contacts(ctx)
 }
 
 func sessionPage(ctx context.Context, in live.Input) (templ.Component, error) {

@@ -29,6 +29,7 @@ func Register(s *server.Server, sockets *live.Live, demo Demo) {
 	commandRoutes(rt.ofSession())
 	terminalRoutes(rt.ofSession())
 	planRoutes(rt)
+	suspensionRoutes(rt)
 	tenantRoutes(rt)
 	serviceRoutes(rt)
 	signInRoutes(rt)

@@ -16,6 +16,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $_ := required "s3.bucket is required" .Values.s3.bucket }}
 {{- $config := deepCopy .Values.config }}
 {{- $provider := merge (dict "type" "kubernetes" "namespace" (include "sandboard.sandboxNamespace" .)) .Values.sandboxes.provider }}
+{{- $_ := set $provider "internet" .Values.sandboxes.internet }}
 {{- $_ := set $config "providers" (prepend ($config.providers | default list) $provider) }}
 {{- $s3 := ternary (omit .Values.s3 "access_key" "secret_key") .Values.s3 (hasKey .Values.s3 "credentials") }}
 {{- $_ := set $config "archives" (merge (dict "s3" $s3) ($config.archives | default dict)) }}
