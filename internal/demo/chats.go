@@ -69,7 +69,7 @@ var (
 )
 
 var sampleChats = []chat{
-	showcase, vanished, held, cameBack, duplicated, hung, starved, webApp, ruined, charted,
+	showcase, vanished, held, cameBack, duplicated, hung, starved, webApp, ruined, charted, walledIn, miner,
 	{acme, "maria", "Regional sales, year over year", analysis, 6*day + 22*time.Hour, ends},
 	{globex, "aiko", "Fine-tune the ticket classifier", training, 6*day + 15*time.Hour, ends},
 	{initech, "peter", "TPS report cover sheet generator", coding, 6*day + 9*time.Hour, idles},

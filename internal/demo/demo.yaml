@@ -6,6 +6,7 @@ providers:
     watch: {tenant_label: app.tenant, session_label: app.session, user_label: app.user}
 profiles:
   - {name: analysis, memory: 512MiB, env: {TZ: UTC}, setup: "mkdir -p results"}
+  - {name: installs, outbound: {allow: [packages.example.com]}}
 policy:
   scan_every: 10s
   # Leaks wait for the presenter, who can reap them at once.

@@ -13,11 +13,15 @@ var errOutage = errors.New("503 Service Unavailable (an outage staged by the dem
 type flaky struct {
 	sandbox.Provider
 	outage outage
+	miner  stagedMiner
 }
 
 func (f *flaky) Features() sandbox.Features {
 	has := f.Provider.Features()
 	has.Lister = f
+	if has.Hosts != nil {
+		has.Hosts = minerHosts{has.Hosts, &f.miner}
+	}
 	return has
 }
 

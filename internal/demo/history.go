@@ -22,6 +22,7 @@ type pastEvent struct {
 func (d *Demo) replayHistory(ctx context.Context) error {
 	events := slices.Concat(d.everydayEvents(), d.troubleEvents(), d.ruinEvents(), d.backgroundPasses())
 	events = append(events, d.chatEvent(charted, charted.began-3*time.Minute, d.runCells))
+	events = append(events, d.strangerEvents()...)
 	slices.SortStableFunc(events, func(a, b pastEvent) int { return cmp.Compare(b.ago, a.ago) })
 	for _, s := range events {
 		d.clockOffset.Store(int64(s.ago))

@@ -29,13 +29,14 @@ var walkRules = map[string][]string{
 	"viewer support admin": {
 		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
 		"GET S", "GET S/archives", "GET S/checkpoints", "GET S/versions", "GET S/ticket", "GET S/files", "POST /demo/role",
+		"GET /suspensions", "GET V/suspensions",
 		"GET V/sandboxes", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/disk",
 		"GET /tenants", "GET /tenants/:tenant", "GET /usage/export", "GET V/usage", "GET V/usage/export", "GET /plans/:plan/receipt", "GET V/plans/:id/receipt", "POST /demo/tour",
 	},
 	"support admin app": {
 		"GET S/files/raw", "GET S/files/download", "GET S/files/frame", "GET S/files/zip", "GET S/files/follow", "POST S/reason", "GET A/file",
 		"GET A/zip", "POST A/links", "GET A/commands", "GET A/commands/:command", "GET A/commands/:command/output", "POST A/commands/:command/signal",
-		"GET A/cells/:command", "GET A/commands/:command/processes", "POST A/processes/:pid/signal",
+		"GET A/outbound", "GET A/cells/:command", "GET A/commands/:command/processes", "POST A/processes/:pid/signal",
 		"GET A/diff", "GET A/rewind", "POST A/rewind", "GET A/turns/:turn/undo", "POST A/turns/:turn/undo",
 	},
 	"support admin": {
@@ -50,6 +51,7 @@ var walkRules = map[string][]string{
 	},
 	"admin": {
 		"GET /audit", "GET /audit/export", "POST /scans", "POST /plans", "POST /plans/:plan", "POST /plans/:plan/cancel", "POST /plans/:plan/undo",
+		"POST S/suspend", "POST /suspensions/:suspension/lift", "POST V/suspensions", "DELETE V/suspensions/:suspension",
 		"POST S/resume", "POST S/hold", "POST S/lift-hold", "POST S/restore", "POST S/purge",
 		"GET S/terminal", "POST S/terminal", "GET S/terminal/:command", "GET S/terminal/:command/cast",
 		"GET V/audit", "GET V/audit/export", "POST V/scans", "POST V/plans", "POST V/plans/:id/apply", "POST V/plans/:id/cancel", "POST V/plans/:id/undo",

@@ -100,6 +100,10 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	a.ok("POST "+s+"/resume", "").has("state=running")
 	a.ok("PUT "+s+"/hold", `{"reason": "ticket 7", "until": "`+time.Now().Add(time.Hour).Format(time.RFC3339)+`"}`).has("hold.reason=ticket 7")
 	a.ok("DELETE "+s+"/hold", "")
+	a.get(s + "/outbound").has("items=[]")
+	suspension := a.want(http.StatusCreated, "POST /suspensions", `{"tenant": "acme", "user": "bob", "reason": "mining"}`).text("id")
+	a.get("/suspensions").only("items").has("id="+suspension, "tenant=acme", "user=bob", "reason=mining", "by", "since")
+	a.call("DELETE /suspensions/"+suspension, "").Want(http.StatusNoContent)
 
 	a.ok("POST /scans", "").only("items").has("name=local", "down=false")
 	a.get("/providers").only("items").has("type=local", "default=true", "can_exec=true")

@@ -231,10 +231,10 @@ await step("snapshots, forks, templates and lists", async () => {
 });
 
 await step("refusals", async () => {
-  await rejects(Sandbox.create({ network: { denyOut: ["0.0.0.0/0"] } }), /does not support network.denyOut/);
+  await rejects(Sandbox.create({ network: { allowOut: ["example.com"] } }), /can only narrow/);
   await rejects(Sandbox.create({ volumeMounts: { "/data": "shared" } }), /does not support volumeMounts/);
   await rejects(Sandbox.create({ mcp: { search: {} } }), /does not support mcp/);
-  await rejects(box.updateNetwork({ denyOut: ["0.0.0.0/0"] }), /does not support network rules/);
+  await rejects(box.updateNetwork({ allowOut: ["example.com"] }), /can only narrow/);
   await rejects(Volume.create("shared"), /does not support volumes/);
   await rejects(Template.build(Template().fromBaseImage(), "built"), /does not support template builds/);
   await rejects(Sandbox.create({ apiKey: "e2b_" + "0".repeat(40) }), sdk.AuthenticationError);

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
@@ -55,6 +57,33 @@ func TestAStartSetsTheLimitsOfSandboxesThatAreStillAlive(t *testing.T) {
 	}
 }
 
+func TestEachSandboxHasAShareOfCPUAndLeavesNoCgroupAfterARestart(t *testing.T) {
+	dir := t.TempDir()
+	first := openWithCommands(t, dir)
+	groups := first.jail.cgroups
+	if !groups.sharesCPU() {
+		t.Skip("this test needs to make cgroups")
+	}
+	var ids []sandbox.ID
+	for i := range 5 {
+		w := create(t, first, fleet.SessionID(strconv.Itoa(i)))
+		sh(t, w, "nohup sleep 300 >/dev/null 2>&1 &")
+		if textOf(t, cmp.Or(groups.cpu, groups.memory), string(w.id), "cgroup.procs") == "" {
+			t.Errorf("%s has no cgroup for CPU", w.id)
+		}
+		ids = append(ids, w.id)
+	}
+	next := openWithCommands(t, dir)
+	for _, id := range ids {
+		must(t, next.Delete(t.Context(), id))
+		for _, left := range groups.all(id) {
+			if _, err := os.Stat(left); err == nil {
+				t.Errorf("%s is left", left)
+			}
+		}
+	}
+}
+
 // Folders stand in for the cgroups, which only a machine with systemd and version 2 has.
 func TestSandboxesGetAUnitOfTheirOwnWithVersion2(t *testing.T) {
 	const server, sandboxes = "sandboard.slice/sandboard.service", "sandboard.slice/sandboard-sandboxes.service"
@@ -79,13 +108,13 @@ func TestSandboxesGetAUnitOfTheirOwnWithVersion2(t *testing.T) {
 			if got := strings.TrimPrefix(groups.memory, root+"/"); got != c.want {
 				t.Fatalf("sandboxes go in %q, want %q", got, c.want)
 			}
-			if said := (jail{cgroups: groups}).describe(); strings.Contains(said, "cannot restart") != c.warns {
+			if said := (jail{cgroups: groups}).describe(0); strings.Contains(said, "cannot restart") != c.warns {
 				t.Errorf("the providers page says %q", said)
 			}
 			if c.want == "" {
 				return
 			}
-			if got := textOf(t, groups.memory, "cgroup.subtree_control"); got != "+memory +pids" {
+			if got := textOf(t, groups.memory, "cgroup.subtree_control"); got != "+memory +pids +cpu" {
 				t.Errorf("the controllers are %q", got)
 			}
 			must(t, os.WriteFile(filepath.Join(groups.memory, "memory.max"), []byte("209715200\n"), 0o600))

@@ -114,11 +114,15 @@ func TestTheDefaultLimitsSpareAServerThatIsItselfLimited(t *testing.T) {
 
 const gateway, faraway = "192.0.2.254", "198.51.100.7"
 
+// These are on the test's own loopback, in its own network.
+const private, linkLocal = "10.9.8.7", "169.254.7.7"
+
 // addDefaultRoute is for a test that has a network of its own.
 func addDefaultRoute(t *testing.T) {
 	setUp := exec.Command(testenv.Program(t, "ip", "apt-get install iproute2"), "-batch", "-")
 	setUp.Stdin = strings.NewReader("link set lo up\nlink add near type veth peer name far\nlink set near up\nlink set far up\n" +
-		"address add 192.0.2.1/24 dev near\nroute add default via " + gateway + "\naddress add " + faraway + "/32 dev lo\n")
+		"address add 192.0.2.1/24 dev near\nroute add default via " + gateway + "\naddress add " + faraway + "/32 dev lo\n" +
+		"address add " + private + "/32 dev lo\naddress add " + linkLocal + "/32 dev lo\n")
 	if out, err := setUp.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
@@ -163,12 +167,12 @@ func TestTheTrialTakesTheWayToTheInternet(t *testing.T) {
 	})
 }
 
-func TestInternetLeadsOutAndNeverToTheHostsLoopback(t *testing.T) {
+func TestInternetLeadsOutAndNeverToAPrivateAddress(t *testing.T) {
 	testenv.Program(t, "pasta", "apt-get install passt")
 	testenv.Program(t, "busybox", "apt-get install busybox-static")
 	testenv.InOwnNetwork(t, func() {
 		addDefaultRoute(t)
-		for _, address := range []string{faraway + ":8000", "127.0.0.1:8001"} {
+		for _, address := range []string{faraway + ":8000", "127.0.0.1:8001", private + ":8002", linkLocal + ":8002"} {
 			listener, err := net.Listen("tcp", address)
 			must(t, err)
 			web := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") })}
@@ -182,7 +186,15 @@ func TestInternetLeadsOutAndNeverToTheHostsLoopback(t *testing.T) {
 			t.Error("a sandbox has a network by default")
 		}
 		w := create(t, openWith(t, Options{Dir: t.TempDir(), Internet: true}), "open")
-		for address, want := range map[string]bool{faraway + ":8000": true, "127.0.0.1:8001": false, gateway + ":8001": false, "0.0.0.0:8001": false} {
+		sh(t, w, "! busybox ip rule del priority 2 2>/dev/null")
+		for address, want := range map[string]bool{
+			faraway + ":8000":   true,
+			"127.0.0.1:8001":    false,
+			gateway + ":8001":   false,
+			"0.0.0.0:8001":      false,
+			private + ":8002":   false,
+			linkLocal + ":8002": false,
+		} {
 			if got := reaches(w, address); got != want {
 				t.Errorf("%s is reached: %v", address, got)
 			}

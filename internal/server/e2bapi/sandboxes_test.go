@@ -280,14 +280,19 @@ func TestBadRequestsAreRefusedByNameAndLeaveNothing(t *testing.T) {
 	f := start(t, servertest.Options{Policy: &policy, Profiles: []fleet.Profile{{Name: "broken", Provider: "main", Setup: "exit 7"}}})
 	for body, want := range map[string]string{
 		`{"timeout": 0}`: "timeout", `{"timeout": 1e30}`: "timeout", `{"gpu": 1}`: "gpu", `{"timeout": "5"}`: "timeout", `[`: "body",
-		`{"iam": {"tokens": {}}}`: "iam", `{"network": {"allowPublicTraffic": false}}`: "allowPublicTraffic",
-		`{"metadata": {"sandboard.session": "a/b"}}`: "session id", `{"metadata": {"sandboard.session": ""}}`: "session id", `{"envVars": {"A=B": ""}}`: "env",
+		`{"iam": {"tokens": {}}}`: "iam", `{"network": {"httpsPorts": [443]}}`: "httpsPorts",
+		`{"network": {"allowOut": ["example.com"]}}`: "can only narrow", `{"network": {"maskRequestHost": "a b"}}`: "maskRequestHost",
+		`{"network": {"rules": {"*.example.com": [{"transform": {"headers": {"A": "b"}}}]}}}`: "one name",
+		`{"metadata": {"sandboard.session": "a/b"}}`:                                          "session id", `{"metadata": {"sandboard.session": ""}}`: "session id", `{"envVars": {"A=B": ""}}`: "env",
 	} {
 		f.control.Do(http.MethodPost, "/sandboxes", body).Want(http.StatusBadRequest, want)
 	}
 	f.control.Do(http.MethodPost, "/sandboxes", `{"templateID": "broken"}`).Want(http.StatusFailedDependency, "exit code 7")
 	b := f.create(`{"allow_internet_access": false, "network": {"allowPublicTraffic": true}}`)
 	f.control.Do(http.MethodPost, "/sandboxes", "").Want(http.StatusTooManyRequests, "max_live")
+	if all := servertest.Decode[struct{ Items []struct{} }](f.Admin.Get("/api/v1/sessions")); len(all.Items) != 2 {
+		t.Errorf("there are %d sessions, want the live one and the one whose setup failed", len(all.Items))
+	}
 	if live := servertest.Decode[[]box](f.control.Get("/sandboxes")); len(live) != 1 {
 		t.Errorf("the list has %v", live)
 	}

@@ -44,8 +44,20 @@ func TestWhatWasDecidedOutlivesTheDatabase(t *testing.T) {
 				sandboxes[id] = server.begin("acme/"+id, details, "report.txt", id)
 			}
 			server.call("POST", sessionPath("acme/purged")+"/checkpoints", `{}`)
+			suspend := func(user string) string {
+				return ask[struct{ ID string }](server.api, "POST", "/suspensions", `{"tenant": "acme", "user": "`+user+`", "reason": "Mining"}`).ID
+			}
+			expectOnlyTheMinerSuspended := func() {
+				server.expectSuspended("PUT", sessionPath("acme/new"), `{"user": "miner"}`)
+				if got := server.call("GET", "/suspensions", ""); strings.Contains(got, "pardoned") {
+					t.Errorf("the suspensions are %s", got)
+				}
+			}
+			pardoned := suspend("pardoned")
 			in.succeeds("backup", in.path("backup.db"))
 
+			suspend("miner")
+			server.call("DELETE", "/suspensions/"+pardoned, "")
 			until := time.Now().Add(24 * time.Hour).Format(time.RFC3339)
 			server.call("PUT", sessionPath("acme/held")+"/hold", fmt.Sprintf(`{"until": %q, "reason": "Legal request"}`, until))
 			server.call("POST", sessionPath("acme/saved")+"/checkpoints", `{}`)
@@ -56,6 +68,7 @@ func TestWhatWasDecidedOutlivesTheDatabase(t *testing.T) {
 
 			in.restoreBackup(in.path("backup.db"))
 			server = in.start()
+			expectOnlyTheMinerSuspended()
 			server.expectEnded("acme/ended")
 			server.expectEnded("acme/purged")
 			server.call("POST", "/review/release", `{"reason": "Restored the backup"}`)
@@ -71,6 +84,7 @@ func TestWhatWasDecidedOutlivesTheDatabase(t *testing.T) {
 			server.kill()
 
 			server = in.start("--deployment", "blue", "--database", in.path("new.db"))
+			expectOnlyTheMinerSuspended()
 			server.expectEnded("acme/ended")
 			testenv.Eventually(t, patience, "the store to be read", func() bool {
 				return strings.Contains(server.call("GET", "/review", ""), `"missing":2`)

@@ -39,6 +39,7 @@ func TestOnKubernetes(t *testing.T) {
 		"TheFilePages":                           showsFilesOfPods,
 		"AHoleCostsNothingAndAnEndStopsALoop":    keepsHolesInPods,
 		"SupportPutsTurnsRight":                  putsTurnsRightInPods,
+		"AStrangersCodeIsContained":              containsStrangersInPods,
 		"TheChart":                               installsTheChart,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })

@@ -44,12 +44,39 @@ func GNULayer(t testing.TB) []byte {
 // PythonLayer is like [Layer], with this machine's Python and its standard library, and no package.
 func PythonLayer(t testing.TB) []byte {
 	t.Helper()
+	return Pack(t, withPython(t))
+}
+
+// PipLayer is like [PythonLayer], with pip and TLS.
+func PipLayer(t testing.TB) []byte {
+	t.Helper()
+	files := withPython(t)
+	testenv.Program(t, "/usr/bin/pip", "apt-get install python3-pip")
+	addFolder(t, files, pythonSays(t, "import os, pip; print(os.path.dirname(pip.__file__), end='')"))
+	ssl := pythonSays(t, "import _ssl; print(_ssl.__file__, end='')")
+	addProgram(t, files, ssl[1:], ssl)
+	return Pack(t, files)
+}
+
+func pythonSays(t testing.TB, code string) string {
+	t.Helper()
+	said, err := exec.Command("/usr/bin/python3", "-I", "-c", code).Output()
+	must(t, err)
+	return string(said)
+}
+
+func withPython(t testing.TB) fstest.MapFS {
+	t.Helper()
 	files := busybox(t, nil)
 	python := testenv.Program(t, "/usr/bin/python3", "apt-get install python3")
 	addProgram(t, files, "usr/bin/python3", python)
-	said, err := exec.Command(python, "-c", "import os; print(os.path.dirname(os.__file__), end='')").Output()
-	must(t, err)
-	must(t, filepath.WalkDir(string(said), func(path string, entry fs.DirEntry, err error) error {
+	addFolder(t, files, pythonSays(t, "import os; print(os.path.dirname(os.__file__), end='')"))
+	return files
+}
+
+func addFolder(t testing.TB, files fstest.MapFS, folder string) {
+	t.Helper()
+	must(t, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
@@ -60,7 +87,6 @@ func PythonLayer(t testing.TB) []byte {
 		}
 		return nil
 	}))
-	return Pack(t, files)
 }
 
 // addProgram brings the libraries that it needs too.
