@@ -109,6 +109,9 @@ type Output func(ctx context.Context, from int64, visit func(process.Chunk) erro
 // OpenOutput audits one look. Only the kind of caller that passes in the environment
 // sees its values, and may slow a command down by reading slowly.
 func (c Command) OpenOutput(ctx context.Context) (Output, error) {
+	if err := c.session.engine().Commands.CheckRoomToRead(c.Session); err != nil {
+		return nil, err
+	}
 	if err := c.session.admit(ctx, auth.Look{Action: auth.OutputViewed, Command: c.ID}); err != nil {
 		return nil, err
 	}

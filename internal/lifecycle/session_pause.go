@@ -125,7 +125,7 @@ func (l *sessionLock) pause(due func(*change) bool) error {
 	}
 	how := quieting{patience: quietWait, stop: stopNothing}
 	if l.session.IsSuspended() {
-		how = quieting{stop: stopCallers}
+		how = quieting{patience: time.Millisecond, stop: stopCallers}
 	}
 	err = l.quieten(how)
 	if errors.Is(err, errStillBusy) {

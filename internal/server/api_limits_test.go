@@ -96,7 +96,7 @@ func TestIdleStreamsCannotKeepCommandsOutOrMarkTheProvider(t *testing.T) {
 	a := commandsStart(t, servertest.Options{})
 	command := a.start("echo begun; sleep 300", "")
 	for range work.MaxReaders {
-		followOutput(t, a.Admin, apiRoot+command).until("begun")
+		followOutput(t, a.Admin, command).until("begun")
 	}
 	testenv.Eventually(t, commandPatience, "a refusal", func() bool {
 		reply, err := a.Admin.Stream(http.MethodGet, apiRoot+command+"/output", nil)

@@ -192,12 +192,12 @@ func TestTheUsualProgramsNeedNothingSet(t *testing.T) {
 	a.ok("PUT "+apiChat+"/file?path=/workspace/uv", string(uv))
 
 	const site, hello = "https://api.example.test", "hello from the mirror"
-	const apt = `mkdir -p lists/partial && echo 'deb [trusted=yes] ` + site + `/apt /' > sources.list && apt-get update -qq -o Dir::Etc=$PWD \
-		-o Dir::State::lists=$PWD/lists -o Dir::Cache=$PWD -o Dir::State::status=/dev/null -o APT::System='Debian APT planner interface'; cat lists/*Packages`
+	// A local sandbox has none of the system's packages, so this runs only the part of apt that downloads.
+	const apt = "/usr/lib/apt/apt-helper download-file " + site + "/apt/Packages $PWD/Packages; cat Packages"
 	for line, want := range map[string]string{
 		"pip install -q --target a --index-url " + site + "/simple greeting && python3 a/greeting.py":                  hello,
 		"chmod +x uv && ./uv pip install --target b --index-url " + site + "/simple greeting && python3 b/greeting.py": hello,
-		"npm install --no-audit --registry " + site + "/npm greeting && node node_modules/greeting":                    hello,
+		"npm install --fetch-retries 0 --no-audit --registry " + site + "/npm greeting && node node_modules/greeting":  hello,
 		"git clone -q " + site + "/git cloned && cat cloned/a":                                                         "hello from git",
 		`python3 -c 'import urllib.request as r; print(r.urlopen("` + site + `/key").read())'`:                         "one",
 		apt: "Package: greeting",

@@ -3,7 +3,6 @@ package server_test
 import (
 	"fmt"
 	"net/http"
-	"net/url"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,6 +10,8 @@ import (
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
+	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/server/servertest"
 	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
@@ -32,13 +33,13 @@ func TestASuspensionFreezesAtOnceAndRefusesEveryWayIn(t *testing.T) {
 	a.sh("echo evidence > notes")
 	saved := a.checkpoint()
 	typing := a.start("cat", `"stdin": true`)
-	link := a.want(http.StatusCreated, "POST "+apiChat+"/links", `{"port": 3000}`).text("url")
+	a.start("for i in $(seq 3000); do echo $i > ticks; sleep 0.02; done", `"background": true`)
 	waiting := make(chan *servertest.Reply)
 	go func() {
-		const loop = `{"command": "for i in $(seq 3000); do echo $i > ticks; sleep 0.02; done"}`
-		waiting <- a.Admin.With("Content-Type", "application/json").Do(http.MethodPost, apiRoot+apiChat+"/exec", loop)
+		const wait = `{"command": "touch begun; sleep 60"}`
+		waiting <- a.Admin.With("Content-Type", "application/json").Do(http.MethodPost, apiRoot+apiChat+"/exec", wait)
 	}()
-	a.sh("until [ -s ticks ]; do sleep 0.02; done")
+	a.sh("until [ -s ticks -a -e begun ]; do sleep 0.02; done")
 
 	suspension := a.suspend(`"tenant": "acme", "session": "chat-1"`)
 	apiEqual(t, "a repeat", a.suspend(`"tenant": "acme", "session": "chat-1"`), suspension)
@@ -68,9 +69,8 @@ func TestASuspensionFreezesAtOnceAndRefusesEveryWayIn(t *testing.T) {
 		a.expectSuspended(method+" "+apiChat+path, body)
 	}
 	a.expectSuspended("POST "+typing+"/input", "typed")
-	if status := a.visitPort(link).Status; status < http.StatusBadRequest {
-		t.Errorf("its port answers %d", status)
-	}
+	_, err := a.Core.Commands.Dial(t.Context(), fleet.SessionKey{Tenant: "acme", ID: "chat-1"}, 3000)
+	apiEqual(t, "a visit to a port", errs.CodeOf(err), errs.CodeSuspended)
 	support := a.as(auth.Support)
 	support.call("GET "+apiChat+"/file?path=/workspace/ticks", "").Want(http.StatusOK, ticks)
 	support.get("/suspensions").only("items").has("tenant=acme", "session=chat-1", "reason=mining", "by", "since")
@@ -83,13 +83,6 @@ func TestASuspensionFreezesAtOnceAndRefusesEveryWayIn(t *testing.T) {
 	a.sh("rm ticks; until [ -s ticks ]; do sleep 0.02; done")
 	a.get(typing).has("state=running")
 	a.get("/audit?action=suspension.began").only("items").has("reason=mining")
-}
-
-// visitPort follows a link, whose host does not resolve.
-func (a apiCaller) visitPort(link string) *servertest.Reply {
-	address, err := url.Parse(link)
-	apiMust(a.t, err)
-	return a.Anonymous().With("Host", address.Host).Get(address.RequestURI())
 }
 
 func TestASuspendedUserOrTenantGetsNoNewSessionAndNothingOfTheirsIsReaped(t *testing.T) {
@@ -123,7 +116,7 @@ func TestASuspendedUserOrTenantGetsNoNewSessionAndNothingOfTheirsIsReaped(t *tes
 		a.suspend(`"tenant": "other"`)
 		a.get(other).has("state=paused")
 		a.expectSuspended("PUT "+other+"-new", "")
-		a.want(http.StatusCreated, "POST /plans", `{"action": "erase", "tenant": "other"}`).has("found.sessions=0")
+		a.want(http.StatusCreated, "POST /plans", `{"action": "erase", "tenant": "other"}`).only("left_out").has("why=It is suspended. Lift that first.")
 
 		cleanUp := func() {
 			apiMust(t, a.Core.Policy.Enforce(t.Context()))

@@ -33,7 +33,7 @@ func (h *host) pointAtProxy(r *http.Request, spec *process.Spec) error {
 	}
 	spec.Defaults["NODE_EXTRA_CA_CERTS"] = filepath.Join(dir, authorityName)
 	spec.Defaults["APT_CONFIG"] = filepath.Join(dir, aptName)
-	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"} {
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile"} {
 		spec.Defaults[name] = filepath.Join(dir, bundleName)
 	}
 	return nil

@@ -105,7 +105,7 @@ func (c *client) tunnel(ctx context.Context, request *http.Request) error {
 		return nil
 	}
 	near := c.pipe()
-	sent := bufio.NewReader(near)
+	sent := bufio.NewReader(near.Conn)
 	_ = near.SetReadDeadline(time.Now().Add(helloWait))
 	isTLS := beginsTLS(sent)
 	_ = near.SetReadDeadline(time.Time{})

@@ -19,6 +19,15 @@ type readers struct {
 	bySession map[fleet.SessionKey]int
 }
 
+// CheckRoomToRead lets a caller be refused before its answer has begun.
+func (c *Commands) CheckRoomToRead(key fleet.SessionKey) error {
+	leave, err := c.readers.enter(key)
+	if err == nil {
+		leave()
+	}
+	return err
+}
+
 func (r *readers) enter(key fleet.SessionKey) (leave func(), _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
