@@ -173,7 +173,10 @@ func (e E2B) Create(ctx context.Context, req fleet.E2BRequest, idempotencyKey st
 	if err != nil && !named && idempotencyKey == "" {
 		// Nobody can ask for this sandbox again. If it cannot be ended now, its timeout does that.
 		key := fleet.SessionKey{Tenant: tenant, ID: req.Session}
-		_, _ = a.engine.Sessions.End(context.WithoutCancel(ctx), key, false, e.caller.cause("its create failed"))
+		ctx := context.WithoutCancel(ctx)
+		if _, missing := a.engine.Sessions.Get(ctx, key); missing == nil {
+			_, _ = a.engine.Sessions.End(ctx, key, false, e.caller.cause("its create failed"))
+		}
 	}
 	return e.wrap(session), err
 }

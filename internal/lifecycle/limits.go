@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -27,6 +28,7 @@ type allowance struct {
 	// admitted are the sessions that have a place, and do not count in the database yet.
 	admitted map[fleet.SessionID]*admission
 	refusals spell
+	queues   queues
 }
 
 type admission struct {
@@ -40,7 +42,10 @@ func (l *limits) of(tenant fleet.Tenant) *allowance {
 		l.tenants = map[fleet.Tenant]*allowance{}
 	}
 	if l.tenants[tenant] == nil {
-		l.tenants[tenant] = &allowance{admitted: map[fleet.SessionID]*admission{}}
+		l.tenants[tenant] = &allowance{
+			admitted: map[fleet.SessionID]*admission{},
+			queues:   queues{asking: semaphore.NewWeighted(1), creating: semaphore.NewWeighted(1)},
+		}
 	}
 	return l.tenants[tenant]
 }
@@ -48,7 +53,12 @@ func (l *limits) of(tenant fleet.Tenant) *allowance {
 // Admit keeps a place for a session's next sandbox, so that a refusal comes before the session is made.
 // The caller releases the place once it has resolved the session, or has failed to.
 func (s *Sessions) Admit(ctx context.Context, key fleet.SessionKey, user *string) (release func(), err error) {
-	release = func() {}
+	queues := s.limits.queuesOf(key.Tenant)
+	if err := queues.asking.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	leave := func() {}
+	isNew := false
 	_, err = s.db.commit(ctx, key, fleet.BySystem(), func(c *change) (err error) {
 		name := c.session.User
 		if user != nil {
@@ -57,14 +67,41 @@ func (s *Sessions) Admit(ctx context.Context, key fleet.SessionKey, user *string
 		if err := c.checkNotSuspended(name); err != nil || takesNoPlace(c.session) {
 			return err
 		}
-		release, err = s.limits.reserve(c, name)
+		isNew = true
+		leave, err = s.limits.reserve(c, name)
 		return err
 	})
-	if err != nil {
-		release()
-		s.limits.noteRefusal(ctx, key.Tenant, err)
+	queues.asking.Release(1)
+	s.limits.noteRefusal(ctx, key.Tenant, err)
+	if err == nil && isNew {
+		err = queues.creating.Acquire(ctx, 1)
 	}
-	return release, err
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	if !isNew {
+		return leave, nil
+	}
+	endTurn := sync.OnceFunc(func() { queues.creating.Release(1) })
+	time.AfterFunc(longestTurn, endTurn)
+	return func() {
+		endTurn()
+		leave()
+	}, nil
+}
+
+// longestTurn covers a create's own work here. What is left after that is waiting for its provider.
+const longestTurn = 25 * time.Millisecond
+
+// queues keep a flood of one tenant's creates from filling the database's queue, which all commands wait in.
+// There are two, so that a refusal waits for no create.
+type queues struct{ asking, creating *semaphore.Weighted }
+
+func (l *limits) queuesOf(tenant fleet.Tenant) queues {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.of(tenant).queues
 }
 
 // takesNoPlace reports whether the session counts already.

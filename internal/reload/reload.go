@@ -158,6 +158,7 @@ func withoutRestart(running, file config.Config) (next config.Config, needsResta
 		// Two of them on one folder would each clear what the other is writing.
 		if was, _ := running.Provider(p.Name); was.Type == config.TypeLocal && p.Type == config.TypeLocal {
 			next.Providers[i].Docker, next.Providers[i].E2B = was.Docker, was.E2B
+			next.Providers[i].Disk = was.Disk
 		}
 	}
 	return next, config.Changes(next, file)

@@ -22,7 +22,8 @@ type StoryView struct {
 	// Plans says which plans of the events the viewer may open.
 	Plans map[fleet.PlanID]bool
 	// Usage has the processes that commands have left running.
-	Usage fleet.Usage
+	Usage    fleet.Usage
+	Contacts fleet.Contacts
 }
 
 // storyRow is a turn, a step, a fold of steps, a checkpoint or an event. A terminal's
@@ -172,7 +173,8 @@ func (v StoryView) isUneventful(step *fleet.Step) bool {
 	}
 	run, _ := runNamed(v.Index.Runs, fleet.CommandID(step.ID))
 	succeeded := !step.Finished.IsZero() && !step.Failed && run.SignalledBy == ""
-	return succeeded && step.Files == fleet.FilesUnchanged && len(v.Usage.LeftBy(run.ID)) == 0
+	refused := len(v.Contacts.RefusedIn(step.ID)) > 0
+	return succeeded && !refused && step.Files == fleet.FilesUnchanged && len(v.Usage.LeftBy(run.ID)) == 0
 }
 
 func (t storyTurn) isWhole() bool { return len(t.steps) >= t.Steps }

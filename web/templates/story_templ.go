@@ -913,7 +913,7 @@ func stepRow(v SessionView, step fleet.Step, event *fleet.Event, turn *storyTurn
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = refusedHosts(v.Contacts.RefusedIn(step.ID)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = refusedHosts(v.Story.Contacts.RefusedIn(step.ID)).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -129,7 +129,7 @@ func (h *host) carry(w http.ResponseWriter, r *http.Request) error {
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, r.Body, make([]byte, 64<<10))
+		process.Relay(conn, r.Body)
 		_ = conn.Close()
 	}()
 	_, _ = io.Copy(flushed{w}, conn) // Either side's end ends the connection.

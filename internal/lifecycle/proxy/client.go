@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/outbound"
+	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -136,7 +137,7 @@ func (c *client) join(ctx context.Context, sent *bufio.Reader, far *upstream, po
 			_, _ = io.Copy(io.Discard, upload) // The program may still be reading the answer.
 		}
 	}()
-	_, _ = io.CopyBuffer(struct{ io.Writer }{c.conn}, far, make([]byte, 64<<10))
+	process.Relay(c.conn, far)
 	c.finish(uploaded)
 }
 

@@ -133,6 +133,7 @@ func sessionPage(ctx context.Context, in live.Input) (templ.Component, error) {
 		return nil, err
 	}
 	v.Story.Usage = v.Usage
+	v.Story.Contacts = v.Contacts
 	if v.Destinations, err = destinations(ctx, in.Caller); err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ func TestWhatWasDecidedOutlivesTheDatabase(t *testing.T) {
 			pardoned := suspend("pardoned")
 			in.succeeds("backup", in.path("backup.db"))
 
-			suspend("miner")
+			miner := suspend("miner")
 			server.call("DELETE", "/suspensions/"+pardoned, "")
 			until := time.Now().Add(24 * time.Hour).Format(time.RFC3339)
 			server.call("PUT", sessionPath("acme/held")+"/hold", fmt.Sprintf(`{"until": %q, "reason": "Legal request"}`, until))
@@ -85,6 +85,7 @@ func TestWhatWasDecidedOutlivesTheDatabase(t *testing.T) {
 
 			server = in.start("--deployment", "blue", "--database", in.path("new.db"))
 			expectOnlyTheMinerSuspended()
+			server.call("DELETE", "/suspensions/"+miner, "")
 			server.expectEnded("acme/ended")
 			testenv.Eventually(t, patience, "the store to be read", func() bool {
 				return strings.Contains(server.call("GET", "/review", ""), `"missing":2`)

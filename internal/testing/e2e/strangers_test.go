@@ -88,7 +88,7 @@ func containsStrangers(t *testing.T, providers string, images map[string]string)
 		admin.Screenshots("suspend")
 		admin.Click("dialog[open] button.danger")
 		admin.WaitText("#suspension", "User "+idOf(miner)+"@example.com is suspended")
-		admin.WaitText("#session-state", "paused")
+		admin.WaitText("#session-state", "Paused")
 		admin.CheckAccessible()
 		admin.Screenshots("suspended")
 	}
