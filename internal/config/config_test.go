@@ -160,7 +160,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"providers: [{name: a, type: local, cpus: 1}]":                "providers[0].cpus is a setting of type docker",
 		"providers: [{name: a, type: e2b, timeout: 0s}]":              "providers[0].timeout must be positive",
 		"providers: [{name: a, type: kubernetes, pids: 9}]":           "providers[0].pids is a setting of type docker",
-		"providers: [{name: a, type: docker, disk: 1GiB}]":            "providers[0].disk is a setting of type kubernetes",
+		"providers: [{name: a, type: docker, namespace: a}]":          "providers[0].namespace is a setting of type kubernetes",
 		"providers: [{name: a, type: kubernetes, start_timeout: 0s}]": "providers[0].start_timeout must be positive",
 		"providers: [{name: a, type: local, watch: {}}]":              "providers[0].watch.session_label is required",
 		"providers: [{name: a, type: local, cost_per_hour: -1}]":      "providers[0].cost_per_hour must be zero or more",

@@ -10,6 +10,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/outbound"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -26,6 +27,9 @@ func filled[T any]() T {
 		switch kind := v.Kind(); {
 		case v.Type() == reflect.TypeFor[time.Time]():
 			v.Set(reflect.ValueOf(noon.Add(time.Duration(n))))
+		case v.Type() == reflect.TypeFor[outbound.Entry]():
+			entry, _ := outbound.ParseEntry("v" + strconv.FormatInt(n, 10) + ".example.com")
+			v.Set(reflect.ValueOf(entry))
 		case kind == reflect.Struct:
 			for i := range v.NumField() {
 				fill(v.Field(i))

@@ -33,6 +33,7 @@ func start(t *testing.T) (*Demo, *db.DB) {
 	cfg, store := must(config.Load(stage.ConfigPath)), dbtest.SQLite(t)
 	opts := engine.Options{
 		Deployment: store.Deployment(), Store: store, Policy: cfg.Policy.InForce(), Logger: slog.New(slog.DiscardHandler),
+		Profiles: cfg.ProfilesInForce(),
 		Archiver: must(archive.New(archive.Options{Dir: t.TempDir()})),
 	}
 	for _, p := range cfg.Providers {

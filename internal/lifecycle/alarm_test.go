@@ -37,10 +37,13 @@ func TestTheAlarmOfAFailedPauseClearsWithItsCause(t *testing.T) {
 func TestHealthFollowsRealCallsAndTheLatestCheck(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		key, _ := f.working("acme", "a")
+		neighbour, _ := f.working("globex", "a")
 		equal(f, "at first", f.scan().Healthy(), true)
 		f.faults.Before(pt.OpWrite, pt.Fail(errDown))
 		f.faults.Before(pt.OpStat, pt.Fail(errDown))
 		f.refused(f.write(key, "a", "a"), errs.CodeProviderUnavailable)
+		equal(f, "while one sandbox may be all that is broken", f.scan().Healthy(), true)
+		f.refused(f.write(neighbour, "a", "a"), errs.CodeProviderUnavailable)
 		equal(f, "with the gateway down", f.scan().Failures[0].Call, fleet.CallWorkspace)
 		f.event(fleet.SessionKey{}, fleet.EventProviderFailing)
 		f.faults.Heal()

@@ -51,7 +51,7 @@ func confinesPods(t *testing.T, s site) {
 	must(t, err)
 	spec, limits := pod.Spec, pod.Spec.Containers[0].Resources.Limits
 	equal(t, "the settings", fmt.Sprint(*spec.RuntimeClassName, " ", spec.ImagePullSecrets[0].Name, " ", spec.NodeSelector, " ", spec.Tolerations[0].Key, " ", limits.Cpu(), " ", limits.StorageEphemeral()),
-		s.Name+" registry map[kubernetes.io/os:linux] sandboxes 500m 1Gi")
+		s.Name+" registry map[kubernetes.io/os:linux] sandboxes 500m 2Gi")
 	equal(t, "a label of the operator's", pod.Labels["team"], "agents")
 	equal(t, "an annotation of the operator's", pod.Annotations["karpenter.sh/do-not-disrupt"], "4h")
 	equal(t, "a default annotation", pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"], "false")

@@ -22,6 +22,7 @@ func TestAPresenterShowsTheDemo(t *testing.T) {
 	presenter := signIn(t, server)
 	presenter.WaitText("#demo", "sample data")
 	presenter.Screenshots("demo")
+	presenter.suspendTheMiner()
 	presenter.takeTheTour(server)
 	presenter.repairEachTrouble(server)
 
@@ -45,6 +46,16 @@ func TestAPresenterShowsTheDemo(t *testing.T) {
 			t.Errorf("the demo left %s", left)
 		}
 	}
+}
+
+func (p *person) suspendTheMiner() {
+	p.WaitText(`[id^="miner-"]`, "has kept a core busy")
+	p.ClickText("Suspend…")
+	p.Type(`dialog[open] [name="reason"]`, "Mining")
+	p.Click("dialog[open] button.danger")
+	p.WaitText("#suspension", "is suspended")
+	p.visit("/")
+	p.WaitGone(`[id^="miner-"]`)
 }
 
 // takeTheTour does what each stop asks for, and expects to be at that stop still.

@@ -114,3 +114,28 @@ func containsStrangers(t *testing.T, providers string, images map[string]string)
 	}
 	admin.WaitText("#suspensions", "Nobody is suspended")
 }
+
+func TestAnyReplicaCarriesAConnectionAndHonoursASuspension(t *testing.T) {
+	t.Parallel()
+	web := sampleweb.Start(t)
+	profile := fmt.Sprintf("profiles: [{name: base, outbound: {allow: [%q]}}]\n", web.Plain)
+	_, replicas := startReplicas(t, "providers:\n"+dockerEntry("box", dockertest.Start(t))+profile)
+	first, second := replicas[0], replicas[1]
+	const chat = "acme/chat"
+	fetchThrough := func(replica *process) {
+		if said, _ := replica.shell(chat, fmt.Sprintf("wget -qO- http://%s/zeros/1000 | wc -c", web.Plain)); said != "1000\n" {
+			t.Errorf("the download printed %q", said)
+		}
+	}
+	first.call("PUT", sessionPath(chat), "")
+	fetchThrough(first)
+	fetchThrough(second)
+
+	suspension := ask[struct{ ID string }](first.api, "POST", "/suspensions", `{"tenant": "acme", "reason": "Mining"}`)
+	second.expectSuspended("POST", sessionPath(chat)+"/exec", `{"command": "true"}`)
+	second.call("DELETE", "/suspensions/"+suspension.ID, "")
+	fetchThrough(first)
+
+	first.kill()
+	fetchThrough(second)
+}
