@@ -10,6 +10,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/outbound"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -124,6 +125,8 @@ func (in installed) write(t *testing.T, d *db.DB) {
 			return errors.Join(tx.PutMeter(meter, noon), tx.PutMeter(leaked, noon.Add(time.Hour)))
 		}),
 		d.Update(ctx, func(tx fleet.Tx) error { return putTurnOf(tx, in.Command) }),
+		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutSuspension(filled[fleet.Suspension]()) }),
+		d.AddContacts(ctx, in.Session.Key, []fleet.Contact{{Target: outbound.Target{Host: "example.com", Port: 443}, Count: 1, Last: noon}}),
 		d.Update(ctx, func(tx fleet.Tx) error {
 			return tx.IndexChanges(fleet.Checkpoint{ID: "sample", Session: in.Session.Key, Created: noon}, fleet.Changes{{Path: awkward}})
 		}),
