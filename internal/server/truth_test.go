@@ -55,9 +55,13 @@ func TestABusySessionOnE2BIsSavedAndGoesOnPastThePlansCap(t *testing.T) {
 func TestAGatewayThatFailsAloneShowsOnTheOverview(t *testing.T) {
 	t.Parallel()
 	a, cloud := onE2B(t, e2btest.Options{}, false)
+	const other = "/tenants/acme/sessions/other"
 	a.working(apiChat)
+	a.working(other)
 	cloud.Inject(e2btest.Fault{Route: e2btest.Envd, Status: http.StatusBadGateway})
 	a.refused(http.StatusServiceUnavailable, "provider_unavailable", "PUT "+apiReport, "x")
+	a.ok("POST /scans", "").only("items").has("healthy=true") // One sandbox's own code could cause that.
+	a.refused(http.StatusServiceUnavailable, "provider_unavailable", "PUT "+other+"/file?path=/workspace/a", "x")
 	a.ok("POST /scans", "").only("items").has("down=false", "healthy=false")
 	a.Admin.Get("/").Want(http.StatusOK, "Calls to provider cloud fail").Without("Every provider answers", "Healthy")
 	cloud.Heal()
