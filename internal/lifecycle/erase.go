@@ -68,6 +68,7 @@ func (e *Erasures) Erase(ctx context.Context, job Erasure) error {
 		c.session.E2B.MayReopen = false
 		c.dropAttempt()
 		c.endKeepingNothing()
+		c.retryDeletions()
 		return nil
 	})
 	if err != nil {
@@ -85,6 +86,16 @@ func (e *Erasures) Erase(ctx context.Context, job Erasure) error {
 		return err
 	}
 	return e.finish(ctx, job)
+}
+
+// retryDeletions keeps an erasure from failing for an outage that has since ended.
+func (c *change) retryDeletions() {
+	for _, row := range c.sandboxes() {
+		if row.Removal.Phase == fleet.PhaseDeleting && row.Problem.Message != "" {
+			row.Problem = fleet.Problem{}
+			c.put(row)
+		}
+	}
 }
 
 // finish waits for the session's sandboxes and checkpoints to go, and then deletes its rows.
