@@ -99,7 +99,7 @@ func (c *client) tunnel(ctx context.Context, request *http.Request) error {
 	}
 	defer far.Close()
 	if _, err := io.WriteString(c.conn, "HTTP/1.1 200 Connected\r\n\r\n"); err != nil {
-		return nil //nolint:nilerr // The program has left.
+		return nil // The program has left.
 	}
 	if len(policy.CredentialsFor(target)) == 0 {
 		c.join(ctx, c.in, far, policy)
