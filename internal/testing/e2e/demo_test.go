@@ -49,13 +49,13 @@ func TestAPresenterShowsTheDemo(t *testing.T) {
 }
 
 func (p *person) suspendTheMiner() {
-	p.WaitText(`[id^="miner-"]`, "has kept a core busy")
+	p.WaitText(`[id^="concern-miner-"]`, "has kept a core busy")
 	p.ClickText("Suspend…")
 	p.Type(`dialog[open] [name="reason"]`, "Mining")
 	p.Click("dialog[open] button.danger")
 	p.WaitText("#suspension", "is suspended")
 	p.visit("/")
-	p.WaitGone(`[id^="miner-"]`)
+	p.WaitGone(`[id^="concern-miner-"]`)
 }
 
 // takeTheTour does what each stop asks for, and expects to be at that stop still.

@@ -178,7 +178,7 @@ func checksAndWatchesPods(t *testing.T, cluster *kubetest.Cluster) {
 
 func servesE2BFromPods(t *testing.T, cluster *kubetest.Cluster) {
 	const profiles = `profiles: [{name: ready, memory: 128MiB, env: {FLAVOUR: plain}, setup: "echo once >> /tmp/set-up"}]`
-	server := install(t, profiles+"\nproviders:\n"+cluster.Namespace(t).Provider("cluster")).start("--e2b-listen", "127.0.0.1:0")
+	server := install(t, profiles+"\nproviders:\n"+cluster.Namespace(t).Provider("cluster", "internet: false")).start("--e2b-listen", "127.0.0.1:0")
 	key := ask[struct{ Token string }](server.api, "POST", "/tokens", `{"name": "agent", "role": "app", "tenants": ["acme"], "format": "e2b"}`).Token
 	env := testenv.E2BEnv(server.e2bURL(), key)
 	if output, err := testenv.Node(t, env, "served.js", "e2b-newest", "fresh").CombinedOutput(); err != nil {

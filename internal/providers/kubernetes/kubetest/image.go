@@ -26,7 +26,7 @@ func (c *Cluster) Import(t testing.TB, name string, layers ...[]byte) {
 	}
 	// Its command lets it serve as the container that holds each Pod's namespaces.
 	files["config.json"] = &fstest.MapFile{Data: fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": [%s]},
-		"config": {"Env": ["PATH=/usr/local/bin:/bin"], "Cmd": ["sleep", "1000000"]}}`, runtime.GOARCH, strings.Join(digests, ","))}
+		"config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"], "Cmd": ["sleep", "1000000"]}}`, runtime.GOARCH, strings.Join(digests, ","))}
 	files["manifest.json"] = &fstest.MapFile{Data: fmt.Appendf(nil, `[{"RepoTags": [%q], "Config": "config.json", "Layers": ["%s"]}]`, name, strings.Join(names, `","`))}
 	c.run(t, bytes.NewReader(dockertest.Pack(t, files)), "ctr", "--address", c.at("containerd.sock"), "--connect-timeout", patience.String(), "--namespace", "k8s.io", "images", "import", "-")
 }
