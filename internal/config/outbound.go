@@ -68,9 +68,10 @@ func (p Provider) howToCloseNetwork() string {
 func (c Config) validateTenantsOutbound() error {
 	var problems []error
 	policy := c.Policy.InForce()
+	profiles := c.ProfilesInForce()
 	for _, tenant := range slices.Sorted(maps.Keys(policy.Tenants)) {
 		rules := policy.For(tenant)
-		for _, profile := range c.ProfilesInForce() {
+		for _, profile := range profiles {
 			isDefault := profile.Name == cmp.Or(rules.Profile, fleet.BaseProfile) && profile.Tenants.Admits(tenant)
 			if provider, _ := c.Provider(rules.Provider); isDefault && profile.Outbound.On() && provider.givesNetwork() {
 				const format = "policy.tenants.%s.provider: %q gives its sandboxes a network, so the outbound rules of profile %q cannot be enforced"

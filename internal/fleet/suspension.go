@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
-	"github.com/sandboard/sandboard/internal/ident"
 )
 
 // SuspensionID names a suspension.
@@ -34,7 +33,7 @@ func (s Suspect) Check() error {
 		return errs.Invalid("user is blank").WithRemedy("Leave it out to suspend the whole tenant.").At("user")
 	}
 	_, err := ParseSessionKey(string(s.Tenant), string(cmp.Or(s.Session, "any")))
-	return cmp.Or(err, ident.Check("tenant", string(s.Tenant)), SessionDetails{User: &s.User}.Check())
+	return cmp.Or(err, SessionDetails{User: &s.User}.Check())
 }
 
 // Is ignores the letter case of a user, as a suspension does.

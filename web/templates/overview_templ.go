@@ -526,7 +526,7 @@ func attention(concerns []concern) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = suspendDialog("suspend-"+c.id, *c.suspect, "").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = suspendDialog("suspend-"+c.id, *c.suspect).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -505,7 +505,7 @@ func sessionDialogs(v SessionView) templ.Component {
 			}
 		}
 		if v.Allowed.Suspend {
-			templ_7745c5c3_Err = suspendDialog("suspend", v.Session, "").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = suspendDialog("suspend", v.Session).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

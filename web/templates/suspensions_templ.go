@@ -436,7 +436,7 @@ func suspensionNote(s fleet.Suspension) templ.Component {
 	})
 }
 
-func suspendDialog(id string, session fleet.Session, reason string) templ.Component {
+func suspendDialog(id string, session fleet.Session) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -580,7 +580,7 @@ func suspendDialog(id string, session fleet.Session, reason string) templ.Compon
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = reasonField(reason, true).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = reasonField("", true).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -120,10 +120,7 @@ func (f *forwarder) forward(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// A kept connection is not dialled again, so each request is checked.
-	policy, refusal, err := f.proxy.policyOf(r.Context(), f.from)
-	if err == nil && cmp.Or(refusal, policy.CheckName(target)) != "" {
-		err = f.refuse(r.Context(), target, cmp.Or(refusal, policy.CheckName(target)))
-	}
+	policy, err := f.checkName(r.Context(), target)
 	if err != nil {
 		fail(w, r, err)
 		return

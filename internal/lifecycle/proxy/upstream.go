@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,25 +88,32 @@ func (c *client) refuse(ctx context.Context, target outbound.Target, refusal out
 	return refusedError{target, refusal}
 }
 
+// checkName returns the rules as they are now, or records that they refuse the target.
+func (c *client) checkName(ctx context.Context, target outbound.Target) (outbound.Policy, error) {
+	policy, stopped, err := c.proxy.policyOf(ctx, c.from)
+	if err != nil {
+		return policy, err
+	}
+	if refusal := cmp.Or(stopped, policy.CheckName(target)); refusal != "" {
+		return policy, c.refuse(ctx, target, refusal)
+	}
+	return policy, nil
+}
+
 // dial resolves a name once, and connects to an address that it has checked. So a second answer cannot change where it goes.
 func (c *client) dial(ctx context.Context, target outbound.Target) (*upstream, outbound.Policy, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	policy, refusal, err := c.proxy.policyOf(ctx, c.from)
+	policy, err := c.checkName(ctx, target)
 	if err != nil {
 		return nil, policy, err
-	}
-	if refusal == "" {
-		refusal = policy.CheckName(target)
-	}
-	if refusal != "" {
-		return nil, policy, c.refuse(ctx, target, refusal)
 	}
 	addresses, err := c.proxy.resolve(ctx, target)
 	if err != nil {
 		return nil, policy, err
 	}
 	var allowed []netip.Addr
+	var refusal outbound.Refusal
 	for _, address := range addresses {
 		if refusal = policy.Check(target, address); refusal == "" {
 			allowed = append(allowed, address.Unmap())

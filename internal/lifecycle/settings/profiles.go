@@ -2,7 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -59,28 +58,13 @@ func (v *Version) defaultProfile(tenant fleet.Tenant) fleet.Profile {
 }
 
 // OwnEnv unseals the session's own environment, without that of its profile.
-func (p Profiles) OwnEnv(session fleet.Session) (env map[string]string, err error) {
-	if session.Env == "" {
-		return nil, nil
-	}
-	plain, err := p.sealer.Open(session.Key.Tenant, session.Env)
-	if err != nil {
-		return nil, err
-	}
-	err = json.Unmarshal(plain, &env)
-	return env, err
+func (p Profiles) OwnEnv(session fleet.Session) (map[string]string, error) {
+	return unseal[map[string]string](p.sealer, session.Key.Tenant, session.Env)
 }
 
 // Seal seals an environment. If the session has that one already, it is returned, so that a repeat changes nothing.
 func (p Profiles) Seal(session fleet.Session, env map[string]string) (fleet.Sealed, error) {
-	if len(env) == 0 {
-		return "", nil
-	}
-	if old, _ := p.OwnEnv(session); maps.Equal(old, env) {
-		return session.Env, nil
-	}
-	plain, _ := json.Marshal(env) // Strings always marshal.
-	return p.sealer.Seal(session.Key.Tenant, plain)
+	return reseal(p.sealer, session.Key.Tenant, session.Env, env)
 }
 
 // Env returns a command's environment: its own over its session's, and that over its profile's.
@@ -94,34 +78,15 @@ func (p Profiles) Env(session fleet.Session, command map[string]string) (map[str
 // Outbound returns what decides on the session's connections. The profile's credentials win over the session's own.
 func (p Profiles) Outbound(session fleet.Session) (outbound.Policy, error) {
 	profile, _ := p.Named(session.Profile) // One that has been removed allows nothing.
-	own, err := p.ownCredentials(session)
+	own, err := unseal[[]outbound.Credential](p.sealer, session.Key.Tenant, session.Outbound.Credentials)
 	policy := outbound.Policy{Rules: profile.Outbound, Narrowing: session.Outbound.Narrowing}
 	policy.Credentials = append(own, policy.Credentials...)
 	return policy, err
 }
 
-func (p Profiles) ownCredentials(session fleet.Session) (own []outbound.Credential, err error) {
-	if session.Outbound.Credentials == "" {
-		return nil, nil
-	}
-	plain, err := p.sealer.Open(session.Key.Tenant, session.Outbound.Credentials)
-	if err != nil {
-		return nil, err
-	}
-	err = json.Unmarshal(plain, &own)
-	return own, err
-}
-
 // SealCredentials is like [Profiles.Seal].
 func (p Profiles) SealCredentials(session fleet.Session, credentials []outbound.Credential) (fleet.Sealed, error) {
-	if len(credentials) == 0 {
-		return "", nil
-	}
-	if old, _ := p.ownCredentials(session); slices.Equal(old, credentials) {
-		return session.Outbound.Credentials, nil
-	}
-	plain, _ := json.Marshal(credentials) // Strings always marshal.
-	return p.sealer.Seal(session.Key.Tenant, plain)
+	return reseal(p.sealer, session.Key.Tenant, session.Outbound.Credentials, credentials)
 }
 
 // Overlay merges maps, of which the later ones win. It returns nil if all are empty.
