@@ -113,6 +113,7 @@ func containsStrangers(t *testing.T, providers string, images map[string]string)
 		admin.WaitText("#toast", "The suspension is lifted")
 	}
 	admin.WaitText("#suspensions", "Nobody is suspended")
+	admin.Screenshots("suspensions-empty")
 }
 
 func TestAnyReplicaCarriesAConnectionAndHonoursASuspension(t *testing.T) {
