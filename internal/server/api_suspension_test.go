@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/db/dbtest"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/server/servertest"
 	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
@@ -83,6 +85,23 @@ func TestASuspensionFreezesAtOnceAndRefusesEveryWayIn(t *testing.T) {
 	a.sh("rm ticks; until [ -s ticks ]; do sleep 0.02; done")
 	a.get(typing).has("state=running")
 	a.get("/audit?action=suspension.began").only("items").has("reason=mining")
+}
+
+func TestThePageSaysWhenASuspendedSandboxCouldNotBePaused(t *testing.T) {
+	t.Parallel()
+	var ahead atomic.Int64
+	a := apiStart(t, servertest.Options{Now: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }})
+	a.working(apiChat)
+	a.faults.Before(providertest.OpPause, providertest.Fail(errors.New("the provider is down")))
+	a.suspend(`"tenant": "acme"`)
+	a.expectSuspended("POST "+apiChat+"/resolve", "")
+	a.Admin.Get(chatPage).Want(http.StatusOK, "its sandbox is not paused").Without("Nothing runs")
+
+	a.faults.Heal()
+	ahead.Store(int64(time.Hour))
+	apiMust(t, a.Core.ResumeUnfinished(t.Context()))
+	a.get(apiChat).has("state=paused")
+	a.Admin.Get(chatPage).Want(http.StatusOK, "Nothing runs").Without("is not paused")
 }
 
 func TestASuspendedUserOrTenantGetsNoNewSessionAndNothingOfTheirsIsReaped(t *testing.T) {

@@ -178,7 +178,7 @@ func sessionNotes(v SessionView) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = suspensionNote(v.Suspended).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = suspensionNote(v.Suspended, v.SandboxState == sandbox.StateRunning).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
