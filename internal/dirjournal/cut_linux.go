@@ -187,7 +187,7 @@ func (j *Journal) suspects(ending *openStep, before census, structural bool) (st
 		}
 		did[id] = max(did[id], how)
 	}
-	for pid := range j.mappings.byPID {
+	for _, pid := range j.mappings.writers() {
 		if p := now[pid]; p != nil && before[pid] != nil && p.activitySince(before[pid]) > idle {
 			did[j.openOrNone(p.step)] = wrote
 		}

@@ -3,7 +3,9 @@ package dirjournal
 import (
 	"hash/maphash"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,12 +22,15 @@ const (
 // sends no event, and may leave the file's times as they were.
 type mappings struct {
 	byPID map[int][]workspace.Path
+	// before are the processes that had such a file at the look before the last. One that is ending has none left.
+	before []int
 	// sums are of the contents at the last look.
 	sums map[workspace.Path]uint64
 }
 
 // changed returns the mapped files that the processes given, or those that have ended, may have changed.
 func (m *mappings) changed(dir string, running []int, all census, large bool) (paths []workspace.Path) {
+	m.before = slices.Collect(maps.Keys(m.byPID))
 	suspects := workspace.PathSet{}
 	suspect := func(pid int) {
 		for _, path := range m.byPID[pid] {
@@ -60,6 +65,11 @@ func (m *mappings) changed(dir string, running []int, all census, large bool) (p
 		}
 	}
 	return paths
+}
+
+// writers returns the processes that may have written through a mapping between the last two looks.
+func (m *mappings) writers() []int {
+	return slices.AppendSeq(slices.Clone(m.before), maps.Keys(m.byPID))
 }
 
 func (m *mappings) all() workspace.PathSet {

@@ -25,6 +25,8 @@ type proc struct {
 	opaque bool
 	// ours marks the guest's own processes.
 	ours bool
+	// ticks marks the sandbox's init. Docker's wakes each second, so its having run says nothing.
+	ticks bool
 	// inside marks one that a step has started, however long ago.
 	inside bool
 	// step is the one that started it, if that is known.
@@ -127,6 +129,7 @@ func (c counter) read(pid int, cpu int64) *proc {
 		session: int(number(fields[session])),
 		started: fields[started],
 		cpu:     cpu,
+		ticks:   pid == 1,
 		effects: number(fields[childFaults]),
 	}
 	_, written, found := strings.Cut(procFile(pid, "io"), "wchar: ")
@@ -207,7 +210,7 @@ func (now census) activitySince(before census) map[journal.StepID]activity {
 }
 
 func (p *proc) activitySince(old *proc) activity {
-	hasRun := p.cpu != old.cpu || p.cpu < 0
+	hasRun := !p.ticks && (p.cpu != old.cpu || p.cpu < 0)
 	switch {
 	case p.effects != old.effects, hasRun && p.opaque:
 		return wrote
@@ -232,7 +235,9 @@ func (now census) carriers() map[int]bool {
 func (now census) running(before census) (pids []int) {
 	carriers := now.carriers()
 	for pid, p := range now {
-		if p != before[pid] && !p.ours && !carriers[pid] && (p.inside || !p.opaque) {
+		old := before[pid]
+		onlyTicked := p.ticks && old != nil && p.activitySince(old) == idle
+		if p != old && !onlyTicked && !p.ours && !carriers[pid] && (p.inside || !p.opaque) {
 			pids = append(pids, pid)
 		}
 	}

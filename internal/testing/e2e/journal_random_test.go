@@ -51,6 +51,9 @@ func (a api) savesEachRandomStep(chat string, seed uint64) {
 		lines = append(lines, line)
 		copies = append(copies, a.unpackCopy(packed))
 	}
+	// This removal lasts through a tick of Docker's init, which is no suspect.
+	a.shell(chat, "echo gone > gone")
+	a.shell(chat, "rm gone; sleep 1.1")
 	a.shell(chat, "echo last > last")
 	testenv.Eventually(a.t, patience, "the steps to be saved", func() bool { return len(a.blame(chat, "last")) > 0 })
 

@@ -132,9 +132,13 @@ func (a api) savesWhatLeftoversWrite(chat string) {
 
 	a.shell(chat, "/tmp/mapper >/dev/null 2>&1 & until grep -qs OLD db; do sleep 0.05; done")
 	a.shell(chat, "touch go; until grep -qs NEW db; do sleep 0.05; done")
+	isNew := func(version string) bool { return strings.HasPrefix(version, "NEW: ") }
 	testenv.Eventually(a.t, patience, "the write through a mapping to be saved", func() bool {
-		return slices.Contains(a.blame(chat, "db"), "NEW: nobody")
+		return slices.ContainsFunc(a.blame(chat, "db"), isNew)
 	})
+	if got := a.blame(chat, "db"); !slices.Contains(got, "NEW: nobody") {
+		a.t.Errorf("the versions of db are %q, want nobody blamed for NEW", got)
+	}
 }
 
 func (a api) blamesNobodyForAnOverlap(chat string) {
