@@ -25,8 +25,6 @@ type proc struct {
 	opaque bool
 	// ours marks the guest's own processes.
 	ours bool
-	// ticks marks the sandbox's init. Docker's wakes each second, so its having run says nothing.
-	ticks bool
 	// inside marks one that a step has started, however long ago.
 	inside bool
 	// step is the one that started it, if that is known.
@@ -102,6 +100,10 @@ func (c counter) count(before census, thorough bool) census {
 		switch {
 		case p == nil:
 			continue
+		case old != nil && pid == 1 && p.effects == old.effects:
+			// Docker's init wakes each second to do nothing, so it counts as one that has not run.
+			old.cpu = cpu
+			p = old
 		case old != nil && old.started == p.started:
 			p.inside = old.inside
 			p.step = old.step
@@ -129,7 +131,6 @@ func (c counter) read(pid int, cpu int64) *proc {
 		session: int(number(fields[session])),
 		started: fields[started],
 		cpu:     cpu,
-		ticks:   pid == 1,
 		effects: number(fields[childFaults]),
 	}
 	_, written, found := strings.Cut(procFile(pid, "io"), "wchar: ")
@@ -210,7 +211,7 @@ func (now census) activitySince(before census) map[journal.StepID]activity {
 }
 
 func (p *proc) activitySince(old *proc) activity {
-	hasRun := !p.ticks && (p.cpu != old.cpu || p.cpu < 0)
+	hasRun := p.cpu != old.cpu || p.cpu < 0
 	switch {
 	case p.effects != old.effects, hasRun && p.opaque:
 		return wrote
@@ -235,9 +236,7 @@ func (now census) carriers() map[int]bool {
 func (now census) running(before census) (pids []int) {
 	carriers := now.carriers()
 	for pid, p := range now {
-		old := before[pid]
-		onlyTicked := p.ticks && old != nil && p.activitySince(old) == idle
-		if p != old && !onlyTicked && !p.ours && !carriers[pid] && (p.inside || !p.opaque) {
+		if p != before[pid] && !p.ours && !carriers[pid] && (p.inside || !p.opaque) {
 			pids = append(pids, pid)
 		}
 	}
