@@ -67,7 +67,7 @@ func SuspensionsPage(all []fleet.Suspension) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = Heading("Suspensions", "Their sandboxes are frozen and their work is refused. Nothing of theirs is reaped meanwhile.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = Heading("Suspensions", "Their work is refused, and nothing of theirs is reaped. A session's page says whether its sandbox is frozen.").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
