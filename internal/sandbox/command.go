@@ -132,6 +132,9 @@ func (c Command) WithDefaults() (Command, error) {
 	return c, CheckEnv(c.Env)
 }
 
+// Quote makes a text one word of a command line.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
 // CheckEnv refuses an environment that no command could be given.
 func CheckEnv(env map[string]string) error {
 	size := 0

@@ -16,6 +16,11 @@ const (
 	// LabelFill marks a sandbox that was made to be filled with saved files. It is
 	// not adopted unless the database or the store says that this was finished.
 	LabelFill = "sandboard.fill"
+	// LabelShape says what it was made of.
+	LabelShape = "sandboard.shape"
+	// LabelSpare marks a sandbox that was made for no session: for a warm pool, or for a build.
+	// It holds the id of that one's record. [Assigner.Assign] takes it away.
+	LabelSpare = "sandboard.spare"
 )
 
 // Digest stands for a deployment, tenant and session in 32 hex digits, which

@@ -19,6 +19,8 @@ var (
 	ErrPaused = errors.New("the sandbox is paused")
 	// ErrNotCreated marks a failed create that certainly made nothing.
 	ErrNotCreated = errors.New("no sandbox was created")
+	// ErrAssigned means that the sandbox is not a spare, or that another owner came first.
+	ErrAssigned = errors.New("the sandbox has an owner already")
 	// ErrListIncomplete ends a listing that may have left sandboxes out.
 	ErrListIncomplete = errors.New("the listing may be incomplete")
 )
@@ -125,6 +127,8 @@ func (s Shape) Over(usual Shape) Shape {
 type CreateRequest struct {
 	Labels Labels
 	Shape  Shape
+	// Build is only for a provider that is a [Builder].
+	Build *BuildStep
 	// Progress, if set, takes a sentence now and then about a slow step, such as
 	// pulling an image. Each becomes an event.
 	Progress func(note string)
@@ -194,6 +198,15 @@ type Features struct {
 	Watcher  Watcher
 
 	HomeLinker HomeLinker
+	Assigner   Assigner
+	Builder    Builder
+}
+
+// Assigner is a provider that can make a sandbox before it is known whose it will be.
+type Assigner interface {
+	// Assign replaces the labels of a sandbox that was created with [LabelSpare], durably and only once.
+	// A repeat with the same labels succeeds. Any other call returns [ErrAssigned], even at the same moment.
+	Assign(ctx context.Context, id ID, labels Labels) (Remote, error)
 }
 
 // Lister is a provider that keeps labels and can list by them. Without it there
@@ -250,6 +263,8 @@ type NamedProvider struct {
 	// CostPerHour estimates one running sandbox. Zero means unknown.
 	CostPerHour float64
 	Watch       *Watch
+	// Fingerprint changes with the settings that decide what its sandboxes are like.
+	Fingerprint string
 	// Tenants, if any are named, are the only ones that may use it.
 	Tenants []string
 }

@@ -59,6 +59,9 @@ func Read(body io.Reader, dir workspace.Path) (*Folder, error) {
 // Close frees the temporary file.
 func (f *Folder) Close() { _ = f.file.Close() }
 
+// AsSent returns the upload's own bytes.
+func (f *Folder) AsSent() io.Reader { return io.NewSectionReader(f.file, 0, sandbox.MaxUpload) }
+
 func (f *Folder) open() error {
 	size, err := f.file.Seek(0, io.SeekEnd)
 	switch {

@@ -50,17 +50,26 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	spec.Name, spec.Config.Image, spec.Config.User = string(id), shape.Image, p.opts.User
 	spec.Config.WorkingDir = string(workspace.Root)
 	spec.HostConfig.NetworkMode, spec.HostConfig.CapAdd = container.NetworkMode(network), p.opts.CapAdd
+	// With an image's files in it, a restore would bring back deleted ones.
+	spec.HostConfig.Mounts[0].VolumeOptions.NoCopy = !sandbox.IsBuilt(shape.Image) || labels[sandbox.LabelFill] != ""
+	if isSpare(labels) {
+		spec.Name += waitingSuffix
+	}
+	if req.Build != nil {
+		shape.Root = false
+		forBuilding(&spec, *req.Build)
+	}
 	if shape.Root {
 		allowRoot(spec.HostConfig)
 	}
-	_, err = p.engine.ContainerCreate(ctx, spec)
+	made, err := p.engine.ContainerCreate(ctx, spec)
 	// Without an answer the engine may still be at work, and finish after any clean-up.
 	unanswered := err != nil && (client.IsErrConnectionFailed(err) || ctx.Err() != nil)
 	if err = explain("create the container", err); err == nil {
-		err = p.boot(ctx, id, shape.Image)
+		err = p.boot(ctx, id, inspected{container: made.ID, image: shape.Image, building: req.Build != nil})
 	}
 	if err == nil && shape.Root {
-		err = p.plantRootHelper(ctx, id)
+		err = p.plantRootHelper(ctx, made.ID)
 	}
 	if err == nil {
 		return p.Get(ctx, id)
@@ -90,7 +99,6 @@ func (p *Provider) confined(id sandbox.ID, labels map[string]string, script stri
 			},
 			Mounts: []mount.Mount{{
 				Type: mount.TypeVolume, Source: string(id), Target: string(workspace.Root),
-				// With the image's files in it, a restore would bring back deleted ones.
 				VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: labels},
 			}},
 		},
@@ -103,15 +111,15 @@ func (p *Provider) start(ctx context.Context, container string) error {
 }
 
 // boot starts a new container and its guest, and so finds out now whether its image will do.
-func (p *Provider) boot(ctx context.Context, id sandbox.ID, image string) error {
-	if err := p.start(ctx, string(id)); err != nil {
+func (p *Provider) boot(ctx context.Context, id sandbox.ID, made inspected) error {
+	if err := p.start(ctx, made.container); err != nil {
 		return err
 	}
-	p.booting.Store(id, image)
+	p.booting.Store(id, made)
 	defer p.booting.Delete(id)
 	err := p.guests.Client(id).Connect(ctx)
 	if errors.Is(err, sandbox.ErrPaused) || errors.Is(err, errNoShell) {
-		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", image), shell.ImageRemedy)
+		return withRemedy(fmt.Errorf("a container of image %s cannot run /bin/sh", made.image), shell.ImageRemedy)
 	}
 	return err
 }

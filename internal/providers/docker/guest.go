@@ -46,13 +46,17 @@ func (p *Provider) connectGuest(ctx context.Context, id sandbox.ID, start bool) 
 	if !isOurs(id) {
 		return nil, errs.Errorf(errs.CodeUnsupported, "container %s is another program's, and can only be read", id)
 	}
+	found, err := p.containerOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	conn, err := p.opts.Guest.Connect(ctx, func(ctx context.Context, script string, args []string) (io.ReadWriteCloser, error) {
-		stream, err := p.execStream(ctx, string(id), survey+script, args)
+		stream, err := p.execStream(ctx, found.container, survey+script, args)
 		if err != nil {
 			return nil, err
 		}
 		defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
-		if err := w.readSurvey(ctx, stream); err != nil {
+		if err := w.readSurvey(ctx, found, stream); err != nil {
 			_ = stream.Close()
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
@@ -61,21 +65,29 @@ func (p *Provider) connectGuest(ctx context.Context, id sandbox.ID, start bool) 
 	return conn, w.interrupted(ctx, err)
 }
 
+// containerOf finds the engine's id, since a spare's name changes when it is taken.
+func (p *Provider) containerOf(ctx context.Context, id sandbox.ID) (inspected, error) {
+	if made, booting := p.booting.Load(id); booting {
+		return made.(inspected), nil
+	}
+	return sandboxClient{p, id}.running(ctx)
+}
+
 // readSurvey gives a new volume, which belongs to root, to the sandbox's user. That is done
 // here rather than in Create, so that a create that was cut short is finished by the next use.
-func (w sandboxClient) readSurvey(ctx context.Context, stream execStream) error {
+func (w sandboxClient) readSurvey(ctx context.Context, found inspected, stream execStream) error {
 	line, _ := stream.ReadSlice('\n')
 	ownership := string(line)
 	missing, err := stream.ReadSlice('\n')
 	if err != nil || ownership != "owned\n" && !strings.HasPrefix(ownership, "unowned") {
 		return errNoShell
 	}
-	if image, booting := w.p.booting.Load(w.id); booting {
-		if err := shell.CheckTools(image.(string), string(missing)); err != nil {
+	if _, booting := w.p.booting.Load(w.id); booting {
+		if err := shell.CheckTools(found.image, string(missing)); err != nil {
 			return err
 		}
 	}
-	if ownership == "owned\n" {
+	if ownership == "owned\n" || found.building {
 		return nil
 	}
 	// A folder that is unpacked into / lands on the mount point.
@@ -83,7 +95,7 @@ func (w sandboxClient) readSurvey(ctx context.Context, stream execStream) error 
 	if _, err := fmt.Sscanf(ownership, "unowned %d %d", &folder.Uid, &folder.Gid); err != nil {
 		return fmt.Errorf("the container's id printed %.100q", ownership)
 	}
-	return explain("give the volume to the sandbox's user", w.p.plant(ctx, string(w.id), folder))
+	return explain("give the volume to the sandbox's user", w.p.plant(ctx, found.container, folder))
 }
 
 // execStream runs a script, and returns its standard input and output.

@@ -31,8 +31,10 @@ type Provider struct {
 	readerIdle  time.Duration
 	guests      *guest.Pool
 	execProblem string
-	// booting maps the id of each sandbox that Create is checking to its image.
+	// booting maps the id of each sandbox that Create is checking to its [inspected], which names its image.
 	booting sync.Map
+	// deeds maps the id of a spare that was taken to its owner's labels, which never change.
+	deeds sync.Map
 	// makingNetwork keeps an old engine from making two networks of one name.
 	makingNetwork sync.Mutex
 }
@@ -77,7 +79,17 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests, Syncers: p.guests, Watcher: p, HomeLinker: p}
+	return sandbox.Features{
+		Lister:     p,
+		Pauser:     p,
+		Notifier:   p,
+		Hosts:      p.guests,
+		Syncers:    p.guests,
+		Watcher:    p,
+		HomeLinker: p,
+		Assigner:   p,
+		Builder:    p,
+	}
 }
 
 // Workspace implements [sandbox.Provider].
@@ -86,12 +98,12 @@ func (p *Provider) Workspace(id sandbox.ID) sandbox.Workspace { return sandboxCl
 // Watch implements [sandbox.Watcher].
 func (p *Provider) Watch(id sandbox.ID) sandbox.Reader { return outsider{sandboxClient{p, id}, true} }
 
-// Delete removes the container, its reader and its volume, in that order, so
+// Delete removes the container, its reader, its volume and its deed, in that order, so
 // that an interrupted delete leaves a sandbox that is still listed.
 func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 	p.guests.Drop(id) // The engine is slow to remove a container whose output is unread.
 	err := retry(ctx, errdefs.IsConflict, func() error {
-		inspected, err := p.find(ctx, id)
+		inspected, err := p.findParts(ctx, id)
 		if err != nil && !errors.Is(err, sandbox.ErrGone) {
 			return err
 		}
@@ -103,7 +115,10 @@ func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 		if !isOurs(id) {
 			return nil
 		}
-		return p.removeVolume(ctx, id)
+		if err := p.removeVolume(ctx, id); err != nil {
+			return err
+		}
+		return p.removeDeed(ctx, id)
 	})
 	if errdefs.IsConflict(err) {
 		return withRemedy(err, "Remove whatever else uses the sandbox's volume: `docker ps -a --filter volume="+string(id)+"` lists it.")

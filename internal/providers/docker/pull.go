@@ -12,6 +12,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // pullNoteEvery spaces out notes of progress, each of which is kept as an event.
@@ -21,6 +22,11 @@ const pullNoteEvery = 5 * time.Second
 func (p *Provider) needImage(ctx context.Context, image string, progress func(string)) error {
 	if _, err := p.engine.ImageInspect(ctx, image); !noSuch("image", err) {
 		return explain("look for image "+image, err)
+	}
+	if sandbox.IsBuilt(image) {
+		return errs.Errorf(errs.CodeProviderUnavailable, "a template's image was removed from the engine").
+			WithCause(sandbox.ErrNoImage).
+			WithRemedy("Build the template again.")
 	}
 	note := func(format string, args ...any) {
 		if progress != nil {

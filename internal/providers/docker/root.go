@@ -28,8 +28,8 @@ const plantHelper = `PATH=/usr/bin:/bin; for guest in /tmp/.sandboard-guest-* /v
 	[ -f "$guest" ] && [ -x "$guest" ] && cat "$guest" > "$0" && chmod 4755 "$0" && exec echo planted
 done`
 
-func (p *Provider) plantRootHelper(ctx context.Context, id sandbox.ID) error {
-	attached, err := p.attachShell(ctx, string(id), client.ExecCreateOptions{
+func (p *Provider) plantRootHelper(ctx context.Context, container string) error {
+	attached, err := p.attachShell(ctx, container, client.ExecCreateOptions{
 		User: "0:0",
 		Cmd:  []string{"/bin/sh", "-c", plantHelper, agent.RootHelper},
 	})

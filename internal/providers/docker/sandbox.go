@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // These names and labels are a stored format: engines hold them across upgrades.
@@ -46,25 +47,41 @@ type inspected struct {
 	image     string
 	// execs counts the execs whose end the engine has not dealt with.
 	execs int
+	// waiting means that its container still has a spare's name.
+	waiting bool
+	// building means that its workspace is part of an image in the making, and no volume.
+	building bool
 }
 
 // identify returns the id of the sandbox that a container is.
 func identify(containerID, name string, labels map[string]string) sandbox.ID {
-	if id := sandbox.ID(strings.TrimPrefix(name, "/")); isOurs(id) && labels[labelSandbox] == string(id) {
+	name = strings.TrimPrefix(name, "/")
+	if isSpare(labels) {
+		name = strings.TrimSuffix(name, waitingSuffix)
+	}
+	if id := sandbox.ID(name); isOurs(id) && labels[labelSandbox] == name {
 		return id
 	}
 	return sandbox.ID(containerID[:min(shortID, len(containerID))])
 }
 
 func remoteOf(id sandbox.ID, state sandbox.State, labels map[string]string) sandbox.Remote {
-	shown := maps.Clone(labels)
-	if name, marked := shown[labelSandbox]; marked && name != string(id) {
+	shown := ownLabels(labels)
+	if name, marked := labels[labelSandbox]; marked && name != string(id) {
 		// `docker commit` copies labels into an image. A container that someone
 		// runs from it must not pass for the session's, and be reaped.
 		delete(shown, sandbox.LabelDigest)
 	}
-	delete(shown, labelSandbox)
 	return sandbox.Remote{ID: id, State: state, Labels: shown}
+}
+
+// ownLabels leaves out the provider's mark, and the labels that a built image can only blank.
+func ownLabels(labels map[string]string) sandbox.Labels {
+	shown := maps.Clone(labels)
+	maps.DeleteFunc(shown, func(name, value string) bool {
+		return name == labelSandbox || value == "" && strings.HasPrefix(name, "sandboard.")
+	})
+	return shown
 }
 
 func stateOf(status container.ContainerState) sandbox.State {
@@ -104,29 +121,62 @@ func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, erro
 }
 
 func (p *Provider) find(ctx context.Context, id sandbox.ID) (inspected, error) {
-	if !isOurs(id) && !foreignID.MatchString(string(id)) {
+	found, err := p.findParts(ctx, id)
+	if err == nil {
+		err = p.showOwner(ctx, &found)
+	}
+	if err != nil {
+		return inspected{}, err
+	}
+	return found, nil
+}
+
+// findParts returns the labels that the sandbox was created with.
+func (p *Provider) findParts(ctx context.Context, id sandbox.ID) (inspected, error) {
+	names := []string{string(id)}
+	switch {
+	case isOurs(id):
+		// A spare may be renamed between the first two looks.
+		names = append(names, string(id)+waitingSuffix, string(id))
+	case !foreignID.MatchString(string(id)):
 		return inspected{}, sandbox.ErrGone
 	}
-	found, err := p.engine.ContainerInspect(ctx, string(id), client.ContainerInspectOptions{})
-	if err != nil && !noSuch("container", err) {
-		return inspected{}, explain("inspect the container", err)
-	}
-	if c := found.Container; err == nil {
-		if c.Config == nil || c.State == nil {
-			return inspected{}, fmt.Errorf("the engine described container %s without its state", id)
-		}
-		// The engine also matches names and prefixes, which may be another container's.
-		if identify(c.ID, c.Name, c.Config.Labels) == id && !isReader(c.Config.Labels) {
-			remote := remoteOf(id, stateOf(c.State.Status), c.Config.Labels)
-			remote.Stop = stopOf(c.State)
-			// Just after a thaw, the engine may call a running container paused.
-			if remote.State == sandbox.StatePaused && p.guests.Answers(ctx, id) {
-				remote.State = sandbox.StateRunning
-			}
-			return inspected{remote, c.ID, c.Image, len(c.ExecIDs)}, nil
+	for _, name := range names {
+		if found, err := p.findContainer(ctx, id, name); err != nil || found.container != "" {
+			return found, err
 		}
 	}
 	return p.findVolume(ctx, id)
+}
+
+// findContainer returns the zero value if the sandbox has no container of that name.
+func (p *Provider) findContainer(ctx context.Context, id sandbox.ID, name string) (inspected, error) {
+	found, err := p.engine.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
+	c := found.Container
+	switch {
+	case noSuch("container", err):
+		return inspected{}, nil
+	case err != nil:
+		return inspected{}, explain("inspect the container", err)
+	case c.Config == nil || c.State == nil:
+		return inspected{}, fmt.Errorf("the engine described container %s without its state", id)
+	case identify(c.ID, c.Name, c.Config.Labels) != id || isReader(c.Config.Labels):
+		return inspected{}, nil // The engine also matches prefixes, which may be another container's.
+	}
+	remote := remoteOf(id, stateOf(c.State.Status), c.Config.Labels)
+	remote.Stop = stopOf(c.State)
+	// Just after a thaw, the engine may call a running container paused.
+	if remote.State == sandbox.StatePaused && p.guests.Answers(ctx, id) {
+		remote.State = sandbox.StateRunning
+	}
+	return inspected{
+		Remote:    remote,
+		container: c.ID,
+		image:     c.Image,
+		execs:     len(c.ExecIDs),
+		waiting:   strings.HasSuffix(c.Name, waitingSuffix),
+		building:  !slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Destination == string(workspace.Root) }),
+	}, nil
 }
 
 func (p *Provider) findVolume(ctx context.Context, id sandbox.ID) (inspected, error) {
@@ -141,40 +191,4 @@ func (p *Provider) findVolume(ctx context.Context, id sandbox.ID) (inspected, er
 		return inspected{}, sandbox.ErrGone
 	}
 	return inspected{Remote: remoteOf(id, sandbox.StateDead, found.Volume.Labels)}, nil
-}
-
-// List implements [sandbox.Lister]: every container but readers, and every
-// volume of ours that has lost its container.
-func (p *Provider) List(ctx context.Context, digest sandbox.Digest, visit func(sandbox.Remote)) error {
-	ofContainers, ofVolumes := client.Filters{}, client.Filters{}.Add("label", labelSandbox)
-	if digest != "" {
-		ofContainers.Add("label", sandbox.LabelDigest+"="+string(digest))
-		ofVolumes = ofContainers
-	}
-	// Volumes first: a sandbox made between the two calls then does not look dead.
-	volumes, err := p.engine.VolumeList(ctx, client.VolumeListOptions{Filters: ofVolumes})
-	if err != nil {
-		return explain("list volumes", err)
-	}
-	containers, err := p.engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: ofContainers})
-	if err != nil {
-		return explain("list containers", err)
-	}
-	listed := map[sandbox.ID]bool{}
-	for _, c := range containers.Items {
-		if isReader(c.Labels) {
-			continue
-		}
-		// Besides its own name, a container has one for each that links to it.
-		names := slices.DeleteFunc(c.Names, func(name string) bool { return strings.Count(name, "/") > 1 })
-		id := identify(c.ID, strings.Join(names, ""), c.Labels)
-		listed[id] = true
-		visit(remoteOf(id, stateOf(c.State), c.Labels))
-	}
-	for _, v := range volumes.Items {
-		if id := sandbox.ID(v.Name); isOurs(id) && v.Labels[labelSandbox] == v.Name && !listed[id] {
-			visit(remoteOf(id, sandbox.StateDead, v.Labels))
-		}
-	}
-	return nil
 }

@@ -78,7 +78,7 @@ func (p *Provider) Capabilities() sandbox.Capabilities {
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests, Syncers: p.guests, Watcher: p}
+	return sandbox.Features{Lister: p, Pauser: p, Notifier: p, Hosts: p.guests, Syncers: p.guests, Watcher: p, Assigner: p}
 }
 
 // Workspace implements [sandbox.Provider].

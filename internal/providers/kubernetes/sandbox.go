@@ -24,6 +24,8 @@ const (
 	annotationShape = ownPrefix + "shape"
 	// annotationPaused tells a Pod that was deleted for a pause from one that was lost.
 	annotationPaused = ownPrefix + "paused"
+	// annotationAssigned marks the claim of a spare that was taken.
+	annotationAssigned = ownPrefix + "assigned"
 )
 
 var ourID = regexp.MustCompile(`^` + namePrefix + `[0-9a-f]{16}$`)
@@ -152,9 +154,16 @@ func (p *Provider) List(ctx context.Context, digest sandbox.Digest, visit func(s
 	if err != nil {
 		return explain("list Pods", err)
 	}
-	return explain("list claims", p.api.Claims.Each(ctx, ofClaims, func(claim *corev1.PersistentVolumeClaim) {
+	var unasked error
+	err = p.api.Claims.Each(ctx, ofClaims, func(claim *corev1.PersistentVolumeClaim) {
+		if digest != "" && claim.Annotations[annotationAssigned] != "" {
+			pod, err := p.findPod(ctx, sandbox.ID(claim.Name)) // It may still have a spare's digest.
+			running[claim.Name] = runs(pod)
+			unasked = cmp.Or(unasked, err)
+		}
 		if remote, exists := remoteOf(claim, running[claim.Name]); exists && madeByUs(claim) {
 			visit(remote)
 		}
-	}))
+	})
+	return cmp.Or(explain("list claims", err), unasked)
 }

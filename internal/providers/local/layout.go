@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sandboard/sandboard/internal/disk"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
@@ -58,6 +59,23 @@ func (p *Provider) trash() string { return filepath.Join(p.dir, "trash") }
 
 func (p *Provider) folder(id sandbox.ID) string {
 	return filepath.Join(p.dir, shardOf(string(id)), string(id))
+}
+
+// makeShard syncs only for a shard's first use.
+func (p *Provider) makeShard(shard string) error {
+	err := os.Mkdir(shard, 0o700)
+	existed := errors.Is(err, fs.ErrExist)
+	if err != nil && !existed {
+		return err
+	}
+	if _, durable := p.shards.Load(shard); durable && existed {
+		return nil
+	}
+	if err := disk.SyncDir(p.dir); err != nil {
+		return err
+	}
+	p.shards.Store(shard, true)
+	return nil
 }
 
 // present fails when the provider's whole folder is away, as on a disk that is
@@ -113,7 +131,9 @@ func (p *Provider) eachInShard(shard, suffix string, visit func(sandbox.ID) erro
 		return err
 	}
 	for _, entry := range entries {
-		if id := sandbox.ID(entry.Name()); validID(id) && strings.HasSuffix(entry.Name(), suffix) {
+		name, pointed, isPointer := strings.Cut(entry.Name(), ".")
+		matches := !isPointer && strings.HasSuffix(name, suffix) || pointed == suffix
+		if id := sandbox.ID(name); validID(id) && matches {
 			if err := visit(id); err != nil {
 				return err
 			}

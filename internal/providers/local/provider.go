@@ -4,6 +4,8 @@
 // The layout is a stored format:
 //
 //	<shard>/<id>/record.json   labels and state
+//	<shard>/<id>/owner.json    the labels of a spare that was taken
+//	<shard>/<id>.<suffix>      an empty file, in the shard of that owner's digest
 //	<shard>/<id>/workspace/    the sandbox's /workspace
 //	<shard>/<id>/tmp/          its /tmp, from its first command on
 //	<shard>/<id>/guest.*       the way to its processes, while it has any
@@ -19,7 +21,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -65,6 +66,8 @@ type Provider struct {
 	guests   *guest.Pool
 	// machines is held while one starts.
 	machines sync.Mutex
+	// shards holds the folders that are known to be durable.
+	shards sync.Map
 }
 
 // New opens the folder, clears what a crash left in it, and finds out whether
@@ -122,7 +125,7 @@ func (p *Provider) Create(ctx context.Context, req sandbox.CreateRequest) (sandb
 	if err := disk.SyncDir(filepath.Dir(p.folder(id))); err != nil {
 		return sandbox.Remote{}, err
 	}
-	return rec.remote(id), nil
+	return p.remote(id, rec)
 }
 
 func (p *Provider) build(ctx context.Context, id sandbox.ID, rec record) error {
@@ -140,10 +143,10 @@ func (p *Provider) build(ctx context.Context, id sandbox.ID, rec record) error {
 	if err := rec.write(filepath.Join(staged, recordName)); err != nil {
 		return err
 	}
-	if err := os.Mkdir(filepath.Dir(p.folder(id)), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := p.makeShard(filepath.Dir(p.folder(id))); err != nil {
 		return err
 	}
-	if err := cmp.Or(disk.SyncDir(staged), disk.SyncDir(p.dir)); err != nil {
+	if err := disk.SyncDir(staged); err != nil {
 		return err
 	}
 	return os.Rename(staged, p.folder(id))
@@ -155,7 +158,7 @@ func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, erro
 	if err != nil {
 		return sandbox.Remote{}, err
 	}
-	return rec.remote(id), nil
+	return p.remote(id, rec)
 }
 
 // Delete implements [sandbox.Provider].
@@ -165,6 +168,7 @@ func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 	}
 	trashed := filepath.Join(p.trash(), string(id))
 	p.reserve.MakeRoom()
+	last, _ := p.Get(ctx, id) // A search passes over a pointer that is left.
 	return p.locks.stopWork(id, sandbox.ErrGone, func() error {
 		p.machines.Lock()
 		err := os.Rename(p.folder(id), trashed)
@@ -177,6 +181,7 @@ func (p *Provider) Delete(ctx context.Context, id sandbox.ID) error {
 		if err != nil {
 			return err
 		}
+		_ = os.Remove(p.pointer(id, last.Labels))
 		if err := p.halt(id, trashed); err != nil {
 			return err
 		}
@@ -229,7 +234,7 @@ func (p *Provider) List(ctx context.Context, digest sandbox.Digest, visit func(s
 
 // Features implements [sandbox.Provider].
 func (p *Provider) Features() sandbox.Features {
-	return sandbox.Features{Lister: p, Pauser: p, Sizer: p, Syncers: p, Hosts: p.guests}
+	return sandbox.Features{Lister: p, Pauser: p, Sizer: p, Syncers: p, Hosts: p.guests, Assigner: p}
 }
 
 // Workspace implements [sandbox.Provider].

@@ -24,10 +24,6 @@ type record struct {
 	Shape   sandbox.Shape  `json:"shape,omitzero"`
 }
 
-func (r record) remote(id sandbox.ID) sandbox.Remote {
-	return sandbox.Remote{ID: id, State: r.State, Labels: r.Labels}
-}
-
 func (r record) write(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -48,6 +44,10 @@ func (p *Provider) record(ctx context.Context, id sandbox.ID) (record, error) {
 	if err != nil {
 		return record{}, p.absence(id, err)
 	}
+	return parseRecord(path, data)
+}
+
+func parseRecord(path string, data []byte) (record, error) {
 	var rec record
 	switch err := json.Unmarshal(data, &rec); {
 	case err != nil:

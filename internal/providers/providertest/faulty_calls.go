@@ -22,6 +22,9 @@ func (p faultyProvider) Features() sandbox.Features {
 	if has.Pauser != nil {
 		has.Pauser = faultyPauser{p.f, has.Pauser}
 	}
+	if has.Assigner != nil {
+		has.Assigner = faultyAssigner{p.f, has.Assigner}
+	}
 	if has.Renewer != nil {
 		has.Renewer = faultyRenewer{p.f, has.Renewer}
 	}
@@ -69,6 +72,16 @@ func (p faultyProvider) Delete(ctx context.Context, id sandbox.ID) error {
 
 func (p faultyProvider) Workspace(id sandbox.ID) sandbox.Workspace {
 	return faultyWorkspace{p.f, id, p.f.inner.Workspace(id)}
+}
+
+type faultyAssigner struct {
+	f     *Faulty
+	inner sandbox.Assigner
+}
+
+func (a faultyAssigner) Assign(ctx context.Context, id sandbox.ID, labels sandbox.Labels) (sandbox.Remote, error) {
+	call := &Call{Op: OpAssign, ID: id, Labels: labels, Digest: sandbox.Digest(labels[sandbox.LabelDigest])}
+	return ask(ctx, a.f, call, func() (sandbox.Remote, error) { return a.inner.Assign(ctx, id, labels) })
 }
 
 type faultyLister struct {

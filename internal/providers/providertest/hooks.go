@@ -18,6 +18,7 @@ const (
 	// AnyOp stands for every call.
 	AnyOp     Op = ""
 	OpCreate  Op = "create"
+	OpAssign  Op = "assign"
 	OpGet     Op = "get"
 	OpDelete  Op = "delete"
 	OpList    Op = "list"

@@ -32,6 +32,7 @@ type memorySandbox struct {
 	pausedAt time.Time
 	// inSnapshot means that it has not run since that snapshot.
 	inSnapshot bool
+	assigned   bool
 	// deleted is closed to end the sandbox's commands.
 	deleted   chan struct{}
 	processes map[process.ID]*memoryProcess
@@ -93,6 +94,22 @@ func (m *Memory) Get(ctx context.Context, id sandbox.ID) (remote sandbox.Remote,
 		if remote = s.report(); remote.State.Asleep() && s.inSnapshot {
 			remote.PausedAt = s.pausedAt
 		}
+		return nil
+	})
+	return remote, err
+}
+
+// Assign implements [sandbox.Assigner].
+func (m *Memory) Assign(ctx context.Context, id sandbox.ID, labels sandbox.Labels) (remote sandbox.Remote, err error) {
+	err = m.with(ctx, id, func(s *memorySandbox) error {
+		if s.remote.Labels[sandbox.LabelSpare] != "" && !s.assigned {
+			s.assigned = true
+			s.remote.Labels = maps.Clone(labels)
+		}
+		if !s.assigned || !maps.Equal(s.remote.Labels, labels) {
+			return sandbox.ErrAssigned
+		}
+		remote = s.report()
 		return nil
 	})
 	return remote, err
@@ -215,7 +232,9 @@ func (m *Memory) Contents(id sandbox.ID) map[workspace.Path]string {
 }
 
 // Features implements [sandbox.Provider].
-func (m *Memory) Features() sandbox.Features { return sandbox.Features{Lister: m, Pauser: m, Hosts: m} }
+func (m *Memory) Features() sandbox.Features {
+	return sandbox.Features{Lister: m, Pauser: m, Hosts: m, Assigner: m}
+}
 
 // Workspace implements [sandbox.Provider].
 func (m *Memory) Workspace(id sandbox.ID) sandbox.Workspace {

@@ -158,6 +158,9 @@ func (memoryHost) Dial(context.Context, uint16) (net.Conn, error)           { re
 func (memoryHost) Journal() sandbox.Journal                                 { return nil }
 func (memoryHost) Filesystem() sandbox.Filesystem                           { return nil }
 
-func (memoryHost) Resources(context.Context, bool) (process.Resources, error) {
+func (h memoryHost) Resources(ctx context.Context, start bool) (process.Resources, error) {
+	if start {
+		return process.Resources{}, h.box.running(ctx, func(*memorySandbox) error { return nil })
+	}
 	return process.Resources{}, sandbox.ErrNoGuest
 }

@@ -23,6 +23,7 @@ func (s Suite) sandboxes(t *testing.T) {
 	s.run(t, "SessionsAreListedByDigestAndKeptApart", s.lists)
 	s.run(t, "DeletedIsGoneForEveryCall", s.deletes)
 	s.run(t, "LookingNeverWakes", s.pauses)
+	s.run(t, "ASpareGoesToOneOwner", s.assigns)
 	s.run(t, "Renews", s.renews)
 	s.run(t, "TellsOfChanges", s.notifies)
 }

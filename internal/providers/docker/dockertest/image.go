@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,14 @@ const Image = "sandboard.invalid/busybox:test"
 func Layer(t testing.TB, without ...string) []byte {
 	t.Helper()
 	return Pack(t, busybox(t, without))
+}
+
+// LayerWith is like [Layer], with more files.
+func LayerWith(t testing.TB, more fstest.MapFS) []byte {
+	t.Helper()
+	files := busybox(t, nil)
+	maps.Copy(files, more)
+	return Pack(t, files)
 }
 
 // GNULayer is like [Layer], with this machine's dash, coreutils, find and tar in
