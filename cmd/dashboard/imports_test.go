@@ -25,10 +25,12 @@ var engineLayers = map[string][]string{
 	"":            {"/phrase", "/background", "/settings"},
 	"/proxy":      {"/background", "/settings", ""},
 	"/work":       {"/phrase", "/background", "/settings", "", "/proxy"},
+	"/pool":       {"/background", "/settings", "", "/work"},
+	"/builds":     {"/phrase", "/background", "/settings", "", "/work", "/pool"},
 	"/plans":      {"/phrase", "/background", "/settings", ""},
 	"/selftest":   {"/phrase", "/background", "/settings", ""},
 	"/e2bcompat":  {"/phrase", "/background", "/settings", "", "/work"},
-	"/engine":     {"/background", "/settings", "", "/proxy", "/work", "/plans", "/selftest", "/e2bcompat"},
+	"/engine":     {"/background", "/settings", "", "/proxy", "/work", "/pool", "/builds", "/plans", "/selftest", "/e2bcompat"},
 }
 
 var engineUsers = []string{"/cmd", "/internal/app", "/internal/demo"}

@@ -192,19 +192,29 @@ func (e E2B) List(ctx context.Context, query db.E2BQuery) (db.Page[E2BSandbox], 
 }
 
 // Templates lists the default profile under the name base, and then the others that some tenant of the caller may use.
-func (e E2B) Templates() []fleet.ProfileSummary {
+func (e E2B) Templates(ctx context.Context) ([]fleet.ProfileSummary, error) {
 	a := e.caller.app
+	if err := a.engine.LoadTemplates(ctx); err != nil {
+		return nil, err
+	}
 	scope := e.caller.Scope
 	only, _ := scope.Single()
 	usual := a.engine.DefaultProfile(only)
 	usual.Name = fleet.BaseProfile
 	all := []fleet.ProfileSummary{a.summarize(usual)}
 	for _, profile := range a.engine.Profiles() {
-		if profile.Name != fleet.BaseProfile && (scope.All || slices.ContainsFunc(scope.Tenants, profile.Tenants.Admits)) {
+		if profile.Name == fleet.BaseProfile || !scope.All && !slices.ContainsFunc(scope.Tenants, profile.Tenants.Admits) {
+			continue
+		}
+		// A template is listed once, by its own name.
+		if ref, err := fleet.ParseTemplateRef(only, string(profile.Name)); err == nil {
+			profile.Name = fleet.ProfileName(ref.Name)
+		}
+		if profile.Name != all[len(all)-1].Name {
 			all = append(all, a.summarize(profile))
 		}
 	}
-	return all
+	return all, nil
 }
 
 // Snapshot finds a snapshot by its id or its name.

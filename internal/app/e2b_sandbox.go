@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // E2BSandbox is a session, as it was when a caller who may work in it asked for it.
@@ -32,7 +34,7 @@ func (s E2BSandbox) AccessToken(ctx context.Context) (auth.Secret, error) {
 
 // Shape is what the sandbox is made of, as far as that is known.
 func (s E2BSandbox) Shape() sandbox.Shape {
-	profile := fleet.Profile{Provider: s.Provider, Shape: s.engine().ShapeOf(s.Session)}
+	profile := fleet.Profile{Provider: s.Provider, Shape: cmp.Or(s.Session.Shape.Shape, s.engine().ProfileOf(s.Session).Shape)}
 	usage := s.engine().Monitor.Usage(s.Key)
 	return s.session.caller.app.summarize(profile).Over(sandbox.Shape{Memory: usage.MemoryLimit, CPUs: usage.CPUs})
 }
@@ -108,7 +110,7 @@ func (s E2BSandbox) Use(ctx context.Context) (RunningSandbox, error) {
 	if err := s.engine().E2B.Use(ctx, s.Session, s.actor()); err != nil {
 		return RunningSandbox{}, err
 	}
-	return RunningSandbox{Files: Filesystem{s.session}, session: s.session}, nil
+	return RunningSandbox{Files: Filesystem{s.session}, Dir: s.engine().ProfileOf(s.Session).Dir, session: s.session}, nil
 }
 
 // KeepInUse keeps the sandbox in use during a long call, in which it may have been paused or killed.
@@ -126,7 +128,9 @@ func (s E2BSandbox) CheckRuns(ctx context.Context) error {
 
 // RunningSandbox is an [E2BSandbox] that has just been found running.
 type RunningSandbox struct {
-	Files   Filesystem
+	Files Filesystem
+	// Dir is where its commands start, if its template says so.
+	Dir     workspace.Path
 	session Session
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // SharePort makes a link to a port on the sandbox's loopback, which is audited as a look.
-func (s Session) SharePort(ctx context.Context, port uint16, lasts time.Duration) (auth.Secret, auth.Share, error) {
+func (s Session) SharePort(ctx context.Context, port uint16, terms auth.ShareTerms) (auth.Secret, auth.Share, error) {
 	session, err := s.Get(ctx)
 	if err != nil {
 		return "", auth.Share{}, err
@@ -23,7 +23,7 @@ func (s Session) SharePort(ctx context.Context, port uint16, lasts time.Duration
 	if port == process.InterpreterPort {
 		return "", auth.Share{}, errs.Invalid("port %d runs code, so it cannot be shared by a link", port)
 	}
-	return s.share(ctx, auth.Look{Action: auth.PortOpened, Port: port}, lasts)
+	return s.share(ctx, auth.Look{Action: auth.PortOpened, Port: port}, terms)
 }
 
 // ShareFile makes a link to a live file, which is audited as a look.
@@ -41,13 +41,13 @@ func (s Session) ShareFile(
 		return "", auth.Share{}, err
 	}
 	_ = file.Close()
-	return s.share(ctx, auth.Look{Action: auth.FileShared, Path: path}, lasts)
+	return s.share(ctx, auth.Look{Action: auth.FileShared, Path: path}, auth.ShareTerms{Lasts: lasts})
 }
 
-func (s Session) share(ctx context.Context, look auth.Look, lasts time.Duration) (auth.Secret, auth.Share, error) {
+func (s Session) share(ctx context.Context, look auth.Look, terms auth.ShareTerms) (auth.Secret, auth.Share, error) {
 	look.Session = s.key
 	look.Reason = s.lookReason
-	return s.caller.app.auth.NewShare(ctx, s.caller.Principal, look, lasts)
+	return s.caller.app.auth.NewShare(ctx, s.caller.Principal, look, terms)
 }
 
 // Shared is what a link's secret opens. Its holder needs no other credential.
@@ -68,6 +68,22 @@ func (a *App) IsCredential(secret auth.Secret) bool { return a.auth.IsOurs(secre
 // Watch returns a context that ends when the link expires or its maker is revoked.
 func (s Shared) Watch(ctx context.Context) (context.Context, context.CancelFunc) {
 	return s.app.auth.WatchShare(ctx, s.share)
+}
+
+// Wakes reports whether a visit resolves the session.
+func (s Shared) Wakes() bool { return s.share.Wake }
+
+// Wake returns once the session's sandbox runs and is ready. For any other link it does nothing.
+func (s Shared) Wake(ctx context.Context) error {
+	if !s.share.Wake {
+		return nil
+	}
+	return s.app.engine.Sessions.Visit(ctx, s.share.Session)
+}
+
+// IsStarting reports whether the session's service is on its way.
+func (s Shared) IsStarting(ctx context.Context) bool {
+	return s.app.engine.Sessions.IsStarting(ctx, s.share.Session)
 }
 
 // Dial connects to the link's port. It never wakes the sandbox.

@@ -79,7 +79,7 @@ func (r record) checkpoints() (all []fleet.Checkpoint) {
 
 // sealed is what is stored with a checksum.
 type sealed interface {
-	record | fleet.Owner | fleet.Decisions | storedSuspensions
+	record | fleet.Owner | fleet.Decisions | storedSuspensions | storedTemplates
 }
 
 // seal writes a line of JSON, and then a line with the SHA-256 of that.

@@ -65,14 +65,14 @@ policy:
 `).Policy.InForce()
 	want := fleet.DefaultPolicy().Rules
 	want.ReapAfter = 48 * time.Hour
-	if got := policy.For("globex"); got != want {
+	if got := policy.For("globex"); !reflect.DeepEqual(got, want) {
 		t.Errorf("globex = %+v", got)
 	}
 	if policy.For("1042").AutoReap {
 		t.Error("a tenant named by digits lost its override")
 	}
 	want.PauseAfter, want.MaxLive = 0, 5
-	if got := policy.For("acme"); got != want {
+	if got := policy.For("acme"); !reflect.DeepEqual(got, want) {
 		t.Errorf("acme = %+v", got)
 	}
 	if policy.Brake != (fleet.Brake{Floor: fleet.DefaultPolicy().Brake.Floor, Share: 0.5}) {

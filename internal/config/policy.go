@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
@@ -42,6 +43,9 @@ type Rules struct {
 
 	Profile  *fleet.ProfileName    `yaml:"profile"`
 	Provider *sandbox.ProviderName `yaml:"provider"`
+
+	TemplateImages *[]string `yaml:"template_images"`
+	TemplateWarm   *int      `yaml:"template_warm"`
 }
 
 // Brake is [fleet.Brake] as it is written.
@@ -78,6 +82,8 @@ func (r Rules) over(rules fleet.Rules) fleet.Rules {
 	override(&rules.KeepEnded, (*time.Duration)(r.KeepEnded))
 	override(&rules.Profile, r.Profile)
 	override(&rules.Provider, r.Provider)
+	override(&rules.TemplateImages, r.TemplateImages)
+	override(&rules.TemplateWarm, r.TemplateWarm)
 	override(&rules.MaxLive, r.MaxLive)
 	override(&rules.MaxLivePerUser, r.MaxLivePerUser)
 	override(&rules.CreatesPerMinute, r.CreatesPerMinute)
@@ -116,7 +122,14 @@ func checkLimits(key string, rules fleet.Rules) error {
 		check(fleet.LimitLive, rules.MaxLive),
 		check(fleet.LimitLivePerUser, rules.MaxLivePerUser),
 		check(fleet.LimitCreates, rules.CreatesPerMinute),
+		require(rules.TemplateWarm >= 0 && rules.TemplateWarm <= fleet.MaxWarm, fmt.Sprintf("%s.template_warm must be between 0 and %d", key, fleet.MaxWarm)),
+		require(!slices.ContainsFunc(rules.TemplateImages, isBadPattern), key+".template_images has a malformed pattern; one looks like \"python:*\""),
 	)
+}
+
+func isBadPattern(pattern string) bool {
+	_, err := path.Match(pattern, "")
+	return err != nil || pattern == ""
 }
 
 func require(ok bool, problem string) error {

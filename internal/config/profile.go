@@ -30,6 +30,10 @@ type Profile struct {
 	Env          map[string]string `yaml:"env"`
 	Setup        string            `yaml:"setup"`
 	SetupTimeout Duration          `yaml:"setup_timeout"`
+	Start        string            `yaml:"start"`
+	Ready        string            `yaml:"ready"`
+	ReadyTimeout Duration          `yaml:"ready_timeout"`
+	Warm         int               `yaml:"warm"`
 	CostPerHour  *float64          `yaml:"cost_per_hour"`
 	Tenants      []string          `yaml:"tenants"`
 }
@@ -47,7 +51,9 @@ func (c Config) ProfilesInForce() (all []fleet.Profile) {
 			Shape:    sandbox.Shape{Image: p.Image, Memory: int64(p.Memory), CPUs: p.CPUs, Pids: int64(p.Pids), Disk: int64(p.Disk), Root: p.AllowRoot},
 			Outbound: rules,
 			Env:      p.Env, Setup: p.Setup, SetupTimeout: time.Duration(p.SetupTimeout),
-			SetupVariables: c.variablesIn(p.Setup),
+			Start: p.Start, Ready: p.Ready, ReadyTimeout: time.Duration(p.ReadyTimeout),
+			Variables: c.variablesIn(strings.Join([]string{p.Setup, p.Start, p.Ready}, "\n")),
+			Warm:      p.Warm,
 		})
 	}
 	return all
@@ -95,6 +101,10 @@ func (c Config) validateProfile(key string, p fleet.Profile) error {
 	only := func(setting string, unset bool, kinds ...Type) error {
 		return require(unset || slices.Contains(kinds, kind), fmt.Sprintf("%s.%s is not a setting of provider %q, whose type is %s", key, setting, p.Provider, kind))
 	}
+	checkLine := func(setting, line string) error {
+		_, err := sandbox.Command{Line: cmp.Or(line, "true")}.WithDefaults()
+		return require(err == nil, fmt.Sprintf("%s.%s: %v", key, setting, err))
+	}
 	_, commandErr := sandbox.Command{Line: cmp.Or(p.Setup, "true"), Env: p.Env}.WithDefaults()
 	return errors.Join(
 		ident.Check(key+".name", string(p.Name)),
@@ -109,6 +119,11 @@ func (c Config) validateProfile(key string, p fleet.Profile) error {
 		require(!slices.ContainsFunc(p.Tenants, func(t fleet.Tenant) bool { return !fleet.LimitTo(own.Tenants).Admits(t) }),
 			fmt.Sprintf("%s.tenants names one that provider %q is not for", key, p.Provider)),
 		require(p.SetupTimeout <= sandbox.MaxCommandTimeout, key+".setup_timeout may be at most 6h"),
+		require(p.ReadyTimeout <= sandbox.MaxCommandTimeout, key+".ready_timeout may be at most 6h"),
+		checkLine("start", p.Start),
+		checkLine("ready", p.Ready),
+		only("warm", p.Warm == 0, TypeLocal, TypeDocker, TypeKubernetes),
+		require(p.Warm >= 0 && p.Warm <= fleet.MaxWarm, fmt.Sprintf("%s.warm must be between 0 and %d", key, fleet.MaxWarm)),
 		require(commandErr == nil, fmt.Sprintf("%s: setup or env: %v", key, commandErr)),
 	)
 }

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -42,7 +44,24 @@ type Provider struct {
 
 // Named joins an open provider with the settings that are the engine's.
 func (p Provider) Named(open sandbox.Provider) sandbox.NamedProvider {
-	return sandbox.NamedProvider{Name: p.Name, Provider: open, Concurrency: p.Concurrency, CostPerHour: p.CostPerHour, Watch: (*sandbox.Watch)(p.Watch), Tenants: p.Tenants}
+	return sandbox.NamedProvider{
+		Name:        p.Name,
+		Provider:    open,
+		Concurrency: p.Concurrency,
+		CostPerHour: p.CostPerHour,
+		Watch:       (*sandbox.Watch)(p.Watch),
+		Tenants:     p.Tenants,
+		Fingerprint: p.fingerprint(),
+	}
+}
+
+// fingerprint leaves out the way to the provider, which may differ between replicas.
+func (p Provider) fingerprint() string {
+	p.Concurrency, p.CostPerHour, p.Watch, p.Tenants = 0, 0, nil, nil
+	p.Host, p.CertDir, p.Kubeconfig = "", "", ""
+	p.RegistryUser, p.RegistryPassword, p.APIKey = "", "", ""
+	text, _ := json.Marshal(p) //nolint:errchkjson // Its numbers are finite.
+	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
 // OpensAs reports whether two differ in those settings only.

@@ -77,7 +77,7 @@ var textTables = []textTable{
 		actor:      "user_name", // A session that has the user is theirs, and is erased or listed as a whole.
 		unsearched: "env",
 		plain: `tenant, provider, state, active_by, sandbox, sandbox_state, last_sandbox, loss, comeback,
-			profile, e2b_id, forked_from`,
+			profile, e2b_id, forked_from, shape`,
 	},
 	{name: "session_text", plain: "body"},
 	{
@@ -87,7 +87,7 @@ var textTables = []textTable{
 		prose:  "title",
 		record: "removal, problem",
 		user:   "user_name",
-		plain:  "provider, id, tenant, session, state, class, deployment",
+		plain:  "provider, id, tenant, session, state, class, deployment, shape",
 	},
 	{
 		// While a sandbox exists, its provider has these two in its labels.
@@ -230,6 +230,10 @@ var textTables = []textTable{
 		plain: "id, kind, digest, role, tenants, source, last_from",
 	},
 	{name: "people", place: "access", key: "name", actor: "name, subject", plain: "role, tenants, source"},
+	{name: "spares", plain: "id, profile, recipe, provider, sandbox, state, prepared, output"},
+	// These are a tenant's own, and of no session. What was sent for a build is sealed.
+	{name: "templates", plain: "tenant, name, tags"},
+	{name: "builds", plain: "id, tenant, name, state, request, progress"},
 	{name: "session_counts", plain: "tenant, provider, state"},
 	{name: "sandbox_counts", plain: "tenant, provider, class, state"},
 	{name: "samples", plain: "tenant"},

@@ -41,7 +41,11 @@ func filled[T any]() T {
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 			fill(v.Index(0))
 		case kind == reflect.Map:
-			v.Set(reflect.ValueOf(sandbox.Labels{"plan": "pro"}))
+			name, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+			fill(name)
+			fill(value)
+			v.Set(reflect.MakeMap(v.Type()))
+			v.SetMapIndex(name, value)
 		case kind == reflect.String:
 			v.SetString("v" + strconv.FormatInt(n, 10))
 		case kind == reflect.Bool:

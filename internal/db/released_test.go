@@ -126,6 +126,9 @@ func (in installed) write(t *testing.T, d *db.DB) {
 		}),
 		d.Update(ctx, func(tx fleet.Tx) error { return putTurnOf(tx, in.Command) }),
 		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutSuspension(filled[fleet.Suspension]()) }),
+		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutSpare(filled[fleet.Spare]()) }),
+		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutTemplate(filled[fleet.Template]()) }),
+		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutBuild(filled[fleet.Build]()) }),
 		d.AddContacts(ctx, in.Session.Key, []fleet.Contact{{Target: outbound.Target{Host: "example.com", Port: 443}, Count: 1, Last: noon}}),
 		d.Update(ctx, func(tx fleet.Tx) error {
 			return tx.IndexChanges(fleet.Checkpoint{ID: "sample", Session: in.Session.Key, Created: noon}, fleet.Changes{{Path: awkward}})

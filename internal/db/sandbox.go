@@ -16,13 +16,13 @@ const notGone = "state <> 'gone'"
 var sandboxes = &table[fleet.Sandbox]{
 	name: "sandboxes", key: "id, provider", number: "n",
 	columns: `provider, id, tenant, session, user_name, title, deployment, state, class,
-		class_since, first_seen, last_bound, state_since, version, removal, problem`,
+		class_since, first_seen, last_bound, state_since, version, removal, problem, shape`,
 	fields: func(s *fleet.Sandbox) []any {
 		return []any{
 			text(&s.Ref.Provider), text(&s.Ref.ID), text(&s.Session.Tenant), text(&s.Session.ID), text(&s.User), text(&s.Title),
 			text(&s.Deployment), text(&s.State), text(&s.Class),
 			asTime(&s.ClassSince), asTime(&s.FirstSeen), asTime(&s.LastBound), asTime(&s.StateSince),
-			&s.Version, asJSON(&s.Removal), asJSON(&s.Problem),
+			&s.Version, asJSON(&s.Removal), asJSON(&s.Problem), asJSON(&s.Shape),
 		}
 	},
 	derived: "unfinished, troubled",

@@ -11,13 +11,14 @@ import (
 var sessions = &table[fleet.Session]{
 	name: "sessions", key: "tenant, id", number: "n",
 	columns: `tenant, id, user_name, title, labels, provider, watched, created, last_active, active_by, ended, purged,
-		sandbox, sandbox_state, last_sandbox, loss, comeback, hold, wake_until, progress, profile, env, e2b`,
+		sandbox, sandbox_state, last_sandbox, loss, comeback, hold, wake_until, progress, profile, env, e2b, shape`,
 	fields: func(s *fleet.Session) []any {
 		return []any{
 			text(&s.Key.Tenant), text(&s.Key.ID), text(&s.User), text(&s.Title), asJSON(&s.Labels), text(&s.Provider), &s.Watched,
 			asTime(&s.Created), asTime(&s.LastActive), text(&s.ActiveBy), asTime(&s.Ended), &s.Purged,
 			text(&s.Sandbox), text(&s.SandboxState), text(&s.LastSandbox), text(&s.Loss), text(&s.RestoreFrom),
 			asJSON(&s.Hold), asTime(&s.WakeUntil), asJSON(&s.Progress), text(&s.Profile), text(&s.Env), asJSON(&s.E2B),
+			asJSON(&s.Shape),
 		}
 	},
 	computed:      coveringSuspension("sessions.tenant", "sessions.id", "sessions.user_name"),
@@ -102,4 +103,24 @@ func (d *DB) SessionsToSave(ctx context.Context, now time.Time) iter.Seq2[fleet.
 func (d *DB) ProfileUsers(ctx context.Context, profile fleet.ProfileName) (n int, err error) {
 	err = scanOne(d.reader(ctx), "SELECT COUNT(*) FROM sessions WHERE state IN ('starting', 'running', 'paused') AND profile = ?", []any{profile}, &n)
 	return n, err
+}
+
+// MadeCounts counts the sessions that have a sandbox, by what that is made of.
+func (d *DB) MadeCounts(ctx context.Context, scope fleet.Scope) ([]fleet.MadeCount, error) {
+	type ofTenant struct {
+		tenant fleet.Tenant
+		fleet.MadeCount
+	}
+	const query = `SELECT tenant, provider, profile, shape, COUNT(*) FROM sessions
+		WHERE state IN ('running', 'paused') AND NOT watched GROUP BY tenant, provider, profile, shape`
+	rows, err := scanAll(d.reader(ctx), query, nil, func(c *ofTenant) []any {
+		return []any{text(&c.tenant), text(&c.Provider), text(&c.Profile), asJSON(&c.Made), &c.N}
+	})
+	var counts []fleet.MadeCount
+	for _, row := range rows {
+		if scope.Has(row.tenant) {
+			counts = append(counts, row.MadeCount)
+		}
+	}
+	return counts, err
 }

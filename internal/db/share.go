@@ -8,9 +8,9 @@ import (
 )
 
 var shares = &table[auth.Share]{
-	name: "shares", key: "digest", columns: "digest, tenant, session, port, path, credential, expires",
+	name: "shares", key: "digest", columns: "digest, tenant, session, port, path, credential, expires, wake",
 	fields: func(s *auth.Share) []any {
-		return []any{text(&s.Digest), text(&s.Session.Tenant), text(&s.Session.ID), &s.Port, text(&s.Path), text(&s.Credential), asTime(&s.Expires)}
+		return []any{text(&s.Digest), text(&s.Session.Tenant), text(&s.Session.ID), &s.Port, text(&s.Path), text(&s.Credential), asTime(&s.Expires), &s.Wake}
 	},
 }
 

@@ -18,6 +18,8 @@ const (
 	ActorPolicy = "policy"
 	ActorScan   = "scan"
 	ActorSystem = "sandboard"
+	// ActorVisitor is whoever opens a link that wakes.
+	ActorVisitor = "a link's visitor"
 )
 
 // MaxReasonLength bounds the reason given for a change.

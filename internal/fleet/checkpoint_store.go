@@ -16,6 +16,8 @@ type Archiver interface {
 	TombstoneStore
 	DecisionStore
 	SuspensionStore
+	TemplateStore
+	BuildFileStore
 	// Session returns one session's part of the store. It does no I/O.
 	Session(deployment Deployment, key SessionKey) SessionArchiver
 	// Sessions lists the checkpoints in the store, by session. With a tenant, it lists only that tenant's.

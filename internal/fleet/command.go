@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -85,6 +86,25 @@ func (r CommandRun) WhyKilled() string {
 		return r.SignalledBy + " stopped it"
 	}
 	return "it got " + cmp.Or(r.Signal(), "a signal")
+}
+
+// Failure says why it failed. It is empty for one that runs or has succeeded.
+func (r CommandRun) Failure() string {
+	switch {
+	case r.State == CommandLost:
+		return r.Error
+	case r.State == CommandKilled:
+		return r.WhyKilled()
+	case r.ExitCode != 0:
+		return fmt.Sprintf("it ended with exit code %d", r.ExitCode)
+	}
+	return ""
+}
+
+// Failed reports whether its step counts as failed. Work in the background is meant to last as long as its sandbox.
+func (r CommandRun) Failed() bool {
+	succeeded := r.State == CommandExited && r.ExitCode == 0
+	return !succeeded && !r.Terminal && (!r.Background || r.Cause != process.CauseRemoved)
 }
 
 // Signal names the signal that killed it, such as "SIGSEGV", or returns "".

@@ -60,6 +60,7 @@ var headlines = map[EventType]string{
 	EventSandboxReplaced:     "A new, empty sandbox, {sandbox}, replaced the last one",
 	EventSandboxRestoring:    "A restore began",
 	EventSandboxRestored:     "The files were restored into sandbox {sandbox}",
+	EventSandboxRenewed:      "The files were moved into a new sandbox, {sandbox}",
 	EventSandboxPaused:       "Sandbox {sandbox} was paused",
 	EventSandboxResumed:      "Sandbox {sandbox} was resumed",
 	EventSandboxWoken:        "Sandbox {sandbox} was woken",
@@ -74,6 +75,17 @@ var headlines = map[EventType]string{
 	EventSetupFailed:         "The setup of sandbox {sandbox} failed",
 	EventSandboxPauseFailed:  "Sandbox {sandbox} could not be paused",
 	EventSandboxResumeFailed: "Sandbox {sandbox} could not be resumed",
+
+	EventServiceStarted: "The service was started",
+	EventServiceReady:   "The service is ready",
+	EventServiceFailed:  "The service failed",
+
+	EventPoolFailing: "A warm pool cannot be filled",
+	EventPoolWorking: "A warm pool fills again",
+
+	EventTemplateBuilt:   "A template was built",
+	EventTemplateFailed:  "A template's build failed",
+	EventTemplateChanged: "A template was changed",
 
 	EventFileWritten:      "{path} was written",
 	EventFileMoved:        "{path} was moved",

@@ -32,6 +32,7 @@ const (
 	EventSandboxReplaced     EventType = "sandbox.replaced"
 	EventSandboxRestoring    EventType = "sandbox.restoring"
 	EventSandboxRestored     EventType = "sandbox.restored"
+	EventSandboxRenewed      EventType = "sandbox.renewed"
 	EventSandboxPaused       EventType = "sandbox.paused"
 	EventSandboxResumed      EventType = "sandbox.resumed"
 	EventSandboxWoken        EventType = "sandbox.woken"
@@ -46,6 +47,17 @@ const (
 	EventSetupFailed         EventType = "sandbox.setup_failed"
 	EventSandboxPauseFailed  EventType = "sandbox.pause_failed"
 	EventSandboxResumeFailed EventType = "sandbox.resume_failed"
+
+	EventServiceStarted EventType = "service.started"
+	EventServiceReady   EventType = "service.ready"
+	EventServiceFailed  EventType = "service.failed"
+
+	EventPoolFailing EventType = "pool.failing"
+	EventPoolWorking EventType = "pool.working"
+
+	EventTemplateBuilt   EventType = "template.built"
+	EventTemplateFailed  EventType = "template.build_failed"
+	EventTemplateChanged EventType = "template.changed"
 
 	EventFileWritten     EventType = "file.written"
 	EventFileMoved       EventType = "file.moved"
@@ -121,6 +133,8 @@ func (t EventType) Routine() bool {
 		EventCheckpointsThinned,
 		EventRewinding,
 		EventSetupStarted,
+		EventServiceStarted,
+		EventServiceReady,
 		EventTimeoutSet,
 		EventSessionMoveProgress:
 		return true
@@ -134,6 +148,8 @@ func (t EventType) Trouble() bool {
 	switch t {
 	case EventSandboxCreateFailed,
 		EventSetupFailed,
+		EventServiceFailed,
+		EventPoolFailing,
 		EventSandboxReplaced,
 		EventSandboxVanished,
 		EventSandboxDeleteFailed,

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 
+	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
@@ -42,4 +43,20 @@ func (d Deployment) Owner(labels sandbox.Labels) (SessionKey, bool) {
 		return SessionKey{}, false
 	}
 	return key, true
+}
+
+// SpareLabels returns the labels of a sandbox that is made for no session.
+func (d Deployment) SpareLabels(id SpareID) sandbox.Labels {
+	return sandbox.Labels{
+		sandbox.LabelDeployment: string(d),
+		sandbox.LabelSpare:      string(id),
+		sandbox.LabelDigest:     string(d.Digest(SessionKey{ID: SessionID(id)})),
+	}
+}
+
+// Spare returns the spare that labels name, if they are this deployment's and agree with their digest.
+func (d Deployment) Spare(labels sandbox.Labels) (SpareID, bool) {
+	id := SpareID(labels[sandbox.LabelSpare])
+	wellFormed := ident.Check("spare", string(id)) == nil
+	return id, wellFormed && labels[sandbox.LabelDigest] == d.SpareLabels(id)[sandbox.LabelDigest]
 }

@@ -32,13 +32,23 @@ type MoveOptions struct {
 	StopCommands bool `json:"stop_commands,omitzero"`
 	// FromCheckpoints gives up the sandboxes of a provider that does not answer.
 	FromCheckpoints bool `json:"from_checkpoints,omitzero"`
+	// Outdated renews sandboxes where they are. To then names no provider, and its profile only selects.
+	Outdated bool `json:"outdated,omitzero"`
 }
 
 // Route is one session's way in a move.
 type Route struct {
 	From Placement `json:"from,omitzero"`
 	To   Placement `json:"to,omitzero"`
+	// Renews is the sandbox that a renewal replaces, and Was what that is made of.
+	Renews sandbox.ID    `json:"renews,omitzero"`
+	Was    sandbox.Shape `json:"was,omitzero"`
+	// Shape, if set, replaces the profile's. The undo of a renewal goes back to it.
+	Shape sandbox.Shape `json:"shape,omitzero"`
 }
+
+// IsRenewal reports whether the session stays where it is, and only gets another sandbox.
+func (r Route) IsRenewal() bool { return r.Renews != "" }
 
 // Move is the committed intent to give a session a sandbox elsewhere. The session
 // works on in its present sandbox until the new one is filled.

@@ -35,6 +35,10 @@ type Rules struct {
 	Provider sandbox.ProviderName
 	// KeepEnded is how long after its end a session is erased. Zero keeps it for ever.
 	KeepEnded time.Duration
+	// TemplateImages are patterns of the images that builds may start from, besides those of the tenant's profiles.
+	TemplateImages []string
+	// TemplateWarm is the size of the pool of each of its latest templates.
+	TemplateWarm int
 }
 
 // Brake stops an automatic pass that would delete more than Floor sandboxes

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/outbound"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 // ProfileName names a configured profile.
@@ -24,13 +25,21 @@ type Profile struct {
 	Name     ProfileName
 	Provider sandbox.ProviderName
 	sandbox.Shape
-	Env      map[string]string
+	Env map[string]string
+	// Dir is where a template's commands start. Empty means the usual place.
+	Dir      workspace.Path
 	Outbound outbound.Rules
 	// Setup is a command line that must succeed once in each new sandbox, before any other work.
 	Setup        string
 	SetupTimeout time.Duration
-	// SetupVariables are those of the server's environment whose values were written into Setup.
-	SetupVariables map[string]string
+	// Start is a command line that is kept running. Ready is one that succeeds once that can be used.
+	Start        string
+	Ready        string
+	ReadyTimeout time.Duration
+	// Variables are those of the server's environment whose values were written into these command lines.
+	Variables map[string]string
+	// Warm is how many sandboxes are kept set up, for sessions that do not exist yet.
+	Warm int
 	// CostPerHour, if set, replaces its provider's.
 	CostPerHour *float64
 	Tenants     TenantLimit
@@ -42,6 +51,7 @@ type Setup struct {
 	Command    CommandID `json:"command,omitzero"`
 	Done       bool      `json:"done,omitzero"`
 	HomeLinked bool      `json:"home_linked,omitzero"`
+	Service    Service   `json:"service,omitzero"`
 }
 
 // Sealed is encrypted text.
@@ -61,9 +71,21 @@ type ProfileSummary struct {
 	Provider sandbox.ProviderName
 	// Shape has the provider's own settings filled in.
 	sandbox.Shape
-	HasSetup bool
+	HasSetup   bool
+	HasService bool
+	Warm       int
 	// Allow is that of its outbound rules.
 	Allow       outbound.List
 	CostPerHour *float64
 	Tenants     TenantLimit
+}
+
+// ProfileStatus is a profile with its sandboxes as they are now.
+type ProfileStatus struct {
+	ProfileSummary
+	WarmReady int
+	// WarmCost is what those cost an hour.
+	WarmCost float64
+	Failure  PoolFailure
+	Outdated int
 }

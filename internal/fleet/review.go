@@ -26,8 +26,12 @@ type Installation struct {
 	// ErasedCreates were still loose when their sessions were erased.
 	ErasedCreates LooseCreates `json:"erased_creates,omitempty"`
 	// UnsharedSuspensions counts the changes to suspensions that the checkpoint store may not have.
-	UnsharedSuspensions int                   `json:"unshared_suspensions,omitzero"`
-	Limited             map[Tenant]LimitAlarm `json:"limited,omitempty"`
+	UnsharedSuspensions int                         `json:"unshared_suspensions,omitzero"`
+	Limited             map[Tenant]LimitAlarm       `json:"limited,omitempty"`
+	Pools               map[ProfileName]PoolFailure `json:"pools,omitempty"`
+	// Templates changes with any template. UnsharedTemplates counts the changes that the checkpoint store may not have.
+	Templates         Revision `json:"templates,omitzero"`
+	UnsharedTemplates int      `json:"unshared_templates,omitzero"`
 }
 
 // LimitedIn returns the alarms that stand, for the tenants within a scope.

@@ -51,6 +51,8 @@ func stopIDOf(p process.Writer) StopID { return StopID(fmt.Sprintf("%d@%d", p.PI
 
 // CheckStops refuses a rewind that would have to stop what it may not.
 func (r RewindRequest) CheckStops(stops RewindStops) error {
+	// A service comes back by itself, so nobody need allow that.
+	stops.Running = slices.DeleteFunc(slices.Clone(stops.Running), func(run CommandRun) bool { return run.ID.IsService() })
 	if r.StopCommands {
 		return r.checkShown(stops)
 	}

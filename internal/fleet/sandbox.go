@@ -38,6 +38,7 @@ type Sandbox struct {
 	Title string
 	// Deployment is the other deployment that a foreign sandbox names, if any.
 	Deployment Deployment
+	Shape      Made
 	State      sandbox.State
 	Class      Class
 	// ClassSince is when we first saw it in its class. Grace counts from here.

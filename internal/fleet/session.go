@@ -33,6 +33,8 @@ type Session struct {
 	// Sandbox is the binding, and SandboxState its last known state.
 	Sandbox      sandbox.ID
 	SandboxState sandbox.State
+	// Shape is what its present or last sandbox is made of.
+	Shape Made
 	// LastSandbox is the current binding, or else the one before.
 	LastSandbox sandbox.ID
 	// Loss says how the last sandbox went, while there is no new one.
@@ -62,6 +64,8 @@ const (
 	ActivityRecover Activity = "recover"
 	ActivityRestore Activity = "restore"
 	ActivityRewind  Activity = "rewind"
+	// ActivityVisit is a request through a link that wakes.
+	ActivityVisit Activity = "visit"
 	// ActivityAttempt is a write or a removal that has not succeeded, or not yet.
 	ActivityAttempt Activity = "attempt"
 	// ActivityScan is a watched sandbox seen to start or resume.

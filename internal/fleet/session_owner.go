@@ -30,6 +30,7 @@ type Owner struct {
 	// Sandbox is the sandbox last bound, and Loss says how it went. Both are as of BindingAt.
 	Sandbox   sandbox.ID `json:"sandbox,omitzero"`
 	BindingAt time.Time  `json:"binding_at,omitzero"`
+	Shape     Made       `json:"shape,omitzero"`
 	MovedFrom Placements `json:"moved_from,omitempty"`
 
 	Generation  int64        `json:"generation,omitzero"`
@@ -62,6 +63,7 @@ func (s Session) Owner(now time.Time) Owner {
 		Ended:       s.Ended,
 		Sandbox:     s.LastSandbox,
 		BindingAt:   s.BindingAt,
+		Shape:       s.Shape,
 		MovedFrom:   s.MovedFrom,
 		Generation:  s.Generation,
 		Loss:        s.Loss,

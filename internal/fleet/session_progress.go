@@ -76,6 +76,6 @@ const (
 // Unfinished reports whether background work has something to do for the session.
 func (s Session) Unfinished() bool {
 	changing := s.Doing != "" || s.Attempt != "" || s.Move.UnderWay()
-	scheduled := !s.WakeUntil.IsZero() || !s.RestartAt.IsZero()
+	scheduled := !s.WakeUntil.IsZero() || !s.RestartAt.IsZero() || s.Setup.Service.Due
 	return changing || scheduled
 }

@@ -27,6 +27,7 @@ const (
 type Resolution struct {
 	Outcome Outcome
 	Sandbox sandbox.Ref
+	Image   string
 	// RestoredFrom is the archive's date when the outcome is Restored.
 	RestoredFrom      time.Time
 	Epoch, Generation int64
@@ -34,7 +35,7 @@ type Resolution struct {
 
 // Resolution describes the session's sandbox. A pending outcome takes the place of the one given.
 func (s Session) Resolution(outcome Outcome) Resolution {
-	res := Resolution{Outcome: outcome, Sandbox: s.Binding(), Epoch: s.Epoch, Generation: s.Generation}
+	res := Resolution{Outcome: outcome, Sandbox: s.Binding(), Image: s.Shape.Image, Epoch: s.Epoch, Generation: s.Generation}
 	if s.PendingOutcome != "" {
 		res.Outcome = s.PendingOutcome
 		res.RestoredFrom = s.RestoredFrom

@@ -16,7 +16,7 @@ const MaxStepChanges = 100
 // StepID names a step. That of a command, a cell or a terminal is the command's id.
 type StepID string
 
-var stepIDs = regexp.MustCompile(`^[cfr]-[0-9a-f]{16}$`)
+var stepIDs = regexp.MustCompile(`^([cfr]-|` + ServicePrefix + `)[0-9a-f]{16}$`)
 
 // WellFormed reports whether the id could be that of a command, a file call or a rewind.
 func (id StepID) WellFormed() bool { return stepIDs.MatchString(string(id)) }

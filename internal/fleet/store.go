@@ -54,6 +54,7 @@ type Store interface {
 // may read and write meanwhile.
 type Reader interface {
 	ErasureStore
+	TemplateReader
 
 	Installation(ctx context.Context) (Installation, error)
 	// LastSeq is the number of the latest event.
@@ -87,6 +88,10 @@ type Reader interface {
 	Inventory(ctx context.Context, provider sandbox.ProviderName) (map[sandbox.ID]InventoryEntry, error)
 	// FleetSize counts this deployment's sandboxes.
 	FleetSize(ctx context.Context) (int, error)
+
+	// Spares returns them all, the oldest first.
+	Spares(ctx context.Context) ([]Spare, error)
+	SpareAt(ctx context.Context, ref sandbox.Ref) (Spare, error)
 
 	Command(ctx context.Context, id CommandID) (CommandRun, error)
 	// RunningCommands leaves out the commands that are frozen in a paused sandbox.
@@ -185,6 +190,9 @@ type PruneBefore struct {
 // Tx is one write transaction. Its reads see its own writes, and return
 // [ErrNoRecord] for a missing row. Each Put inserts or replaces.
 type Tx interface {
+	SpareTx
+	TemplateTx
+
 	Installation() (Installation, error)
 	PutInstallation(in Installation) error
 

@@ -68,6 +68,7 @@ func (c *change) bind(row fleet.Sandbox, state sandbox.State) {
 		c.replaceFiles()
 		s.Snapshot = fleet.Snapshot{}
 		s.Setup = fleet.Setup{}
+		s.Shape = row.Shape
 	}
 	s.Provider = row.Ref.Provider
 	s.Sandbox = row.Ref.ID
@@ -83,6 +84,7 @@ func (c *change) bind(row fleet.Sandbox, state sandbox.State) {
 	row.Removal = fleet.Removal{}
 	row.Problem = fleet.Problem{}
 	c.putState(row, state)
+	c.inheritWarmth(row.Ref)
 }
 
 // unbind releases the session's sandbox, and with it all work in that sandbox.

@@ -89,6 +89,7 @@ func (d *DB) changeIn(
 	c.dateChanges(before)
 	c.noteLooseCreates(before)
 	c.session.Saving.Due = d.settings.NextCheckpoint(c.session)
+	c.session.Setup.Service.Due = d.settings.NeedsService(c.session)
 	if c.known && !reflect.DeepEqual(before, c.session) {
 		c.check(tx.PutSession(c.session))
 		if classInputsOf(before) != classInputsOf(c.session) {
@@ -196,6 +197,7 @@ func (c *change) rowFor(provider sandbox.ProviderName, remote sandbox.Remote) fl
 		Session:    c.session.Key,
 		User:       labelText(remote.Labels[sandbox.LabelUser], fleet.MaxUserLength),
 		Title:      labelText(remote.Labels[sandbox.LabelTitle], fleet.MaxTitleLength),
+		Shape:      fleet.MadeOf(remote.Labels),
 		State:      remote.State,
 		StateSince: c.now,
 		FirstSeen:  c.now,

@@ -133,7 +133,7 @@ func (s *Checkpoints) wakeToRead(ctx context.Context, prov *settings.Provider, a
 	if prov.Caps.ResumesFresh {
 		_, err := s.db.commit(ctx, archive.Session, fleet.BySystem(), func(c *change) error {
 			if c.session.Binding() == archive.Sandbox {
-				c.session.Setup = fleet.Setup{}
+				c.beginFreshRun(prov)
 			}
 			return nil
 		})

@@ -36,7 +36,7 @@ func (c *Config) Replace(ctx context.Context, given fleet.Settings, event fleet.
 	if err != nil {
 		return errs.Invalid("%w", err)
 	}
-	if err := cmp.Or(c.checkProfiles(ctx, old, next), c.checkReopened(ctx, old, next)); err != nil {
+	if err := cmp.Or(c.checkProfiles(ctx, old, next), c.checkReopened(ctx, old, next), c.checkSpares(ctx, old, next)); err != nil {
 		return err
 	}
 	cause := fleet.Cause{Actor: event.Actor, Reason: event.Reason}
@@ -124,6 +124,18 @@ func (c *Config) checkProfiles(ctx context.Context, old, next *settings.Version)
 		}
 	}
 	return nil
+}
+
+// checkSpares refuses to drop a provider while it has warm sandboxes, which nothing would ever delete.
+func (c *Config) checkSpares(ctx context.Context, old, next *settings.Version) error {
+	spares, err := c.db.Spares(ctx)
+	for _, spare := range spares {
+		if name := spare.Sandbox.Provider; old.Provider(name) != nil && next.Provider(name) == nil {
+			return errs.Errorf(errs.CodeConflict, "provider %q cannot be removed: it has warm sandboxes", name).
+				WithRemedy("Drain it first, or set its profiles' warm to 0.")
+		}
+	}
+	return err
 }
 
 // checkReopened refuses a provider's new settings if they lead to another engine, account or

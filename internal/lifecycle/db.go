@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -25,7 +26,7 @@ func (d *DB) Get(ctx context.Context, key fleet.SessionKey) (fleet.Session, erro
 	if errors.Is(err, fleet.ErrNoRecord) {
 		return fleet.Session{}, fleet.SessionNotFound(key)
 	}
-	return session, err
+	return session, cmp.Or(err, d.loadTemplateOf(ctx, session))
 }
 
 // SessionIfAny is Get, but returns a zero session if the key is zero or unknown.

@@ -87,6 +87,9 @@ func (ms *Moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *s
 	if m.to, err = ms.settings.ProviderFor(item.Session.Tenant, item.Route.To.Provider); err != nil {
 		return err
 	}
+	if err := m.awaitRest(); err != nil {
+		return err
+	}
 	if begun, err := m.begin(); err != nil || !begun {
 		return err
 	}
@@ -95,6 +98,26 @@ func (ms *Moves) Move(ctx context.Context, task Task, plan fleet.Plan, copies *s
 		_ = ms.callOff(ctx, m.key, m.move, err.Error())
 	}
 	return skipIfEnded(err)
+}
+
+// awaitRest keeps a renewal, which is in no hurry, from ending processes in the middle of a turn.
+func (m *mover) awaitRest() error {
+	if !m.route.IsRenewal() || m.opts.StopCommands {
+		return nil
+	}
+	return background.Until(m.ctx, background.Pace{First: movePoll, Most: 5 * time.Second}, func() (bool, error) {
+		session, err := m.db.Get(m.ctx, m.key)
+		if err != nil || !m.isAtWork(session) {
+			return true, err
+		}
+		_, err = m.report("it waits for the session to be idle")
+		return false, err
+	})
+}
+
+func (m *mover) isAtWork(session fleet.Session) bool {
+	recent := m.now().Sub(session.LastActive) < fleet.TurnQuiet
+	return session.Ready() && (recent || m.db.inUse(session, func(fleet.Activity) bool { return true }))
 }
 
 // begin commits the intent. A session with no sandbox to copy is moved there and then.
@@ -204,6 +227,8 @@ func (m *mover) recheck(c *change) error {
 	case s.Placement() != m.route.From:
 		why := fmt.Sprintf("Its session was on %s at the preview, and is on %s now.", m.route.From, s.Placement())
 		return Skipped(why)
+	case m.route.IsRenewal() && s.Sandbox != m.route.Renews:
+		return Skipped("Its sandbox has gone since the preview.")
 	case s.IsBound() && s.IsSuspended():
 		return Skipped("Its session is suspended.")
 	case s.IsBound() && s.Hold.Active(c.now):
@@ -246,6 +271,9 @@ func (m *mover) run(copies *semaphore.Weighted) error {
 	}
 	for try := 0; ; try++ {
 		patience := background.Backoff(try, firstPatience, lastPatience)
+		if err := m.awaitRest(); err != nil {
+			return err
+		}
 		if err := m.awaitCommands(patience); err != nil {
 			return err
 		}
@@ -271,6 +299,10 @@ func (m *mover) finish(c *change, detail string, archive fleet.CheckpointID) {
 // takeRoute changes where the session's next sandbox is made.
 func (c *change) takeRoute(route fleet.Route, detail string) {
 	s := &c.session
+	if route.IsRenewal() {
+		c.Emit(fleet.Event{Type: fleet.EventSandboxRenewed, Sandbox: s.Binding(), Detail: phrase.ShapeChange(route.Was, s.Shape.Shape) + "; " + detail})
+		return
+	}
 	c.relocate(route.To.Provider)
 	s.Profile = route.To.Profile
 	s.MovedFrom = s.MovedFrom.After(route)

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,7 +32,7 @@ func (m *mover) fill() error {
 	if err != nil {
 		return err
 	}
-	if err := m.create(session, profile.Shape); err != nil {
+	if err := m.create(session, cmp.Or(m.route.Shape, profile.Shape)); err != nil {
 		return err
 	}
 	if _, err = m.report("its files are being copied"); err != nil {

@@ -148,6 +148,7 @@ func (c *change) EditRunning(id fleet.CommandID, edit func(*fleet.CommandRun)) {
 	c.check(c.tx.PutCommand(run))
 	if !run.Running() {
 		c.endCommandStep(run)
+		c.noteServiceEnd(run)
 	}
 }
 

@@ -12,6 +12,10 @@ import (
 // its session too, it does so only once erased says what became of that.
 func (s *Scans) recordNew(c *change, prov *settings.Provider, remote sandbox.Remote, erased erasedKeys) (done bool) {
 	row := c.rowFor(prov.Name, remote)
+	if id, isSpare := s.deployment.Spare(remote.Labels); isSpare {
+		c.recordSpare(id, row.Ref)
+		return true
+	}
 	_, ours := s.deployment.Owner(remote.Labels)
 	if ours && !c.session.Key.IsZero() {
 		made := candidate{remote: remote}

@@ -45,6 +45,8 @@ type Sessions struct {
 type Setups interface {
 	// SetUp makes the session's running sandbox ready.
 	SetUp(ctx context.Context, key fleet.SessionKey) error
+	// KeepServing starts the session's service if it is down. It wakes nothing, and is not activity.
+	KeepServing(ctx context.Context, key fleet.SessionKey) error
 	// SetUpAhead runs a profile's setup in a sandbox that is not the session's yet.
 	SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error
 }
@@ -80,6 +82,11 @@ func (s *Sessions) PutE2B(
 	}
 	if err := s.imports.ReadFirst(ctx, key); err != nil {
 		return fleet.Session{}, false, err
+	}
+	if details.Profile != "" && !s.settings.Load().HasProfile(details.Profile) {
+		if err := s.db.LoadTemplates(ctx); err != nil {
+			return fleet.Session{}, false, err
+		}
 	}
 	env, err := s.sealEnv(ctx, key, details)
 	if err != nil {

@@ -142,9 +142,12 @@ func (c *change) recordUse(w *flight) {
 		return
 	}
 	saving := c.session.Saving
-	if w.activity == fleet.ActivityExec {
+	switch w.activity {
+	case "":
+		c.noteWork()
+	case fleet.ActivityExec:
 		c.Touch(w.activity)
-	} else {
+	default:
 		c.Touch(fleet.ActivityAttempt)
 	}
 	// A journal tells of each change, so a command that merely runs leaves the files saved.

@@ -106,7 +106,7 @@ func (c *change) claim(found candidate) (fleet.Sandbox, error) {
 func (l *sessionLock) create(toFill bool) (candidate, error) {
 	var prov *settings.Provider
 	var profile fleet.Profile
-	attempt := ident.New[fleet.Attempt]("")
+	o := order{attempt: ident.New[fleet.Attempt](""), toFill: toFill}
 	err := l.commit(func(c *change) (err error) {
 		c.placeNextSandbox()
 		if prov, err = l.sessions.settings.ProviderFor(c.session.Key.Tenant, c.session.Provider); err != nil {
@@ -119,7 +119,9 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 		if err := l.sessions.limits.takePlace(c); err != nil {
 			return err
 		}
-		c.beginCreate(attempt)
+		o.shape = profile.Shape
+		o.spare = c.reserveSpare(profile, toFill)
+		c.beginCreate(o.attempt)
 		c.Emit(fleet.Event{Type: fleet.EventSandboxCreating, Sandbox: sandbox.Ref{Provider: prov.Name}})
 		return nil
 	})
@@ -128,7 +130,7 @@ func (l *sessionLock) create(toFill bool) (candidate, error) {
 		return candidate{}, err
 	}
 	ref := sandbox.Ref{Provider: prov.Name}
-	remote, err := l.callCreate(prov, order{attempt: attempt, shape: profile.Shape, toFill: toFill})
+	remote, err := l.callCreateOrTake(prov, profile, o)
 	l.sessions.health.noteCall(l.ctx, prov, fleet.CallCreate, "", err)
 	if err == nil || errors.Is(err, errCreateCancelled) {
 		return candidate{provider: prov, remote: remote}, err
@@ -179,6 +181,8 @@ type order struct {
 	attempt fleet.Attempt
 	shape   sandbox.Shape
 	toFill  bool
+	// spare, if set, is taken instead.
+	spare fleet.Spare
 }
 
 // createAt asks a provider for a sandbox, and puts its progress in the session's history.
@@ -196,15 +200,21 @@ func (s *Sessions) createAt(
 	if lease, err := s.db.store.TryLease(ctx, createLease(o.attempt)); err == nil {
 		defer lease.Release()
 	}
+	labels := s.deployment.Labels(session, o.attempt)
+	if made := prov.Make(o.shape); made.IsKnown() {
+		labels[sandbox.LabelShape] = made.Label()
+	}
+	if o.toFill {
+		labels[sandbox.LabelFill] = "true"
+	}
+	if o.spare.ID != "" {
+		return assign(ctx, prov, o.spare, labels)
+	}
 	done, err := prov.AwaitCreateTurn(ctx, session.Key.Tenant)
 	if err != nil {
 		return sandbox.Remote{}, sandbox.NotCreated(err)
 	}
 	defer done()
-	labels := s.deployment.Labels(session, o.attempt)
-	if o.toFill {
-		labels[sandbox.LabelFill] = "true"
-	}
 	return prov.Provider.Create(ctx, sandbox.CreateRequest{
 		Labels: labels,
 		Shape:  o.shape,
@@ -266,6 +276,8 @@ func (l *sessionLock) bindFresh(fresh candidate, plain fleet.Outcome) (outcome f
 		}
 		if plain == fleet.Recovered {
 			event.Type = fleet.EventSandboxRecovered
+		} else if _, err := c.tx.SpareAt(row.Ref); c.found(err) {
+			event.Detail = "it was taken from the warm pool"
 		}
 		c.Emit(event)
 		reclaimed := func(old fleet.Sandbox) bool {

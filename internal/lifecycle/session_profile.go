@@ -17,6 +17,8 @@ func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, create
 		profile = usual
 	case details.Profile == "":
 		return s.changeProvider(c, cmp.Or(details.Provider, c.session.Provider))
+	case !found && details.Profile == c.session.Profile && details.Profile.IsBuilt():
+		return nil // A session keeps a template that has been deleted.
 	case !found:
 		return errs.Invalid("profile %q is not configured", details.Profile).
 			WithRemedy("Leave it out to use the tenant's default.")
@@ -33,6 +35,7 @@ func (s *Sessions) changeProfile(c *change, details fleet.SessionDetails, create
 	if profile.Name != c.session.Profile {
 		c.session.Profile = profile.Name
 		c.session.Setup.Done = false
+		c.session.Setup.Service = fleet.Service{}
 	}
 	return s.changeProvider(c, cmp.Or(profile.Provider, details.Provider, c.session.Provider))
 }

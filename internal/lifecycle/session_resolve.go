@@ -252,6 +252,9 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 		if outcome == fleet.Resumed {
 			c.session.RestartAt = time.Time{}
 		}
+		if remote.State == sandbox.StateStopped {
+			c.session.Setup.Service = fleet.Service{} // It has lost its processes.
+		}
 		c.putState(row, sandbox.StateRunning)
 		also(c)
 		return nil
@@ -261,9 +264,9 @@ func (l *sessionLock) makeRunning(as fleet.EventType, detail string, also func(*
 // resume says in the session's history why a sandbox would not start.
 func (l *sessionLock) resume(prov *settings.Provider, id sandbox.ID) error {
 	// First, since the sandbox may start although the call fails.
-	if prov.Caps.ResumesFresh && l.session.Setup != (fleet.Setup{}) {
+	if prov.Caps.ResumesFresh {
 		if err := l.commit(func(c *change) error {
-			c.session.Setup = fleet.Setup{}
+			c.beginFreshRun(prov)
 			return nil
 		}); err != nil {
 			return err
@@ -282,6 +285,14 @@ func (l *sessionLock) resume(prov *settings.Provider, id sandbox.ID) error {
 		})
 		return nil
 	}), failure)
+}
+
+// beginFreshRun is for a sandbox that comes back with only its workspace, and with its provider's present settings.
+func (c *change) beginFreshRun(prov *settings.Provider) {
+	c.session.Setup = fleet.Setup{}
+	if c.session.Shape.IsKnown() {
+		c.session.Shape = prov.Make(c.session.Shape.Asked)
+	}
 }
 
 // recentChecks remembers which sandboxes were just seen running.

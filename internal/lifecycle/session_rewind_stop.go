@@ -73,16 +73,35 @@ func (l *sessionLock) clearWayForRewind(req fleet.RewindRequest) error {
 	case req.StopCommands:
 		return l.stopForRewind(req)
 	case req.Paths != nil:
-		return nil
+		return l.stopService(req)
 	}
 	failure := l.quieten(quieting{patience: quietWait, stop: stopNothing})
 	if failure != nil && !errors.Is(failure, errStillBusy) {
 		return failure
 	}
-	if _, err := l.allowedStops(req); err != nil || failure == nil {
+	if _, err := l.allowedStops(req); err != nil {
 		return err
 	}
-	return fleet.SandboxBusy(l.session.Key, "is taking an upload")
+	if failure != nil {
+		return fleet.SandboxBusy(l.session.Key, "is taking an upload")
+	}
+	return l.stopService(req)
+}
+
+// stopService kills the session's service if it would undo the rewind. It is started again afterwards.
+func (l *sessionLock) stopService(req fleet.RewindRequest) error {
+	service := l.session.Setup.Service.Command
+	if service == "" {
+		return nil
+	}
+	stops, err := l.sessions.RewindStops(l.ctx, l.session, req.Paths)
+	isService := func(run fleet.CommandRun) bool { return run.ID == service }
+	if err != nil || !slices.ContainsFunc(stops.Running, isService) {
+		return err
+	}
+	return l.killChosen(func(running []fleet.CommandRun) ([]fleet.CommandRun, error) {
+		return slices.DeleteFunc(running, func(run fleet.CommandRun) bool { return !isService(run) }), nil
+	})
 }
 
 func (l *sessionLock) stopForRewind(req fleet.RewindRequest) error {

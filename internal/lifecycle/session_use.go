@@ -66,7 +66,7 @@ func (us *Uses) Begin(
 	return u, nil
 }
 
-// BeginIfRunning is Begin for a call that must create and wake nothing.
+// BeginIfRunning is Begin for a call that must create and wake nothing. With no activity, it prolongs nothing either.
 func (us *Uses) BeginIfRunning(
 	ctx context.Context,
 	key fleet.SessionKey,
@@ -208,7 +208,11 @@ func (u *Use) Acknowledge(record func(WorkRecord)) error {
 }
 
 func (u *Use) acknowledge(c *change, record func(WorkRecord)) {
-	c.Touch(u.flight.activity)
+	if u.flight.activity == "" {
+		c.noteWork()
+	} else {
+		c.Touch(u.flight.activity)
+	}
 	c.endUse(u.flight)
 	c.clearProblem()
 	// A pending outcome is kept for the next call if this one's caller has left.

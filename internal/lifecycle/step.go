@@ -83,8 +83,7 @@ func (c *change) recordCommandStep(run fleet.CommandRun) {
 }
 
 func (c *change) endCommandStep(run fleet.CommandRun) {
-	succeeded := run.State == fleet.CommandExited && run.ExitCode == 0
-	c.endStep(fleet.StepID(run.ID), stepEnd{at: run.Finished, failed: !succeeded && !run.Terminal})
+	c.endStep(fleet.StepID(run.ID), stepEnd{at: run.Finished, failed: run.Failed()})
 }
 
 func (c *change) RecordFileStep(use *Use, text string) {

@@ -153,9 +153,17 @@ func (g *RollbackGuard) advance(ctx context.Context, suspicion string) error {
 				return err
 			}
 		}
+		if why != "" || in.Step == 0 || in.UnsharedTemplates > 0 {
+			if err := g.takeInTemplates(ctx, lease); err != nil {
+				return err
+			}
+		}
 		var unshared error
+		if in.UnsharedTemplates > 0 {
+			unshared = g.shareTemplates(ctx, lease, in.UnsharedTemplates)
+		}
 		if in.UnsharedSuspensions > 0 {
-			unshared = g.shareSuspensions(ctx, lease, in.UnsharedSuspensions)
+			unshared = cmp.Or(g.shareSuspensions(ctx, lease, in.UnsharedSuspensions), unshared)
 		}
 		if in, err = g.takeStep(ctx, lease, in, mark, suspicion); err != nil {
 			return err
@@ -242,7 +250,7 @@ func (g *RollbackGuard) Follow(ctx context.Context) error {
 		return err
 	}
 	step := g.step.Load()
-	if step == 0 || in.Step < step || in.MarkedSeq != seq || g.unwritten.Load() || in.UnsharedSuspensions > 0 {
+	if step == 0 || in.Step < step || in.MarkedSeq != seq || g.unwritten.Load() || in.UnsharedSuspensions+in.UnsharedTemplates > 0 {
 		return g.advance(ctx, "")
 	}
 	g.step.CompareAndSwap(step, in.Step)

@@ -226,7 +226,7 @@ func (c *change) importBinding(d StoreDelta, newest fleet.Checkpoint, mustAdopt 
 			s.RestoreFrom = word.RestoreFrom
 		}
 		if word.Sandbox != "" && word.Loss == "" && word.Ended.IsZero() && !s.IsEnded() && !mustAdopt {
-			c.bindAsLastSeen(last)
+			c.bindAsLastSeen(last, word.Shape)
 		}
 		if word.Loss == fleet.LossRolledBack {
 			c.removeRolledBack(last)
@@ -325,7 +325,7 @@ func (c *change) removeRolledBack(ref sandbox.Ref) {
 
 // bindAsLastSeen binds a sandbox on the store's word. Unknown is not gone: the session
 // is lost only once the provider says so.
-func (c *change) bindAsLastSeen(ref sandbox.Ref) {
+func (c *change) bindAsLastSeen(ref sandbox.Ref, shape fleet.Made) {
 	s := &c.session
 	row := c.rowAsLastSeen(ref, sandbox.StateRunning)
 	usable := row.State.Usable() && (row.Removal.Phase == "" || row.Removal.Phase == fleet.PhaseFilling)
@@ -333,7 +333,9 @@ func (c *change) bindAsLastSeen(ref sandbox.Ref) {
 		c.explainLoss(fleet.LossVanished)
 		return
 	}
+	row.Shape = cmp.Or(row.Shape, shape)
 	c.bind(row, row.State)
+	s.Shape = cmp.Or(shape, row.Shape)
 	c.takeWorkspace() // A resolve that is searching for its sandbox must start over.
 	s.Snapshot = fleet.Snapshot{}
 	s.Setup = fleet.Setup{}

@@ -20,6 +20,11 @@ func (core *Core) StartUnfinished(ctx context.Context, eager bool, started *back
 			if job := core.Sessions.unfinishedJob(session, now); job != nil {
 				start(sessionLease(session.Key), job)
 			}
+			if service := session.Setup.Service; service.Due && !now.Before(service.RetryAt) && !session.IsSuspended() {
+				start("service/"+session.Key.String(), func(ctx context.Context) error {
+					return core.Sessions.setups.KeepServing(ctx, session.Key)
+				})
+			}
 			if session.Move.UnderWay() {
 				start("move/"+session.Key.String(), func(ctx context.Context) error {
 					return core.Moves.settle(ctx, session)

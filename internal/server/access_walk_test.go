@@ -30,7 +30,7 @@ var walkRules = map[string][]string{
 		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
 		"GET S", "GET S/archives", "GET S/checkpoints", "GET S/versions", "GET S/ticket", "GET S/files", "POST /demo/role",
 		"GET /suspensions", "GET V/suspensions",
-		"GET V/sandboxes", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/disk",
+		"GET V/sandboxes", "GET V/profiles", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/disk",
 		"GET /tenants", "GET /tenants/:tenant", "GET /usage/export", "GET V/usage", "GET V/usage/export", "GET /plans/:plan/receipt", "GET V/plans/:id/receipt", "POST /demo/tour",
 	},
 	"support admin app": {

@@ -101,6 +101,7 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	a.ok("PUT "+s+"/hold", `{"reason": "ticket 7", "until": "`+time.Now().Add(time.Hour).Format(time.RFC3339)+`"}`).has("hold.reason=ticket 7")
 	a.ok("DELETE "+s+"/hold", "")
 	a.get(s + "/outbound").has("items=[]")
+	a.get("/profiles").has("items")
 	suspension := a.want(http.StatusCreated, "POST /suspensions", `{"tenant": "acme", "user": "bob", "reason": "mining"}`).text("id")
 	a.get("/suspensions").only("items").has("id="+suspension, "tenant=acme", "user=bob", "reason=mining", "by", "since")
 	a.call("DELETE /suspensions/"+suspension, "").Want(http.StatusNoContent)

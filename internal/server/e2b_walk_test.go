@@ -33,6 +33,12 @@ func TestEveryE2BRouteWithEveryRole(t *testing.T) {
 	routes = slices.DeleteFunc(routes, func(route string) bool {
 		return slices.Contains([]string{"GET /health", "GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz"}, route)
 	})
+	// An upload for a build has a ticket in place of a key.
+	const upload = "PUT /templates/uploads"
+	routes = slices.DeleteFunc(routes, func(route string) bool { return route == upload })
+	if status := call(listener.With("X-API-Key", app.Token(auth.Admin)), upload, ""); status != http.StatusForbidden {
+		t.Errorf("%s: status %d with no ticket", upload, status)
+	}
 	// The kill comes last.
 	slices.Reverse(routes)
 	person := app.Person("someone", auth.Admin).At(app.E2BURL)
@@ -60,7 +66,9 @@ func TestEveryE2BRouteWithEveryRole(t *testing.T) {
 			}
 			status := call(c, route, own.SandboxID)
 			refused := status == http.StatusForbidden || isEnvd && (status == http.StatusUnauthorized || status == http.StatusTooManyRequests)
-			if refused == may || status == http.StatusInternalServerError {
+			// A template belongs to one tenant, which a key for all of them does not name.
+			namesNone := w.tenants == nil && strings.Contains(route, "/templates") && (strings.Contains(route, "/tags") || strings.Contains(route, "/builds") || strings.Contains(route, "/files") || strings.Contains(route, "/v3"))
+			if refused == (may && !namesNone) || status == http.StatusInternalServerError {
 				t.Errorf("%s: status %d as %s, though allowed is %v", route, status, w, may)
 			}
 		}

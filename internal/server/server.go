@@ -56,6 +56,8 @@ type Server struct {
 	crossSite *http.CrossOriginProtection
 	meter     *meter
 
+	pickyHosts pickyHosts
+
 	// ctx ends when the server closes, and takes the sockets with it.
 	ctx     context.Context
 	cancel  context.CancelFunc

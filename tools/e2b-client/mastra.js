@@ -2,7 +2,9 @@
 import assert from "node:assert/strict";
 import { E2BSandbox } from "@mastra/e2b";
 
-const open = () => new E2BSandbox({ id: "chat-7", template: "base", env: { WHO: "mastra" } });
+// With no template, the adapter builds one.
+const template = process.argv[2];
+const open = () => new E2BSandbox({ id: "chat-7", template, env: { WHO: "mastra" } });
 
 const first = open();
 await first._start();

@@ -236,7 +236,7 @@ await step("refusals", async () => {
   await rejects(Sandbox.create({ mcp: { search: {} } }), /does not support mcp/);
   await rejects(box.updateNetwork({ allowOut: ["example.com"] }), /can only narrow/);
   await rejects(Volume.create("shared"), /does not support volumes/);
-  await rejects(Template.build(Template().fromBaseImage(), "built"), /does not support template builds/);
+  await rejects(Template.build(Template().fromImage("elsewhere.invalid/app"), "built"), /not support template builds|not permit builds from/);
   await rejects(Sandbox.create({ apiKey: "e2b_" + "0".repeat(40) }), sdk.AuthenticationError);
 });
 

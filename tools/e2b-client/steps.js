@@ -6,7 +6,7 @@ export async function step(name, body) {
   try {
     await body();
   } catch (error) {
-    console.error(`FAILED: ${name}\n`, error);
+    console.error(`FAILED: ${name}: ${error.message}\n`, error);
     process.exitCode = 1;
   }
 }

@@ -70,7 +70,7 @@ func (v OverviewView) concerns() []concern {
 			title: Plural(lost, "session has lost its sandbox", "sessions have lost their sandbox"),
 			why:   "It vanished at the provider. The next use restores the newest checkpoint, or starts empty if there is none."})
 	}
-	all = slices.Concat(all, v.refusalConcerns(), v.minerConcerns(), v.limitConcerns())
+	all = slices.Concat(all, v.refusalConcerns(), v.poolConcerns(), v.minerConcerns(), v.limitConcerns())
 	for _, class := range fleet.Classes() {
 		n := v.Classes[class] - pick(class == fleet.ClassDuplicate, v.InTransit, 0)
 		if advice := classAdvice[class]; class.Leaked() && n > 0 {

@@ -20,6 +20,7 @@ type SessionView struct {
 	// Host is the session's provider. It has only a name if that is no longer configured.
 	Host         fleet.ProviderInfo
 	HostDown     bool
+	Outdated     bool
 	Destinations Destinations
 	// Sandboxes are all that carry the session's labels, its own included.
 	Sandboxes []fleet.Sandbox
@@ -108,6 +109,7 @@ var activityNames = map[fleet.Activity]string{
 	fleet.ActivityRecover: "Its sandbox was recovered",
 	fleet.ActivityRestore: "Its files were restored",
 	fleet.ActivityRewind:  "Its files were rewound",
+	fleet.ActivityVisit:   "Its link was visited",
 	fleet.ActivityScan:    "A scan saw it start",
 }
 

@@ -17,6 +17,11 @@ func (s *Sandboxes) template(
 	if fleet.ProfileName(name) == fleet.BaseProfile {
 		return "", fleet.Checkpoint{}, nil
 	}
+	if !s.settings.Load().HasProfile(fleet.ProfileName(name)) {
+		if err := s.db.LoadTemplates(ctx); err != nil {
+			return "", fleet.Checkpoint{}, err
+		}
+	}
 	if profile, found := s.settings.Profiles().Offered(tenant, fleet.ProfileName(name)); found {
 		return profile.Name, fleet.Checkpoint{}, nil
 	}
@@ -31,8 +36,8 @@ func (s *Sandboxes) template(
 func (s *Sandboxes) Snapshot(ctx context.Context, scope fleet.Scope, name string) (fleet.Checkpoint, error) {
 	snapshot, err := s.db.Snapshot(ctx, scope, name)
 	if errors.Is(err, fleet.ErrNoRecord) {
-		return snapshot, errs.Errorf(errs.CodeNotFound, "template '%.200s' not found", name).
-			WithRemedy("Use base, a profile of the server's configuration, or a snapshot.")
+		return snapshot, fleet.TemplateNotFound(name).
+			WithRemedy("Use base, a profile of the server's configuration, a template that you have built, or a snapshot.")
 	}
 	return snapshot, err
 }

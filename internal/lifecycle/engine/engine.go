@@ -11,8 +11,10 @@ import (
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/builds"
 	"github.com/sandboard/sandboard/internal/lifecycle/e2bcompat"
 	"github.com/sandboard/sandboard/internal/lifecycle/plans"
+	"github.com/sandboard/sandboard/internal/lifecycle/pool"
 	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 	"github.com/sandboard/sandboard/internal/lifecycle/selftest"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
@@ -57,6 +59,8 @@ type Engine struct {
 	Reviews *plans.Reviews
 
 	Proxy  *proxy.Proxy
+	Pools  *pool.Pools
+	Builds *builds.Builds
 	E2B    *e2bcompat.Sandboxes
 	Checks *selftest.Checks
 
@@ -114,6 +118,8 @@ func assemble(core *lifecycle.Core) *Engine {
 	e.Monitor = work.NewMonitor(core, e.Commands)
 	e.Diffs = work.NewDiffs(core, e.Files)
 	core.Sessions.UseSetups(e.Commands)
+	e.Pools = pool.New(core, e.Commands)
+	e.Builds = builds.New(core, e.Commands, e.Pools)
 
 	e.Plans = plans.New(core)
 	e.Policy = plans.NewPolicy(core, e.Plans)
@@ -154,16 +160,24 @@ func (e *Engine) Providers() (infos []fleet.ProviderInfo) {
 	return infos
 }
 
-// Profiles lists those that are configured.
-func (e *Engine) Profiles() []fleet.Profile { return e.core.Settings.Profiles().All }
+// Profiles lists those that are configured, and then those of the templates.
+func (e *Engine) Profiles() []fleet.Profile { return e.core.Settings.Load().AllProfiles() }
+
+// LoadTemplates lets [Engine.Profiles] show what other replicas have just built.
+func (e *Engine) LoadTemplates(ctx context.Context) error { return e.core.DB.LoadTemplates(ctx) }
+
+// IsOutdated reports whether a sandbox differs from a new one in its place.
+func (e *Engine) IsOutdated(place fleet.Placement, made fleet.Made) bool {
+	return e.core.Settings.Load().IsOutdated(place, made)
+}
 
 // DefaultProfile has no name if the tenant has none.
 func (e *Engine) DefaultProfile(tenant fleet.Tenant) fleet.Profile {
 	return e.core.Settings.DefaultProfile(tenant)
 }
 
-// ShapeOf is what the session's profile asks for. It is zero if that is no longer configured.
-func (e *Engine) ShapeOf(session fleet.Session) sandbox.Shape {
+// ProfileOf is zero if the session's profile is no longer configured.
+func (e *Engine) ProfileOf(session fleet.Session) fleet.Profile {
 	profile, _ := e.core.Settings.Profiles().Of(session)
-	return profile.Shape
+	return profile
 }

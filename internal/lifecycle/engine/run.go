@@ -10,6 +10,8 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
+	"github.com/sandboard/sandboard/internal/lifecycle/builds"
+	"github.com/sandboard/sandboard/internal/lifecycle/pool"
 	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/lifecycle/work"
@@ -47,6 +49,8 @@ func (e *Engine) Run(ctx context.Context) {
 		every(lifecycle.HeartbeatEvery, "heartbeat", func(bool) error { return e.Heartbeat(ctx) })
 		every(work.MeasureEvery, "measure", func(bool) error { return e.Monitor.MeasureAll(ctx) })
 		every(proxy.TendEvery, "tend outbound", func(bool) error { return e.Proxy.Tend(ctx) })
+		every(pool.ConnectEvery, "connect spares", func(bool) error { return e.Pools.KeepConnected(ctx) })
+		every(builds.CollectEvery, "collect builds", func(bool) error { return e.Builds.Collect(ctx) })
 		every(lifecycle.MarkEvery, "mark", func(bool) error { return core.Guard.Follow(ctx) })
 		every(resumeEvery, "resume unfinished", func(first bool) error {
 			return e.startUnfinished(ctx, first, &background.Started{})
@@ -82,6 +86,7 @@ func (e *Engine) runOn(ctx context.Context, in *settings.Version) {
 		}
 		return e.Policy.StartDue(ctx, &background.Started{})
 	})
+	every(pool.TendEvery, "tend pools", func(bool) error { return e.Pools.Tend(ctx, &background.Started{}) })
 	loops.Go(func() { _ = e.Proxy.Tend(ctx) }) // A reload holds at once. The next pass reports any failure.
 	select {
 	case <-in.Replaced:
@@ -117,6 +122,7 @@ func (e *Engine) ResumeUnfinished(ctx context.Context) error {
 func (e *Engine) startUnfinished(ctx context.Context, eager bool, started *background.Started) error {
 	e.core.Jobs.ForgetOld()
 	return errors.Join(
+		e.Builds.StartUnfinished(ctx, started),
 		e.Reviews.StartImportIfDue(ctx, started),
 		e.core.StartUnfinished(ctx, eager, started),
 		fleet.Each(e.core.DB.RunningCommands(ctx), func(run fleet.CommandRun) {

@@ -16,7 +16,7 @@ import (
 )
 
 const doesNotTravel = "Only /workspace travels, without the folders that archives.exclude names. " +
-	"Running processes, and whatever was installed or written elsewhere, stay behind. A profile's setup runs again."
+	"Running processes, and whatever was installed or written elsewhere, stay behind. A profile's setup and service run again."
 
 // movePreview decides what a move would do to each session.
 type movePreview struct {
@@ -37,6 +37,9 @@ func (p *Plans) PreviewMove(
 	sel fleet.Selection,
 	actor fleet.Actor,
 ) (_ fleet.Plan, err error) {
+	if opts.Outdated {
+		return p.previewRenewal(ctx, scope, opts, sel, actor)
+	}
 	if opts.To, err = p.checkDestination(ctx, scope, opts.To); err != nil {
 		return fleet.Plan{}, err
 	}
@@ -174,7 +177,7 @@ func (m *movePreview) addSession(
 	decided, err := m.decideMove(ctx, session, route)
 	item.Route = route
 	if decided.take {
-		m.routes[route] = true
+		m.routes[fleet.Route{From: route.From, To: route.To}] = true
 	}
 	m.add(item, decided)
 	return err
@@ -189,7 +192,7 @@ func (m *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 	case !m.plans.settings.Load().Admits(route.To.Provider, session.Key.Tenant) || profileRefused:
 		m.namesOthers = true
 		return leaveOut("%s is not for tenant %s.", route.To, session.Key.Tenant), nil
-	case route.From == route.To:
+	case route.From == route.To && !route.IsRenewal():
 		return leaveOut("It is on %s already.", route.To), nil
 	case !session.IsBound() && m.silent[route.To.Provider]:
 		// Nothing is made for such a session, so its move would succeed and leave it with no way to work.
@@ -211,12 +214,16 @@ func (m *movePreview) decideMove(ctx context.Context, session fleet.Session, rou
 		), nil
 	}
 	runs, err := m.plans.db.RunningIn(ctx, session.Key)
+	runs = slices.DeleteFunc(runs, func(run fleet.CommandRun) bool { return run.ID.IsService() })
 	stopped := slices.DeleteFunc(slices.Clone(runs), func(run fleet.CommandRun) bool {
 		return !run.Background && !m.Move.StopCommands
 	})
 	why := "Its files are copied to " + route.To.String() + " while it works."
 	if session.SandboxState.Asleep() {
 		why = "Its files are copied to " + route.To.String() + ", where it stays paused."
+	}
+	if route.IsRenewal() {
+		why = m.whyRenewed(session, route)
 	}
 	if n := len(runs) - len(stopped); n > 0 {
 		why += " The move waits for " + english.Plural(n, "running command", "") + "."
@@ -287,7 +294,7 @@ func (m *movePreview) routeWarnings(route fleet.Route) (warnings []string) {
 
 // addMovesBack fills the undo of a move. The sessions take their present files along.
 func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) error {
-	m, err := p.newMovePreview(ctx, d, fleet.MoveOptions{StopCommands: plan.Move.StopCommands})
+	m, err := p.newMovePreview(ctx, d, fleet.MoveOptions{StopCommands: plan.Move.StopCommands, Outdated: plan.Move.Outdated})
 	if err != nil {
 		return err
 	}
@@ -320,6 +327,10 @@ func (p *Plans) addMovesBack(ctx context.Context, d *draft, plan fleet.Plan) err
 			d.add(item, leaveOut("It has since gone on to %s.", session.Placement()))
 		case p.settings.Configured(back.To.Provider) == nil:
 			d.add(item, leaveOut("Provider %s is no longer in the configuration.", back.To.Provider))
+		case moved.Route.IsRenewal():
+			if err := m.addRenewalBack(ctx, item, session, moved.Route); err != nil {
+				return err
+			}
 		default:
 			if err := m.addSession(ctx, item, session, back); err != nil {
 				return err

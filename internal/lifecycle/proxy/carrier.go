@@ -97,7 +97,7 @@ func (p *Proxy) accept(ctx context.Context, from source, c *carrier) error {
 				}
 				p.jobs.Spawn(func(ctx context.Context) error {
 					defer c.slots.Release(1)
-					p.serve(ctx, from, conn)
+					p.serve(ctx, p.identify(ctx, from), conn)
 					return nil
 				})
 			}

@@ -84,12 +84,38 @@ func (p *Proxy) For(profile fleet.Profile) (*process.Outbound, error) {
 
 // source is a sandbox that makes connections.
 type source struct {
+	// session is zero for a spare.
 	session fleet.SessionKey
 	sandbox sandbox.Ref
 }
 
+// identify finds the session of a spare that has been taken since its connections were first carried.
+func (p *Proxy) identify(ctx context.Context, from source) source {
+	if from.session.IsZero() {
+		row, _ := p.db.Sandbox(ctx, from.sandbox) // Without a row it has only what a spare's record allows.
+		from.session = row.Session
+	}
+	return from
+}
+
+// policyOfSpare allows a profile's own rules, until the sandbox is taken or given up.
+func (p *Proxy) policyOfSpare(ctx context.Context, ref sandbox.Ref) (outbound.Policy, outbound.Refusal, error) {
+	spare, err := p.db.SpareAt(ctx, ref)
+	if err != nil && !errors.Is(err, fleet.ErrNoRecord) {
+		return outbound.Policy{}, "", err
+	}
+	if spare.State != fleet.SpareMaking && spare.State != fleet.SpareWaiting {
+		return outbound.Policy{}, outbound.RefusedAsStopped, nil
+	}
+	policy, err := p.settings.Profiles().Outbound(fleet.Session{Profile: spare.Profile})
+	return policy, "", err
+}
+
 // policyOf reads the rules as they are now, so that a reload, a narrowing or a suspension holds at once.
 func (p *Proxy) policyOf(ctx context.Context, from source) (outbound.Policy, outbound.Refusal, error) {
+	if from = p.identify(ctx, from); from.session.IsZero() {
+		return p.policyOfSpare(ctx, from.sandbox)
+	}
 	session, err := p.db.SessionIfAny(ctx, from.session)
 	if err != nil {
 		return outbound.Policy{}, "", err

@@ -24,6 +24,9 @@ type contactKey struct {
 }
 
 func (t *tally) add(key fleet.SessionKey, more fleet.Contact) {
+	if key.IsZero() {
+		return // A spare has no page to show them on.
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.bySession == nil {

@@ -13,7 +13,7 @@ import (
 //  1. A session keeps its own provider and profile while it can.
 //  2. From a cordoned provider it goes on to the one that the cordon names.
 //  3. If that provider has left the configuration, or is not for its tenant, it goes to the tenant's default.
-//  4. If its profile has left the configuration, it takes the tenant's default profile.
+//  4. If its profile has left the configuration, it takes the tenant's default profile. A built template never leaves its sessions.
 //
 // The provider that comes out may be cordoned, and the create is then refused. One that merely does not
 // answer is never replaced, because it may hold the session's sandbox.
@@ -29,7 +29,7 @@ func (v *Version) NextPlacement(session fleet.Session, cordons fleet.Cordons) fl
 			next.Provider = home
 		}
 	}
-	if next.Profile != "" && !v.HasProfile(next.Profile) {
+	if next.Profile != "" && !next.Profile.IsBuilt() && !v.HasProfile(next.Profile) {
 		next.Profile = usual.Name
 	}
 	return next
@@ -51,4 +51,20 @@ func (v *Version) CheckTakesOver(to, name sandbox.ProviderName) error {
 			WithRemedy("Choose a provider that is for all of them, or move one tenant's sessions with a plan.")
 	}
 	return nil
+}
+
+// ShapeAt returns what a new sandbox in a place would be made of. It reports false for a place that is not configured.
+func (v *Version) ShapeAt(place fleet.Placement) (sandbox.Shape, bool) {
+	prov := v.Provider(place.Provider)
+	profile, err := v.profiles().Of(fleet.Session{Provider: place.Provider, Profile: place.Profile})
+	if prov == nil || err != nil {
+		return sandbox.Shape{}, false
+	}
+	return prov.Make(profile.Shape).Shape, true
+}
+
+// IsOutdated reports whether a sandbox differs from a new one in its place.
+func (v *Version) IsOutdated(place fleet.Placement, made fleet.Made) bool {
+	now, configured := v.ShapeAt(place)
+	return configured && made.IsOutdated(now)
 }

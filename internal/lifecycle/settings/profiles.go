@@ -13,22 +13,39 @@ import (
 
 // Profiles knows what sessions' sandboxes are made of, and their environments.
 type Profiles struct {
-	All    []fleet.Profile
+	in     *Version
 	sealer fleet.Sealer
 }
 
 // Named finds a profile by its name, whichever tenants it is for.
 func (p Profiles) Named(name fleet.ProfileName) (fleet.Profile, bool) {
-	if i := slices.IndexFunc(p.All, func(profile fleet.Profile) bool { return profile.Name == name }); i >= 0 {
-		return p.All[i], true
+	if template, found := p.in.Templates.Named(name); found {
+		return p.in.ProfileOf(template), true
+	}
+	if i := slices.IndexFunc(p.in.Profiles, func(profile fleet.Profile) bool { return profile.Name == name }); i >= 0 {
+		return p.in.Profiles[i], true
 	}
 	return fleet.Profile{}, false
 }
 
-// Offered finds a profile that a tenant may use. Another tenant's profile is not found.
+// Offered finds a profile or a template that a tenant may use. Another tenant's profile is not found.
 func (p Profiles) Offered(tenant fleet.Tenant, name fleet.ProfileName) (fleet.Profile, bool) {
-	if profile, found := p.Named(name); found && profile.Tenants.Admits(tenant) {
+	if profile, found := p.configured(tenant, name); found {
 		return profile, true
+	}
+	if ref, err := fleet.ParseTemplateRef(tenant, string(name)); err == nil {
+		if template, found := p.in.Templates.Find(ref); found {
+			return p.in.ProfileOf(template), true
+		}
+	}
+	return fleet.Profile{}, false
+}
+
+func (p Profiles) configured(tenant fleet.Tenant, name fleet.ProfileName) (fleet.Profile, bool) {
+	for _, profile := range p.in.Profiles {
+		if profile.Name == name && profile.Tenants.Admits(tenant) {
+			return profile, true
+		}
 	}
 	return fleet.Profile{}, false
 }
@@ -49,7 +66,7 @@ func (p Profiles) Of(session fleet.Session) (fleet.Profile, error) {
 
 func (v *Version) defaultProfile(tenant fleet.Tenant) fleet.Profile {
 	rules := v.Policy.For(tenant)
-	profile, _ := Profiles{All: v.Profiles}.Offered(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
+	profile, _ := v.profiles().configured(tenant, cmp.Or(rules.Profile, fleet.BaseProfile))
 	if rules.Provider != "" && rules.Provider != profile.Provider {
 		profile.Provider = rules.Provider
 		profile.Shape = sandbox.Shape{}

@@ -71,6 +71,11 @@ func NewProvider(named sandbox.NamedProvider) (*Provider, error) {
 	return prov, nil
 }
 
+// Make says what a sandbox of a profile's shape is made of here.
+func (p *Provider) Make(asked sandbox.Shape) fleet.Made {
+	return fleet.Made{Shape: asked.Over(p.Caps.Shape), Asked: asked}
+}
+
 type failedCall struct {
 	in sandbox.ID
 	at time.Time

@@ -17,6 +17,7 @@ import (
 type Version struct {
 	fleet.Settings
 	Configured []*Provider
+	Templates  *Templates
 	// Replaced is closed once another version is in force.
 	Replaced chan struct{}
 }
@@ -37,7 +38,7 @@ func NewVersion(given fleet.Settings, old *Version) (*Version, error) {
 		return nil, errors.New("policy.scan_every must be positive")
 	}
 	given.DefaultProvider = cmp.Or(given.DefaultProvider, given.Providers[0].Name)
-	version := &Version{Settings: given, Replaced: make(chan struct{})}
+	version := &Version{Settings: given, Templates: cmp.Or(old.Templates, &Templates{}), Replaced: make(chan struct{})}
 	for _, named := range given.Providers {
 		if version.Provider(named.Name) != nil {
 			return nil, fmt.Errorf("provider %q is configured twice", named.Name)
@@ -76,9 +77,10 @@ func (v *Version) Admits(name sandbox.ProviderName, tenant fleet.Tenant) bool {
 
 // HasProfile reports whether a profile is configured.
 func (v *Version) HasProfile(name fleet.ProfileName) bool {
-	_, found := Profiles{All: v.Profiles}.Named(name)
-	return found
+	return slices.ContainsFunc(v.Profiles, func(profile fleet.Profile) bool { return profile.Name == name })
 }
+
+func (v *Version) profiles() Profiles { return Profiles{in: v} }
 
 // LimitOf returns the tenants to which a provider is limited. It is nil for one that is not configured.
 func (v *Version) LimitOf(name sandbox.ProviderName) fleet.TenantLimit {
@@ -95,7 +97,7 @@ func (v *Version) DefaultFor(tenant fleet.Tenant) sandbox.ProviderName {
 
 // Price is what a running sandbox costs an hour. A profile's price holds only on the profile's own provider.
 func (v *Version) Price(name sandbox.ProviderName, profile fleet.ProfileName) float64 {
-	own, _ := Profiles{All: v.Profiles}.Named(profile)
+	own, _ := v.profiles().Named(profile)
 	if own.CostPerHour != nil && own.Provider == name {
 		return *own.CostPerHour
 	}
@@ -111,8 +113,8 @@ func (c *Current) Policy() fleet.Policy { return c.Load().Policy }
 // Providers returns the configured providers.
 func (c *Current) Providers() []*Provider { return c.Load().Configured }
 
-// Profiles returns the configured profiles.
-func (c *Current) Profiles() Profiles { return Profiles{All: c.Load().Profiles, sealer: c.Sealer} }
+// Profiles returns the configured profiles, and those of the templates.
+func (c *Current) Profiles() Profiles { return Profiles{in: c.Load(), sealer: c.Sealer} }
 
 // DefaultProfile returns a tenant's default profile, which has no name if there is none. If the
 // tenant has a provider of its own, a profile for another provider loses its image and sizes.
@@ -149,7 +151,15 @@ func (c *Current) NeedsSetup(session fleet.Session) bool {
 	profile, _ := c.Profiles().Named(session.Profile)
 	setupDue := profile.Setup != "" && !session.Setup.Done
 	homeLinkDue := session.E2B.ID != "" && !session.Setup.HomeLinked
-	return session.IsBound() && (setupDue || homeLinkDue)
+	serviceDue := profile.HasService() && !session.Setup.Service.Awaited
+	return session.IsBound() && (setupDue || homeLinkDue || serviceDue)
+}
+
+// NeedsService reports whether the session's sandbox runs and is set up, but lacks its profile's start.
+func (c *Current) NeedsService(session fleet.Session) bool {
+	profile, _ := c.Profiles().Named(session.Profile)
+	setUp := profile.Setup == "" || session.Setup.Done
+	return profile.Start != "" && setUp && session.Ready() && session.Setup.Service.IsDown()
 }
 
 // Configured returns the provider with a name, or nil if it is not in the configuration.

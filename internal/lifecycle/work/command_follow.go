@@ -257,6 +257,10 @@ func (f *follower) kill(cause process.Cause) (process.Exit, error) {
 // fails, the guest forgets it later anyway.
 func (f *follower) release() {
 	f.commands.checkpoints.SaveOutcome(f.run.Session, f.outcome)
+	f.releaseProcess()
+}
+
+func (f *follower) releaseProcess() {
 	host, err := f.commands.settings.Host(f.run.Sandbox)
 	if err != nil {
 		return

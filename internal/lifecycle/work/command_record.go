@@ -44,23 +44,29 @@ func (f *follower) keepsOutput(rec lifecycle.WorkRecord, run fleet.CommandRun) b
 	return !rec.Session().Purged && f.commands.settings.Policy().For(run.Session.Tenant).KeepOutput > 0
 }
 
+func endWith(run *fleet.CommandRun, exit process.Exit, now time.Time) {
+	run.State = fleet.CommandExited
+	if exit.Cause != "" {
+		run.State = fleet.CommandKilled
+	}
+	run.ExitCode = exit.Code
+	run.Cause = exit.Cause
+	run.Survivors = exit.Survivors
+	run.Finished = now
+	if ended := run.Started.Add(exit.Took); exit.Took > 0 && now.Sub(ended) > startTimeout {
+		run.Finished = ended // No server was there to see it.
+	}
+}
+
 func (f *follower) recordExit(rec lifecycle.WorkRecord, exit process.Exit) {
 	f.update(rec, func(run *fleet.CommandRun) {
-		run.State = fleet.CommandExited
-		run.ExitCode = exit.Code
-		run.Cause = exit.Cause
-		run.Survivors = exit.Survivors
-		run.Finished = rec.Now()
-		if ended := run.Started.Add(exit.Took); exit.Took > 0 && rec.Now().Sub(ended) > startTimeout {
-			run.Finished = ended // No server was there to see it.
-		}
+		endWith(run, exit, rec.Now())
 		rec.NoteEnd(*run)
 		rec.NoteOutcome(*run, f.outcome)
 		recordCellEnd(rec, run, exit.Cell)
 		took := run.Finished.Sub(run.Started).Round(time.Millisecond)
 		detail := fmt.Sprintf("exit code %d after %s", run.ExitCode, took)
 		if exit.Cause != "" {
-			run.State = fleet.CommandKilled
 			detail = "it was killed, as " + run.WhyKilled()
 		}
 		if exit.Cause == process.CauseTimeout {

@@ -3,7 +3,6 @@ package work
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -16,7 +15,7 @@ import (
 // SetUp makes the session's running sandbox ready. After a crash it waits for the run
 // that had begun. After a failure, the session's next use runs it again.
 func (c *Commands) SetUp(ctx context.Context, key fleet.SessionKey) error {
-	return c.db.WithLease(ctx, "setup/"+key.String(), func(ctx context.Context, lease lifecycle.Lease) error {
+	return c.db.WithLease(ctx, setupLease(key), func(ctx context.Context, lease lifecycle.Lease) error {
 		session, err := c.db.Get(ctx, key)
 		if err != nil || !c.settings.NeedsSetup(session) {
 			return err
@@ -26,12 +25,17 @@ func (c *Commands) SetUp(ctx context.Context, key fleet.SessionKey) error {
 		if err == nil {
 			err = s.run()
 		}
+		if err == nil {
+			err = s.serve()
+		}
 		if fleet.Interrupted(err) {
 			return nil // The caller finds that the session has changed, and starts over.
 		}
 		return err
 	})
 }
+
+func setupLease(key fleet.SessionKey) string { return "setup/" + key.String() }
 
 // setup is one try to make a sandbox ready.
 type setup struct {
@@ -48,6 +52,7 @@ func (s *setup) commit(record func(lifecycle.WorkRecord)) error {
 			return fleet.ErrInterrupted
 		}
 		record(rec)
+		s.session = rec.Session()
 		return nil
 	})
 }
@@ -88,7 +93,7 @@ func (s *setup) run() error {
 	if run.Running() {
 		return fleet.SandboxBusy(run.Session, "is still running its setup")
 	}
-	failure := setupFailure(run)
+	failure := run.Failure()
 	err = s.commit(func(rec lifecycle.WorkRecord) {
 		rec.Setup().Command = ""
 		rec.Setup().Done = failure == ""
@@ -105,14 +110,14 @@ func (s *setup) run() error {
 
 func errSetupFailed(profile fleet.Profile, run fleet.CommandRun) *errs.Error {
 	return errs.Errorf(errs.CodeSetupFailed, "the setup of profile %q failed in session %s: %s",
-		profile.Name, run.Session.ID, setupFailure(run))
+		profile.Name, run.Session.ID, run.Failure())
 }
 
 func setupCommand(profile fleet.Profile) sandbox.Command {
 	return sandbox.Command{
 		Line:       profile.Setup,
 		Timeout:    cmp.Or(profile.SetupTimeout, fleet.DefaultSetupTimeout),
-		AlsoMasked: process.SecretsIn(profile.SetupVariables),
+		AlsoMasked: process.SecretsIn(profile.Variables),
 	}
 }
 
@@ -121,25 +126,15 @@ func setupCommand(profile fleet.Profile) sandbox.Command {
 func (c *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profile fleet.Profile, in sandbox.Ref) error {
 	cmd, cmdErr := setupCommand(profile).WithDefaults()
 	env, envErr := c.settings.Profiles().Env(session, nil)
-	host, err := c.settings.Host(in)
-	if err := cmp.Or(cmdErr, envErr, err); err != nil {
+	if err := cmp.Or(cmdErr, envErr); err != nil {
 		return err
 	}
 	cmd.Env = env
 	f, _ := c.claim(c.newRun(session.Key, in, fleet.BySystem().Actor, cmd))
 	defer f.close()
-	running, cancel := context.WithTimeout(ctx, cmd.Timeout+settings.ChangeTimeout)
-	defer cancel()
-	var exit process.Exit
-	err = f.startConfined(running, c.settings.Configured(in.Provider), profile, cmd.Spec())
-	if err == nil {
-		exit, err = host.Follow(running, process.ID(f.run.ID), process.Follow{}, func(chunk process.Chunk) error {
-			f.keep(chunk)
-			return nil
-		})
-	}
+	exit, err := f.runToEnd(ctx, profile, cmd, func(process.Chunk) {})
 	if err != nil {
-		return errs.Unavailable("run the setup", err)
+		return err
 	}
 	defer f.release()
 	err = f.commit(func(rec lifecycle.WorkRecord) {
@@ -156,26 +151,14 @@ func (c *Commands) SetUpAhead(ctx context.Context, session fleet.Session, profil
 		return err
 	}
 	run, err := c.db.Command(ctx, f.run.ID)
-	if err == nil && setupFailure(run) != "" {
+	if err == nil && run.Failure() != "" {
 		return errSetupFailed(profile, run)
 	}
 	return err
 }
 
 func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
-	c := s.commands
-	key := s.session.Key
-	cmd, err := c.admit(s.ctx, key, setupCommand(profile))
-	if err != nil {
-		return fleet.CommandRun{}, err
-	}
-	u, err := c.uses.BeginIfRunning(s.ctx, key, fleet.ActivityExec, fleet.BySystem())
-	if err != nil {
-		return fleet.CommandRun{}, err
-	}
-	defer u.Finish()
-	run := c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
-	err = s.commit(func(rec lifecycle.WorkRecord) {
+	return s.launch(setupCommand(profile), fleet.ActivityExec, func(rec lifecycle.WorkRecord, run *fleet.CommandRun, _ *process.Spec) {
 		rec.Setup().Command = run.ID
 		rec.Emit(fleet.Event{
 			Type:    fleet.EventSetupStarted,
@@ -183,21 +166,29 @@ func (s *setup) start(profile fleet.Profile) (fleet.CommandRun, error) {
 			Detail:  "that of profile " + string(profile.Name),
 		})
 	})
-	if err != nil {
-		return run, err
-	}
-	return c.launch(u, run, cmd.Spec())
 }
 
-// setupFailure says why a setup failed. It is empty for one that succeeded.
-func setupFailure(run fleet.CommandRun) string {
-	switch {
-	case run.State == fleet.CommandLost:
-		return run.Error
-	case run.State == fleet.CommandKilled:
-		return run.WhyKilled()
-	case run.ExitCode != 0:
-		return fmt.Sprintf("it ended with exit code %d", run.ExitCode)
+// launch starts one of the profile's commands. Announce commits first, and may change what is started.
+func (s *setup) launch(
+	cmd sandbox.Command,
+	activity fleet.Activity,
+	announce func(lifecycle.WorkRecord, *fleet.CommandRun, *process.Spec),
+) (fleet.CommandRun, error) {
+	c := s.commands
+	key := s.session.Key
+	cmd, err := c.admit(s.ctx, key, cmd)
+	if err != nil {
+		return fleet.CommandRun{}, err
 	}
-	return ""
+	u, err := c.uses.BeginIfRunning(s.ctx, key, activity, fleet.BySystem())
+	if err != nil {
+		return fleet.CommandRun{}, err
+	}
+	defer u.Finish()
+	run := c.newRun(key, u.Resolution().Sandbox, u.Actor(), cmd)
+	spec := cmd.Spec()
+	if err := s.commit(func(rec lifecycle.WorkRecord) { announce(rec, &run, &spec) }); err != nil {
+		return run, err
+	}
+	return c.launch(u, run, spec)
 }

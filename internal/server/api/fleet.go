@@ -17,6 +17,7 @@ func fleetRoutes(a *router) {
 	a.tag = "Fleet"
 	answer(a, endpoint{route: "GET /sandboxes", right: auth.See, id: "list-sandboxes", summary: "List what the providers hold, as of the last scan"}, listSandboxes)
 	answer(a, endpoint{route: "POST /scans", right: auth.Repair, id: "scan", summary: "Scan every provider now, and wait"}, scan)
+	answer(a, endpoint{route: "GET /profiles", right: auth.See, id: "list-profiles", summary: "List profiles and templates, with their pools and outdated sandboxes"}, listProfiles)
 	answer(a, endpoint{route: "GET /providers", right: auth.See, id: "list-providers", summary: "List providers, with their health"}, listProviders)
 	answer(a, endpoint{route: "POST /providers/{name}/check", right: auth.Manage, id: "check-provider", summary: "Take one new sandbox through its whole life"}, checkProvider)
 	answer(a, endpoint{route: "PUT /providers/{name}/cordon", right: auth.Manage, id: "cordon-provider", summary: "Keep new sandboxes off a provider"}, cordonProvider)

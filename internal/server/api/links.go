@@ -19,7 +19,8 @@ func linkRoutes(a *router) {
 type newShareJSON struct {
 	Port    uint16  `json:"port,omitempty" minimum:"1" maximum:"65535" doc:"A web server on the sandbox's loopback."`
 	Path    string  `json:"path,omitempty" doc:"A file, in place of a port."`
-	Seconds float64 `json:"expires_s,omitempty" minimum:"1" maximum:"604800" doc:"Defaults to an hour."`
+	Seconds float64 `json:"expires_s,omitempty" minimum:"1" maximum:"31536000" doc:"Defaults to an hour, and is at most a week. With wake, it defaults to 90 days."`
+	Wake    bool    `json:"wake,omitempty" doc:"A visit resolves the session. Only for a port, and only from an app token."`
 	Reason  string  `json:"reason,omitempty" doc:"Why, for the audit."`
 }
 
@@ -36,8 +37,11 @@ func createLink(r *server.Request, in *struct {
 	if (in.Body.Port == 0) == (in.Body.Path == "") {
 		return shareJSON{}, errs.Invalid("give either port or path")
 	}
+	if in.Body.Wake && in.Body.Port == 0 {
+		return shareJSON{}, errs.Invalid("wake is only for a link to a port")
+	}
 	if in.Body.Port != 0 {
-		secret, share, err := session.SharePort(r.Ctx(), in.Body.Port, lasts)
+		secret, share, err := session.SharePort(r.Ctx(), in.Body.Port, auth.ShareTerms{Lasts: lasts, Wake: in.Body.Wake})
 		return shareJSON{links.PortURL(r, in.Body.Port, secret), share.Expires.UTC()}, err
 	}
 	path, err := workspace.ParsePath(in.Body.Path)

@@ -71,7 +71,8 @@ type PlanSummaryJSON struct {
 // MoveJSON is what only a move takes.
 type MoveJSON struct {
 	To              sandbox.ProviderName `json:"to,omitempty" doc:"For a move: the provider that takes the sessions."`
-	Profile         fleet.ProfileName    `json:"profile,omitempty" doc:"For a move: their new profile, whose provider is the default for to."`
+	Profile         fleet.ProfileName    `json:"profile,omitempty" doc:"For a move: their new profile, whose provider is the default for to. With outdated: only this profile's sessions."`
+	Outdated        bool                 `json:"outdated,omitempty" doc:"For a move: renew the sandboxes whose profile's image or sizes have changed, each once it is idle."`
 	StopCommands    bool                 `json:"stop_commands,omitempty" doc:"For a move: kill running commands instead of waiting for them."`
 	FromCheckpoints bool                 `json:"from_checkpoints,omitempty" doc:"For a move: give up the sandboxes of a provider that does not answer, and go on from the newest checkpoints."`
 }
@@ -119,7 +120,7 @@ type planItemJSON struct {
 func planSummaryJSON(p fleet.Plan) PlanSummaryJSON {
 	return PlanSummaryJSON{
 		ID: p.ID, Action: p.Action, State: p.State, Summary: p.Summary, Warnings: p.Warnings,
-		MoveJSON: MoveJSON{p.Move.To.Provider, p.Move.To.Profile, p.Move.StopCommands, p.Move.FromCheckpoints},
+		MoveJSON: MoveJSON{p.Move.To.Provider, p.Move.To.Profile, p.Move.Outdated, p.Move.StopCommands, p.Move.FromCheckpoints},
 		Created:  p.Created, CreatedBy: p.CreatedBy, Braked: p.Braked,
 		Applied: p.Applied.UTC(), AppliedBy: p.AppliedBy.Name, Reason: p.Reason, Archive: p.Archive, Finished: p.Finished.UTC(),
 		Undoes: p.Undoes, UndoneBy: p.UndoneBy, SavesPerHour: p.SavesPerHour, Tally: tallyJSON(p.Tally), Found: p.Erasure.Found, Erased: p.Erasure.Erased,
@@ -181,9 +182,10 @@ func (in newPlanJSON) preview(r *server.Request) (fleet.Plan, error) {
 	switch {
 	case in.Action == fleet.ActionMove:
 		opts := fleet.MoveOptions{To: fleet.Placement{Provider: in.To, Profile: in.Profile}, StopCommands: in.StopCommands, FromCheckpoints: in.FromCheckpoints}
+		opts.Outdated = in.Outdated
 		return r.Caller.Plans().PreviewMove(r.Ctx(), opts, selection)
 	case in.MoveJSON != MoveJSON{}:
-		return fleet.Plan{}, errs.Invalid("to, profile, stop_commands and from_checkpoints are only for a move")
+		return fleet.Plan{}, errs.Invalid("to, profile, outdated, stop_commands and from_checkpoints are only for a move")
 	}
 	return r.Caller.Plans().Preview(r.Ctx(), in.Action, selection)
 }

@@ -93,6 +93,8 @@ type bindingJSON struct {
 	ID       sandbox.ID           `json:"id"`
 	Provider sandbox.ProviderName `json:"provider"`
 	State    sandbox.State        `json:"state"`
+	Image    string               `json:"image,omitempty" doc:"Left out where the provider has no images, or an earlier release made the sandbox."`
+	Outdated bool                 `json:"outdated,omitempty" doc:"A new sandbox would have another image or other sizes."`
 }
 
 type nextJSON struct {
@@ -119,7 +121,13 @@ func sessionJSONOf(caller app.Caller, session fleet.Session) sessionJSON {
 		out.Labels = sandbox.Labels{}
 	}
 	if session.IsBound() {
-		out.Sandbox = &bindingJSON{session.Sandbox, session.Provider, session.SandboxState}
+		out.Sandbox = &bindingJSON{
+			ID:       session.Sandbox,
+			Provider: session.Provider,
+			State:    session.SandboxState,
+			Image:    session.Shape.Image,
+			Outdated: caller.Fleet().IsOutdated(session),
+		}
 	}
 	if session.Hold.Active(caller.Now()) {
 		out.Hold = session.Hold
@@ -146,7 +154,12 @@ type ResolutionJSON struct {
 }
 
 func resolutionJSON(res fleet.Resolution) ResolutionJSON {
-	return ResolutionJSON{res.Outcome, bindingJSON{res.Sandbox.ID, res.Sandbox.Provider, sandbox.StateRunning}, res.RestoredFrom.UTC(), res.Generation}
+	return ResolutionJSON{
+		Outcome:      res.Outcome,
+		Sandbox:      bindingJSON{ID: res.Sandbox.ID, Provider: res.Sandbox.Provider, State: sandbox.StateRunning, Image: res.Image},
+		RestoredFrom: res.RestoredFrom.UTC(),
+		Generation:   res.Generation,
+	}
 }
 
 func searchSessions(r *server.Request, in *struct {

@@ -29,7 +29,10 @@ const (
 )
 
 func onDocker(t testing.TB, opts docker.Options) sandbox.Provider {
-	engine := dockertest.Start(t)
+	return onEngine(t, dockertest.Start(t), opts)
+}
+
+func onEngine(t testing.TB, engine *dockertest.Engine, opts docker.Options) sandbox.Provider {
 	if opts.Image == gnuImage {
 		engine.Import(t, gnuImage, dockertest.GNULayer(t))
 	}
@@ -69,7 +72,7 @@ func TestTheOfficialClients(t *testing.T) {
 			for _, client := range []string{"e2b", "e2b-2.52", "e2b-newest"} {
 				t.Run(client, func(t *testing.T) { f.runNode(t, "served.js", client) })
 			}
-			t.Run("mastra", func(t *testing.T) { f.runNode(t, "mastra.js") })
+			t.Run("mastra", func(t *testing.T) { f.runNode(t, "mastra.js", "base") })
 			t.Run("openai", func(t *testing.T) { f.runNode(t, "openai.js") })
 		})
 	}

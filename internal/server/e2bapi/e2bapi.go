@@ -44,6 +44,7 @@ func New(dashboard *server.Server, application *app.App, domain string) (*server
 	a.server.OtherHosts = a.portHandler
 	a.sandboxRoutes()
 	a.templateRoutes()
+	a.buildRoutes()
 	a.fileRoutes()
 	a.filesystemRoutes()
 	a.processRoutes()

@@ -103,6 +103,7 @@ func describe(args []string) string {
 }
 
 func start(ctx context.Context, c call, in *startJSON, send func(eventJSON) error) error {
+	in.Process.Dir = cmp.Or(in.Process.Dir, string(c.Dir))
 	request, err := in.command(ctx, c.user())
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ var refusals = []struct {
 	path         *regexp.Regexp
 	what, remedy string
 }{
-	{regexp.MustCompile(`^(/v\d)?/templates`), "template builds and tags", "Build an image yourself, and name it in a profile."},
+	{regexp.MustCompile(`^(/v\d)?/templates`), "this call about templates", "Use Template.build, its tags and its status."},
 	{regexp.MustCompile(`^/volume`), "volumes", "Keep the files in /home/user, and name the session with sandboard.session."},
 	{regexp.MustCompile(`^/secrets`), "secrets", "Pass them in envs, which are stored encrypted."},
 	{regexp.MustCompile(`^(/v\d)?/sandboxes/[^/]+/logs`), "sandbox logs", "The session's page has its commands and their output."},

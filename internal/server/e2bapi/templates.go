@@ -8,15 +8,16 @@ import (
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/server"
 )
 
-// A template is a profile, or a snapshot.
+// A template is a profile, one that its tenant has built, or a snapshot.
 func (a *api) templateRoutes() {
 	a.control("GET /templates", listTemplates)
 	a.control("GET /v2/templates", listTemplates)
 	a.control("GET /templates/aliases/:name", findTemplate)
-	a.control("DELETE /templates/:name", deleteSnapshot)
+	a.control("DELETE /templates/:name", deleteTemplate)
 	a.control("GET /snapshots", listSnapshots)
 }
 
@@ -36,17 +37,36 @@ func showTemplate(profile fleet.ProfileSummary) templateJSON {
 }
 
 func listTemplates(r *server.Request, tenant app.E2B) error {
-	return sendPage(r, db.Page[fleet.ProfileSummary]{Items: tenant.Templates()}, showTemplate)
+	all, err := tenant.Templates(r.Ctx())
+	if err != nil {
+		return err
+	}
+	return sendPage(r, db.Page[fleet.ProfileSummary]{Items: all}, showTemplate)
 }
 
-func profileNamed(tenant app.E2B, name string) (fleet.ProfileSummary, bool) {
-	all := tenant.Templates()
+// profileNamed also finds a template, if it has the tag that is named.
+func profileNamed(r *server.Request, tenant app.E2B) (_ fleet.ProfileSummary, found bool, _ error) {
+	all, err := tenant.Templates(r.Ctx())
+	if err != nil {
+		return fleet.ProfileSummary{}, false, err
+	}
+	name := r.Param("name")
+	if template, err := tenant.Template(name); err == nil {
+		tags, _ := template.Tags(r.Ctx()) // It may be no template.
+		if _, has := tags[template.Tag]; has {
+			name = string(template.Name)
+		}
+	}
 	i := slices.IndexFunc(all, func(profile fleet.ProfileSummary) bool { return string(profile.Name) == name })
-	return all[max(i, 0)], i >= 0
+	return all[max(i, 0)], i >= 0, nil
 }
 
 func findTemplate(r *server.Request, tenant app.E2B) error {
-	if profile, found := profileNamed(tenant, r.Param("name")); found {
+	profile, found, err := profileNamed(r, tenant)
+	if err != nil {
+		return err
+	}
+	if found {
 		return r.JSON(http.StatusOK, showTemplate(profile))
 	}
 	snapshot, err := tenant.Snapshot(r.Ctx(), r.Param("name"))
@@ -94,8 +114,19 @@ func listSnapshots(r *server.Request, tenant app.E2B) error {
 	return sendPage(r, page, showSnapshot)
 }
 
-func deleteSnapshot(r *server.Request, tenant app.E2B) error {
-	if _, found := profileNamed(tenant, r.Param("name")); found {
+func deleteTemplate(r *server.Request, tenant app.E2B) error {
+	if template, err := tenant.Template(r.Param("name")); err == nil && template.Tag == "" {
+		if err := template.DeleteTags(r.Ctx(), nil); errs.CodeOf(err) != errs.CodeNotFound {
+			return done(r, err)
+		}
+	}
+	profile, found, err := profileNamed(r, tenant)
+	switch {
+	case err != nil:
+		return err
+	case found && sandbox.IsBuilt(profile.Image):
+		return errs.Invalid("%s is a tag of a template", r.Param("name")).WithRemedy("Remove the tag, or name the template alone.")
+	case found:
 		return errs.Invalid("%s is a profile, which only the server's configuration can remove", r.Param("name"))
 	}
 	return done(r, tenant.DeleteSnapshot(r.Ctx(), r.Param("name")))

@@ -2,6 +2,8 @@ package links
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -9,10 +11,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sandboard/sandboard/internal/app"
 	"github.com/sandboard/sandboard/internal/auth"
-	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/server"
 )
 
@@ -60,25 +62,42 @@ func (p ports) handlerFor(r *http.Request) http.Handler {
 func (p ports) serve(w http.ResponseWriter, r *http.Request, secret auth.Secret, port uint16) {
 	shared, err := p.app.Shared(r.Context(), secret, port)
 	if err != nil {
-		w.Header().Set("Cache-Control", "no-store")
-		fail(w, err)
+		noticeOf(err).Send(w, r)
 		return
 	}
 	watched, release := shared.Watch(r.Context())
 	defer release()
-	p.server.Proxy(server.Upstream{Dial: shared.Dial, Fail: fail}).ServeHTTP(w, r.WithContext(watched))
+	r = r.WithContext(watched)
+	fail := func(w http.ResponseWriter, err error) { noticeOf(err).Send(w, r) }
+	if shared.Wakes() {
+		fail = func(w http.ResponseWriter, err error) { noticeForUser(err, shared.IsStarting(watched)).Send(w, r) }
+		if err := wake(r, shared); err != nil {
+			fail(w, err)
+			return
+		}
+	}
+	p.server.Proxy(server.Upstream{Dial: shared.Dial, Port: port, Fail: fail}).ServeHTTP(w, r)
 }
 
-// fail names no session, since a visitor may be a stranger to it.
-func fail(w http.ResponseWriter, err error) {
-	status, text := http.StatusBadGateway, "Nothing answers on this port of the sandbox. Its web server may have stopped, or not have started yet."
-	switch errs.CodeOf(err) {
-	case errs.CodeNotFound:
-		status, text = http.StatusNotFound, "This link has expired, was withdrawn, or never existed. Ask for a new one."
-	case errs.CodeSandboxPaused, errs.CodeNoLiveSandbox:
-		status, text = http.StatusServiceUnavailable, "The sandbox is not running, and a link does not wake it. Use the session, and then reload."
-	case errs.CodeSessionEnded:
-		status, text = http.StatusGone, "The session has ended."
+// How long a person looks at a blank page, and how long a program waits, for a sandbox that is starting.
+const (
+	pagePatience    = time.Second
+	programPatience = time.Minute
+)
+
+var errStarting = errors.New("the sandbox is still starting")
+
+// wake leaves the start to go on when it stops waiting.
+func wake(r *http.Request, shared app.Shared) error {
+	patience := programPatience
+	if server.WantsPage(r) {
+		patience = pagePatience
 	}
-	http.Error(w, text, status)
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	err := shared.Wake(ctx)
+	if err != nil && ctx.Err() != nil && r.Context().Err() == nil {
+		return errStarting
+	}
+	return err
 }

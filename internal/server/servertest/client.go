@@ -17,13 +17,16 @@ import (
 
 // Client calls an [App] as one caller. It follows no redirect.
 type Client struct {
-	t      testing.TB
-	url    string
-	header http.Header
+	t         testing.TB
+	url       string
+	header    http.Header
+	transport *http.Transport
 }
 
 // Anonymous calls with no credential.
-func (a *App) Anonymous() *Client { return &Client{t: a.t, url: a.URL, header: http.Header{}} }
+func (a *App) Anonymous() *Client {
+	return &Client{t: a.t, url: a.URL, header: http.Header{}, transport: a.transport}
+}
 
 // Bearer calls with a token.
 func (a *App) Bearer(token string) *Client {
@@ -44,7 +47,7 @@ func (a *App) Person(name string, role auth.Role, tenants ...string) *Client {
 
 // With returns a copy of the client that also sends a header.
 func (c *Client) With(name, value string) *Client {
-	with := &Client{t: c.t, url: c.url, header: c.header.Clone()}
+	with := &Client{t: c.t, url: c.url, header: c.header.Clone(), transport: c.transport}
 	with.header.Set(name, value)
 	return with
 }
@@ -61,7 +64,9 @@ func (c *Client) Keeping(reply *Reply) *Client {
 }
 
 // At returns a copy of the client that calls another replica, or a proxy.
-func (c *Client) At(url string) *Client { return &Client{t: c.t, url: url, header: c.header} }
+func (c *Client) At(url string) *Client {
+	return &Client{t: c.t, url: url, header: c.header, transport: c.transport}
+}
 
 // Get asks for a path.
 func (c *Client) Get(path string) *Reply {
@@ -103,7 +108,7 @@ func (c *Client) Stream(method, path string, body io.Reader) (*http.Response, er
 		return nil, err
 	}
 	request.Header = c.header.Clone()
-	return http.DefaultTransport.RoundTrip(request)
+	return c.transport.RoundTrip(request)
 }
 
 // Dial opens a WebSocket, which is closed when the test ends. If it is refused,

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/netip"
 	"strings"
 	"sync"
@@ -91,6 +92,8 @@ type App struct {
 	// Admin calls as an admin of all tenants.
 	Admin *Client
 
+	transport *http.Transport
+
 	t        testing.TB
 	opts     Options
 	reloader *reload.Reloader
@@ -106,7 +109,7 @@ func Start(t testing.TB, opts Options) *App {
 	if opts.Providers == nil {
 		opts.Providers = []sandbox.NamedProvider{{Name: "local", Provider: localtest.New(t, local.Options{})}}
 	}
-	a := &App{t: t, opts: opts, DB: opts.DB, Provider: opts.Providers[0].Provider}
+	a := &App{transport: &http.Transport{}, t: t, opts: opts, DB: opts.DB, Provider: opts.Providers[0].Provider}
 	if opts.Archiver == nil {
 		archiver, err := archive.New(archive.Options{Dir: t.TempDir()})
 		must(t, err)
@@ -198,6 +201,8 @@ func (a *App) serve(listener net.Listener) {
 			a.t.Errorf("serve: %v", err)
 		}
 		application.Close()
+		// A request after a restart must not meet a connection from before it.
+		a.transport.CloseIdleConnections()
 	})
 }
 

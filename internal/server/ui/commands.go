@@ -195,7 +195,7 @@ func openPort(r request) error {
 	if err != nil || port == 0 {
 		return errs.Invalid("a port is a number from 1 to 65535")
 	}
-	secret, _, err := r.Session.SharePort(r.Ctx(), uint16(port), 0)
+	secret, _, err := r.Session.SharePort(r.Ctx(), uint16(port), auth.ShareTerms{})
 	switch {
 	case errs.CodeOf(err) == auth.CodeReasonRequired:
 		return r.askReason(http.StatusOK, templates.TabSummary)

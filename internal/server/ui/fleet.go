@@ -132,6 +132,11 @@ func addUpkeep(ctx context.Context, caller app.Caller, v *templates.OverviewView
 	}
 	v.StoreUnread, v.Missing = in.StoreUnread, in.MissingIn(caller.Scope)
 	v.Limited = in.LimitedIn(caller.Scope, caller.Now())
+	if len(in.Pools) > 0 {
+		if v.Pools, err = all.Pools(ctx); err != nil {
+			return err
+		}
+	}
 	if in.BrakeQuietUntil.After(caller.Now()) {
 		v.BrakeQuietUntil = in.BrakeQuietUntil
 	}
@@ -194,7 +199,10 @@ func providersPage(ctx context.Context, in live.Input, checked sandbox.ProviderN
 		return nil, err
 	}
 	policy := in.Caller.Fleet().Policy()
-	v := templates.ProvidersView{Profiles: in.Caller.Fleet().Profiles(), ScanEvery: policy.ScanEvery}
+	v := templates.ProvidersView{ScanEvery: policy.ScanEvery}
+	if v.Profiles, v.Outdated, err = in.Caller.Fleet().ProfileStatuses(ctx); err != nil {
+		return nil, err
+	}
 	if v.Providers, err = providerRows(ctx, in.Caller, counts); err != nil {
 		return nil, err
 	}

@@ -74,6 +74,7 @@ func (r request) moveOptions() fleet.MoveOptions {
 	return fleet.MoveOptions{
 		To:           fleet.Placement{Provider: sandbox.ProviderName(provider), Profile: fleet.ProfileName(profile)},
 		StopCommands: r.FormValue("stop_commands") == "true", FromCheckpoints: r.FormValue("from_checkpoints") == "true",
+		Outdated: r.FormValue("outdated") == "true",
 	}
 }
 
@@ -86,7 +87,7 @@ func destinations(ctx context.Context, caller app.Caller) (all templates.Destina
 		}
 		all = append(all, fleet.Placement{Provider: name})
 		for _, profile := range caller.Fleet().Profiles() {
-			if profile.Provider == name {
+			if profile.Provider == name && !profile.Name.IsBuilt() {
 				all = append(all, fleet.Placement{Provider: name, Profile: profile.Name})
 			}
 		}

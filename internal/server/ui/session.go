@@ -77,6 +77,7 @@ func sessionView(ctx context.Context, in live.Input) (v templates.SessionView, e
 	if err != nil {
 		return v, err
 	}
+	v.Outdated = in.Caller.Fleet().IsOutdated(v.Session)
 	v.HostDown = slices.ContainsFunc(healths, func(h fleet.Health) bool { return h.Provider == v.Provider && h.Down })
 	if v.Sandboxes, err = in.Session.Sandboxes(ctx); err != nil {
 		return v, err

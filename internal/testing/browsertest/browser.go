@@ -48,6 +48,8 @@ func New(t testing.TB) *Browser {
 		chromedp.ExecPath(program(t)), chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("hide-scrollbars", true),
+		// Programs treat names below localhost as special, so a test of a real domain takes one of these.
+		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1"),
 		// Without a mouse, headless Chromium matches no hover styles.
 		chromedp.Flag("blink-settings", "primaryHoverType=2,availableHoverTypes=2"))
 	if os.Geteuid() == 0 {

@@ -3,11 +3,13 @@ package simulation
 import (
 	"context"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/sandbox"
 )
 
 // calm stops the faults. Every session must then work, and nothing may leak:
@@ -79,11 +81,14 @@ func (w *world) checkNoLeak(sessions int) {
 	// The row of a failed archive is kept for as long as its writer could live.
 	time.Sleep(3 * time.Hour)
 	w.calmly(finishing)
+	w.calmly(inTurn(connecting, refilling))
 	ours, rows, archives := w.ours(), 0, 0
+	owned := slices.DeleteFunc(slices.Clone(ours), func(remote sandbox.Remote) bool { return w.isSpare(remote.ID) })
+	w.checkPool(len(ours) - len(owned))
 	for _, r := range w.records {
 		rows, archives = rows+len(r.rows), archives+len(r.archives)
 	}
-	if len(ours) != sessions || rows != sessions {
+	if len(owned) != sessions || rows != sessions {
 		w.violate("%d live sessions have %d rows and these sandboxes: %v", sessions, rows, ours)
 	}
 	if stored := w.archives.names(".checkpoint"); len(stored) != archives {
@@ -103,6 +108,19 @@ func (w *world) checkNoLeak(sessions int) {
 	expectNone(w, w.db.UnfinishedCheckpoints(ctx))
 	expectNone(w, w.db.UnfinishedPlans(ctx))
 	w.check()
+}
+
+// checkPool requires that each spare at the provider is one that waits in the pool.
+func (w *world) checkPool(atProvider int) {
+	spares, err := w.db.Spares(w.t.Context())
+	w.must(err)
+	warm := 0
+	for _, profile := range w.profiles {
+		warm += profile.Warm
+	}
+	if atProvider != warm || len(spares) != warm {
+		w.violate("a pool of %d has %d sandboxes, and these records: %+v", warm, atProvider, spares)
+	}
 }
 
 func expectNone[T any](w *world, rows iter.Seq2[T, error]) {

@@ -100,6 +100,10 @@ func (w *world) vet(r *replica, c providertest.Call) {
 		w.violate("%s was paused while its session takes work", c.ID)
 	case c.Op == providertest.OpDelete && w.restored:
 		w.violate("%s was deleted by a database that had gone back in time", c.ID)
+	case c.Op == providertest.OpDelete && w.isSpare(c.ID):
+		if contents := w.memory.Contents(c.ID); len(contents) > 0 {
+			w.violate("spare %s was deleted with somebody's files: %v", c.ID, contents)
+		}
 	case c.Op == providertest.OpDelete:
 		w.oracle.deleting(c.ID)
 		row, err := w.db.Sandbox(w.t.Context(), w.refOf(c.ID))
@@ -108,6 +112,11 @@ func (w *world) vet(r *replica, c providertest.Call) {
 			w.violate("%s was deleted with no committed intent: %+v, %v", c.ID, row, err)
 		}
 	}
+}
+
+func (w *world) isSpare(id sandbox.ID) bool {
+	_, is := deployment.Spare(remoteOf(w.memory, id).Labels)
+	return is
 }
 
 func (w *world) isEnding(id sandbox.ID) bool {

@@ -46,6 +46,7 @@ var moves = []move{
 	{"scan", 6, (*world).scan},
 	{"look", 3, (*world).look},
 	{"resume unfinished", 6, onReplica(finishing)},
+	{"refill", 6, onReplica(refilling)},
 	{"policy", 7, onReplica(enforcing)},
 	{"time passes", 9, (*world).wait},
 	{"crash", 3, (*world).restart},

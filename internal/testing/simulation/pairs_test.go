@@ -81,6 +81,18 @@ var operations = []operation{
 	loseDatabase,
 }
 
+// poolOperations come only first, and on a stage whose session came from a pool that is full again.
+var poolOperations = []operation{
+	asking("take", func(s *stage) request {
+		s.key = s.newKey()
+		return inTurn(putting(s.key), writing(s.key))
+	}),
+	asking("retake", func(s *stage) request {
+		s.befall(remoteOf(s.memory, s.records[s.key].session.Sandbox), sandbox.StateGone)
+		return inTurn(writing(s.key), refilling)
+	}),
+}
+
 // aftermath is what follows the pair, to bring any harm to light.
 type aftermath struct {
 	name string
@@ -158,7 +170,7 @@ func TestPairs(t *testing.T) {
 
 // allPairs finds each operation's fault points by running it once.
 func allPairs(t *testing.T) (cases []pairCase) {
-	for _, first := range operations {
+	for _, first := range slices.Concat(operations, poolOperations) {
 		points := map[bool][]point{}
 		for i, after := range aftermaths {
 			if points[after.readsWhilePaused] == nil {
@@ -225,14 +237,18 @@ type stage struct {
 }
 
 func (c pairCase) setStage(t *testing.T) *stage {
-	w := newWorld(t, climate{keepArchives: pairKeep, readsWhilePaused: c.aftermath.readsWhilePaused, focus: 1})
+	weather := climate{keepArchives: pairKeep, readsWhilePaused: c.aftermath.readsWhilePaused, focus: 1}
+	if slices.ContainsFunc(poolOperations, c.has) {
+		weather.warm = 1
+	}
+	w := newWorld(t, weather)
 	s := &stage{world: w, key: w.newKey(), checkpoints: make([]fleet.CheckpointID, 2)}
 	// Each step has a time of its own, as it would outside a simulation.
 	step := func(do request) {
 		time.Sleep(time.Second)
 		s.calmly(do)
 	}
-	step(inTurn(starting, scanning, putting(s.key), writing(s.key)))
+	step(inTurn(starting, scanning, refilling, putting(s.key), writing(s.key), refilling))
 	step(saving(s.key, &s.checkpoints[0]))
 	for _, op := range []operation{c.first, c.second} {
 		if op.name == restoreDatabase.name {

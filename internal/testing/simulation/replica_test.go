@@ -40,6 +40,7 @@ func (w *world) newReplica(name string, onlyLooks bool) *replica {
 	})
 	core, err := engine.New(engine.Options{
 		Deployment: deployment, Store: store{w.db, r}, Archiver: w.newArchiver(r), Policy: w.policy, Settle: settle,
+		Profiles: w.profiles,
 		Providers: []sandbox.NamedProvider{
 			{Name: providerName, Provider: providertest.Part(r.provider.Provider, "")},
 			{Name: otherProvider, Provider: providertest.Part(r.provider.Provider, string(otherProvider))},
@@ -121,6 +122,8 @@ func (w *world) arriveLate(c providertest.Call) {
 	switch c.Op {
 	case providertest.OpCreate:
 		_, _ = w.lists.Provider.Create(ctx, sandbox.CreateRequest{Labels: c.Labels})
+	case providertest.OpAssign:
+		_, _ = w.memory.Assign(ctx, c.ID, c.Labels)
 	case providertest.OpDelete:
 		_ = w.lists.Provider.Delete(ctx, c.ID)
 	case providertest.OpPause:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/sandbox"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
@@ -377,9 +378,15 @@ func scanning(ctx context.Context, r *replica) error {
 	return err
 }
 
+func refilling(ctx context.Context, r *replica) error {
+	var started background.Started
+	err := r.core.Pools.Tend(ctx, &started)
+	return errors.Join(err, started.Wait(ctx))
+}
+
 // keepingUp makes one pass of each of the server's timers.
 func keepingUp(ctx context.Context, r *replica) error {
-	return errors.Join(finishing(ctx, r), scanning(ctx, r), enforcing(ctx, r))
+	return errors.Join(finishing(ctx, r), scanning(ctx, r), enforcing(ctx, r), refilling(ctx, r))
 }
 
 // tolerating lets a request fail.
@@ -391,3 +398,5 @@ func tolerating(do request) request {
 		return nil
 	}
 }
+
+func connecting(ctx context.Context, r *replica) error { return r.core.Pools.KeepConnected(ctx) }

@@ -27,12 +27,13 @@ const (
 // world is one history: a database, a provider, three replicas, and what the
 // users have been promised so far.
 type world struct {
-	t      *testing.T
-	rng    *rand.Rand
-	sched  *scheduler
-	policy fleet.Policy
-	seen   map[fleet.EventType]int
-	oracle *oracle
+	t        *testing.T
+	rng      *rand.Rand
+	sched    *scheduler
+	policy   fleet.Policy
+	profiles []fleet.Profile
+	seen     map[fleet.EventType]int
+	oracle   *oracle
 	// repeat holds the flags that run this history alone.
 	repeat    string
 	hideSteps bool
@@ -73,6 +74,8 @@ type climate struct {
 	focus, faultRate float64
 	keepArchives     time.Duration
 	readsWhilePaused bool
+	// warm is the size of the default profile's pool.
+	warm int
 }
 
 func randomClimate(seed uint64) climate {
@@ -83,6 +86,7 @@ func randomClimate(seed uint64) climate {
 		faultRate:        pick(rng, []float64{0.01, 0.04, 0.12}),
 		keepArchives:     pick(rng, []time.Duration{0, 0, time.Hour}),
 		readsWhilePaused: rng.IntN(2) == 0,
+		warm:             pick(rng, []int{0, 0, 1, 3}),
 	}
 }
 
@@ -105,6 +109,9 @@ func newWorld(t *testing.T, c climate) *world {
 	}
 	w.db = dbtest.Open(t, db.Options{Database: w.file, NoSync: true})
 	w.policy.CheckpointAfter, w.policy.CheckpointBudget, w.policy.KeepArchives = 5*time.Second, 1, c.keepArchives
+	if c.warm > 0 {
+		w.profiles = []fleet.Profile{{Name: fleet.BaseProfile, Provider: providerName, Warm: c.warm}}
+	}
 	w.oracle = newOracle(w.memory, c.keepArchives, w.violate)
 	w.checker = w.newArchiver(nil).Archiver
 	w.memory.Caps.ReadsWhilePaused = c.readsWhilePaused
@@ -120,6 +127,7 @@ func (w *world) populate() {
 		w.live = append(w.live, w.newKey())
 	}
 	w.plantForeign()
+	w.calmly(refilling)
 	for _, key := range w.live {
 		w.calmly(putting(key))
 	}

@@ -17,7 +17,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, delete, get, list, watch]
-  # A patch marks a sandbox as paused.
+  # A patch marks a sandbox as paused, or as taken from its pool.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [create, delete, get, list, patch, watch]
