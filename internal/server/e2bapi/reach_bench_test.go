@@ -89,25 +89,7 @@ func BenchmarkReachDocker(b *testing.B) {
 		id := sleeper()
 		return timed(func() { remove(id) })
 	}
-	// These are the calls of docker run, without the start of that program.
-	r.run = func() time.Duration {
-		var id string
-		defer func() { remove(id) }()
-		return timed(func() {
-			id = create("echo", "first")
-			attached, err := engine.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdout: true})
-			must(b, err)
-			defer attached.Close()
-			exit := engine.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionNextExit})
-			must(b, errOf(engine.ContainerStart(ctx, id, client.ContainerStartOptions{})))
-			must(b, errOf(io.Copy(io.Discard, attached.Reader)))
-			select {
-			case <-exit.Result:
-			case err := <-exit.Error:
-				b.Fatal(err)
-			}
-		})
-	}
+	r.run = func() time.Duration { return server.TimeBareRun(b) }
 	r.measure(b)
 }
 

@@ -1,13 +1,9 @@
 package e2e
 
 import (
-	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/providers/kubernetes/kubetest"
@@ -34,37 +30,23 @@ func BenchmarkKubernetes(b *testing.B) {
 	})
 
 	b.Run("FirstCommand", func(b *testing.B) {
-		client, bare := api{b, server.url}, cluster.Client(b, "default")
+		client := api{b, server.url}
 		var ours, pods time.Duration
 		for b.Loop() {
 			name := strings.ToLower(ident.New[string]("new-"))
-			offBeat()
+			kubetest.OffBeat()
 			ours += timed(func() {
 				client.call("PUT", sessionPath("acme/"+name), "")
 				client.shell("acme/"+name, "true")
 			})
 			client.end("acme/" + name)
-
-			offBeat()
-			pods += timed(func() {
-				// What kubectl run makes: no claim, no limits and no confinement.
-				_, err := bare.Pods.Create(b.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
-					Containers: []corev1.Container{{Name: "bare", Image: kubetest.Image}}, TerminationGracePeriodSeconds: new(int64(1)),
-				}}, metav1.CreateOptions{})
-				must(b, err)
-				must(b, bare.Pods.Await(b.Context(), name, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning }))
-			})
-			must(b, bare.Pods.Remove(b.Context(), name, nil))
-			must(b, bare.Pods.Await(b.Context(), name, func(pod *corev1.Pod) bool { return pod == nil }))
+			pods += cluster.TimeBarePod(b)
 		}
 		if ratio := reportBeside(b, ours, pods, "pod"); ratio > 1.5 {
 			b.Errorf("it took %.2f times a bare Pod's start; the target is 1.5", ratio)
 		}
 	})
 }
-
-// offBeat keeps the turns from falling in step with the kubelet, which looks at its containers once a second.
-func offBeat() { time.Sleep(rand.N(time.Second)) }
 
 func timed(work func()) time.Duration {
 	began := time.Now()

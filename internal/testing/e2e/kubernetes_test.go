@@ -40,6 +40,7 @@ func TestOnKubernetes(t *testing.T) {
 		"AHoleCostsNothingAndAnEndStopsALoop":    keepsHolesInPods,
 		"SupportPutsTurnsRight":                  putsTurnsRightInPods,
 		"AStrangersCodeIsContained":              containsStrangersInPods,
+		"AWarmPodIsFoundByItsMark":               takesWarmPods,
 		"TheChart":                               installsTheChart,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, cluster) }) })
