@@ -15,7 +15,7 @@ import (
 const module = "github.com/sandboard/sandboard"
 
 // belowEngine are the packages of types. Each may import only those before it.
-var belowEngine = []string{"errs", "ident", "workspace", "journal", "process", "cell", "outbound", "sandbox", "fleet"}
+var belowEngine = []string{"errs", "ident", "workspace", "journal", "process", "cell", "failure", "outbound", "sandbox", "fleet"}
 
 // engineLayers are the engine's packages, under internal/lifecycle. Each may import only those listed for it.
 var engineLayers = map[string][]string{
@@ -25,12 +25,13 @@ var engineLayers = map[string][]string{
 	"":            {"/phrase", "/background", "/settings"},
 	"/proxy":      {"/background", "/settings", ""},
 	"/work":       {"/phrase", "/background", "/settings", "", "/proxy"},
+	"/failures":   {"/settings", "", "/proxy"},
 	"/pool":       {"/background", "/settings", "", "/work"},
 	"/builds":     {"/phrase", "/background", "/settings", "", "/work", "/pool"},
 	"/plans":      {"/phrase", "/background", "/settings", ""},
 	"/selftest":   {"/phrase", "/background", "/settings", ""},
 	"/e2bcompat":  {"/phrase", "/background", "/settings", "", "/work"},
-	"/engine":     {"/background", "/settings", "", "/proxy", "/work", "/pool", "/builds", "/plans", "/selftest", "/e2bcompat"},
+	"/engine":     {"/background", "/settings", "", "/proxy", "/work", "/failures", "/pool", "/builds", "/plans", "/selftest", "/e2bcompat"},
 }
 
 var engineUsers = []string{"/cmd", "/internal/app", "/internal/demo"}
