@@ -53,6 +53,7 @@ func matcher(pattern string) (func(name string) bool, error) {
 		return func(string) bool { return true }, nil
 	}
 	wild, spelledOut := strings.ContainsAny(pattern, "*?"), strings.Contains(pattern, `\`)
+	bracketsAsText := strings.NewReplacer("[", `\[`, "]", `\]`).Replace(pattern)
 	return func(name string) bool {
 		folded := fold(name)
 		if strings.Contains(folded, pattern) || spelledOut && strings.Contains(fold(Shown(name)), pattern) {
@@ -63,6 +64,7 @@ func matcher(pattern string) (func(name string) bool, error) {
 		}
 		// A malformed wildcard is just text that did not match.
 		matched, _ := path.Match(pattern, folded)
-		return matched
+		matchedAsText, _ := path.Match(bracketsAsText, folded)
+		return matched || matchedAsText
 	}, nil
 }

@@ -88,3 +88,9 @@ func TestNamesAreFoundAsAPersonReadsThem(t *testing.T) {
 		}
 	}
 }
+
+func TestBracketsBesideAWildcardMayBeText(t *testing.T) {
+	if found := must(browse.Find(t.Context(), treeOf("report [final].md", "report.md"), "report [final]*")); found.Matched != 1 {
+		t.Errorf("found %v", found.Entries)
+	}
+}

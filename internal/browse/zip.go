@@ -64,6 +64,19 @@ func NewZip(ctx context.Context, files workspace.Bulk, dir workspace.Path) (*Zip
 	return z, nil
 }
 
+// NameLeftOut adds what the checkpoint that is being zipped does not hold itself.
+func (z *Zip) NameLeftOut(checkpoint fleet.Checkpoint) {
+	for _, omission := range checkpoint.LeftOut {
+		if omission.Path.Within(z.dir) {
+			z.leftOut = append(z.leftOut, omission)
+		}
+	}
+	if more := checkpoint.LeftOutCount - int64(len(checkpoint.LeftOut)); more > 0 {
+		why := fmt.Sprintf("the checkpoint left out %d more, whose names it did not keep", more)
+		z.leftOut = append(z.leftOut, fleet.Omission{Path: workspace.Root, Why: why})
+	}
+}
+
 const notAFile = "it is a pipe, socket or device"
 
 // Write streams the zip. After an error it has written no index, so no tool

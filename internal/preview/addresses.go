@@ -38,7 +38,7 @@ func (p *markupRenderer) link(token html.Token) (start, end string) {
 	case strings.HasPrefix(href, "#"):
 		return to("#"+p.anchor(readable(href[1:])), "")
 	case local && p.opts.Links != nil:
-		return to(p.opts.Links.Page(target), "")
+		return to(p.opts.Links.Page(target)+p.fragment(href), "")
 	case err == nil && slices.Contains([]string{"http", "https", "mailto"}, u.Scheme):
 		return to(u.String(), ` rel="noopener noreferrer nofollow" target="_blank"`)
 	}
@@ -47,6 +47,17 @@ func (p *markupRenderer) link(token html.Token) (start, end string) {
 		return "<span>[", "](" + html.EscapeString(rest) + ")</span>"
 	}
 	return "<span>", "</span>"
+}
+
+var lineAnchor = regexp.MustCompile(`^L\d+`)
+
+// fragment keeps the line, or the heading, that a link to another file names.
+func (p *markupRenderer) fragment(href string) string {
+	_, name, _ := strings.Cut(href, "#")
+	if name == "" {
+		return ""
+	}
+	return "#" + cmp.Or(lineAnchor.FindString(name), p.anchor(readable(name)))
 }
 
 func readable(address string) string {

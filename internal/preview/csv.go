@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -96,23 +97,31 @@ func (s *renderer) separator(in *bufio.Reader) Separator {
 	if path.Ext(strings.ToLower(s.out.Entry.Path.Name())) == ".tsv" {
 		best, _ = separatorNamed("tab")
 	}
-	most := 0
+	most, tied := 0, false
 	for _, candidate := range Separators {
 		line, _, _ := bytes.Cut(sample, []byte("\n"))
 		if strings.EqualFold(strings.TrimSpace(string(line)), "sep="+string(candidate.char)) {
 			_, _ = in.Discard(len(line) + 1)
-			best = candidate
+			best, tied = candidate, false
 			break
 		}
 		if rows := evenRows(sample, candidate.char); rows > most {
-			best, most = candidate, rows
+			best, most, tied = candidate, rows, false
+		} else if rows == most && best.char == ';' && candidate.char == ',' && !commaInText.Match(sample) {
+			best, tied = candidate, rows > 0
 		}
 	}
 	if chosen, ok := separatorNamed(s.opts.Separator); ok {
 		return chosen
 	}
+	if tied {
+		s.note("Commas and semicolons both fit this file, and it is split at commas. The separator can be changed below.")
+	}
 	return best
 }
+
+// commaInText is one in a number, or in prose.
+var commaInText = regexp.MustCompile(`\d,\d|, `)
 
 // evenRows counts the rows of the commonest width above one. A separator that
 // leaves quotes in the middle of cells is the wrong one for that row.

@@ -167,3 +167,8 @@ func TestALargeNotebookShowsEveryCellAndPlot(t *testing.T) {
 		t.Errorf("%d plots and %d cells", images, strings.Count(text, "cell"))
 	}
 }
+
+func TestALinkToAnotherFileKeepsItsLine(t *testing.T) {
+	page := show[*Document](t, "a.md", "[a](job.log#L1500-L1510) [b](b.md#Next-steps)", Options{Links: testLinks{}})
+	wantText(t, string(page.HTML), `job.log#L1500"`, `b.md#doc-next-steps"`)
+}

@@ -61,6 +61,14 @@ func (s *renderer) workbook() (Body, error) {
 	}
 	p.MarkHeading()
 	out.Page = p.Page
+	if book.HasDrawings(sheet) {
+		const unshown = "This sheet has charts or pictures, which are not shown."
+		if out.Width == 0 && out.Total == 0 {
+			out.NoRows = unshown
+		} else {
+			s.note(unshown)
+		}
+	}
 	s.explainCells(out.Rows, book.Recalculates)
 	return out, nil
 }

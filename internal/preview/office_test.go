@@ -80,7 +80,7 @@ func TestOfficeFilesFromJavaScriptLibraries(t *testing.T) {
 	file := writtenBy(t, testenv.Node(t, nil, testenv.Tool(t, "formats", "office.mjs")))
 	wantSketch(t, bodyOf[*Word](t, render(t, file("docx-js.docx"), Options{})).Blocks,
 		"# Terms", "Article I a", ">I(a) b", ">I(b) c", "Article II d", ">II(a) e", "Article I f",
-		"safe<https://example.com/a>unsafe^[1]^", samplePicture, "Footnotes", "[1] Before tax.")
+		"safe<https://example.com/a>unsafe{links to javascript:alert(1)}^[1]^", samplePicture, "Footnotes", "[1] Before tax.")
 	slide := bodyOf[*Slides](t, render(t, file("pptxgenjs.pptx"), Options{})).Slides[0]
 	wantSketch(t, slide.Blocks, "1. one", "2. *two*", "[a|b|]", samplePicture)
 	wantSketch(t, slide.Notes, "Say this.")
@@ -165,4 +165,36 @@ func TestSlidesArePagedAndADamagedOneSaysSo(t *testing.T) {
 		t.Errorf("the pages are %+v and %+v", first.Extent, last.Extent)
 	}
 	wantSketch(t, show[*Slides](t, "a.pptx", pptxOf("<<", 1), Options{}).Slides[0].Blocks, "{This slide cannot be read: ppt/slide.xml is damaged}")
+}
+
+func TestNoLinkLosesItsAddressAndNoListItsDepth(t *testing.T) {
+	field := func(kind string) string { return `<r><fldChar fldCharType="` + kind + `"/></r>` }
+	word := show[*Word](t, "a.docx", docxOf(
+		`<p><hyperlink r:id="web" anchor="part"><r><t>a</t></r></hyperlink><hyperlink r:id="file"><r><t>b</t></r></hyperlink></p>`+
+			`<p>`+field("begin")+`<r><instrText> HYPERLINK "https://example.com/f" </instrText></r>`+field("separate")+`<r><t>c</t></r>`+field("end")+`<r><t>d</t></r></p>`+
+			`<p><pPr><pStyle val="two"/></pPr><r><t>e</t></r></p>`,
+		"word/_rels/document.xml.rels", `<Relationships><Relationship Id="web" Target="https://example.com/" TargetMode="External"/>
+			<Relationship Id="file" Target="file:///c/a.xlsx" TargetMode="External"/><Relationship Id="s" Type="x/styles" Target="styles.xml"/></Relationships>`,
+		"word/styles.xml", `<styles><style styleId="two"><name val="List Bullet 2"/></style></styles>`,
+	), Options{})
+	wantSketch(t, word.Blocks, "a<https://example.com/#part>b{links to file:///c/a.xlsx}", "c<https://example.com/f>d", "> e")
+}
+
+func TestASlidesCommentsAndASheetsChartGoWithAWord(t *testing.T) {
+	slides := show[*Slides](t, "a.pptx", zipOf(map[string]string{
+		"ppt/presentation.xml":            `<presentation><sldIdLst><sldId id="9" r:id="s"/></sldIdLst></presentation>`,
+		"ppt/_rels/presentation.xml.rels": `<Relationships><Relationship Id="s" Target="slide.xml"/></Relationships>`,
+		"ppt/slide.xml":                   `<sld/>`,
+		"ppt/_rels/slide.xml.rels":        `<Relationships><Relationship Id="c" Type="x/comments" Target="comments.xml"/></Relationships>`,
+		"ppt/comments.xml":                `<cmLst><cm><text>old</text></cm><cm><txBody><p><r><t>new</t></r></p></txBody></cm></cmLst>`,
+	}), Options{})
+	wantSketch(t, slides.Slides[0].Comments, "old", "new")
+
+	sheet := show[*Table](t, "a.xlsx", zipOf(map[string]string{
+		"xl/workbook.xml":            `<workbook><sheets><sheet name="One" r:id="r1"/></sheets></workbook>`,
+		"xl/_rels/workbook.xml.rels": `<Relationships><Relationship Id="r1" Type="x/worksheet" Target="sheet.xml"/></Relationships>`,
+		"xl/sheet.xml":               `<worksheet><sheetData/></worksheet>`,
+		"xl/_rels/sheet.xml.rels":    `<Relationships><Relationship Id="d" Type="x/drawing" Target="drawing.xml"/></Relationships>`,
+	}), Options{})
+	wantText(t, sheet.NoRows, "charts or pictures")
 }

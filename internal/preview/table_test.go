@@ -140,3 +140,10 @@ func TestATarThatUnpacksPastTheLimitIsCut(t *testing.T) {
 	p := render(t, fileOf("a.tgz", packed(header.Bytes())+strings.Repeat(packed(make([]byte, 1<<20)), 1024)), Options{})
 	wantText(t, fmt.Sprint(cellsOf(bodyOf[*Table](t, p)))+notesOf(p), "zeros 1.0 GiB", "after row 1", "limit of 256 MiB")
 }
+
+func TestCommasWinATieUnlessTheyAreInNumbersOrProse(t *testing.T) {
+	tied := render(t, fileOf("a.csv", "Ana,a;b\nBob,c;d\n"), Options{})
+	wantRows(t, bodyOf[*Table](t, tied), []string{"Ana", "a;b"}, []string{"Bob", "c;d"})
+	wantText(t, notesOf(tied), "both fit")
+	wantRows(t, show[*Table](t, "a.csv", "Ana;1,5\nBob;2,5\n", Options{}), []string{"Ana", "1,5"}, []string{"Bob", "2,5"})
+}

@@ -185,3 +185,15 @@ func TestReplicasDeliverOnceAndInOrderAndTakeOver(t *testing.T) {
 	}
 	to.expect(t, want...)
 }
+
+func TestAFailedTestClearsOnceTheReceiverIsBack(t *testing.T) {
+	t.Parallel()
+	r := listen(t)
+	r.status.Store(http.StatusBadGateway)
+	s := start(t, dbtest.SQLite(t), r.hook("pager"))
+	if status, err := s.Test(t.Context(), "pager", fleet.Actor{Name: "admin"}); err != nil || !status.Failing() {
+		t.Fatalf("the test gave %+v, %v", status, err)
+	}
+	r.status.Store(http.StatusOK)
+	awaitStatus(t, s, "the alarm to end", func(status fleet.WebhookStatus) bool { return !status.Failing() })
+}

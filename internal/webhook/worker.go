@@ -106,6 +106,9 @@ func (w *worker) step(ctx context.Context) error {
 	if err == nil && len(page.Items) > 0 {
 		err = w.deliver(ctx, page.Items)
 	}
+	if err == nil && len(page.Items) == 0 && place.Failing() {
+		return w.testAgain(ctx)
+	}
 	if err == nil && len(page.Items) == 0 {
 		select {
 		case <-changed:
@@ -137,6 +140,17 @@ func (w *worker) deliver(ctx context.Context, events []fleet.Event) error {
 		}
 		through = event.Seq
 	}
+	return w.record(ctx, through, sent, failure)
+}
+
+// testAgain follows a test that failed, since no event waits to show that the receiver is back.
+func (w *worker) testAgain(ctx context.Context) error {
+	test := fleet.Event{Time: time.Now(), Type: fleet.EventWebhookTested, Actor: fleet.BySystem().Actor, Detail: string(w.hook.Name)}
+	failure := w.post(ctx, w.hook, test)
+	return w.record(ctx, 0, failure == nil, failure)
+}
+
+func (w *worker) record(ctx context.Context, through int64, sent bool, failure error) error {
 	stopping := ctx.Err() != nil
 	return w.DB.EditDelivery(context.WithoutCancel(ctx), w.hook.Name, func(d *fleet.Delivery) (news fleet.Event) {
 		announced := d.Attempts >= announceAt

@@ -132,6 +132,7 @@ func environment(spec process.Spec, dir string) (list []string) {
 	}
 	if env["PWD"] = dir; spec.Terminal != (process.Size{}) {
 		env["TERM"] = "xterm-256color"
+		env["LANG"] = cmp.Or(env["LANG"], "C.UTF-8")
 	}
 	if spec.Program != nil {
 		env["HOME"], env["USER"] = process.Home, ownName()
@@ -182,7 +183,17 @@ func openTerminal(size process.Size) (master, slave *os.File, err error) {
 	if err == nil {
 		slave, err = os.OpenFile("/dev/pts/"+strconv.Itoa(int(number)), os.O_RDWR|syscall.O_NOCTTY, 0)
 	}
-	return master, slave, err
+	return master, slave, cmp.Or(err, expectUTF8(master))
+}
+
+// expectUTF8 makes Backspace take a whole character.
+func expectUTF8(terminal *os.File) error {
+	var modes syscall.Termios
+	if err := ioctl(terminal, syscall.TCGETS, unsafe.Pointer(&modes)); err != nil { //nolint:gosec // As above.
+		return err
+	}
+	modes.Iflag |= syscall.IUTF8
+	return ioctl(terminal, syscall.TCSETS, unsafe.Pointer(&modes)) //nolint:gosec // As above.
 }
 
 func resize(terminal *os.File, size process.Size) error {

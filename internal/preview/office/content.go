@@ -62,9 +62,9 @@ type Picture struct {
 
 // Slide is one slide of a presentation.
 type Slide struct {
-	Number        int
-	Hidden        bool
-	Blocks, Notes []Block
+	Number                  int
+	Hidden                  bool
+	Blocks, Notes, Comments []Block
 }
 
 func (b Block) empty() bool {

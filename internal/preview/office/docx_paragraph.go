@@ -2,6 +2,7 @@ package office
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/sandboard/sandboard/internal/preview/ooxml"
@@ -11,12 +12,17 @@ import (
 type paragraph struct {
 	Block
 	boxes []Block
+	// field is the instruction that is open, and fieldLink where that leads.
+	field, fieldLink string
 }
+
+const maxField = 8 << 10
 
 func (r *docxReader) paragraph(node ooxml.Node) []Block {
 	style := r.style(node.Child("pPr"))
 	p := paragraph{Block: Block{Heading: max(0, style.heading)}}
 	p.Label, p.Level = r.lists.next(style)
+	p.Level = max(p.Level, style.depth)
 	r.inline(&p, node, Run{Style: r.changed})
 	if p.empty() {
 		return p.boxes
@@ -37,6 +43,7 @@ func (r *docxReader) inline(p *paragraph, node ooxml.Node, as Run) {
 		switch child.Name {
 		case "pPr", "rPr", "sdtPr", "rt":
 		case "t", "delText", "tab", "ptab", "br", "cr", "noBreakHyphen":
+			run.Link = cmp.Or(run.Link, p.fieldLink)
 			run.Text = cmp.Or(characters[child.Name], child.Text)
 			r.Tracked = r.Tracked || !r.skipping && run.Style&(Inserted|Deleted) != 0
 			r.add(&p.Block, run)
@@ -49,13 +56,44 @@ func (r *docxReader) inline(p *paragraph, node ooxml.Node, as Run) {
 		case "drawing", "pict", "object":
 			r.drawing(p, child)
 		case "hyperlink":
-			run.Link = r.link(child.Ref("id"))
-			r.inline(p, child, run)
+			address := r.relations.ByID(child.Ref("id")).Target
+			if anchor := child.Attr("anchor"); address != "" && anchor != "" {
+				address += "#" + anchor
+			}
+			r.linked(p, child, run, address)
+		case "fldSimple":
+			r.linked(p, child, run, fieldAddress(child.Attr("instr")))
+		case "instrText":
+			p.field += child.Text[:min(len(child.Text), max(maxField-len(p.field), 0))]
+		case "fldChar":
+			if child.Attr("fldCharType") == "separate" {
+				p.fieldLink = linkTo(fieldAddress(p.field))
+			} else {
+				r.spellOut(&p.Block, fieldAddress(p.field))
+				p.field, p.fieldLink = "", ""
+			}
 		default:
 			run.Style |= changes[child.Name] | styleOf(child.Child("rPr"))
 			r.inline(p, child, run)
 		}
 	}
+}
+
+func (r *docxReader) linked(p *paragraph, node ooxml.Node, as Run, address string) {
+	as.Link = linkTo(address)
+	r.inline(p, node, as)
+	r.spellOut(&p.Block, address)
+}
+
+var linkField = regexp.MustCompile(`^\s*HYPERLINK\s+"([^"]+)"(?:.*\\l\s+"([^"]+)")?`)
+
+// fieldAddress is empty unless a field's instruction is a link out of the document.
+func fieldAddress(instruction string) string {
+	parts := linkField.FindStringSubmatch(instruction)
+	if parts == nil {
+		return ""
+	}
+	return strings.TrimSuffix(parts[1]+"#"+parts[2], "#")
 }
 
 // changeOf tells whether a row of a table was inserted or deleted.

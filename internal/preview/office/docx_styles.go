@@ -3,6 +3,7 @@ package office
 import (
 	"cmp"
 	"errors"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,8 @@ type paragraphStyle struct {
 	// heading is -1 for text that says that it is none.
 	heading     int
 	list, level string
+	// depth is that of a style such as "List Bullet 2", which is a list of its own with one level.
+	depth int
 }
 
 func propertiesOf(pPr ooxml.Node) paragraphStyle {
@@ -53,8 +56,18 @@ func readStyles(pkg *ooxml.Package, name string) (map[string]paragraphStyle, err
 		style.basedOn = node.Child("basedOn").Attr("val")
 		// A built-in style has its English name in every language, unlike its id.
 		style.heading = cmp.Or(style.heading, headingNamed(node.Child("name").Attr("val")))
+		style.depth = depthNamed(node.Child("name").Attr("val"))
 		styles[node.Attr("styleId")] = style
 	})
+}
+
+var listStyle = regexp.MustCompile(`(?i)^list (?:bullet |number )?([2-5])$`)
+
+func depthNamed(name string) int {
+	if number := listStyle.FindStringSubmatch(name); number != nil {
+		return int(number[1][0] - '1')
+	}
+	return 0
 }
 
 func headingNamed(name string) int {
@@ -76,6 +89,7 @@ func (r *docxReader) style(pPr ooxml.Node) paragraphStyle {
 	for id, i := style.id, 0; id != "" && i < longestChain; id, i = r.styles[id].basedOn, i+1 {
 		base := r.styles[id]
 		style.heading = cmp.Or(style.heading, base.heading)
+		style.depth = cmp.Or(style.depth, base.depth)
 		style.list, style.level = cmp.Or(style.list, base.list), cmp.Or(style.level, base.level)
 	}
 	return style

@@ -3,6 +3,7 @@ package office
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -69,14 +70,19 @@ func (p *page) add(to *Block, run Run) {
 	to.add(run)
 }
 
-func (p *page) link(id string) string {
+func linkTo(address string) string {
 	const longest = 8 << 10
-	if target := p.relations.ByID(id).Target; len(target) <= longest {
-		if u, err := url.Parse(target); err == nil && slices.Contains([]string{"http", "https", "mailto"}, u.Scheme) {
-			return u.String()
-		}
+	if u, err := url.Parse(address); err == nil && len(address) <= longest && slices.Contains([]string{"http", "https", "mailto"}, u.Scheme) {
+		return u.String()
 	}
 	return ""
+}
+
+// spellOut shows an address that is no link of ours, so that it is not lost.
+func (p *page) spellOut(to *Block, address string) {
+	if address != "" && linkTo(address) == "" {
+		p.add(to, Run{Remark: fmt.Sprintf("links to %.300s", address)})
+	}
 }
 
 // emusPerPixel converts a drawing's unit of length.

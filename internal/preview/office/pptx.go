@@ -86,11 +86,34 @@ func (r *pptxReader) slide(slide *Slide, name string) error {
 	slide.Hidden = root.Attr("show") == "0" || root.Attr("show") == "false"
 	slide.Blocks = r.shapes(root.Child("cSld", "spTree"))
 	slices.SortStableFunc(slide.Blocks, func(a, b Block) int { return b.Heading - a.Heading }) // The title goes first.
-	notes := r.relations.Part("notesSlide")
-	if notes == "" {
+	notes, comments := r.relations.Part("notesSlide"), r.relations.Part("comments")
+	return cmp.Or(r.notes(slide, notes), r.comments(slide, comments))
+}
+
+// comments reads both the old kind, which is plain text, and the new, which has paragraphs and replies.
+func (r *pptxReader) comments(slide *Slide, name string) error {
+	if name == "" {
 		return nil
 	}
-	root, err = r.tree(notes)
+	root, err := r.tree(name)
+	for comment := range root.All("cm") {
+		var block Block
+		if r.add(&block, Run{Text: comment.Child("text").Text}); !block.empty() {
+			slide.Comments = append(slide.Comments, block)
+		}
+		slide.Comments = append(slide.Comments, r.text(comment.Child("txBody"), false)...)
+		for reply := range comment.All("reply") {
+			slide.Comments = append(slide.Comments, r.text(reply.Child("txBody"), true)...)
+		}
+	}
+	return err
+}
+
+func (r *pptxReader) notes(slide *Slide, name string) error {
+	if name == "" {
+		return nil
+	}
+	root, err := r.tree(name)
 	for shape := range root.All("sp") {
 		// The rest of a page of notes is its picture of the slide, its number and the like.
 		if role := shape.First("ph"); role.Attr("type") == "body" || !role.Exists() {
@@ -184,7 +207,11 @@ func (r *pptxReader) inline(to *Block, node ooxml.Node) {
 		switch child.Name {
 		case "r", "fld":
 			properties := child.Child("rPr")
-			r.add(to, Run{Text: child.Child("t").Text, Style: drawnStyle(properties), Link: r.link(properties.Child("hlinkClick").Ref("id"))})
+			address := r.relations.ByID(properties.Child("hlinkClick").Ref("id"))
+			r.add(to, Run{Text: child.Child("t").Text, Style: drawnStyle(properties), Link: linkTo(address.Target)})
+			if address.External {
+				r.spellOut(to, address.Target)
+			}
 		case "br":
 			r.add(to, Run{Text: "\n"})
 		case "oMath":

@@ -38,7 +38,7 @@ func (p *Part) Tree(e Element) (Node, error) {
 
 func (p *Part) tree(e Element, left *int) (node Node, err error) {
 	node.Element = e
-	if e.Name == "t" || e.Name == "delText" {
+	if e.Name == "t" || e.Name == "delText" || e.Name == "instrText" || e.Name == "text" {
 		node.Text, err = p.Text()
 	} else {
 		err = p.Children(func(e Element) error {

@@ -72,3 +72,9 @@ func (b *Workbook) addSheet(e ooxml.Element) error {
 
 // Size is how much a sheet unpacks to.
 func (b *Workbook) Size(sheet Sheet) int64 { return b.pkg.Size(sheet.part) }
+
+// HasDrawings reports whether a sheet has charts or pictures. One whose relations cannot be read is taken to have none.
+func (b *Workbook) HasDrawings(sheet Sheet) bool {
+	relations, _ := b.pkg.Relations(sheet.part)
+	return relations.Part("drawing") != ""
+}
