@@ -85,7 +85,6 @@ func TestARowThatLeavesItsListKeepsItsPlaceAndShowsItsState(t *testing.T) {
 	b.WaitText(row(keys[2]), "Paused")
 	end(keys[2]) // This changes nothing in the list, so the socket is silent.
 	b.WaitText(row(keys[2]), "Ended")
-	b.WaitText(row(keys[2]), "None")
 	expect(t, b, ticks, "2x,1x,0")
 
 	end(keys[1])

@@ -121,7 +121,7 @@ func TestProviderThatIsDownIsUnknownNotEmpty(t *testing.T) {
 	f := start(t)
 	key := f.working("acme", "mine")
 	f.scan()
-	f.Admin.Get("/providers").Want(http.StatusOK, "Healthy", "Lists by labels", "$0.50 an hour")
+	f.Admin.Get("/providers").Want(http.StatusOK, "Healthy", "$0.50 an hour")
 	f.faults.Before(providertest.AnyOp, providertest.Fail(errors.New("refused for globex")))
 	f.scan()
 	f.Admin.Get("/").Want(http.StatusOK, "Provider local does not answer", "Unknown, last seen 1")

@@ -38,7 +38,7 @@ func TestRowsCountsAndHistoryAreLive(t *testing.T) {
 	f.visit(b, "/events?tenant=acme")
 	f.working("globex", "elsewhere")
 	f.working("acme", "second")
-	b.WaitText("#events", "acme/second")
+	b.WaitText("#events", "second@acme.example")
 	if text := b.Text("#events"); strings.Contains(text, "globex") {
 		t.Errorf("a live update dropped the filter:\n%s", text)
 	}

@@ -86,7 +86,7 @@ func TestPagesWorkBehindAProxy(t *testing.T) {
 				}
 			}
 			b.Open(f.PublicURL() + "/")
-			b.ClickText("Sandboxes")
+			b.ClickText("Fleet")
 			b.WaitText("h1", "Sandboxes")
 
 			elsewhere := f.Admin.At(f.PublicURL()).With("Origin", "https://elsewhere.example")

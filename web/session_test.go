@@ -217,7 +217,7 @@ func TestAnIdleReapSaysWhyUntilWhenAndWhatWasLeftOut(t *testing.T) {
 	f.must(err)
 
 	page, support := templates.SessionPath(key), f.As(auth.Support)
-	why, until := "It had been idle for 9 d, and the limit is 7 d (reap_after).", "It is kept until "+templates.Exact(archives[0].Created.Add(30*24*time.Hour))
+	why, until := "It had been idle for 9 d, and the limit was 7 d (reap_after).", "It is kept until "+templates.Exact(archives[0].Created.Add(30*24*time.Hour))
 	support.Get(page+"/ticket").Want(http.StatusOK, "reaped for idleness", why, until, "Left out of it: app/node_modules\n")
 	support.Get(page).Want(http.StatusOK, why, until)
 	const leftOut = "app/node_modules was not saved: it is excluded by the pattern node_modules"

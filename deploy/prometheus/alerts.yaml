@@ -44,6 +44,10 @@ groups:
         for: 2h
         labels: {severity: warning}
         annotations: {summary: "Sandboxes on {{ $labels.provider }} cost money, and serve no session."}
+      - alert: SandboardFailureSpreading
+        expr: max(sandboard_spreading_failures) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A new failure has met several users. The overview names it."}
       - alert: SandboardCleanupBraked
         expr: max(sandboard_braked_plans) > 0
         labels: {severity: warning}

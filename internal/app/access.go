@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
+	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 )
 
@@ -43,6 +44,11 @@ func (a Access) People(ctx context.Context) ([]auth.Person, error) {
 
 // Invite returns a one-time link that signs a person in.
 func (a Access) Invite(ctx context.Context, publicURL, name string, grant auth.Grant) (string, error) {
+	isCaller := a.caller.IsPerson() && strings.EqualFold(strings.TrimSpace(name), a.caller.Name)
+	if keepsAll := grant.Role == auth.Admin && grant.Scope.All; isCaller && !keepsAll {
+		return "", errs.Invalid("you are signed in as %s, and this would sign you out and take your access away", a.caller.Name).
+			WithRemedy("Invite another name, or ask another admin.").At("name")
+	}
 	return a.caller.app.auth.Invite(ctx, publicURL, name, grant, a.caller.Actor())
 }
 

@@ -14,14 +14,19 @@ import (
 type Caller struct {
 	auth.Principal
 	app *App
+	// seesErrors is set once a look at the texts of failures is in the audit.
+	seesErrors bool
 }
 
 // As returns the caller for a principal. The zero principal is refused everything.
 func (a *App) As(who auth.Principal) Caller { return Caller{Principal: who, app: a} }
 
 // Anonymous keeps the role and tenants, and drops the name and credential. What it
-// is shown can be shared among all who have the same grant.
-func (c Caller) Anonymous() Caller { return c.app.As(auth.Principal{Grant: c.Grant}) }
+// is shown can be shared among all who have the same grant, and the same [Caller.SeesErrors].
+func (c Caller) Anonymous() Caller {
+	c.Principal = auth.Principal{Grant: c.Grant}
+	return c
+}
 
 // Now returns the time by the engine's clock.
 func (c Caller) Now() time.Time { return c.app.Now() }

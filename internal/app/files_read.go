@@ -89,6 +89,9 @@ func (f Files) Zip(ctx context.Context, dir workspace.Path) (*browse.Zip, error)
 		if err != nil {
 			return nil, err
 		}
+		if f.Archive != nil {
+			folder.NameLeftOut(*f.Archive)
+		}
 		return folder, nil
 	})
 }

@@ -89,6 +89,14 @@ func (f Fleet) Policy() fleet.Policy {
 	return policy
 }
 
+// IsKept reports whether a checkpoint can still be read.
+func (f Fleet) IsKept(ctx context.Context, key fleet.SessionKey, id fleet.CheckpointID) (bool, error) {
+	return with(f.caller, auth.See, func() (bool, error) {
+		kept, err := f.caller.app.db.KeptAmong(ctx, key, []fleet.CheckpointID{id})
+		return len(kept) > 0 && f.caller.Scope.Has(key.Tenant), err
+	})
+}
+
 // Next says what will happen to a session if nobody uses it.
 func (f Fleet) Next(session fleet.Session) fleet.Next {
 	return f.caller.app.engine.Policy.Next(session)

@@ -111,3 +111,11 @@ func (p Plans) Receipt(ctx context.Context, id fleet.PlanID) (string, error) {
 	err = p.EachItem(ctx, id, func(item fleet.PlanItem) { items = append(items, item) })
 	return fleet.Receipt(p.caller.app.Deployment(), plan, items), err
 }
+
+// IsSpent reports whether a finished plan has nothing left that anyone could undo.
+func (p Plans) IsSpent(ctx context.Context, plan fleet.Plan) (bool, error) {
+	return with(p.caller, auth.See, func() (bool, error) {
+		can, err := p.caller.app.engine.Plans.Actions(ctx, plan)
+		return plan.CanUndo() && !can.Undo, err
+	})
+}

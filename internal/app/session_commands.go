@@ -61,17 +61,22 @@ func (s Session) CommandsOf(ctx context.Context, events []fleet.Event) ([]fleet.
 func (s Session) commandsAmong(ctx context.Context, ids []fleet.CommandID) ([]fleet.CommandRun, error) {
 	return with(s, auth.Inspect, func() ([]fleet.CommandRun, error) {
 		runs, err := s.caller.app.db.CommandsAmong(ctx, s.key, ids)
-		if !s.caller.Can(auth.SeeCommands) {
-			for i := range runs {
-				runs[i].Line = ""
-				runs[i].Dir = ""
-				runs[i].Error = ""
-				runs[i].Program = nil
-				runs[i].Cell = nil
-			}
+		for i, run := range runs {
+			runs[i] = s.caller.visibleRun(run)
 		}
 		return runs, err
 	})
+}
+
+func (c Caller) visibleRun(run fleet.CommandRun) fleet.CommandRun {
+	if !c.Can(auth.SeeCommands) {
+		run.Line = ""
+		run.Dir = ""
+		run.Error = ""
+		run.Program = nil
+		run.Cell = nil
+	}
+	return run
 }
 
 // Command is a command as it was when it was asked for.

@@ -62,6 +62,9 @@ func (s Session) Index(ctx context.Context, story fleet.Story) (fleet.StepIndex,
 		if index.Steps, err = s.stepsOf(ctx, story); err != nil {
 			return index, err
 		}
+		if index.Companies, err = s.companies(ctx, index.Steps); err != nil {
+			return index, err
+		}
 		var commands []fleet.CommandID
 		var checkpoints []fleet.CheckpointID
 		turns := slices.Clone(story.Begun)

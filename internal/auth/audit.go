@@ -26,6 +26,7 @@ const (
 	FileDownloaded Action = "file.downloaded"
 	FileShared     Action = "file.shared"
 	OutputViewed   Action = "output.viewed"
+	ErrorsViewed   Action = "errors.viewed"
 	PortOpened     Action = "port.opened"
 	ReasonGiven    Action = "reason.given"
 
@@ -44,7 +45,7 @@ const (
 
 // Looks are the actions by which a sandbox's contents reach someone.
 func Looks() []Action {
-	return []Action{FileViewed, FileFollowed, FileDownloaded, FileShared, OutputViewed, PortOpened, fleet.EventTerminalOpened}
+	return []Action{FileViewed, FileFollowed, FileDownloaded, FileShared, OutputViewed, ErrorsViewed, PortOpened, fleet.EventTerminalOpened}
 }
 
 // AnyLook, in a [Filter], stands for all of [Looks].
@@ -53,7 +54,7 @@ const AnyLook Action = "looks"
 // Actions lists all that the audit records, by name.
 func Actions() []Action {
 	changes := slices.DeleteFunc(fleet.EventTypes(), func(t Action) bool { return !fleet.Event{Type: t}.Audited() })
-	return slices.Sorted(slices.Values(append(changes, FileViewed, FileFollowed, FileDownloaded, FileShared, OutputViewed, PortOpened, ReasonGiven, Refused,
+	return slices.Sorted(slices.Values(append(changes, FileViewed, FileFollowed, FileDownloaded, FileShared, OutputViewed, ErrorsViewed, PortOpened, ReasonGiven, Refused,
 		SignedInAction, SignInRefused, SignedOut, SignInRevoked, LinkCreated, LinkWithdrawn, TokenCreated, TokenRevoked, PersonRemoved, AuditExported)))
 }
 

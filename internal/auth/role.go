@@ -46,6 +46,7 @@ const (
 	FollowEvents Right = "follow events"
 	SeeCommands  Right = "see command lines"
 	Signal       Right = "stop commands"
+	Mute         Right = "mute failures"
 	// Terminal covers opening one, and all about those that were opened.
 	Terminal Right = "use a terminal"
 	Wake     Right = "wake a sandbox"
@@ -61,8 +62,8 @@ const (
 
 var rights = map[Role][]Right{
 	Viewer:  {SignedIn, See, ListSessions, FollowEvents, Inspect},
-	Support: {SignedIn, See, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake},
-	Admin:   {SignedIn, See, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake, Work, Terminal, Repair, ReadAudit},
+	Support: {SignedIn, See, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake, Mute},
+	Admin:   {SignedIn, See, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Wake, Mute, Work, Terminal, Repair, ReadAudit},
 	App:     {SignedIn, ListSessions, FollowEvents, Inspect, ReadFiles, SeeCommands, Signal, BringBack, Work},
 }
 

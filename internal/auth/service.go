@@ -47,6 +47,7 @@ type Service struct {
 
 	attempts attempts
 	watches  watches
+	sittings sittings
 }
 
 // New checks the options. It does not call the identity provider, so one that

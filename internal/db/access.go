@@ -96,6 +96,12 @@ func (d *DB) Issue(ctx context.Context, issue auth.Issue) error {
 				return err
 			}
 		}
+		// Each replica prints a link of its own, so only an invitation takes the place of earlier ones.
+		if c := issue.Credential; c.Kind == auth.KindLink && c.Source == auth.SourceInvitation {
+			if err := t.deleteCredentials(where("name = ? AND kind = ?", c.Name, c.Kind)); err != nil {
+				return err
+			}
+		}
 		if err := credentials.put(t, issue.Credential); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -53,11 +54,20 @@ func among[T any](column string, values []T) clause {
 	if len(values) == 0 {
 		return where("1 = 0")
 	}
+	// The last value is repeated up to a power of two, so that few statements serve lists of any length.
+	args := argsOf(values)
+	for len(args) < 1<<bits.Len(uint(len(values)-1)) {
+		args = append(args, args[len(args)-1])
+	}
+	return clause{column + " IN (" + placeholders(len(args)) + ")", args}
+}
+
+func argsOf[T any](values []T) []any {
 	args := make([]any, len(values))
 	for i, value := range values {
 		args[i] = value
 	}
-	return clause{column + " IN (" + placeholders(len(values)) + ")", args}
+	return args
 }
 
 // unindexed hides a text column from the planner, where another index is known

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -19,7 +20,7 @@ func (t *tx) PutOutput(run fleet.CommandRun, at time.Time, chunks []process.Chun
 }
 
 func (t *tx) DeleteOutputs(key fleet.SessionKey) error {
-	return t.exec("DELETE FROM outputs WHERE tenant = ? AND session = ? AND NOT recording", key.Tenant, key.ID)
+	return errors.Join(t.exec("DELETE FROM outputs"+ofSession+" AND NOT recording", key.Tenant, key.ID), t.deleteAllFailures(key))
 }
 
 // Output implements [fleet.Store].
@@ -28,19 +29,24 @@ func (d *DB) Output(ctx context.Context, id fleet.CommandID) (chunks []process.C
 	return chunks, err
 }
 
-// pruneOutputs spares held sessions. A hold is stored as JSON, so each candidate is looked at.
+// pruneOutputs takes the failures of the same age too. It spares held sessions. A hold is stored as JSON, so each candidate is looked at.
 func (d *DB) pruneOutputs(ctx context.Context, tenants clause, before, now time.Time) error {
 	if before.IsZero() {
 		return nil
 	}
 	old := where("recording = FALSE AND stored < ?", before).and(tenants)
-	keys, err := scanAll(d.reader(ctx), "SELECT DISTINCT tenant, session FROM outputs"+old.text(), old.args,
+	oldFailures := where("at < ?", before).and(tenants)
+	query := "SELECT tenant, session FROM outputs" + old.text() + " UNION SELECT tenant, session FROM failures" + oldFailures.text()
+	keys, err := scanAll(d.reader(ctx), query, slices.Concat(old.args, oldFailures.args),
 		func(key *fleet.SessionKey) []any { return []any{text(&key.Tenant), text(&key.ID)} })
 	for _, key := range keys {
 		err = errors.Join(err, d.inBatches(ctx, before, func(t *tx) (int64, error) {
 			session, err := t.Session(key)
 			if _, err := present(err); err != nil || session.Kept(now) {
 				return 0, err
+			}
+			if deleted, err := t.deleteFailures(inSession(key).and(where("at + 0 < ?", before))); err != nil || deleted > 0 {
+				return deleted, err
 			}
 			return t.affected("DELETE FROM outputs WHERE command IN (SELECT command FROM outputs WHERE tenant = ? AND session = ? AND NOT recording AND stored < ?"+limitClause+")",
 				key.Tenant, key.ID, before, batchSize)

@@ -18,6 +18,9 @@ func (d *DB) AddContacts(ctx context.Context, key fleet.SessionKey, contacts []f
 				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, session, refusal, host, port, step) DO UPDATE
 				SET total = contacts.total + excluded.total, bytes = contacts.bytes + excluded.bytes, latest = excluded.latest`,
 				key.Tenant, key.ID, c.Refusal, c.Host, int(c.Port), c.Step, c.Count, c.Bytes, c.Last)
+			if err == nil && c.Refusal != "" {
+				err = t.addUnsorted(key, c.Step)
+			}
 			if err != nil {
 				return err
 			}

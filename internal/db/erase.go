@@ -86,6 +86,9 @@ func (t textTable) blanks() string {
 }
 
 func (t *tx) EraseHistory(key, pseudonym fleet.SessionKey) (more bool, _ error) {
+	if deleted, err := t.deleteFailures(inSession(key)); err != nil || deleted > 0 {
+		return true, err
+	}
 	for _, table := range textTables {
 		if table.perTurn == 0 {
 			continue
@@ -122,6 +125,7 @@ func (t *tx) EraseSession(key, pseudonym fleet.SessionKey) error {
 	return errors.Join(
 		t.countSessions(key.Tenant, SessionCount{Provider: session.Provider, State: session.State()}, -1),
 		t.eraseUsage(where("tenant = ? AND session = ?", key.Tenant, key.ID)),
+		t.deleteAllFailures(key),
 		t.eraseLineage(session, pseudonym),
 		t.eraseLastError(session),
 	)
@@ -146,7 +150,7 @@ func (t *tx) eraseUsage(rows clause) error {
 			return err
 		}
 		const emptied = "DELETE FROM user_usage WHERE tenant = ? AND user_name = ? AND day = ? AND running <= 0"
-		if err := t.exec(emptied, c.tenant, c.User, c.day); err != nil {
+		if err := t.exec(emptied, c.tenant, strings.ToLower(c.User), c.day); err != nil {
 			return err
 		}
 	}

@@ -117,6 +117,14 @@ var textTables = []textTable{
 		actor:       "actor",
 		plain:       "address, action, tenant, session, provider, sandbox, command",
 	},
+	{name: "unsorted", key: "command", owner: ownedBySession, erased: rowsDeleted, perTurn: 200, plain: "command, tenant, session"},
+	{name: "failures", key: "n", owner: ownedBySession, erased: rowsByHand, plain: "step, grp, tenant, session, who, profile, image"},
+	// A group goes with its last failure. Like output, it is not searched for another's name.
+	{name: "failure_groups", unsearched: "body", plain: "id, kind, folded"},
+	{name: "failure_hours", plain: "grp, tenant, profile, image"},
+	{name: "failure_alarms", plain: "grp, tenant"},
+	{name: "failure_mutes", place: "muted failures", key: "grp, tenant", prose: "reason", actor: "actor", plain: "grp, tenant"},
+	{name: "command_words", plain: "words"}, // Its rows go with their commands.
 	{
 		name: "commands", place: "commands", key: "n", number: true, owner: ownedBySession, erased: rowsDeleted,
 		perTurn:  100,

@@ -16,8 +16,10 @@ var events = &table[fleet.Event]{
 			text(&e.Actor.Name), text(&e.Reason), text(&e.Detail), text(&e.Path), text(&e.Plan), text(&e.Archive), text(&e.Command),
 		}
 	},
-	derived: "routine, trouble",
-	derive:  func(e fleet.Event) []any { return []any{e.Type.Routine(), e.Type.Trouble()} },
+	computed:      "COALESCE((SELECT user_name FROM sessions WHERE sessions.tenant = events.tenant AND sessions.id = events.session), '')",
+	computedField: func(e *fleet.Event) any { return text(&e.User) },
+	derived:       "routine, trouble",
+	derive:        func(e fleet.Event) []any { return []any{e.Type.Routine(), e.Type.Trouble()} },
 }
 
 // auditLog holds events with their callers' addresses. For what has no event,

@@ -47,7 +47,15 @@ func (e *engine) migrator() (*goose.Provider, error) {
 		if err != nil {
 			return nil, err
 		}
-		up := func(ctx context.Context, tx *sql.Tx) error { return e.runMigration(ctx, tx, name) }
+		up := func(ctx context.Context, tx *sql.Tx) error {
+			err := e.runMigration(ctx, tx, name)
+			for _, rewrite := range rewrites[version] {
+				if err == nil {
+					err = rewrite(ctx, tx)
+				}
+			}
+			return err
+		}
 		migrations = append(migrations, goose.NewGoMigration(version, &goose.GoFunc{RunTx: up}, nil))
 	}
 	return goose.NewProvider(dialect, e.writers.DB, nil,

@@ -96,7 +96,7 @@ func (l listing) after(at position) clause {
 	if l.descending {
 		operator = "<"
 	}
-	return clause{"(" + l.keys() + ") " + operator + " (" + placeholders(len(at)) + ")", among("", at).args}
+	return clause{"(" + l.keys() + ") " + operator + " (" + placeholders(len(at)) + ")", argsOf(at)}
 }
 
 func (l listing) keys() string { return strings.Join(l.order, ", ") }

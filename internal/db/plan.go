@@ -11,13 +11,13 @@ import (
 var plans = &table[fleet.Plan]{
 	name: "plans", key: "id", number: "n",
 	columns: `id, action, state, summary, tenants, warnings, created, created_by, automatic, braked,
-		applied, applied_by, reason, archive, finished, undoes, undone_by, saves_per_hour, retries, move, erasure`,
+		applied, applied_by, reason, archive, finished, undoes, undone_by, saves_per_hour, retries, move, erasure, session_count`,
 	fields: func(p *fleet.Plan) []any {
 		return []any{
 			text(&p.ID), text(&p.Action), text(&p.State), text(&p.Summary), asJSON(&p.Tenants), asJSON(&p.Warnings),
 			asTime(&p.Created), text(&p.CreatedBy), &p.Automatic, &p.Braked,
 			asTime(&p.Applied), asJSON(&p.AppliedBy), text(&p.Reason), &p.Archive, asTime(&p.Finished),
-			text(&p.Undoes), text(&p.UndoneBy), &p.SavesPerHour, asJSON(&p.Retries), asJSON(&p.Move), asJSON(&p.Erasure),
+			text(&p.Undoes), text(&p.UndoneBy), &p.SavesPerHour, asJSON(&p.Retries), asJSON(&p.Move), asJSON(&p.Erasure), &p.Sessions,
 		}
 	},
 }

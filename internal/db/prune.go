@@ -16,6 +16,8 @@ func (d *DB) Prune(ctx context.Context, before fleet.PruneBefore) error {
 		d.pruneSteps(ctx, before.Events, before.Now),
 		d.pruneRows(ctx, "commands", "id", `started < ? AND state <> 'running'
 			AND NOT EXISTS (SELECT 1 FROM outputs WHERE command = commands.id)
+			AND NOT EXISTS (SELECT 1 FROM unsorted WHERE command = commands.id)
+			AND NOT EXISTS (SELECT 1 FROM failures WHERE failures.n = commands.n)
 			AND NOT EXISTS (SELECT 1 FROM steps WHERE steps.id = commands.id)`, before.Events),
 		d.pruneAllOutputs(ctx, before),
 		d.pruneRows(ctx, "contacts", "tenant, session, refusal, host, port, step", "latest < ?", before.Events),

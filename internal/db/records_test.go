@@ -78,7 +78,7 @@ func sampleRecords() records {
 	r := filled[records]()
 	r.Session.Title, r.Sandbox.Ref.ID, r.Event.Path, r.Command.Line = awkward, awkward, awkward, awkward
 	r.Archive.LeftOut[0].Path, r.Item.Detail, r.Health.LastError, r.Plan.Reason = awkward, awkward, awkward, awkward
-	r.Event.Seq, r.Event.Actor.From = 1, ""
+	r.Event.Seq, r.Event.Actor.From, r.Event.User = 1, "", "" // The user is looked up with each read.
 	r.Session.Labels = sandbox.Labels{"plan": "pro"}
 	r.Session.Suspension = "" // It is looked up with each read, and nothing here is suspended.
 	r.Item.Plan, r.Plan.Tally = r.Plan.ID, fleet.Tally{LeftOut: 1, Restored: 1}

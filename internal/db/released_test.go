@@ -61,7 +61,7 @@ func sampleInstallation() installed {
 	in.foreign = fleet.Sandbox{Ref: ref("theirs"), Deployment: "other", State: sandbox.StateRunning, Class: fleet.ClassForeign}
 	in.Event = fleet.Event{
 		Seq: 2, Time: at(14), Type: fleet.EventArchiveFailed, Session: session, Sandbox: box, Actor: fleet.Actor{Name: admin.Name},
-		Reason: cause.Reason, Detail: "Sample detail", Path: awkward, Plan: "plan-2", Archive: "arc-1",
+		Reason: cause.Reason, Detail: "Sample detail", Path: awkward, Plan: "plan-2", Archive: "arc-1", User: in.Session.User,
 	}
 	in.Command = fleet.CommandRun{
 		ID: "cmd-1", Session: session, Sandbox: box, Actor: "backend", Line: "make report", Dir: "/workspace/src",
@@ -129,6 +129,11 @@ func (in installed) write(t *testing.T, d *db.DB) {
 		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutSpare(filled[fleet.Spare]()) }),
 		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutTemplate(filled[fleet.Template]()) }),
 		d.Update(ctx, func(tx fleet.Tx) error { return tx.PutBuild(filled[fleet.Build]()) }),
+		d.Update(ctx, func(tx fleet.Tx) error { return putSpreadingFailure(tx) }),
+		func() error {
+			_, err := d.IndexCommands(ctx)
+			return err
+		}(),
 		d.AddContacts(ctx, in.Session.Key, []fleet.Contact{{Target: outbound.Target{Host: "example.com", Port: 443}, Count: 1, Last: noon}}),
 		d.Update(ctx, func(tx fleet.Tx) error {
 			return tx.IndexChanges(fleet.Checkpoint{ID: "sample", Session: in.Session.Key, Created: noon}, fleet.Changes{{Path: awkward}})
@@ -195,4 +200,20 @@ func TestAMoveAndABackupKeepEveryRowOfEveryTable(t *testing.T) {
 			t.Errorf("the sample installation has no row in %s", table)
 		}
 	}
+}
+
+func putSpreadingFailure(tx fleet.Tx) error {
+	var group fleet.GroupID
+	for _, id := range []string{"a", "b", "c"} {
+		failed := failing(newSession("acme", id), "c-"+id, awkward, noon)
+		err := tx.PutCommand(commandOf(failed.Session, "c-"+id, "true", noon))
+		if err != nil {
+			return err
+		}
+		if group, err = tx.PutFailure(failed); err != nil {
+			return err
+		}
+	}
+	_, _, err := tx.NewlySpreading(group, "acme", noon)
+	return errors.Join(err, tx.PutMute(fleet.Mute{Group: group, Reason: "Sample"}), tx.AddUnsorted(commandOf(newSession("acme", "a"), "c-a", "", noon)))
 }

@@ -2,6 +2,7 @@ package db
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,16 +57,23 @@ func searchNeedle(typed string) (string, error) {
 	if n := utf8.RuneCountInString(typed); n > MaxSearchLength {
 		return "", errs.Invalid("the search text (q) is %d characters long; the limit is %d", n, MaxSearchLength)
 	}
-	return foldCase(strings.TrimSpace(typed)), nil
+	// A mail program copies an address as Name <address>.
+	if address := addressInBrackets.FindStringSubmatch(typed); address != nil {
+		typed = address[1]
+	}
+	return foldCase(norm.NFKC.String(strings.TrimSpace(typed))), nil
 }
+
+var addressInBrackets = regexp.MustCompile(`^[^<>]*<([^<>\s]+@[^<>\s]+)>[\s,;]*$`)
 
 // search is a list of sessions narrowed by a text.
 type search struct {
-	r      runner
-	list   listing
-	scope  fleet.Scope
-	query  SessionQuery
-	needle string
+	r     runner
+	list  listing
+	scope fleet.Scope
+	query SessionQuery
+	// words must all be in a session's text, in any order, as a name is in an email address.
+	words []string
 }
 
 func (s search) page() (Page[fleet.Session], error) {
@@ -77,7 +85,8 @@ func (s search) page() (Page[fleet.Session], error) {
 	if err != nil {
 		return Page[fleet.Session]{}, err
 	}
-	found, err := matching(s.r, s.needle)
+	found, err := matching(s.r, slices.MaxFunc(s.words, func(a, b string) int { return utf8.RuneCountInString(a) - utf8.RuneCountInString(b) }))
+	found = found.and(when(found.sql != "" && len(s.words) > 1, s.hasWords()))
 	switch {
 	case err != nil:
 		return Page[fleet.Session]{}, err
@@ -144,20 +153,25 @@ func (s search) withNumbers(numbers []int64) clause {
 	return where("n IN (SELECT value FROM json_each(?))", "["+list+"]")
 }
 
-// contains tests one session, without the index.
-func (s search) contains() clause {
+// hasWords tests a row of session_text.
+func (s search) hasWords() (all clause) {
 	find := "instr"
 	if s.r.postgres {
 		find = "strpos"
 	}
-	return where("(SELECT "+find+"(body, ?) FROM session_text WHERE session_text.n = sessions.n) > 0", s.needle)
+	for _, word := range s.words {
+		all = all.and(where(find+"(session_text.body, ?) > 0", word))
+	}
+	return all
 }
 
-// filters are the list's conditions, for a query that starts from the text's index.
-func (s search) filters() clause {
-	return within(Narrow(s.scope, s.query.Tenant), unindexed("tenant")).
-		and(equals(unindexed("provider"), s.query.Provider), equals(unindexed("state"), s.query.State))
+// contains tests one session, without the index.
+func (s search) contains() clause {
+	words := s.hasWords()
+	return where("(SELECT "+words.sql+" FROM session_text WHERE session_text.n = sessions.n)", words.args...)
 }
+
+func (s search) filters() clause { return sessionsWhere(s.scope, s.query.SessionFilter) }
 
 // inIndexOrder stops at the end of the page, because FTS5 gives its matches by age.
 func (s search) inIndexOrder(found clause, from position) (Page[fleet.Session], error) {

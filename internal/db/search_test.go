@@ -30,7 +30,7 @@ func TestSearchTakesTextLiterallyInAnyCase(t *testing.T) {
 			"éMILE@": {"Chat_A1"}, "chat_a": {"Chat_A1"}, "7XK": {"Chat_A1"}, `0% "done`: {"Chat_A1"}, "or not*": {"Chat_A1"},
 			"%": {"Chat_A1"}, `"`: {"Chat_A1"}, "报告": {"chatXa2"}, "季度报": {"chatXa2"}, "οδος": {"chatXa2"}, `:\t`: {"chatXa2"},
 			"sup-44": {"chatXa2"}, "ticket=sup": {"chatXa2"}, "l\x00l": {"chatXa2"}, "chat": {"chatXa2", "Chat_A1"}, " ": {"chatXa2", "Chat_A1"},
-			"c%t": nil, "___": nil, "a1 émile": nil, "'; --": nil, "\xff\xfe\xfd": nil, "body:chat": nil,
+			"c%t": nil, "___": nil, "a1 émile": {"Chat_A1"}, "a2 émile": nil, "'; --": nil, "\xff\xfe\xfd": nil, "body:chat": nil,
 			"chat_a2": nil, "\U0010FE41\U0010FE42\U0010FE43": nil, "chat\U0010FE41": nil,
 		} {
 			for _, sort := range []db.Sort{db.SortNewest, db.SortActive} {

@@ -23,9 +23,9 @@ var sessions = &table[fleet.Session]{
 	},
 	computed:      coveringSuspension("sessions.tenant", "sessions.id", "sessions.user_name"),
 	computedField: func(s *fleet.Session) any { return text(&s.Suspension) },
-	derived:       "state, unfinished, save_at, e2b_id, expires, forked_from",
+	derived:       "state, unfinished, save_at, e2b_id, expires, forked_from, turn_failed",
 	derive: func(s fleet.Session) []any {
-		return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt())), liveE2BID(s), asTime(new(s.Expires())), s.ForkedFrom}
+		return []any{s.State(), s.Unfinished(), asTime(new(s.Saving.NextAt())), liveE2BID(s), asTime(new(s.Expires())), s.ForkedFrom, s.FailedTurn != ""}
 	},
 }
 

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"iter"
+	"strings"
 
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -40,7 +41,7 @@ func (d *DB) Sessions(ctx context.Context, scope fleet.Scope, query SessionQuery
 		if needle == "" || len(l.ranges) == 0 {
 			return sessions.page(r, l, query.Paging)
 		}
-		return search{r, l, scope, query, needle}.page()
+		return search{r, l, scope, query, strings.Fields(needle)}.page()
 	})
 }
 
@@ -65,6 +66,11 @@ func (d *DB) CountSessions(ctx context.Context, scope fleet.Scope, filter fleet.
 
 // countListed applies all of a filter but its text.
 func countListed(r runner, scope fleet.Scope, filter fleet.SessionFilter) (n int, err error) {
+	if filter.Failed {
+		rows := sessionsWhere(scope, filter)
+		err = scanOne(r, "SELECT COUNT(*) FROM sessions"+rows.text(), rows.args, &n)
+		return n, err
+	}
 	counted := countedIn(Narrow(scope, filter.Tenant)).and(equals("provider", filter.Provider), equals("state", filter.State))
 	err = scanOne(r, "SELECT "+sumOfTotals+" FROM session_counts"+counted.text(), counted.args, &n)
 	return n, err
@@ -83,8 +89,21 @@ func sessionListing(r runner, scope fleet.Scope, filter fleet.SessionFilter, sor
 	default:
 		return l, errs.Invalid("sort must be %s, %s, %s or %s", SortNewest, SortOldest, SortActive, SortIdle)
 	}
+	if filter.Failed {
+		l.ranges = only(sessionsWhere(scope, filter))
+		return l, nil
+	}
 	var err error
 	narrowed := equals("provider", filter.Provider).and(equals("state", filter.State))
 	l.ranges, err = countedRanges(r, "session_counts", "state", Narrow(scope, filter.Tenant), narrowed)
 	return l, err
+}
+
+// sessionsWhere is all of a filter but its text, for a query that starts from another index than those of the list.
+func sessionsWhere(scope fleet.Scope, filter fleet.SessionFilter) clause {
+	return within(Narrow(scope, filter.Tenant), unindexed("tenant")).and(
+		equals(unindexed("provider"), filter.Provider),
+		equals(unindexed("state"), filter.State),
+		when(filter.Failed, where("turn_failed")),
+	)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -90,7 +91,7 @@ func (t *tx) chargeUser(tenant fleet.Tenant, user string, day time.Time, ran fle
 	}
 	return t.exec(`INSERT INTO user_usage (tenant, user_name, day, running, cost) VALUES (?, ?, ?, ?, ?)
 		ON CONFLICT (tenant, user_name, day) DO UPDATE SET running = user_usage.running + excluded.running, cost = user_usage.cost + excluded.cost`,
-		tenant, user, day, millis{&ran}, cost)
+		tenant, strings.ToLower(user), day, millis{&ran}, cost)
 }
 
 // SettleUsage implements [fleet.Store].

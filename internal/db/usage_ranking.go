@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -49,6 +50,7 @@ func (d *DB) TopConsumers(ctx context.Context, tenant fleet.Tenant, days fleet.D
 		sessions, sessionsErr = bySession.rank(r, tenant, days, recent)
 		for i := range recent {
 			recent[i].Session = ""
+			recent[i].User = strings.ToLower(recent[i].User)
 		}
 		users, usersErr = byUser.rank(r, tenant, days, recent)
 		for i, c := range sessions.Top {

@@ -55,11 +55,13 @@ func New(ctx context.Context, opts engine.Options, stage *Stage) (*Demo, error) 
 		named.Provider = d.providers[named.Name]
 		opts.Providers = append(opts.Providers, named)
 	}
+	profiles := opts.Profiles
+	opts.Profiles = beforeRollout(profiles)
 	var err error
 	if d.core, err = engine.New(opts); err != nil {
 		return nil, err
 	}
-	if err := d.replayHistory(ctx); err != nil {
+	if err := d.replayHistory(ctx, profiles); err != nil {
 		d.core.Close()
 		return nil, fmt.Errorf("make the sample data: %w", err)
 	}

@@ -7,6 +7,11 @@ providers:
 profiles:
   - {name: analysis, memory: 512MiB, env: {TZ: UTC}, setup: "mkdir -p results"}
   - {name: installs, outbound: {allow: [packages.example.com]}}
+  - name: charts
+    memory: 512MiB
+    env: {PYTHONPATH: /tmp/packages}
+    setup: "mkdir -p /tmp/packages && echo '# A sample package.' > /tmp/packages/seaborn.py"
+    warm: 2
 policy:
   scan_every: 10s
   # Leaks wait for the presenter, who can reap them at once.

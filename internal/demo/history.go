@@ -19,8 +19,8 @@ type pastEvent struct {
 }
 
 // replayHistory sets the core's clock back to the time of each event, and runs it.
-func (d *Demo) replayHistory(ctx context.Context) error {
-	events := slices.Concat(d.everydayEvents(), d.troubleEvents(), d.ruinEvents(), d.backgroundPasses())
+func (d *Demo) replayHistory(ctx context.Context, profiles []fleet.Profile) error {
+	events := slices.Concat(d.everydayEvents(), d.troubleEvents(), d.ruinEvents(), d.rolloutEvents(profiles), d.backgroundPasses())
 	events = append(events, d.chatEvent(charted, charted.began-3*time.Minute, d.runCells))
 	events = append(events, d.strangerEvents()...)
 	slices.SortStableFunc(events, func(a, b pastEvent) int { return cmp.Compare(b.ago, a.ago) })

@@ -12,20 +12,32 @@ func (d *Demo) SupportTenant() fleet.Tenant { return acme }
 
 func (c chat) page() string { return "/sessions/" + c.key().String() }
 
-// Tour takes support's four tickets, and then one of an admin's. Three of them need commands.
-func (d *Demo) Tour() []ui.TourStep {
-	steps := []ui.TourStep{
-		{Title: "“Where did my files go?”", Text: "Tom asks, so we have searched for him. Open his lost session, read what happened, and restore it.", Path: "/sessions?q=" + vanished.user + "%40"},
-		{Title: "“What did it make?”", Text: "Open a file or two: workbooks, documents, notebooks and logs all show here.", Path: showcase.page() + "/files"},
-		{Title: "“What leaks?”", Text: "These sandboxes outlived their sessions. Reap them: the preview says what that saves.", Path: "/sandboxes?class=orphan"},
-		{Title: "Who looked?", Text: "All that you have just opened is in the audit. Next, try Tenants, or cause some trouble.", Path: "/audit?action=looks"},
+func (c chat) search() string { return "/sessions?q=" + c.user + "%40" }
+
+type stop struct {
+	ui.TourStep
+	// needsCommands leaves it out where sandboxes cannot run any.
+	needsCommands bool
+}
+
+// Tour takes support's four tickets and then an admin's five, in about half a minute each.
+func (d *Demo) Tour() (steps []ui.TourStep) {
+	at := func(title, text, path string, needsCommands bool) stop {
+		return stop{ui.TourStep{Title: "“" + title + "”", Text: text, Path: path}, needsCommands}
 	}
-	if !d.canRun(hung) {
-		return steps
+	stops := []stop{
+		at("Where did my files go?", "Tom asks, so we have searched for him. Open his lost session, read what happened, and restore it.", vanished.search(), false),
+		at("My agent hangs", "Open the running build to see what it waits for, and stop it.", hung.page(), true),
+		at("Which step ruined the file?", "Click “changed report.md” beside the sed command, and bring the file back.", ruined.page(), true),
+		at("Is it only this user?", "Omar's chart failed. Open his session, and follow the link under the failed step.", plotters[1].search(), true),
+		at("Roll out the new image", "The charts profile has been mended, but its sandboxes are the old ones. Renew them.", "/providers#profiles", true),
+		at("What leaks?", "These sandboxes outlived their sessions. Reap them: the preview says what that saves.", "/sandboxes?class=orphan", false),
+		at("Stop this abuser", "One sandbox has kept a core busy. Suspend it, here on the overview.", "/", true),
+		at("Allow only our mirror", "This profile reaches one host. The step that failed names the host that it was refused.", walledIn.page(), true),
+		at("Erase this customer", "Tom is leaving. Choose Erase under More: the preview lists all that goes, and a receipt stays.", vanished.page(), false),
 	}
-	return slices.Insert(steps, 1,
-		ui.TourStep{Title: "“My agent hangs”", Text: "Open the running build to see what it waits for, and stop it.", Path: hung.page()},
-		ui.TourStep{Title: "“It failed: what did it print?”", Text: "Open the command that was killed. Its output is kept, with the cause.", Path: starved.page()},
-		ui.TourStep{Title: "“The file was right an hour ago”", Text: "A sed command ruined report.md. Open its change and bring the file back. Then undo the tidying.", Path: ruined.page()},
-	)
+	for _, s := range slices.DeleteFunc(stops, func(s stop) bool { return s.needsCommands && !d.canRun(hung) }) {
+		steps = append(steps, s.TourStep)
+	}
+	return steps
 }

@@ -25,6 +25,8 @@ type Event struct {
 	Plan    PlanID
 	Archive CheckpointID
 	Command CommandID
+	// User is the session's as the event is read. It is not stored with the event.
+	User string
 }
 
 // Audited reports whether the event is a change that was made, and so is also
@@ -41,6 +43,7 @@ func (e Event) Audited() bool {
 		EventCommandFinished,
 		EventCommandKilled,
 		EventCommandLost,
+		EventFailureSpreading,
 		EventPlanItemSkipped,
 		EventPlanItemFailed,
 		EventPlanFinished,

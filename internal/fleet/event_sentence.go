@@ -99,6 +99,10 @@ var headlines = map[EventType]string{
 	EventContextLost:      "A context's variables were lost",
 	EventTerminalOpened:   "A terminal was opened",
 
+	EventFailureSpreading: "A new failure is spreading",
+	EventFailureMuted:     "A group of failures was muted",
+	EventFailureUnmuted:   "A group of failures is no longer muted",
+
 	EventArchiveSaved:   "The files of sandbox {sandbox} were archived",
 	EventArchiveFailed:  "The files of sandbox {sandbox} could not be archived",
 	EventArchiveDeleted: "An archive was deleted",

@@ -72,6 +72,11 @@ const (
 	EventContextLost      EventType = "context.lost"
 	EventTerminalOpened   EventType = "terminal.opened"
 
+	// The detail of these three is the group's id.
+	EventFailureSpreading EventType = "failure.spreading"
+	EventFailureMuted     EventType = "failure.muted"
+	EventFailureUnmuted   EventType = "failure.unmuted"
+
 	EventArchiveSaved   EventType = "archive.saved"
 	EventArchiveFailed  EventType = "archive.failed"
 	EventArchiveDeleted EventType = "archive.deleted"
@@ -150,6 +155,7 @@ func (t EventType) Trouble() bool {
 		EventSetupFailed,
 		EventServiceFailed,
 		EventPoolFailing,
+		EventFailureSpreading,
 		EventSandboxReplaced,
 		EventSandboxVanished,
 		EventSandboxDeleteFailed,

@@ -98,6 +98,8 @@ type Plan struct {
 
 	// SavesPerHour estimates what its running sandboxes cost.
 	SavesPerHour float64
+	// Sessions counts those of a recovery, of which one may have several sandboxes.
+	Sessions int
 	// Tally is kept by the store as items change. PutPlan ignores it.
 	Tally Tally
 }

@@ -40,6 +40,7 @@ func (sel Selection) Summary() string {
 	add(sel.Provider != "", "provider "+string(sel.Provider))
 	if m := sel.Matching; m != nil {
 		add(m.State != "", string(m.State)+" sessions")
+		add(m.Failed, "sessions whose last turn failed")
 		add(m.Text != "", fmt.Sprintf("sessions matching %q", m.Text))
 		add(m.Tenant != "", "tenant "+string(m.Tenant))
 		add(m.Provider != "", "provider "+string(m.Provider))

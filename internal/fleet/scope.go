@@ -53,6 +53,8 @@ type SessionFilter struct {
 	Tenant   Tenant
 	Provider sandbox.ProviderName
 	State    SessionState
+	// Failed keeps those whose last turn failed.
+	Failed bool
 }
 
 // SandboxFilter narrows a list of sandboxes. Zero fields match everything but

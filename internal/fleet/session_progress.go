@@ -10,6 +10,8 @@ type Progress struct {
 	Epoch int64 `json:"epoch,omitzero"`
 	// BindingAt is when the session last gained or lost a sandbox.
 	BindingAt time.Time `json:"binding_at,omitzero"`
+	// ReapedAfter is the limit on idleness that its last sandbox went for, if it did.
+	ReapedAfter time.Duration `json:"reaped_after,omitzero"`
 	// Doing is the change that has taken the workspace, and Cause who asked.
 	Doing Transition `json:"doing,omitzero"`
 	Cause Cause      `json:"cause,omitzero"`
@@ -33,6 +35,9 @@ type Progress struct {
 	Snapshot Snapshot `json:"snapshot,omitzero"`
 	// RestartAt is when to pause and resume the sandbox, ahead of its provider's cap on run time.
 	RestartAt time.Time `json:"restart_at,omitzero"`
+
+	// FailedTurn is the agent's latest turn, if a step of that has met a fault.
+	FailedTurn TurnID `json:"failed_turn,omitzero"`
 
 	Contexts Contexts        `json:"contexts,omitempty"`
 	Outbound SessionOutbound `json:"outbound,omitzero"`

@@ -54,6 +54,7 @@ type Store interface {
 // may read and write meanwhile.
 type Reader interface {
 	ErasureStore
+	FailureStore
 	TemplateReader
 
 	Installation(ctx context.Context) (Installation, error)
@@ -190,6 +191,7 @@ type PruneBefore struct {
 // Tx is one write transaction. Its reads see its own writes, and return
 // [ErrNoRecord] for a missing row. Each Put inserts or replaces.
 type Tx interface {
+	FailureTx
 	SpareTx
 	TemplateTx
 
@@ -227,7 +229,7 @@ type Tx interface {
 	RunningIn(key SessionKey) ([]CommandRun, error)
 	// PutOutput keeps nothing while the database's disk is full.
 	PutOutput(run CommandRun, at time.Time, chunks []process.Chunk) error
-	// DeleteOutputs spares the recordings of terminals, which belong to the audit.
+	// DeleteOutputs takes its failures too. It spares the recordings of terminals, which belong to the audit.
 	DeleteOutputs(key SessionKey) error
 
 	// Step leaves the text of a command's step empty, and so does LatestSteps.

@@ -40,6 +40,8 @@ type StepIndex struct {
 	// Runs also has every command that is running.
 	Runs []CommandRun
 	Kept map[CheckpointID]bool
+	// Companies has the steps that are in a group of failures.
+	Companies map[StepID]Company
 }
 
 // CanCompare reports whether both states can still be read. An empty before is an empty workspace.

@@ -87,6 +87,7 @@ func (d *DB) changeIn(
 		return fleet.Session{}, cmp.Or(c.err, err)
 	}
 	c.dateChanges(before)
+	c.noteReap(before)
 	c.noteLooseCreates(before)
 	c.session.Saving.Due = d.settings.NextCheckpoint(c.session)
 	c.session.Setup.Service.Due = d.settings.NeedsService(c.session)

@@ -53,3 +53,15 @@ func (c *change) keepAwake() bool {
 	}
 	return awake
 }
+
+// noteReap keeps the limit of the moment, which a reload may change before anyone asks why the sandbox went.
+func (c *change) noteReap(before fleet.Session) {
+	s := &c.session
+	if s.Loss == before.Loss {
+		return
+	}
+	s.ReapedAfter = 0
+	if limit := c.settings.Policy.For(s.Key.Tenant).ReapAfter; s.Loss == fleet.LossIdle && c.now.Sub(s.LastActive) >= limit {
+		s.ReapedAfter = limit
+	}
+}

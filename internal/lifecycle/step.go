@@ -21,6 +21,9 @@ func (c *change) addStepTo(turn fleet.Turn, step fleet.Step) fleet.Step {
 	step.Session = c.session.Key
 	step.Turn = turn.ID
 	turn.Steps++
+	if turn.Kind.OfAgent() && turn.ID != c.session.FailedTurn && step.Kind != fleet.StepBackground {
+		c.session.FailedTurn = ""
+	}
 	if step.Kind != fleet.StepBackground {
 		turn.LastActive = fleet.Later(turn.LastActive, fleet.Later(step.Started, step.Finished))
 	}
@@ -84,6 +87,9 @@ func (c *change) recordCommandStep(run fleet.CommandRun) {
 
 func (c *change) endCommandStep(run fleet.CommandRun) {
 	c.endStep(fleet.StepID(run.ID), stepEnd{at: run.Finished, failed: run.Failed()})
+	if run.Failed() {
+		c.check(c.tx.AddUnsorted(run))
+	}
 }
 
 func (c *change) RecordFileStep(use *Use, text string) {

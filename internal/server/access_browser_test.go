@@ -83,7 +83,7 @@ func TestSupportSignsInAndAnAdminFindsTheViewInTheAudit(t *testing.T) {
 	b.WaitFor("#account")
 	b.Open(app.URL + ownSession)
 	b.WaitText("#lookers", "Ticket 4821")
-	b.ClickText("Audit")
+	b.ClickThrough("Records", "Audit")
 	b.WaitText("#entries", "access.refused")
 	accessLook(b, "audit")
 	b.Type("[name=actor]", "sam@example.com")
@@ -101,7 +101,7 @@ func TestSupportSignsInAndAnAdminFindsTheViewInTheAudit(t *testing.T) {
 			t.Errorf("the export is %s", export)
 		}
 	}
-	b.ClickText("Access")
+	b.ClickThrough("Records", "Access")
 	b.WaitText("#sso", "support-acme")
 	b.Screenshots("access-sso")
 
@@ -121,7 +121,7 @@ func TestSupportSignsInAndAnAdminFindsTheViewInTheAudit(t *testing.T) {
 func TestAdminInvitesAndRevokesInTheBrowser(t *testing.T) {
 	b, app := browsertest.New(t), notesOnly(t, servertest.Options{})
 	b.Open(app.AdminLink())
-	b.ClickText("Access")
+	b.ClickThrough("Records", "Access")
 	b.ClickText("New token")
 	b.Type("[name=name]", "Chat backend")
 	b.Type("[name=tenants]", "acme, *\r")

@@ -29,6 +29,7 @@ var walkRules = map[string][]string{
 	"viewer support admin": {
 		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
 		"GET S", "GET S/archives", "GET S/checkpoints", "GET S/versions", "GET S/ticket", "GET S/files", "POST /demo/role",
+		"GET /failures", "GET /failures/:group", "GET V/failures", "GET V/failures/:group",
 		"GET /suspensions", "GET V/suspensions",
 		"GET V/sandboxes", "GET V/profiles", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/disk",
 		"GET /tenants", "GET /tenants/:tenant", "GET /usage/export", "GET V/usage", "GET V/usage/export", "GET /plans/:plan/receipt", "GET V/plans/:id/receipt", "POST /demo/tour",
@@ -36,11 +37,12 @@ var walkRules = map[string][]string{
 	"support admin app": {
 		"GET S/files/raw", "GET S/files/download", "GET S/files/frame", "GET S/files/zip", "GET S/files/follow", "POST S/reason", "GET A/file",
 		"GET A/zip", "POST A/links", "GET A/commands", "GET A/commands/:command", "GET A/commands/:command/output", "POST A/commands/:command/signal",
-		"GET A/outbound", "GET A/cells/:command", "GET A/commands/:command/processes", "POST A/processes/:pid/signal",
+		"GET V/commands", "GET A/outbound", "GET A/cells/:command", "GET A/commands/:command/processes", "POST A/processes/:pid/signal",
 		"GET A/diff", "GET A/rewind", "POST A/rewind", "GET A/turns/:turn/undo", "POST A/turns/:turn/undo",
 	},
 	"support admin": {
 		"POST S/processes/:pid/stop",
+		"POST /failures/reason", "POST /failures/:group/mute", "POST /failures/:group/unmute", "PUT V/failures/:group/mute", "DELETE V/failures/:group/mute",
 		"GET S/commands", "GET S/commands/:command", "POST S/commands/:command/stop", "GET S/ports/:port", "POST S/wake", "POST S/files/wake", "POST A/wake",
 		"GET S/commands/:command/output", "GET S/diff", "GET S/rewind", "POST S/rewind", "GET S/turns/:turn/undo", "POST S/turns/:turn/undo",
 	},

@@ -1,7 +1,9 @@
 package server_test
 
 import (
+	"archive/zip"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"path"
 	"strings"
@@ -171,4 +173,18 @@ func TestASparseFileIsRestoredOnADiskThatCouldNotHoldItFilled(t *testing.T) {
 		a.ok("POST "+apiChat+"/resolve", "").has("outcome=restored")
 		a.get(apiChat + "/stat?path=/workspace/sparse").has("size=" + fmt.Sprint(float64(50<<20)))
 	})
+}
+
+func TestTheZipOfACheckpointNamesWhatThatLeftOut(t *testing.T) {
+	t.Parallel()
+	archiver, err := archive.New(archive.Options{Dir: t.TempDir(), Exclude: []string{"node_modules"}})
+	apiMust(t, err)
+	a := commandsStart(t, servertest.Options{Archiver: archiver})
+	a.sh("mkdir node_modules; touch a node_modules/b")
+	body := a.call("GET "+apiChat+"/zip?archive="+a.checkpoint(), "").Want(http.StatusOK).Body
+	files, err := zip.NewReader(strings.NewReader(body), int64(len(body)))
+	apiMust(t, err)
+	if named, err := fs.ReadFile(files, "LEFT-OUT.txt"); !strings.Contains(string(named), "/workspace/node_modules") {
+		t.Errorf("it says %q, %v", named, err)
+	}
 }

@@ -156,3 +156,19 @@ func BenchmarkStreams(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
 	}
 }
+
+// BenchmarkFailingCommand prints the same traceback, and either succeeds or fails. Each call comes
+// straight after the last, so it also pays for the sorting of earlier failures in the background.
+func BenchmarkFailingCommand(b *testing.B) {
+	testenv.Program(b, "bwrap", "apt-get install bubblewrap")
+	f := &benchFleet{App: servertest.Start(b, servertest.Options{Background: true})}
+	session := f.firstOutput()
+	exiting := func(code int) func() {
+		body := fmt.Sprintf(`{"command": "echo \"KeyError: 'amount'\" >&2; exit %d"}`, code)
+		return func() { f.Admin.Do(http.MethodPost, session+"/exec", body).Want(http.StatusOK, "KeyError") }
+	}
+	for b.Loop() {
+		took := medians(b, 200, map[string]func(){"succeeds": exiting(0), "fails": exiting(1)})
+		b.ReportMetric(took["fails"]/took["succeeds"], "fails/succeeds")
+	}
+}

@@ -149,10 +149,12 @@ func addAlarms(ctx context.Context, caller app.Caller, registry *prometheus.Regi
 	braked, brakedErr := caller.Plans().List(ctx, db.PlanQuery{State: fleet.PlanDraft, Braked: true})
 	returned, returnedErr := caller.Plans().List(ctx, db.PlanQuery{State: fleet.PlanDraft, Returned: true})
 	failed, err := caller.Events().List(ctx, db.EventQuery{Types: []fleet.EventType{fleet.EventCheckpointFailed, fleet.EventArchiveFailed}, NewestFirst: true})
+	spreading, spreadingErr := caller.Failures().List(ctx, db.FailureQuery{Spreading: true})
 	set := func(name, help string, n int) {
 		promauto.With(registry).NewGauge(prometheus.GaugeOpts{Name: "sandboard_" + name, Help: help}).Set(float64(n))
 	}
 	set("braked_plans", "Drafts that the brake has left for an admin.", len(braked.Items))
+	set("spreading_failures", "Groups of failures that are new, go on, and have met several users, up to 50.", len(spreading.Items))
 	set("undone_erasures", "Drafts that erase again what a restored database has brought back.", len(returned.Items))
 	set("recent_checkpoint_failures", "Checkpoints and archives that failed in the last 15 minutes, up to 50.",
 		len(slices.DeleteFunc(failed.Items, func(e fleet.Event) bool { return caller.Now().Sub(e.Time) > recentFailures })))
@@ -160,5 +162,5 @@ func addAlarms(ctx context.Context, caller app.Caller, registry *prometheus.Regi
 		set("failing_webhooks", "Webhooks whose latest request failed.", alarms.FailingWebhooks)
 		set("config_versions", "How many different configuration files the replicas run on.", alarms.ConfigVersions)
 	}
-	return cmp.Or(alarmsErr, brakedErr, returnedErr, err)
+	return cmp.Or(alarmsErr, brakedErr, returnedErr, spreadingErr, err)
 }

@@ -83,7 +83,7 @@ func TestAnEndedSessionNamesWhoEndedItAndItsHold(t *testing.T) {
 	a.ok("POST /scans", "")
 	apiMust(t, a.Core.Policy.Enforce(t.Context()))
 	a.ok("DELETE "+apiChat+"?reason=Customer+left", "")
-	a.Admin.Get(chatPage).Want(http.StatusOK, "By admin: <q>Customer left</q>").Without("By policy")
+	a.Admin.Get(chatPage).Want(http.StatusOK, "By admin: <q>Customer left</q>").Without("By policy:")
 
 	const held = "/tenants/acme/sessions/held"
 	id := a.working(held)

@@ -40,7 +40,7 @@ const shows = (selector, text = "") =>
 const open = (path) => page.goto(site + path);
 const click = async (text) => {
   const find = (text) =>
-    [...(document.querySelector("dialog[open]") ?? document).querySelectorAll("a, button")].find((e) => e.checkVisibility() && e.innerText.trim() === text);
+    [...(document.querySelector("dialog[open]") ?? document).querySelectorAll("a, button")].find((e) => e.checkVisibility() && e.innerText.trim().split("\n")[0] === text);
   await until(`text => Boolean((${find})(text))`, text);
   await (await page.evaluateHandle(find, text)).click();
 };
@@ -115,6 +115,8 @@ const stories = {
 
   async "reclaim, and undo that"() {
     await click("Summary");
+    await shows("#facts");
+    await page.click("#more summary");
     await click("Reclaim…");
     await send("#apply [name=reason]", "Trial ended");
     await shows("#facts", "1 of 1 done");

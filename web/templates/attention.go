@@ -1,6 +1,7 @@
 package templates
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type concern struct {
 	webhook fleet.WebhookName
 	// suspect, if set, is a session to suspend.
 	suspect *fleet.Session
+	// upkeep marks what no user feels.
+	upkeep bool
 }
 
 var classAdvice = map[fleet.Class]struct {
@@ -43,8 +46,18 @@ var classAdvice = map[fleet.Class]struct {
 	fleet.ClassForeign: {about: "They belong to other programs or deployments. They are shown, and never touched."},
 }
 
-// concerns lists what needs attention, the most urgent first.
-func (v OverviewView) concerns() []concern {
+// concerns lists what needs attention, the worst first. Support is shown what its users can feel.
+func (v OverviewView) concerns(ctx context.Context) []concern {
+	all := slices.Concat(v.failureConcerns(frameOf(ctx).Now), v.fleetConcerns())
+	if atTheDesk(ctx) {
+		all = slices.DeleteFunc(all, func(c concern) bool { return c.upkeep })
+	}
+	worstFirst := []Tone{Bad, Warn, Info}
+	slices.SortStableFunc(all, func(a, b concern) int { return slices.Index(worstFirst, a.tone) - slices.Index(worstFirst, b.tone) })
+	return all
+}
+
+func (v OverviewView) fleetConcerns() []concern {
 	all := slices.Concat(v.storeConcerns(), v.installationConcerns(), v.providerConcerns(), v.Service.concerns())
 	for _, plan := range v.Returned {
 		all = append(all, concern{id: string(plan.ID), tone: Bad, path: PlanPath(plan.ID),
@@ -52,12 +65,12 @@ func (v OverviewView) concerns() []concern {
 			why:   "The database was restored from before the erasure. They take no work and offer no files, and a draft erases the rest again."})
 	}
 	for _, plan := range v.Braked {
-		all = append(all, concern{id: string(plan.ID), tone: Bad, path: PlanPath(plan.ID),
+		all = append(all, concern{id: string(plan.ID), tone: Bad, path: PlanPath(plan.ID), upkeep: true,
 			title: "Automatic cleanup stopped before deleting " + sandboxes(plan.Tally.Total()),
 			why:   "That is an unusual share of the fleet, so nothing was deleted. Review the draft, then apply or discard it."})
 	}
 	if !v.BrakeQuietUntil.IsZero() {
-		all = append(all, concern{id: "brake", tone: Warn, path: "/plans?state=cancelled", title: "Automatic cleanup is stopped",
+		all = append(all, concern{id: "brake", tone: Warn, upkeep: true, path: "/plans?state=cancelled", title: "Automatic cleanup is stopped",
 			why: "An unusual share of the fleet is still due, and its draft was discarded. A new one comes after " + Exact(v.BrakeQuietUntil) + "."})
 	}
 	if stuck := v.Classes[ClassStuck]; stuck > 0 {
@@ -75,7 +88,7 @@ func (v OverviewView) concerns() []concern {
 		n := v.Classes[class] - pick(class == fleet.ClassDuplicate, v.InTransit, 0)
 		if advice := classAdvice[class]; class.Leaked() && n > 0 {
 			all = append(all, concern{id: string(class), tone: Warn, path: "/sandboxes?class=" + string(class),
-				title: Plural(n, advice.one, advice.many), why: advice.about, action: advice.action, class: class})
+				title: Plural(n, advice.one, advice.many), why: advice.about, action: advice.action, class: class, upkeep: true})
 		}
 	}
 	for _, plan := range v.Running {
@@ -135,7 +148,7 @@ func (v OverviewView) installationConcerns() (all []concern) {
 			why: free + "Reclaim large sessions while there is still room to archive them, or add space."})
 	}
 	for _, other := range v.Predecessors {
-		all = append(all, concern{id: "deployment-" + string(other.Name), tone: Info, path: "/sandboxes?class=foreign",
+		all = append(all, concern{id: "deployment-" + string(other.Name), tone: Info, path: "/sandboxes?class=foreign", upkeep: true,
 			title: Plural(other.Sandboxes, "sandbox belongs", "sandboxes belong") + " to another deployment, " + string(other.Name),
 			why:   "If that is this installation, restore its database, or start on a new one with --deployment " + string(other.Name) + " and then recover them."})
 	}

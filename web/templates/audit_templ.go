@@ -1029,7 +1029,7 @@ func auditEntry(e auth.Entry) templ.Component {
 // auditLeads start the sentences that an entry's path and detail complete.
 var auditLeads = map[auth.Action]string{
 	auth.FileViewed: "Viewed", auth.FileFollowed: "Followed", auth.FileDownloaded: "Downloaded",
-	auth.FileShared: "Made a link to", auth.OutputViewed: "Read the output of a command", auth.PortOpened: "Opened port",
+	auth.FileShared: "Made a link to", auth.OutputViewed: "Read the output of a command", auth.ErrorsViewed: "Read the errors of failures", auth.PortOpened: "Opened port",
 	auth.ReasonGiven: "Gave a reason to open the files", auth.AuditExported: "Exported the audit",
 	auth.Refused: "Was refused", auth.SignInRefused: "Was not let in:",
 	auth.SignedInAction: "Signed in", auth.SignedOut: "Signed out", auth.SignInRevoked: "Signed out a browser of",

@@ -51,38 +51,6 @@ type DemoBar struct {
 // DemoItem is a stop of the tour, or a role or a kind of trouble, whose Target is its id.
 type DemoItem struct{ Title, Text, Target string }
 
-// Section is an entry of the main navigation, by its path.
-type Section string
-
-// The sections.
-const (
-	SectionOverview  Section = "/"
-	SectionSessions  Section = "/sessions"
-	SectionSandboxes Section = "/sandboxes"
-	SectionPlans     Section = "/plans"
-	SectionEvents    Section = "/events"
-	SectionTenants   Section = "/tenants"
-	SectionProviders Section = "/providers"
-	SectionAudit     Section = "/audit"
-	SectionAccess    Section = "/access"
-)
-
-var sections = []struct {
-	Section
-	name  string
-	right auth.Right
-}{
-	{SectionOverview, "Overview", auth.See},
-	{SectionSessions, "Sessions", auth.See},
-	{SectionSandboxes, "Sandboxes", auth.See},
-	{SectionPlans, "Plans", auth.See},
-	{SectionEvents, "Events", auth.See},
-	{SectionTenants, "Tenants", auth.See},
-	{SectionProviders, "Providers", auth.See},
-	{SectionAudit, "Audit", auth.ReadAudit},
-	{SectionAccess, "Access", auth.Manage},
-}
-
 // Page describes a page to [Layout].
 type Page struct {
 	Title   string

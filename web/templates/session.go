@@ -3,6 +3,7 @@ package templates
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -54,6 +55,14 @@ func (v SessionView) running() []fleet.CommandRun {
 	return slices.DeleteFunc(slices.Clone(v.Story.Index.Runs), func(run fleet.CommandRun) bool { return !run.Running() })
 }
 
+// ownLabels leaves out those that only repeat the page's header.
+func (v SessionView) ownLabels() []string {
+	header := []string{v.User, v.Title, string(v.Key.ID), string(v.Key.Tenant)}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.Labels)), func(name string) bool {
+		return v.Labels[name] != "" && slices.Contains(header, v.Labels[name])
+	})
+}
+
 func (v SessionView) others() []fleet.Sandbox {
 	return slices.DeleteFunc(slices.Clone(v.Sandboxes), func(row fleet.Sandbox) bool { return row.Ref == v.Binding() || row.Ref == v.Move.Target() })
 }
@@ -76,7 +85,7 @@ func (v SessionView) idleness(departure fleet.Event) string {
 		return ""
 	}
 	return "It had been idle for " + span(departure.Time.Sub(v.LastActive)) +
-		pick(v.Rules.ReapAfter > 0, ", and the limit is "+period(v.Rules.ReapAfter)+" (reap_after).", ".")
+		pick(v.ReapedAfter > 0, ", and the limit was "+period(v.ReapedAfter)+" (reap_after).", ".")
 }
 
 // keptUntil says when the newest checkpoint goes.
@@ -88,6 +97,19 @@ func (v SessionView) keptUntil(now time.Time) string {
 		return ""
 	}
 	return "It is kept until " + Exact(v.LatestExpires) + "."
+}
+
+// filesGone says until when a session that has no checkpoint any more had one, or else nothing.
+func (v SessionView) filesGone() string {
+	if v.IsBound() || v.Newest.ID != "" {
+		return ""
+	}
+	for _, event := range v.Milestones {
+		if event.Type == fleet.EventArchiveDeleted || event.Type == fleet.EventCheckpointsDeleted {
+			return "kept until " + Exact(event.Time)
+		}
+	}
+	return ""
 }
 
 var lossHeadlines = map[fleet.Loss]string{
@@ -152,6 +174,7 @@ func (v SessionView) Ticket(now time.Time) string {
 		line("Newest "+checkpointNoun(archive), Exact(archive.Created)+", "+checkpointSize(archive)+". "+v.keptUntil(now))
 		line("Left out of it", leftOutNames(archive))
 	}
+	line("Files", v.filesGone())
 	if step := v.Failure; step.ID != "" {
 		turn := v.FailureIndex.Turns[step.Turn]
 		_, result := stepResult(step, v.FailureIndex)
@@ -159,6 +182,9 @@ func (v SessionView) Ticket(now time.Time) string {
 		line("Last failed step", fmt.Sprintf("%s (%s, at %s)", stepText(step), result, Exact(step.Started)))
 		if refused := v.Contacts.RefusedIn(step.ID); len(refused) > 0 {
 			line("Refused host", hostName(refused[0])+", as "+refused[0].Refusal.Why())
+		}
+		if company := v.FailureIndex.Companies[step.ID]; company.Group != "" {
+			line("Others", companySentence(company, step, now)+": "+strings.TrimSuffix(v.URL, SessionPath(v.Key))+FailurePath(company.Group))
 		}
 		line("Link to that step", v.URL+strings.TrimPrefix(stepPath(step, ""), SessionPath(v.Key)))
 	}

@@ -283,7 +283,7 @@ func terminalRow(opened fleet.Event, run fleet.CommandRun) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = whoAndWhen(run.Actor, run.Started).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = when(run.Actor, run.Started).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/builds"
 	"github.com/sandboard/sandboard/internal/lifecycle/e2bcompat"
+	"github.com/sandboard/sandboard/internal/lifecycle/failures"
 	"github.com/sandboard/sandboard/internal/lifecycle/plans"
 	"github.com/sandboard/sandboard/internal/lifecycle/pool"
 	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
@@ -58,11 +59,12 @@ type Engine struct {
 	Policy  *plans.Policy
 	Reviews *plans.Reviews
 
-	Proxy  *proxy.Proxy
-	Pools  *pool.Pools
-	Builds *builds.Builds
-	E2B    *e2bcompat.Sandboxes
-	Checks *selftest.Checks
+	Proxy    *proxy.Proxy
+	Failures *failures.Failures
+	Pools    *pool.Pools
+	Builds   *builds.Builds
+	E2B      *e2bcompat.Sandboxes
+	Checks   *selftest.Checks
 
 	core *lifecycle.Core
 }
@@ -118,6 +120,7 @@ func assemble(core *lifecycle.Core) *Engine {
 	e.Monitor = work.NewMonitor(core, e.Commands)
 	e.Diffs = work.NewDiffs(core, e.Files)
 	core.Sessions.UseSetups(e.Commands)
+	e.Failures = failures.New(core, e.Proxy)
 	e.Pools = pool.New(core, e.Commands)
 	e.Builds = builds.New(core, e.Commands, e.Pools)
 

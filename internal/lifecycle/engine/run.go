@@ -11,6 +11,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/background"
 	"github.com/sandboard/sandboard/internal/lifecycle/builds"
+	"github.com/sandboard/sandboard/internal/lifecycle/failures"
 	"github.com/sandboard/sandboard/internal/lifecycle/pool"
 	"github.com/sandboard/sandboard/internal/lifecycle/proxy"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
@@ -49,6 +50,7 @@ func (e *Engine) Run(ctx context.Context) {
 		every(lifecycle.HeartbeatEvery, "heartbeat", func(bool) error { return e.Heartbeat(ctx) })
 		every(work.MeasureEvery, "measure", func(bool) error { return e.Monitor.MeasureAll(ctx) })
 		every(proxy.TendEvery, "tend outbound", func(bool) error { return e.Proxy.Tend(ctx) })
+		every(failures.SortEvery, "sort failures", func(bool) error { return e.Failures.CatchUp(ctx) })
 		every(pool.ConnectEvery, "connect spares", func(bool) error { return e.Pools.KeepConnected(ctx) })
 		every(builds.CollectEvery, "collect builds", func(bool) error { return e.Builds.Collect(ctx) })
 		every(lifecycle.MarkEvery, "mark", func(bool) error { return core.Guard.Follow(ctx) })

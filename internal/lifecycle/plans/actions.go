@@ -30,7 +30,11 @@ func (p *Plans) Actions(ctx context.Context, plan fleet.Plan) (fleet.PlanActions
 		return can, nil
 	}
 	if plan.Action == fleet.ActionMove {
-		can.Undo = plan.Tally.Restored < plan.Tally.Done
+		for item, err := range p.db.ItemsOf(ctx, plan.ID, fleet.ResultDone) {
+			if can.Undo = !item.Restored && !item.Session.Erased(); err != nil || can.Undo {
+				return can, err
+			}
+		}
 		return can, nil
 	}
 	for item, err := range p.deletions(ctx, plan.ID) {

@@ -45,9 +45,21 @@ func (p *Plans) Preview(
 		case fleet.ActionReclaim:
 			return p.addStuckCreates(ctx, d, picked)
 		default:
-			return p.addStored(ctx, d, picked)
+			err := p.addStored(ctx, d, picked)
+			d.Sessions = countSessions(d.items)
+			return err
 		}
 	})
+}
+
+func countSessions(items []fleet.PlanItem) int {
+	sessions := map[fleet.SessionKey]bool{}
+	for _, item := range items {
+		if !item.LeftOut {
+			sessions[item.Session] = true
+		}
+	}
+	return len(sessions)
 }
 
 func (p *Plans) preview(

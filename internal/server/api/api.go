@@ -78,6 +78,7 @@ func Register(s *server.Server, sockets *live.Live) {
 	archiveRoutes(a)
 	commandRoutes(a)
 	cellRoutes(a)
+	failureRoutes(a)
 	fleetRoutes(a)
 	planRoutes(a)
 	usageRoutes(a)

@@ -39,10 +39,15 @@ type SessionParams struct {
 	ID     string `path:"id" doc:"1 to 128 of A-Za-z0-9._:@+=-, case-sensitive."`
 }
 
-// ReasonParams are for a call that has no body to carry a reason.
+// WhyParams are for a call that has no body to carry a reason.
+type WhyParams struct {
+	Reason string `query:"reason" doc:"Why, for the history and the audit."`
+}
+
+// ReasonParams are those of such a call on a session.
 type ReasonParams struct {
 	SessionParams
-	Reason string `query:"reason" doc:"Why, for the history and the audit."`
+	WhyParams
 }
 
 type reasonJSON struct {
@@ -86,6 +91,7 @@ type sessionJSON struct {
 	Saved      time.Time            `json:"saved,omitzero" doc:"When its files were last found to be in a checkpoint."`
 	SaveError  string               `json:"save_error,omitempty" doc:"Why the latest checkpoint failed."`
 	ForkedFrom fleet.SessionID      `json:"forked_from,omitempty"`
+	FailedTurn fleet.TurnID         `json:"failed_turn,omitempty" doc:"Its agent's latest turn, if a step of that met a failure."`
 	Next       nextJSON             `json:"next" doc:"What happens if nobody uses the session."`
 }
 
@@ -115,7 +121,7 @@ func sessionJSONOf(caller app.Caller, session fleet.Session) sessionJSON {
 		Created: session.Created.UTC(), LastActive: session.LastActive.UTC(), ActiveBy: session.ActiveBy,
 		Ended: session.Ended.UTC(), WakeUntil: session.WakeUntil.UTC(), Next: nextJSON{next.What, next.At.UTC(), next.Rule},
 		Saved: session.Saving.Saved.UTC(), SaveError: session.Saving.Problem.Message, ForkedFrom: session.ForkedFrom, Profile: session.Profile, E2BID: e2bID,
-		Suspension: session.Suspension,
+		Suspension: session.Suspension, FailedTurn: session.FailedTurn,
 	}
 	if out.Labels == nil {
 		out.Labels = sandbox.Labels{}
@@ -168,8 +174,9 @@ func searchSessions(r *server.Request, in *struct {
 	Tenant   fleet.Tenant         `query:"tenant"`
 	Provider sandbox.ProviderName `query:"provider"`
 	State    fleet.SessionState   `query:"state" enum:"new,starting,running,paused,lost,released,ended"`
+	Failed   bool                 `query:"failed" doc:"Keeps those whose last turn failed."`
 }) (listJSON[sessionJSON], error) {
-	filter := fleet.SessionFilter{Text: in.Text, Tenant: in.Tenant, Provider: in.Provider, State: in.State}
+	filter := fleet.SessionFilter{Text: in.Text, Tenant: in.Tenant, Provider: in.Provider, State: in.State, Failed: in.Failed}
 	page, err := r.Caller.Fleet().Sessions(r.Ctx(), db.SessionQuery{SessionFilter: filter, Paging: in.paging()})
 	return listOf(page, func(session fleet.Session) sessionJSON { return sessionJSONOf(r.Caller, session) }), err
 }

@@ -61,7 +61,7 @@ func newViews(s *server.Server) *views {
 
 // join returns the view of the caller's page, which the caller must leave.
 func (vs *views) join(page Page, in Input) *view {
-	key := viewKey{in.Path + "?" + in.Query.Encode(), fmt.Sprintf("%#v", in.Caller.Grant)}
+	key := viewKey{in.Path + "?" + in.Query.Encode(), fmt.Sprintf("%#v %v", in.Caller.Grant, in.Caller.SeesErrors())}
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
 	v := vs.open[key]

@@ -24,7 +24,12 @@ const (
 )
 
 func fleetRoutes(rt router) {
-	rt.livePage("/", auth.See, overviewPage)
+	rt.get("/", auth.See, func(r request) error {
+		if _, err := r.openErrors(db.FailureQuery{}); err != nil {
+			return err
+		}
+		return r.serveLive(overviewPage)
+	})
 	rt.livePage("/providers", auth.See, func(ctx context.Context, in live.Input) (templ.Component, error) {
 		return providersPage(ctx, in, "", nil)
 	})
@@ -87,6 +92,9 @@ func overviewPage(ctx context.Context, in live.Input) (templ.Component, error) {
 	}
 	v.Braked, v.Running, v.Events = braked.Items, running.Items, events.Items
 	v.Usages = in.Caller.Fleet().Usages()
+	if err := addUsers(ctx, in.Caller, &v); err != nil {
+		return nil, err
+	}
 	if err := addSuspects(ctx, in.Caller, &v); err != nil {
 		return nil, err
 	}

@@ -21,7 +21,14 @@ import (
 const listedTenants = 200
 
 func listRoutes(rt router) {
-	rt.livePage("/sessions", auth.See, sessionsPage)
+	rt.get("/sessions", auth.See, func(r request) error {
+		if query := hitsQuery(r.form(), r.Caller.Now()); query.Text != "" {
+			if _, err := r.openErrors(query); err != nil {
+				return err
+			}
+		}
+		return r.serveLive(sessionsPage)
+	})
 	rt.livePage("/sandboxes", auth.See, sandboxesPage)
 	rt.get("/events", auth.See, func(r request) error {
 		if !live.WantsSocket(r.base) || r.QueryParam("cursor") != "" {
@@ -55,7 +62,7 @@ func sessionFilter(form url.Values) (fleet.SessionFilter, error) {
 	state, err := oneOf(form, "state", fleet.SessionStates()...)
 	return fleet.SessionFilter{
 		Text: field[string](form, "q"), Tenant: field[fleet.Tenant](form, "tenant"),
-		Provider: field[sandbox.ProviderName](form, "provider"), State: state,
+		Provider: field[sandbox.ProviderName](form, "provider"), State: state, Failed: form.Get("failed") == "true",
 	}, err
 }
 
@@ -82,6 +89,9 @@ func sessionsPage(ctx context.Context, in live.Input) (_ templ.Component, err er
 		}
 	}
 	if v.Tenants, err = tenantChoices(ctx, in.Caller); err != nil {
+		return nil, err
+	}
+	if err := addHits(ctx, in, &v); err != nil {
 		return nil, err
 	}
 	v.Usages = in.Caller.Fleet().Usages()

@@ -37,6 +37,8 @@ var notices = map[string]string{
 	"process-ended":   "The process had already ended.",
 	"in-the-way":      "Nothing was changed: something that still runs would have undone it.",
 	"release":         "The held deletions are released.",
+	"mute":            "The failure is muted.",
+	"unmute":          "The failure is no longer muted.",
 	"uncordon":        "The cordon is lifted.",
 	"scan":            "The scan has finished.",
 	"reload":          "The configuration is reloaded.",

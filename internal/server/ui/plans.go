@@ -151,6 +151,14 @@ func planPage(ctx context.Context, in live.Input) (templ.Component, error) {
 		return nil, err
 	}
 	v.Items = listing(items)
+	if err := dropGoneArchives(ctx, in.Caller, v.Items.Items); err != nil {
+		return nil, err
+	}
+	if plan.Tally.Restored > 0 {
+		if v.Spent, err = in.Caller.Plans().IsSpent(ctx, plan); err != nil {
+			return nil, err
+		}
+	}
 	if v.Can, err = in.Caller.Plans().Actions(ctx, plan); err != nil {
 		return nil, err
 	}
@@ -164,6 +172,23 @@ func planPage(ctx context.Context, in live.Input) (templ.Component, error) {
 		}
 	}
 	return templates.PlanPage(v), err
+}
+
+// dropGoneArchives keeps a page from linking to one that has expired.
+func dropGoneArchives(ctx context.Context, caller app.Caller, items []fleet.PlanItem) error {
+	for i, item := range items {
+		if item.Archive == "" {
+			continue
+		}
+		kept, err := caller.Fleet().IsKept(ctx, item.Session, item.Archive)
+		if err != nil {
+			return err
+		}
+		if !kept {
+			items[i].Archive = ""
+		}
+	}
+	return nil
 }
 
 func applyFromPage(r request) error {

@@ -121,6 +121,10 @@ func attachTerminal(r request, terminal app.Command) error {
 		return terminalNews{Status: templates.TerminalEnd(run), Ended: true}.sendTo(sock)
 	}
 	return r.live.ServeDuplex(r.base, talk, func(ctx context.Context, sock *live.Socket, message live.Message) error {
+		// A page cannot see a socket's own pings, so it asks with an empty message.
+		if len(message.Data) == 0 {
+			return terminalNews{}.sendTo(sock)
+		}
 		if err := passOn(ctx, terminal, message); err != nil && ctx.Err() == nil {
 			return terminalNews{Status: "Not sent: " + r.Explain(err).Message}.sendTo(sock)
 		}

@@ -21,6 +21,7 @@ func Register(s *server.Server, sockets *live.Live, demo Demo) {
 	})
 	fleetRoutes(rt)
 	listRoutes(rt)
+	failureRoutes(rt)
 	sessionRoutes(rt.ofSession())
 	files := filePages{newSlots(), newSlots()}
 	fileRoutes(rt.ofSession(), files)

@@ -153,11 +153,22 @@ func (b *Browser) Click(selector string) {
 
 // ClickText clicks the link, button or label that shows text: one that shows
 // just that, or else the first that contains it. An open dialog comes first.
+// What is only in a menu is clicked after opening that.
 func (b *Browser) ClickText(text string) {
 	b.t.Helper()
-	b.click(fmt.Sprintf("a link or button %q", text), `((all, text) =>
-		all.find(e => e.innerText.trim() === text) ?? all.find(e => e.innerText.includes(text))
-	)(`+visible("a, button, summary, label")+`.filter(e => (document.querySelector("dialog[open]") ?? document).contains(e)), `+quote(text)+`)`)
+	b.click(fmt.Sprintf("a link or button %q", text), `((all, text) => {
+		const found = all.find(e => e.innerText.trim().split("\n")[0] === text) ?? all.find(e => e.innerText.includes(text));
+		if (!found) [...document.querySelectorAll("#more:not([open]) button span")].find(e => e.textContent.includes(text))?.closest("details").firstElementChild.click();
+		return found;
+	})(`+visible("a, button, summary, label")+`.filter(e => (document.querySelector("dialog[open]") ?? document).contains(e)), `+quote(text)+`)`)
+}
+
+// ClickThrough opens an entry of the top bar, and then one of its tabs.
+func (b *Browser) ClickThrough(entry, tab string) {
+	b.t.Helper()
+	b.ClickText(entry)
+	b.WaitText(".top-tabs", tab)
+	b.ClickText(tab)
 }
 
 func (b *Browser) click(what, element string) {

@@ -22,13 +22,10 @@ func TestAPresenterShowsTheDemo(t *testing.T) {
 	presenter := signIn(t, server)
 	presenter.WaitText("#demo", "sample data")
 	presenter.Screenshots("demo")
-	presenter.suspendTheMiner()
 	presenter.takeTheTour(server)
 	presenter.repairEachTrouble(server)
 
 	presenter.costliest()
-	presenter.visit("/tenants/acme")
-	presenter.eraseUser("tom@acme.example.com", 3)
 
 	presenter.Click("#account summary")
 	presenter.ClickText("Sign out")
@@ -75,10 +72,6 @@ func (p *person) takeTheTour(server *process) {
 			p.WaitText("main", "It hangs")
 		},
 		func() {
-			p.ClickText("sh join.sh")
-			p.WaitText("main", "Joining them in memory")
-		},
-		func() {
 			p.Click(ruinedReport)
 			p.ClickText("Bring back…")
 			p.Type(`dialog[open] [name="reason"]`, "Ticket 7")
@@ -86,13 +79,19 @@ func (p *person) takeTheTour(server *process) {
 			p.WaitText("#toast", "back")
 		},
 		func() {
-			p.ClickText("README.md")
-			p.WaitText("main", "Download")
+			p.ClickText("Violin plot of order sizes")
+			p.ClickText("4 other users hit this today")
+			p.WaitText("#failure-summary", "5 users of 3 tenants")
 		},
+		func() { p.applyToAll("Renew…", 5) },
 		func() { p.applyToAll("Reap all", count(server.scan(), ofClass("orphan"))) },
+		p.suspendTheMiner,
+		func() { p.WaitText("#story", "tiles.example.net") },
 		func() {
-			p.WaitText("main", "README.md")
-			p.WaitText("main", "Read the output")
+			p.ClickText("Erase…")
+			p.ClickText("Every session of")
+			p.ClickText("Preview")
+			p.erase(3, "Ticket 8")
 		},
 	}
 	p.ClickText("Take the tour")

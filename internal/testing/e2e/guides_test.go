@@ -147,14 +147,14 @@ func TestTheAdminGuide(t *testing.T) {
 	p.Screenshots("recover-stored")
 	p.apply("Lost with the database", 2) // And the unrecorded sandbox.
 
-	p.ClickText("Access")
+	p.ClickThrough("Records", "Access")
 	p.ClickText("Invite someone")
 	p.Type(`[name="name"]`, "sam@example.com")
 	p.Click(`[name="role"][value="support"]`)
 	p.Type(`[name="tenants"]`, "acme")
 	p.ClickText("Create link")
 	p.WaitText("#secret", "/signin")
-	p.ClickText("Audit")
+	p.ClickThrough("Records", "Audit")
 	p.WaitText("main", "sam@example.com")
 }
 
@@ -167,7 +167,7 @@ func TestTheBackendGuide(t *testing.T) {
 	testenv.Program(t, "curl", "install curl")
 	server := install(t, "").start()
 	p := signIn(t, server)
-	p.ClickText("Access")
+	p.ClickThrough("Records", "Access")
 	p.ClickText("New token")
 	p.Type(`[name="name"]`, "chat backend")
 	p.Type(`[name="tenants"]`, "acme")

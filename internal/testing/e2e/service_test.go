@@ -20,7 +20,7 @@ import (
 // costliest answers "Which tenant costs most?", and opens that tenant's page.
 func (p *person) costliest() string {
 	p.t.Helper()
-	p.ClickText("Tenants")
+	p.ClickThrough("Fleet", "Tenants")
 	p.WaitFor("#tenants")
 	p.Screenshots("tenants")
 	p.CheckAccessible()

@@ -27,6 +27,41 @@ if (document.getElementById("files")) {
   goToLine();
   addEventListener("hashchange", goToLine);
 
+  // A link to a line carries a hash of its text, since a log that has rotated has another in its place.
+  const hashOf = (line) => [...line.lastElementChild.textContent].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) >>> 0, 7).toString(36);
+  const stamped = (link) => {
+    const url = new URL(link.href);
+    url.searchParams.set("was", hashOf(link.parentElement));
+    return url;
+  };
+  const linked = lines?.querySelector(`[id="${CSS.escape(location.hash.slice(1))}"]`);
+  const was = new URLSearchParams(location.search).get("was");
+  if (linked && was) one("#line-changed").hidden = was === hashOf(linked);
+  const stamp = ({ type, target }) => {
+    if (!target.matches("a[href]")) return;
+    one("#line-changed").hidden = true;
+    const url = stamped(target);
+    if (type === "click" && target.getAttribute("href").startsWith("#")) setTimeout(() => history.replaceState(null, "", url));
+    else target.href = url;
+  };
+  lines?.addEventListener("click", stamp);
+  lines?.addEventListener("contextmenu", stamp);
+
+  // Enter goes from the text to the number of the first line in view. The arrows move on from there.
+  contents?.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    let line;
+    if (key === "Enter" && target === contents && lines) {
+      const { top } = contents.getBoundingClientRect();
+      line = [...lines.children].find((each) => each.getBoundingClientRect().top >= top);
+    } else if (lines?.contains(target)) {
+      line = { ArrowDown: target.parentElement.nextElementSibling, ArrowUp: target.parentElement.previousElementSibling }[key];
+    }
+    if (!line) return;
+    line.firstElementChild.focus();
+    event.preventDefault();
+  });
+
   // A listing is one stop for Tab, and the arrows move within it.
   const oneStop = () => {
     const stop = one(".files-list [data-row]:focus") ?? one(".files-list [aria-current]") ?? one(".files-list [data-row]");

@@ -32,7 +32,9 @@ if (document.getElementById("follow")) {
     const first = lines.querySelector("a[href]");
     if (!earlier || !first) return;
     const url = new URL(earlier.href);
-    url.searchParams.set("before", new URL(first.href).searchParams.get("line").slice(1));
+    const offset = new URL(first.href).searchParams.get("line")?.slice(1) ?? "0";
+    one("#follow-pager").hidden = offset === "0";
+    url.searchParams.set("before", offset);
     earlier.href = url;
   };
 

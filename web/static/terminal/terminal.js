@@ -19,7 +19,8 @@
     const fit = new FitAddon.FitAddon();
     term.loadAddon(fit);
     const piece = 16 << 10;
-    let socket, offset = 0, ended = false;
+    const longestSilence = 5000;
+    let socket, heard, offset = 0, ended = false;
     // Old output may hold questions to the terminal, whose answers would be typed again.
     let replaying = false;
     const answer = /^\x1b(\[[?>]?[\d;]*(c|R|n|\$y)$|[\]P])/;
@@ -27,6 +28,7 @@
     const isOpen = () => socket.readyState === WebSocket.OPEN;
     const sendSize = () => isOpen() && socket.send(JSON.stringify({ cols: term.cols, rows: term.rows }));
     const send = (bytes) => {
+      if (!isOpen()) say("Not connected: what you type is not sent. Reconnecting to the same shell…");
       for (let at = 0; isOpen() && at < bytes.length; at += piece) socket.send(bytes.subarray(at, at + piece));
     };
     const end = (why) => {
@@ -41,10 +43,12 @@
       socket.onopen = () => {
         replaying = offset === 0;
         setTimeout(() => (replaying = false), 500);
+        heard = Date.now();
         say("Connected");
         sendSize();
       };
       socket.onmessage = ({ data }) => {
+        heard = Date.now();
         if (data instanceof ArrayBuffer) {
           offset += data.byteLength;
           say("Connected");
@@ -57,11 +61,32 @@
       };
       socket.onclose = ({ code }) => {
         if (ended) return;
-        if (code === 4401) return end("Closed: your sign-in has ended.");
+        if (code === 4401) return signedOut();
         say("Reconnecting to the same shell…");
-        setTimeout(connect, 1000);
+        setTimeout(reconnect, 1000);
       };
     };
+    const signedOut = () => end("Closed: your sign-in has ended.");
+    // A refused socket does not say why, but its address does.
+    const reconnect = async () => {
+      const answer = await fetch(box.dataset.socket, { signal: AbortSignal.timeout(longestSilence) }).catch(() => null);
+      if (answer?.redirected) signedOut();
+      else if (answer?.status >= 400 && answer.status < 500) end("Closed: this terminal can no longer be opened.");
+      else connect();
+    };
+    let asked = 0;
+    setInterval(() => {
+      if (ended || !isOpen()) return;
+      if (heard >= asked) {
+        asked = Date.now();
+        socket.send("");
+      } else if (Date.now() - asked > longestSilence) {
+        socket.onclose = socket.onmessage = null;
+        socket.close();
+        say("The server does not answer: what you typed last may be lost. Reconnecting to the same shell…");
+        reconnect();
+      }
+    }, 2000);
 
     connect();
     term.onData((text) => (replaying && answer.test(text)) || send(new TextEncoder().encode(text)));

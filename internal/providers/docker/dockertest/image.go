@@ -56,6 +56,14 @@ func PythonLayer(t testing.TB) []byte {
 	return Pack(t, withPython(t))
 }
 
+// PythonLayerWith is like [PythonLayer], with more files.
+func PythonLayerWith(t testing.TB, more fstest.MapFS) []byte {
+	t.Helper()
+	files := withPython(t)
+	maps.Copy(files, more)
+	return Pack(t, files)
+}
+
 // PipLayer is like [PythonLayer], with pip and TLS.
 func PipLayer(t testing.TB) []byte {
 	t.Helper()
