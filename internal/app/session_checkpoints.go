@@ -3,18 +3,12 @@ package app
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/db"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
-
-// Checkpoints lists the session's checkpoints, newest first.
-func (s Session) Checkpoints(ctx context.Context) ([]fleet.Checkpoint, error) {
-	return with(s, auth.Inspect, func() ([]fleet.Checkpoint, error) { return s.engine().Checkpoints.List(ctx, s.key) })
-}
 
 // CheckpointPage lists some of the session's checkpoints, newest first.
 func (s Session) CheckpointPage(
@@ -41,12 +35,6 @@ func (s Session) LatestCheckpoint(ctx context.Context, session fleet.Session) (f
 		latest, _ := session.Latest(candidates)
 		return latest, err
 	})
-}
-
-// Archives lists the checkpoints that were taken before a sandbox was given up or paused.
-func (s Session) Archives(ctx context.Context) ([]fleet.Checkpoint, error) {
-	all, err := s.Checkpoints(ctx)
-	return slices.DeleteFunc(all, func(c fleet.Checkpoint) bool { return !c.IsArchive() }), err
 }
 
 // TakeCheckpoint saves the session's files now.

@@ -148,7 +148,11 @@ func (s commandSearch) withWords(words []string) ([]int64, error) {
 	size := s.query.Size() + 1
 	if !s.postgres {
 		order := listing{order: []string{"command_search.rowid"}, descending: true}
-		rows := where("command_search MATCH ?", `"`+strings.Join(words, `" "`)+`"`).and(order.after(s.from), wanted)
+		matching, err := s.matchingInSQLite(words)
+		if err != nil {
+			return nil, err
+		}
+		rows := matching.and(order.after(s.from), wanted)
 		query := "SELECT c.n FROM command_search CROSS JOIN commands c ON c.n = command_search.rowid" + rows.text() + order.orderBy() + limitClause
 		return s.numbers(where(query, append(rows.args, size)...))
 	}
@@ -166,6 +170,26 @@ func (s commandSearch) withWords(words []string) ([]int64, error) {
 	}
 	all := hasWords.and(after)
 	return among(where("SELECT n FROM (SELECT n FROM command_words"+all.text()+" OFFSET 0) m"+order.orderBy(), all.args...), wanted)
+}
+
+// matchingInSQLite asks the index for the longest word alone if that is rare, since it is slow to step through a common one.
+func (s commandSearch) matchingInSQLite(words []string) (clause, error) {
+	const rare = 500
+	match := func(words ...string) clause {
+		return where("command_search MATCH ?", `"`+strings.Join(words, `" "`)+`"`)
+	}
+	if len(words) == 1 {
+		return match(words...), nil
+	}
+	rows := match(slices.MaxFunc(words, func(a, b string) int { return len(a) - len(b) }))
+	found, err := s.numbers(where("SELECT rowid FROM command_search"+rows.text()+limitClause, append(slices.Clone(rows.args), rare)...))
+	if len(found) == rare {
+		return match(words...), err
+	}
+	for _, word := range words {
+		rows = rows.and(where("(SELECT instr(' ' || w.words || ' ', ?) FROM command_words w WHERE w.n = c.n) > 0", " "+word+" "))
+	}
+	return rows, err
 }
 
 // foundCommands reads commands, which the clause calls c, with their sessions and failures.

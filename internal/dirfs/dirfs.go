@@ -116,6 +116,11 @@ func (f FS) List(ctx context.Context, dir workspace.Path, visit func(workspace.E
 	if err != nil {
 		return err
 	}
+	return f.listAt(ctx, dir, at, visit)
+}
+
+// listAt names the entries of the folder at a real path as if that were dir.
+func (f FS) listAt(ctx context.Context, dir, at workspace.Path, visit func(workspace.Entry) error) error {
 	folder, err := OpenFolder(f.Root, at.Rel())
 	if err != nil {
 		return Explain(dir, err)
@@ -159,7 +164,21 @@ func EachChild(folder *os.File, visit func(fs.FileInfo) error) error {
 
 // Walk implements [workspace.Bulk].
 func (f FS) Walk(ctx context.Context, req workspace.WalkRequest, visit func(workspace.Entry) error) error {
-	return workspace.WalkByListing(ctx, f, req, visit)
+	at, err := f.reachFolder(ctx, req.Dir)
+	if err != nil {
+		return err
+	}
+	return workspace.WalkByListing(ctx, below{f, req.Dir, at}, req, visit)
+}
+
+// below lists the folders of one walk. That follows no link, so only its top must be looked up name by name.
+type below struct {
+	FS
+	top, at workspace.Path
+}
+
+func (b below) List(ctx context.Context, dir workspace.Path, visit func(workspace.Entry) error) error {
+	return b.listAt(ctx, dir, b.at+dir[len(b.top):], visit)
 }
 
 // Explain words a system error for the user, in terms of the workspace: the

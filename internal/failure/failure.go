@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // These bound the work that any output causes.
@@ -23,12 +24,12 @@ const MaxText = 200
 // command complained of nothing, as when grep finds no match.
 func OfOutput(stdout, stderr []byte) string {
 	complaints := linesOf(stderr)
-	if line := lastError(complaints, errorLine); line != "" {
+	if line := lastError(complaints, errorLine()); line != "" {
 		return generalize(line)
 	}
 	// Standard output may be a file's contents, so only what a tool would print counts there.
 	printed := linesOf(stdout)
-	line := cmp.Or(lastError(printed, toolsErrorLine), npmsError(slices.Concat(printed, complaints)), lastComplaint(complaints))
+	line := cmp.Or(lastError(printed, toolsErrorLine()), npmsError(slices.Concat(printed, complaints)), lastComplaint(complaints))
 	if line == "" {
 		return ""
 	}
@@ -61,8 +62,8 @@ func linesOf(output []byte) (lines []string) {
 	return lines[max(len(lines)-maxLines, 0):]
 }
 
-func anyOf(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile("(" + strings.Join(patterns, ")|(") + ")")
+func anyOf(patterns ...string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(" + strings.Join(patterns, ")|(") + ")") })
 }
 
 // systemErrors are how the C library words the usual ones.
@@ -81,7 +82,7 @@ var (
 		`^\S+: ((line )?\d+: )?\S+: (command )?not found$`,
 		`^[\w./-]+: .*: (`+systemErrors+`)$`,
 	)
-	errorLine = anyOf(toolsErrorLine.String(), `^\S+: (fatal )?error: `, `^\S+\.go:\d+:\d+: `)
+	errorLine = anyOf(toolsErrorLine().String(), `^\S+: (fatal )?error: `, `^\S+\.go:\d+:\d+: `)
 
 	// afterword only sums up, or points elsewhere.
 	afterword = anyOf(
@@ -101,7 +102,7 @@ func lastError(lines []string, isError *regexp.Regexp) string {
 		// Python's exceptions may have any name, but always follow an indented frame.
 		endsTraceback := i > 0 && strings.HasPrefix(lines[i-1], "  ") && exceptionName.MatchString(line) &&
 			slices.Contains(lines[:i], "Traceback (most recent call last):")
-		if endsTraceback || isError.MatchString(line) && !afterword.MatchString(line) {
+		if endsTraceback || isError.MatchString(line) && !afterword().MatchString(line) {
 			return line
 		}
 	}
@@ -127,7 +128,7 @@ func npmsError(lines []string) string {
 
 func lastComplaint(lines []string) string {
 	for _, line := range slices.Backward(lines) {
-		if !afterword.MatchString(line) && line[0] != ' ' {
+		if !afterword().MatchString(line) && line[0] != ' ' {
 			return line
 		}
 	}

@@ -4,21 +4,25 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // aside stands for what differs from one user to the next.
 const aside = "…"
 
 type rewrite struct {
-	from *regexp.Regexp
+	// from is compiled when it is first needed, so that the program starts sooner.
+	from func() *regexp.Regexp
 	to   string
 }
 
-func rule(from, to string) rewrite { return rewrite{regexp.MustCompile(from), to} }
+func rule(from, to string) rewrite {
+	return rewrite{sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(from) }), to}
+}
 
 func apply(rules []rewrite, line string) string {
 	for _, r := range rules {
-		line = r.from.ReplaceAllString(line, r.to)
+		line = r.from().ReplaceAllString(line, r.to)
 	}
 	return line
 }
@@ -66,10 +70,10 @@ func generalize(line string) string {
 	line = apply(wordings, strings.TrimSpace(line))
 	var text strings.Builder
 	end := 0
-	for _, match := range pieces.FindAllStringSubmatchIndex(line, -1) {
+	for _, match := range pieces().FindAllStringSubmatchIndex(line, -1) {
 		text.WriteString(line[end:match[0]])
 		end = match[1]
-		for group, kind := range pieces.SubexpNames() {
+		for group, kind := range pieces().SubexpNames() {
 			if from, to := match[2*group], match[2*group+1]; kind != "" && from >= 0 {
 				text.WriteString(standIn(kind, line[from:to]))
 			}

@@ -34,6 +34,9 @@ type runaway struct {
 // row gives the next row's cells, if they are to be kept.
 func (r *csvReader) row(keep bool) (cells []string, err error) {
 	r.strayQuote, r.runaway = false, runaway{}
+	if !keep && r.skipPlainRow() {
+		return nil, nil
+	}
 	room := table.MaxRowBytes
 	for width := 1; width <= table.MaxColumns; width++ {
 		end, err := r.readCell(room)
@@ -57,6 +60,27 @@ func (r *csvReader) row(keep bool) (cells []string, err error) {
 		}
 	}
 	return nil, table.ErrTooWide
+}
+
+// skipPlainRow passes over a whole line at once, if it is at hand and has no quote.
+func (r *csvReader) skipPlainRow() bool {
+	buffered, _ := r.in.Peek(r.in.Buffered()) // That much is there.
+	end := bytes.IndexByte(buffered, '\n')
+	width := 1
+	for i, c := range buffered[:max(end, 0)] {
+		if c == '"' || c == '\r' && i < end-1 {
+			return false
+		}
+		if c == r.separator {
+			width++
+		}
+	}
+	if end < 0 || width > table.MaxColumns {
+		return false
+	}
+	r.width = max(r.width, width)
+	_, _ = r.in.Discard(end + 1)
+	return true
 }
 
 // readCell reads a cell as written, and returns the byte that ended it.

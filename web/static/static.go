@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"sync"
 	"time"
 )
 
@@ -24,19 +25,22 @@ type asset struct {
 	version string
 }
 
-var assets = map[string]asset{
-	"app.css":       join("css/*.css"),
-	"app.js":        join("js/*.js"),
-	"icon.svg":      join("icon.svg"),
-	"htmx.min.js":   join("htmx/htmx.min.js"),
-	"hx-ws.min.js":  join("htmx/hx-ws.min.js"),
-	"htmx-LICENSE":  join("htmx/LICENSE"),
-	"terminal.js":   join("terminal/terminal.js"),
-	"xterm.js":      join("xterm/xterm.js"),
-	"addon-fit.js":  join("xterm/addon-fit.js"),
-	"xterm.css":     join("xterm/xterm.css"),
-	"xterm-LICENSE": join("xterm/LICENSE*"),
-}
+// assets are joined when they are first needed, since most runs of the program serve no page.
+var assets = sync.OnceValue(func() map[string]asset {
+	return map[string]asset{
+		"app.css":       join("css/*.css"),
+		"app.js":        join("js/*.js"),
+		"icon.svg":      join("icon.svg"),
+		"htmx.min.js":   join("htmx/htmx.min.js"),
+		"hx-ws.min.js":  join("htmx/hx-ws.min.js"),
+		"htmx-LICENSE":  join("htmx/LICENSE"),
+		"terminal.js":   join("terminal/terminal.js"),
+		"xterm.js":      join("xterm/xterm.js"),
+		"addon-fit.js":  join("xterm/addon-fit.js"),
+		"xterm.css":     join("xterm/xterm.css"),
+		"xterm-LICENSE": join("xterm/LICENSE*"),
+	}
+})
 
 // join ignores errors, because embedded files cannot fail to be read.
 func join(pattern string) asset {
@@ -52,13 +56,13 @@ func join(pattern string) asset {
 
 // Version changes with an asset's content. A URL that carries it as the
 // parameter v is cached for good.
-func Version(name string) string { return assets[name].version }
+func Version(name string) string { return assets()[name].version }
 
 // Handler serves the asset that the last element of the path names.
 func Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name := path.Base(r.URL.Path)
-		a, ok := assets[name]
+		a, ok := assets()[name]
 		if !ok {
 			http.NotFound(w, r)
 			return

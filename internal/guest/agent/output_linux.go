@@ -20,6 +20,9 @@ const (
 	longPatience, firstReader = 3 * time.Minute, 10 * time.Second
 	// maxUnread is under the number of chunks that a log keeps.
 	maxUnread = 4096
+	// Output past floodAfter is mostly dropped, unless a paced reader takes it. At full speed it would keep
+	// every core from the other commands. So it is taken at floodRate bytes a second, and sent to others at sampleRate.
+	floodAfter, floodRate, sampleRate = 16 << 20, 256 << 20, 4 << 20
 )
 
 // output is what a process has printed, and those who follow it.
@@ -32,6 +35,8 @@ type output struct {
 	// lossless makes it wait longer. expected then stands for the reader who is still to come.
 	lossless bool
 	expected *reader
+	// owed is rest that a flood has yet to take.
+	owed time.Duration
 	// changed is closed, and replaced, when there is more or a reader moves on.
 	changed chan struct{}
 }
@@ -83,6 +88,23 @@ func (o *output) size() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.log.Size()
+}
+
+// restAfter returns how long to leave the process's pipe alone after some bytes.
+func (o *output) restAfter(bytes int) time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.total < floodAfter || slices.ContainsFunc(o.readers, func(r *reader) bool { return !r.stalled }) {
+		return 0
+	}
+	// A shorter sleep would last this long anyway.
+	const shortest = time.Millisecond
+	if o.owed += time.Duration(bytes) * time.Second / floodRate; o.owed < shortest {
+		return 0
+	}
+	rest := o.owed
+	o.owed = 0
+	return rest
 }
 
 func (o *output) append(chunk process.Chunk) {
@@ -144,6 +166,8 @@ func (o *output) follow(ctx context.Context, how process.Follow, to flushed) {
 			}
 		} else if lines.Encode(message) != nil || message.Exit != nil {
 			return
+		} else if !how.Paced && message.Chunk.Offset > floodAfter && !o.hasEnded() {
+			time.Sleep(time.Duration(len(message.Chunk.Data)) * time.Second / sampleRate)
 		}
 	}
 }

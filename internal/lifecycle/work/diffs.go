@@ -10,6 +10,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
+	"github.com/sandboard/sandboard/internal/workspace"
 )
 
 const (
@@ -73,7 +74,7 @@ func (d *Diffs) Compare(
 	switch {
 	case err != nil:
 	case to == "":
-		result.Changes, err = d.compareLive(ctx, key, result.From)
+		result.Changes, err = d.compareLive(ctx, key, result.From, nil)
 	default:
 		result.Changes, err = d.checkpointStore.Of(key).Diff(ctx, result.From, result.To)
 	}
@@ -102,6 +103,7 @@ func (d *Diffs) compareLive(
 	ctx context.Context,
 	key fleet.SessionKey,
 	from fleet.Checkpoint,
+	walk *workspace.SharedWalk,
 ) (fleet.Changes, error) {
 	session, prov, err := d.files.readable(ctx, key)
 	if err != nil {
@@ -121,7 +123,7 @@ func (d *Diffs) compareLive(
 	if i := slices.IndexFunc(newest, ofSandbox); i >= 0 {
 		latest = newest[i]
 	}
-	source := prov.Source(ctx, session.Sandbox, !session.Watched)
+	source := walk.Of(prov.Source(ctx, session.Sandbox, !session.Watched))
 	changes, err := d.checkpointStore.Of(key).DiffLive(ctx, from, latest, source)
 	if errs.CodeOf(err) == errs.CodeInternal {
 		err = d.files.uses.Explain(ctx, prov, key, session.Sandbox, err)
@@ -142,10 +144,11 @@ func (d *Diffs) PreviewRewind(
 	if err != nil {
 		return preview, err
 	}
+	var walk workspace.SharedWalk // An undo compares the same files with two checkpoints.
 	toward := func(ctx context.Context, target fleet.Checkpoint) (fleet.Changes, error) {
 		ctx, cancel := context.WithTimeout(ctx, settings.ChangeTimeout)
 		defer cancel()
-		changes, err := d.compareLive(ctx, key, target)
+		changes, err := d.compareLive(ctx, key, target, &walk)
 		if !isOutOfReach(err) {
 			return changes.Reversed(), err
 		}

@@ -37,15 +37,14 @@ type sessionList struct {
 
 func listArchives(r *server.Request, in *sessionList) (listJSON[archiveJSON], error) {
 	session, sessionErr := r.Session.Get(r.Ctx())
-	archives, err := r.Session.Archives(r.Ctx())
+	archives, err := r.Session.CheckpointPage(r.Ctx(), fleet.CheckpointsArchives, in.paging())
 	if err := cmp.Or(sessionErr, err); err != nil {
 		return listJSON[archiveJSON]{}, err
 	}
 	policy := r.Caller.Fleet().Policy()
-	order := func(a fleet.Checkpoint) string { return newestFirst(a.Created, a.ID) }
-	return pageOf(archives, in.PageParams, order, func(a fleet.Checkpoint) archiveJSON {
+	return listOf(archives, func(a fleet.Checkpoint) archiveJSON {
 		return archiveJSON{a.ID, a.Sandbox.ID, a.Sandbox.Provider, a.Class, a.Created, policy.Expiry(a, session), a.Actor, a.Why, a.Contents}
-	})
+	}), nil
 }
 
 func purgeArchives(r *server.Request, in *ReasonParams) error {
