@@ -46,7 +46,7 @@ tasks:
 
   test:
     desc: Run every test; flags go after --
-    cmd: go test -timeout 30m ./... {{.CLI_ARGS}}
+    cmd: go test -timeout 30m ./internal/testing/e2e ./... {{.CLI_ARGS}}
 
   quick:
     desc: Run the tests worth running on each save, in under a minute
@@ -64,6 +64,16 @@ tasks:
     desc: Take the steps of the guides in Chromium, and save their pictures in docs/images
     env: {ILLUSTRATIONS: "{{.ROOT_DIR}}/docs/images"}
     cmd: go test ./internal/testing/e2e -run 'Guide$' -count=1
+
+  reference:
+    desc: Write docs/reference from the code
+    env: {REGENERATE: "true"}
+    cmd: go test ./cmd/dashboard ./internal/config ./internal/server -run 'ReferenceIsCurrent' -count=1
+
+  timings:
+    desc: Time every page, call, command and tool, and write the table
+    env: {TIMINGS: "{{.ROOT_DIR}}/docs/reference/timings.md"}
+    cmd: go test ./internal/testing/e2e -run '^$' -bench Everything -benchtime 1x -timeout 0
 
   simulate:
     desc: Run every pair of operations under every fault, and 10,000 random histories

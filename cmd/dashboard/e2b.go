@@ -72,10 +72,10 @@ func (e *e2bListener) close() {
 	}
 }
 
-// sharedSalt is nil where replicas may each have a key of their own, and would refuse each other's tokens.
-func sharedSalt(s settings, key *secret.Key) func() ([]byte, error) {
+// sharedSalts is nil where replicas may each have a key of their own, and would refuse each other's tokens.
+func sharedSalts(s settings, keys *secret.Keys) func() ([][]byte, error) {
 	if db.IsPostgres(s.database()) && os.Getenv(secret.Variable) == "" {
 		return nil
 	}
-	return key.Salt
+	return keys.Salts
 }

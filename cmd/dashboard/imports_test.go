@@ -15,7 +15,7 @@ import (
 const module = "github.com/sandboard/sandboard"
 
 // belowEngine are the packages of types. Each may import only those before it.
-var belowEngine = []string{"errs", "ident", "workspace", "journal", "process", "cell", "failure", "outbound", "sandbox", "fleet"}
+var belowEngine = []string{"errs", "span", "ident", "workspace", "journal", "process", "cell", "failure", "outbound", "sandbox", "fleet"}
 
 // engineLayers are the engine's packages, under internal/lifecycle. Each may import only those listed for it.
 var engineLayers = map[string][]string{

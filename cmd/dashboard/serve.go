@@ -26,6 +26,7 @@ import (
 	"github.com/sandboard/sandboard/internal/server/api"
 	"github.com/sandboard/sandboard/internal/server/links"
 	"github.com/sandboard/sandboard/internal/server/live"
+	"github.com/sandboard/sandboard/internal/server/mcp"
 	"github.com/sandboard/sandboard/internal/server/ui"
 	"github.com/sandboard/sandboard/internal/webhook"
 )
@@ -73,10 +74,15 @@ func serve(ctx context.Context, s settings, file config.File, out io.Writer, sta
 	if err := os.MkdirAll(s.data(), 0o700); err != nil {
 		return fmt.Errorf("--data: %w", err)
 	}
-	key, err := secret.New(os.Getenv(secret.Variable), s.data())
+	keys, err := s.keys()
 	if err != nil {
 		return err
 	}
+	stopTracing, err := startTracing(ctx, log)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
 	reserve := disk.NewReserve(s.data())
 	archiver, err := openArchiver(ctx, s, cfg.Archives, reserve)
 	if err := cmp.Or(err, checkProviders(cfg)); err != nil {
@@ -92,8 +98,8 @@ func serve(ctx context.Context, s settings, file config.File, out io.Writer, sta
 	if err != nil {
 		return err
 	}
-	opts.Sealer = key
-	access, err := newAuth(store, cfg.Access, sharedSalt(s, key), log)
+	opts.Sealer = keys
+	access, err := newAuth(store, cfg.Access, sharedSalts(s, keys), log)
 	if err != nil {
 		return err
 	}
@@ -124,7 +130,7 @@ func serve(ctx context.Context, s settings, file config.File, out io.Writer, sta
 		log.Warn("nothing is deleted until the archive storage answers", "error", err)
 	}
 	application, err := app.New(app.Options{
-		Engine: engine, DB: store, Auth: access, Reloader: reloader, Logger: log, Reserve: reserve, ArchivesOnDisk: cfg.Archives.S3 == nil,
+		Engine: engine, DB: store, Auth: access, Reloader: reloader, Keys: keys, Logger: log, Reserve: reserve, ArchivesOnDisk: cfg.Archives.S3 == nil,
 	})
 	if err != nil {
 		return err
@@ -141,6 +147,7 @@ func serve(ctx context.Context, s settings, file config.File, out io.Writer, sta
 	defer srv.Close()
 	sockets := live.New(srv, live.Timeouts{})
 	api.Register(srv, sockets)
+	mcp.Register(srv)
 	links.Register(srv, application)
 	ui.Register(srv, sockets, sample)
 	if err := e2b.prepare(srv, application, s.E2BDomain); err != nil {

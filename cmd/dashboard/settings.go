@@ -13,6 +13,7 @@ import (
 	"github.com/sandboard/sandboard/internal/config"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/guest"
+	"github.com/sandboard/sandboard/internal/secret"
 )
 
 // adminTokenVariable has no flag, because anyone on the machine can read a command line.
@@ -22,13 +23,13 @@ const defaultListen = "127.0.0.1:8080"
 
 // settings are the flags, which every command shares.
 type settings struct {
-	Listen        string           `placeholder:"HOST:PORT" help:"Address to serve on. Default: 127.0.0.1:8080."`
+	Listen        string           `placeholder:"HOST:PORT" help:"Address to serve on. Port 0 takes a free one. Default: 127.0.0.1:8080."`
 	PublicURL     string           `placeholder:"URL" help:"Address that browsers use, with any path prefix. Default: the listen address."`
 	PreviewDomain string           `placeholder:"HOST[:PORT]" help:"Domain whose subdomains lead to this server, for links to sandboxes' ports. Default: localhost."`
 	E2BListen     string           `name:"e2b-listen" env:"SANDBOARD_E2B_LISTEN" placeholder:"HOST:PORT" help:"Address on which to serve the E2B protocol. Default: off."`
 	E2BDomain     string           `name:"e2b-domain" env:"SANDBOARD_E2B_DOMAIN" placeholder:"HOST[:PORT]" help:"Domain whose subdomains lead to that address, for getHost. Default: localhost."`
 	Data          string           `placeholder:"DIR" help:"Folder for the database, local sandboxes and archives. Default: sandboard in the user's data directory."`
-	Database      string           `placeholder:"FILE|URL" help:"SQLite file or postgres:// URL. Default: sandboard.db in --data."`
+	Database      string           `placeholder:"FILE|URL" help:"SQLite file or postgres:// URL, to which the PG variables apply. Default: sandboard.db in --data."`
 	Config        string           `placeholder:"FILE" help:"YAML configuration. Default: one local provider."`
 	Deployment    fleet.Deployment `placeholder:"NAME" help:"Deployment name for a new database. Default: generated."`
 	Link          bool             `default:"true" negatable:"" help:"Print a one-time admin sign-in link at start."`
@@ -51,6 +52,10 @@ func (s settings) database() string {
 
 func (s settings) guests() *guest.Binaries {
 	return guest.NewBinaries(filepath.Join(s.data(), "guest"))
+}
+
+func (s settings) keys() (*secret.Keys, error) {
+	return secret.New(os.Getenv(secret.Variable), os.Getenv(secret.SecondVariable), s.data())
 }
 
 func (s settings) config() (config.Config, error) { return config.Load(inHome(s.Config)) }

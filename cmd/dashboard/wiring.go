@@ -124,10 +124,10 @@ func openArchiver(ctx context.Context, s settings, cfg config.Archives, reserve 
 	return archiver, nil
 }
 
-func newAuth(store *db.DB, cfg config.Access, salt func() ([]byte, error), log *slog.Logger) (*auth.Service, error) {
+func newAuth(store *db.DB, cfg config.Access, salts func() ([][]byte, error), log *slog.Logger) (*auth.Service, error) {
 	rules := cfg.InForce()
 	return auth.New(auth.Options{
-		Store: store, AdminToken: os.Getenv(adminTokenVariable), Logger: log, Salt: salt,
+		Store: store, AdminToken: os.Getenv(adminTokenVariable), Logger: log, Salts: salts,
 		SignInFor: rules.SignInFor, RequireReason: rules.RequireReason, OIDC: rules.OIDC,
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/engine"
 	"github.com/sandboard/sandboard/internal/reload"
+	"github.com/sandboard/sandboard/internal/secret"
 )
 
 // Options configure an [App].
@@ -25,6 +26,7 @@ type Options struct {
 	DB       *db.DB
 	Auth     *auth.Service
 	Reloader *reload.Reloader
+	Keys     *secret.Keys
 	Logger   *slog.Logger
 	// Reserve, if set, is the space set aside on the data disk.
 	Reserve *disk.Reserve
@@ -40,6 +42,7 @@ type App struct {
 	log      *slog.Logger
 	hub      *hub
 	reloader *reload.Reloader
+	keys     *secret.Keys
 
 	reserve        *disk.Reserve
 	archivesOnDisk bool
@@ -56,6 +59,7 @@ func New(opts Options) (*App, error) {
 		db:             opts.DB,
 		auth:           opts.Auth,
 		reloader:       opts.Reloader,
+		keys:           opts.Keys,
 		log:            cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		reserve:        opts.Reserve,
 		archivesOnDisk: opts.ArchivesOnDisk,

@@ -28,6 +28,12 @@ func (c Caller) Anonymous() Caller {
 	return c
 }
 
+// AsAssistant returns the caller as a program that looks for a person.
+func (c Caller) AsAssistant() Caller {
+	c.Assistant = true
+	return c
+}
+
 // Now returns the time by the engine's clock.
 func (c Caller) Now() time.Time { return c.app.Now() }
 

@@ -58,3 +58,10 @@ func (s Session) WriteFolder(
 	res, err := s.engine().Files.Unpack(ctx, s.key, dir, folder.Walk, s.caller.Actor())
 	return folder.Totals, res, revokedOr(ctx, err)
 }
+
+// Look resolves the session, and records what its agent does in look as a step that changes nothing.
+func (s Session) Look(ctx context.Context, step string, look func() error) (fleet.Resolution, error) {
+	return with(s, auth.Work, func() (fleet.Resolution, error) {
+		return s.engine().Files.Look(ctx, s.key, step, s.caller.Actor(), look)
+	})
+}

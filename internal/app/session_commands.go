@@ -170,8 +170,3 @@ func (c Command) checkMayType() error {
 	}
 	return nil
 }
-
-// Printed returns the offset of a running command's next output.
-func (c Command) Printed(ctx context.Context) (int64, error) {
-	return c.session.engine().Commands.Printed(ctx, c.CommandRun)
-}

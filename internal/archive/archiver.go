@@ -1,5 +1,5 @@
 // Package archive keeps checkpoints, in a folder or in S3-compatible storage, and
-// reads them back whole or file by file. docs/checkpoint-store.md describes the format.
+// reads them back whole or file by file. docs/formats.md describes the format.
 //
 // A checkpoint is a record and a manifest. The manifest names each file's content
 // by its hash. Contents and manifests are blobs, which lie in packs. The files named

@@ -41,6 +41,8 @@ const (
 	TokenRevoked   Action = "token.revoked"
 	PersonRemoved  Action = "person.removed"
 	AuditExported  Action = "audit.exported"
+	KeyRotated     Action = "key.rotated"
+	KeyRetired     Action = "key.retired"
 )
 
 // Looks are the actions by which a sandbox's contents reach someone.
@@ -55,7 +57,7 @@ const AnyLook Action = "looks"
 func Actions() []Action {
 	changes := slices.DeleteFunc(fleet.EventTypes(), func(t Action) bool { return !fleet.Event{Type: t}.Audited() })
 	return slices.Sorted(slices.Values(append(changes, FileViewed, FileFollowed, FileDownloaded, FileShared, OutputViewed, ErrorsViewed, PortOpened, ReasonGiven, Refused,
-		SignedInAction, SignInRefused, SignedOut, SignInRevoked, LinkCreated, LinkWithdrawn, TokenCreated, TokenRevoked, PersonRemoved, AuditExported)))
+		SignedInAction, SignInRefused, SignedOut, SignInRevoked, LinkCreated, LinkWithdrawn, TokenCreated, TokenRevoked, PersonRemoved, KeyRotated, KeyRetired, AuditExported)))
 }
 
 // CodeReasonRequired refuses a person who has not said why they open a session's files.
@@ -195,8 +197,12 @@ func (s *Service) Reason(ctx context.Context, p Principal, key fleet.SessionKey)
 }
 
 func (s *Service) reasonOf(ctx context.Context, p Principal, key fleet.SessionKey) (string, error) {
-	if !s.rules.Load().RequireReason || !p.IsPerson() {
+	if !s.rules.Load().RequireReason || !p.IsPerson() && !p.Assistant {
 		return "", nil
+	}
+	if !p.IsPerson() {
+		return "", errs.Errorf(CodeReasonRequired, "a reason is required before you read a customer's content").
+			WithRemedy("Ask the person whom you help for one, such as a ticket number, and send it as reason.")
 	}
 	reason, err := s.store.Reason(ctx, p.Credential, key)
 	if errors.Is(err, fleet.ErrNoRecord) {

@@ -57,7 +57,7 @@ func (s *Service) AdmitToErrors(ctx context.Context, p Principal, look ErrorsLoo
 	if err == nil && reason == "" {
 		reason, err = s.reasonOf(ctx, p, fleet.SessionKey{})
 	}
-	if errs.CodeOf(err) == CodeReasonRequired {
+	if errs.CodeOf(err) == CodeReasonRequired && p.IsPerson() {
 		return errs.Errorf(CodeReasonRequired, "a reason is required before you read customers' errors").
 			WithRemedy("Give one on the Failures page.")
 	}

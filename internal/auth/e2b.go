@@ -33,18 +33,21 @@ func (s *Service) NewE2BKey(ctx context.Context, name string, grant Grant, expir
 // e2bKey is a token from which others are derived.
 type e2bKey struct {
 	Credential
-	salt []byte
+	salts [][]byte
 }
 
-func (k e2bKey) derive(purpose, from string) string {
-	mac := hmac.New(sha256.New, append([]byte(k.Digest), k.salt...))
+func (k e2bKey) derive(salt []byte, purpose, from string) string {
+	mac := hmac.New(sha256.New, append([]byte(k.Digest), salt...))
 	mac.Write([]byte(purpose + "\x00" + from))
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// accessToken opens one sandbox. It is not stored, and stands for as long as the key does.
-func (k e2bKey) accessToken(id fleet.E2BID) Secret {
-	return Secret(string(k.ID) + "." + k.derive("access", string(id)))
+// accessTokens open one sandbox, and the first is the one that is given out. They are not stored, and stand for as long as the key does.
+func (k e2bKey) accessTokens(id fleet.E2BID) (tokens []Secret) {
+	for _, salt := range k.salts {
+		tokens = append(tokens, Secret(string(k.ID)+"."+k.derive(salt, "access", string(id))))
+	}
+	return tokens
 }
 
 func (s *Service) e2bKey(ctx context.Context, id ID) (key e2bKey, err error) {
@@ -55,7 +58,7 @@ func (s *Service) e2bKey(ctx context.Context, id ID) (key e2bKey, err error) {
 	if errors.Is(err, fleet.ErrNoRecord) || err == nil && (key.Kind != KindToken || key.Expired(s.now())) {
 		return e2bKey{}, errBadAccessToken
 	} else if err == nil {
-		key.salt, err = s.salt()
+		key.salts, err = s.salts()
 	}
 	return key, err
 }
@@ -74,7 +77,7 @@ func (s *Service) AccessToken(ctx context.Context, p Principal, id fleet.E2BID) 
 	if err != nil {
 		return "", err
 	}
-	return c.accessToken(id), nil
+	return c.accessTokens(id)[0], nil
 }
 
 // NewE2BID is random, or the same for each call with the same credential and idempotency key.
@@ -83,16 +86,18 @@ func (s *Service) NewE2BID(ctx context.Context, p Principal, idempotencyKey stri
 		return fleet.E2BID(strings.ToLower(rand.Text())[:fleet.E2BIDLength]), nil
 	}
 	c, err := s.e2bKey(ctx, p.Credential)
-	return fleet.E2BID(c.derive("id", idempotencyKey)[:fleet.E2BIDLength]), err
+	// An id is no secret, and a retry must get the same one after a rotation.
+	return fleet.E2BID(c.derive(nil, "id", idempotencyKey)[:fleet.E2BIDLength]), err
 }
 
 // AccessBearer returns the principal whose key an access token to a sandbox came from.
 func (s *Service) AccessBearer(ctx context.Context, token Secret, id fleet.E2BID, tenant fleet.Tenant, from string) (Principal, error) {
 	credential, _, _ := strings.Cut(string(token), ".")
 	c, err := s.e2bKey(ctx, ID(credential))
+	isShown := func(own Secret) bool { return hmac.Equal([]byte(token), []byte(own)) }
 	if err == nil && !c.Scope.Has(tenant) {
 		return Principal{}, ErrOtherTenant
-	} else if err == nil && !hmac.Equal([]byte(token), []byte(c.accessToken(id))) {
+	} else if err == nil && !slices.ContainsFunc(c.accessTokens(id), isShown) {
 		err = errBadAccessToken
 	}
 	if err != nil {
@@ -107,7 +112,7 @@ func (s *Service) Signer(ctx context.Context, from string, sandboxes func() (map
 	if s.attempts.exhausted(from, s.now()) {
 		return Principal{}, "", errTooManyFailures
 	}
-	salt, saltErr := s.salt()
+	salts, saltErr := s.salts()
 	tokens, err := s.Credentials(ctx, KindToken)
 	if err := cmp.Or(saltErr, err); err != nil {
 		return Principal{}, "", err
@@ -119,10 +124,10 @@ func (s *Service) Signer(ctx context.Context, from string, sandboxes func() (map
 			continue
 		}
 		if c.Scope.All {
-			ofAllTenants = append(ofAllTenants, e2bKey{c, salt})
+			ofAllTenants = append(ofAllTenants, e2bKey{c, salts})
 		}
 		for _, tenant := range c.Scope.Tenants {
-			keys[tenant] = append(keys[tenant], e2bKey{c, salt})
+			keys[tenant] = append(keys[tenant], e2bKey{c, salts})
 		}
 	}
 	candidates, err := sandboxes()
@@ -131,7 +136,7 @@ func (s *Service) Signer(ctx context.Context, from string, sandboxes func() (map
 	}
 	for id, tenant := range candidates {
 		for _, c := range slices.Concat(keys[tenant], ofAllTenants) {
-			if signed(c.accessToken(id)) {
+			if slices.ContainsFunc(c.accessTokens(id), signed) {
 				return c.principal(from), id, nil
 			}
 		}

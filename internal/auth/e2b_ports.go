@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"github.com/sandboard/sandboard/internal/fleet"
 )
@@ -12,13 +13,17 @@ import (
 // the sandbox's ports. Their getHost puts the id, and no credential, into a host name,
 // so the id itself must admit the visitor. The key is never stored, so no page can show it.
 func (s *Service) KeyedE2BID(id fleet.E2BID) (fleet.E2BID, error) {
-	salt, err := s.salt()
+	salts, err := s.salts()
 	if err != nil {
 		return "", err
 	}
+	return withPortKey(id, salts[0]), nil
+}
+
+func withPortKey(id fleet.E2BID, salt []byte) fleet.E2BID {
 	mac := hmac.New(sha256.New, salt)
 	mac.Write([]byte("ports\x00" + id))
-	return id + fleet.E2BID(hex.EncodeToString(mac.Sum(nil))[:fleet.E2BPortKeyLength]), nil
+	return id + fleet.E2BID(hex.EncodeToString(mac.Sum(nil))[:fleet.E2BPortKeyLength])
 }
 
 // HasPortKey reports whether an id is one that [Service.KeyedE2BID] returned.
@@ -26,6 +31,6 @@ func (s *Service) HasPortKey(id fleet.E2BID) bool {
 	if id.Stored() == id {
 		return false
 	}
-	keyed, err := s.KeyedE2BID(id.Stored())
-	return err == nil && hmac.Equal([]byte(id), []byte(keyed))
+	salts, _ := s.salts() // With no key, no port opens.
+	return slices.ContainsFunc(salts, func(salt []byte) bool { return hmac.Equal([]byte(id), []byte(withPortKey(id.Stored(), salt))) })
 }

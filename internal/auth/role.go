@@ -147,6 +147,8 @@ type Principal struct {
 	// Credential is empty for the token that the environment sets.
 	Credential ID
 	Expires    time.Time
+	// Assistant marks a program that looks for a person, and so needs a reason where they would.
+	Assistant bool
 	// From is the caller's address.
 	From string
 }

@@ -29,8 +29,8 @@ type Options struct {
 	SignInFor     time.Duration
 	RequireReason bool
 	OIDC          *OIDC
-	// Salt, if set, keeps whoever has only the database from working out E2B access tokens.
-	Salt   func() ([]byte, error)
+	// Salts, if set, keep whoever has only the database from working out E2B access tokens.
+	Salts  func() ([][]byte, error)
 	Logger *slog.Logger
 	// Now dates records and decides what has expired. Nil means time.Now.
 	Now func() time.Time
@@ -41,7 +41,7 @@ type Service struct {
 	store      Store
 	adminToken Digest
 	rules      atomic.Pointer[CheckedRules]
-	salt       func() ([]byte, error)
+	salts      func() ([][]byte, error)
 	log        *slog.Logger
 	now        func() time.Time
 
@@ -59,15 +59,15 @@ func New(opts Options) (*Service, error) {
 	}
 	s := &Service{
 		store: opts.Store,
-		salt:  opts.Salt,
+		salts: opts.Salts,
 		log:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		now:   opts.Now,
 	}
 	if s.now == nil {
 		s.now = time.Now
 	}
-	if s.salt == nil {
-		s.salt = func() ([]byte, error) { return nil, nil }
+	if s.salts == nil {
+		s.salts = func() ([][]byte, error) { return [][]byte{nil}, nil }
 	}
 	if opts.AdminToken != "" {
 		s.adminToken = Secret(opts.AdminToken).Digest()

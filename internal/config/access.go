@@ -12,29 +12,29 @@ import (
 
 // Access is the access block.
 type Access struct {
-	RequireReason  bool      `yaml:"require_reason"`
-	SignInFor      Duration  `yaml:"sign_in_for"`
-	TrustedProxies []Network `yaml:"trusted_proxies"`
-	OIDC           *OIDC     `yaml:"oidc"`
+	RequireReason  bool      `yaml:"require_reason" doc:"Whether a person must give a reason before a session's content opens."`
+	SignInFor      Duration  `yaml:"sign_in_for" doc:"How long a sign-in lasts. Default: 12h through single sign-on, and 168h through a link."`
+	TrustedProxies []Network `yaml:"trusted_proxies" doc:"The addresses or ranges whose X-Forwarded-For is believed."`
+	OIDC           *OIDC     `yaml:"oidc" doc:"Single sign-on through an OpenID Connect provider."`
 }
 
 // OIDC names an OpenID Connect provider, and says who may enter through it.
 type OIDC struct {
-	Issuer       string   `yaml:"issuer"`
-	ClientID     string   `yaml:"client_id"`
-	ClientSecret string   `yaml:"client_secret"`
-	Scopes       []string `yaml:"scopes"`
-	GroupsClaim  string   `yaml:"groups_claim"`
-	Groups       []Group  `yaml:"groups"`
+	Issuer       string   `yaml:"issuer" doc:"Exactly as the provider writes it. Required."`
+	ClientID     string   `yaml:"client_id" doc:"Required."`
+	ClientSecret string   `yaml:"client_secret" doc:"Leave it out for a public client."`
+	Scopes       []string `yaml:"scopes" doc:"Asked for beside openid. Default: profile, email, and groups if the provider offers it."`
+	GroupsClaim  string   `yaml:"groups_claim" doc:"A top-level claim of the ID token or the user info. Default: groups."`
+	Groups       []Group  `yaml:"groups" doc:"The rules that admit people. Required."`
 }
 
 // Group gives the members of a group, one address or a whole domain a role in some tenants.
 type Group struct {
-	Group   string   `yaml:"group"`
-	Email   string   `yaml:"email"`
-	Domain  string   `yaml:"domain"`
-	Role    string   `yaml:"role"`
-	Tenants []string `yaml:"tenants"`
+	Group   string   `yaml:"group" doc:"A group's name. Letter case counts."`
+	Email   string   `yaml:"email" doc:"One verified address, in place of group."`
+	Domain  string   `yaml:"domain" doc:"Every verified address at a domain, in place of group."`
+	Role    string   `yaml:"role" doc:"viewer, support or admin."`
+	Tenants []string `yaml:"tenants" doc:"Names, or * for all."`
 }
 
 // Network is a range of addresses, or a single one.

@@ -24,13 +24,13 @@ const MaxSize = 1 << 20
 
 // Config is the whole file.
 type Config struct {
-	DefaultProvider sandbox.ProviderName `yaml:"default_provider"`
-	Providers       []Provider           `yaml:"providers"`
-	Profiles        []Profile            `yaml:"profiles"`
-	Policy          Policy               `yaml:"policy"`
-	Archives        Archives             `yaml:"archives"`
-	Access          Access               `yaml:"access"`
-	Webhooks        []Webhook            `yaml:"webhooks"`
+	DefaultProvider sandbox.ProviderName `yaml:"default_provider" doc:"The provider of new sessions. Default: the first."`
+	Providers       []Provider           `yaml:"providers" doc:"Where sandboxes run. Default: one of type local, named local."`
+	Profiles        []Profile            `yaml:"profiles" doc:"What sessions' sandboxes are made of."`
+	Policy          Policy               `yaml:"policy" doc:"When sandboxes are paused and deleted, what is kept, and how many there may be."`
+	Archives        Archives             `yaml:"archives" doc:"Where checkpoints are kept, and what they hold."`
+	Access          Access               `yaml:"access" doc:"Who may sign in, and on what terms."`
+	Webhooks        []Webhook            `yaml:"webhooks" doc:"Up to 200 addresses that are sent events."`
 
 	// variables are those of the environment that the file refers to.
 	variables map[string]string
@@ -38,22 +38,22 @@ type Config struct {
 
 // Archives is the archives block.
 type Archives struct {
-	MaxSize Size     `yaml:"max_size"`
-	Exclude []string `yaml:"exclude"`
+	MaxSize Size     `yaml:"max_size" doc:"The largest workspace that is saved, unpacked. Default: 16GiB."`
+	Exclude []string `yaml:"exclude" doc:"Folders that are not saved, and so are lost with the sandbox. A name or a pattern, such as node_modules or *.cache, matches at any depth. One with a slash, such as build/out or /dist, matches that path."`
 	// S3 is nil when archives are kept in the data folder.
-	S3 *S3 `yaml:"s3"`
+	S3 *S3 `yaml:"s3" doc:"S3-compatible storage. Default: archives/ in the data folder."`
 }
 
 // S3 names a bucket in S3-compatible storage.
 type S3 struct {
-	Endpoint     string `yaml:"endpoint"`
-	Bucket       string `yaml:"bucket"`
-	Prefix       string `yaml:"prefix"`
-	Region       string `yaml:"region"`
-	AccessKey    string `yaml:"access_key"`
-	SecretKey    string `yaml:"secret_key"`
-	SessionToken string `yaml:"session_token"`
-	Credentials  string `yaml:"credentials"`
+	Endpoint     string `yaml:"endpoint" doc:"Its URL. Required."`
+	Bucket       string `yaml:"bucket" doc:"It must exist. Required."`
+	Prefix       string `yaml:"prefix" doc:"The key must be able to list, get, put and delete below this."`
+	Region       string `yaml:"region" doc:"The bucket's region."`
+	AccessKey    string `yaml:"access_key" doc:"Required, unless credentials is set."`
+	SecretKey    string `yaml:"secret_key" doc:"It goes with access_key."`
+	SessionToken string `yaml:"session_token" doc:"For temporary keys."`
+	Credentials  string `yaml:"credentials" doc:"With chain, keys are found as AWS's tools find them: in variables, the credentials file or a role. Roles have not been tried for real."`
 }
 
 // File is a configuration, and where it came from.

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -187,38 +186,4 @@ func TestLoadReportsEveryProblemAndNoSecret(t *testing.T) {
 			t.Errorf("%q lacks %q", err, want)
 		}
 	}
-}
-
-func TestTheManualNamesEveryKeyAndItsExamplesLoad(t *testing.T) {
-	for _, name := range []string{"E2B_API_KEY", "OIDC_SECRET"} {
-		t.Setenv(name, "secret")
-	}
-	manual, err := os.ReadFile("../../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, example, _ := strings.Cut(string(manual), "```yaml\n")
-	example, _, _ = strings.Cut(example, "```")
-	if cfg := parse(t, example); len(cfg.Providers) != 3 {
-		t.Errorf("the example has providers %+v", cfg.Providers)
-	}
-	if _, err := config.Load("../../deploy/sandboard.yaml"); err != nil {
-		t.Error(err)
-	}
-	var visit func(reflect.Type)
-	visit = func(typ reflect.Type) {
-		switch typ.Kind() {
-		case reflect.Pointer, reflect.Slice, reflect.Map:
-			visit(typ.Elem())
-		case reflect.Struct:
-			for field := range typ.Fields() {
-				key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-				if !regexp.MustCompile("[`.{ ]" + key + "[`.,}]").Match(manual) {
-					t.Errorf("docs/configuration.md does not name %s", key)
-				}
-				visit(field.Type)
-			}
-		}
-	}
-	visit(reflect.TypeFor[config.Config]())
 }

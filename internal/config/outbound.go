@@ -14,15 +14,15 @@ import (
 
 // Outbound is [outbound.Rules] as they are written.
 type Outbound struct {
-	Allow       []string     `yaml:"allow"`
-	Credentials []Credential `yaml:"credentials"`
+	Allow       []string     `yaml:"allow" doc:"Up to 1,000 names, *.names, addresses or ranges, each with an optional :port. A * alone is every public address."`
+	Credentials []Credential `yaml:"credentials" doc:"Up to 100 headers that the server adds, and the sandbox never sees."`
 }
 
 // Credential is [outbound.Credential] as it is written.
 type Credential struct {
-	Host   string `yaml:"host"`
-	Header string `yaml:"header"`
-	Value  string `yaml:"value"`
+	Host   string `yaml:"host" doc:"One name or address that allow covers."`
+	Header string `yaml:"header" doc:"The header's name, such as Authorization."`
+	Value  string `yaml:"value" doc:"Its value, of up to 8 KiB."`
 }
 
 func (o Outbound) rules() (rules outbound.Rules, err error) {

@@ -16,42 +16,42 @@ import (
 // Policy is the policy block. A nil field keeps its default, because zero has a
 // meaning of its own: it turns a rule off.
 type Policy struct {
-	ScanEvery  *Duration `yaml:"scan_every"`
+	ScanEvery  *Duration `yaml:"scan_every" doc:"How often each provider is listed."`
 	Rules      `yaml:",inline"`
-	Tenants    map[fleet.Tenant]Rules `yaml:"tenants"`
-	Brake      Brake                  `yaml:"brake"`
-	KeepEvents *Duration              `yaml:"keep_events"`
-	KeepAudit  *Duration              `yaml:"keep_audit"`
+	Tenants    map[fleet.Tenant]Rules `yaml:"tenants" doc:"Overrides, by a tenant's name. Each takes the keys from orphan_grace to template_warm, and inherits those that it leaves out."`
+	Brake      Brake                  `yaml:"brake" doc:"An automatic pass that would delete more than both of its limits deletes nothing, and waits for an admin."`
+	KeepEvents *Duration              `yaml:"keep_events" doc:"How long events, commands and finished plans are kept. 0s keeps them."`
+	KeepAudit  *Duration              `yaml:"keep_audit" doc:"How long the audit, terminals' recordings and erase plans are kept. 0s keeps them."`
 }
 
 // Rules are the settings that a tenant may override.
 type Rules struct {
-	OrphanGrace  *Duration `yaml:"orphan_grace"`
-	AutoReap     *bool     `yaml:"auto_reap"`
-	PauseAfter   *Duration `yaml:"pause_after"`
-	ReapAfter    *Duration `yaml:"reap_after"`
-	KeepArchives *Duration `yaml:"keep_archives"`
-	KeepOutput   *Duration `yaml:"keep_output"`
-	KeepEnded    *Duration `yaml:"keep_ended"`
-	MaxLive      *int      `yaml:"max_live"`
+	OrphanGrace  *Duration `yaml:"orphan_grace" doc:"How long an orphan or a duplicate is left alone."`
+	AutoReap     *bool     `yaml:"auto_reap" doc:"Whether it is then archived and deleted."`
+	PauseAfter   *Duration `yaml:"pause_after" doc:"Idle time before a pause. 0s turns that off."`
+	ReapAfter    *Duration `yaml:"reap_after" doc:"Idle time before a sandbox is archived and deleted. 0s turns that off."`
+	KeepArchives *Duration `yaml:"keep_archives" doc:"The age at which checkpoints expire. 0s keeps them."`
+	KeepOutput   *Duration `yaml:"keep_output" doc:"How long output, failures and each step's checkpoint are kept. 0s keeps no output."`
+	KeepEnded    *Duration `yaml:"keep_ended" doc:"How long after its end a session is erased. 0s keeps it."`
+	MaxLive      *int      `yaml:"max_live" doc:"The most sandboxes that one tenant may have. 0 is no cap."`
 
-	MaxLivePerUser   *int `yaml:"max_live_per_user"`
-	CreatesPerMinute *int `yaml:"creates_per_minute"`
+	MaxLivePerUser   *int `yaml:"max_live_per_user" doc:"The same for each user that sessions name."`
+	CreatesPerMinute *int `yaml:"creates_per_minute" doc:"How fast a tenant may ask each replica for new sandboxes. 0 is no bound."`
 
-	CheckpointAfter  *Duration `yaml:"checkpoint_after"`
-	CheckpointBudget *Size     `yaml:"checkpoint_budget"`
+	CheckpointAfter  *Duration `yaml:"checkpoint_after" doc:"Quiet time before work that is no step is saved. 0s turns off steps' checkpoints too, but not archives."`
+	CheckpointBudget *Size     `yaml:"checkpoint_budget" doc:"What a session's automatic checkpoints may take, on top of one whole workspace. 0 is no cap."`
 
-	Profile  *fleet.ProfileName    `yaml:"profile"`
-	Provider *sandbox.ProviderName `yaml:"provider"`
+	Profile  *fleet.ProfileName    `yaml:"profile" doc:"The profile of new sessions that name none. Default: base, if there is one."`
+	Provider *sandbox.ProviderName `yaml:"provider" doc:"The provider of a tenant's new sessions. It is only for an entry of tenants."`
 
-	TemplateImages *[]string `yaml:"template_images"`
-	TemplateWarm   *int      `yaml:"template_warm"`
+	TemplateImages *[]string `yaml:"template_images" doc:"Patterns such as python:* for the images that template builds may start from. Those of the tenant's provider and profiles are always permitted."`
+	TemplateWarm   *int      `yaml:"template_warm" doc:"The pool of each of a tenant's three newest template tags."`
 }
 
 // Brake is [fleet.Brake] as it is written.
 type Brake struct {
-	Floor *int     `yaml:"floor"`
-	Share *float64 `yaml:"share"`
+	Floor *int     `yaml:"floor" doc:"A number of sandboxes."`
+	Share *float64 `yaml:"share" doc:"A share of the fleet."`
 }
 
 // InForce lays the block over the defaults, and each tenant's rules over that.

@@ -17,25 +17,24 @@ import (
 
 // Profile is one entry of the profiles list. What it leaves out is as its provider has it.
 type Profile struct {
-	Name     fleet.ProfileName    `yaml:"name"`
-	Provider sandbox.ProviderName `yaml:"provider"`
-	// Image is a template on a provider of type e2b.
-	Image        string            `yaml:"image"`
-	Memory       Size              `yaml:"memory"`
-	CPUs         float64           `yaml:"cpus"`
-	Pids         int               `yaml:"pids"`
-	Disk         Size              `yaml:"disk"`
-	Outbound     Outbound          `yaml:"outbound"`
-	AllowRoot    bool              `yaml:"allow_root"`
-	Env          map[string]string `yaml:"env"`
-	Setup        string            `yaml:"setup"`
-	SetupTimeout Duration          `yaml:"setup_timeout"`
-	Start        string            `yaml:"start"`
-	Ready        string            `yaml:"ready"`
-	ReadyTimeout Duration          `yaml:"ready_timeout"`
-	Warm         int               `yaml:"warm"`
-	CostPerHour  *float64          `yaml:"cost_per_hour"`
-	Tenants      []string          `yaml:"tenants"`
+	Name         fleet.ProfileName    `yaml:"name" doc:"1 to 128 of A-Za-z0-9._:@+=-. Required."`
+	Provider     sandbox.ProviderName `yaml:"provider" doc:"Where its sandboxes run. Default: default_provider."`
+	Image        string               `yaml:"image" doc:"A container image, or an E2B template. This and the four sizes default to the provider's."`
+	Memory       Size                 `yaml:"memory" doc:"For local, docker and kubernetes."`
+	CPUs         float64              `yaml:"cpus" doc:"For docker and kubernetes."`
+	Pids         int                  `yaml:"pids" doc:"For local and docker."`
+	Disk         Size                 `yaml:"disk" doc:"At least 16MiB."`
+	Outbound     Outbound             `yaml:"outbound" doc:"The hosts that its sandboxes may reach. Default: none."`
+	AllowRoot    bool                 `yaml:"allow_root" doc:"On Docker, lets the E2B SDK act as root. Any code in the sandbox can then become root in it."`
+	Env          map[string]string    `yaml:"env" doc:"Given to every command and terminal. Every tenant that may use the profile can read it."`
+	Setup        string               `yaml:"setup" doc:"A command line that runs once in each new sandbox."`
+	SetupTimeout Duration             `yaml:"setup_timeout" doc:"At most 6h. Default: 15m."`
+	Start        string               `yaml:"start" doc:"A command line that is kept running."`
+	Ready        string               `yaml:"ready" doc:"A command line that succeeds once the service can be used."`
+	ReadyTimeout Duration             `yaml:"ready_timeout" doc:"How long calls wait for that. Default: 45s."`
+	Warm         int                  `yaml:"warm" doc:"How many sandboxes wait for new sessions, up to 1,000. Not on E2B."`
+	CostPerHour  *float64             `yaml:"cost_per_hour" doc:"For estimates. Default: the provider's."`
+	Tenants      []string             `yaml:"tenants" doc:"The only tenants that may use and see it. Default: the provider's."`
 }
 
 // ProfilesInForce gives each profile its provider.

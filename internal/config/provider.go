@@ -28,18 +28,17 @@ const (
 // Provider is one entry of the providers list. Each provider checks the values
 // of its own settings.
 type Provider struct {
-	Name        sandbox.ProviderName `yaml:"name"`
-	Type        Type                 `yaml:"type"`
-	Concurrency int                  `yaml:"concurrency"`
-	CostPerHour float64              `yaml:"cost_per_hour"`
-	Watch       *Watch               `yaml:"watch"`
-	Tenants     []string             `yaml:"tenants"`
-	// User runs commands in a sandbox of any type but local.
-	User       string `yaml:"user"`
-	Disk       Size   `yaml:"disk"`
-	Docker     `yaml:",inline"`
-	E2B        `yaml:",inline"`
-	Kubernetes `yaml:",inline"`
+	Name        sandbox.ProviderName `yaml:"name" doc:"1 to 128 of A-Za-z0-9._:@+=-. Each sandbox records it, so keep it while there are any. Required."`
+	Type        Type                 `yaml:"type" doc:"local, docker, kubernetes or e2b. Required."`
+	Concurrency int                  `yaml:"concurrency" doc:"How many calls scans and plans make at once. The default depends on the type."`
+	CostPerHour float64              `yaml:"cost_per_hour" doc:"What one running sandbox costs, for estimates."`
+	Watch       *Watch               `yaml:"watch" doc:"Shows another program's sandboxes, read-only."`
+	Tenants     []string             `yaml:"tenants" doc:"The only tenants that may use and see it. The default provider must be for all."`
+	User        string               `yaml:"user" doc:"Who runs commands and owns /workspace. On docker a name or an id, by default the image's. On kubernetes a number other than 0, by default 1000, which must not change while there are sandboxes. Both take a :group. On e2b the default is user."`
+	Disk        Size                 `yaml:"disk" doc:"All that a sandbox may write. Default: 32GiB; on kubernetes 10GiB, which is also the claim's size; on e2b the machine's disk."`
+	Docker      `yaml:",inline"`
+	E2B         `yaml:",inline"`
+	Kubernetes  `yaml:",inline"`
 }
 
 // Named joins an open provider with the settings that are the engine's.
@@ -72,63 +71,62 @@ func (p Provider) OpensAs(other Provider) bool {
 
 // Docker holds the settings of a docker provider.
 type Docker struct {
-	Image            string   `yaml:"image"`
-	Host             string   `yaml:"host"`
-	CertDir          string   `yaml:"cert_dir"`
-	RegistryUser     string   `yaml:"registry_user"`
-	RegistryPassword string   `yaml:"registry_password"`
-	Memory           Size     `yaml:"memory"`
-	CPUs             float64  `yaml:"cpus"`
-	Pids             int      `yaml:"pids"`
-	Runtime          string   `yaml:"runtime"`
-	Network          string   `yaml:"network"`
-	SharedNetwork    bool     `yaml:"shared_network"`
-	CapAdd           []string `yaml:"cap_add"`
+	Image            string   `yaml:"image" doc:"It is pulled if it is missing, and never again. Required."`
+	Host             string   `yaml:"host" doc:"unix:///… or tcp://…. Default: DOCKER_HOST, or the usual socket."`
+	CertDir          string   `yaml:"cert_dir" doc:"A folder with ca.pem, cert.pem and key.pem, for an engine behind TLS."`
+	RegistryUser     string   `yaml:"registry_user" doc:"Sent only to the registry of the provider's own image. Logins made with docker login are not read."`
+	RegistryPassword string   `yaml:"registry_password" doc:"It goes with registry_user."`
+	Memory           Size     `yaml:"memory" doc:"Swap included. On kubernetes a quarter of it is requested. Default: 2GiB; on local, half of what the server may use."`
+	CPUs             float64  `yaml:"cpus" doc:"It may be a fraction. Default: no limit; on kubernetes 1, of which a twentieth is requested."`
+	Pids             int      `yaml:"pids" doc:"Processes and threads, with some more for the guest. Default: 1024."`
+	Runtime          string   `yaml:"runtime" doc:"One that is registered with the engine, such as gVisor's runsc."`
+	Network          string   `yaml:"network" doc:"Prefer outbound rules, since a network also reaches the host's private ranges. bridge means a network named sandboard, on which containers cannot reach each other. Any other must be a bridge with com.docker.network.bridge.enable_icc=false. Default: none."`
+	SharedNetwork    bool     `yaml:"shared_network" doc:"Takes network as it is, although sandboxes can reach each other on it."`
+	CapAdd           []string `yaml:"cap_add" doc:"Capabilities to give back. Package managers usually need CHOWN, DAC_OVERRIDE, FOWNER, SETGID and SETUID."`
 }
 
 // E2B holds the settings of an e2b provider.
 type E2B struct {
-	Template   string `yaml:"template"`
-	APIKey     string `yaml:"api_key"`
-	APIURL     string `yaml:"api_url"`
-	GatewayURL string `yaml:"gateway_url"`
-	Domain     string `yaml:"domain"`
-	Flavor     string `yaml:"flavor"`
-	Internet   *bool  `yaml:"internet"`
+	Template   string `yaml:"template" doc:"The template's id or alias. Required."`
+	APIKey     string `yaml:"api_key" doc:"Sent to the control plane only. Required for E2B's cloud."`
+	APIURL     string `yaml:"api_url" doc:"The control plane. It needs domain or gateway_url beside it. Default: https://api. and the domain; required for cube."`
+	GatewayURL string `yaml:"gateway_url" doc:"Dialled in place of each sandbox's host name, which saves wildcard DNS and certificates."`
+	Domain     string `yaml:"domain" doc:"The domain below which sandboxes are reached. Default: e2b.app, or cube.app."`
+	Flavor     string `yaml:"flavor" doc:"e2b, or cube for CubeSandbox. Default: e2b."`
+	Internet   *bool  `yaml:"internet" doc:"On e2b, whether the service is asked to let sandboxes out; default: true. On local, a way to public IPv4 addresses, which needs passt and iproute2; default: false. On kubernetes it only says what the NetworkPolicy does. Outbound rules need it off."`
 	// Timeout is nil when it is left out, which differs from a zero that is refused.
-	Timeout *Duration `yaml:"timeout"`
+	Timeout *Duration `yaml:"timeout" doc:"How long a sandbox runs if nothing renews it. Keep it within your plan's cap. Default: 30m."`
 }
 
 // Kubernetes holds the settings of a kubernetes provider, besides those that it borrows.
 type Kubernetes struct {
-	Kubeconfig   string            `yaml:"kubeconfig"`
-	Namespace    string            `yaml:"namespace"`
-	StorageClass string            `yaml:"storage_class"`
-	RuntimeClass string            `yaml:"runtime_class"`
-	NodeSelector map[string]string `yaml:"node_selector"`
-	Tolerations  []Toleration      `yaml:"tolerations"`
-	PullSecrets  []string          `yaml:"pull_secrets"`
-	// PodLabels and PodAnnotations are put on each sandbox's Pod.
-	PodLabels      map[string]string `yaml:"pod_labels"`
-	PodAnnotations map[string]string `yaml:"pod_annotations"`
+	Kubeconfig     string            `yaml:"kubeconfig" doc:"A file, whose current context is used. KUBECONFIG is never read. Default: the server's own service account."`
+	Namespace      string            `yaml:"namespace" doc:"It must exist. Keep Secrets out of it, since whoever may create Pods there can read them. Default: the context's, or the server's own."`
+	StorageClass   string            `yaml:"storage_class" doc:"Claims are ReadWriteOnce. Default: the cluster's."`
+	RuntimeClass   string            `yaml:"runtime_class" doc:"Such as one for gVisor or Kata."`
+	NodeSelector   map[string]string `yaml:"node_selector" doc:"Labels that a node must have."`
+	Tolerations    []Toleration      `yaml:"tolerations" doc:"As in a Pod."`
+	PullSecrets    []string          `yaml:"pull_secrets" doc:"Names of Secrets in the namespace."`
+	PodLabels      map[string]string `yaml:"pod_labels" doc:"Put on each Pod. Names may not begin with sandboard."`
+	PodAnnotations map[string]string `yaml:"pod_annotations" doc:"Put on each Pod, over the two that ask autoscalers not to disrupt it."`
 	// StartTimeout is nil when it is left out, which differs from a zero that is refused.
-	StartTimeout *Duration `yaml:"start_timeout"`
+	StartTimeout *Duration `yaml:"start_timeout" doc:"How long a Pod may take to run, at most 10m. Default: 2m."`
 }
 
 // Toleration is written as in a Pod.
 type Toleration struct {
-	Key      string `yaml:"key"`
-	Operator string `yaml:"operator"`
-	Value    string `yaml:"value"`
-	Effect   string `yaml:"effect"`
+	Key      string `yaml:"key" doc:"The taint's key."`
+	Operator string `yaml:"operator" doc:"Equal or Exists."`
+	Value    string `yaml:"value" doc:"The taint's value."`
+	Effect   string `yaml:"effect" doc:"Such as NoSchedule."`
 }
 
 // Watch is [sandbox.Watch] as it is written.
 type Watch struct {
-	TenantLabel  string `yaml:"tenant_label"`
-	SessionLabel string `yaml:"session_label"`
-	UserLabel    string `yaml:"user_label"`
-	AllowReclaim bool   `yaml:"allow_reclaim"`
+	TenantLabel  string `yaml:"tenant_label" doc:"The label that holds the tenant. Without one, the tenant is the provider's name."`
+	SessionLabel string `yaml:"session_label" doc:"The label that holds the session's id. Required."`
+	UserLabel    string `yaml:"user_label" doc:"The label that holds the user."`
+	AllowReclaim bool   `yaml:"allow_reclaim" doc:"Lets an admin reclaim a watched sandbox by id. Undo cannot give it back."`
 }
 
 func (c Config) validateProviders() error {

@@ -19,11 +19,11 @@ const MaxWebhooks = 200
 
 // Webhook is one entry of the webhooks list.
 type Webhook struct {
-	Name    string   `yaml:"name"`
-	URL     string   `yaml:"url"`
-	Secret  string   `yaml:"secret"`
-	Types   []string `yaml:"types"`
-	Tenants []string `yaml:"tenants"`
+	Name    string   `yaml:"name" doc:"Shown in place of the URL. With a name, the URL can change and no waiting event is lost."`
+	URL     string   `yaml:"url" doc:"Where events are posted. Required."`
+	Secret  string   `yaml:"secret" doc:"whsec_ and the base64 of at least 24 random bytes. Required."`
+	Types   []string `yaml:"types" doc:"Types, families such as plan.*, or trouble for all that went wrong. Default: all but webhook.*."`
+	Tenants []string `yaml:"tenants" doc:"Only these tenants' events. Those about providers and the server belong to no tenant."`
 }
 
 // name leaves out the URL's path, which may be a secret.

@@ -144,9 +144,16 @@ func (e *engine) requireCurrent(ctx context.Context) error {
 	case err != nil:
 		return err
 	case stored == 0:
-		return errNotOurs
+		return notCurrent{errNotOurs}
 	case stored < ours:
-		return errors.New("it was written by an older Sandboard: start this version's server once to upgrade it")
+		return notCurrent{errors.New("it was written by an older Sandboard: start this version's server once to upgrade it")}
 	}
 	return nil
 }
+
+// ErrNotCurrent matches the error of [Options.Beside] for a database that a server has yet to make or upgrade.
+var ErrNotCurrent = errors.New("the database is not current")
+
+type notCurrent struct{ error }
+
+func (notCurrent) Is(target error) bool { return target == ErrNotCurrent }

@@ -86,7 +86,7 @@ func sqliteFile(opts Options) (string, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, os.ErrNotExist) && opts.Beside:
-		return "", fmt.Errorf("there is no database at %s: give the --data or --database that the server uses", path)
+		return "", notCurrent{fmt.Errorf("there is no database at %s: give the --data or --database that the server uses", path)}
 	case errors.Is(err, os.ErrNotExist):
 		err = createPrivate(path, 0)
 	case err == nil && info.IsDir():

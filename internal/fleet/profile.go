@@ -61,8 +61,16 @@ type Sealed string
 type Sealer interface {
 	Seal(tenant Tenant, plain []byte) (Sealed, error)
 	Open(tenant Tenant, sealed Sealed) ([]byte, error)
-	// Salt returns a secret from which other keys are made.
-	Salt() ([]byte, error)
+	// Reseal returns the same under the present key. What is under that already is returned as it is.
+	Reseal(tenant Tenant, sealed Sealed) (Sealed, error)
+	// Salts returns the secret from which other keys are made, and then any that is still accepted.
+	Salts() ([][]byte, error)
+}
+
+// Resealed counts sessions and templates.
+type Resealed struct {
+	// Moved were under the second key, and Unreadable are under one that the server lacks.
+	Moved, Unreadable int
 }
 
 // ProfileSummary is a profile without its environment and its setup, which may hold secrets.

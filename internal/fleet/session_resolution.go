@@ -23,6 +23,18 @@ const (
 	Moved Outcome = "moved"
 )
 
+// Warning is empty if the sandbox is as its user left it.
+func (o Outcome) Warning() string {
+	switch o {
+	case Replaced:
+		return "the sandbox was replaced by an empty one, so earlier files and processes are gone"
+	case Restored, Moved:
+		return "the sandbox is new, with the saved files of /workspace, but no earlier process and nothing that was installed elsewhere"
+	default:
+		return ""
+	}
+}
+
 // Resolution is a running sandbox, and how it came to be the session's.
 type Resolution struct {
 	Outcome Outcome

@@ -23,7 +23,7 @@ func TestCheckGoesOnPastAFailureAndLeavesNoSandbox(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		f.faults.Before(pt.OpExec, pt.Fail(errDown))
 		summary, steps := f.check()
-		equal(f, "steps", summary, "create done, write done, list by labels done, reconnect done, exec failed, pause done, resume done, delete done")
+		equal(f, "steps", summary, "create done, write done, list by labels done, reconnect done, exec failed, limits done, pause done, resume done, delete done")
 		equal(f, "cause", steps[4].Cause, errDown.Error())
 		f.says(steps[4].Remedy, "/bin/sh")
 		equal(f, "sandboxes", len(f.memory.Sandboxes()), 0)
@@ -35,7 +35,7 @@ func TestCheckSkipsTheRestWhenCreateFails(t *testing.T) {
 	scenario(t, func(f *fixture) {
 		f.faults.Before(pt.OpCreate, pt.Fail(errDown))
 		summary, _ := f.check()
-		equal(f, "skipped steps", strings.Count(summary, "skipped"), 7)
+		equal(f, "skipped steps", strings.Count(summary, "skipped"), 8)
 		equal(f, "calls", f.faults.Calls(pt.AnyOp), 1)
 	})
 }

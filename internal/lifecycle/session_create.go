@@ -158,8 +158,10 @@ func (l *sessionLock) callCreate(prov *settings.Provider, o order) (sandbox.Remo
 	session := l.session
 	cause := l.cause
 	var remote sandbox.Remote
-	done := s.jobs.Spawn(func(ctx context.Context) (err error) {
+	done := s.jobs.SpawnFor(l.ctx, func(ctx context.Context) (err error) {
+		ctx, work := prov.Span(ctx, "create")
 		remote, err = s.createAt(ctx, prov, session, o, cause)
+		work.End(err)
 		return err
 	})
 	select {

@@ -9,9 +9,12 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/span"
 )
 
 const (
@@ -80,8 +83,10 @@ func (s *Sessions) resolveShared(
 ) (fleet.Resolution, error) {
 	flight := s.resolves.DoChan(key.String(), func() (any, error) {
 		var res fleet.Resolution
-		err := <-s.jobs.Spawn(func(ctx context.Context) (err error) {
+		err := <-s.jobs.SpawnFor(ctx, func(ctx context.Context) (err error) {
+			ctx, work := span.Start(ctx, "resolve")
 			res, err = s.ensure(ctx, key, fleet.Cause{Actor: actor})
+			work.End(err, attribute.String("sandboard.outcome", string(res.Outcome)))
 			return err
 		})
 		return res, err

@@ -43,6 +43,10 @@ type Spec struct {
 	Program *Program `json:",omitempty"`
 	// Step, if set, has the journal set aside what the process changes.
 	Step *journal.Step `json:",omitempty"`
+	// Lossless makes it wait for a paced reader rather than lose output.
+	Lossless bool `json:",omitzero"`
+	// TraceParent is the W3C trace context of the call that started it.
+	TraceParent string `json:",omitzero"`
 	// Outbound is set if it has a way out.
 	Outbound *Outbound `json:",omitempty"`
 	// Defaults are variables that Env wins over. The guest sets them, so they are no secrets.

@@ -38,6 +38,8 @@ type Command struct {
 	Shell    string
 	Stdin    bool
 	Terminal process.Size
+	// Lossless waits for whoever follows its output, rather than leave them a gap.
+	Lossless bool
 	// Background has no timeout, and is not activity.
 	Background bool
 	// Program, if set, is what runs, and Line only describes it. It may have any timeout.
@@ -54,6 +56,9 @@ type Program struct {
 	User string   `json:"user,omitzero"`
 }
 
+// BestShell names what an empty Shell means, for a call whose default is [DefaultShell].
+const BestShell = "bash-or-sh"
+
 // DefaultShell runs a command whose caller waits for it, unless that names another.
 const DefaultShell = "/bin/sh"
 
@@ -61,6 +66,10 @@ const DefaultShell = "/bin/sh"
 func (c Command) Spec() process.Spec {
 	spec := process.Spec{Shell: c.Shell, Dir: []byte(c.Dir), Env: c.Env, Timeout: c.Timeout, Stdin: c.Stdin, Terminal: c.Terminal}
 	spec.AlsoMasked = c.AlsoMasked
+	spec.Lossless = c.Lossless
+	if c.Shell == BestShell {
+		spec.Shell = ""
+	}
 	if c.Cell != nil {
 		spec.Cell = c.Cell
 		spec.Shell = process.CellShell

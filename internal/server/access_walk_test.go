@@ -20,7 +20,7 @@ import (
 var walkRules = map[string][]string{
 	"anyone": {
 		"GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz", "GET /static/:name",
-		"GET /signin", "POST /signin", "GET /signin/oidc", "GET /signin/oidc/callback", "GET /shared", "POST /demo/return",
+		"GET /signin", "POST /signin", "GET /signin/oidc", "GET /signin/oidc/callback", "GET /shared", "GET /.well-known/sandboard", "POST /.well-known/sandboard", "POST /demo/return",
 	},
 	"viewer support admin app": {
 		"POST /signout", "GET V/me", "GET V/openapi.json", "GET A", "GET A/stat", "GET A/files", "GET A/archives", "GET A/checkpoints", "GET A/versions", "GET A/resources", "GET V/sessions",
@@ -30,7 +30,7 @@ var walkRules = map[string][]string{
 		"GET /", "GET /metrics", "GET /sessions", "GET /sandboxes", "GET /events", "GET /providers", "GET /plans", "GET /plans/:plan",
 		"GET S", "GET S/archives", "GET S/checkpoints", "GET S/versions", "GET S/ticket", "GET S/files", "POST /demo/role",
 		"GET /failures", "GET /failures/:group", "GET V/failures", "GET V/failures/:group",
-		"GET /suspensions", "GET V/suspensions",
+		"GET /suspensions", "GET V/suspensions", "POST V/mcp",
 		"GET V/sandboxes", "GET V/profiles", "GET V/providers", "GET V/plans", "GET V/plans/:id", "GET V/disk",
 		"GET /tenants", "GET /tenants/:tenant", "GET /usage/export", "GET V/usage", "GET V/usage/export", "GET /plans/:plan/receipt", "GET V/plans/:id/receipt", "POST /demo/tour",
 	},
@@ -48,7 +48,7 @@ var walkRules = map[string][]string{
 	},
 	"admin app": {
 		"POST S/pause", "POST S/end", "PUT A", "DELETE A", "POST A/resolve", "POST A/pause", "POST A/exec", "PUT A/file", "DELETE A/file",
-		"POST A/cells", "GET A/contexts", "DELETE A/contexts/:context",
+		"POST A/mcp", "POST A/cells", "GET A/contexts", "DELETE A/contexts/:context",
 		"PUT A/turns/:turn", "PUT A/files", "POST A/commands", "POST A/commands/:command/input", "POST A/checkpoints", "POST A/fork", "POST S/checkpoints", "POST S/fork",
 	},
 	"admin": {
@@ -64,6 +64,7 @@ var walkRules = map[string][]string{
 		"POST /providers", "POST /demo/trouble", "POST /review/release", "GET V/review", "POST V/review/release",
 		"GET V/tokens", "POST V/tokens", "DELETE V/tokens/:id", "POST V/invitations", "POST V/providers/:name/check",
 		"POST /providers/:name/drain", "POST /providers/:name/uncordon", "PUT V/providers/:name/cordon", "DELETE V/providers/:name/cordon",
+		"POST V/secret-key/rotate", "POST V/secret-key/retire",
 		"POST /config/reload", "POST V/config/reload", "GET V/config", "POST /webhooks/:name/test", "GET V/webhooks", "POST V/webhooks/:name/test",
 	},
 }
@@ -113,6 +114,9 @@ func (p tenantPair) walk(c *servertest.Client, route, tenant, session string) *s
 	method, path, _ := strings.Cut(route, " ")
 	plan := "/plans/" + string(p.plans[tenant])
 	path = strings.NewReplacer("/plans/:plan", plan, "/plans/:id", plan, ":tenant", tenant, ":id", session, ":name", "absent", ":pid", "1", ":turn", "first").Replace(path)
+	if strings.HasSuffix(path, "/mcp") {
+		return callTool(c, path, toolCall{name: "find_sessions", arguments: "{}"})
+	}
 	if strings.HasPrefix(path, "/api/") && method != http.MethodGet && method != http.MethodDelete {
 		return c.With("Content-Type", "application/json").Do(method, path, "{}")
 	}

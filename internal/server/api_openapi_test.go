@@ -24,7 +24,8 @@ func TestOpenAPIIsValidAndListsEveryRoute(t *testing.T) {
 	apiMust(t, doc.Validate(t.Context()))
 	apiEqual(t, "the server's address", doc.Servers[0].URL, "https://example.com/sandboxes")
 
-	described := []string{"GET " + apiRoot + "/openapi.json"}
+	// MCP describes its tools itself.
+	described := []string{"GET " + apiRoot + "/openapi.json", "POST " + apiRoot + "/mcp", "POST " + apiRoot + "/tenants/:tenant/sessions/:id/mcp"}
 	for path, item := range doc.Paths.Map() {
 		for method, op := range item.Operations() {
 			described = append(described, method+" "+strings.NewReplacer("{", ":", "}", "").Replace(path))
@@ -108,6 +109,8 @@ func TestAPIAnswersEveryCallAsDocumented(t *testing.T) {
 	a.get("/commands?q=nosuchprogram").list("items")[0].has("failure=nosuchprogram: command not found")
 	a.call("PUT "+failure+"/mute", `{"reason": "known"}`).Want(http.StatusNoContent)
 	a.call("DELETE "+failure+"/mute", "").Want(http.StatusNoContent)
+	a.ok("POST /secret-key/rotate", `{"reason": "yearly"}`).has("moved=0", "unreadable=0", "next")
+	a.ok("POST /secret-key/retire", `{"reason": "yearly"}`).has("next")
 	suspension := a.want(http.StatusCreated, "POST /suspensions", `{"tenant": "acme", "user": "bob", "reason": "mining"}`).text("id")
 	a.get("/suspensions").only("items").has("id="+suspension, "tenant=acme", "user=bob", "reason=mining", "by", "since")
 	a.call("DELETE /suspensions/"+suspension, "").Want(http.StatusNoContent)

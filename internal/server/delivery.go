@@ -168,8 +168,8 @@ func disposition(placement, name string) string {
 	return header
 }
 
-// span is the part of a file to send.
-type span struct {
+// byteRange is the part of a file to send.
+type byteRange struct {
 	offset, length int64
 	asked          bool
 }
@@ -177,8 +177,8 @@ type span struct {
 // rangeOf honours a single range. As RFC 9110 allows, it answers several, or one
 // that it cannot read, with the whole file. [http.ServeContent] is no use here: it
 // needs to seek, and has sent its status before a provider's read can fail.
-func rangeOf(h http.Header, version string, size int64) (span, error) {
-	whole := span{length: size}
+func rangeOf(h http.Header, version string, size int64) (byteRange, error) {
+	whole := byteRange{length: size}
 	asked, isBytes := strings.CutPrefix(h.Get("Range"), "bytes=")
 	from, to, isRange := strings.Cut(strings.TrimSpace(asked), "-")
 	if !isBytes || !isRange || size == 0 || cmp.Or(h.Get("If-Range"), version) != version {
@@ -194,7 +194,7 @@ func rangeOf(h http.Header, version string, size int64) (span, error) {
 		start, end = max(size-int64(last), 0), size-1
 	}
 	if start >= size {
-		return span{}, errs.Errorf(codeBadRange, "the Range starts past the end of the file, which has %d bytes", size)
+		return byteRange{}, errs.Errorf(codeBadRange, "the Range starts past the end of the file, which has %d bytes", size)
 	}
-	return span{start, end - start + 1, true}, nil
+	return byteRange{start, end - start + 1, true}, nil
 }

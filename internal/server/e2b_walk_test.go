@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandboard/sandboard/internal/auth"
+	"github.com/sandboard/sandboard/internal/server"
 	"github.com/sandboard/sandboard/internal/server/servertest"
 	"github.com/sandboard/sandboard/internal/testing/testenv"
 )
@@ -31,7 +32,8 @@ func TestEveryE2BRouteWithEveryRole(t *testing.T) {
 		return c.With("E2b-Sandbox-Id", id).Do(method, strings.NewReplacer(":id", id, ":name", "absent", ":context", "absent").Replace(path), "{}").Status
 	}
 	routes = slices.DeleteFunc(routes, func(route string) bool {
-		return slices.Contains([]string{"GET /health", "GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz"}, route)
+		return slices.Contains([]string{"GET /health", "GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz"}, route) ||
+			strings.HasSuffix(route, " "+server.ReflectionPath)
 	})
 	// An upload for a build has a ticket in place of a key.
 	const upload = "PUT /templates/uploads"

@@ -15,6 +15,7 @@ import (
 	"github.com/sandboard/sandboard/internal/auth"
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
+	"github.com/sandboard/sandboard/internal/span"
 )
 
 // guarded is all that happens around a handler, for pages, API and sockets alike.
@@ -25,6 +26,7 @@ func (s *Server) guarded(route Route, h Handler) echo.HandlerFunc {
 			Context: c, Site: s.Site, Caller: s.app.As(auth.Principal{}),
 			app: s.app, control: http.NewResponseController(c.Response().Writer),
 		}
+		work := r.beginSpan(route)
 		err := Recover(func() error {
 			if err := s.guard(r, route); err != nil {
 				return err
@@ -35,6 +37,7 @@ func (s *Server) guarded(route Route, h Handler) echo.HandlerFunc {
 		if err != nil && !cut {
 			s.fail(r, err)
 		}
+		r.endSpan(work, route, err)
 		s.logRequest(r, route, time.Since(began), err)
 		s.meter.observe(route, r.Response().Status, time.Since(began))
 		if cut {
@@ -163,6 +166,9 @@ func (s *Server) logRequest(r *Request, route Route, took time.Duration, err err
 	attrs := []slog.Attr{
 		slog.String("method", r.Request().Method), slog.String("path", r.Request().URL.EscapedPath()), slog.Int("status", status),
 		slog.Duration("took", took.Round(time.Microsecond)), slog.String("from", r.RealIP()), slog.String("actor", r.Caller.Name),
+	}
+	if id := span.TraceID(r.Ctx()); id != "" {
+		attrs = append(attrs, slog.String("trace_id", id))
 	}
 	if err := cmp.Or(err, r.failure); err != nil {
 		attrs = append(attrs, slog.String("error", errs.ForLog(err)))

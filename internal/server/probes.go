@@ -14,6 +14,9 @@ func (s *Server) probeRoutes() {
 		s.Handle(Route{Method: method, Path: "/healthz", Right: auth.Anyone}, func(r *Request) error { return r.String(http.StatusOK, "ok\n") })
 		s.Handle(Route{Method: method, Path: "/readyz", Right: auth.Anyone}, s.ready)
 	}
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		s.Handle(Route{Method: method, Path: ReflectionPath, Right: auth.Anyone}, s.reflect)
+	}
 }
 
 // ready does not ask the providers: a replica is of use while one of them is down.

@@ -67,7 +67,7 @@ type Server struct {
 
 // New returns a server with only the probes in place. Close it when done.
 func New(opts Options) (*Server, error) {
-	site, err := parseSite(opts.PublicURL)
+	site, err := ParseSite(opts.PublicURL)
 	if err != nil {
 		return nil, err
 	}

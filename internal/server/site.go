@@ -30,7 +30,8 @@ type Site struct {
 // plainPath needs no escaping in a link or a cookie.
 var plainPath = regexp.MustCompile(`^[A-Za-z0-9._~/-]*$`)
 
-func parseSite(publicURL string) (Site, error) {
+// ParseSite checks a public URL.
+func ParseSite(publicURL string) (Site, error) {
 	u, err := url.Parse(publicURL)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return Site{}, fmt.Errorf("--public-url must be like https://ops.example.com/sandboxes, not %q", publicURL)

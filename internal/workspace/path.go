@@ -48,6 +48,14 @@ func ParsePath(raw string) (Path, error) {
 	return clean, nil
 }
 
+// ParseRelative is [ParsePath], but takes a relative path as a shell in the workspace would.
+func ParseRelative(raw string) (Path, error) {
+	if !strings.HasPrefix(raw, "/") {
+		raw = string(Root) + "/" + raw
+	}
+	return ParsePath(raw)
+}
+
 // Within reports whether p is dir or lies under it.
 func (p Path) Within(dir Path) bool {
 	return p == dir || strings.HasPrefix(string(p), string(dir)+"/")

@@ -1031,6 +1031,7 @@ var auditLeads = map[auth.Action]string{
 	auth.FileViewed: "Viewed", auth.FileFollowed: "Followed", auth.FileDownloaded: "Downloaded",
 	auth.FileShared: "Made a link to", auth.OutputViewed: "Read the output of a command", auth.ErrorsViewed: "Read the errors of failures", auth.PortOpened: "Opened port",
 	auth.ReasonGiven: "Gave a reason to open the files", auth.AuditExported: "Exported the audit",
+	auth.KeyRotated: "Began to rotate the secret key", auth.KeyRetired: "Gave up the old secret key",
 	auth.Refused: "Was refused", auth.SignInRefused: "Was not let in:",
 	auth.SignedInAction: "Signed in", auth.SignedOut: "Signed out", auth.SignInRevoked: "Signed out a browser of",
 	auth.LinkCreated: "Made a link for", auth.LinkWithdrawn: "Withdrew the link for",

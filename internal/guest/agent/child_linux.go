@@ -47,7 +47,7 @@ type child struct {
 func newChild(id process.ID, spec process.Spec) *child {
 	return &child{
 		id: id, terminal: spec.Terminal != process.Size{}, started: time.Now(), idleFor: spec.IdleTimeout,
-		writing: make(chan struct{}, 1), output: newOutput(spec.Program != nil || spec.Cell != nil),
+		writing: make(chan struct{}, 1), output: newOutput(spec.Lossless || spec.Program != nil || spec.Cell != nil),
 	}
 }
 
@@ -70,6 +70,7 @@ func (c *child) pump(stream process.Stream, from *os.File, secrets *process.Find
 	n, err := from.Read(buffer)
 	for ; err == nil; n, err = from.Read(buffer) {
 		keep(buffer[:n])
+		time.Sleep(c.restAfter(n))
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) && from.SetReadDeadline(time.Time{}) == nil {
 		const largestPipe = 1 << 20

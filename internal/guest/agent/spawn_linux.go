@@ -140,6 +140,9 @@ func environment(spec process.Spec, dir string) (list []string) {
 			env["HOME"], env["USER"] = "/root", rootUser
 		}
 	}
+	if spec.TraceParent != "" {
+		env["TRACEPARENT"] = spec.TraceParent
+	}
 	maps.Copy(env, spec.Defaults)
 	maps.Copy(env, spec.Env)
 	for name, value := range env {

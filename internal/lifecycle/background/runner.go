@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/span"
 )
 
 // ErrClosed is what work returns when the engine closes under it.
@@ -64,7 +65,12 @@ func (r *Runner) Spawn(fn func(context.Context) error) <-chan error {
 	return done
 }
 
+// SpawnFor is [Runner.Spawn] within a caller's trace.
+func (r *Runner) SpawnFor(caller context.Context, fn func(context.Context) error) <-chan error {
+	return r.Spawn(func(ctx context.Context) error { return fn(span.Carry(caller, ctx)) })
+}
+
 // Detached runs fn to its end, but waits for it only as long as ctx lasts.
 func (r *Runner) Detached(ctx context.Context, fn func(context.Context) error) error {
-	return Await(ctx, r.Spawn(fn))
+	return Await(ctx, r.SpawnFor(ctx, fn))
 }

@@ -48,6 +48,7 @@ type Engine struct {
 	Checkpoints *lifecycle.Checkpoints
 	Scans       *lifecycle.Scans
 	Config      *lifecycle.Config
+	Resealer    *lifecycle.Resealer
 
 	Files      *work.WorkspaceFiles
 	GuestFiles *work.GuestFiles
@@ -111,6 +112,7 @@ func assemble(core *lifecycle.Core) *Engine {
 		Checkpoints: core.Checkpoints,
 		Scans:       core.Scans,
 		Config:      core.Config,
+		Resealer:    lifecycle.NewResealer(core),
 		core:        core,
 	}
 	e.Files = work.NewWorkspaceFiles(core)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
@@ -94,6 +96,7 @@ func Run(ctx context.Context, named sandbox.NamedProvider) []fleet.CheckStep {
 	t.step(ctx, "list by labels", noList, t.list, "Check that the provider keeps labels, and that the key may list.")
 	t.step(ctx, "reconnect", "", t.reconnect, "Check the route to the sandbox, such as gateway_url and domain.")
 	t.step(ctx, "exec", "", t.exec, "Check that the image has /bin/sh and cat.")
+	t.step(ctx, "limits", "", t.limits, "Check that the kernel or the runtime enforces limits on memory.")
 	t.step(ctx, "pause", noPause, t.pause, "Check that pausing is enabled at the provider, or set pause_after to 0s.")
 	t.step(ctx, "resume", noPause, t.resume, "Check the provider's capacity and its logs.")
 	// Even a check that is interrupted must not leave its sandbox behind.
@@ -107,6 +110,8 @@ type selfTest struct {
 	key      fleet.SessionKey
 	id       sandbox.ID
 	steps    []fleet.CheckStep
+	// found is what the present step has to say beside its success.
+	found string
 }
 
 // step runs fn and records its result. A skip that is not empty says why the step is left out.
@@ -126,7 +131,8 @@ func (t *selfTest) step(ctx context.Context, name, skip string, fn func(context.
 	defer cancel()
 	began := time.Now()
 	err := fn(ctx)
-	step := fleet.CheckStep{Name: name, Took: time.Since(began), Result: fleet.ResultDone}
+	step := fleet.CheckStep{Name: name, Took: time.Since(began), Result: fleet.ResultDone, Cause: t.found}
+	t.found = ""
 	if err != nil {
 		step.Result = fleet.ResultFailed
 		step.Cause = err.Error()
@@ -199,6 +205,19 @@ func (t *selfTest) exec(ctx context.Context) error {
 	if err == nil && (result.ExitCode != 0 || string(result.Stdout) != string(t.key.ID)) {
 		return fmt.Errorf("cat did not print the file: exit code %d, %.200q", result.ExitCode, result.Stderr)
 	}
+	return err
+}
+
+// limits asks inside the sandbox, since an engine whose kernel cannot limit memory only warns of that.
+func (t *selfTest) limits(ctx context.Context) error {
+	if err := t.provider.CanHost(); err != nil {
+		return err
+	}
+	inside, err := t.provider.Hosts.Host(t.id).Resources(ctx, true)
+	if asked := t.provider.Caps.Shape.Memory; err == nil && asked > 0 && inside.MemoryLimit > asked {
+		return fmt.Errorf("the sandbox may use %s of memory, and not the %s that is set", humanize.IBytes(uint64(inside.MemoryLimit)), humanize.IBytes(uint64(asked)))
+	}
+	t.found = t.provider.Caps.Limits
 	return err
 }
 

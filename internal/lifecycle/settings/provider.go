@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboard/sandboard/internal/errs"
@@ -16,6 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/span"
 )
 
 // Bounds on calls to a provider, so that one that hangs holds nothing for ever.
@@ -103,11 +105,18 @@ func (p *Provider) AwaitCreateTurn(ctx context.Context, tenant fleet.Tenant) (do
 	return func() { turns.Release(1) }, turns.Acquire(ctx, 1)
 }
 
+// Span times one call to the provider.
+func (p *Provider) Span(ctx context.Context, verb string) (context.Context, span.Span) {
+	return span.Start(ctx, verb+" sandbox", attribute.String("sandboard.provider", string(p.Name)))
+}
+
 // Get asks for a sandbox by id. A definite not-found comes back as StateGone.
 func (p *Provider) Get(ctx context.Context, id sandbox.ID) (sandbox.Remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
+	ctx, work := p.Span(ctx, "get")
 	remote, err := p.Provider.Get(ctx, id)
+	work.End(err)
 	switch {
 	case errors.Is(err, sandbox.ErrGone):
 		return sandbox.Remote{ID: id, State: sandbox.StateGone}, nil
@@ -167,7 +176,10 @@ func (p *Provider) alter(
 ) error {
 	ctx, cancel := context.WithTimeout(ctx, ChangeTimeout)
 	defer cancel()
-	if err := call(ctx, id); err != nil {
+	ctx, work := p.Span(ctx, verb)
+	err := call(ctx, id)
+	work.End(err)
+	if err != nil {
 		return errs.Unavailable(fmt.Sprintf("%s sandbox %s on %s", verb, id, p.Name), err)
 	}
 	return nil

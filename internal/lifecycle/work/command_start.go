@@ -6,7 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/sandboard/sandboard/internal/errs"
+	"github.com/sandboard/sandboard/internal/span"
+
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -212,7 +216,10 @@ func (f *follower) startConfined(ctx context.Context, prov *settings.Provider, p
 	if spec.Outbound, err = f.commands.proxy.For(profile); err != nil {
 		return err
 	}
+	ctx, work := span.Start(ctx, "start command", attribute.String("sandboard.command", string(f.run.ID)))
+	spec.TraceParent = span.Parent(ctx)
 	status, err := prov.Hosts.Host(f.run.Sandbox.ID).Start(ctx, process.ID(f.run.ID), spec)
+	work.End(err)
 	f.seen = err == nil
 	f.run.PID = status.PID
 	if err == nil && spec.Outbound != nil {

@@ -122,3 +122,26 @@ func (f *WorkspaceFiles) Size(ctx context.Context, ref sandbox.Ref) (int64, erro
 	}
 	return 0, nil
 }
+
+// Look is an agent's own read. Unlike a person's, it resolves the session, counts as use and is a step.
+func (f *WorkspaceFiles) Look(
+	ctx context.Context,
+	key fleet.SessionKey,
+	step string,
+	actor fleet.Actor,
+	look func() error,
+) (fleet.Resolution, error) {
+	u, err := f.uses.Begin(ctx, key, fleet.ActivityResolve, actor)
+	if err != nil {
+		return fleet.Resolution{}, err
+	}
+	defer u.Finish()
+	if err := look(); err != nil {
+		return u.Resolution(), err
+	}
+	err = u.Acknowledge(func(rec lifecycle.WorkRecord) {
+		rec.RecordFileStep(u, step)
+		rec.SetStepFiles(u.Step(), fleet.FilesUnchanged)
+	})
+	return u.Resolution(), err
+}

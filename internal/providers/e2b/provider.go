@@ -19,6 +19,7 @@ import (
 
 	"github.com/sandboard/sandboard/internal/guest"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/span"
 )
 
 // Provider is one team at one control plane.
@@ -42,7 +43,7 @@ func New(opts Options) (*Provider, error) {
 	// envd would compress a download, and so hide its length.
 	transport.DisableCompression = true
 	client := &http.Client{
-		Transport: transport,
+		Transport: span.Transport{Transport: transport},
 		// A redirect would carry the key or the token to wherever it points.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

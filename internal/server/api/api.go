@@ -83,6 +83,7 @@ func Register(s *server.Server, sockets *live.Live) {
 	planRoutes(a)
 	usageRoutes(a)
 	serviceRoutes(a)
+	keyRoutes(a)
 	upkeepRoutes(a)
 	eventRoutes(a)
 	accessRoutes(a)

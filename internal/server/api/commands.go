@@ -118,6 +118,7 @@ type newCommandJSON struct {
 	Stdin      bool     `json:"stdin,omitempty" doc:"Keep standard input open."`
 	Terminal   *ptyJSON `json:"pty,omitempty" doc:"Run it in a terminal, whose output is all stdout."`
 	Background bool     `json:"background,omitempty" doc:"It has no timeout, and is not activity."`
+	Lossless   bool     `json:"lossless,omitempty" doc:"It waits for you to follow its output, for up to 10 s, and then whenever you fall behind."`
 }
 
 type ptyJSON struct {
@@ -140,6 +141,7 @@ func startCommand(r *server.Request, in *struct {
 		return startedJSON{}, err
 	}
 	command.Stdin, command.Background, command.Terminal = in.Body.Stdin, in.Body.Background, process.Size(orZero(in.Body.Terminal))
+	command.Lossless = in.Body.Lossless
 	run, res, err := r.Session.Start(r.Ctx(), command)
 	return startedJSON{run.ID, run.State, resolutionJSON(res)}, err
 }

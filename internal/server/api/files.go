@@ -38,7 +38,7 @@ type PathParams struct {
 type LookParams struct {
 	SessionParams
 	Path    string             `query:"path" example:"/workspace/report.txt" doc:"A listing defaults to /workspace."`
-	Archive fleet.CheckpointID `query:"archive" doc:"Read this checkpoint or archive, and not the live sandbox."`
+	Archive fleet.CheckpointID `query:"archive" doc:"Read this checkpoint or archive, and not the live sandbox. With latest, it is the live files if they can be read, and else the newest checkpoint."`
 }
 
 // EntryJSON describes a file, a folder or a link.
@@ -107,11 +107,17 @@ func removeFile(r *server.Request, in *PathParams) error {
 	return r.Session.Remove(r.Ctx(), path)
 }
 
-// lookAt never falls back to an archive: a program must know which it reads.
+const latest fleet.CheckpointID = "latest"
+
+// lookAt never falls back to an archive unasked: a program must know which it reads.
 func lookAt(r *server.Request, in LookParams) (app.Files, workspace.Path, error) {
 	path, err := workspace.ParsePath(in.Path)
 	if err != nil {
 		return app.Files{}, "", err
+	}
+	if in.Archive == latest {
+		files, err := r.Session.LatestFiles(r.Ctx())
+		return files, path, err
 	}
 	files, err := r.Session.Files(r.Ctx(), in.Archive)
 	return files, path, err
@@ -134,11 +140,21 @@ func readFile(r *server.Request, in *struct {
 	return r.ServeFile(file, server.Delivery{})
 }
 
-func statFile(r *server.Request, in *LookParams) (EntryJSON, error) {
+type statJSON struct {
+	EntryJSON
+	Checkpoint fleet.CheckpointID `json:"checkpoint_id,omitempty" doc:"The one that was read, if it was not the live files."`
+	Saved      time.Time          `json:"saved,omitzero" doc:"That checkpoint's date."`
+}
+
+func statFile(r *server.Request, in *LookParams) (statJSON, error) {
 	files, path, err := lookAt(r, *in)
 	if err != nil {
-		return EntryJSON{}, err
+		return statJSON{}, err
 	}
 	entry, err := files.Stat(r.Ctx(), path)
-	return entryJSON(entry), err
+	out := statJSON{EntryJSON: entryJSON(entry)}
+	if files.Archive != nil {
+		out.Checkpoint, out.Saved = files.Archive.ID, files.Archive.Created.UTC()
+	}
+	return out, err
 }

@@ -42,7 +42,7 @@ func createLink(r *server.Request, in *struct {
 	}
 	if in.Body.Port != 0 {
 		secret, share, err := session.SharePort(r.Ctx(), in.Body.Port, auth.ShareTerms{Lasts: lasts, Wake: in.Body.Wake})
-		return shareJSON{links.PortURL(r, in.Body.Port, secret), share.Expires.UTC()}, err
+		return shareJSON{links.PortURL(r.Ctx(), r.Site, in.Body.Port, secret), share.Expires.UTC()}, err
 	}
 	path, err := workspace.ParsePath(in.Body.Path)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/server"
@@ -21,6 +22,7 @@ const (
 func (a *router) followOutput(r *server.Request, in *struct {
 	CommandParams
 	From   int64  `header:"Last-Event-ID" minimum:"0" doc:"Go on after the event with this id."`
+	Follow bool   `query:"follow" default:"true" doc:"With false, the stream ends with what has been printed so far, and the command may still run."`
 	Reason string `query:"reason" doc:"Why, for the audit."`
 }) error {
 	command, err := r.Session.Command(r.Ctx(), in.Command)
@@ -30,6 +32,9 @@ func (a *router) followOutput(r *server.Request, in *struct {
 	output, err := command.OpenOutput(r.Ctx())
 	if err != nil {
 		return err
+	}
+	if !in.Follow {
+		output = command.SoFar(output)
 	}
 	watched, done := r.Transfer()
 	defer done()
@@ -64,6 +69,15 @@ type outputEvents struct {
 
 type textJSON struct {
 	Text string `json:"text"`
+	// Exact is given only where JSON's text cannot hold the bytes.
+	Exact []byte `json:"base64,omitempty"`
+}
+
+func textJSONOf(printed []byte) textJSON {
+	if utf8.Valid(printed) {
+		return textJSON{Text: string(printed)}
+	}
+	return textJSON{Text: string(printed), Exact: printed}
 }
 
 type gapJSON struct {
@@ -88,13 +102,13 @@ func (e *outputEvents) add(chunk process.Chunk) error {
 	if e.offset, e.partial[stream] = chunk.End(), rest; len(text) == 0 {
 		return nil
 	}
-	return e.send(streamNames[stream], e.offset-int64(len(rest)), textJSON{string(text)})
+	return e.send(streamNames[stream], e.offset-int64(len(rest)), textJSONOf(text))
 }
 
 func (e *outputEvents) flushPartial() (err error) {
 	for stream, rest := range e.partial {
 		if len(rest) > 0 && err == nil {
-			err = e.send(streamNames[stream], e.offset, textJSON{string(rest)})
+			err = e.send(streamNames[stream], e.offset, textJSONOf(rest))
 		}
 	}
 	return err

@@ -1,5 +1,5 @@
 // Package e2bapi serves the E2B protocol, so that a program written for E2B's SDKs runs
-// on Sandboard's providers. docs/e2b-api.md says where it differs.
+// on Sandboard's providers. docs/e2b.md says where it differs.
 //
 // The protocol has two halves, which share one listener here. The control plane takes
 // an API key, and manages sandboxes. envd serves one sandbox's files and commands,

@@ -23,14 +23,14 @@ const localDomain = "localhost"
 
 // PortURL gives each link an origin of its own, so that what it serves can reach
 // neither the dashboard's pages nor another link's.
-func PortURL(r *server.Request, port uint16, secret auth.Secret) string {
-	public, _ := url.Parse(r.Site.Origin) // It was checked at the start.
-	scheme, domain, at := public.Scheme, r.Site.PreviewDomain, public.Port()
+func PortURL(ctx context.Context, site server.Site, port uint16, secret auth.Secret) string {
+	public, _ := url.Parse(site.Origin) // It was checked at the start.
+	scheme, domain, at := public.Scheme, site.PreviewDomain, public.Port()
 	if domain == "" {
 		domain = localDomain
 		// A public address on this machine may be a port that is forwarded to the listener.
 		local := public.Hostname() == localDomain || net.ParseIP(public.Hostname()).IsLoopback()
-		if listener, ok := r.Ctx().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok && (!local || scheme != "http") {
+		if listener, ok := ctx.Value(http.LocalAddrContextKey).(*net.TCPAddr); ok && (!local || scheme != "http") {
 			scheme, at = "http", strconv.Itoa(listener.Port)
 		}
 	}

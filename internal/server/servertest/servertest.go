@@ -34,6 +34,7 @@ import (
 	"github.com/sandboard/sandboard/internal/server/e2bapi"
 	"github.com/sandboard/sandboard/internal/server/links"
 	"github.com/sandboard/sandboard/internal/server/live"
+	"github.com/sandboard/sandboard/internal/server/mcp"
 	"github.com/sandboard/sandboard/internal/server/ui"
 	"github.com/sandboard/sandboard/internal/webhook"
 	"github.com/sandboard/sandboard/internal/workspace"
@@ -51,7 +52,7 @@ type Options struct {
 	// ConfigFile is what a reload reads. The App starts on the other options all the same.
 	ConfigFile string
 	// SecretKey defaults to one of its own.
-	SecretKey string
+	SecretKey, SecondSecretKey string
 	// Archiver defaults to a folder of its own.
 	Archiver fleet.Archiver
 	// Reserve is that of the data disk.
@@ -97,6 +98,7 @@ type App struct {
 	t        testing.TB
 	opts     Options
 	reloader *reload.Reloader
+	keys     *secret.Keys
 	stop     func()
 }
 
@@ -115,7 +117,7 @@ func Start(t testing.TB, opts Options) *App {
 		must(t, err)
 		opts.Archiver = archiver
 	}
-	key, err := secret.New(opts.SecretKey, t.TempDir())
+	key, err := secret.New(opts.SecretKey, opts.SecondSecretKey, t.TempDir())
 	must(t, err)
 	a.Core, err = engine.New(engine.Options{
 		Profiles: opts.Profiles, Sealer: key,
@@ -134,7 +136,8 @@ func Start(t testing.TB, opts Options) *App {
 
 	access := opts.Auth
 	access.Store, access.AdminToken = cmp.Or[auth.Store](access.Store, a.DB), cmp.Or(access.AdminToken, AdminToken)
-	access.Logger, access.Now, access.Salt = opts.Logger, opts.Now, key.Salt
+	access.Logger, access.Now, access.Salts = opts.Logger, opts.Now, key.Salts
+	a.keys = key
 	a.Auth, err = auth.New(access)
 	must(t, err)
 
@@ -176,7 +179,7 @@ func Listen(t testing.TB) net.Listener {
 
 func (a *App) serve(listener net.Listener) {
 	a.t.Helper()
-	application, err := app.New(app.Options{Engine: a.Core, DB: a.DB, Auth: a.Auth, Reloader: a.reloader, Logger: a.opts.Logger, Reserve: a.opts.Reserve, ArchivesOnDisk: true})
+	application, err := app.New(app.Options{Engine: a.Core, DB: a.DB, Auth: a.Auth, Reloader: a.reloader, Keys: a.keys, Logger: a.opts.Logger, Reserve: a.opts.Reserve, ArchivesOnDisk: true})
 	must(a.t, err)
 	srv, err := server.New(server.Options{
 		App: application, PublicURL: a.PublicURL(), PreviewDomain: a.opts.PreviewDomain, TrustedProxies: a.opts.TrustedProxies,
@@ -185,6 +188,7 @@ func (a *App) serve(listener net.Listener) {
 	must(a.t, err)
 	a.Live = live.New(srv, a.opts.SocketTimeouts)
 	api.Register(srv, a.Live)
+	mcp.Register(srv)
 	links.Register(srv, application)
 	ui.Register(srv, a.Live, a.opts.Demo)
 	ctx, cancel := context.WithCancel(context.Background())

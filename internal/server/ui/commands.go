@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/a-h/templ"
 
@@ -22,9 +20,6 @@ import (
 	"github.com/sandboard/sandboard/internal/server/live"
 	"github.com/sandboard/sandboard/web/templates"
 )
-
-// outputSoFar is how long a page collects the output of a command that still runs.
-const outputSoFar = 200 * time.Millisecond
 
 func commandRoutes(rt router) {
 	rt.livePage("/commands", auth.SeeCommands, sessionPage) // Links to it are in old tickets.
@@ -62,7 +57,7 @@ func commandPage(r request) error {
 	if live.WantsSocket(r.base) {
 		return r.live.ServePrivate(r.base, func(ctx context.Context) error { return errorOf(follow(ctx, 0, screen.Add)) }, page)
 	}
-	if err := readSoFar(r.Ctx(), command, follow, screen.Add); err != nil {
+	if _, err := command.Glance(follow)(r.Ctx(), 0, screen.Add); err != nil {
 		return err
 	}
 	v, err := commandView(r.Ctx(), r.input(), command.ID, screen)
@@ -87,49 +82,12 @@ func downloadOutput(r request) error {
 	}
 	var file bytes.Buffer
 	raw := output.Raw{To: &file}
-	if err := readAllSoFar(r.Ctx(), command, follow, raw.Add); err != nil {
+	if _, err := command.SoFar(follow)(r.Ctx(), 0, raw.Add); err != nil {
 		return err
 	}
 	r.Deliver(string(command.ID)+".log", server.Delivery{})
 	_, err = file.WriteTo(r.BodyWriter())
 	return err
-}
-
-var errCaughtUp = errors.New("caught up with the output")
-
-// readAllSoFar is for a download, which must hold all that a running command has printed by now.
-func readAllSoFar(ctx context.Context, command app.Command, follow app.Output, visit func(process.Chunk) error) error {
-	if !command.Running() {
-		return readSoFar(ctx, command, follow, visit)
-	}
-	printed, err := command.Printed(ctx)
-	if err != nil || printed == 0 {
-		// It has just ended, or its sandbox is out of reach. What is stored of it can still be read.
-		return readSoFar(ctx, command, follow, visit)
-	}
-	_, err = follow(ctx, 0, func(chunk process.Chunk) error {
-		if err := visit(chunk); err != nil || chunk.End() < printed {
-			return err
-		}
-		return errCaughtUp
-	})
-	if errors.Is(err, errCaughtUp) {
-		return nil
-	}
-	return err
-}
-
-// readSoFar does not wait for the end of a command that is running.
-func readSoFar(ctx context.Context, command app.Command, follow app.Output, visit func(process.Chunk) error) error {
-	if !command.Running() {
-		return errorOf(follow(ctx, 0, visit))
-	}
-	ctx, cancel := context.WithTimeout(ctx, outputSoFar)
-	defer cancel()
-	if _, err := follow(ctx, 0, visit); ctx.Err() == nil {
-		return err
-	}
-	return nil
 }
 
 func commandView(ctx context.Context, in live.Input, id fleet.CommandID, screen printout) (v templates.CommandView, err error) {
@@ -202,5 +160,5 @@ func openPort(r request) error {
 	case err != nil:
 		return err
 	}
-	return r.html(http.StatusOK, templates.LeavingPage(links.PortURL(r.base, uint16(port), secret), uint16(port)))
+	return r.html(http.StatusOK, templates.LeavingPage(links.PortURL(r.Ctx(), r.Site, uint16(port), secret), uint16(port)))
 }

@@ -150,9 +150,18 @@ func sessionPage(ctx context.Context, in live.Input) (templ.Component, error) {
 }
 
 func ticketText(r request) error {
-	v, err := sessionView(r.Ctx(), r.input())
+	text, err := Ticket(r.Ctx(), r.input())
 	if err != nil {
 		return err
 	}
-	return r.String(http.StatusOK, v.Ticket(r.Caller.Now()))
+	return r.String(http.StatusOK, text)
+}
+
+// Ticket returns what "Copy for ticket" copies.
+func Ticket(ctx context.Context, in live.Input) (string, error) {
+	v, err := sessionView(ctx, in)
+	if err != nil {
+		return "", err
+	}
+	return v.Ticket(in.Caller.Now()), nil
 }

@@ -155,7 +155,7 @@ func recording(r request) error {
 	}
 	var file bytes.Buffer
 	cast, err := output.NewCast(&file, terminal.CommandRun)
-	if err := cmp.Or(err, readAllSoFar(r.Ctx(), terminal, follow, cast.Add)); err != nil {
+	if err := cmp.Or(err, errorOf(terminal.SoFar(follow)(r.Ctx(), 0, cast.Add))); err != nil {
 		return err
 	}
 	r.Deliver(string(terminal.ID)+".cast", server.Delivery{ContentType: "application/x-asciicast"})

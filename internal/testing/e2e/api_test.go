@@ -80,6 +80,7 @@ func (a api) try(ctx context.Context, method, path, body string) ([]byte, error)
 		return nil, err
 	}
 	req.Header.Set("Authorization", "Bearer "+adminToken)
+	req.Header.Set("Accept", "*/*")
 	if !strings.Contains(path, "/file?") {
 		req.Header.Set("Content-Type", "application/json")
 	}

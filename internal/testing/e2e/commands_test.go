@@ -107,7 +107,7 @@ func TestABackupTakenUnderLoadCanBeRestored(t *testing.T) {
 	in.refuses("copy.db", "backup", "copy.db")
 	server.kill()
 
-	// These are the steps of docs/deployment.md.
+	// These are the steps of docs/operations.md.
 	old, err := filepath.Glob(in.path("sandboard/sandboard.db*"))
 	must(t, err)
 	for _, file := range old {
@@ -178,7 +178,7 @@ func TestCheckReportsEachStepAndKeepsTheKeySecret(t *testing.T) {
   - {name: cloud, type: e2b, template: base, api_key: "${KEY}", api_url: "${URL}", gateway_url: "${URL}"}`)
 	in.env["KEY"], in.env["URL"] = "e2b_0123456789abcdef", refusing.URL
 
-	if out := in.succeeds("check", "here"); strings.Count(out, " ok ") != 8 || strings.Contains(out, "cloud") {
+	if out := in.succeeds("check", "here"); strings.Count(out, " ok ") != 9 || strings.Contains(out, "cloud") {
 		t.Errorf("check here printed:\n%s", out)
 	}
 	if out := in.refuses("failed on cloud", "check"); !strings.Contains(out, "401") || !strings.Contains(out, "remedy:") || strings.Contains(out, in.env["KEY"]) {

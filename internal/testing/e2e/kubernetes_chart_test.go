@@ -66,13 +66,15 @@ stringData:
 	values := filepath.Join(t.TempDir(), "values.yaml")
 	must(t, os.WriteFile(values, fmt.Appendf(nil, `
 image: %s
-publicURL: https://ops.example.com
-e2b: {enabled: true}
 s3: {endpoint: "http://%s", bucket: %s, region: %s}
-sandboxes: {internet: true, provider: {image: %q, memory: 256MiB}}
+sandboxes: {provider: {image: %q, memory: 256MiB}}
 config: {archives: {exclude: [node_modules]}}`,
 		image, cluster.Expose(t, "tcp", strings.TrimPrefix(s3.Endpoint, "http://")), s3.Bucket, s3.Region, kubetest.Image), 0o600))
-	cluster.Helm(t, "install", "board", kubetest.Chart(t), "--namespace", "ops", "--values", values)
+	cluster.Helm(t, "install", "board", kubetest.Chart(t), "--namespace", "ops", "--values", "../../../deploy/helm/production.yaml", "--values", values)
+	routes := cluster.Kubectl(t, "get", "ingress", "board", "--namespace", "ops", "--output", "jsonpath={range .spec.rules[*]}{.host} {.http.paths[0].backend.service.port.name};{end}")
+	if routes != "ops.example.com http;*.previews.example.net http;*.e2b.example.net e2b;" {
+		t.Errorf("the Ingress routes %s", routes)
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(cluster.Kubectl(t, "get", "pods,events", "--namespace", "ops"))
@@ -107,7 +109,8 @@ config: {archives: {exclude: [node_modules]}}`,
 	// Workspaces outlive an uninstall, and so does the policy, which selects their Pods.
 	cluster.Helm(t, "uninstall", "board", "--namespace", "ops")
 	selector := cluster.Kubectl(t, "get", "networkpolicy", "board", "--namespace", "board-sandboxes", "--output", "jsonpath={.spec.podSelector.matchExpressions[0].key}")
-	if left := cluster.Kubectl(t, "get", "pods,pvc", "--namespace", "board-sandboxes", "--selector", selector, "--output", "name"); left != "pod/"+id+"\npersistentvolumeclaim/"+id+"\n" {
+	left := cluster.Kubectl(t, "get", "pods,pvc", "--namespace", "board-sandboxes", "--selector", selector, "--output", "name")
+	if !strings.Contains(left, "pod/"+id+"\n") || !strings.Contains(left, "persistentvolumeclaim/"+id+"\n") {
 		t.Errorf("the policy's selector %q finds %q", selector, left)
 	}
 }

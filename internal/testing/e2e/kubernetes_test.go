@@ -161,7 +161,7 @@ func checksAndWatchesPods(t *testing.T, cluster *kubetest.Cluster) {
 	const theirs = "theirs/chat-9"
 	open := kubetest.Namespace{Kubeconfig: cluster.Admin}
 	in := install(t, "providers:\n"+open.Provider("theirs", "namespace: default", "watch: {session_label: chat}"))
-	if out := in.succeeds("check"); strings.Count(out, " ok ") != 8 {
+	if out := in.succeeds("check", "theirs"); strings.Count(out, " ok ") != 9 {
 		t.Errorf("check printed:\n%s", out)
 	}
 	cluster.Kubectl(t, "run", "agent", "--image", kubetest.Image, "--labels", "chat=chat-9",

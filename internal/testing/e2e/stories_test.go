@@ -74,7 +74,7 @@ func TestTheMainJobOnTheDefaults(t *testing.T) {
 func TestTheMainJobOnEveryProviderAtOnce(t *testing.T) {
 	t.Parallel()
 	in := install(t, everyProvider(t, dockertest.Start(t)))
-	if out := in.succeeds("check"); strings.Count(out, " ok ") != 3*8 {
+	if out := in.succeeds("check"); strings.Count(out, " ok ") != 5+3*9 {
 		t.Errorf("check printed:\n%s", out)
 	}
 	mainJob(t, in, "local", "box", "cloud")

@@ -126,6 +126,9 @@ func TestAWebAppOutlivesAReapARenewalAndItsDatabase(t *testing.T) {
 		server.expectWarmStart(name)
 		held[name] = server.session(name).Sandbox.ID
 	}
+	// The store's copy of the template must open under the new key alone.
+	server.call("POST", "/secret-key/rotate", `{"reason": "A test"}`)
+	server.call("POST", "/secret-key/retire", `{"reason": "A test"}`)
 	server.kill()
 	databases, err := filepath.Glob(in.path("sandboard/sandboard.db*"))
 	must(t, err)

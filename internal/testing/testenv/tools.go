@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -12,8 +11,7 @@ import (
 // Tool returns the path of a script in a folder of tools/ whose packages are installed.
 func Tool(t testing.TB, folder, script string) string {
 	t.Helper()
-	_, here, _, _ := runtime.Caller(0)
-	dir := filepath.Join(filepath.Dir(here), "../../../tools", folder)
+	dir := filepath.Join(Root(), "tools", folder)
 	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err != nil {
 		Missing(t, "the packages of tools/"+folder+" are not installed: run `task tools`")
 	}
