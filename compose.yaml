@@ -1,14 +1,17 @@
 # Sandboard on PostgreSQL, with sandboxes on this machine's Docker engine.
-# docs/deployment.md says how to start it, and what the engine's socket gives away.
+# docs/operations.md says how to start it. Put deploy/host/nginx.conf in front, as it stands.
 services:
   dashboard:
     build: .
     restart: unless-stopped
-    ports: ["127.0.0.1:8080:8080"]
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
     environment:
       SANDBOARD_CONFIG: /etc/sandboard.yaml
       SANDBOARD_DATABASE: postgres://sandboard@postgres/sandboard?sslmode=disable
       SANDBOARD_PUBLIC_URL: ${SANDBOARD_PUBLIC_URL:-http://localhost:8080}
+      SANDBOARD_PREVIEW_DOMAIN: ${SANDBOARD_PREVIEW_DOMAIN:-}
+      SANDBOARD_E2B_DOMAIN: ${SANDBOARD_E2B_DOMAIN:-}
+      SANDBOARD_E2B_LISTEN: 0.0.0.0:8081
       SANDBOARD_ADMIN_TOKEN: ${SANDBOARD_ADMIN_TOKEN:-}
       PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
     group_add: ["${DOCKER_GID:?set DOCKER_GID to the group id of /var/run/docker.sock}"]

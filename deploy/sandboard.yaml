@@ -1,4 +1,4 @@
-# The configuration that compose.yaml mounts. docs/configuration.md lists every key.
+# The configuration that compose.yaml mounts. docs/reference/settings.md lists every key.
 providers:
   - name: box
     type: docker

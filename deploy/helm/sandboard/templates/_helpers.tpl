@@ -22,3 +22,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $_ := set $config "archives" (merge (dict "s3" $s3) ($config.archives | default dict)) }}
 {{- toYaml $config }}
 {{- end }}
+
+{{- define "sandboard.wildcard" -}}
+*.{{ . | lower | trimPrefix "*." | splitList ":" | first }}
+{{- end }}

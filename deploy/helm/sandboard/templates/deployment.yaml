@@ -34,15 +34,7 @@ spec:
         - name: dashboard
           image: {{ required "image is required: build one from the Dockerfile" .Values.image | quote }}
           command: [dashboard]
-          args:
-            - --listen=:8080
-            - --data=/data
-            - --config=/etc/sandboard/sandboard.yaml
-            - --log-format=json
-            - --no-link
-            {{- if .Values.e2b.enabled }}
-            - --e2b-listen=:8081
-            {{- end }}
+          args: [--log-format=json, --no-link]
           envFrom:
             - secretRef: {name: {{ .Values.secretName | quote }}}
           env:
@@ -51,6 +43,11 @@ spec:
             - name: {{ . }}
               valueFrom: {secretKeyRef: {name: {{ $.Values.secretName | quote }}, key: {{ . }}}}
             {{- end }}
+            # These are no flags, so that dashboard check has them too.
+            - {name: SANDBOARD_LISTEN, value: ":8080"}
+            - {name: SANDBOARD_E2B_LISTEN, value: {{ ternary ":8081" "" .Values.e2b.enabled | quote }}}
+            - {name: SANDBOARD_DATA, value: /data}
+            - {name: SANDBOARD_CONFIG, value: /etc/sandboard/sandboard.yaml}
             - {name: SANDBOARD_PUBLIC_URL, value: {{ required "publicURL is required" .Values.publicURL | quote }}}
             - {name: SANDBOARD_PREVIEW_DOMAIN, value: {{ .Values.previewDomain | quote }}}
             - {name: SANDBOARD_E2B_DOMAIN, value: {{ .Values.e2b.domain | quote }}}
