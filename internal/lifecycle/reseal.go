@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -52,15 +51,13 @@ func (r *Resealer) CheckNoBuildRuns(ctx context.Context) error {
 
 // Reseal is safe to repeat, and to run beside any other work.
 func (r *Resealer) Reseal(ctx context.Context) (fleet.Resealed, error) {
-	var tally resealTally
+	var tally fleet.Resealed
 	err := r.resealSessions(ctx, &tally)
 	if err == nil {
 		err = r.resealTemplates(ctx, &tally)
 	}
-	return fleet.Resealed{Moved: int(tally.moved.Load()), Unreadable: int(tally.unreadable.Load())}, err
+	return tally, err
 }
-
-type resealTally struct{ moved, unreadable atomic.Int64 }
 
 // reseal leaves what no key opens as it is, since its key may yet be found.
 func (r *Resealer) reseal(tenant fleet.Tenant, sealed *fleet.Sealed) (moved, unreadable bool) {
@@ -73,12 +70,12 @@ func (r *Resealer) reseal(tenant fleet.Tenant, sealed *fleet.Sealed) (moved, unr
 	return moved, false
 }
 
-func (t *resealTally) add(moved, unreadable bool) {
+func countResealed(tally *fleet.Resealed, moved, unreadable bool) {
 	if moved {
-		t.moved.Add(1)
+		tally.Moved++
 	}
 	if unreadable {
-		t.unreadable.Add(1)
+		tally.Unreadable++
 	}
 }
 
@@ -88,7 +85,7 @@ func (r *Resealer) resealSession(session *fleet.Session) (moved, unreadable bool
 	return envMoved || rulesMoved, envLost || rulesLost
 }
 
-func (r *Resealer) resealSessions(ctx context.Context, tally *resealTally) error {
+func (r *Resealer) resealSessions(ctx context.Context, tally *fleet.Resealed) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(resealsAtOnce)
 	for session, err := range r.db.MatchingSessions(ctx, fleet.AllTenants(), fleet.SessionFilter{}) {
@@ -96,7 +93,7 @@ func (r *Resealer) resealSessions(ctx context.Context, tally *resealTally) error
 			return cmp.Or(group.Wait(), err)
 		}
 		moved, unreadable := r.resealSession(&session)
-		tally.add(moved, unreadable)
+		countResealed(tally, moved, unreadable)
 		if !moved && !session.Saving.OwnerStale {
 			continue
 		}
@@ -124,15 +121,18 @@ func (r *Resealer) resealTemplate(template *fleet.Template) (moved, unreadable b
 	return moved, unreadable
 }
 
-func (r *Resealer) resealTemplates(ctx context.Context, tally *resealTally) error {
+func (r *Resealer) resealTemplates(ctx context.Context, tally *fleet.Resealed) error {
 	all, err := r.db.Templates(ctx)
 	if err != nil {
 		return err
 	}
 	tenants := map[fleet.Tenant]bool{}
 	for _, template := range all {
-		tally.add(r.resealTemplate(&template))
-		tenants[template.Tenant] = true
+		moved, unreadable := r.resealTemplate(&template)
+		countResealed(tally, moved, unreadable)
+		if moved {
+			tenants[template.Tenant] = true
+		}
 	}
 	for tenant := range tenants {
 		_, err := r.db.commit(ctx, fleet.SessionKey{}, fleet.BySystem(), func(c *change) error {
