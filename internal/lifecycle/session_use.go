@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sandboard/sandboard/internal/fleet"
@@ -95,6 +96,22 @@ func (us *Uses) Distrust(key fleet.SessionKey) { us.recentChecks.forget(key) }
 
 // Context ends when the workspace is taken from the use, or its caller leaves.
 func (u *Use) Context() context.Context { return u.ctx }
+
+// PastHangUp is Context, but for a call that must get its answer even if the caller leaves.
+func (u *Use) PastHangUp() (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(u.ctx))
+	stopForServer := context.AfterFunc(u.uses.jobs.Context(), func() { cancel(nil) })
+	stopForUse := context.AfterFunc(u.ctx, func() {
+		if cause := context.Cause(u.ctx); errors.Is(cause, fleet.ErrInterrupted) {
+			cancel(cause)
+		}
+	})
+	return ctx, func() {
+		stopForServer()
+		stopForUse()
+		cancel(nil)
+	}
+}
 
 // Resolution is the use's sandbox. Its outcome is final once the use is acknowledged.
 func (u *Use) Resolution() fleet.Resolution { return u.res }

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"context"
 	"io"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	. "github.com/sandboard/sandboard/internal/lifecycle/engine"
+	"github.com/sandboard/sandboard/internal/process"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
 	"github.com/sandboard/sandboard/internal/sandbox"
 )
@@ -89,6 +91,38 @@ func TestCommandsAreRecordedButStayOutOfEvents(t *testing.T) {
 		f.ok(err)
 		equal(f, "command line", runs.Items[0].Line, "exit 3")
 		equal(f, "recorded exit code", runs.Items[0].ExitCode, 3)
+	})
+}
+
+func TestAHangUpWhileACommandStartsKillsIt(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, _ := f.working("acme", "s")
+		goOn := f.stall(pt.OpStart)
+		ctx, hangUp := context.WithCancel(f.Context())
+		ran := f.begin(func() error {
+			_, _, err := f.core.Commands.Exec(ctx, key, sandbox.Command{Line: "sleep 60", Timeout: time.Hour}, app)
+			return err
+		})
+		hangUp()
+		f.pass(time.Second)
+		goOn()
+		equal(f, "error", ran(), context.Canceled)
+		runs, err := f.db.Commands(f.Context(), fleet.AllTenants(), key, db.Paging{})
+		f.ok(err)
+		equal(f, "state", runs.Items[0].State, fleet.CommandKilled)
+		equal(f, "cause", runs.Items[0].Cause, process.CauseHangUp)
+	})
+}
+
+func TestAReclaimDoesNotWaitForACommandToStart(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		key, _ := f.working("acme", "s")
+		f.stall(pt.OpStart)
+		ran := f.begin(func() error { return f.exec(key, "sleep 60") })
+		began := time.Now()
+		f.reclaim(key)
+		f.refused(ran(), errs.CodeSandboxReclaimed, "reclaimed by an admin")
+		equal(f, "seconds waited", time.Since(began)/time.Second, 0)
 	})
 }
 

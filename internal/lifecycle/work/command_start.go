@@ -206,7 +206,10 @@ func (f *follower) start(u *lifecycle.Use, spec process.Spec) error {
 	}
 	spec.Step = u.ProcessStep()
 	profile, _ := f.commands.settings.Profiles().Of(u.Session())
-	w := settings.Watch(u.Context(), startTimeout)
+	// A start that was cut off could still reach the guest after its kill, and then run with nobody following it.
+	ctx, release := u.PastHangUp()
+	defer release()
+	w := settings.Watch(ctx, startTimeout)
 	return w.End(f.startConfined(w.Context, u.Provider(), profile, spec))
 }
 
