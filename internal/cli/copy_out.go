@@ -23,6 +23,21 @@ import (
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 
+// Whoever copies can always use the copy. For all others the source's mode and the umask decide, as for cp.
+const (
+	ownerReadWrite = 0o600
+	ownerAll       = 0o700
+)
+
+// perm grants nothing for a link, whose mode says nothing of its target's.
+func (e entry) perm() fs.FileMode {
+	if e.Type == workspace.TypeSymlink {
+		return 0
+	}
+	mode, _ := strconv.ParseUint(e.Mode, 8, 32) // One that cannot be read grants nothing either.
+	return fs.FileMode(mode).Perm()
+}
+
 func (t transfer) download(ctx context.Context, source remote) (done copied, _ error) {
 	found, err := t.stat(ctx, source, cmp.Or(t.Checkpoint, "latest"))
 	if err != nil {
@@ -51,42 +66,42 @@ func (t transfer) download(ctx context.Context, source remote) (done copied, _ e
 	defer bar.end()
 	done = copied{To: target, Checkpoint: found.Checkpoint}
 	if found.Type == workspace.TypeDir {
-		return done, t.saveFolder(io.TeeReader(resp.Body, bar), &done)
+		return done, t.saveFolder(io.TeeReader(resp.Body, bar), found.perm(), &done)
 	}
-	return done, saveFile(io.TeeReader(resp.Body, bar), found, &done)
+	return done, saveFile(io.TeeReader(resp.Body, bar), found.perm(), &done)
 }
 
-func saveFile(content io.Reader, found entry, done *copied) (err error) {
+func saveFile(content io.Reader, mode fs.FileMode, done *copied) (err error) {
 	done.Files = 1
 	// A device, such as /dev/stdout, must be written to and not replaced.
 	if info, err := os.Stat(done.To); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is no regular file. To print a file, use \"dashboard exec\" with cat", done.To)
 	}
-	root, err := openFolder(filepath.Dir(done.To))
+	root, err := openFolder(filepath.Dir(done.To), fs.ModePerm)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	mode, _ := strconv.ParseUint(found.Mode, 8, 32) // With no mode, it is no program.
-	if found.Type != workspace.TypeFile {
-		mode = 0
-	}
-	done.Bytes, err = land(root, filepath.Base(done.To), content, fs.FileMode(mode))
+	done.Bytes, err = land(root, filepath.Base(done.To), content, mode)
 	return err
 }
 
 // openFolder returns a root, out of which no name or link from a sandbox can lead.
-func openFolder(dir string) (*os.Root, error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for cp.
+func openFolder(dir string, mode fs.FileMode) (*os.Root, error) {
+	if err := os.MkdirAll(dir, ownerAll|mode); err != nil {
 		return nil, err
 	}
 	return os.OpenRoot(dir)
 }
 
-// land replaces a file only once the new one is whole. Of its mode, only being a program is kept.
+// land replaces a file only once the new one is whole. It is open to no one whom its source,
+// or the file that it replaces, kept out.
 func land(root *os.Root, name string, content io.Reader, mode fs.FileMode) (size int64, _ error) {
+	if old, err := root.Stat(name); err == nil {
+		mode &= old.Mode() | ownerAll
+	}
 	staged := filepath.Join(filepath.Dir(name), ident.New[string](".sandboard-"))
-	file, err := root.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666|mode&0o111)
+	file, err := root.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, ownerReadWrite|mode.Perm())
 	if err != nil {
 		return 0, err
 	}
@@ -101,7 +116,7 @@ func land(root *os.Root, name string, content io.Reader, mode fs.FileMode) (size
 	return size, nil
 }
 
-func (t transfer) saveFolder(zipped io.Reader, done *copied) error {
+func (t transfer) saveFolder(zipped io.Reader, mode fs.FileMode, done *copied) error {
 	spool, err := os.CreateTemp("", "sandboard-cp-")
 	if err != nil {
 		return err
@@ -116,7 +131,7 @@ func (t transfer) saveFolder(zipped io.Reader, done *copied) error {
 	if err != nil {
 		return err
 	}
-	root, err := openFolder(done.To)
+	root, err := openFolder(done.To, mode)
 	if err != nil {
 		return err
 	}
@@ -137,7 +152,7 @@ func (t transfer) unpack(root *os.Root, archive *zip.Reader, done *copied) error
 			}
 			t.to.note("Left out:\n%s", strings.TrimSpace(leftOut))
 		case member.Mode().IsDir():
-			if err := root.MkdirAll(cmp.Or(name, "."), 0o777); err != nil {
+			if err := root.MkdirAll(cmp.Or(name, "."), ownerAll|member.Mode().Perm()); err != nil {
 				return err
 			}
 		case member.Mode().IsRegular():

@@ -140,6 +140,14 @@ func copiesBothWays(t *testing.T, desk *installation, server api, name string) {
 	if _, err := os.Stat(desk.path("project/empty/run.sh")); err == nil {
 		t.Error("a file was written through a link, out of the folder")
 	}
+	desk.succeeds("exec", name, "--", "echo secret >key; chmod 600 key")
+	must(t, os.WriteFile(desk.path("private"), nil, 0o600))
+	for from, to := range map[string]string{"key": "key", "flat/a b+c.txt": "private"} {
+		desk.succeeds("cp", name+":"+from, to)
+		if info, err := os.Stat(desk.path(to)); err != nil || info.Mode().Perm() != 0o600 {
+			t.Errorf("%s is no longer its owner's alone: %v, %v", to, info, err)
+		}
+	}
 	desk.refuses("missing", "cp", name+":missing", "back/a b+c.txt")
 	desk.expectLocal("back/a b+c.txt", "one")
 
