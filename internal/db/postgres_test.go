@@ -105,8 +105,8 @@ func TestPgBouncerWorksInSessionModeAndIsRefusedInTransactionMode(t *testing.T) 
 		must(t, pooler.Start())
 		t.Cleanup(func() { _ = pooler.Wait() })
 		testenv.Eventually(t, time.Minute, "pgbouncer to listen", func() bool {
-			_, err := os.Stat(filepath.Join(dir, ".s.PGSQL.5432"))
-			return err == nil
+			conn, err := net.Dial("unix", filepath.Join(dir, ".s.PGSQL.5432"))
+			return err == nil && conn.Close() == nil
 		})
 		d, err := db.Open(t.Context(), db.Options{Database: database})
 		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "pool_mode = session") {

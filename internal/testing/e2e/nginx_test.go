@@ -83,8 +83,8 @@ func startNginx(t *testing.T, dashboard, e2b string, changes ...string) front {
 	must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	testenv.Eventually(t, patience, "nginx", func() bool {
-		_, err := os.Stat(socket)
-		return err == nil
+		conn, err := net.Dial("unix", socket)
+		return err == nil && conn.Close() == nil
 	})
 	return front{authority: filepath.Join(dir, "fullchain.pem"), port: forwardTo(t, socket), proxy: tunnelTo(t, socket)}
 }
