@@ -29,7 +29,9 @@ tasks:
     desc: Check generated code and formatting, then run go vet, golangci-lint, ruff and mypy
     env:
       # A shared cache names another checkout's files, and reports generated code once those are gone.
-      GOLANGCI_LINT_CACHE: "{{.ROOT_DIR}}/.tools/lint-cache"
+      # So each path has its own, which outlives a clean checkout.
+      GOLANGCI_LINT_CACHE:
+        sh: echo "${XDG_CACHE_HOME:-$HOME/.cache}/sandboard-lint/{{sha256sum .ROOT_DIR | trunc 16}}"
     cmds:
       - |
         sums() { git ls-files -co --exclude-standard '*_templ.go' | sort | xargs git hash-object; }
@@ -50,14 +52,14 @@ tasks:
 
   quick:
     desc: Run the tests worth running on each save, in under a minute
-    cmd: go test ./cmd/... ./internal/app ./internal/fleet ./internal/guest/... ./internal/lifecycle/... ./internal/process ./web/templates {{.CLI_ARGS}}
+    cmd: go test -short ./cmd/... ./internal/app ./internal/fleet ./internal/guest/... ./internal/lifecycle/... ./internal/process ./web/templates {{.CLI_ARGS}}
 
   race:
     desc: Run the engine's and the guest's tests under the race detector
     # SQLite is C that was turned into Go, and checking its pointers and its memory would take most of the time.
     # Its driver must be checked: it uses sync.Map, and an unchecked copy of that hides order from the detector everywhere.
     cmd: >-
-      go test -race -gcflags='modernc.org/...=-race=false -d=checkptr=0' -gcflags='modernc.org/sqlite=-d=checkptr=0'
+      go test -race -short -gcflags='modernc.org/...=-race=false -d=checkptr=0' -gcflags='modernc.org/sqlite=-d=checkptr=0'
       ./internal/lifecycle/... ./internal/guest/... {{.CLI_ARGS}}
 
   screenshots:

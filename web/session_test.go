@@ -57,7 +57,7 @@ func TestSessionSaysWhereItsFilesWent(t *testing.T) {
 	f.Admin.Get(templates.SessionPath(lost)).Want(http.StatusOK, "Its sandbox vanished at the provider", "There is no checkpoint of its files")
 	f.Admin.Get(page).Want(http.StatusOK, "Its sandbox was reclaimed", "By admin", "trial ended", "Open the archived files")
 
-	archives, err := f.Core.Checkpoints.List(t.Context(), key)
+	archives, err := f.DB.CheckpointsOf(t.Context(), key)
 	f.must(err)
 	f.Admin.Get(page+"/archives").Want(http.StatusOK, "1 file, 13 B", "in 30 d", string(archives[0].ID))
 	f.submit(page+"/restore", "archive", string(archives[0].ID))
@@ -213,7 +213,7 @@ func TestAnIdleReapSaysWhyUntilWhenAndWhatWasLeftOut(t *testing.T) {
 	f.scan()
 	f.must(f.Core.Policy.Enforce(t.Context()))
 	f.until("it is reaped", func() bool { return strings.Contains(f.Admin.Get("/events").Body, "it was idle") })
-	archives, err := f.Core.Checkpoints.List(t.Context(), key)
+	archives, err := f.DB.CheckpointsOf(t.Context(), key)
 	f.must(err)
 
 	page, support := templates.SessionPath(key), f.As(auth.Support)

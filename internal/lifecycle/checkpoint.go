@@ -92,14 +92,6 @@ func readyIn(
 	return checkpoint, err
 }
 
-// List lists a session's checkpoints, newest first.
-func (s *Checkpoints) List(ctx context.Context, key fleet.SessionKey) ([]fleet.Checkpoint, error) {
-	if _, err := s.db.Get(ctx, key); err != nil {
-		return nil, err
-	}
-	return s.db.CheckpointsOf(ctx, key)
-}
-
 // Latest is [fleet.Session.Latest], but reads no more than it must. If none of the
 // session's checkpoints is its own, it returns the newest and false.
 func (s *Checkpoints) Latest(ctx context.Context, session fleet.Session) (_ fleet.Checkpoint, own bool, _ error) {

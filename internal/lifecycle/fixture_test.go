@@ -100,6 +100,14 @@ func (f *fixture) loseDatabase() {
 	f.restart()
 }
 
+// slow marks a test that lets the engine's timers tick for hours.
+func slow(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it is slow, so -short leaves it out")
+	}
+}
+
 func (f *fixture) run() {
 	go f.core.Run(f.Context())
 	synctest.Wait()
@@ -302,7 +310,7 @@ func (f *fixture) row(id sandbox.ID) fleet.Sandbox {
 
 func (f *fixture) checkpoints(key fleet.SessionKey) []fleet.Checkpoint {
 	f.Helper()
-	all, err := f.core.Checkpoints.List(f.Context(), key)
+	all, err := f.db.CheckpointsOf(f.Context(), key)
 	f.ok(err)
 	return all
 }

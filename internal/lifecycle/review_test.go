@@ -58,6 +58,7 @@ func (f *fixture) stall(op pt.Op) (goOn func()) {
 }
 
 func TestAnArchiveFinishedAfterTheBackupIsKeptAndFound(t *testing.T) {
+	slow(t)
 	for name, noticed := range map[string]bool{"the restore is noticed": true, "the mark is lost too": false} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(f *fixture) {
@@ -134,6 +135,7 @@ func TestARestoredDatabaseDeletesNothingUntilItIsReleased(t *testing.T) {
 }
 
 func TestARestartOrANewDatabaseOpensNoReview(t *testing.T) {
+	slow(t)
 	scenario(t, func(f *fixture) {
 		f.many(2)
 		for _, start := range []func(){f.restart, f.restart, f.loseDatabase, f.restart} {

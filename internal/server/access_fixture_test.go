@@ -55,7 +55,7 @@ func twoTenants(t *testing.T, opts servertest.Options) tenantPair {
 		pair.Write(ended, "notes.txt", guardedContent)
 		gone, err := pair.Core.Sessions.End(ctx, ended, false, fleet.Cause{Actor: servertest.Tester})
 		check(err)
-		archives, err := pair.Core.Checkpoints.List(ctx, ended)
+		archives, err := pair.DB.CheckpointsOf(ctx, ended)
 		check(err)
 		orphan := create(pair.Core.Deployment().Labels(gone, "late"))
 

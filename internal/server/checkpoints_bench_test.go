@@ -295,7 +295,7 @@ func BenchmarkCommandsBesideCheckpoints(b *testing.B) {
 			latencies[tenant] = append(latencies[tenant], slices.Concat(seen...)...)
 		}
 	}
-	saved, err := app.Core.Checkpoints.List(b.Context(), fleet.SessionKey{Tenant: "on", ID: "s0"})
+	saved, err := app.DB.CheckpointsOf(b.Context(), fleet.SessionKey{Tenant: "on", ID: "s0"})
 	if err != nil || len(saved) < 2*rounds {
 		b.Errorf("a busy session has %d checkpoints, %v", len(saved), err)
 	}
