@@ -52,6 +52,19 @@ func (f Fleet) Usages() map[fleet.SessionKey]fleet.Usage {
 	return usages
 }
 
+// UsagesOf is Usages for some sessions, at a cost that does not grow with the fleet.
+func (f Fleet) UsagesOf(sessions []fleet.Session) map[fleet.SessionKey]fleet.Usage {
+	usages := map[fleet.SessionKey]fleet.Usage{}
+	for _, session := range sessions {
+		if session.State() == fleet.SessionRunning && f.caller.Can(auth.See) && f.caller.Scope.Has(session.Key.Tenant) {
+			usage := f.caller.app.engine.Monitor.Usage(session.Key)
+			usage.Processes = nil
+			usages[session.Key] = usage
+		}
+	}
+	return usages
+}
+
 // Busiest lists the running sessions that match, by falling use of something. Readings
 // are not stored, so its cursor counts rows, and paging can miss or repeat one.
 func (f Fleet) Busiest(

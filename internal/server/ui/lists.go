@@ -94,7 +94,7 @@ func sessionsPage(ctx context.Context, in live.Input) (_ templ.Component, err er
 	if err := addHits(ctx, in, &v); err != nil {
 		return nil, err
 	}
-	v.Usages = in.Caller.Fleet().Usages()
+	v.Usages = in.Caller.Fleet().UsagesOf(v.Items)
 	if usageOrders[v.Sort] != nil {
 		return live.Measured{Component: templates.SessionsPage(v)}, nil
 	}
