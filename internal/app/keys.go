@@ -54,7 +54,7 @@ func (s Service) RetireKey(ctx context.Context, reason string) (Rotation, error)
 		if err := cmp.Or(s.checkKeyCanChange(ctx), resealer.CheckNoBuildRuns(ctx)); err != nil {
 			return Rotation{}, err
 		}
-		resealed, err := resealer.Reseal(ctx)
+		resealed, err := resealer.ResealAll(ctx)
 		if err != nil {
 			return Rotation{}, err
 		}

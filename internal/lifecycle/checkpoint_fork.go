@@ -126,8 +126,11 @@ func (s *Checkpoints) fork(
 		c.session.Labels = source.Labels
 		c.session.ForkedFrom = source.Key.ID
 		c.session.Profile = source.Profile
-		c.session.Env = source.Env
-		c.session.Outbound = source.Outbound
+		// What is encrypted is read again, since its key may have been given up while the files were saved.
+		if now, err := c.tx.Session(source.Key); c.found(err) {
+			c.session.Env = now.Env
+			c.session.Outbound = now.Outbound
+		}
 	}
 	var sv save
 	_, err := s.db.commitUnder(ctx, lease, key, cause, func(c *change) error {

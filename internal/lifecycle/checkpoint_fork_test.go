@@ -8,6 +8,7 @@ import (
 	"github.com/sandboard/sandboard/internal/errs"
 	"github.com/sandboard/sandboard/internal/fleet"
 	pt "github.com/sandboard/sandboard/internal/providers/providertest"
+	"github.com/sandboard/sandboard/internal/secret"
 )
 
 // withUnsavedWork returns a session whose notes have changed since its only checkpoint, and that checkpoint.
@@ -77,5 +78,35 @@ func TestARewindIsInTheStoreWhenItIsAnswered(t *testing.T) {
 		f.loseDatabase()
 		f.resolve(f.open(key.Tenant, key.ID), fleet.Restored)
 		equal(f, "its notes", f.read(key, "notes.txt"), "source")
+	})
+}
+
+func TestAForkThatOutlastsARotationKeepsItsEnv(t *testing.T) {
+	scenario(t, func(f *fixture) {
+		keys, err := secret.New("", "", f.TempDir())
+		f.ok(err)
+		f.opts.Sealer = keys
+		f.restart()
+		key, _ := f.working("acme", "source")
+		_, _, err = f.core.Sessions.Put(f.Context(), key, fleet.SessionDetails{Env: map[string]string{"API_KEY": "a-sample-key"}}, app)
+		f.ok(err)
+		goOn := f.stall(pt.OpExport)
+		forked := f.begin(func() error {
+			_, err := f.core.Checkpoints.Fork(f.Context(), key, "fork", "", byAdmin)
+			return err
+		})
+		f.ok(keys.Replace())
+		_, err = f.core.Resealer.ResealAll(f.Context())
+		f.ok(err)
+		f.ok(keys.DropSecond())
+		goOn()
+		f.ok(forked())
+		f.ok(f.core.ResumeUnfinished(f.Context()))
+
+		fork := fleet.SessionKey{Tenant: "acme", ID: "fork"}
+		f.ok(f.exec(fork, "true"))
+		f.loseDatabase()
+		f.ok(f.exec(f.open(fork.Tenant, fork.ID), "true"))
+		equal(f, "it has an env", f.session(fork).Env != "", true)
 	})
 }

@@ -59,6 +59,21 @@ func (r *Resealer) Reseal(ctx context.Context) (fleet.Resealed, error) {
 	return tally, err
 }
 
+// ResealAll goes on until a pass finds nothing, since a fork can copy what a pass has not reached yet.
+func (r *Resealer) ResealAll(ctx context.Context) (fleet.Resealed, error) {
+	const mostPasses = 4
+	var all fleet.Resealed
+	for range mostPasses {
+		pass, err := r.Reseal(ctx)
+		all = fleet.Resealed{Moved: all.Moved + pass.Moved, Unreadable: pass.Unreadable}
+		if err != nil || pass.Moved == 0 {
+			return all, err
+		}
+	}
+	return all, errs.Errorf(errs.CodeConflict, "something is still being encrypted under the old key").
+		WithRemedy("Check that every replica has been restarted with the new key first, and run this again.")
+}
+
 // reseal leaves what no key opens as it is, since its key may yet be found.
 func (r *Resealer) reseal(tenant fleet.Tenant, sealed *fleet.Sealed) (moved, unreadable bool) {
 	now, err := r.sealer.Reseal(tenant, *sealed)
