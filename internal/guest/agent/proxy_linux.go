@@ -144,7 +144,7 @@ func (h *host) describeClient(w http.ResponseWriter, r *http.Request) error {
 	const localAddress, remoteAddress, inode = 1, 2, 9
 	from, to := fmt.Sprintf(":%04X", number(r, "port")), fmt.Sprintf(":%04X", h.proxy.port())
 	var socket string
-	for line := range strings.Lines(read("/proc/net/tcp") + read("/proc/net/tcp6")) {
+	for line := range strings.Lines(tcpSockets()) {
 		words := strings.Fields(line)
 		if len(words) > inode && words[inode] != "0" && strings.HasSuffix(words[localAddress], from) && strings.HasSuffix(words[remoteAddress], to) {
 			socket = "socket:[" + words[inode] + "]"

@@ -83,10 +83,20 @@ func cpus() float64 {
 	return float64(runtime.NumCPU())
 }
 
+// tcpSockets leaves out a table that is known to be empty, since the kernel searches all of the machine's sockets to write one.
+func tcpSockets() (rows string) {
+	for _, family := range []string{"", "6"} {
+		if !strings.Contains(read("/proc/net/sockstat"+family), "TCP"+family+": inuse 0") {
+			rows += read("/proc/net/tcp" + family)
+		}
+	}
+	return rows
+}
+
 func ports() (all []uint16) {
 	// E2B's daemon and Docker's name server, on 127.0.0.11, are none of the session's.
 	const listening, envd, dockerDNS = "0A", 49983, "0B00007F:"
-	for line := range strings.Lines(read("/proc/net/tcp") + read("/proc/net/tcp6")) {
+	for line := range strings.Lines(tcpSockets()) {
 		if words := strings.Fields(line); len(words) > 3 && words[3] == listening && !strings.HasPrefix(words[1], dockerDNS) {
 			if port, _ := strconv.ParseUint(words[1][strings.IndexByte(words[1], ':')+1:], 16, 16); port != envd {
 				all = append(all, uint16(port))
