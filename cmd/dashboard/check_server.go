@@ -107,7 +107,10 @@ func checkKey(s settings, sessions []fleet.Session) (string, error) {
 		return "", err
 	}
 	for _, session := range sessions {
-		if _, err := keys.Open(session.Key.Tenant, session.Env); session.Env != "" && !session.IsEnded() && err != nil {
+		if session.Env == "" || session.IsEnded() {
+			continue
+		}
+		if _, err := keys.Open(session.Key.Tenant, session.Env); err != nil {
 			return "", fmt.Errorf("%s: %w", session.Key, err)
 		}
 	}

@@ -71,7 +71,7 @@ const systemErrors = `No such file or directory|Permission denied|Read-only file
 	`No space left on device|File exists|Directory not empty|Operation not permitted`
 
 var (
-	toolsErrorLine = anyOf(
+	toolsErrors = []string{
 		`^(E {3}|Uncaught |Caused by: |Exception in thread "[^"]*" )?[\w.$]*(Error|Exception)( \[\w+\])?(: .*)?$`,
 		`^(fatal|panic|fatal error|error(\[\w+\])?|ERROR|E): `,
 		`^\S+?[:(]\d+([:,]\d+)?\)?(:| -) (fatal )?error\b`,
@@ -80,9 +80,10 @@ var (
 		// It may follow a progress meter on its line.
 		`curl: \(\d+\) `,
 		`^\S+: ((line )?\d+: )?\S+: (command )?not found$`,
-		`^[\w./-]+: .*: (`+systemErrors+`)$`,
-	)
-	errorLine = anyOf(toolsErrorLine().String(), `^\S+: (fatal )?error: `, `^\S+\.go:\d+:\d+: `)
+		`^[\w./-]+: .*: (` + systemErrors + `)$`,
+	}
+	toolsErrorLine = anyOf(toolsErrors...)
+	errorLine      = anyOf(slices.Concat(toolsErrors, []string{`^\S+: (fatal )?error: `, `^\S+\.go:\d+:\d+: `})...)
 
 	// afterword only sums up, or points elsewhere.
 	afterword = anyOf(

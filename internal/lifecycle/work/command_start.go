@@ -9,8 +9,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/sandboard/sandboard/internal/errs"
-	"github.com/sandboard/sandboard/internal/span"
-
 	"github.com/sandboard/sandboard/internal/fleet"
 	"github.com/sandboard/sandboard/internal/ident"
 	"github.com/sandboard/sandboard/internal/lifecycle"
@@ -19,6 +17,7 @@ import (
 	"github.com/sandboard/sandboard/internal/lifecycle/settings"
 	"github.com/sandboard/sandboard/internal/process"
 	"github.com/sandboard/sandboard/internal/sandbox"
+	"github.com/sandboard/sandboard/internal/span"
 	"github.com/sandboard/sandboard/internal/workspace"
 )
 

@@ -52,7 +52,7 @@ type Options struct {
 	// ConfigFile is what a reload reads. The App starts on the other options all the same.
 	ConfigFile string
 	// SecretKey defaults to one of its own.
-	SecretKey, SecondSecretKey string
+	SecretKey string
 	// Archiver defaults to a folder of its own.
 	Archiver fleet.Archiver
 	// Reserve is that of the data disk.
@@ -117,7 +117,7 @@ func Start(t testing.TB, opts Options) *App {
 		must(t, err)
 		opts.Archiver = archiver
 	}
-	key, err := secret.New(opts.SecretKey, opts.SecondSecretKey, t.TempDir())
+	key, err := secret.New(opts.SecretKey, "", t.TempDir())
 	must(t, err)
 	a.Core, err = engine.New(engine.Options{
 		Profiles: opts.Profiles, Sealer: key,
